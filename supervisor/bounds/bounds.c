@@ -6,7 +6,6 @@
 #include "supervisor/report/report.h"
 
 #include <inttypes.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -100,6 +99,11 @@ bool bounds_are_exceeded(struct run *run)
 {
     if (bounds_time_left(run) == 0)
         atomic_compare_exchange_strong(&run->bounds->status, &(int){0}, BOUNDS_STATUS_TIMEOUT);
+    return bounds_have_ended_run(run);
+}
+
+bool bounds_have_ended_run(const struct run *run)
+{
     return run->bounds && run->bounds->status;
 }
 
@@ -145,7 +149,7 @@ int bounds_finish(struct run *run, int status)
 {
     if (!run->bounds)
         return status;
-    /* What is left can block on a pipe that nobody reads. */
+    /* The log, and the keeper's last messages, can block on a pipe that nobody reads. */
     struct countdown *countdown = countdown_of(run);
     int64_t now = bounds_now();
     if (countdown)
@@ -171,7 +175,7 @@ int bounds_take_over(struct run *run, pid_t supervisor, bool has_other_children)
 {
     kill(supervisor, SIGKILL);
     tree_end_within(run->proc_fd, has_other_children, BOUNDS_GRACE_MILLISECONDS);
-    if (!countdown_of(run)->has_said && poll(&(struct pollfd){STDERR_FILENO, POLLOUT}, 1, 0) > 0)
+    if (!countdown_of(run)->has_said)
         say_timeout(run);
     tmpdir_remove(run->tmpdir);
     /* A log that is not a file may be the very thing that is stuck. */

@@ -29,6 +29,9 @@ int bounds_time_left(const struct run *run);
 /* Whether the tree must end now. SIGCHLD is raised when memory makes this true. */
 bool bounds_are_exceeded(struct run *run);
 
+/* Whether one has been found exceeded. Unlike the above, it does not look at the clock. */
+bool bounds_have_ended_run(const struct run *run);
+
 /*
  * The tree has ended and no call is in progress. The keeper waits for the tidying that follows,
  * however long it takes, until bounds_finish.

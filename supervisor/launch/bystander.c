@@ -35,6 +35,11 @@ sigset_t launch_hold_signals(struct launch *launch)
     return signals;
 }
 
+bool launch_asks_to_end(int number)
+{
+    return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+}
+
 void launch_succumb(int number)
 {
     sigset_t one;

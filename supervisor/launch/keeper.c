@@ -14,12 +14,19 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+enum {
+    /* How long the last messages wait for standard error, once stile has been asked to end. */
+    HURRIED_MILLISECONDS = 500,
+};
+
 struct keeper {
     pid_t supervisor;
     int link;
     int signals;
     bool is_stuck;        /* the supervisor, well past the timeout */
     bool was_interrupted; /* by ^C */
+    bool was_asked_to_end;
+    struct messages messages;
 };
 
 static bool is_from_terminal(const struct signalfd_siginfo *info)
@@ -38,6 +45,7 @@ static void forward_signal(struct keeper *keeper)
         return;
     struct launch_message message = {(int)info.ssi_signo, is_from_terminal(&info)};
     keeper->was_interrupted |= message.is_from_terminal && message.signal == SIGINT;
+    keeper->was_asked_to_end |= launch_asks_to_end(message.signal);
     (void)send(keeper->link, &message, sizeof(message), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
@@ -64,11 +72,14 @@ static int wait_for_supervisor(const struct run *run, struct keeper *keeper)
     int status = 0;
     while (waitpid(keeper->supervisor, &status, keeper->link < 0 ? 0 : WNOHANG) == 0) {
         struct pollfd events[] = {
-            {keeper->signals, POLLIN}, {keeper->link, POLLIN}, {run->relay->relay_end, POLLIN}};
+            {keeper->signals, POLLIN}, {keeper->link, POLLIN}, {run->relay->relay_end, POLLIN},
+            {keeper->messages.reader, POLLIN}, messages_output_event(&keeper->messages)};
         int patience = bounds_patience(run);
         if ((keeper->is_stuck = patience == 0))
             break;
         (void)poll(events, COUNT_OF(events), patience);
+        if (events[3].revents || events[4].revents)
+            messages_pass(&keeper->messages);
         if (events[2].revents & POLLHUP)
             scope_close(&run->relay->relay_end);
         else if (events[2].revents)
@@ -84,14 +95,16 @@ static int wait_for_supervisor(const struct run *run, struct keeper *keeper)
 static int start_supervisor(struct launch *launch, struct keeper *keeper)
 {
     int link[2];
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 ||
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || messages_open(&keeper->messages) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0 ||
         (keeper->supervisor = fork()) < 0)
         return last_error();
     if (keeper->supervisor == 0) {
         close(keeper->signals);
         close(link[0]);
+        scope_close(&keeper->messages.reader);
         launch->link = link[1];
+        launch->messages = &keeper->messages;
         _exit(supervise(launch));
     }
     close(link[1]);
@@ -101,21 +114,38 @@ static int start_supervisor(struct launch *launch, struct keeper *keeper)
     return 0;
 }
 
-static int conclude(struct run *run, const struct keeper *keeper, int status)
+/* Tidies up after the supervisor, however it ended. Returns the status of the run. */
+static int conclude(struct run *run, const struct keeper *keeper, int status,
+                    bool has_other_children)
 {
-    if (WIFSIGNALED(status)) {
-        text_complain("the supervisor was ended by a signal (%s), so the run was ended too",
-                      strsignal(WTERMSIG(status)));
-        tmpdir_remove(run->tmpdir);
-        return RUN_STATUS_FAILED;
+    relay_finish(run);
+    if (keeper->is_stuck)
+        return bounds_take_over(run, keeper->supervisor, has_other_children);
+    if (WIFSIGNALED(status) || !has_other_children)
+        tree_end(run->proc_fd, has_other_children);
+    if (!WIFSIGNALED(status))
+        return WEXITSTATUS(status);
+    text_complain("the supervisor was ended by a signal (%s), so the run was ended too",
+                  strsignal(WTERMSIG(status)));
+    tmpdir_remove(run->tmpdir);
+    return RUN_STATUS_FAILED;
+}
+
+/* Waits for a reader of standard error, unless stile has been asked to end or has timed out. */
+static void print_last_messages(const struct run *run, struct keeper *keeper)
+{
+    struct messages *messages = &keeper->messages;
+    for (messages_pass(messages); messages->pending.length; messages_pass(messages)) {
+        struct pollfd events[] = {{keeper->signals, POLLIN}, messages_output_event(messages)};
+        int patience = keeper->was_asked_to_end ? HURRIED_MILLISECONDS : bounds_patience(run);
+        int ready = poll(events, COUNT_OF(events), patience);
+        if (patience == 0 || (ready == 0 && keeper->was_asked_to_end))
+            break;
+        if (events[0].revents)
+            forward_signal(keeper);
     }
-    int result = undo_end(run, WEXITSTATUS(status));
-    /* A shell stops its loop or script after ^C only if its child died of that. */
-    if (keeper->was_interrupted && result == RUN_STATUS_SIGNALLED + SIGINT) {
-        (void)raise(SIGINT);
-        launch_succumb(SIGINT);
-    }
-    return result;
+    messages_restore(messages);
+    messages_close(messages);
 }
 
 static int abandon(struct run *run)
@@ -144,10 +174,14 @@ int keeper_run(struct run *run)
     launch_let_go_of_descriptors(run->options);
 
     int status = wait_for_supervisor(run, &keeper);
-    relay_finish(run);
-    if (keeper.is_stuck)
-        return undo_end(run, bounds_take_over(run, keeper.supervisor, has_other_children));
-    if (WIFSIGNALED(status) || !has_other_children)
-        tree_end(run->proc_fd, has_other_children);
-    return conclude(run, &keeper, status);
+    messages_pass(&keeper.messages);
+    messages_divert(&keeper.messages);
+    status = undo_end(run, conclude(run, &keeper, status, has_other_children));
+    print_last_messages(run, &keeper);
+    /* A shell stops its loop or script after ^C only if its child died of that. */
+    if (keeper.was_interrupted && status == RUN_STATUS_SIGNALLED + SIGINT) {
+        (void)raise(SIGINT);
+        launch_succumb(SIGINT);
+    }
+    return status;
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "supervisor/launch/messages.h"
 #include "supervisor/state.h"
 
 #include <signal.h>
@@ -15,6 +16,7 @@ struct launch {
     sigset_t signal_mask;
     struct sigaction child_action; /* of SIGCHLD */
     int link;                      /* the socket between keeper and supervisor */
+    struct messages *messages;
 };
 
 /* To the supervisor: a signal that the keeper got. To the keeper: a stop, or SIGCONT for its end.
@@ -49,6 +51,9 @@ int launch_reserve_standard_descriptors(void);
 
 /* Blocks every signal but the faults, and returns that set. `launch` keeps what was before. */
 sigset_t launch_hold_signals(struct launch *launch);
+
+/* Whether a signal is one by which a user or a service manager asks a program to end. */
+bool launch_asks_to_end(int number);
 
 /* Lets a signal that is pending for this process take its default action. */
 void launch_succumb(int number);

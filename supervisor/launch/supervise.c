@@ -120,6 +120,7 @@ static int serve(const struct launch *launch, const struct command *command)
     run->net = net_new(run);
     run->kept = kept_new(run->policy);
     launch_let_go_of_descriptors(run->options);
+    messages_divert(launch->messages);
     int error = undo_watch(run) ?: bounds_start(run) ?: ask_start(run);
     if (error == 0 && !run->tracer)
         error = notify_serve(run, command->listener);

@@ -1,8 +1,9 @@
 #include "supervisor/launch/watch.h"
-#include "supervisor/bounds/bounds.h"
 
-#include "policy/base/scope.h"
+#include "policy/base/clock.h"
 #include "supervisor/backend/ptrace.h"
+#include "supervisor/bounds/bounds.h"
+#include "supervisor/launch/stragglers.h"
 
 #include <poll.h>
 #include <sys/ptrace.h>
@@ -16,12 +17,16 @@ enum {
 };
 
 struct watch {
+    const struct launch *launch;
     pid_t command;
     pid_t keeper;
     pid_t job; /* the process group that the keeper is in, and that the command starts in */
-    int link;
     struct tracer *tracer; /* or NULL */
+    int children;          /* a signalfd for SIGCHLD */
+    int status;            /* of the command */
+    int64_t wait_until;    /* the end of the stragglers' present grace period */
     bool may_have_events;
+    bool keeper_is_gone;
 };
 
 /*
@@ -51,7 +56,7 @@ static void tell_keeper(const struct watch *watch, int number)
 {
     struct launch_message message = {number};
     if (number != SIGSTOP)
-        (void)send(watch->link, &message, sizeof(message), MSG_NOSIGNAL | MSG_DONTWAIT);
+        (void)send(watch->launch->link, &message, sizeof(message), MSG_NOSIGNAL | MSG_DONTWAIT);
     if ((number == SIGSTOP || number == SIGCONT) && getppid() == watch->keeper)
         kill(watch->keeper, number);
 }
@@ -71,36 +76,87 @@ static bool next_event(const struct watch *watch, siginfo_t *info)
     return true;
 }
 
-static int reap(struct watch *watch)
+static void reap(struct watch *watch)
 {
     for (int i = 0; i < EVENTS_IN_A_TURN && watch->may_have_events; i++) {
         siginfo_t info = {0};
         watch->may_have_events = next_event(watch, &info);
-        if (info.si_pid != watch->command)
+        if (info.si_pid != watch->command || watch->status != STILL_RUNNING)
             continue;
         if (info.si_code == CLD_STOPPED || info.si_code == CLD_CONTINUED)
             tell_keeper(watch, info.si_status);
         else
-            return info.si_status + (info.si_code == CLD_EXITED ? 0 : RUN_STATUS_SIGNALLED);
+            watch->status =
+                info.si_status + (info.si_code == CLD_EXITED ? 0 : RUN_STATUS_SIGNALLED);
     }
-    return STILL_RUNNING;
 }
 
-static int hear_keeper(const struct watch *watch)
+static void hear_keeper(struct watch *watch)
 {
     struct launch_message message;
-    if (recv(watch->link, &message, sizeof(message), 0) != sizeof(message))
-        return RUN_STATUS_SIGNALLED + SIGKILL;
-    deliver(watch, &message);
-    return STILL_RUNNING;
+    if (recv(watch->launch->link, &message, sizeof(message), 0) != sizeof(message)) {
+        watch->keeper_is_gone = true;
+        messages_restore(watch->launch->messages);
+    } else if (watch->status == STILL_RUNNING) {
+        deliver(watch, &message);
+    } else if (launch_asks_to_end(message.signal)) {
+        watch->wait_until = 0;
+    }
+}
+
+/* Waits for something to happen, for at most `milliseconds` unless that is -1, and acts on it. */
+static void take_turn(struct watch *watch, int milliseconds)
+{
+    struct pollfd events[] = {{watch->children, POLLIN},
+                              {watch->launch->link, POLLIN},
+                              {watch->tracer ? tracer_fd(watch->tracer) : -1, POLLIN}};
+    struct signalfd_siginfo info;
+    (void)poll(events, COUNT_OF(events), watch->may_have_events ? 0 : milliseconds);
+    if (events[2].revents)
+        tracer_serve(watch->tracer);
+    if (events[0].revents && read(watch->children, &info, sizeof(info)) > 0)
+        watch->may_have_events = true;
+    reap(watch);
+    if (events[1].revents)
+        hear_keeper(watch);
+}
+
+static bool must_end_now(const struct watch *watch)
+{
+    return watch->keeper_is_gone || watch->launch->run->failed;
+}
+
+/* Goes on serving the run for a while. Returns whether any process is left after that. */
+static bool outlasts(struct watch *watch, int milliseconds)
+{
+    struct run *run = watch->launch->run;
+    int allowed = bounds_time_left(run);
+    watch->wait_until =
+        clock_ms() + (allowed >= 0 && allowed < milliseconds ? allowed : milliseconds);
+    while (stragglers_remain()) {
+        int64_t left = watch->wait_until - clock_ms();
+        if (left <= 0 || must_end_now(watch) || bounds_have_ended_run(run))
+            return true;
+        take_turn(watch, (int)left);
+    }
+    return false;
+}
+
+static void end_stragglers(struct watch *watch)
+{
+    const struct run *run = watch->launch->run;
+    if (!outlasts(watch, STRAGGLERS_FINISH_MILLISECONDS))
+        return;
+    struct stragglers stragglers = {0};
+    stragglers_signal(&stragglers, run, SIGTERM);
+    if (outlasts(watch, STRAGGLERS_TERMINATE_MILLISECONDS))
+        stragglers_signal(&stragglers, run, SIGKILL);
+    stragglers_report(&stragglers, run);
 }
 
 int watch_command(const struct launch *launch, pid_t command)
 {
     struct run *run = launch->run;
-    struct watch watch = {command, getppid(), getpgrp(), launch->link, run->tracer};
-    leave_job(&watch);
-
     sigset_t child_signal;
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
@@ -108,23 +164,16 @@ int watch_command(const struct launch *launch, pid_t command)
     if (children < 0)
         run_fail(run, "cannot wait for the command: %s", strerror(errno));
 
-    int requests = run->tracer ? tracer_fd(run->tracer) : -1;
-    int status = STILL_RUNNING;
-    while (status == STILL_RUNNING && !run->failed) {
-        struct pollfd events[] = {{children, POLLIN}, {watch.link, POLLIN}, {requests, POLLIN}};
-        struct signalfd_siginfo info;
-        (void)poll(events, COUNT_OF(events), watch.may_have_events ? 0 : bounds_time_left(run));
-        if (events[2].revents)
-            tracer_serve(run->tracer);
-        if (events[0].revents && read(children, &info, sizeof(info)) > 0)
-            watch.may_have_events = true;
-        status = reap(&watch);
-        if (events[1].revents && status == STILL_RUNNING)
-            status = hear_keeper(&watch);
-        if (status == STILL_RUNNING && bounds_are_exceeded(run)) {
+    struct watch watch = {launch,      command,  getppid(),    getpgrp(),
+                          run->tracer, children, STILL_RUNNING};
+    leave_job(&watch);
+    while (watch.status == STILL_RUNNING) {
+        if (bounds_are_exceeded(run))
             tell_keeper(&watch, SIGCONT); /* it may have stopped with the command */
-            status = RUN_STATUS_SIGNALLED + SIGKILL;
-        }
+        if (must_end_now(&watch) || bounds_have_ended_run(run))
+            return RUN_STATUS_SIGNALLED + SIGKILL;
+        take_turn(&watch, bounds_time_left(run));
     }
-    return status;
+    end_stragglers(&watch);
+    return watch.status;
 }

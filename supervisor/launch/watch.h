@@ -3,5 +3,8 @@
 
 #include "supervisor/launch/launch.h"
 
-/* Returns the status of the run once the command ends, the keeper dies, or the run fails. */
+/*
+ * Returns the status of the run once the command and its stragglers have had their time, the keeper
+ * dies, or the run fails. The caller kills whatever is left.
+ */
 int watch_command(const struct launch *launch, pid_t command);

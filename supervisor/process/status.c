@@ -48,6 +48,8 @@ static int parse(const char *text, struct process_status *status)
         .caught = number(text, "SigCgt", 16),
         .ignored = number(text, "SigIgn", 16) | (IGNORED_BY_DEFAULT & ~number(text, "SigCgt", 16)),
     };
+    const char *name = text + strlen("Name:\t");
+    (void)snprintf(status->name, sizeof(status->name), "%.*s", (int)strcspn(name, "\n"), name);
     return 0;
 }
 

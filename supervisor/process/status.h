@@ -4,7 +4,12 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+enum {
+    STATUS_NAME_SIZE = 32,
+};
+
 struct process_status {
+    char name[STATUS_NAME_SIZE]; /* of the program, as the process chooses to show it */
     char state;
     pid_t pid; /* of the whole process */
     pid_t parent;

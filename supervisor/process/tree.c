@@ -1,6 +1,7 @@
 #include "supervisor/process/tree.h"
 
 #include "arch/abi.h"
+#include "policy/base/clock.h"
 #include "policy/base/map.h"
 #include "supervisor/process/status.h"
 
@@ -8,10 +9,10 @@
 #include <limits.h>
 #include <signal.h>
 #include <sys/wait.h>
-#include <time.h>
 
 enum {
     MAX_ANCESTOR_STEPS = 1 << 16,
+    MAX_PASSES = 4,
     END_PAUSE_MICROSECONDS = 500,
     QUIET_SCANS = 3, /* a process that forks and exits during a scan can be missed by that one */
 };
@@ -85,11 +86,54 @@ static bool visit_pid(const struct process_status *status, void *context)
 
 bool tree_any(const struct run *run, bool (*visit)(pid_t pid, void *context), void *context)
 {
-    enum {
-        MAX_PASSES = 4
-    };
     return any_descendant(run->proc_fd, run->supervisor, MAX_PASSES, visit_pid,
                           &(struct pid_visitor){visit, context});
+}
+
+/* Pins the process and then reads its parent again, in case its id has passed to another. */
+static void send_signal(int proc_fd, const struct process_status *status, int signal)
+{
+    AUTO_FD int process = (int)syscall(__NR_pidfd_open, status->pid, 0);
+    struct process_status again;
+    if (process >= 0 && status_read(proc_fd, status->pid, &again) == 0 &&
+        (again.parent == status->parent || again.parent == getpid()))
+        (void)syscall(__NR_pidfd_send_signal, process, signal, NULL, 0);
+}
+
+static bool list_if_alive(const struct process_status *status, void *living)
+{
+    if (status->state != 'Z' || status->threads > 1)
+        *(struct process_status *)map_insert(living, &status->pid, sizeof(status->pid),
+                                             sizeof(*status)) = *status;
+    return false;
+}
+
+struct signalling {
+    int proc_fd;
+    int signal;
+    void (*note)(const char *name, void *context);
+    void *context;
+};
+
+static void signal_listed(const void *pid, size_t size, void *value, void *context)
+{
+    (void)pid;
+    (void)size;
+    const struct signalling *signalling = context;
+    const struct process_status *status = value;
+    signalling->note(status->name, signalling->context);
+    send_signal(signalling->proc_fd, status, signalling->signal);
+    if (status->state == 'T' || status->state == 't') /* or it could not act on the signal */
+        send_signal(signalling->proc_fd, status, SIGCONT);
+}
+
+/* All are listed first, so that a process which a signal handler starts is left to do its work. */
+void tree_signal(const struct run *run, int signal, void (*note)(const char *name, void *context),
+                 void *context)
+{
+    AUTO_MAP struct map living = {0};
+    any_descendant(run->proc_fd, run->supervisor, MAX_PASSES, list_if_alive, &living);
+    map_each(&living, signal_listed, &(struct signalling){run->proc_fd, signal, note, context});
 }
 
 struct ending {
@@ -104,12 +148,7 @@ static bool kill_if_confined(const struct process_status *status, void *context)
     struct ending *ending = context;
     if (!ending->kills_all && status->filters <= ending->unconfined_filters)
         return false;
-    /* Pinned, then read again, so that the signal cannot reach an heir to the process id. */
-    AUTO_FD int process = (int)syscall(__NR_pidfd_open, status->pid, 0);
-    struct process_status again;
-    if (process >= 0 && status_read(ending->proc_fd, status->pid, &again) == 0 &&
-        again.parent == status->parent)
-        (void)syscall(__NR_pidfd_send_signal, process, SIGKILL, NULL, 0);
+    send_signal(ending->proc_fd, status, SIGKILL);
     ending->killed++;
     return false;
 }
@@ -123,13 +162,6 @@ static bool reap(void)
     return pid == 0;
 }
 
-static int64_t now_in_milliseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 void tree_end(int proc_fd, bool has_other_children)
 {
     tree_end_within(proc_fd, has_other_children, INT_MAX);
@@ -137,7 +169,7 @@ void tree_end(int proc_fd, bool has_other_children)
 
 void tree_end_within(int proc_fd, bool has_other_children, int milliseconds)
 {
-    int64_t give_up = now_in_milliseconds() + milliseconds;
+    int64_t give_up = clock_ms() + milliseconds;
     struct process_status own = {0};
     if (has_other_children)
         (void)status_read(proc_fd, getpid(), &own);
@@ -146,7 +178,7 @@ void tree_end_within(int proc_fd, bool has_other_children, int milliseconds)
         struct ending ending = {proc_fd, own.filters, !has_other_children, 0};
         any_descendant(proc_fd, getpid(), 1, kill_if_confined, &ending);
         quiet = ending.killed ? 0 : quiet + 1;
-        if (now_in_milliseconds() > give_up)
+        if (clock_ms() > give_up)
             return;
         usleep(END_PAUSE_MICROSECONDS);
     }

@@ -10,6 +10,10 @@ int tree_contains(const struct run *run, pid_t pid);
  */
 bool tree_any(const struct run *run, bool (*visit)(pid_t pid, void *context), void *context);
 
+/* Signals each living process of the run once, and tells `note` its name. */
+void tree_signal(const struct run *run, int signal, void (*note)(const char *name, void *context),
+                 void *context);
+
 /*
  * Kills and reaps every confined descendant of this process, which must be their subreaper. With
  * `has_other_children`, children that are not confined are left alone and not waited for.

@@ -188,6 +188,92 @@ class TestTree:
         assert os.listdir(box.project) == []
 
 
+class TestStragglers:
+    """What the command leaves running: a moment to finish, then SIGTERM, then SIGKILL."""
+
+    # Goes on once the command, whose pid is $1, has been reaped.
+    AFTER = "while kill -0 $1 2>/dev/null; do sleep 0.01; done"
+    WAITER = "import signal, sys; {}; open('ready', 'w').close(); signal.pause()"
+
+    def leave(self, box, setup, **options):
+        code = shlex.quote(self.WAITER.format(setup))
+        return box.start_script(f"mkfifo ready; python3 -Sc {code} & cat ready; exit 5", **options)
+
+    def test_one_that_finishes_is_served_and_not_mentioned(self, box):
+        result = box.inside(f"touch lock; setsid sh -c '{self.AFTER}; rm lock' - $$ & exit 5",
+                            status=5)
+        assert absent(box.path("lock")) and result.summary == ""
+
+    def test_it_is_still_confined(self, box):
+        result = box.inside(f"sh -c '{self.AFTER}; touch ok ~/no' - $$ &")
+        assert box.path("ok").exists() and absent(box.path("~/no"))
+        assert "refused write" in result.summary
+
+    def test_one_that_stays_can_tidy_up_on_sigterm(self, box):
+        result = self.leave(box, "signal.signal(15, lambda *_: open('tidied', 'w'))").wait()
+        assert result.status == 5 and box.path("tidied").exists()
+        assert result.summary == "stile: ended what the command left running: SIGTERM to python3"
+
+    def test_a_stopped_one_is_continued_to_hear_sigterm(self, box):
+        result = box.inside("""
+            mkfifo ready
+            sh -c 'trap "touch tidied; exit" TERM; : >ready; kill -STOP $$; touch went-on' &
+            cat ready""")
+        assert box.path("tidied").exists() and "SIGKILL" not in result.summary
+
+    def test_one_that_ignores_sigterm_is_killed(self, box):
+        result = self.leave(box, "signal.signal(15, signal.SIG_IGN)").wait()
+        assert result.status == 5
+        assert result.summary.endswith(": SIGTERM to python3; then SIGKILL to python3")
+
+    def test_many_make_one_line_of_plain_text(self, box):
+        result = box.inside(r"""
+            for name in $'\e[2J' {a..j}; do ln -s "$(command -v sleep)" "$name"; "./$name" 60 & done
+            ./a 60 &""")
+        assert result.summary == ("stile: ended what the command left running: SIGTERM to "
+                                  "$'\\x1b[2J', a (2), b, c, d, e, f, g and 3 more")
+
+    def test_quiet(self, box):
+        assert box.inside("sleep 60 &", flags=["-q"]).stderr == ""
+
+
+class TestFullStandardError:
+    """Nobody reads the pipe, and stile has a refusal to report."""
+
+    @pytest.fixture
+    def job(self, box):
+        reader, writer = os.pipe2(os.O_NONBLOCK)
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                os.write(writer, bytes(4096))
+        os.set_blocking(writer, True)
+        os.set_blocking(reader, True)
+        box.write("file", "before")
+        script = "exec 2>&-; echo x >~/no; echo after >file; echo ready; read -r; exit 3"
+        job = box.start("bash", "-c", script, flags=["--scratch"], audit=True, stderr=writer)
+        os.close(writer)
+        assert job.readline() == "ready" and box.read("file") == "after\n"
+        with open(reader, "rb") as job.errors:
+            yield job
+
+    def test_the_undo_and_the_log_do_not_wait_and_nothing_is_lost(self, box, job):
+        job.send("\n")
+        wait_for(lambda: box.path("file").exists() and box.read("file") == "before")
+        assert box.audit(op="exit", status=3)
+        assert b"stile: refused write" in job.errors.read()
+        assert job.process.wait(10) == 3
+
+    def test_sigterm_ends_the_wait(self, box, job):
+        job.send("\n")
+        wait_for(lambda: box.audit(op="exit"))
+        job.signal(signal.SIGTERM)
+        assert job.process.wait(10) == 3 and box.read("file") == "before"
+
+    def test_so_does_the_one_that_ended_the_command(self, box, job):
+        job.signal(signal.SIGTERM)
+        assert job.process.wait(10) == 143 and box.read("file") == "before"
+
+
 class TestTerminal:
     @pytest.fixture
     def shell(self, box):
