@@ -7,7 +7,8 @@ from .results import Results
 from .sandboxes import AUDITED, BUBBLEWRAP, LANDSTRIP, SRT, STILE
 
 RATIO_LIMITS = {"start": 3.5, "build": 1.10, "grep": 1.15, "clone": 1.6, "untar": 1.8,
-                "build-deny": 1.4, "grep-deny": 3.0, "download": 1.6, "connections": 1.6}
+                "build-deny": 1.4, "grep-deny": 3.0, "download": 1.6, "connections": 1.6,
+                "repositories": 3.0}
 AUDIT_LIMIT = 1.10
 LARGE_PROJECT_LIMIT = 1.10
 FLAT_LIMIT = 1.25

@@ -72,6 +72,13 @@ def untar(files: int) -> Workload:
                     check=f"test ! -e tree && grep -c 'file.*txt' | {prints(files)}", units=files)
 
 
+def repositories(count: int) -> Workload:
+    line = f"for i in $(seq {count}); do git init -q t && mv t r$i || exit; done"
+    return Workload("repositories", f"make and move {count:,} repositories", ("sh", "-c", line),
+                    seconds=20, check=f"ls -d r*/.git/HEAD | wc -l | {prints(count)}",
+                    reset="rm -rf r[0-9]*", sandboxes=(STILE,), units=count)
+
+
 def fetch(name: str, title: str, size: int, times: int, seconds: float) -> Workload:
     """The server closes after each answer, so every request has a connection of its own."""
     argv = ("curl", "-sSf", "-o", "/dev/null", "-w", r"%{size_download}\n",
@@ -109,6 +116,7 @@ def workloads(scale: float = 1) -> list[Workload]:
         grep(files),
         clone(files),
         untar(files),
+        repositories(sized(500)),
         with_deny(build(sized(40))),
         with_deny(grep(files)),
         fetch("download", f"{scale:g} GB download", sized(10**9), 1, seconds=18),

@@ -26,6 +26,7 @@ struct run {
     pid_t supervisor;
     int proc_fd;    /* /proc */
     int own_fds_fd; /* /proc/self/fd of the supervisor */
+    int queue_socket; /* between keeper and supervisor: see process/queues.h */
 
     struct ask *ask;       /* NULL without a channel */
     struct bounds *bounds; /* NULL without a limit */

@@ -56,7 +56,7 @@ static const struct field {
     FIELD(cwd, TEXT),
     FIELD(home, TEXT),
     FIELD(tmpdir, TEXT),
-    FIELD(profile, FLAG),
+    FIELD(profile, FLAG), FIELD(reads, TEXT),
     FIELD(status, NUMBER),
 };
 
@@ -241,6 +241,11 @@ bool record_is_built_in(const struct record *record)
 }
 
 /* Where the start does not name it, the rule that allows a change there does. */
+bool record_watches_reads(const struct record *start)
+{
+    return start->reads && strcmp(start->reads, "supervisor") == 0;
+}
+
 const char *record_tmpdir(const struct record *record)
 {
     const char *folder = record->tmpdir;

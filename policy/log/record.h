@@ -50,7 +50,7 @@ struct record {
     bool created, replaces, exchange, to_folder, same, unlinked, flagged, routine;
 
     int format, status;
-    const char *cwd, *home, *tmpdir;
+    const char *cwd, *home, *tmpdir, *reads;
     bool profile;
     ARRAY(const char *) argv;
 };
@@ -79,6 +79,9 @@ bool record_is_probe(const struct record *record);
 
 /* Whether the deciding rule is one of stile's own, which its text then identifies. */
 bool record_is_built_in(const struct record *record);
+
+/* Whether the log that this `start` opens is known to hold the reads that were refused. */
+bool record_watches_reads(const struct record *start);
 
 /* The run's private folder, if this record tells it; else NULL. */
 const char *record_tmpdir(const struct record *record);

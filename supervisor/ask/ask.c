@@ -158,7 +158,12 @@ static bool open_question(struct ask *ask, const struct question *question, cons
             return true;
         vacant = open->id ? vacant : open;
     }
-    if (!vacant || ask->answers.count >= ASK_MAX_ANSWERS || ask->last_id == INT_MAX)
+    if (!vacant)
+        report_limit(ask->run, ASK_MAX_QUESTIONS, "open questions; other hosts were refused unasked");
+    bool is_full = ask->answers.count >= ASK_MAX_ANSWERS || ask->last_id == INT_MAX;
+    if (is_full)
+        report_limit(ask->run, ASK_MAX_ANSWERS, "answers; other hosts were refused unasked");
+    if (!vacant || is_full)
         return false;
     *vacant = (struct open_question){++ask->last_id, copy_string(key), copy_string(question->host),
                                      question->port, question->endpoint != NULL};

@@ -2,6 +2,7 @@
 
 #include "policy/base/scope.h"
 #include "supervisor/backend/backend.h"
+#include "supervisor/report/report.h"
 
 #include <signal.h>
 #include <sys/queue.h>
@@ -83,7 +84,9 @@ static void *watch(void *waiters)
 static int enter(struct waiters *waiters, struct waiter *waiter)
 {
     LOCKED(&waiters->lock);
-    if (waiters->count >= WAITERS_MAX || (!waiters->watching && run_start_thread(watch, waiters)))
+    if (waiters->count >= WAITERS_MAX)
+        return -ENOSPC;
+    if (!waiters->watching && run_start_thread(watch, waiters))
         return -EAGAIN;
     waiters->watching = true;
     LIST_INSERT_HEAD(&waiters->list, waiter, link);
@@ -103,8 +106,10 @@ long call_block_by_chance(struct call *call, long (*wait)(void *), void *argumen
 {
     struct waiter waiter = {.call = call, .thread = pthread_self()};
     long result = enter(call->run->waiters, &waiter);
+    if (result == -ENOSPC)
+        report_limit(call->run, WAITERS_MAX, "calls that wait at once");
     if (result < 0)
-        return result;
+        return -EAGAIN;
 
     stats_enter(call->timing, STAGE_ACT);
     sigset_t wake_signal;

@@ -84,8 +84,9 @@ void kept_note(struct run *run, const struct change *change)
     size_t size = change->op == OP_RENAME ? make_key(change->entry, &key) : 0;
     if (size)
         map_remove(drafts, &key, size);
-    bool is_draft = !named->exists && drafts->count < KEPT_MAX_DRAFTS && keeping_rule(run, named);
-    size = is_draft ? make_key(named, &key) : 0;
-    if (size)
+    size = !named->exists && keeping_rule(run, named) ? make_key(named, &key) : 0;
+    if (size && drafts->count >= KEPT_MAX_DRAFTS)
+        report_limit(run, KEPT_MAX_DRAFTS, "new files under denyDelete; later ones cannot be renamed");
+    else if (size)
         map_insert(drafts, &key, size, 0);
 }

@@ -15,6 +15,9 @@ static const struct rule *const own_process = BUILT_IN(.text = "the run's own pr
 static const struct rule *const audit_log = BUILT_IN(.text = "the audit log");
 static const struct rule *const foreign_scratch =
     BUILT_IN(.text = "temporary files that the run did not make", .flag = "--allow-write");
+static const struct rule *const full_scratch =
+    BUILT_IN(.text = "stile's limit of 1048576 entries directly in shared temporary folders",
+             .advice = "use a folder there, or $TMPDIR");
 static const struct rule *const device_write =
     BUILT_IN(.text = "devices need a rule of their own", .flag = "--allow-write");
 static const struct rule *const device_read =
@@ -26,7 +29,7 @@ static const struct rule *const kernel_setting =
     BUILT_IN(.text = "/proc and /sys need a rule of their own", .flag = "--allow-write");
 static const struct rule *const unlistable =
     BUILT_IN(.text = "a folder whose contents cannot be checked",
-             .advice = "make every folder in it readable first");
+             .advice = "every folder in it must be readable, and stile's limit is a depth of 512");
 
 static struct verdict allow(const struct rule *rule)
 {
@@ -88,10 +91,12 @@ static struct verdict judge_name(struct run *run, const struct entry *entry, enu
         return verdict;
     if (is_kernel_path(entry->path))
         return judge_kernel_file(run, entry->path, verdict);
-    if (verdict.rule->kind == RULE_SCRATCH &&
-        !scratch_owns(&run->files->scratch, verdict.rule->path, entry))
-        return deny(foreign_scratch);
-    return verdict;
+    if (verdict.rule->kind != RULE_SCRATCH)
+        return verdict;
+    enum scratch_owner owner = scratch_owner_of(&run->files->scratch, verdict.rule->path, entry);
+    if (owner == SCRATCH_RUN)
+        return verdict;
+    return deny(owner == SCRATCH_FULL ? full_scratch : foreign_scratch);
 }
 
 /* The rules for a file's contents and attributes, which all of its names share. */

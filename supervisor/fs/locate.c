@@ -1,15 +1,18 @@
 /* Finds the path of an open descriptor. procfs gives it, unless it is longer than PATH_MAX. */
+#include "arch/abi.h"
 #include "policy/base/text.h"
 #include "supervisor/fs/entry.h"
 #include "supervisor/fs/identity.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
 enum {
     MAX_PATH_LENGTH = 1 << 20,
     MAX_MAPS_SIZE = 8 << 20,
+    MAX_HINTS = 16,
 };
 
 static const char deleted_mark[] = " (deleted)";
@@ -54,12 +57,80 @@ static int add_name_in(int parent, int child, struct buffer *names)
     return -ENOENT;
 }
 
-/* Climbs until procfs can name an ancestor, and then adds the names that were passed. */
+/*
+ * The long paths that were found last. Climbing costs a listing for each level, so without these a
+ * program that works its way down a deep tree would pay for all the levels at every step. A hint
+ * is checked each time it is used, and so can never be stale.
+ */
+static struct {
+    pthread_mutex_t lock;
+    struct identity folders[MAX_HINTS];
+    char *paths[MAX_HINTS];
+    size_t count;
+} hints = {PTHREAD_MUTEX_INITIALIZER};
+
+static char **find_hint(const struct stat *folder)
+{
+    for (size_t i = 0; i < MAX_HINTS; i++)
+        if (hints.paths[i] && identity_is(hints.folders[i], folder))
+            return &hints.paths[i];
+    return NULL;
+}
+
+/* `name` leads from `folder` to the one whose path is the first `length` bytes of `path`. */
+static void add_hint(int folder, const char *name, const char *path, size_t length)
+{
+    struct stat status;
+    if (fstatat(folder, name, &status, 0) < 0)
+        return;
+    LOCKED(&hints.lock);
+    char **slot = find_hint(&status) ?: &hints.paths[hints.count++ % MAX_HINTS];
+    hints.folders[slot - hints.paths] = identity_of(&status);
+    free(*slot);
+    *slot = must(strndup(path, length));
+}
+
+/* Opens a folder by a path of any length, in as few steps as the kernel allows. */
+static int open_long_path(const char *path)
+{
+    struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    int at = AT_FDCWD;
+    while (*path && at != -1) {
+        size_t length = strnlen(path, PATH_MAX - 1);
+        while (path[length] && path[length] != '/')
+            length--;
+        AUTO_FREE char *part = must(strndup(path, length));
+        AUTO_FD int above = at;
+        at = (int)syscall(__NR_openat2, above, part, &how, sizeof(how));
+        path += length + (path[length] == '/');
+    }
+    return at;
+}
+
+static bool use_hint(int folder, struct buffer *path)
+{
+    struct stat wanted;
+    struct stat found;
+    AUTO_FREE char *text = NULL;
+    if (fstat(folder, &wanted) == 0) {
+        LOCKED(&hints.lock);
+        char **hint = find_hint(&wanted);
+        text = hint ? copy_string(*hint) : NULL;
+    }
+    AUTO_FD int fd = text ? open_long_path(text) : -1;
+    if (fd < 0 || fstat(fd, &found) < 0 || !identity_is(identity_of(&wanted), &found) ||
+        !fd_same_mount(fd, folder))
+        return false;
+    buffer_add(path, text);
+    return true;
+}
+
+/* Climbs until procfs or a hint can name an ancestor, and then adds the names that were passed. */
 static int climb(const struct run *run, int folder, struct buffer *path)
 {
     AUTO_BUFFER struct buffer names = {0}; /* the deepest first */
     AUTO_FD int at = -1;
-    int error = -ENAMETOOLONG;
+    int error = use_hint(folder, path) ? 0 : -ENAMETOOLONG;
     while (error == -ENAMETOOLONG && names.length < MAX_PATH_LENGTH) {
         AUTO_FD int parent = openat(folder, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
         error = parent < 0 ? last_error() : add_name_in(parent, folder, &names);
@@ -67,7 +138,7 @@ static int climb(const struct run *run, int folder, struct buffer *path)
             return error;
         scope_close(&at);
         folder = at = take_fd(&parent);
-        error = read_link(run, folder, path);
+        error = use_hint(folder, path) ? 0 : read_link(run, folder, path);
     }
     while (error == 0 && names.length) {
         const char *name = strrchr(names.data, '/');
@@ -107,9 +178,14 @@ static int find_long_path(const struct run *run, int fd, struct buffer *path)
     struct stat status;
     if (fstat(fd, &status) < 0)
         return last_error();
-    if (S_ISDIR(status.st_mode))
-        return climb(run, fd, path);
-    return S_ISREG(status.st_mode) ? look_up_mapping(run, fd, path) : -ENAMETOOLONG;
+    if (!S_ISDIR(status.st_mode))
+        return S_ISREG(status.st_mode) ? look_up_mapping(run, fd, path) : -ENAMETOOLONG;
+    int error = climb(run, fd, path);
+    if (error == 0) {
+        add_hint(fd, ".", path->data, path->length);
+        add_hint(fd, "..", path->data, (size_t)(path_last_name(path->data) - path->data) - 1);
+    }
+    return error;
 }
 
 /* A file can also be given a name that ends in the mark. */

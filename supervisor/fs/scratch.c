@@ -22,21 +22,22 @@ static bool is_recent(const struct scratch *scratch, const struct stat *status)
     return false;
 }
 
-bool scratch_owns(struct scratch *scratch, const char *folder, const struct entry *entry)
+enum scratch_owner scratch_owner_of(struct scratch *scratch, const char *folder, const struct entry *entry)
 {
     size_t length = top_length(folder, entry->path);
     bool is_top = !entry->path[length];
     LOCKED(&scratch->lock);
     if (is_top && !entry->exists)
-        return scratch->made.count < SCRATCH_MAX_ENTRIES;
+        return scratch->made.count < SCRATCH_MAX_ENTRIES ? SCRATCH_RUN : SCRATCH_FULL;
     if (entry->is_unlinked && is_recent(scratch, &entry->status))
-        return true;
+        return SCRATCH_RUN;
 
     /* The host may have put something else under the name since. */
     const struct identity *made = map_find(&scratch->made, entry->path, length);
     AUTO_FREE char *top = must(strndup(entry->path, length));
     struct stat status = entry->status;
-    return made && (is_top || lstat(top, &status) == 0) && identity_is(*made, &status);
+    bool is_own = made && (is_top || lstat(top, &status) == 0) && identity_is(*made, &status);
+    return is_own ? SCRATCH_RUN : SCRATCH_HOST;
 }
 
 void scratch_update(struct scratch *scratch, const char *folder, const struct entry *entry)

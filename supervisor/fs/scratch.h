@@ -6,7 +6,7 @@
 #include "supervisor/fs/identity.h"
 
 enum {
-    SCRATCH_MAX_ENTRIES = 1 << 17, /* at one time; beyond this, making another is refused */
+    SCRATCH_MAX_ENTRIES = 1 << 20, /* at one time */
     SCRATCH_RECENT = 1024,
 };
 
@@ -18,8 +18,15 @@ struct scratch {
     size_t recent_count;
 };
 
-/* Whether `entry`, below the scratch folder `folder`, is the run's own or about to be. */
-bool scratch_owns(struct scratch *scratch, const char *folder, const struct entry *entry);
+enum scratch_owner {
+    SCRATCH_RUN, /* the run made it, or is about to */
+    SCRATCH_HOST,
+    SCRATCH_FULL, /* it would be new, and no more can be tracked */
+};
+
+/* Whose `entry` is. It lies below the scratch folder `folder`. */
+enum scratch_owner scratch_owner_of(struct scratch *scratch, const char *folder,
+                                    const struct entry *entry);
 
 /* Call it when a change has made, replaced or removed `entry`. Deeper entries are ignored. */
 void scratch_update(struct scratch *scratch, const char *folder, const struct entry *entry);

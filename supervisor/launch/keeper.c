@@ -3,6 +3,7 @@
 #include "supervisor/bounds/bounds.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/launch/tmpdir.h"
+#include "supervisor/process/queues.h"
 #include "supervisor/process/tree.h"
 #include "supervisor/relay/relay.h"
 #include "supervisor/undo/undo.h"
@@ -67,17 +68,19 @@ static void follow_command(struct keeper *keeper)
         launch_succumb(message.signal);
 }
 
-static int wait_for_supervisor(const struct run *run, struct keeper *keeper)
+static int wait_for_supervisor(struct run *run, struct keeper *keeper)
 {
     int status = 0;
     while (waitpid(keeper->supervisor, &status, keeper->link < 0 ? 0 : WNOHANG) == 0) {
         struct pollfd events[] = {
             {keeper->signals, POLLIN}, {keeper->link, POLLIN}, {run->relay->relay_end, POLLIN},
-            {keeper->messages.reader, POLLIN}, messages_output_event(&keeper->messages)};
+            {keeper->messages.reader, POLLIN}, messages_output_event(&keeper->messages), {run->queue_socket, POLLIN}};
         int patience = bounds_patience(run);
         if ((keeper->is_stuck = patience == 0))
             break;
         (void)poll(events, COUNT_OF(events), patience);
+        if (events[5].revents && queues_serve(run->queue_socket) < 0)
+            scope_close(&run->queue_socket);
         if (events[3].revents || events[4].revents)
             messages_pass(&keeper->messages);
         if (events[2].revents & POLLHUP)
@@ -95,11 +98,16 @@ static int wait_for_supervisor(const struct run *run, struct keeper *keeper)
 static int start_supervisor(struct launch *launch, struct keeper *keeper)
 {
     int link[2];
+    int queues[2];
     if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || messages_open(&keeper->messages) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, queues) < 0 ||
         (keeper->supervisor = fork()) < 0)
         return last_error();
-    if (keeper->supervisor == 0) {
+    bool is_supervisor = keeper->supervisor == 0;
+    launch->run->queue_socket = queues[is_supervisor];
+    close(queues[!is_supervisor]);
+    if (is_supervisor) {
         close(keeper->signals);
         close(link[0]);
         scope_close(&keeper->messages.reader);

@@ -143,7 +143,7 @@ static int run_confined(const struct launch *launch)
 {
     struct run *run = launch->run;
     AUTO_FD int ruleset = prepare(run);
-    if (ruleset < 0)
+    if (report_start(run) < 0 || ruleset < 0)
         return RUN_STATUS_FAILED;
     run->filter_modes = filter_modes(run);
     run->guard = guard_new(run);
@@ -167,7 +167,7 @@ static int run_confined(const struct launch *launch)
 int supervise(const struct launch *launch)
 {
     struct run *run = launch->run;
-    int status = report_start(run) < 0 ? RUN_STATUS_FAILED : run_confined(launch);
+    int status = run_confined(launch);
     tmpdir_remove(run->tmpdir);
     undo_seal(run);
     return report_finish(run, bounds_finish(run, status));

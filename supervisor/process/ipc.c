@@ -5,8 +5,8 @@
 #include "arch/abi.h"
 #include "policy/base/map.h"
 #include "policy/base/text.h"
-#include "supervisor/fs/umask.h"
 #include "supervisor/process/handlers.h"
+#include "supervisor/process/queues.h"
 #include "supervisor/report/report.h"
 
 #include <fcntl.h>
@@ -52,6 +52,12 @@ static int refuse(struct call *call, const char *address)
                            .address = address,
                        });
     return -EACCES;
+}
+
+static int refuse_for_room(struct call *call)
+{
+    report_limit(call->run, IPC_MAX_OBJECTS, "IPC objects");
+    return -ENOSPC;
 }
 
 static int refuse_object(struct call *call, struct object object)
@@ -112,7 +118,7 @@ static long get_object(struct call *call, enum kind kind, int flags)
     struct ipc *ipc = call->run->ipc;
     LOCKED(&ipc->lock);
     if ((key_t)call->args[0] == IPC_PRIVATE || (flags & IPC_CREAT)) {
-        struct object made = {kind, has_room(ipc) ? get(call, kind, flags | IPC_EXCL) : -ENOSPC};
+        struct object made = {kind, has_room(ipc) ? get(call, kind, flags | IPC_EXCL) : refuse_for_room(call)};
         if (made.id >= 0)
             map_insert(&ipc->objects, &made, sizeof(made), 0);
         if (made.id != -EEXIST || (flags & IPC_EXCL))
@@ -189,19 +195,19 @@ static int refuse_queue(struct call *call, const char *name)
     return refuse(call, address);
 }
 
-static int open_queue(struct call *call, const char *name, const struct mq_attr *attributes)
+static int open_queue(struct call *call, struct queue_request *request)
 {
     struct map *names = &call->run->ipc->queue_names;
-    int flags = (int)call->args[1];
+    const char *name = request->name;
+    int flags = request->flags;
     bool is_own = map_find(names, name, strlen(name));
     if (!is_own && !(flags & O_CREAT))
         return refuse_queue(call, name);
     if (!is_own && names->count >= IPC_MAX_OBJECTS)
-        return -ENOSPC;
+        return refuse_for_room(call);
 
-    AUTO_UMASK struct umask_hold hold = umask_adopt(call);
-    int fd = errno_of(syscall(__NR_mq_open, name, flags | (is_own ? 0 : O_EXCL),
-                              (mode_t)call->args[2], attributes));
+    request->flags |= is_own ? 0 : O_EXCL;
+    int fd = queues_open(call->run->queue_socket, request);
     if (fd >= 0)
         map_insert(names, name, strlen(name), 0);
     return fd == -EEXIST && !(flags & O_EXCL) ? refuse_queue(call, name) : fd;
@@ -209,15 +215,23 @@ static int open_queue(struct call *call, const char *name, const struct mq_attr 
 
 long ipc_mq_open(struct call *call)
 {
-    char name[PATH_MAX];
-    struct mq_attr attributes;
-    int error = call->args[3] ? call_read(call, call->args[3], &attributes, sizeof(attributes)) : 0;
-    if (error < 0 || (error = call_read_string(call, call->args[0], name, sizeof(name))) < 0 ||
+    struct queue_request request = {.flags = (int)call->args[1],
+                                    .mode = (mode_t)call->args[2],
+                                    .umask = call_umask(call),
+                                    .has_attributes = call->args[3] != 0};
+    int error = 0;
+    if (request.has_attributes)
+        error = call_read(call, call->args[3], &request.attributes, sizeof(request.attributes));
+    if (error < 0 ||
+        (error = call_read_string(call, call->args[0], request.name, sizeof(request.name))) < 0 ||
         (error = call_confirm(call)) < 0)
         return error;
+    /* Or the queue would be made although the call fails. */
+    if (call_is_out_of_fds(call))
+        return -EMFILE;
 
     LOCKED(&call->run->ipc->lock);
-    AUTO_FD int fd = open_queue(call, name, call->args[3] ? &attributes : NULL);
+    AUTO_FD int fd = open_queue(call, &request);
     return fd < 0 ? fd : call_install_fd(call, fd, -1, true);
 }
 

@@ -150,9 +150,10 @@ static bool uses_default_profile(const struct policy *policy)
     return false;
 }
 
-int audit_start(struct audit *audit, char *const *argv, const struct policy *policy,
-                const char *tmpdir)
+int audit_start(struct audit *audit, const struct run *run)
 {
+    char *const *argv = run->options->argv;
+    const struct policy *policy = run->policy;
     struct buffer *record = begin(audit, "start");
     add_number(record, "format", FORMAT);
     add_name(record, "argv");
@@ -163,7 +164,8 @@ int audit_start(struct audit *audit, char *const *argv, const struct policy *pol
     buffer_add_char(record, ']');
     add_text(record, "cwd", policy_cwd(policy));
     add_text(record, "home", policy_home(policy));
-    add_text(record, "tmpdir", tmpdir);
+    add_text(record, "tmpdir", run->tmpdir);
+    add_text(record, "reads", run->supervised_reads ? "supervisor" : "kernel");
     add_flag(record, "profile", uses_default_profile(policy));
     buffer_add(record, record_end);
     return flush(audit);

@@ -91,6 +91,13 @@ static void summarize(struct run *run, const struct event *event)
     summary_add(&report->summary, run->policy, event, target);
 }
 
+void report_limit(struct run *run, size_t most, const char *what)
+{
+    LOCKED(&run->report->summary_lock);
+    if (!run->options->quiet)
+        summary_add_limit(&run->report->summary, most, what);
+}
+
 int report_event_by(struct run *run, const struct actor *actor, const struct event *event)
 {
     summarize(run, event);
@@ -144,8 +151,7 @@ int report_start(struct run *run)
     struct report *report = run->report;
     if (!report->has_log)
         return 0;
-    return check_write(run,
-                       audit_start(&report->audit, run->options->argv, run->policy, run->tmpdir));
+    return check_write(run, audit_start(&report->audit, run));
 }
 
 int report_finish(struct run *run, int status)

@@ -75,6 +75,9 @@ int report_event_by(struct run *run, const struct actor *actor, const struct eve
 int report_intent(struct call *call, const struct event *event);
 void report_outcome(struct call *call, int result);
 
+/* Has the summary say that the run met one of stile's own limits, of `most` of `what`. */
+void report_limit(struct run *run, size_t most, const char *what);
+
 /* The audit log's resolved path, or NULL if there is no log or it is not a file. */
 const char *report_log_path(const struct report *report);
 

@@ -48,6 +48,7 @@ print({{answers.get() for _ in range({most})}})
     assert job.readline() == "EAGAIN ok"
     with open(os.open(box.path("fifo"), os.O_RDONLY | os.O_NONBLOCK)):
         assert job.wait().stdout == "{'ok'}\n"
+    assert f"limit of {most} calls that wait" in job.wait().summary
 
 
 def test_symlinks_in_a_path(box):
@@ -65,7 +66,7 @@ def test_depth_of_a_folder_that_is_judged_entry_by_entry(box, beyond, answer):
     result = box.python(PRELUDE + "print(outcome(lambda: rename('guarded/top', 'moved')))")
     assert result.stdout == f"{answer}\n"
     assert absent(box.path("moved" if beyond else "guarded/top"))
-    assert ("cannot be checked" in result.summary) == bool(beyond)
+    assert (f"limit is a depth of {cap('SCAN_MAX_DEPTH')}" in result.summary) == bool(beyond)
 
 
 @pytest.mark.parametrize("beyond", [0, 1])
@@ -87,6 +88,30 @@ def test_entries_beside_a_denied_folder(box):
     for number in range(cap("MAX_SPLIT_ENTRIES")):
         box.path(f"~/wide/{number}").touch()
     assert "hidden" in box.inside("cat ~/wide/[0-9]; no 'cat ~/wide/hidden/key'").summary
+
+
+def test_folders_beyond_path_max_cost_the_supervisor_no_listing_each(box):
+    """Counts calls: finding each folder's path by climbing would take about 20,000 listings."""
+    code = "import os\nfor _ in range(240): os.mkdir('d' * 100); os.chdir('d' * 100)"
+    if "with_listener" in box.wrapper or "ptrace" in box.flags:
+        pytest.skip("strace cannot follow a run under the ptrace backend")
+    box.execute("strace", "-fqqo", "../calls", "-e", "trace=getdents64", *box.sandbox(), "--",
+                "python3", "-Sc", code)
+    assert box.read("~/calls").count("getdents64(") < 1000
+
+
+def test_a_deep_folder_is_judged_where_it_is_after_a_move_from_outside(box):
+    box.filesystem(denyWrite=[box.path("denied")])
+    job = box.start("python3", "-Sc", PRELUDE + """
+for name in ["top"] + ["d" * 100] * 50:
+    mkdir(name)
+    chdir(name)
+print(outcome(lambda: mkdir("before")), flush=True)
+input()
+print(outcome(lambda: mkdir("after")), listdir())""")
+    assert job.readline() == "ok"
+    box.path("top").rename(box.path("denied"))
+    assert job.wait(input="\n").stdout == "EACCES ['before']\n"
 
 
 def test_descriptors_in_one_message(box):
@@ -146,6 +171,20 @@ print(outcome(lambda: mknod(name({most}))))
 for number in range(1, {most + 1}):
     unlink(name(number))""", timeout=800)
     assert result.stdout == f"{most} EACCES\nok\n"
+    assert f"limit of {most} entries" in result.summary
+
+
+@large
+def test_new_files_that_may_be_renamed_under_deny_delete(box):
+    most = cap("KEPT_MAX_DRAFTS")
+    box.filesystem(denyDelete=[box.mkdir("data")])
+    result = box.python(PRELUDE + f"""
+for number in range({most + 1}):
+    mknod(f"data/{{number}}")
+print(*(outcome(lambda: rename(f"data/{{number}}", "data/saved")) for number in ({most}, 0)))""",
+                        timeout=800)
+    assert result.stdout == "EACCES ok\n" and f"limit of {most} new files" in result.summary
+    assert box.path(f"data/{most}").exists() and absent(box.path("data/0"))
 
 
 @large

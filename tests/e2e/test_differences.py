@@ -1,5 +1,6 @@
 """What docs/differences.md says of files and processes, and rare corners that must not differ."""
 
+import uuid
 import os
 import textwrap
 
@@ -89,3 +90,21 @@ def test_openat2_with_o_path_asks_for_a_fallback(box):
     box.flags += ["--deny-read", "**/*.never-made"]
     assert both_sides(box, 'open2(".", O_PATH)') == ("ok", "ENOSYS")
     assert box.python(PRELUDE + 'print(outcome(lambda: open(".", O_PATH)))').stdout == "ok\n"
+
+
+def test_a_message_queue_works_as_outside(box):
+    code = PRELUDE + f"""
+import ctypes
+name, room = b"stile-test-{uuid.uuid4()}", ctypes.create_string_buffer(1 << 16)
+umask(0o027)
+try:
+    writer = call("mq_open", name, O_CREAT | O_EXCL | O_WRONLY, 0o666, None)
+    reader = call("mq_open", name, O_RDWR, 0, None)
+    call("mq_timedsend", writer, b"hi", 2, 0, None)
+    print(call("mq_timedreceive", reader, room, len(room), None, None), room.value)
+    print(oct(fstat(reader).st_mode), get_inheritable(reader))
+    print(outcome(lambda: call("mq_open", name, O_CREAT | O_EXCL | O_RDWR, 0o600, None)))
+finally:
+    print(*(outcome(lambda: call("mq_unlink", name)) for _ in range(2)))"""
+    expected = "2 b'hi'\n0o100640 False\nEEXIST\nok ENOENT\n"
+    assert box.python(code).stdout == box.python_outside(code).stdout == expected

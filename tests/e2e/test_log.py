@@ -42,7 +42,7 @@ in /home/me/project, 2026-01-02 03:04:05 UTC, 2.4 s, status 2
 /usr/bin/sed
   changed    main.c
 
-7 made, 2 changed, 1 moved, 1 deleted, 1 flagged, 4 refused, 1 routine (see --denied)
+7 made, 2 changed, 1 moved, 1 deleted, 1 flagged, 4 refused (refused reads may be missing), 1 routine (see --denied)
 """
 
 
@@ -214,7 +214,16 @@ class TestEffect:
             mv there-and-back x; mv x there-and-back
         """, audit=True)
         assert effect(box) == set()
-        assert "no file changed, nothing refused" in box.stile("log", box.log).stdout
+        assert "no file changed, no refusal" in box.stile("log", box.log).stdout
+
+    @pytest.mark.parametrize("deny, reads, total", [
+        ("~/secret", "kernel", "no refusal logged (refused reads may be missing)"),
+        ("**/.env", "supervisor", "nothing refused")])
+    def test_it_claims_that_nothing_was_refused_only_if_reads_were_watched(self, box, deny, reads,
+                                                                           total):
+        box.run("true", flags=["--deny-read", deny], audit=True)
+        assert box.audit(op="start", reads=reads)
+        assert box.stile("log", box.log).stdout.endswith(f"no file changed, {total}\n")
 
     def test_renames_are_carried_through(self, box):
         for name in ["old/kept", "old/edited", "old/lost", "saved", "binned"]:
@@ -235,7 +244,7 @@ class TestEffect:
         log = write_log(box, START, *(call("mkdir", path) for path in paths))
         assert box.stile("log", log).stdout.split("\n")[4:] == [
             "  made       lock/", "  made       node_modules/  and 100 in it", "",
-            "102 made, nothing refused; --all lists each", ""]
+            "102 made, no refusal logged (refused reads may be missing); --all lists each", ""]
         assert box.stile("log", log, "--all").stdout.count("  made  ") == 102
 
     def test_denied_shows_every_refusal_and_nothing_else(self, box):

@@ -20,6 +20,17 @@ def differences(result):
     return set(re.findall(r"^would (\w+) +(\w+) (.*?): ", result.stdout, re.M))
 
 
+@pytest.mark.parametrize("cut", ["in a line", "between lines", "before another run"])
+def test_a_cut_log_does_not_pass(box, cut):
+    box.run("touch", "a", "b", audit=True)
+    replay(box)
+    whole = box.log.read_text()
+    start = whole[:whole.rindex("{")]
+    box.log.write_text({"in a line": whole[:-9], "between lines": start}.get(cut, start + whole))
+    assert "the log is incomplete" in replay(box, status=125).summary
+    assert differences(replay(box, "--deny-write", "a", status=1))
+
+
 @pytest.mark.parametrize("default_profile", [False, True])
 def test_the_same_settings_list_nothing(box, net, default_profile):
     if default_profile:

@@ -26,6 +26,14 @@ def unwritable(path, op="write", **fields):
     return refusal(op, "not in allowWrite", path=path, **fields)
 
 
+def test_past_the_limit_paths_are_counted_and_hosts_still_proposed(box):
+    paths = (unwritable(f"/etc/{number}") for number in range(10_003))
+    host = refusal("resolve", "not in allowedDomains", host="late.test")
+    settings, remarks = suggest_for(box, *paths, host)
+    assert settings == {"network": {"allowedDomains": ["late.test"]}}
+    assert "left out 3 more refused paths: the limit is 10000" in remarks
+
+
 def test_the_second_try_passes_and_no_more(box, net):
     box.mkdir("~/out")
     job = ["touch ~/out/a", "mkdir -p ~/new/below", "touch x; mv x ~/out/x",

@@ -33,6 +33,7 @@ struct digest *digest_new(const struct record *start, bool follows_files)
         digest->home = store_string(&digest->store, start->home);
     digest->began_text = store_string(&digest->store, start->time ?: "");
     digest->began = digest->ended = record_time(start);
+    digest->watches_reads = record_watches_reads(start);
     digest->bin_width = FIRST_BIN_WIDTH;
     if (follows_files)
         effect_apply(digest->effect = effect_new(), start);

@@ -44,6 +44,7 @@ struct digest {
     int64_t began, ended;
     int status;
     bool has_exit;
+    bool watches_reads;
     size_t calls;
     size_t unknown_calls;
 

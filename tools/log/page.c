@@ -121,6 +121,7 @@ void view_add_to_page(struct buffer *data, const struct digest *digest, bool onl
         buffer_format(data, "[%zu,%zu,%zu],", digest->bins[i][LANE_FILES],
                       digest->bins[i][LANE_NETWORK], digest->bins[i][LANE_REFUSED]);
     end_list(data);
+    buffer_format(data, "\"watchesReads\":%d,", digest->watches_reads);
     if (digest->has_exit)
         buffer_format(data, "\"status\":%d,", digest->status);
     buffer_format(data, "\"onlyRefusals\":%d,\"binWidth\":%" PRId64 ",\"length\":%" PRId64 "}",

@@ -249,6 +249,8 @@ static void take_host(struct proposal *proposal, const struct record *record)
 static void take_refusal(struct proposal *proposal, const struct record *record)
 {
     bool is_unlisted = record_is_built_in(record) && text_starts_with(record->rule, "not in allow");
+    if (record->path && ++proposal->paths > PROPOSAL_MAX_PATHS)
+        return;
     if (record_is_change(record))
         take_change(proposal, record);
     else if (record->op == RECORD_READ)
@@ -276,6 +278,7 @@ static void begin_run(struct proposal *proposal, const struct record *start)
     else
         proposal->home = folders_home() ? realpath(folders_home(), NULL) : NULL;
     proposal->keeps_profile = start->profile;
+    proposal->may_lack_reads |= !record_watches_reads(start);
 }
 
 void proposal_add(struct proposal *proposal, const struct record *record)

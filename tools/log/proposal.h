@@ -6,6 +6,7 @@
 
 enum {
     PROPOSAL_MAX_ENTRIES = 1000, /* in each list */
+    PROPOSAL_MAX_PATHS = 10000,  /* that are looked at, since each takes dozens of system calls */
     PROPOSAL_MAX_REMARKS = 40,   /* of each kind that are shown; the rest are counted */
 };
 
@@ -21,6 +22,8 @@ enum proposal_list {
 
 /* Zeroed, it is empty. Each map is a set of strings. */
 struct proposal {
+    size_t paths; /* how many distinct refusals have named one */
+    bool may_lack_reads;
     struct map lists[PROPOSE_LISTS];
     bool keeps_profile; /* the last run had the default profile, which -s would drop */
     char *cwd;          /* of the run being read */

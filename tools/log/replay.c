@@ -14,6 +14,7 @@ struct replay {
     struct policy *policy;
     struct effect *effect;
     bool knows_tmpdir;
+    size_t runs_without_end;
 
     struct map listed; /* of lines */
     struct buffer line;
@@ -36,7 +37,8 @@ static const char examples[] =
     "  stile replay run.jsonl -s tighter.json\n"
     "  stile replay run.jsonl --deny-write '**/*.lock' --allow-domain example.com\n"
     "\n"
-    "The exit status is 0 if no call is listed, 1 if any is, and 125 if stile failed.\n";
+    "The exit status is 1 if any call is listed. If none is, it is 0, or 125 if the log is\n"
+    "incomplete or stile failed.\n";
 
 static void replay_free(struct replay *replay)
 {
@@ -135,6 +137,8 @@ static int take_record(const struct record *record, size_t line, void *context)
     struct replayed now = replay_judge(replay->policy, replay->effect, record);
     effect_apply(replay->effect, record);
     replay->calls += record->op != RECORD_START && record->op != RECORD_EXIT;
+    replay->runs_without_end += record->op == RECORD_START;
+    replay->runs_without_end -= record->op == RECORD_EXIT && replay->runs_without_end;
     replay->doubts[now.doubt]++;
     return now.allow == record->allow ? 0 : list(replay, record, now);
 }
@@ -179,5 +183,10 @@ int command_replay(char **words)
     if (input_flush(&replay.out, true) < 0 || result < 0)
         return INPUT_STATUS_FAILED;
     sum_up(&replay);
-    return replay.listed.count > 0;
+    if (replay.runs_without_end)
+        text_complain("the log is incomplete: a run in it has no end on record, so it may have "
+                      "made other calls");
+    if (replay.listed.count)
+        return 1;
+    return replay.runs_without_end ? INPUT_STATUS_FAILED : 0;
 }

@@ -148,7 +148,11 @@ int command_suggest(char **words)
     buffer_free(&writer.out);
     tell_all(&proposal.notes, "notes");
     tell_all(&proposal.omissions, "left out");
+    if (proposal.paths > PROPOSAL_MAX_PATHS)
+        text_complain("left out %zu more refused paths: the limit is %d",
+                      proposal.paths - PROPOSAL_MAX_PATHS, PROPOSAL_MAX_PATHS);
     if (!proposal.seen.count)
-        text_complain("the log holds no refusal that needs a setting");
+        text_complain("the log holds no refusal that needs a setting%s",
+                      proposal.may_lack_reads ? " (refused reads may be missing)" : "");
     return result < 0 ? INPUT_STATUS_FAILED : 0;
 }

@@ -287,7 +287,10 @@ static void print_totals(struct printer *printer)
     add_count(&line, flagged, "flagged");
     add_count(&line, notes[NOTE_REFUSED], "refused");
     if (!notes[NOTE_REFUSED])
-        buffer_add(&line, line.length ? ", nothing refused" : "nothing refused");
+        buffer_format(&line, "%s%s", line.length ? ", " : "",
+                      digest->watches_reads ? "nothing refused" : "no refusal logged");
+    if (!digest->watches_reads)
+        buffer_add(&line, " (refused reads may be missing)");
     add_count(&line, notes[NOTE_ROUTINE], "routine (see --denied)");
     add_count(&line, digest->unknown_calls, "that only a newer stile can show");
     buffer_format(&printer->out, "\n%s%s\n", line.data,
