@@ -137,6 +137,7 @@ def test_open_questions_are_shared_and_capped(box, net):
         for each in questions:
             host.send({"id": each["id"], "answer": "run"})
         assert host.job.wait().stdout.count("refused") <= 1
+        assert "limit of 64 open questions" in host.job.wait().summary
     wait_for(lambda: len(net.seen("tcp")) == 66)
 
 
