@@ -3,7 +3,10 @@
 #include "policy/base/text.h"
 #include "policy/match/fold.h"
 
+/* The names that start without a dot come first. The first two bytes of each are in lower case. */
 const struct protected_name protected_names[] = {
+    {"opencode.json", PROTECTED_AGENT},
+    {"opencode.jsonc", PROTECTED_AGENT},
     {".bashrc"},
     {".bash_profile"},
     {".bash_login"},
@@ -17,23 +20,89 @@ const struct protected_name protected_names[] = {
     {".ripgreprc"},
     {".vscode"},
     {".idea"},
+    {".zed"},
+    {".devcontainer"},
+    {".devcontainer.json"},
+    {".hg/hgrc"},
+    {".hg/hgrc-not-shared"},
+    {".hg/sharedpath"},
+    {".jj/repo/config*", .has_pointer = true},
+    {".jj/workspace-config*"},
     {".mcp.json", PROTECTED_AGENT},
+    {".agents", PROTECTED_AGENT},
+    {".aider.conf.yml", PROTECTED_AGENT},
+    {".opencode", PROTECTED_AGENT},
     {".claude/settings*.json", PROTECTED_AGENT},
     {".claude/skills", PROTECTED_AGENT},
     {".claude/agents", PROTECTED_AGENT},
     {".claude/commands", PROTECTED_AGENT},
     {".claude/hooks", PROTECTED_AGENT},
+    {".claude/workflows", PROTECTED_AGENT},
+    {".claude/routines", PROTECTED_AGENT},
+    {".claude/output-styles", PROTECTED_AGENT},
+    {".claude/scheduled_tasks.json", PROTECTED_AGENT},
+    {".claude/launch.json", PROTECTED_AGENT},
+    {".claude/loop.md", PROTECTED_AGENT},
     {".claude/plugins", PROTECTED_AGENT, .home_only = true},
     {".claude.json", PROTECTED_AGENT, .home_only = true},
+    /* In home these folders also hold what their agent must write: sessions, logs and checkouts. */
+    {".codex", PROTECTED_AGENT, .not_in_home = true},
+    {".codex/config.toml", PROTECTED_AGENT, .home_only = true},
+    {".codex/hooks.json", PROTECTED_AGENT, .home_only = true},
+    {".codex/.env", PROTECTED_AGENT, .home_only = true},
+    {".codex/agents", PROTECTED_AGENT, .home_only = true},
+    {".codex/plugins", PROTECTED_AGENT, .home_only = true},
+    {".codex/prompts", PROTECTED_AGENT, .home_only = true},
+    {".codex/rules", PROTECTED_AGENT, .home_only = true},
+    {".codex/skills", PROTECTED_AGENT, .home_only = true},
+    {".cursor", PROTECTED_AGENT, .not_in_home = true},
+    {".cursor/mcp.json", PROTECTED_AGENT, .home_only = true},
+    {".cursor/hooks.json", PROTECTED_AGENT, .home_only = true},
+    {".cursor/cli-config.json", PROTECTED_AGENT, .home_only = true},
+    {".cursor/agents", PROTECTED_AGENT, .home_only = true},
+    {".cursor/commands", PROTECTED_AGENT, .home_only = true},
+    {".cursor/extensions", PROTECTED_AGENT, .home_only = true},
+    {".cursor/hooks", PROTECTED_AGENT, .home_only = true},
+    {".cursor/plugins", PROTECTED_AGENT, .home_only = true},
+    {".cursor/rules", PROTECTED_AGENT, .home_only = true},
+    {".cursor/skills", PROTECTED_AGENT, .home_only = true},
+    {".gemini", PROTECTED_AGENT, .not_in_home = true},
+    {".gemini/settings.json", PROTECTED_AGENT, .home_only = true},
+    {".gemini/trustedFolders.json", PROTECTED_AGENT, .home_only = true},
+    {".gemini/.env", PROTECTED_AGENT, .home_only = true},
+    {".gemini/agents", PROTECTED_AGENT, .home_only = true},
+    {".gemini/commands", PROTECTED_AGENT, .home_only = true},
+    {".gemini/extensions", PROTECTED_AGENT, .home_only = true},
+    {".gemini/hooks", PROTECTED_AGENT, .home_only = true},
+    {".gemini/policies", PROTECTED_AGENT, .home_only = true},
+    {".gemini/skills", PROTECTED_AGENT, .home_only = true},
+    {".pi", PROTECTED_AGENT, .not_in_home = true},
+    {".pi/agent/settings.json", PROTECTED_AGENT, .home_only = true},
+    {".pi/agent/mcp.json", PROTECTED_AGENT, .home_only = true},
+    {".pi/agent/models.json", PROTECTED_AGENT, .home_only = true},
+    {".pi/agent/bin", PROTECTED_AGENT, .home_only = true},
+    {".pi/agent/extensions", PROTECTED_AGENT, .home_only = true},
+    {".pi/agent/git", PROTECTED_AGENT, .home_only = true},
+    {".pi/agent/npm", PROTECTED_AGENT, .home_only = true},
+    {".pi/agent/prompts", PROTECTED_AGENT, .home_only = true},
+    {".pi/agent/skills", PROTECTED_AGENT, .home_only = true},
     {".bash_aliases", .home_only = true},
     {".bash_logout", .home_only = true},
     {".zlogin", .home_only = true},
     {".zlogout", .home_only = true},
+    {".hgrc", .home_only = true},
+    {".jjconfig.toml", .home_only = true},
     {".config/git/config", .home_only = true},
+    {".config/hg", .home_only = true},
+    {".config/jj", .home_only = true},
     {".config/fish", .home_only = true},
     {".config/direnv", .home_only = true},
     {".config/Code/User", .home_only = true},
+    {".config/Cursor/User", .home_only = true},
     {".config/JetBrains", .home_only = true},
+    {".config/zed", .home_only = true},
+    {".config/opencode", PROTECTED_AGENT, .home_only = true},
+    {".config/cursor/cli-config.json", PROTECTED_AGENT, .home_only = true},
     {NULL},
 };
 
@@ -93,18 +162,24 @@ static bool is_held_by(const char *path, size_t start, const char *folder)
     return folder && strlen(folder) == length && memcmp(path, folder, length) == 0;
 }
 
+bool protected_applies(const struct protected_name *name, bool in_home)
+{
+    return in_home ? !name->not_in_home : !name->home_only;
+}
+
 bool protected_next(const char *path, const char *home, struct protected_match *match)
 {
     const struct protected_name *name = match->name ? match->name + 1 : protected_names;
     for (size_t start = match->name ? match->start : 1; path[0];) {
         size_t end = start + strcspn(path + start, "/");
         struct fold_stream stream = {path + start, path + end, ""};
-        if (fold_stream_next(&stream) == '.') {
-            bool in_home = is_held_by(path, start, home);
-            for (; name->pattern; name++)
-                if ((in_home || !name->home_only) && match_name(path, start, name, match))
-                    return true;
-        }
+        char first = fold_stream_next(&stream);
+        char second = first ? fold_stream_next(&stream) : '\0';
+        for (; name->pattern && (first == '.' || name->pattern[0] != '.'); name++)
+            if (name->pattern[0] == first && name->pattern[1] == second &&
+                protected_applies(name, is_held_by(path, start, home)) &&
+                match_name(path, start, name, match))
+                return true;
         if (!path[end])
             break;
         start = end + 1;

@@ -19,6 +19,8 @@ struct protected_name {
     const char *pattern; /* one or more components, of which the last may hold one '*' */
     enum protected_kind kind;
     bool home_only;
+    bool not_in_home;
+    bool has_pointer; /* a file in place of a folder on the way would name another folder */
 };
 
 struct protected_match {
@@ -30,6 +32,9 @@ struct protected_match {
 
 /* The table of names, which ends with a NULL pattern. */
 extern const struct protected_name protected_names[];
+
+/* Whether a name is protected directly in home, or else in any other folder. */
+bool protected_applies(const struct protected_name *name, bool in_home);
 
 /*
  * Finds the next protected name along an absolute path, so that a zeroed match visits them all.

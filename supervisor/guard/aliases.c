@@ -2,8 +2,21 @@
 
 #include "policy/base/text.h"
 
+enum {
+    /* How deep a protected folder is searched for symlinks. Those in home can be very large. */
+    PROJECT_LEVELS = 16,
+    OTHER_LEVELS = 2,
+};
+
+/* Where two paths lead to one place, the later kind is kept. */
+enum alias_kind {
+    ALIAS_ON_THE_WAY,
+    ALIAS_ABOVE_NAMES, /* the target of a folder such as .claude */
+    ALIAS_OF_NAME,
+};
+
 struct alias {
-    bool is_target; /* and not only on the way to it */
+    enum alias_kind kind;
     char path[];
 };
 
@@ -12,76 +25,179 @@ struct route {
     const char *named;
 };
 
+/* The search of the working directory, a folder above it, or home. */
+struct search {
+    struct guard *guard;
+    const char *holder;
+    int levels;
+    struct map modes;    /* each path that was looked at, to its mode; 0 if it is missing */
+    struct map searched; /* the resolved folders that were listed */
+};
+
+static const struct view present;
+
 static void add(struct map *map, const void *key, size_t key_size, const char *named,
-                bool is_target)
+                enum alias_kind kind)
 {
     struct alias *alias = map_find(map, key, key_size);
-    if (alias && (alias->is_target || !is_target))
+    if (alias && alias->kind >= kind)
         return;
     map_remove(map, key, key_size);
     size_t size = strlen(named) + 1;
     alias = map_insert(map, key, key_size, sizeof(*alias) + size);
-    alias->is_target = is_target;
+    alias->kind = kind;
     memcpy(alias->path, named, size);
 }
 
-static void add_path(const struct route *route, const char *path, bool is_target)
+static void add_path(const struct route *route, const char *path, enum alias_kind kind)
 {
+    /* A link to /dev/null switches a file off, and must not close that device. */
+    if (path_is_within(path, "/dev") && !text_starts_with(path, "/dev/shm/"))
+        return;
     AUTO_BUFFER struct buffer folded = {0};
     protected_fold(&folded, path, strlen(path));
-    add(&route->guard->aliases, folded.data, folded.length, route->named, is_target);
+    add(&route->guard->aliases, folded.data, folded.length, route->named, kind);
 }
 
 static void add_step(const char *path, void *route)
 {
-    add_path(route, path, false);
+    add_path(route, path, ALIAS_ON_THE_WAY);
 }
 
-/* `name` is a pattern of the table, or the part of one up to a slash. */
-static bool learn_name(struct guard *guard, const char *folder, const char *name)
+/* Notes that `named` leads where `text` does from `folder`, and returns that place. */
+static char *learn_link(struct guard *guard, const char *named, const char *folder,
+                        const char *text, enum alias_kind kind)
 {
-    const struct view view = {0};
-    AUTO_FREE char *named = view_join(folder, name);
-    struct stat status;
-    if (view_stat(&view, named, &status) < 0)
-        return false;
-    if (S_ISLNK(status.st_mode)) {
-        struct route route = {guard, named};
-        AUTO_FREE char *target = view_resolve(&view, folder, name, add_step, &route);
-        add_path(&route, target, true);
-    } else if (S_ISREG(status.st_mode) && status.st_nlink > 1) {
-        struct file_key key = file_key_of(&status);
-        add(&guard->linked, &key, sizeof(key), named, true);
+    struct route route = {guard, named};
+    char *target = view_resolve(&present, folder, text, add_step, &route);
+    add_path(&route, target, kind);
+    return target;
+}
+
+static bool is_passed_over(const char *name)
+{
+    return !strcmp(name, ".") || !strcmp(name, "..") || !strcmp(name, ".git") ||
+           !strcmp(name, "node_modules");
+}
+
+/* `folder` is where the protected path `named` really is. NOLINTNEXTLINE(misc-no-recursion) */
+static void learn_contents(struct search *search, const char *named, const char *folder, int levels)
+{
+    if (!path_is_within(folder, search->holder) && levels > OTHER_LEVELS)
+        levels = OTHER_LEVELS;
+    if (!levels || path_is_within(policy_cwd(search->guard->policy), folder))
+        return;
+    int *done = map_insert(&search->searched, folder, strlen(folder), sizeof(*done));
+    if (*done >= levels)
+        return;
+    *done = levels;
+    AUTO_DIR DIR *listing = opendir(folder);
+    for (const struct dirent *item; listing && (item = readdir(listing));) {
+        if (item->d_type == DT_REG || is_passed_over(item->d_name))
+            continue;
+        AUTO_FREE char *inner = view_join(named, item->d_name);
+        AUTO_FREE char *path = view_join(folder, item->d_name);
+        struct stat status;
+        if (item->d_type != DT_DIR && view_stat(&present, path, &status) == 0 &&
+            S_ISLNK(status.st_mode)) {
+            free(path);
+            path = learn_link(search->guard, inner, folder, item->d_name, ALIAS_OF_NAME);
+        }
+        learn_contents(search, inner, path, levels - 1);
     }
+}
+
+/* `name` is a protected name, or the part of one up to a slash. Returns whether it is there. */
+static bool learn_name(struct search *search, const char *name, enum alias_kind kind)
+{
+    const mode_t *known = map_find(&search->modes, name, strlen(name));
+    if (known && (!*known || kind != ALIAS_OF_NAME))
+        return *known;
+    mode_t *mode = map_insert(&search->modes, name, strlen(name), sizeof(*mode));
+    AUTO_FREE char *named = view_join(search->holder, name);
+    struct stat status;
+    if (view_stat(&present, named, &status) < 0)
+        return false;
+    *mode = status.st_mode;
+    if (S_ISREG(status.st_mode) && status.st_nlink > 1) {
+        struct file_key key = file_key_of(&status);
+        add(&search->guard->linked, &key, sizeof(key), named, ALIAS_OF_NAME);
+    }
+    AUTO_FREE char *place = NULL;
+    if (S_ISLNK(status.st_mode))
+        place = learn_link(search->guard, named, search->holder, name, kind);
+    else if (S_ISDIR(status.st_mode) && kind == ALIAS_OF_NAME)
+        place = view_resolve(&present, search->holder, name, NULL, NULL);
+    if (place && kind == ALIAS_OF_NAME)
+        learn_contents(search, named, place, search->levels);
     return true;
+}
+
+/* The last component of `pattern` holds a star, and the folder that it is in exists. */
+static void learn_matches(struct search *search, const char *pattern)
+{
+    const char *last = strrchr(pattern, '/') + 1;
+    int length = (int)(last - pattern);
+    AUTO_FREE char *folder = text_format("%s/%.*s", search->holder, length, pattern);
+    AUTO_DIR DIR *listing = opendir(folder);
+    for (const struct dirent *item; listing && (item = readdir(listing));) {
+        if (!protected_folds_to(item->d_name, strlen(item->d_name), last))
+            continue;
+        AUTO_FREE char *name = text_format("%.*s%s", length, pattern, item->d_name);
+        learn_name(search, name, ALIAS_OF_NAME);
+    }
+}
+
+static void learn_pattern(struct search *search, const char *pattern)
+{
+    for (const char *slash = pattern; (slash = strchr(slash + 1, '/'));) {
+        AUTO_FREE char *above = must(strndup(pattern, (size_t)(slash - pattern)));
+        if (!learn_name(search, above, ALIAS_ABOVE_NAMES))
+            return;
+    }
+    if (strchr(pattern, '*'))
+        learn_matches(search, pattern);
+    else
+        learn_name(search, pattern, ALIAS_OF_NAME);
 }
 
 static void learn_folder(struct guard *guard, const char *folder, bool is_home)
 {
-    static const char *const expansions[] = {"", ".local"};
+    struct search search = {guard, folder, is_home ? OTHER_LEVELS : PROJECT_LEVELS};
     for (const struct protected_name *name = protected_names; name->pattern; name++) {
-        const char *pattern = name->pattern;
-        if (name->home_only && !is_home)
-            continue;
-        AUTO_FREE char *first = must(strndup(pattern, strcspn(pattern, "/")));
-        if (!learn_name(guard, folder, first) || !strchr(pattern, '/'))
-            continue;
-        const char *star = strchr(pattern, '*');
-        for (size_t i = 0; star && i < COUNT_OF(expansions); i++) {
-            AUTO_FREE char *spelled =
-                text_format("%.*s%s%s", (int)(star - pattern), pattern, expansions[i], star + 1);
-            learn_name(guard, folder, spelled);
-        }
-        if (!star)
-            learn_name(guard, folder, pattern);
+        if (protected_applies(name, is_home))
+            learn_pattern(&search, name->pattern);
+    }
+    map_clear(&search.modes);
+    map_clear(&search.searched);
+}
+
+/* Not CLAUDE_CONFIG_DIR: the claude-code preset points it at a folder that the run must fill. */
+static void learn_variables(struct guard *guard, const char *home)
+{
+    static const char *const moves[][2] = {
+        {"XDG_CONFIG_HOME", ".config"},
+        {"CODEX_HOME", ".codex"},
+        {"CURSOR_CONFIG_DIR", ".cursor"},
+        {"PI_CODING_AGENT_DIR", ".pi/agent"},
+        {"OPENCODE_CONFIG_DIR", ".config/opencode"},
+        {"OPENCODE_CONFIG", ".config/opencode/opencode.json"},
+    };
+    for (size_t i = 0; i < COUNT_OF(moves); i++) {
+        const char *value = getenv(moves[i][0]);
+        AUTO_FREE char *named = view_join(home, moves[i][1]);
+        if (value && value[0] == '/' && strcmp(value, named) != 0)
+            free(learn_link(guard, named, "/", value, ALIAS_ABOVE_NAMES));
     }
 }
 
 void aliases_start(struct guard *guard)
 {
     const char *home = policy_home(guard->policy);
-    if (home)
+    if (home) {
         learn_folder(guard, home, true);
+        learn_variables(guard, home);
+    }
     AUTO_BUFFER struct buffer folder = {0};
     for (buffer_add(&folder, policy_cwd(guard->policy)); folder.length > 1; path_pop(&folder))
         if (!home || strcmp(folder.data, home) != 0)
@@ -102,7 +218,7 @@ char *aliases_by_path(const struct guard *guard, const char *path, bool or_throu
     protected_fold(&folded, path, strlen(path));
     for (size_t end = folded.length; end > 0;) {
         const struct alias *alias = map_find(&guard->aliases, folded.data, end);
-        if (alias && (alias->is_target || (or_through && end == folded.length)))
+        if (alias && (alias->kind != ALIAS_ON_THE_WAY || (or_through && end == folded.length)))
             return text_format("%s%s", alias->path, folded.data + end);
         while (end > 0 && folded.data[--end] != '/')
             continue;

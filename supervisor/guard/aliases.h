@@ -1,6 +1,8 @@
 /*
  * The other names that protected files had before the run, as a manager of dotfiles gives them:
- * symlinks and hard links in the working directory, the folders above it, and home.
+ * symlinks and hard links in the working directory, the folders above it, and home. Also the
+ * targets of symlinks inside protected folders there, and the places that variables move such
+ * folders to.
  */
 #pragma once
 

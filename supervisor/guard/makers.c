@@ -11,10 +11,18 @@ struct program_key {
     struct timespec modified;
 };
 
+/* An executable is remembered for as long as a folder that it made is. */
 struct program {
     struct program_key key;
-    struct program *twin; /* the last one found to have the same contents */
+    struct program_key twin; /* the last one found to have the same contents */
+    size_t users;
     char path[];
+};
+
+/* Kept among the folders, under the empty key. */
+struct ring {
+    struct made_folder ends;
+    bool has_forgotten;
 };
 
 static struct program_key key_of(const struct stat *status)
@@ -22,54 +30,72 @@ static struct program_key key_of(const struct stat *status)
     return (struct program_key){file_key_of(status), status->st_size, status->st_mtim};
 }
 
-static struct program *find_program(const struct makers *makers, const struct stat *status)
+static bool is_same_key(const struct program_key *a, const struct program_key *b)
 {
-    struct program_key key = key_of(status);
-    return map_find(&makers->programs, &key, sizeof(key));
+    return memcmp(a, b, sizeof(*a)) == 0;
 }
 
-static struct program *add_program(struct makers *makers, const struct stat *status,
-                                   const char *path)
-{
-    struct program *program = find_program(makers, status);
-    if (program || makers->programs.count >= MAKERS_MAX_PROGRAMS)
-        return program;
-    struct program_key key = key_of(status);
-    size_t size = strlen(path) + 1;
-    program = map_insert(&makers->programs, &key, sizeof(key), sizeof(*program) + size);
-    program->key = key;
-    memcpy(program->path, path, size);
-    return program;
-}
-
-static struct program *caller_program(struct makers *makers, struct call *call)
+static int caller_key(struct call *call, struct program_key *key)
 {
     char name[32];
     (void)snprintf(name, sizeof(name), "%d/exe", call->tid);
     struct stat status;
     if (fstatat(call->run->proc_fd, name, &status, 0) < 0)
-        return NULL;
-    struct program *program = find_program(makers, &status);
-    return program ? program : add_program(makers, &status, call_exe(call));
+        return last_error();
+    *key = key_of(&status);
+    return 0;
 }
 
-static int open_program(const struct program *program)
+static struct program *find_program(const struct makers *makers, const struct program_key *key)
 {
-    AUTO_FD int fd = open(program->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return map_find(&makers->programs, key, sizeof(*key));
+}
+
+static struct program *add_program(struct makers *makers, const struct program_key *key,
+                                   const char *path)
+{
+    size_t size = strlen(path) + 1;
+    struct program *program =
+        map_insert(&makers->programs, key, sizeof(*key), sizeof(*program) + size);
+    program->key = program->twin = *key;
+    memcpy(program->path, path, size);
+    return program;
+}
+
+static struct program *hold_caller(struct makers *makers, struct call *call)
+{
+    struct program_key key;
+    if (caller_key(call, &key) < 0)
+        return NULL;
+    struct program *program =
+        find_program(makers, &key) ?: add_program(makers, &key, call_exe(call));
+    program->users++;
+    return program;
+}
+
+static void release(struct makers *makers, struct program *program)
+{
+    if (!program || --program->users)
+        return;
+    struct program_key key = program->key;
+    map_remove(&makers->programs, &key, sizeof(key));
+}
+
+static int open_program(const char *path, const struct program_key *expected)
+{
+    AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return last_error();
     struct program_key key = key_of(&status);
-    return memcmp(&key, &program->key, sizeof(key)) == 0 ? take_fd(&fd) : -ESTALE;
+    return is_same_key(&key, expected) ? take_fd(&fd) : -ESTALE;
 }
 
-static bool have_same_contents(const struct program *a, const struct program *b)
+static bool have_same_contents(int first, int second)
 {
     enum {
         CHUNK = 64 << 10,
     };
-    AUTO_FD int first = open_program(a);
-    AUTO_FD int second = open_program(b);
     AUTO_FREE char *bytes = must(malloc((size_t)2 * CHUNK));
     while (first >= 0 && second >= 0) {
         ssize_t count = read(first, bytes, CHUNK);
@@ -82,14 +108,18 @@ static bool have_same_contents(const struct program *a, const struct program *b)
     return false;
 }
 
-static bool are_same(struct program *a, struct program *b)
+static bool caller_runs(struct call *call, struct program *program)
 {
-    if (!a || !b || a->key.size != b->key.size)
+    struct program_key key;
+    if (!program || caller_key(call, &key) < 0 || key.size != program->key.size)
         return false;
-    if (a != b && a->twin != b && b->twin != a && !have_same_contents(a, b))
+    if (is_same_key(&key, &program->key) || is_same_key(&key, &program->twin))
+        return true;
+    AUTO_FD int callers = open_program(call_exe(call), &key);
+    AUTO_FD int known = open_program(program->path, &program->key);
+    if (!have_same_contents(callers, known))
         return false;
-    if (a != b)
-        a->twin = b;
+    program->twin = key;
     return true;
 }
 
@@ -99,19 +129,44 @@ void makers_free(struct makers *makers)
     map_clear(&makers->programs);
 }
 
+static void forget(struct makers *makers, struct made_folder *folder)
+{
+    if (!folder)
+        return;
+    struct file_key key = folder->key;
+    folder->earlier->later = folder->later;
+    folder->later->earlier = folder->earlier;
+    release(makers, folder->maker);
+    map_remove(&makers->folders, &key, sizeof(key));
+}
+
 void makers_note(struct makers *makers, struct call *call, const struct stat *status)
 {
+    struct ring *ring = map_insert(&makers->folders, "", 0, sizeof(*ring));
+    struct made_folder *ends = &ring->ends;
+    if (!ends->later)
+        ends->earlier = ends->later = ends;
+    makers_forget(makers, status);
+    if (makers->folders.count - 1 == MAKERS_MAX_FOLDERS) {
+        ring->has_forgotten = true;
+        forget(makers, ends->later);
+    }
     struct file_key key = file_key_of(status);
-    if (makers->folders.count >= MAKERS_MAX_FOLDERS)
-        return;
     struct made_folder *folder = map_insert(&makers->folders, &key, sizeof(key), sizeof(*folder));
-    *folder = (struct made_folder){.maker = caller_program(makers, call)};
+    *folder = (struct made_folder){hold_caller(makers, call), false, key, ends->earlier, ends};
+    ends->earlier->later = folder;
+    ends->earlier = folder;
 }
 
 void makers_forget(struct makers *makers, const struct stat *status)
 {
-    struct file_key key = file_key_of(status);
-    map_remove(&makers->folders, &key, sizeof(key));
+    forget(makers, makers_find(makers, status));
+}
+
+bool makers_have_forgotten(const struct makers *makers)
+{
+    const struct ring *ring = map_find(&makers->folders, "", 0);
+    return ring && ring->has_forgotten;
 }
 
 struct made_folder *makers_find(const struct makers *makers, const struct stat *status)
@@ -120,10 +175,9 @@ struct made_folder *makers_find(const struct makers *makers, const struct stat *
     return map_find(&makers->folders, &key, sizeof(key));
 }
 
-bool makers_made_by_caller(struct makers *makers, struct call *call,
-                           const struct made_folder *folder)
+bool makers_made_by_caller(struct call *call, const struct made_folder *folder)
 {
-    return are_same(caller_program(makers, call), folder->maker);
+    return caller_runs(call, folder->maker);
 }
 
 bool makers_caller_is_git(struct guard *guard, struct call *call)
@@ -132,11 +186,13 @@ bool makers_caller_is_git(struct guard *guard, struct call *call)
     const char *exe = call_exe(call);
     if (strcmp(path_last_name(exe), "git") == 0 && !guard_may_write(guard, exe))
         return true;
-    struct program *caller = caller_program(&guard->makers, call);
     for (size_t i = 0; i < COUNT_OF(installed); i++) {
         struct stat status;
-        if (stat(installed[i], &status) == 0 &&
-            are_same(caller, add_program(&guard->makers, &status, installed[i])))
+        if (stat(installed[i], &status) < 0)
+            continue;
+        struct program_key key = key_of(&status);
+        struct program *git = find_program(&guard->makers, &key);
+        if (caller_runs(call, git ?: add_program(&guard->makers, &key, installed[i])))
             return true;
     }
     return false;

@@ -54,6 +54,21 @@ static char *holder_of(const char *path, const struct protected_match *match)
     return must(strndup(path, match->start > 1 ? match->start - 1 : 1));
 }
 
+/* The folder that holds the name may be one that the run made, and that has been forgotten. */
+static int refuse_in_old_folder(struct inquiry *inquiry, const char *path,
+                                const struct protected_match *match)
+{
+    int error = refuse(inquiry, path, match);
+    AUTO_FREE char *holder = holder_of(path, match);
+    if (makers_have_forgotten(&inquiry->guard->makers) &&
+        !is_anchor(inquiry->guard->policy, holder))
+        buffer_format(&inquiry->detail,
+                      "the run has made more than %d folders, the limit, so the earliest ones "
+                      "count as older than the run",
+                      MAKERS_MAX_FOLDERS);
+    return error;
+}
+
 static struct made_folder *find_made(const struct inquiry *inquiry, const char *folder)
 {
     struct stat status;
@@ -73,25 +88,38 @@ static bool has_exception(const struct policy *policy, const char *holder,
            (match->name->kind != PROTECTED_AGENT && strcmp(holder, policy_cwd(policy)) == 0);
 }
 
+/* Whether a folder such as .codex is really the one in home, which a link or variable has moved. */
+static bool is_homes_own(const struct guard *guard, const char *path,
+                         const struct protected_match *match)
+{
+    const char *home = policy_home(guard->policy);
+    if (!match->name->not_in_home || !home)
+        return false;
+    AUTO_FREE char *folder = must(strndup(path, match->end));
+    AUTO_FREE char *alias = aliases_by_path(guard, folder, false);
+    AUTO_FREE char *own = view_join(home, match->name->pattern);
+    return alias && strcmp(alias, own) == 0;
+}
+
 static int check_match(struct inquiry *inquiry, const char *path,
                        const struct protected_match *match, enum deed deed)
 {
     struct guard *guard = inquiry->guard;
     AUTO_FREE char *holder = holder_of(path, match);
     if ((deed == DEED_REMOVE && !is_anchor(guard->policy, holder)) ||
-        protected_is_lifted(guard->policy, path, match))
+        protected_is_lifted(guard->policy, path, match) || is_homes_own(guard, path, match))
         return 0;
     if (match->name->kind == PROTECTED_GITMODULES && makers_caller_is_git(guard, inquiry->call))
         return 0;
     bool is_private = guard_in_tmpdir(guard, holder);
     struct made_folder *made = find_made(inquiry, holder);
     if (made && has_exception(guard->policy, holder, match) &&
-        (deed == DEED_REMOVE || makers_made_by_caller(&guard->makers, inquiry->call, made))) {
+        (deed == DEED_REMOVE || makers_made_by_caller(inquiry->call, made))) {
         inquiry->flagged |= deed == DEED_WRITE && !is_private;
         return 0;
     }
     if (!is_private)
-        return refuse(inquiry, path, match);
+        return made ? refuse(inquiry, path, match) : refuse_in_old_folder(inquiry, path, match);
     if (made)
         made->is_tampered = true;
     return 0;
@@ -102,11 +130,20 @@ static int check_path(struct inquiry *inquiry, const char *path, enum deed deed,
 {
     const char *home = policy_home(inquiry->guard->policy);
     for (struct protected_match match = {0}; protected_next(path, home, &match);) {
-        int error = match.is_partial && !is_symlink ? 0 : check_match(inquiry, path, &match, deed);
+        bool redirects = is_symlink || (match.name->has_pointer && deed == DEED_WRITE);
+        int error = match.is_partial && !redirects ? 0 : check_match(inquiry, path, &match, deed);
         if (error < 0)
             return error;
     }
     return 0;
+}
+
+static int check_alias(struct inquiry *inquiry, const char *alias, enum deed deed, bool is_symlink)
+{
+    int error = alias ? check_path(inquiry, alias, deed, is_symlink) : 0;
+    if (error < 0 && !inquiry->detail.length)
+        buffer_format(&inquiry->detail, "it is reached as %s", alias);
+    return error;
 }
 
 /* Judges a path under its own name, and under the protected one that leads to it, if any. */
@@ -119,7 +156,7 @@ static int check_names(struct inquiry *inquiry, const char *path, enum deed deed
     if (error < 0)
         return error;
     AUTO_FREE char *alias = aliases_by_path(inquiry->guard, path, is_symlink);
-    return alias ? check_path(inquiry, alias, deed, is_symlink) : 0;
+    return check_alias(inquiry, alias, deed, is_symlink);
 }
 
 static int check_entry(struct inquiry *inquiry, const struct entry *entry, enum deed deed,
@@ -128,7 +165,7 @@ static int check_entry(struct inquiry *inquiry, const struct entry *entry, enum 
     const char *alias = entry->exists && deed != DEED_REMOVE
                             ? aliases_by_file(inquiry->guard, &entry->status)
                             : NULL;
-    int error = alias ? check_path(inquiry, alias, deed, false) : 0;
+    int error = check_alias(inquiry, alias, deed, false);
     if (error < 0 || entry->is_unlinked || entry->path[0] != '/')
         return error;
     return check_names(inquiry, entry->path, deed, is_symlink);
@@ -152,7 +189,9 @@ static int check_carried_match(struct carried *carried, const char *path,
         return 0;
     AUTO_FREE char *now = text_format("%s%s", carried->from, holder + strlen(carried->to));
     const struct made_folder *made = find_made(inquiry, now);
-    if (!made || made->is_tampered || reaches_anchor ||
+    if (!made)
+        return refuse_in_old_folder(inquiry, path, match);
+    if (made->is_tampered || reaches_anchor ||
         (policy_switches(policy)->strict && match->name->kind != PROTECTED_GITMODULES))
         return refuse(inquiry, path, match);
     inquiry->flagged = true;
@@ -169,13 +208,13 @@ static int check_carried(const struct scan_item *item, void *context)
     AUTO_FREE char *path = text_format("%s%s", carried->to, item->relative);
     int error = check_names(inquiry, from, DEED_REMOVE, is_symlink);
     for (struct protected_match match = {0}; error == 0 && protected_next(path, home, &match);) {
-        if (match.is_partial && !is_symlink)
+        if (match.is_partial && !is_symlink && !(match.name->has_pointer && item->type != DT_DIR))
             continue;
         error = match.start > strlen(carried->to) ? check_carried_match(carried, path, &match)
                                                   : check_match(inquiry, path, &match, DEED_WRITE);
     }
     AUTO_FREE char *alias = aliases_by_path(inquiry->guard, path, is_symlink);
-    return error == 0 && alias ? check_path(inquiry, alias, DEED_WRITE, is_symlink) : error;
+    return error ?: check_alias(inquiry, alias, DEED_WRITE, is_symlink);
 }
 
 /* Whether the names below a folder mean something else there than in any other place. */

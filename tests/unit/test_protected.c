@@ -1,6 +1,8 @@
 /* Which paths the guard of editor, shell and agent files takes for its own. */
 #include "policy/protected.h"
 
+#include "policy/base/text.h"
+
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -53,6 +55,20 @@ static void some_names_hold_only_in_home(void **state)
     assert_names("/home/u/.config/git/config", ".config/git/config ");
     assert_names("/home/u/p/.config/git/config", "");
     assert_names("/home/user/.zlogin", "");
+    assert_names("/home/u/.codex/sessions", "");
+    assert_names("/home/u/.codex/config.toml", ".codex/config.toml ");
+    assert_names("/home/u/p/.codex/sessions", ".codex ");
+}
+
+static void every_name_of_the_table_is_found(void **state)
+{
+    (void)state;
+    for (const struct protected_name *name = protected_names; name->pattern; name++) {
+        AUTO_FREE char *path =
+            text_format("/%s/%s", name->home_only ? "home/u" : "p", name->pattern);
+        AUTO_FREE char *expected = text_format("%s ", name->pattern);
+        assert_names(path, expected);
+    }
 }
 
 static void case_is_folded_as_file_systems_do(void **state)
@@ -104,6 +120,7 @@ int main(void)
         cmocka_unit_test(names_hold_at_any_depth),
         cmocka_unit_test(near_misses_are_ordinary),
         cmocka_unit_test(some_names_hold_only_in_home),
+        cmocka_unit_test(every_name_of_the_table_is_found),
         cmocka_unit_test(case_is_folded_as_file_systems_do),
         cmocka_unit_test(a_folder_on_the_way_is_a_partial_match),
         cmocka_unit_test(a_word_lifts_one_name),
