@@ -42,6 +42,7 @@ $(BUILD)/%.o: %.c
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/policy/presets/presets.o: $(wildcard policy/presets/*.json)
+$(BUILD)/policy/rules/credential_list.o: policy/rules/credentials.json
 $(BUILD)/tools/log/page.o: tools/log/page.html
 
 # libseccomp takes milliseconds to compile the filter, so it does so here and not in every run.

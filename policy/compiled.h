@@ -17,6 +17,9 @@ struct clause {
     bool anchored;       /* an allow on whose literal path no symlink may be made */
     bool optional;       /* void under filesystem.disabled */
     bool managed;        /* an administrator's, which no new domain list displaces */
+    bool is_store;   /* a read deny of a credential store, which also keeps broader grants out */
+    bool is_implied; /* a grant of the working directory, or another that the user did not name */
+    bool is_void;    /* an implied grant inside a credential store, which is left out */
 };
 
 /* A pair from ignoreViolations. */

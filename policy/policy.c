@@ -28,8 +28,9 @@ static void add_clauses(struct policy *policy, const struct policy_builder *buil
     policy->clauses =
         must(calloc(builder->clauses.count + MAX_SWITCH_CLAUSES, sizeof(struct clause)));
     for (size_t i = 0; i < builder->clauses.count; i++) {
-        if (!disabled || !builder->clauses.items[i].optional)
-            add_clause(policy, builder, &builder->clauses.items[i]);
+        const struct clause *clause = &builder->clauses.items[i];
+        if (!clause->is_void && !(disabled && clause->optional))
+            add_clause(policy, builder, clause);
     }
     if (disabled || builder->open_by) {
         struct rule rule = {
@@ -72,30 +73,39 @@ static struct policy *compile(const struct policy_builder *builder)
     return policy;
 }
 
+static int compile_with_worktrees(struct policy_builder *builder, struct policy **policy)
+{
+    struct policy *compiled = compile(builder);
+    const struct rule *costly = files_find_excess(compiled);
+    if (costly) {
+        int error =
+            builder_fail(builder,
+                         "%s: too many globs such as \"%.60s\" would be tried on each name; "
+                         "use fewer, or give them literal folders, starts or ends",
+                         costly->source, costly->text);
+        policy_free(compiled);
+        return error;
+    }
+    /* Which worktrees count depends on the verdicts, so their grants take a second pass. */
+    if (builder->grants_worktrees && worktree_add_grants(builder, compiled)) {
+        policy_free(compiled);
+        compiled = compile(builder);
+    }
+    *policy = compiled;
+    return 0;
+}
+
 int policy_compile(struct policy_builder *builder, struct policy **policy)
 {
     int error = relay_settings_check(builder);
     if (error < 0)
         return error;
-    struct policy *compiled = compile(builder);
-    const struct rule *costly = files_find_excess(compiled);
-    if (costly) {
-        error = builder_fail(builder,
-                             "%s: too many globs such as \"%.60s\" would be tried on each name; "
-                             "use fewer, or give them literal folders, starts or ends",
-                             costly->source, costly->text);
-        policy_free(compiled);
-        return error;
-    }
-    /* Which worktrees count depends on the verdicts, so their grants take a second pass. */
+    /* The clauses that depend on the others are made anew each time. */
     size_t count = builder->clauses.count;
-    if (builder->grants_worktrees && worktree_add_grants(builder, compiled)) {
-        policy_free(compiled);
-        compiled = compile(builder);
-        builder->clauses.count = count;
-    }
-    *policy = compiled;
-    return 0;
+    credentials_add_rules(builder);
+    error = compile_with_worktrees(builder, policy);
+    builder->clauses.count = count;
+    return error;
 }
 
 struct policy *policy_swap_domains(const struct policy *base, const struct policy_builder *lists)

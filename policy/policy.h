@@ -43,6 +43,7 @@ struct rule {
     const char *path;   /* a path rule made absolute, up to its first glob component; else NULL */
     bool is_glob;       /* for a domain: it is "*" */
     bool is_device;     /* a built-in grant to open a device, which is no leave to alter its node */
+    bool is_missing;    /* a credential store that was not there at the start */
     const char *flag; /* for a refusal: the flag that, given the target, would allow it; or NULL */
     const char *advice; /* for a refusal: the reason, or what else would change it; or NULL */
 };
@@ -96,7 +97,10 @@ int policy_add_settings(struct policy_builder *builder, const char *name, const 
                         size_t length);
 int policy_add_settings_file(struct policy_builder *builder, const char *path);
 
-/* Adds what applies when no settings are named. Add it last: it warns of what is not granted. */
+/*
+ * Adds what applies when no settings are named. Add it last: it warns of what is not granted. It
+ * looks for credential stores by this process's environment and account, too.
+ */
 int policy_add_default_profile(struct policy_builder *builder);
 
 /* Whether a path is a credential store of the default profile, lies in one or holds one. */

@@ -198,6 +198,7 @@ void files_compile(struct policy *policy)
             trail.above |= LABEL(ABOVE_NO_CHANGE);
             trail.end |= clause->pattern ? 0 : LABEL(ABOVE_NO_CHANGE);
         }
+        trail.end |= clause->is_store ? LABEL(AT_STORE) : 0;
         lay(&policy->paths, clause, trail);
         any_hidden |= hides(clause);
         any_glob |= clause->pattern != NULL;

@@ -6,6 +6,12 @@
 static const struct rule not_denied = {.text = "no read rule", .source = "built-in"};
 static const struct rule not_writable = {
     .text = "not in allowWrite", .source = "built-in", .flag = "--allow-write"};
+static const struct rule store_not_named = {
+    .text = "a credential store",
+    .source = "default profile",
+    .flag = "--allow-write",
+    .advice = "a grant on a folder above it does not reach it",
+};
 static const struct rule socket_not_listed = {
     .text = "not in allowUnixSockets",
     .source = "built-in",
@@ -178,6 +184,12 @@ static struct verdict judge_change(const struct walk *walk, enum access access)
         grant = here(walk, ABOVE_GRANT);
     if (!grant && !here(walk, AT_SCRATCH))
         grant = walk->passed[AT_SCRATCH];
+    const struct clause *store = walk->passed[AT_STORE];
+    if (grant && store && grant->depth < store->depth) {
+        grant = here(walk, ONLY_WRITE) ?: access == ACCESS_MKDIR ? here(walk, ABOVE_GRANT) : NULL;
+        if (!grant || grant->depth < store->depth)
+            return (struct verdict){false, &store_not_named};
+    }
     return grant ? allowed_by(grant) : (struct verdict){false, &not_writable};
 }
 
@@ -199,8 +211,8 @@ static bool same_inheritance(const struct walk *a, const struct walk *b)
             return false;
     }
     return (a->passed[AT_WRITE] || a->passed[AT_SCRATCH] == b->passed[AT_SCRATCH]) &&
-           !secret_of(a) == !secret_of(b) && !a->hidden == !b->hidden &&
-           a->hidden_depth == b->hidden_depth;
+           a->passed[AT_STORE] == b->passed[AT_STORE] && !secret_of(a) == !secret_of(b) &&
+           !a->hidden == !b->hidden && a->hidden_depth == b->hidden_depth;
 }
 
 bool policy_same_below(const struct policy *policy, const char *from, const char *to)

@@ -9,6 +9,7 @@ enum label {
     AT_NO_WRITE,
     AT_NO_DELETE,
     AT_SOCKET,
+    AT_STORE,
     AT_SECRET,
     AT_SECRET_GLOB,
     AT_HIDDEN,

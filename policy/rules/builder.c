@@ -42,6 +42,7 @@ void policy_builder_free(struct policy_builder *builder)
     store_free(&builder->store);
     free(builder->clauses.items);
     free(builder->mutings.items);
+    free(builder->hidden_places.items);
     map_clear(&builder->reasons);
     map_clear(&builder->seen);
     buffer_free(&builder->error);

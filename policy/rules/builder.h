@@ -5,6 +5,9 @@
 #include "policy/base/map.h"
 #include "policy/compiled.h"
 #include "policy/net/domain.h"
+#include "policy/rules/credentials.h"
+
+#define PROFILE_SOURCE "default profile"
 
 enum {
     BUILDER_MAX_WARNINGS = 20,
@@ -18,6 +21,7 @@ struct policy_builder {
     struct policy_relay relay;
     ARRAY(struct clause) clauses;
     ARRAY(struct muting) mutings;
+    ARRAY(struct hidden_place) hidden_places;
     struct map reasons; /* a parsed entry of deniedDomains, to the text shown with its refusals */
     struct map seen;    /* a path, to what the search for links found there */
     const char *disabled_by;    /* the source of filesystem.disabled */
@@ -87,10 +91,13 @@ int paths_make_absolute(struct policy_builder *builder, const char *text, const 
 /* The number of components in a path. */
 uint32_t paths_depth(const char *path);
 
+/* Whether a path has a component that is too long for any rule, or any file. */
+bool paths_has_long_name(const char *path);
+
 /* Adds the components of `more` to a normalized path, taking "." and ".." at their word. */
 void paths_append(struct buffer *path, const char *more);
 
-/* Adds the default profile's read denies. */
+/* Hides the default profile's credential stores. */
 int profile_hide_credentials(struct policy_builder *builder);
 
 /* Grants the git directories of the linked worktrees that `policy` lets the run change. */

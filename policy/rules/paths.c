@@ -179,8 +179,10 @@ struct placing {
     bool ends_in_link;
 };
 
-static bool has_long_name(const char *path)
+bool paths_has_long_name(const char *path)
 {
+    if (strlen(path) <= AUTOMATON_MAX_NAME)
+        return false;
     for (struct slice name; glob_next_component(&path, &name);) {
         if (name.length > AUTOMATON_MAX_NAME)
             return true;
@@ -192,7 +194,7 @@ static void place(struct placing *placing, const char *path, uint32_t settled)
 {
     struct policy_builder *builder = placing->builder;
     /* A link's target may hold a name that no file can have. */
-    if (has_long_name(path))
+    if (paths_has_long_name(path))
         return;
     struct clause clause = placing->model;
     clause.rule.path = path;
@@ -260,6 +262,17 @@ static bool hold_in_place(const struct placing *placing, const struct destinatio
     return true;
 }
 
+/* Whether a grant is stile's own, or one such as "." that follows the user from folder to folder.
+ */
+static bool is_implied(const struct policy_builder *builder, const struct draft *draft,
+                       const char *path)
+{
+    if (draft->kind != RULE_ALLOW_WRITE && draft->kind != RULE_ALLOW_READ)
+        return false;
+    return draft->built_in ||
+           (!strchr("/~$", draft->text[0]) && path_is_within(builder->base ?: builder->cwd, path));
+}
+
 int paths_add(struct policy_builder *builder, const struct draft *draft)
 {
     CLEANUP(spelling_free) struct spelling spelling = {0};
@@ -284,6 +297,8 @@ int paths_add(struct policy_builder *builder, const struct draft *draft)
         builder->clauses.count > placing.first)
         builder->clauses.items[placing.first].settled--;
     place(&placing, end.path, end.settled);
+    for (size_t i = placing.first; i < builder->clauses.count; i++)
+        builder->clauses.items[i].is_implied = is_implied(builder, draft, end.path);
     if (is_allow(draft->kind) && draft->kind != RULE_PRIVATE && draft->kind != RULE_SCRATCH &&
         !hold_in_place(&placing, &end))
         return 0;

@@ -3,43 +3,9 @@
 #include "policy/rules/builder.h"
 #include "policy/rules/undo_store.h"
 
-#define PROFILE "default profile"
 #define BUILT_IN "built-in"
 
 static const char *const scratch_folders[] = {"/tmp", "/var/tmp"};
-
-/* Files that mix credentials with settings that builds need, such as ~/.npmrc, are not here. */
-static const char *const credential_stores[] = {
-    "~/.ssh",
-    "~/.gnupg",
-    "~/.aws",
-    "~/.azure",
-    "~/.kube",
-    "~/.oci",
-    "~/.netrc",
-    "~/.git-credentials",
-    "~/.pgpass",
-    "~/.pypirc",
-    "~/.vault-token",
-    "~/.password-store",
-    "~/.mozilla",
-    "~/.thunderbird",
-    "~/.docker/config.json",
-    "~/.cargo/credentials",
-    "~/.cargo/credentials.toml",
-    "~/.gem/credentials",
-    "~/.terraform.d/credentials.tfrc.json",
-    "~/.config/gcloud",
-    "~/.config/gh",
-    "~/.config/glab-cli",
-    "~/.config/git/credentials",
-    "~/.config/op",
-    "~/.config/rclone",
-    "~/.config/sops",
-    "~/.config/google-chrome",
-    "~/.config/chromium",
-    "~/.local/share/keyrings",
-};
 
 /* In a container, /dev/ptmx is a link to /dev/pts/ptmx. */
 static const char *const devices[] = {
@@ -50,7 +16,8 @@ static const char *const devices[] = {
 static int add_to_profile(struct policy_builder *builder, enum rule_kind kind,
                           const char *const *paths, size_t count)
 {
-    struct draft draft = {kind, NULL, PROFILE, .literal = true, .optional = true, .built_in = true};
+    struct draft draft = {
+        kind, NULL, PROFILE_SOURCE, .literal = true, .optional = true, .built_in = true};
     int error = 0;
     for (size_t i = 0; !error && i < count; i++) {
         draft.text = paths[i];
@@ -69,21 +36,31 @@ static bool is_granted(const struct policy_builder *builder, const char *path)
     return builder->open_by || builder->switches.files_disabled;
 }
 
-int profile_hide_credentials(struct policy_builder *builder)
+static void warn_of_store(struct policy_builder *builder)
 {
-    if (!builder->home)
-        return 0;
-    return add_to_profile(builder, RULE_DENY_READ, credential_stores, COUNT_OF(credential_stores));
+    const char *cwd = builder->cwd;
+    const char *store = credentials_holding(builder, cwd);
+    if (!store || builder->switches.files_disabled)
+        return;
+    for (size_t i = 0; i < builder->clauses.count; i++) {
+        const struct clause *clause = &builder->clauses.items[i];
+        const struct rule *rule = &clause->rule;
+        if ((rule->kind == RULE_ALLOW_WRITE || rule->kind == RULE_ALLOW_READ) &&
+            !clause->is_implied && path_is_within(cwd, rule->path) &&
+            credentials_holding(builder, rule->path))
+            return;
+    }
+    builder_warn(builder,
+                 "the working directory is in the credential store %s, so it cannot be read or "
+                 "changed; to allow that, give its full path, %s, to --allow-write",
+                 store, cwd);
 }
 
-bool policy_touches_credentials(const char *path, const char *home)
+int profile_hide_credentials(struct policy_builder *builder)
 {
-    for (size_t i = 0; i < COUNT_OF(credential_stores); i++) {
-        AUTO_FREE char *store = text_format("%s%s", home[1] ? home : "", credential_stores[i] + 1);
-        if (path_is_within(path, store) || path_is_within(store, path))
-            return true;
-    }
-    return false;
+    credentials_find(builder);
+    warn_of_store(builder);
+    return 0;
 }
 
 int policy_add_default_profile(struct policy_builder *builder)

@@ -83,12 +83,12 @@ def test_what_is_never_proposed_is_told_with_the_reason(box):
     reasons = {
         "~": "whole home", box.top: "whole home", "/": "whole file tree",
         "~/.bashrc": "protected name", "~/x/.vscode/tasks.json": "protected name",
-        "~/.claude": "protected name", "~/other": "protected name",
+        "~/x/.claude": "protected name", "~/other": "protected name",
         "~/x/.git/hooks/pre-push": "protected name",
         "~/.ssh/known_hosts": "credential store", "~/.config": "credential store",
         "~/.docker": "credential store", "~/.local/bin/tool": "undo the sandbox",
         "~/.config/autostart": "undo the sandbox", "/usr/local/bin/x": "on PATH",
-        "~/.local/state": "stile's own", "/etc/motd": "system", "/dev/sda": "system",
+        "~/.local/state/stile": "stile's own", "/etc/motd": "system", "/dev/sda": "system",
         "/var/tmp": "share", "~/link": "symlink", "~/link/x": "symlink", "~/\udcff": "cannot spell",
         "/" + "long/" * 900 + "x": "longer than a rule",
     }

@@ -8,6 +8,7 @@
 
 enum {
     SOURCE_COLUMN = 44,
+    LINE_WIDTH = 74,
 };
 
 struct page {
@@ -46,21 +47,33 @@ static const char *heading_of(enum rule_kind kind)
     return kind == RULE_PRIVATE ? "private (removed at the end)" : listing_kind_name(kind);
 }
 
+static void add_rule(struct page *page, const struct survey_rule *item, const char *home)
+{
+    AUTO_FREE char *plain = home && item->text[0] == '~' ? text_format("%s%s", home, item->text + 1)
+                                                         : copy_string(item->text);
+    if (item->path && strcmp(item->path, plain) != 0)
+        add_line(page, item->rule->source, "%s = %s", item->text, item->path);
+    else
+        add_line(page, item->rule->source, "%s", item->text);
+    if (item->srt_ignores)
+        add_line(page, NULL, "  ^ srt on Linux ignores this: %s", item->srt_ignores);
+}
+
 static void add_rules(struct page *page, const struct survey *survey, const char *home)
 {
+    size_t missing = 0;
     for (size_t i = 0; i < survey->rules.count; i++) {
         const struct survey_rule *item = &survey->rules.items[i];
         if (i == 0 || item->rule->kind != item[-1].rule->kind)
             page->heading = heading_of(item->rule->kind);
-        AUTO_FREE char *plain = home && item->text[0] == '~'
-                                    ? text_format("%s%s", home, item->text + 1)
-                                    : copy_string(item->text);
-        if (item->path && strcmp(item->path, plain) != 0)
-            add_line(page, item->rule->source, "%s = %s", item->text, item->path);
+        if (item->rule->is_missing)
+            missing++;
         else
-            add_line(page, item->rule->source, "%s", item->text);
-        if (item->srt_ignores)
-            add_line(page, NULL, "  ^ srt on Linux ignores this: %s", item->srt_ignores);
+            add_rule(page, item, home);
+        if (missing && (i + 1 == survey->rules.count || item[1].rule->kind != item->rule->kind)) {
+            add_line(page, "default profile", "%zu absent credential stores (see --json)", missing);
+            missing = 0;
+        }
     }
 }
 
@@ -68,8 +81,15 @@ static void add_guards(struct page *page)
 {
     page->heading = "protected names";
     add_line(page, "built-in", "git's hooks, config and pointers");
-    for (const struct protected_name *name = protected_names; name->pattern; name++)
-        add_line(page, "built-in", "%s%s", name->home_only ? "~/" : "", name->pattern);
+    AUTO_BUFFER struct buffer line = {0};
+    for (const struct protected_name *name = protected_names; name->pattern; name++) {
+        buffer_format(&line, "%s%s%s", line.length ? " " : "", name->home_only ? "~/" : "",
+                      name->pattern);
+        if (!name[1].pattern || line.length + strlen(name[1].pattern) > LINE_WIDTH) {
+            add_line(page, NULL, "%s", line.data);
+            buffer_truncate(&line, 0);
+        }
+    }
 }
 
 static void add_proxy(struct page *page, const char *scheme, const struct proxy *proxy)

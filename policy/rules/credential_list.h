@@ -1,0 +1,33 @@
+/* The credential stores that credentials.json lists, and the variables that move them. */
+#pragma once
+
+#include "policy/store.h"
+
+#include <stdbool.h>
+
+struct listed_store {
+    const char *path;     /* starts with "~/", "/" or "$XDG_RUNTIME_DIR/" */
+    size_t folder_length; /* of the folder that it is listed under */
+    bool is_agents;       /* that folder is an agent's own */
+    bool is_large;
+};
+
+struct listed_variable {
+    const char *name;
+    const char *suffix;   /* what its tool adds to the value; may be empty */
+    const char *replaces; /* empty if the value is a store with no usual place */
+};
+
+struct credential_list {
+    ARRAY(struct listed_store) stores;
+    ARRAY(struct listed_variable) variables;
+};
+
+/* Parsed once, and kept for the life of the process. */
+const struct credential_list *credential_list(void);
+
+/* A variable's value, or NULL if it moves nothing. */
+const char *credential_list_value(const struct listed_variable *variable);
+
+/* As path_is_within, for paths as the list spells them. The folder "" holds the absolute ones. */
+bool credential_list_is_within(const char *path, const char *folder);

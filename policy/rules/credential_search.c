@@ -1,0 +1,274 @@
+/* Finds where the listed credential stores really are: through links, variables and other homes. */
+#include "policy/base/text.h"
+#include "policy/rules/builder.h"
+#include "policy/rules/credential_list.h"
+#include "policy/rules/links.h"
+
+#include <pwd.h>
+#include <sys/stat.h>
+
+#define RUNTIME_FOLDER "$XDG_RUNTIME_DIR"
+
+struct search {
+    struct policy_builder *builder;
+    const char *account_home;  /* if that is not the builder's home; else NULL */
+    struct destination start;  /* where the path of the store at hand starts */
+    const char *store;         /* while a link in a store is followed, that store; else NULL */
+    struct hidden_place model; /* for the store at hand */
+};
+
+/* A place that stands for a folder of the list. */
+struct base {
+    const char *listed; /* such as "~" or "~/.config" */
+    const char *path;
+    const char *shown;
+    bool hides_missing; /* stores that are not there yet get a rule too */
+};
+
+static bool is_in_a_home(const struct search *search, const char *path)
+{
+    const char *home = search->builder->home;
+    return (home && home[1] && path_is_within(path, home)) ||
+           (search->account_home && path_is_within(path, search->account_home));
+}
+
+/* A history is often linked to /dev/null, and a config to a packaged file. Those stay readable. */
+static bool may_hide(const struct search *search, const char *path)
+{
+    static const char *const shared[] = {"/dev",       "/proc",      "/usr/bin",   "/usr/lib",
+                                         "/usr/lib64", "/usr/share", "/nix/store", "/gnu/store"};
+    const char *home = search->builder->home;
+    if (!path[1] || strcmp(path, "/tmp") == 0 || (home && path_is_within(home, path)))
+        return false;
+    if (is_in_a_home(search, path) || text_starts_with(path, "/dev/shm/"))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(shared); i++) {
+        if (path_is_within(path, shared[i]))
+            return false;
+    }
+    return true;
+}
+
+/* `path` lives as long as the builder. */
+static void add_place(struct search *search, const char *path)
+{
+    if (paths_has_long_name(path) || !may_hide(search, path))
+        return;
+    search->model.path = path;
+    *ARRAY_ADD(search->builder->hidden_places) = search->model;
+}
+
+static void add_link(const char *path, bool ends_in_link, void *context)
+{
+    (void)ends_in_link;
+    struct search *search = context;
+    if (!search->store || !path_is_within(path, search->store))
+        add_place(search, store_string(&search->builder->store, path));
+}
+
+/* The files in ~/.ssh that hold nothing secret, and that checking a host or a signature needs. */
+static bool is_public_name(const char *name)
+{
+    return strcmp(name, "known_hosts") == 0 || strcmp(name, "allowed_signers") == 0 ||
+           text_ends_with(name, ".pub");
+}
+
+/* A second name could be that of a private key. */
+static void add_public_file(struct search *search, const char *folder, const char *path)
+{
+    struct store *store = &search->builder->store;
+    struct stat status;
+    if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1)
+        return;
+    AUTO_FREE char *text = text_format("%s/%s", search->model.text, path_last_name(path));
+    *ARRAY_ADD(search->builder->hidden_places) = (struct hidden_place){
+        store_string(store, text), store_string(store, path), folder, .is_public = true};
+}
+
+/* Links to sockets and dangling links are locks or agents, and hold nothing to read. */
+static void add_link_target(const struct search *search, const char *store, const char *link)
+{
+    struct search inner = *search;
+    struct stat status;
+    if (stat(link, &status) < 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+        return;
+    const char *target = links_follow(search->builder, link, NULL, NULL).path;
+    if (path_is_within(target, store) || path_is_within(store, target))
+        return;
+    if (!inner.model.owner) {
+        inner.model.owner = store;
+        inner.model.entry = store_string(&search->builder->store, link);
+    }
+    /* The links on the way are held too, or a run could cut one to uncover the file next time. */
+    inner.store = store;
+    links_follow(search->builder, link, add_link, &inner);
+    add_place(&inner, target);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void search_folder(struct search *search, const char *store, const char *folder, int levels)
+{
+    bool has_public = folder == store && text_ends_with(search->model.text, "/.ssh");
+    AUTO_DIR DIR *listing = opendir(folder);
+    AUTO_BUFFER struct buffer path = {0};
+    buffer_add(&path, folder);
+    for (const struct dirent *item; listing && (item = readdir(listing));) {
+        if (!strcmp(item->d_name, ".") || !strcmp(item->d_name, ".."))
+            continue;
+        path_push(&path, item->d_name, strlen(item->d_name));
+        struct stat status;
+        unsigned type = item->d_type == DT_UNKNOWN && lstat(path.data, &status) == 0
+                            ? IFTODT(status.st_mode)
+                            : item->d_type;
+        if (has_public && is_public_name(item->d_name))
+            add_public_file(search, store, path.data);
+        else if (type == DT_LNK)
+            add_link_target(search, store, path.data);
+        else if (type == DT_DIR && levels > 1)
+            search_folder(search, store, path.data, levels - 1);
+        path_pop(&path);
+    }
+}
+
+/* Hides the store that `search->model` names, at `path` below `search->start`. Returns whether it
+ * is there. */
+static bool add_store(struct search *search, const char *path, bool hides_missing, bool is_large)
+{
+    struct policy_builder *builder = search->builder;
+    size_t first = builder->hidden_places.count;
+    struct destination end = links_follow_from(builder, &search->start, path, add_link, search);
+    add_place(search, end.path);
+    if (!end.exists && !hides_missing)
+        builder->hidden_places.count = first;
+    for (size_t i = first; i < builder->hidden_places.count; i++)
+        builder->hidden_places.items[i].is_missing = !end.exists;
+    if (end.exists && end.settled == paths_depth(end.path) && may_hide(search, end.path))
+        search_folder(search, end.path, end.path, is_large ? 1 : 2);
+    return end.exists;
+}
+
+/* Under Claude Code's settings the command is not Claude Code, and needs none of its logins. */
+static bool follows_its_folder(const struct policy_builder *builder,
+                               const struct listed_store *store)
+{
+    return store->is_agents && !(builder->claude && path_is_within(store->path, "~/.claude"));
+}
+
+static const char *join(struct policy_builder *builder, const char *start, const char *rest)
+{
+    size_t length = strcmp(start, "/") == 0 && *rest ? 0 : strlen(start);
+    size_t more = strlen(rest);
+    char *text = store_allocate(&builder->store, length + more + 1);
+    memcpy(mempcpy(text, start, length), rest, more + 1);
+    return text;
+}
+
+static void add_listed(struct search *search, const struct base *base,
+                       const struct listed_store *store)
+{
+    struct policy_builder *builder = search->builder;
+    size_t skipped = strlen(base->listed);
+    const char *rest = store->path + skipped;
+    search->model = (struct hidden_place){join(builder, base->shown, rest)};
+    if (follows_its_folder(builder, store)) {
+        size_t length = store->folder_length > skipped ? store->folder_length - skipped : 0;
+        const char *folder = store_bytes(&builder->store, rest, length);
+        search->model.owner = links_follow_from(builder, &search->start, folder, NULL, NULL).path;
+        search->model.entry = join(builder, search->model.owner, rest + length);
+    }
+    /* Runs are often granted the cache, and a rule there would take reads from the kernel. */
+    bool hides_missing = base->hides_missing && !path_is_within(store->path, "~/.cache");
+    add_store(search, rest, hides_missing, store->is_large);
+}
+
+static void add_base(struct search *search, const struct base *base)
+{
+    static const char *const crowded[] = {"~", "~/.config", "~/.local/share", "~/snap",
+                                          "~/.var/app"};
+    struct policy_builder *builder = search->builder;
+    search->start = links_follow(builder, base->path, NULL, NULL);
+    if (!search->start.exists && !base->hides_missing)
+        return;
+    for (size_t i = 0; i < COUNT_OF(crowded); i++) {
+        if (credential_list_is_within(crowded[i], base->listed))
+            links_list(builder, join(builder, base->path, crowded[i] + strlen(base->listed)));
+    }
+    const struct credential_list *list = credential_list();
+    for (size_t i = 0; i < list->stores.count; i++) {
+        const struct listed_store *store = &list->stores.items[i];
+        if (credential_list_is_within(store->path, base->listed))
+            add_listed(search, base, store);
+    }
+}
+
+/* Returns false if the value should have been a store, and nothing is there. */
+static bool add_moved(struct search *search, const struct listed_variable *variable,
+                      const char *value)
+{
+    struct policy_builder *builder = search->builder;
+    const char *home = builder->home;
+    AUTO_FREE char *spelled =
+        home && text_starts_with(value, "~/")
+            ? text_format("%s%s%s", home, value + 1, variable->suffix)
+            : text_format("%s/%s%s", value[0] == '/' ? "" : builder->cwd, value, variable->suffix);
+    AUTO_FREE char *shown = text_format("$%s%s", variable->name, variable->suffix);
+    const char *path = links_follow(builder, spelled, NULL, NULL).path;
+    /* Elsewhere the run may be able to write, and a rule would take reads from the kernel. */
+    bool hides_missing = home && path_is_within(path, home) && !path_is_within(path, builder->cwd);
+    if (!*variable->replaces) {
+        search->model = (struct hidden_place){store_string(&builder->store, shown)};
+        search->start = links_follow(builder, "/", NULL, NULL);
+        return add_store(search, spelled, hides_missing, false);
+    }
+    if (!home || strcmp(path, join(builder, home, variable->replaces + 1)) != 0)
+        add_base(search, &(struct base){variable->replaces, path, shown, hides_missing});
+    return true;
+}
+
+static void add_variable(struct search *search, const struct listed_variable *variable)
+{
+    const char *value = credential_list_value(variable);
+    if (!value || add_moved(search, variable, value) || !strchr(value, ':'))
+        return;
+    /* KUBECONFIG is a list. */
+    AUTO_FREE char *list = copy_string(value);
+    for (char *rest = list, *item; (item = strsep(&rest, ":"));) {
+        if (*item)
+            add_moved(search, variable, item);
+    }
+}
+
+static const char *find_account_home(struct policy_builder *builder)
+{
+    struct passwd entry;
+    struct passwd *user = NULL;
+    char strings[16 << 10];
+    if (getpwuid_r(getuid(), &entry, strings, sizeof(strings), &user) != 0 || !user ||
+        user->pw_dir[0] != '/')
+        return NULL;
+    const char *home = links_follow(builder, user->pw_dir, NULL, NULL).path;
+    return !home[1] || (builder->home && strcmp(home, builder->home) == 0) ? NULL : home;
+}
+
+void credentials_find(struct policy_builder *builder)
+{
+    struct search search = {builder, find_account_home(builder)};
+    builder->hidden_places.count = 0;
+    if (builder->home)
+        add_base(&search, &(struct base){"~", builder->home, "~", .hides_missing = true});
+    if (search.account_home)
+        add_base(&search, &(struct base){"~", search.account_home, search.account_home});
+
+    const char *runtime = credential_list_value(&(struct listed_variable){"XDG_RUNTIME_DIR"});
+    AUTO_FREE char *usual = text_format("/run/user/%u", getuid());
+    add_base(&search, &(struct base){RUNTIME_FOLDER, usual, usual});
+    if (runtime && strcmp(runtime, usual) != 0)
+        add_base(&search, &(struct base){RUNTIME_FOLDER, runtime, RUNTIME_FOLDER});
+    add_base(&search, &(struct base){"", "/", ""});
+
+    const struct credential_list *list = credential_list();
+    for (size_t i = 0; i < list->variables.count; i++)
+        add_variable(&search, &list->variables.items[i]);
+    /* stile may yet make folders of its own among those that were listed. */
+    links_forget(builder);
+}
