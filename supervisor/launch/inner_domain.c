@@ -121,7 +121,7 @@ static int allow_named_devices(struct split *split, const struct rule *rule)
 static bool denies_linked_file(const struct rule *rule)
 {
     struct stat status;
-    return (rule->kind == RULE_DENY_READ || rule->kind == RULE_SECRET) &&
+    return (rule->kind == RULE_DENY_READ || rule->kind == RULE_SECRET) && !rule->is_missing &&
            lstat(rule->path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 1;
 }
 
