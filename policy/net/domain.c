@@ -213,3 +213,10 @@ bool domain_is_name(const char *text)
     struct domain domain;
     return domain_parse(text, &domain, &why) == 0 && domain.form == DOMAIN_NAME && !domain.port;
 }
+
+bool domain_is_pattern(const char *text)
+{
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz" DIGITS "-_.*");
+    bool starts_plainly = text_starts_with(text, "*.") || strcmp(text, "*") == 0;
+    return !text[length] && length <= DOMAIN_MAX_NAME && strchr(text + starts_plainly, '*');
+}

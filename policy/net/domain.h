@@ -36,6 +36,9 @@ int domain_parse(const char *text, struct domain *domain, struct buffer *why);
 /* Whether a text is one name, with no wildcard or port. */
 bool domain_is_name(const char *text);
 
+/* Whether a text is a name in lower case with a "*" where domain_parse takes none: "example.*". */
+bool domain_is_pattern(const char *text);
+
 /* A decimal port from 1 to 65535, or -EINVAL. */
 int domain_parse_port(const char *text);
 

@@ -3,6 +3,9 @@
 #include "policy/compiled.h"
 #include "policy/net/domain.h"
 
+#include <arpa/inet.h>
+#include <fnmatch.h>
+
 static const struct rule not_listed = {
     .text = "not in allowedDomains", .source = "built-in", .flag = "--allow-domain"};
 static const struct rule not_reserved = {.text = "an ordinary address", .source = "built-in"};
@@ -139,6 +142,11 @@ void hosts_add(struct hosts *hosts, const struct rule *rule)
     if (rule->kind != RULE_ALLOW_DOMAIN && rule->kind != RULE_DENY_DOMAIN &&
         rule->kind != RULE_DENY_ADDRESS)
         return;
+    if (rule->kind == RULE_DENY_DOMAIN && domain_is_pattern(rule->text)) {
+        // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers.
+        *ARRAY_ADD(hosts->patterns) = rule;
+        return;
+    }
     AUTO_BUFFER struct buffer why = {0};
     struct domain domain;
     if (domain_parse(rule->text, &domain, &why) < 0)
@@ -159,6 +167,16 @@ void hosts_add(struct hosts *hosts, const struct rule *rule)
 void hosts_free(struct hosts *hosts)
 {
     map_clear(&hosts->rules);
+    free(hosts->patterns.items);
+}
+
+static const struct rule *find_pattern(const struct hosts *hosts, const char *host)
+{
+    for (size_t i = 0; i < hosts->patterns.count; i++) {
+        if (fnmatch(hosts->patterns.items[i]->text, host, 0) == 0)
+            return hosts->patterns.items[i];
+    }
+    return NULL;
 }
 
 static const struct rule *find_text(const struct hosts *hosts, enum rule_kind kind,
@@ -189,7 +207,8 @@ struct verdict policy_check_name(const struct policy *policy, const char *name, 
     if (!domain_normalize(name, normal) || normal[0] == '.' || normal[strlen(normal) - 1] == '.' ||
         strstr(normal, ".."))
         return (struct verdict){false, &not_listed};
-    const struct rule *deny = find_name(&policy->hosts, RULE_DENY_DOMAIN, normal, port);
+    const struct rule *deny = find_name(&policy->hosts, RULE_DENY_DOMAIN, normal, port)
+                                  ?: find_pattern(&policy->hosts, normal);
     if (deny)
         return (struct verdict){false, deny};
     const struct rule *allow = find_name(&policy->hosts, RULE_ALLOW_DOMAIN, normal, port);
@@ -234,8 +253,12 @@ static const struct rule *find_denied(const struct hosts *hosts, const struct in
                                       int port)
 {
     struct in6_addr inner = unwrap(address);
-    return find_block(hosts, RULE_DENY_DOMAIN, address, port).rule
-               ?: find_block(hosts, RULE_DENY_DOMAIN, &inner, port).rule;
+    const struct rule *rule = find_block(hosts, RULE_DENY_DOMAIN, address, port).rule
+                                  ?: find_block(hosts, RULE_DENY_DOMAIN, &inner, port).rule;
+    if (rule || !hosts->patterns.count || !IN6_IS_ADDR_V4MAPPED(&inner))
+        return rule;
+    char text[INET_ADDRSTRLEN];
+    return find_pattern(hosts, inet_ntop(AF_INET, &inner.s6_addr[12], text, sizeof(text)));
 }
 
 /* The rule that keeps names from an address, unless a block as narrow as its own is `listed`. */

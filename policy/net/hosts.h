@@ -3,11 +3,13 @@
 
 #include "policy/base/map.h"
 #include "policy/policy.h"
+#include "policy/store.h"
 
 /* A zeroed index is empty and ready. */
 struct hosts {
     struct map rules;
-    bool has_prefix[129]; /* the lengths that blocks have */
+    ARRAY(const struct rule *) patterns; /* denies such as "example.*", which no key can find */
+    bool has_prefix[129];                /* the lengths that blocks have */
 };
 
 /* Indexes a rule whose text has been checked, if it is of a network kind. It must stay in place. */
