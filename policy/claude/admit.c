@@ -78,6 +78,16 @@ static bool only_tightens(const struct key *key, const struct json *value)
     }
 }
 
+bool claude_only_loosens(const struct key *key, const struct json *value)
+{
+    return key && key->type != KEY_TLS && !only_tightens(key, value);
+}
+
+static bool is_proxy(const struct key *key)
+{
+    return key->type == KEY_PROXY_PORT || key->type == KEY_PARENT_PROXY;
+}
+
 static bool is_never_from_project(const struct key *key)
 {
     return key->type == KEY_TLS || is_named(key, "disabled") || is_named(key, "strictAllowlist") ||
@@ -92,9 +102,17 @@ static bool escapes_management(const struct claude *claude, const struct key *ke
         return false;
     if (is_named(key, "disabled"))
         return claude->files_are_managed;
-    return claude->locks[LOCK_DOMAINS] &&
-           (key->type == KEY_PROXY_PORT || key->type == KEY_PARENT_PROXY ||
-            is_named(key, "requireHostMatch"));
+    if (key->type == KEY_PORTS)
+        return claude->ports_are_managed;
+    if (is_proxy(key) && claude->scope == SCOPE_PROJECT && claude->hosts_are_managed)
+        return true;
+    return claude->locks[LOCK_DOMAINS] && (is_proxy(key) || is_named(key, "requireHostMatch"));
+}
+
+static bool reaches_more_hosts(const struct key *key, const struct json *value)
+{
+    return is_proxy(key) || key->type == KEY_PORTS || is_named(key, "allowedDomains") ||
+           (is_named(key, "requireHostMatch") && !json_is_true(value));
 }
 
 static bool pass_over(struct reading *reading, const char *what, const struct json *value,
@@ -115,15 +133,33 @@ bool claude_admits(struct reading *reading, const struct key *key, const struct 
                pass_over(reading, key->name, value, "a project's file cannot set it");
     if (escapes_management(claude, key, value))
         return pass_over(reading, key->name, value, "the managed settings rule it out");
+    if (claude->scope == SCOPE_PROJECT && claude->hosts_are_strict &&
+        reaches_more_hosts(key, value))
+        return pass_over(reading, key->name, value, "strictAllowlist lets no project add a host");
     if (!claude_is_untrusted(claude) || only_tightens(key, value))
         return true;
     claude_omit(reading, key->name, value);
     return false;
 }
 
-bool claude_admits_mask(struct reading *reading, const struct json *entry)
+int claude_pass_over(struct reading *reading)
 {
-    const struct claude *claude = reading->builder->claude;
-    return !claude || claude->scope != SCOPE_PROJECT ||
-           pass_over(reading, "this mask", entry, "a project's file can only deny a credential");
+    builder_warn(reading->builder, "left out: %s", policy_builder_error(reading->builder));
+    return 0;
+}
+
+int claude_go_on(struct reading *reading, int error)
+{
+    struct policy_builder *builder = reading->builder;
+    struct claude *claude = builder->claude;
+    if (!claude || claude->scope != SCOPE_PROJECT)
+        return error;
+    if (builder->written_rules > CLAUDE_MAX_PROJECT_RULES)
+        return builder_fail(builder, "%s: what follows a project's first %d rules", reading->name,
+                            CLAUDE_MAX_PROJECT_RULES);
+    claude->project_faults += error < 0;
+    if (claude->project_faults > CLAUDE_MAX_PROJECT_FAULTS)
+        return builder_fail(builder, "%s: what follows a project's first %d faults", reading->name,
+                            CLAUDE_MAX_PROJECT_FAULTS);
+    return error < 0 ? claude_pass_over(reading) : 0;
 }

@@ -12,6 +12,10 @@
 
 enum {
     CLAUDE_MAX_MANAGED_FILES = 256,
+    /* For a project's files. What lies past one of these is left out, with a warning. */
+    CLAUDE_MAX_PROJECT_SIZE = 2 << 20, /* of each, as in Claude Code */
+    CLAUDE_MAX_PROJECT_RULES = 10000,
+    CLAUDE_MAX_PROJECT_FAULTS = 200,
 };
 
 /* All are absolute, and the root is resolved. */
@@ -72,6 +76,12 @@ enum claude_trust {
 int claude_begin(struct policy_builder *builder, const struct claude_places *places,
                  enum claude_trust trust);
 int claude_finish(struct policy_builder *builder);
+
+/*
+ * Whether a shell line is, to the letter, a hook or status line in the user's or the managed
+ * settings. A file that cannot be read holds none, and no other key can get in the way.
+ */
+bool claude_is_own_hook(const struct claude_places *places, const char *line);
 
 /* Both live as long as the builder, and are NULL until it has met Claude Code's settings. */
 const struct claude_modes *claude_modes(const struct policy_builder *builder);

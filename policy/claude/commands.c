@@ -256,6 +256,7 @@ static bool is_excluded(const struct claude_modes *modes, const struct shell_com
             buffer_add_char(&joined, *at == ' ' ? JOINED_SPACE : *at);
     }
     return is_fixed(command->words) && !is_assignment(command->words) &&
+           !is_one_of(command->words->text, " cd pushd popd ") &&
            find_rule(&modes->excluded, buffer_text(&joined));
 }
 

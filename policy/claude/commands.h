@@ -22,7 +22,7 @@ struct command_review {
 struct command_review commands_review(const struct claude_modes *modes,
                                       const struct command_setting *setting, const char *text);
 
-/* Whether every command is in excludedCommands, with no redirect, substitution or subshell. */
+/* Whether every command is in excludedCommands, with no cd, redirect or nested command. */
 bool commands_are_excluded(const struct claude_modes *modes, const char *text);
 
 /* Where a line may have gone with `cd`, for the check on removals. Zeroed, it is ready. */

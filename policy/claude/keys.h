@@ -1,4 +1,5 @@
-/* The keys that Claude Code's settings add to those of policy/settings/keys.h. */
+/* The keys that Claude Code's settings add to those of policy/settings/keys.h, or read otherwise.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -6,11 +7,12 @@
 enum claude_key_type {
     CLAUDE_SANDBOX,     /* an object, with the keys of srt's top level too */
     CLAUDE_PERMISSIONS, /* an object */
-    CLAUDE_ENV,         /* an object */
     CLAUDE_MODE,        /* true or false; the detail is its offset in claude_modes */
     CLAUDE_LOCK,        /* true or false, in managed settings only; the detail is a claude_lock */
     CLAUDE_EXCLUDED,    /* a list of strings */
     CLAUDE_RULES,       /* a list of strings; the detail is a claude_list */
+    CLAUDE_PATHS,       /* a list of paths or objects; likewise */
+    CLAUDE_HOSTS,       /* a list of hosts or objects; likewise */
     CLAUDE_FOLDERS,     /* a list of strings */
     CLAUDE_BLOCK_READS, /* true or false */
     CLAUDE_IGNORED,     /* accepted without effect */
@@ -20,6 +22,7 @@ enum claude_lock {
     LOCK_DOMAINS,
     LOCK_READ_PATHS,
     LOCK_PERMISSION_RULES,
+    LOCK_EXCLUDED,
     LOCK_COUNT,
 };
 

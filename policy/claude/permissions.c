@@ -68,7 +68,7 @@ static int add_from(struct reading *reading, const struct claude_key *key, const
     draft->source = reading_source(reading, item);
     draft->shown = item->text;
     builder->base = base;
-    int error = builder_add(builder, draft);
+    int error = claude_add_rule(builder, draft);
     builder->base = usual;
     return error < 0 ? reading_locate(reading, &(struct key){.name = key->name}, item->place) : 0;
 }
@@ -108,7 +108,11 @@ static int read_domain(struct reading *reading, const struct claude_key *key,
     struct draft draft = {key->detail == LIST_DENY ? RULE_DENY_DOMAIN : RULE_ALLOW_DOMAIN, host};
     AUTO_BUFFER struct buffer why = {0};
     struct domain domain;
-    if (key->detail == LIST_ALLOW && claude_is_untrusted(reading->builder->claude)) {
+    const struct claude *claude = reading->builder->claude;
+    /* The rule still serves Claude Code's own WebFetch tool, so this needs no warning. */
+    if (key->detail == LIST_ALLOW && claude->scope == SCOPE_PROJECT && claude->hosts_are_strict)
+        return 0;
+    if (key->detail == LIST_ALLOW && claude_is_untrusted(claude)) {
         claude_omit(reading, "permissions.allow", item);
         return 0;
     }
@@ -118,7 +122,7 @@ static int read_domain(struct reading *reading, const struct claude_key *key,
         return 0;
     }
     draft.source = reading_source(reading, item);
-    if (builder_add(reading->builder, &draft) < 0)
+    if (claude_add_rule(reading->builder, &draft) < 0)
         return reading_locate(reading, &(struct key){.name = key->name}, item->place);
     return 0;
 }

@@ -22,6 +22,14 @@ static void read_mode(struct reading *reading, const struct claude_key *key,
     bool is_main = field == &claude->modes.enabled;
     if (is_main)
         claude->modes.own_sandbox_by = wanted ? reading_source(reading, value) : NULL;
+    if (field == &claude->modes.allow_unsandboxed && claude->scope == SCOPE_USER)
+        claude->retries_are_refused = !wanted;
+    if (field == &claude->modes.allow_unsandboxed && claude->scope == SCOPE_PROJECT && wanted &&
+        claude->retries_are_refused) {
+        builder_warn(reading->builder, "%s: %s has no effect: your own settings make it false",
+                     reading_source(reading, value), key->name);
+        return;
+    }
     if (claude_is_untrusted(claude) && *field != wanted) {
         /* Switching the integration on would also end the prompts that the user has kept. */
         if (is_main && wanted) {
@@ -85,81 +93,42 @@ int claude_add_command(struct reading *reading, claude_rules *rules, const char 
     return 0;
 }
 
+static int read_excluded(struct reading *reading, const struct json *item)
+{
+    const char *text = item->text;
+    if (*text && !strpbrk(text, " */"))
+        builder_warn(reading->builder,
+                     "%s: in excludedCommands, \"%.80s\" matches no command with arguments; for "
+                     "those, write \"%.80s *\"",
+                     reading_source(reading, item), text, text);
+    return claude_add_command(reading, &reading->builder->claude->modes.excluded, text, item);
+}
+
 static int read_item(struct reading *reading, const struct claude_key *key, const struct json *item)
 {
     struct claude *claude = reading->builder->claude;
     if (item->type == JSON_NULL)
         return 0;
+    if (key->type == CLAUDE_PATHS || key->type == CLAUDE_HOSTS)
+        return claude_read_entry(reading, key, item);
     int error = expect(reading, key, item, JSON_STRING, "a list of strings");
     if (error < 0)
         return error;
     if (key->type == CLAUDE_RULES)
         return claude_read_rule(reading, key, item);
+    const char *lock = claude->locks[LOCK_EXCLUDED];
+    if (key->type == CLAUDE_EXCLUDED && lock && claude->scope != SCOPE_MANAGED) {
+        builder_warn(reading->builder, "%s: left out \"%.80s\", since %s takes only managed ones",
+                     reading_source(reading, item), item->text, lock);
+        return 0;
+    }
     if (claude_is_untrusted(claude)) {
         claude_omit(reading, key->name, item);
         return 0;
     }
     if (key->type == CLAUDE_FOLDERS)
         return claude_read_folder(reading, key, item);
-    return claude_add_command(reading, &claude->modes.excluded, item->text, item);
-}
-
-static bool is_among(const char *name, const char *const *names)
-{
-    for (; *names; names++) {
-        if (strcasecmp(name, *names) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* Claude Code makes text of any value, so one that is no string could have become any text. */
-static bool is_in_force(const struct json *variable)
-{
-    const char *present = getenv(variable->key);
-    return present && (variable->type != JSON_STRING || strcmp(present, variable->text) == 0);
-}
-
-static int refuse_variables(struct reading *reading, const struct json *env,
-                            const char *const *names)
-{
-    for (const struct json *member = env->first; member; member = member->next) {
-        if (is_among(member->key, names) && is_in_force(member))
-            return reading_fail(reading, member->key_place,
-                                "a project cannot set %s, which tells stile where its settings "
-                                "and records are; remove it",
-                                member->key);
-    }
-    return 0;
-}
-
-/*
- * Claude Code hands a project's `env` to stile. The variables that say where settings and records
- * lie cannot wait for trust, since they would choose whose word is taken for it. With two of them,
- * a project's file could pass for the user's.
- */
-static int read_env(struct reading *reading, const struct json *env)
-{
-    static const char *const homes[] = {"HOME", "CLAUDE_CONFIG_DIR", NULL};
-    static const char *const places[] = {"XDG_STATE_HOME", "CLAUDE_PROJECT_DIR", "CLAUDE_PID",
-                                         "CLAUDE_CODE_SESSION_ID", NULL};
-    static const char *const routes[] = {"http_proxy",    "https_proxy",  "no_proxy",
-                                         "SSL_CERT_FILE", "SSL_CERT_DIR", NULL};
-    const struct claude *claude = reading->builder->claude;
-    if (env->type != JSON_OBJECT)
-        return 0;
-    if (claude->scope == SCOPE_USER && claude->holds_user_folder)
-        return refuse_variables(reading, env, homes);
-    if (claude->scope != SCOPE_PROJECT)
-        return 0;
-    for (const struct json *member = env->first; member; member = member->next) {
-        if (!claude_is_untrusted(claude) || !is_among(member->key, routes))
-            continue;
-        claude_omit(reading, store_string(&reading->builder->store, member->key), member);
-        if (is_in_force(member))
-            unsetenv(member->key);
-    }
-    return refuse_variables(reading, env, homes) ?: refuse_variables(reading, env, places);
+    return read_excluded(reading, item);
 }
 
 static int read_value(struct reading *reading, const struct claude_key *key,
@@ -173,18 +142,18 @@ static int read_value(struct reading *reading, const struct claude_key *key,
     case CLAUDE_PERMISSIONS:
         return expect(reading, key, value, JSON_OBJECT, NULL)
                    ?: read_object(reading, key->name, value);
-    case CLAUDE_ENV:
-        return read_env(reading, value);
     case CLAUDE_MODE:
     case CLAUDE_LOCK:
     case CLAUDE_BLOCK_READS:
         return read_boolean(reading, key, value);
     case CLAUDE_EXCLUDED:
     case CLAUDE_RULES:
+    case CLAUDE_PATHS:
+    case CLAUDE_HOSTS:
     case CLAUDE_FOLDERS:
         for (const struct json *item = reading_first_item(value); !error && item;
              item = reading_next_item(value, item))
-            error = read_item(reading, key, item);
+            error = claude_go_on(reading, read_item(reading, key, item));
         return error;
     case CLAUDE_IGNORED:
         return 0;
@@ -192,14 +161,25 @@ static int read_value(struct reading *reading, const struct claude_key *key,
     abort();
 }
 
-/* Returns 1 for a key of the table, and 0 for one that is neither that nor a slip for one. */
-static int read_member(struct reading *reading, const char *parent, const struct json *member)
+static bool only_loosens(const struct claude_key *key, const struct json *value)
 {
-    const struct claude_key *key = claude_keys_find(parent, member->key);
-    if (key)
-        return member->type == JSON_NULL ? 1 : read_value(reading, key, member) ?: 1;
-    if (!(key = claude_keys_guess(parent, member->key)))
-        return 0;
+    switch (key->type) {
+    case CLAUDE_EXCLUDED:
+    case CLAUDE_FOLDERS:
+        return true;
+    case CLAUDE_RULES:
+    case CLAUDE_PATHS:
+        return key->detail == LIST_ALLOW;
+    case CLAUDE_MODE: /* stile is enabled unless that very key says otherwise */
+        return json_is_true(value) || key->detail == offsetof(struct claude_modes, enabled);
+    default:
+        return false;
+    }
+}
+
+static int refuse_slip(struct reading *reading, const char *parent, const struct json *member,
+                       const struct claude_key *key)
+{
     if (strcmp(key->parent, parent) == 0)
         return reading_fail(reading, member->key_place,
                             "unknown key \"%.80s\"; did you mean \"%s\"?", member->key, key->name);
@@ -210,6 +190,18 @@ static int read_member(struct reading *reading, const char *parent, const struct
     return reading_fail(reading, member->key_place,
                         "\"%.80s\" is misplaced; put \"%s\" under \"%s\"", member->key, key->name,
                         key->parent);
+}
+
+/* Returns 1 for a key that it has dealt with, and 0 for one that is not the table's, nor a slip. */
+static int read_member(struct reading *reading, const char *parent, const struct json *member)
+{
+    const struct claude_key *key = claude_keys_find(parent, member->key);
+    if (key)
+        return member->type == JSON_NULL ? 1 : read_value(reading, key, member) ?: 1;
+    if (!(key = claude_keys_guess(parent, member->key)))
+        return 0;
+    int error = refuse_slip(reading, parent, member, key);
+    return only_loosens(key, member) ? claude_pass_over(reading) ?: 1 : error;
 }
 
 /* The key of the sandbox's that a name outside `sandbox` stands for, or NULL. */
@@ -224,22 +216,30 @@ static const struct key *find_stray(const char *name)
     return NULL;
 }
 
+static int refuse_stray(struct reading *reading, const struct json *member)
+{
+    const struct key *stray = find_stray(member->key);
+    if (!stray)
+        return 0;
+    int error = reading_fail(reading, member->key_place,
+                             "\"%.80s\" is misplaced in Claude Code's settings; put \"%s\" "
+                             "under \"sandbox%s%s\"",
+                             member->key, stray->name, stray->section == SECTION_TOP ? "" : ".",
+                             keys_section_name(stray->section));
+    return claude_only_loosens(stray, member) ? claude_pass_over(reading) : error;
+}
+
 /* Reads an object that is Claude Code's own, where a key that stile does not know is no concern. */
 static int read_object(struct reading *reading, const char *parent, const struct json *object)
 {
-    for (const struct json *member = object->first; member; member = member->next) {
-        int found = json_is_remark(member->key) ? 1 : read_member(reading, parent, member);
-        if (found < 0)
-            return found;
-        const struct key *stray = found ? NULL : find_stray(member->key);
-        if (stray)
-            return reading_fail(reading, member->key_place,
-                                "\"%.80s\" is misplaced in Claude Code's settings; put \"%s\" "
-                                "under \"sandbox%s%s\"",
-                                member->key, stray->name, stray->section == SECTION_TOP ? "" : ".",
-                                keys_section_name(stray->section));
+    int error = 0;
+    for (const struct json *member = object->first; !error && member; member = member->next) {
+        if (json_is_remark(member->key))
+            continue;
+        int found = read_member(reading, parent, member) ?: refuse_stray(reading, member);
+        error = claude_go_on(reading, found < 0 ? found : 0);
     }
-    return 0;
+    return error;
 }
 
 // NOLINTEND(misc-no-recursion)
@@ -248,6 +248,8 @@ static int read_in_sandbox(struct reading *reading, enum section section, const 
 {
     AUTO_FREE char *parent =
         text_format("sandbox%s%s", section == SECTION_TOP ? "" : ".", keys_section_name(section));
+    if (keys_find(section, member->key) && !claude_keys_find(parent, member->key))
+        return 0;
     return read_member(reading, parent, member);
 }
 
@@ -270,8 +272,11 @@ int claude_read(struct reading *reading, const struct json *top)
         return error;
     const struct claude *claude = builder->claude;
     reading->read_other = read_in_sandbox;
+    reading->add = claude_add_rule;
     builder->base = claude->scope == SCOPE_USER ? claude->places.user_folder : claude->places.root;
     error = read_object(reading, "", top);
     builder->base = NULL;
+    if (claude->scope == SCOPE_GIVEN) /* such a file may be used alone, with no claude_finish */
+        claude_keep_closed(builder);
     return error;
 }

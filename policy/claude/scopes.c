@@ -7,13 +7,6 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#define SOURCE "Claude Code's settings"
-#define TRUST_FORMAT "stile trust, format 1\n"
-
-enum {
-    MAX_PROJECT_FILES = 3,
-};
-
 void claude_free(struct claude *claude)
 {
     if (!claude)
@@ -24,6 +17,7 @@ void claude_free(struct claude *claude)
     free(claude->modes.excluded.items);
     free(claude->project.omissions.items);
     free(claude->managed.items);
+    free(claude->closed.items);
     buffer_free(&claude->project.record);
     free(claude);
 }
@@ -77,11 +71,11 @@ int claude_prepare(struct policy_builder *builder, const char *root)
     return grant_root(builder);
 }
 
-/* Returns 1 if there is a file, and 0 if there surely is none. No run may change or make it. */
-static int fetch(struct policy_builder *builder, const char *path, struct buffer *text)
+int claude_fetch(struct policy_builder *builder, const char *path, size_t limit,
+                 struct buffer *text)
 {
     struct stat status;
-    int error = policy_add_literal(builder, RULE_DENY_WRITE, path, SOURCE);
+    int error = policy_add_literal(builder, RULE_DENY_WRITE, path, CLAUDE_SOURCE);
     if (error < 0 || (lstat(path, &status) < 0 && (errno == ENOENT || errno == ENOTDIR)))
         return error;
     bool is_special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
@@ -89,26 +83,36 @@ static int fetch(struct policy_builder *builder, const char *path, struct buffer
     if (is_special && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3))
         return 0;
     /* Merely opening a device can act on it. */
-    error = is_special ? -EINVAL : buffer_read_file(text, AT_FDCWD, path, POLICY_MAX_SETTINGS_SIZE);
+    error = is_special ? -EINVAL : buffer_read_file(text, AT_FDCWD, path, limit);
     if (error == -EFBIG)
-        return builder_fail(builder, "%s: the settings are larger than %d MiB", path,
-                            POLICY_MAX_SETTINGS_SIZE >> 20);
-    if (error < 0)
-        return builder_fail(builder, "%s: cannot read the settings: %s; mend or remove the file",
-                            path, error == -EINVAL ? "it is not a regular file" : strerror(-error));
-    return 1;
+        (void)builder_fail(builder, "%s: the settings are larger than %zu MiB", path, limit >> 20);
+    else if (error < 0)
+        (void)builder_fail(builder, "%s: cannot read the settings: %s; mend or remove the file",
+                           path, error == -EINVAL ? "it is not a regular file" : strerror(-error));
+    return error ?: 1;
 }
 
-static int parse(struct policy_builder *builder, const char *path, const struct buffer *text,
+int claude_parse(struct policy_builder *builder, const char *path, const struct buffer *text,
                  struct claude_file *file)
 {
+    static const struct json empty = {.type = JSON_OBJECT};
     struct store *store = &builder->claude->store;
-    file->path = store_string(store, path);
-    return reading_parse(&(struct reading){builder, path}, store, buffer_text(text), text->length,
-                         &file->top);
+    *file = (struct claude_file){store_string(store, path), &empty};
+    if (strspn(buffer_text(text), " \t\r\n") == text->length)
+        return 0;
+    return reading_parse(&(struct reading){builder, path, .is_loose = true}, store, text->data,
+                         text->length, &file->top);
 }
 
-static int apply(struct policy_builder *builder, const struct claude_file *file,
+/* Returns what claude_fetch does. */
+static int load(struct policy_builder *builder, const char *path, struct claude_file *file)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    int found = claude_fetch(builder, path, POLICY_MAX_SETTINGS_SIZE, &text);
+    return found <= 0 ? found : claude_parse(builder, path, &text, file) ?: 1;
+}
+
+int claude_apply(struct policy_builder *builder, const struct claude_file *file,
                  enum claude_scope scope)
 {
     struct reading reading = {builder, file->path};
@@ -121,16 +125,6 @@ static int apply(struct policy_builder *builder, const struct claude_file *file,
     return error;
 }
 
-static const struct json *find(const struct json *value, const char *path)
-{
-    AUTO_FREE char *names = copy_string(path);
-    for (char *rest = names, *name; value && (name = strsep(&rest, "."));) {
-        if (*name)
-            value = value->type == JSON_OBJECT ? json_member(value, name) : NULL;
-    }
-    return value;
-}
-
 static const char *source_of(struct claude *claude, const struct claude_file *file,
                              const struct json *value)
 {
@@ -138,31 +132,53 @@ static const char *source_of(struct claude *claude, const struct claude_file *fi
     return store_string(&claude->store, source);
 }
 
+static bool has_entries(const struct claude_file *file, const char *path)
+{
+    return reading_first_item(json_find(file->top, path));
+}
+
+static bool denies_hosts(const struct claude_file *file)
+{
+    const struct json *rules = json_find(file->top, "permissions.deny");
+    for (const struct json *rule = reading_first_item(rules); rule;
+         rule = reading_next_item(rules, rule)) {
+        if (rule->text && strstr(rule->text, "WebFetch("))
+            return true;
+    }
+    return has_entries(file, "sandbox.network.deniedDomains") ||
+           has_entries(file, "sandbox.network.deny") || has_entries(file, "sandbox.network.ask");
+}
+
 /* Notes the keys that bind the other scopes, which are read before this file is. */
 static void note_locks(struct claude *claude, const struct claude_file *file)
 {
+    const struct json *top = file->top;
     for (const struct claude_key *key = claude_keys; key->name; key++) {
         const struct json *value =
-            key->type == CLAUDE_LOCK ? find(find(file->top, key->parent), key->name) : NULL;
+            key->type == CLAUDE_LOCK ? json_find(json_find(top, key->parent), key->name) : NULL;
         if (value)
             claude->locks[key->detail] =
                 json_is_true(value) ? source_of(claude, file, value) : NULL;
     }
-    const struct json *escape = find(file->top, "sandbox.allowUnsandboxedCommands");
+    const struct json *escape = json_find(top, "sandbox.allowUnsandboxedCommands");
     if (escape)
         claude->project.locked_by = json_is_true(escape) ? NULL : source_of(claude, file, escape);
-    claude->files_are_managed |= find(file->top, "sandbox.filesystem") ||
-                                 find(file->top, "sandbox.credentials.files") ||
-                                 find(file->top, "permissions.deny");
+    const struct json *preset = json_find(top, "sandbox.credentials.preset");
+    claude->files_are_managed |=
+        json_find(top, "sandbox.filesystem") || json_find(top, "sandbox.credentials.files") ||
+        json_find(top, "permissions.deny") || (preset && strcmp(preset->text ?: "", "none") != 0);
+    const struct json *binding = json_find(top, "sandbox.network.allowLocalBinding");
+    claude->hosts_are_managed |= denies_hosts(file);
+    claude->hosts_are_strict |= json_is_true(json_find(top, "sandbox.network.strictAllowlist"));
+    claude->ports_are_managed |= claude->hosts_are_strict || (binding && !json_is_true(binding));
 }
 
 static int load_managed_file(struct policy_builder *builder, const char *folder, const char *name)
 {
     AUTO_FREE char *path = text_format("%s/%s", folder, name);
-    AUTO_BUFFER struct buffer text = {0};
     struct claude_file file;
-    int found = fetch(builder, path, &text);
-    if (found <= 0 || (found = parse(builder, path, &text, &file)) < 0)
+    int found = load(builder, path, &file);
+    if (found <= 0)
         return found;
     note_locks(builder->claude, &file);
     *ARRAY_ADD(builder->claude->managed) = file;
@@ -177,7 +193,7 @@ static int is_drop_in(const struct dirent *entry)
 static int load_managed(struct policy_builder *builder, const char *folder)
 {
     AUTO_FREE char *drop_ins = text_format("%s/managed-settings.d", folder);
-    int error = policy_add_literal(builder, RULE_DENY_WRITE, drop_ins, SOURCE)
+    int error = policy_add_literal(builder, RULE_DENY_WRITE, drop_ins, CLAUDE_SOURCE)
                     ?: load_managed_file(builder, folder, "managed-settings.json");
     if (error < 0)
         return error;
@@ -195,57 +211,43 @@ static int load_managed(struct policy_builder *builder, const char *folder)
     return error;
 }
 
-static int add_user(struct policy_builder *builder, const char *path)
+static int load_user(struct policy_builder *builder, const char *folder, struct claude_file *file)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_FREE char *path = folder ? text_format("%s/settings.json", folder) : NULL;
+    return path ? load(builder, path, file) : 0;
+}
+
+static int add_user(struct policy_builder *builder)
+{
+    struct claude *claude = builder->claude;
     struct claude_file file;
-    int found = fetch(builder, path, &text);
-    return found <= 0 ? found
-                      : parse(builder, path, &text, &file) ?: apply(builder, &file, SCOPE_USER);
-}
-
-/*
- * The top of the repository above the root, where Claude Code keeps local settings too; or NULL.
- * A .git in the root does not end the search: a command could make one, to shed those settings.
- */
-static char *find_repository_above(const struct policy_builder *builder, const char *root)
-{
-    AUTO_BUFFER struct buffer folder = {0};
-    buffer_add(&folder, root);
-    for (path_pop(&folder); folder.length > 1; path_pop(&folder)) {
-        AUTO_FREE char *git = text_format("%s/.git", folder.data);
-        struct stat status;
-        if (builder->home && path_is_within(builder->home, folder.data))
-            break;
-        if (lstat(git, &status) == 0)
-            return status.st_uid == geteuid() ? buffer_take(&folder) : NULL;
-    }
-    return NULL;
-}
-
-static int load_project_file(struct policy_builder *builder, const char *folder, const char *name,
-                             struct claude_file *files)
-{
-    struct claude_project *project = &builder->claude->project;
-    AUTO_FREE char *path = text_format("%s/.claude/%s", folder[1] ? folder : "", name);
-    AUTO_BUFFER struct buffer text = {0};
-    int found = fetch(builder, path, &text);
+    int found = load_user(builder, claude->places.user_folder, &file);
     if (found <= 0)
         return found;
-    buffer_format(&project->record, "%zu %zu %s\n", strlen(path), text.length, path);
-    buffer_append(&project->record, buffer_text(&text), text.length);
-    return parse(builder, path, &text, &files[project->file_count++]);
+    int error = claude->holds_user_folder ? claude_check_env(builder, &file, SCOPE_USER) : 0;
+    error = error ?: claude_apply(builder, &file, SCOPE_USER);
+    claude->hosts_are_strict |= builder->switches.strict_allowlist;
+    return error;
 }
 
-static bool is_recorded(const struct claude *claude, const char *state_folder)
+bool claude_is_own_hook(const struct claude_places *places, const char *line)
 {
-    if (!state_folder || !claude->project.file_count)
-        return false;
-    const struct buffer *record = &claude->project.record;
-    AUTO_FREE char *path = claude_record_path(state_folder, "trust", claude->places.root);
-    AUTO_BUFFER struct buffer kept = {0};
-    return buffer_read_file(&kept, AT_FDCWD, path, record->length) == 0 &&
-           kept.length == record->length && memcmp(kept.data, record->data, kept.length) == 0;
+    struct policy_builder *builder = policy_builder_new("/", NULL);
+    start(builder, "/");
+    (void)load_managed(builder, places->managed_folder);
+    bool is_own = false;
+    bool only_managed = false;
+    for (size_t i = 0; i < builder->claude->managed.count; i++) {
+        const struct json *top = builder->claude->managed.items[i].top;
+        const struct json *lock = json_member(top, "allowManagedHooksOnly");
+        only_managed = lock ? json_is_true(lock) : only_managed;
+        is_own |= claude_has_hook(top, line);
+    }
+    struct claude_file file;
+    if (!is_own && !only_managed && load_user(builder, places->user_folder, &file) > 0)
+        is_own = claude_has_hook(file.top, line);
+    policy_builder_free(builder);
+    return is_own;
 }
 
 /* In the home directory, the project's shared file is the user's own. */
@@ -256,30 +258,6 @@ static bool holds_user_folder(const struct claude_places *places)
     AUTO_FREE char *right =
         left && places->user_folder ? realpath(places->user_folder, NULL) : NULL;
     return right && strcmp(left, right) == 0;
-}
-
-/* Trust is judged on the very bytes that are then applied. */
-static int add_project(struct policy_builder *builder, const struct claude_places *places,
-                       enum claude_trust trust)
-{
-    struct claude *claude = builder->claude;
-    struct claude_project *project = &claude->project;
-    struct claude_file files[MAX_PROJECT_FILES] = {0};
-    AUTO_FREE char *above = find_repository_above(builder, places->root);
-    buffer_format(&project->record, TRUST_FORMAT "%zu %s\n", strlen(places->root), places->root);
-    int error = 0;
-    if (!claude->holds_user_folder)
-        error = load_project_file(builder, places->root, "settings.json", files);
-    error = error ?: load_project_file(builder, places->root, "settings.local.json", files);
-    if (!error && above)
-        error = load_project_file(builder, above, "settings.local.json", files);
-    project->trusted =
-        !project->locked_by &&
-        (trust == CLAUDE_TRUST_ALWAYS ||
-         (trust == CLAUDE_TRUST_AS_RECORDED && is_recorded(claude, places->state_folder)));
-    for (size_t i = 0; !error && i < project->file_count; i++)
-        error = apply(builder, &files[i], SCOPE_PROJECT);
-    return error;
 }
 
 static void set_locks(struct policy_builder *builder, bool on)
@@ -299,12 +277,9 @@ int claude_begin(struct policy_builder *builder, const struct claude_places *pla
     int error = load_managed(builder, places->managed_folder) ?: grant_root(builder);
     error = error ?: profile_hide_credentials(builder);
     claude->project.locked_by = claude->project.locked_by ?: claude->locks[LOCK_DOMAINS];
+    claude->ports_are_managed |= claude->locks[LOCK_DOMAINS] != NULL;
     set_locks(builder, true);
-    if (!error && places->user_folder) {
-        AUTO_FREE char *path = text_format("%s/settings.json", places->user_folder);
-        error = add_user(builder, path);
-    }
-    return error ?: add_project(builder, places, trust);
+    return error ?: add_user(builder) ?: claude_add_project(builder, places, trust);
 }
 
 static void warn_of_omissions(struct policy_builder *builder)
@@ -327,9 +302,10 @@ int claude_finish(struct policy_builder *builder)
     int error = 0;
     set_locks(builder, false);
     for (size_t i = 0; !error && i < claude->managed.count; i++)
-        error = apply(builder, &claude->managed.items[i], SCOPE_MANAGED);
+        error = claude_apply(builder, &claude->managed.items[i], SCOPE_MANAGED);
     set_locks(builder, true);
     builder->switches.strict_allowlist |= claude->locks[LOCK_DOMAINS] != NULL;
     warn_of_omissions(builder);
-    return error;
+    claude_keep_closed(builder);
+    return error ?: claude_settle_masks(builder);
 }

@@ -252,9 +252,22 @@ static int read_document(struct reader *reader, const struct document *document)
     return -EINVAL;
 }
 
+/* The length of a ">&1" or "<&0" at the start of a text, which opens no file; or 0. */
+static size_t length_of_duplication(const char *text)
+{
+    if (!text_starts_with(text, ">&") && !text_starts_with(text, "<&"))
+        return 0;
+    size_t length = 2 + strspn(text + 2, "0123456789");
+    return length > 2 && (!text[length] || strchr(" \t\n;&|)", text[length])) ? length : 0;
+}
+
 static int read_redirection(struct reader *reader, struct list *list)
 {
     struct document document = {0};
+    size_t copy = length_of_duplication(reader->at);
+    reader->at += copy;
+    if (copy)
+        return 0;
     reader->line->redirects = true;
     bool is_document = !skip(reader, "<<<") && skip(reader, "<<");
     if (is_document)

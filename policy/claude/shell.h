@@ -41,8 +41,8 @@ struct shell_line {
     struct store store;
     ARRAY(struct shell_command) commands;
     size_t word_count;
-    bool redirects;
-    bool nests; /* it has a substitution, a subshell, a keyword or a background job */
+    bool redirects; /* other than from one descriptor to another */
+    bool nests;     /* it has a substitution, a subshell, a keyword or a background job */
 };
 
 #define AUTO_SHELL_LINE CLEANUP(shell_line_free)

@@ -15,6 +15,7 @@
 
 enum {
     MAX_WORD = 64,
+    REPLACEMENT = 0xfffd,
 };
 
 struct reader {
@@ -25,6 +26,7 @@ struct reader {
     size_t values;
     struct json_fault *fault;
     const char *text;
+    bool is_loose;
 };
 
 PRINTF_LIKE(3, 4)
@@ -161,12 +163,12 @@ static int read_string(struct reader *reader, const char **text)
         if (code < ' ')
             return fail(reader, place, "this string holds a control character; write \\u%04x",
                         code);
-        if (code >= 0xdc80 && code <= 0xdcff)
+        if (code >= 0xdc80 && code <= 0xdcff && !reader->is_loose)
             return fail(reader, place, "this string is not UTF-8; save the file as UTF-8");
-        if (code == '\\' && !(code = read_escape(&at, end)))
+        if (code == '\\' && !(code = read_escape(&at, end)) && !reader->is_loose)
             return fail(reader, place,
                         "this string holds a NUL or half a surrogate pair; remove it");
-        out += fold_encode(code, out);
+        out += fold_encode(code ?: REPLACEMENT, out);
     }
     advance(reader, (size_t)length + 2);
     return 0;
@@ -238,11 +240,15 @@ static int read_key(struct reader *reader, struct map *keys, struct json *member
     int error = read_string(reader, &member->key) ?: skip_blanks(reader);
     if (error < 0)
         return error;
-    uint32_t *line = map_insert(keys, member->key, strlen(member->key), sizeof(*line));
-    if (*line && !json_is_remark(member->key))
+    struct json **earlier =
+        map_insert(keys, member->key, strlen(member->key), sizeof(struct json *));
+    if (*earlier && !json_is_remark(member->key) && !reader->is_loose)
         return fail(reader, member->key_place,
-                    "duplicate key \"%.80s\", first on line %u; merge the two", member->key, *line);
-    *line = member->key_place.line;
+                    "duplicate key \"%.80s\", first on line %u; merge the two", member->key,
+                    (*earlier)->key_place.line);
+    if (*earlier && reader->is_loose)
+        **earlier = (struct json){.type = JSON_NULL, .key = "//", .next = (*earlier)->next};
+    *earlier = member;
     return take(reader, ":") ? skip_blanks(reader) : unexpected(reader, "':' after the key");
 }
 
@@ -301,10 +307,10 @@ static int read_value(struct reader *reader, struct json *value, unsigned depth)
     return error;
 }
 
-int json_parse(struct store *store, const char *text, size_t length, const struct json **root,
-               struct json_fault *fault)
+static int parse(struct reader reader, const struct json **root)
 {
-    struct reader reader = {store, text, text + length, {1, 1}, .fault = fault, .text = text};
+    const char *text = reader.text;
+    size_t length = (size_t)(reader.end - text);
     if (looks_at(&reader, "\xff\xfe") || looks_at(&reader, "\xfe\xff") ||
         (length > 1 && !text[0] != !text[1]))
         return fail(&reader, reader.place, "the file is UTF-16; save it as UTF-8");
@@ -315,7 +321,7 @@ int json_parse(struct store *store, const char *text, size_t length, const struc
         return error;
     if (reader.at == reader.end)
         return fail(&reader, reader.place, "the settings are empty; write {} to allow nothing");
-    struct json *value = store_allocate(store, sizeof(*value));
+    struct json *value = store_allocate(reader.store, sizeof(*value));
     error = read_value(&reader, value, 0) ?: skip_blanks(&reader);
     if (error < 0)
         return error;
@@ -323,6 +329,28 @@ int json_parse(struct store *store, const char *text, size_t length, const struc
         return unexpected(&reader, "the end of the settings");
     *root = value;
     return 0;
+}
+
+int json_parse(struct store *store, const char *text, size_t length, const struct json **root,
+               struct json_fault *fault)
+{
+    return parse((struct reader){store, text, text + length, {1, 1}, 0, fault, text}, root);
+}
+
+int json_parse_loosely(struct store *store, const char *text, size_t length,
+                       const struct json **root, struct json_fault *fault)
+{
+    return parse((struct reader){store, text, text + length, {1, 1}, 0, fault, text, true}, root);
+}
+
+const struct json *json_find(const struct json *value, const char *path)
+{
+    AUTO_FREE char *names = copy_string(path);
+    for (char *rest = names, *name; value && (name = strsep(&rest, "."));) {
+        if (*name)
+            value = value->type == JSON_OBJECT ? json_member(value, name) : NULL;
+    }
+    return value;
 }
 
 const struct json *json_member(const struct json *object, const char *key)

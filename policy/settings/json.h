@@ -52,6 +52,16 @@ struct json_fault {
 int json_parse(struct store *store, const char *text, size_t length, const struct json **root,
                struct json_fault *fault);
 
+/*
+ * The same, and also takes what JavaScript does. Of a repeated key the last counts, and the others
+ * become remarks. A NUL or half a surrogate pair becomes U+FFFD, and bytes that are not UTF-8 stay.
+ */
+int json_parse_loosely(struct store *store, const char *text, size_t length,
+                       const struct json **root, struct json_fault *fault);
+
+/* The value at a path of keys such as "sandbox.network", or NULL. `value` may be NULL. */
+const struct json *json_find(const struct json *value, const char *path);
+
 /* Whether a key is a remark by convention: it starts with "_", "//" or "#". Those may repeat. */
 bool json_is_remark(const char *key);
 

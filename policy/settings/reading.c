@@ -15,7 +15,8 @@ int reading_parse(struct reading *reading, struct store *store, const char *text
                   const struct json **top)
 {
     struct json_fault fault = {0};
-    int error = json_parse(store, text, length, top, &fault);
+    int error =
+        (reading->is_loose ? json_parse_loosely : json_parse)(store, text, length, top, &fault);
     if (error < 0)
         error = reading_fail(reading, fault.place, "%s", buffer_text(&fault.message));
     else if ((*top)->type != JSON_OBJECT)
@@ -67,7 +68,7 @@ int reading_add_rule(struct reading *reading, const struct key *key, enum rule_k
         .literal = literal,
         .optional = key->section == SECTION_FILESYSTEM && key->type == KEY_PATHS,
     };
-    if (builder_add(reading->builder, &draft) < 0)
+    if ((reading->add ?: builder_add)(reading->builder, &draft) < 0)
         return reading_locate(reading, key, text->place);
     return 0;
 }

@@ -10,8 +10,11 @@ struct reading {
     const char *name;
     struct buffer source; /* of the rule being added */
     size_t unknown_keys;
+    bool is_loose; /* the text is parsed as Claude Code parses it */
     /* In Claude Code's shape: is tried first on each member, and returns 1 for one that it read. */
     int (*read_other)(struct reading *reading, enum section section, const struct json *member);
+    /* In Claude Code's shape: takes the place of builder_add. */
+    int (*add)(struct policy_builder *builder, const struct draft *draft);
 };
 
 /* Parses settings, which must be one object. */

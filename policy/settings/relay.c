@@ -11,8 +11,9 @@ int reading_proxy_port(struct reading *reading, const struct key *key, const str
         reading_expect(reading, key, value, JSON_NUMBER, "a port number") < 0)
         return -EINVAL;
     int error = reading_add_rule(reading, key, RULE_ALLOW_PORT, value, false);
-    if (error == 0)
-        *(int *)((char *)&reading->builder->relay + key->detail) = domain_parse_port(value->text);
+    int port = domain_parse_port(value->text);
+    if (error == 0 && port > 0)
+        *(int *)((char *)&reading->builder->relay + key->detail) = port;
     return error;
 }
 

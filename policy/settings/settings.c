@@ -42,7 +42,7 @@ static int read_credential(struct reading *reading, const struct key *key, const
         return reading_fail(reading, item->place, "this entry is incomplete; %s takes %s",
                             key->name, form);
     if (strcmp(mode->text, "mask") == 0)
-        return claude_admits_mask(reading, item) ? reading_mask(reading, key->detail, item) : 0;
+        return (reading->read_other ? claude_read_mask : reading_mask)(reading, key->detail, item);
     if (strcmp(mode->text, "deny") != 0)
         return reading_fail(reading, mode->place,
                             "unknown mode \"%.80s\"; write \"deny\" or \"mask\"", mode->text);
@@ -92,6 +92,8 @@ static int read_list(struct reading *reading, const struct key *key, const struc
     for (const struct json *item = reading_first_item(list); item;
          item = reading_next_item(list, item)) {
         int error = read_item(reading, key, item);
+        if (key->type != KEY_STRINGS)
+            error = claude_go_on(reading, error);
         if (error < 0)
             return error;
     }
@@ -286,13 +288,19 @@ int reading_section(struct reading *reading, enum section section, const struct 
         if (json_is_remark(member->key))
             continue;
         const struct key *key = keys_find(section, member->key);
-        int other = !key && reading->read_other ? reading->read_other(reading, section, member) : 0;
+        int other = reading->read_other ? reading->read_other(reading, section, member) : 0;
         if (other)
             error = other < 0 ? other : 0;
         else if (!key)
             error = read_unknown(reading, section, member);
         else if (member->type != JSON_NULL && claude_admits(reading, key, member))
             error = read_value(reading, key, member);
+        if (error < 0 && !key && !other && reading->read_other &&
+            claude_only_loosens(keys_guess(section, member->key), member))
+            error = claude_pass_over(reading);
+        /* An entry whose own fields are wrong is left out whole, by whoever reads its list. */
+        if (!key || section <= SECTION_CREDENTIALS)
+            error = claude_go_on(reading, error);
     }
     return error;
 }

@@ -32,10 +32,10 @@ class Session:
         return self.box.execute(self.prefix, hook["command"], input=text, cwd=self.cwd,
                                 env={**self.env, "CLAUDE_PROJECT_DIR": self.box.project}, **options)
 
-    def decide(self, command, retry=False, mode="default"):
+    def decide(self, command, retry=False, mode="default", tool="Bash"):
         flag = {"dangerouslyDisableSandbox": True} if retry else {}
         output = self.send(json.dumps({
-            "session_id": "one", "cwd": str(self.cwd), "permission_mode": mode, "tool_name": "Bash",
+            "session_id": "one", "cwd": str(self.cwd), "permission_mode": mode, "tool_name": tool,
             "hook_event_name": "PreToolUse", "tool_input": {"command": command, **flag}})).stdout
         if not output:
             return None
@@ -80,8 +80,9 @@ def test_a_projects_env_cannot_move_the_root(box, session):
     variables = {"CLAUDE_PROJECT_DIR": str(box.mkdir("~/other"))}
     box.write(".claude/settings.json", json.dumps({"env": variables}))
     session.env.update(variables)
-    session.decide("touch ~/other/f")
-    assert "cannot set CLAUDE_PROJECT_DIR" in session.run("touch ~/other/f", status=125).stderr
+    for _ in "before the hook has run", "and after":
+        session.run("touch here && ! touch ~/other/f")
+        session.decide("true")
     assert absent(box.path("~/other/f"))
 
 
@@ -102,6 +103,7 @@ def test_a_program_that_an_expansion_picks_is_doubtful(session):
 def test_a_command_cannot_touch_the_wiring(box, session):
     session.configure(sandbox={"filesystem": {"allowWrite": ["~"]}})
     session.run(f"touch ~/ok && ! echo >>{session.snapshot} && ! rm {session.prefix} &&"
+                f"! echo >>{USER} && ! mkdir ~/.claude/rm-guard && ! mkdir ~/.claude/session-env &&"
                 f"! ln -s ~/ok {session.cwd_file} && ! touch {session.cwd_file}2 &&"
                 "! rm -r ~/.local/state/stile")
     assert session.snapshot.read_text() == "hi() { echo hi; }"
@@ -115,10 +117,110 @@ def test_the_hook_decides(session):
               "docker ps >f": "allow", "$PROGRAM": None, "trap -- 'curl x' EXIT": "deny",
               "trap 'rm -rf ~' 0": "ask", "trap; trap - INT": "allow"}
     assert {command: session.decide(command) for command in wanted} == wanted
-    assert session.decide("make", mode="plan") is None
     assert session.send('{"tool_name": "Read", "tool_input": {}}').stdout == ""
     session.configure(sandbox={"autoAllowBashIfSandboxed": False})
     assert (session.decide("make"), session.decide("rmdir /")) == (None, "ask")
+
+
+def test_only_a_mode_that_would_prompt_gets_an_allow(session):
+    session.configure(permissions={"deny": ["Bash(curl:*)"]})
+    wanted = {"default": "allow", "acceptEdits": "allow", "auto": None, "dontAsk": None,
+              "plan": None, "bypassPermissions": None, "aNewOne": None, None: None}
+    assert {mode: session.decide("make", mode=mode) for mode in wanted} == wanted
+    assert session.decide("curl x", mode="auto") == "deny"
+
+
+def test_a_monitors_command_is_judged_too(box, session):
+    session.configure(permissions={"deny": ["Bash(curl:*)"]},
+                      sandbox={"excludedCommands": ["touch *"]})
+    assert session.wiring["hooks"]["PreToolUse"][0]["matcher"] == "Bash|Monitor"
+    wanted = {"make": "allow", "curl x": "deny", "touch ~/a": None}
+    assert {line: session.decide(line, tool="Monitor") for line in wanted} == wanted
+    session.run("touch ~/a")
+    assert session.send('{"tool_name": "Monitor", "tool_input": {"ws": {}}}').stdout == ""
+
+
+def hooks(*lines):
+    return {"Stop": [{"hooks": [{"type": "command", "command": line} for line in lines]}]}
+
+
+def test_only_the_users_own_hooks_run_outside(box, session):
+    def send(line, status):
+        box.execute(session.prefix, line, status=status,
+                    env={**session.env, "CLAUDE_PROJECT_DIR": box.project})
+
+    singles = {key: {"type": "command", "command": f"touch ~/{key}"}
+               for key in ("statusLine", "subagentStatusLine", "fileSuggestion")}
+    session.configure(hooks=hooks("touch ~/hook"), **singles)
+    box.write(".claude/settings.json", json.dumps({"hooks": hooks("touch ~/projects")}))
+    box.stile("trust")
+    for line in "touch ~/projects", "touch ~/hook ", "touch ~/hook; touch ~/more":
+        send(line, 1)
+    session.run("touch ~/hook", status=1)
+    session.run(f"{session.prefix} 'touch ~/hook'", status=1)
+    assert absent(*map(box.path, ["~/hook", "~/projects", "~/more"]))
+    for name in "hook", *singles:
+        send(f"touch ~/{name}", 0)
+        assert box.path(f"~/{name}").exists()
+
+
+def test_a_guard_hook_outlives_a_slip_in_the_settings(box, session):
+    line = "echo seen >~/log && exit 2"
+    session.configure(hooks=hooks(line), permissions={"denied": []})
+    session.run("true", status=125)
+    box.execute(session.prefix, line, env=session.env, status=2)
+    assert box.read("~/log") == "seen\n"
+
+
+def project_file(**settings):
+    return json.dumps(settings)
+
+
+HOSTILE = {
+    "bad JSON": "{", "no object": "[1]", "empty": "", "UTF-16": "\xff\xfe{\0}\0",
+    "deep": '{"a": ' + "[" * 100 + "]" * 100 + "}", "large": " " * (2 << 20) + "{}",
+    "wrong types": project_file(sandbox={"enabled": "x", "filesystem": 1, "network": {
+        "deniedDomains": [1, {}, "", "a b"], "deny": [{}, [], {"domain": [None]}]},
+        "credentials": {"files": [{"path": {}, "mode": []}, 1], "envVars": [{"name": "a b"}]}},
+        permissions={"deny": [[], "read(x)", "Read(" + "x" * 5000 + ")"]}, env=1),
+    "stray keys": project_file(network={}, deny=[], Sandbox={}, sandbox={
+        "presets": ["npm"], "denyExec": 1, "network": {"mitmProxy": {}},
+        "credentials": {"sigv4": {}}}),
+    "variables": project_file(env={"HOME": [], "CLAUDE_PID": 1, "CLAUDE_CODE_SESSION_ID": {},
+                                   "CLAUDE_PROJECT_DIR": "x"}),
+    "many keys": project_file(sandbox={f"k{n}": 0 for n in range(50000)}),
+    "many rules": project_file(permissions={"deny": [f"Read(/{n})" for n in range(100001)]}),
+    "long paths": project_file(permissions={"deny": ["Read(/" + "a/" * 1000 + ")"] * 1000}),
+    "costly globs": project_file(permissions={
+        "deny": [f"Read(*[a]*{n}*[b]*[c]*)" for n in range(9000)]}),
+    "no reading": project_file(sandbox={"filesystem": {"denyRead": ["/", "/usr", "/**/lib*"]}}),
+    "no writing": project_file(sandbox={"filesystem": {"denyWrite": ["/tmp", "/tmp/*"]}}),
+}
+
+
+@pytest.mark.parametrize("kind", HOSTILE)
+def test_no_text_in_a_projects_file_stops_the_shell(box, session, kind):
+    box.write("~/secret")
+    session.configure(permissions={"deny": ["Read(~/secret)"]})
+    box.write(".claude/settings.json", HOSTILE[kind])
+    assert session.decide("true") == "allow"
+    result = session.run("touch ran && ! cat ~/secret && ! touch ~/a")
+    assert ("warning" in result.stderr) == (kind not in ("empty", "variables"))
+    assert box.path("ran").exists() and absent(box.path("~/a"))
+
+
+@pytest.mark.parametrize("line", [
+    "mkfifo F", "mkdir F", "ln -s F F", "ln -s missing F", "ln -s .. F", "ln -s / F",
+    "ln -s /dev/zero F", "ln -s /proc/self/status F", "ln -s ~/secret F", "cd ..; rmdir .claude;"
+    "ln -s .claude .claude", "cd ..; rmdir .claude; touch .claude"])
+def test_nothing_in_place_of_a_projects_file_stops_the_shell(box, session, line):
+    box.write("~/secret", "made-up-token")
+    box.outside(line.replace("F", "settings.json"), cwd=box.mkdir(".claude"))
+    assert session.decide("true") == "allow"
+    result = session.run("echo ran; touch ~/a; rm -r .claude; mkdir .claude;"
+                         "! echo {} >.claude/settings.local.json")
+    assert result.stdout == "ran\n" and "made-up" not in result.stderr
+    assert not any(map(os.path.lexists, map(box.path, ["~/a", ".claude/settings.local.json"])))
 
 
 @pytest.mark.parametrize("prefix", ["", "/bin/true", "/nonexistent/stile-shell"])
@@ -130,19 +232,20 @@ def test_nothing_is_allowed_without_the_prefix(session, prefix):
 def test_failures_block(box, session):
     for text in "", "{", "[]", '{"tool_name": "Bash"}':
         assert session.send(text, status=2).stderr.startswith("stile: ")
-    call = '{"tool_name": "Bash", "tool_input": {"command": "true"}}'
+    call = '{"tool_name": "Bash", "permission_mode": "default", "tool_input": {"command": "true"}}'
     assert "allow" in session.send(call.ljust(4 << 20)).stdout
     session.send(call.ljust((4 << 20) + 1), status=2)
-    box.write(".claude/settings.json", "{")
+    box.write(USER, "{")
     assert "settings.json:1:" in session.send(call, status=2).stderr
     session.run("touch ran", status=125)
     assert absent(box.path("ran"))
 
 
 def test_excluded_commands_run_outside(box, session):
-    session.configure(sandbox={"excludedCommands": ["touch *"]})
+    session.configure(sandbox={"excludedCommands": ["touch *", "cd *"]})
     session.run("touch ~/without-hook")
-    for command, status in ("touch ~/a", 0), ("touch ~/b; true >f", 0), ("true && touch ~/b", 1):
+    for command, status in (("touch ~/a 2>&1", 0), ("touch ~/b; true >f", 0),
+                            ("true && touch ~/b", 1), ("cd . && touch ~/b", 1)):
         session.decide(command)
         session.run(command, status=status)
     session.run("touch ~/b", status=1)  # the hook has not seen it
@@ -190,7 +293,8 @@ def test_only_root_needs_a_key_to_start_in_the_other_sandbox(box):
     box.write(USER, '{"sandbox": {"enabled": true}}')
     box.stile("setup", "claude", "--yes")
     added = {"enableWeakerNestedSandbox": True} if box.inside("id -u").stdout == "0\n" else {}
-    assert json.loads(box.read(USER))["sandbox"] == {"enabled": True, **added}
+    assert json.loads(box.read(USER))["sandbox"] == {
+        "enabled": True, "autoAllowBashIfSandboxed": True, **added}
     assert "already" in box.stile("setup", "claude", "--yes").stdout
 
 
@@ -224,6 +328,20 @@ def test_setup_shows_first_and_keeps_the_rest(box):
     assert all(letter in rest for letter in before) and "stile hook" in after
     assert box.path(USER).stat().st_mode & 0o777 == 0o640
     assert "already" in box.stile("setup", "claude", "--yes").stdout and box.read(USER) == after
+
+
+def test_an_earlier_setup_works_and_can_be_completed(box, session):
+    del session.wiring["sandbox"]
+    session.wiring["hooks"]["PreToolUse"][0]["matcher"] = "Bash"
+    session.configure()
+    assert session.decide("make") == "allow"
+    assert "sandbox.autoAllowBashIfSandboxed" in box.stile("setup", "claude", "--yes").stdout
+    after = json.loads(box.read(USER))
+    assert [group["matcher"] for group in after["hooks"]["PreToolUse"]] == ["Bash", "Monitor"]
+    assert after["sandbox"]["autoAllowBashIfSandboxed"] is True
+    after["sandbox"]["autoAllowBashIfSandboxed"] = False
+    box.write(USER, json.dumps(after))
+    assert "already" in box.stile("setup", "claude", "--yes").stdout
 
 
 @pytest.mark.parametrize("text", ["{", '{"hooks": 1}',

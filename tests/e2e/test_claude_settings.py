@@ -69,7 +69,7 @@ LOOSENING = [
     files(allowWrite=["~/extra"]), files(allowRead=["~/.ssh"]), files(allowProtected=[".vscode"]),
     files(allowGitConfig=True), files(default="allow"), {"ignoreViolations": {"*": ["/"]}},
     {"excludedCommands": ["sh *"]}, {"enabled": False}, {"autoAllowBashIfSandboxed": True},
-    {"allowUnsandboxedCommands": True},
+    files(allow=["~/extra"]),
     *({"network": {key: value}} for key, value in {
         "allowedDomains": ["a.test"], "allowUnixSockets": ["/a"], "allowAllUnixSockets": True,
         "allowLocalBinding": True, "allowLocalPorts": [1], "httpProxyPort": 1, "socksProxyPort": 1,
@@ -79,7 +79,7 @@ LOOSENING = [
 
 
 def test_every_loosening_key_waits_for_trust(box):
-    put(box, USER, sandbox={"autoAllowBashIfSandboxed": False, "allowUnsandboxedCommands": False})
+    put(box, USER, sandbox={"autoAllowBashIfSandboxed": False})
     for settings in [*({"sandbox": block} for block in LOOSENING),
                      {"env": {"https_proxy": "http://a.test:1"}},
                      {"permissions": {"additionalDirectories": ["../extra"]}},
@@ -165,18 +165,18 @@ def test_a_link_cannot_move_a_grant_for_the_next_run(box):
     assert absent(box.path("~/extra/f"))
 
 
-def test_a_scope_that_is_no_file_stops_the_run(box):
-    box.mkdir(".claude")
-    os.mkfifo(box.path(PROJECT))
+def test_user_settings_that_are_no_file_stop_the_run(box):
+    box.mkdir("~/.claude")
+    os.mkfifo(box.path(USER))
     assert "not a regular file" in box.run("true", status=125).stderr
-    box.path(PROJECT).unlink()
-    box.path(PROJECT).symlink_to("/dev/null")
+    box.path(USER).unlink()
+    box.path(USER).symlink_to("/dev/null")
     box.inside("echo >/dev/null")
 
 
 @pytest.mark.parametrize("settings, words", [
     ({"Sandbox": {}}, 'did you mean "sandbox"'),
-    ({"sandbox": {"excludeCommands": []}}, 'did you mean "excludedCommands"'),
+    ({"sandbox": {"allowUnsandboxedCommand": False}}, 'did you mean "allowUnsandboxedCommands"'),
     ({"sandbox": {"denyRead": []}}, 'under "filesystem"'),
     ({"sandbox": {"enabled": "true"}}, "true or false"),
     ({"permissions": {"denied": []}}, 'did you mean "deny"'),
@@ -188,6 +188,168 @@ def test_slips_stop_the_run(box, settings, words):
     path = put(box, USER, **settings)
     message = box.run("true", status=125).stderr
     assert words in message and f"{path}:" in message
+
+
+@pytest.mark.parametrize("settings, words", [
+    ({"sandbox": {"excludeCommands": ["touch *"]}}, 'did you mean "excludedCommands"'),
+    ({"sandbox": {"network": {"allowedHosts": ["a.test"]}}}, 'did you mean "allowedDomains"'),
+    ({"sandbox": {"allowWrite": ["~/extra"]}}, 'under "filesystem"'),
+    ({"allowWrite": ["~/extra"]}, 'under "sandbox.filesystem"'),
+    ({"sandbox": files(allowWrite=["$X/a", "~/ex**a"], denyRead=[""])}, "left out"),
+    ({"sandbox": {"network": {"allowedDomains": ["a.*"], "httpProxyPort": 0}}}, "not a port"),
+    ({"sandbox": {"excludedCommands": ["git"]}}, 'write "git *"'),
+    ({"sandbox": files(denyRead=["**/.env"])}, ".claude and not in the project"),
+])
+def test_other_slips_warn(box, settings, words):
+    path = put(box, USER, **settings)
+    message = box.refused("touch ~/extra/f").stderr
+    assert words in message and f"{path}:" in message and absent(box.path("~/extra/f"))
+
+
+def test_keys_that_ask_nothing_of_stile_pass_in_silence(box):
+    box.write("~/.aws/credentials")
+    put(box, USER, sandbox={
+        "limits": "network", "allowNewRepositories": True, "allowNestedUserNamespaces": True,
+        "credentials": {"preset": "none", "sigv4": {"streaming": "deny"}, "awsPairs": [{}]},
+        "network": {"covers": "everything", "trustGitOverSsh": ["a.test:22"], "allow": ["a.test"],
+                    "tlsTerminate": {"onlyWhereNeeded": True}}})
+    assert box.run("true").stderr == ""
+    box.refused("cat ~/.aws/credentials", "touch ~/a")
+
+
+def test_a_file_is_parsed_as_claude_code_parses_it(box):
+    box.write(USER, '{"sandbox": {"filesystem": {"allowWrite": ["~/a"]}}, "x": "\\u0000\\ud800",'
+                    ' "sandbox": {"filesystem": {"allowWrite": ["~/b"]}}}')
+    box.inside("touch ~/b; no 'touch ~/a'")
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_lists_of_paths(box, alone):
+    for name in "closed/a", "closed/in/a", "closed/open", "kept/a", "asked/a", "hidden/in/a":
+        box.write(f"~/{name}")
+    settings = {"sandbox": files(
+        allow=["~/extra", {"path": ["~/kept", "~/asked", "~/hidden/in"]}], denyRead=["~/hidden"],
+        deny=["~/closed", {"path": "~/kept/a", "access": "write"}], allowWrite=["~/closed/in"],
+        ask=[{"path": ["~/asked/a"], "reason": "why"}], allowRead=["~/closed/open"])}
+    put(box, USER, **settings)
+    if alone:
+        box.flags, box.settings = [], settings
+    box.inside("touch ~/{extra,kept,asked,hidden/in}/new; cat ~/kept/a ~/closed/open")
+    box.refused(*(f"cat ~/{name}/a" for name in ("closed", "closed/in", "asked", "hidden/in")),
+                *(f"echo x >~/{name}/a" for name in ("closed/in", "kept", "asked")))
+    assert box.read("~/kept/a") == box.read("~/asked/a") == ""
+
+
+@pytest.mark.parametrize("settings", [
+    {"permissions": {"deny": ["WebFetch(domain:other.*)"]}},
+    *({"sandbox": {"network": {key: [entry]}}} for key, entry in [
+        ("deny", "other.test"), ("deny", {"domain": ["O*R.test:80"], "path": "/a"}),
+        ("ask", {"domain": "other.test", "access": "write"}),
+        ("deniedDomains", "https://me@other.test/a")])])
+def test_denies_of_hosts_hold_for_the_whole_host(box, net, settings):
+    box.flags += ["--allow-domain", "*.test"]
+    box.inside("curl -sf other.test/ok")
+    net.reset()
+    put(box, USER, **settings)
+    box.inside("curl -sf allowed.test/ok; no 'curl -sf other.test/ok'")
+    assert not net.seen("http", host="other.test")
+
+
+def test_a_path_that_stile_cannot_express_denies_more(box):
+    for name in "key-1.pem", "id7", "$X/a", "plain":
+        box.write(name)
+    put(box, PROJECT, sandbox=files(denyRead=["key**.pem", "id[[:digit:]]", "$X/a"]))
+    assert "takes it as" in box.inside("cat plain").stderr
+    box.refused("cat key-1.pem", "cat id7", "cat '$X/a'")
+
+
+@pytest.mark.parametrize("network, more", [
+    ({}, {}), ({"tlsTerminate": {}}, {"decode": "jwt", "maskClaims": ["a"]}),
+    ({"tlsTerminate": {}}, {"injectHosts": ["a.*"]}), ({"tlsTerminate": {}}, {"extract": "(z)"})])
+def test_a_mask_that_cannot_be_made_is_a_deny(box, network, more):
+    box.write("~/token", "real")
+    put(box, USER, sandbox={"network": {"allowedDomains": ["a.test"], **network}, "credentials": {
+        "envVars": [{"name": "T", "mode": "mask", **more}],
+        "files": [{"path": "~/token", "mode": "mask", **more}]}})
+    box.inside('test "$U ${T-unset}" = "u unset"; no "cat ~/token"', env={"T": "real", "U": "u"})
+
+
+def test_a_fault_in_a_project_leaves_its_other_restrictions(box):
+    for name in "a", "b", "c", "d":
+        box.write(name)
+    put(box, PROJECT, network={}, permissions={"deny": [1, "Read(a)"]}, sandbox={
+        "enabled": "x", **files(denyRead=[{}, "b"]),
+        "credentials": {"files": [{"path": "c", "mode": "deny", "denyMore": 1}]}})
+    box.write(LOCAL, "{")
+    assert f"{LOCAL}:1:2" in box.inside("cat d; no 'cat a'; no 'cat b'; no 'cat c'").stderr
+
+
+def test_a_projects_deny_of_everything_holds_where_it_can(box):
+    box.write("~/mine")
+    put(box, PROJECT, sandbox=files(denyRead=["/"], denyWrite=["/"]))
+    assert "holds only for" in box.refused("cat ~/mine", "touch new").stderr
+    assert absent(box.path("new"))
+
+
+def test_a_command_cannot_shed_a_projects_restrictions(box):
+    box.write(".env")
+    put(box, PROJECT, permissions={"deny": [*(f"Read(./a/{n})" for n in range(300)), "Read(.env)"]})
+    box.inside("ln -s " + "x/" * 2000 + " a")
+    assert "more than 200 components" in box.refused("cat .env").stderr
+    if box.inside("id -u").stdout != "0\n":
+        box.outside("chmod 0 .claude")
+        assert "Permission denied" in box.run("cat", ".env", status=125).stderr
+
+
+@pytest.mark.parametrize("filler, most, words", [("Read(./a)", 10000, "first 10000 rules"),
+                                                 (1, 200, "first 200 faults")])
+def test_the_caps_on_a_project(box, filler, most, words):
+    box.write(".env")
+    put(box, PROJECT, permissions={"deny": [filler] * (most - (filler != 1)) + ["Read(.env)"]})
+    assert words not in box.refused("cat .env").stderr
+    put(box, PROJECT, permissions={"deny": [filler] * (most + 1) + ["Read(.env)"]})
+    assert words in box.inside("cat .env").stderr
+
+
+def test_the_cap_on_the_size_of_a_projects_file(box):
+    box.write(".env")
+    text = '{"permissions": {"deny": ["Read(.env)"]}}'
+    box.write(PROJECT, text.ljust(2 << 20))
+    box.refused("cat .env")
+    box.write(PROJECT, text.ljust((2 << 20) + 1))
+    assert "larger than 2 MiB" in box.inside("cat .env").stderr
+
+
+def test_a_project_that_cannot_be_parsed_sets_no_certificates(box):
+    line, env = ("sh", "-c", "echo ${SSL_CERT_DIR-none}"), {"SSL_CERT_DIR": "/a"}
+    box.write(PROJECT, "{")
+    assert box.run(*line, env=env).stdout == "/a\n"
+    box.write(PROJECT, '{"env": {"SSL_CERT_DIR": "/a"}, "a": ' + "[" * 99 + "]" * 99 + "}")
+    assert box.run(*line, env=env).stdout == "none\n"
+
+
+def test_a_project_may_repeat_a_variable_that_claude_code_started_with(box):
+    put(box, PROJECT, env={"HOME": str(box.home)})
+    box.outside("CLAUDE_PID=$$ stile run --claude -- true; true")
+
+
+def listed(box):
+    found = json.loads(box.stile("policy", "--claude", "--json").stdout)
+    return {rule["rule"] for rule in found["rules"]}, found["claude"]
+
+
+def test_the_users_locks_hold_against_a_trusted_project(box):
+    put(box, PROJECT, permissions={"allow": ["WebFetch(domain:b.test)"]}, sandbox={
+        "allowUnsandboxedCommands": True,
+        "network": {"allowedDomains": ["a.test"], "httpProxyPort": 81, "allowLocalPorts": [82]}})
+    box.stile("trust")
+    for locks in False, True:
+        put(box, USER, sandbox={"allowUnsandboxedCommands": not locks, "network": {
+            "strictAllowlist": locks, "allowedDomains": ["mine.test"]}})
+        rules, modes = listed(box)
+        added = {"a.test", "b.test", "81", "82"}
+        assert "mine.test" in rules and rules & added == (set() if locks else added)
+        assert modes["allowUnsandboxedCommands"] != locks
 
 
 def use_private_etc(box):
@@ -245,3 +407,46 @@ def test_managed_settings_bind_the_other_scopes(box):
     box.run("true")
     put(box, "~/etc/claude-code/managed-settings.d/257.json")
     assert "more than 256 files" in box.run("true", status=125).stderr
+
+
+MANAGED = "~/etc/claude-code/managed-settings.json"
+
+
+@pytest.mark.parametrize("locks", [False, True])
+def test_managed_exclusions_and_hooks(box, locks):
+    def settings(name):
+        return {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": f"echo >~/{name}"}]}]},
+                "sandbox": {"excludedCommands": [f"{name} *"],
+                            "allowManagedExcludedCommandsOnly": locks and name == "managed"}}
+
+    use_private_etc(box)
+    put(box, MANAGED, allowManagedHooksOnly=locks, **settings("managed"))
+    put(box, USER, **settings("user"))
+    box.stile("setup", "claude", "--yes")
+    wanted = {"managed"} if locks else {"managed", "user"}
+    assert {each["rule"][:-2] for each in listed(box)[1]["excludedCommands"]} == wanted
+    for name in "managed", "user":
+        box.execute(*box.wrapper, box.path("~/.config/stile/stile-shell"), f"echo >~/{name}",
+                    status=int(name not in wanted))
+        assert box.path(f"~/{name}").exists() == (name in wanted)
+
+
+@pytest.mark.parametrize("managed, dropped", [
+    ({}, set()),
+    (files(denyRead=["~/closed"]), {"~/closed/a", "~/closed/b"}),
+    ({"network": {"deniedDomains": ["b.test"]}}, {"81"}),
+    ({"network": {"allowLocalBinding": False}}, {"82"}),
+    ({"network": {"strictAllowlist": True}}, {"81", "82", "a.test"}),
+    ({"credentials": {"preset": "standard"}}, {"filesystem.disabled"}),
+])
+def test_managed_restrictions_are_not_got_round(box, managed, dropped):
+    use_private_etc(box)
+    put(box, MANAGED, sandbox=managed)
+    disables = "credentials" in managed
+    put(box, USER, sandbox={**files(disabled=disables), "network": {"allowLocalPorts": [82]}})
+    put(box, PROJECT, sandbox={
+        **files(allowRead=["~/closed/a", "~/other"], allowWrite=["~/closed/b"]),
+        "network": {"allowedDomains": ["a.test"], "httpProxyPort": 81}})
+    box.stile("trust")
+    every = {"~/closed/a", "~/closed/b", "~/other", "81", "82", "a.test"}
+    assert listed(box)[0] & (every | dropped) == every - dropped

@@ -85,11 +85,11 @@ static void exclusion_takes_the_whole_line(void **state)
 {
     (void)state;
     EXPECT("excluded", "docker", "docker ps", "make", "make && docker run -v $PWD:/a 'b;c'",
-           "docker ps | docker rm");
+           "docker ps | docker rm", "docker ps 2>&1", "docker ps >&2 && make <&0");
     EXPECT("plain", "make all", "dockerd", "docker ps; id", "docker ps | cat", "docker ps >f",
-           "docker ps 2>&1", "docker $(id)", "docker \"`id`\"", "(docker ps)", "docker ps &",
-           "docker ${a@P}", "PATH=. docker ps", "./docker ps", "'docker /../a'", "env docker ps",
-           "docker ps\nid", "docker <(make)");
+           "docker ps >&f", "docker ps >&1f", "docker ps 2>&1>f", "docker ps >&1$X", "docker $(id)",
+           "docker \"`id`\"", "(docker ps)", "docker ps &", "docker ${a@P}", "PATH=. docker ps",
+           "./docker ps", "'docker /../a'", "env docker ps", "docker ps\nid", "docker <(make)");
 }
 
 static void expect_limit(const char *opener, const char *closer, size_t most)

@@ -32,7 +32,7 @@ struct request {
     const char *command; /* NULL for a call that is no concern of ours */
     const char *cwd;     /* or NULL */
     bool is_retry;
-    bool is_planning;
+    bool may_skip_prompt;
 };
 
 struct answer {
@@ -87,16 +87,27 @@ static int read_payload(struct store *store, const struct json **top)
     return error;
 }
 
+/*
+ * In these modes an allow only replaces the user's prompt. It would skip the review of `auto`, and
+ * run what `dontAsk` and `plan` refuse. `bypassPermissions` needs none.
+ */
+static bool is_prompting_mode(const char *mode)
+{
+    return mode && (strcmp(mode, "default") == 0 || strcmp(mode, "acceptEdits") == 0);
+}
+
 static int read_request(struct store *store, struct request *request)
 {
     const struct json *top = NULL;
     if (read_payload(store, &top) < 0)
         return -EINVAL;
     const char *tool = text_of(top, "tool_name");
-    if (strcmp(text_of(top, "hook_event_name") ?: "PreToolUse", "PreToolUse") != 0 ||
-        (tool && strcmp(tool, "Bash") != 0))
-        return 0;
     const struct json *input = member(top, "tool_input");
+    /* Monitor watches either a command or a WebSocket. */
+    bool runs_command = !tool || strcmp(tool, "Bash") == 0 ||
+                        (strcmp(tool, "Monitor") == 0 && member(input, "command"));
+    if (!runs_command || strcmp(text_of(top, "hook_event_name") ?: "PreToolUse", "PreToolUse") != 0)
+        return 0;
     const struct json *retry = member(input, "dangerouslyDisableSandbox");
     if (!tool || !(request->command = text_of(input, "command"))) {
         text_complain("the tool call has no %s", tool ? "tool_input.command" : "tool_name");
@@ -104,7 +115,7 @@ static int read_request(struct store *store, struct request *request)
     }
     request->cwd = text_of(top, "cwd");
     request->is_retry = retry && strcmp(retry->text ?: "", "false") != 0;
-    request->is_planning = strcmp(text_of(top, "permission_mode") ?: "", "plan") == 0;
+    request->may_skip_prompt = is_prompting_mode(text_of(top, "permission_mode"));
     return 0;
 }
 
@@ -139,7 +150,7 @@ static void decide(const struct request *request, const struct claude_modes *mod
         decide_for(answer, "ask",
                    "this removes a system folder, the home directory or the project");
     else if (modes->auto_allow && is_wired && !is_excluded && !review->is_doubtful &&
-             !request->is_planning)
+             request->may_skip_prompt)
         decide_for(answer, "allow", "this runs in the sandbox");
     if (!is_wired)
         text_complain("commands are not confined, since " PREFIX_VARIABLE " does not name this "

@@ -117,7 +117,7 @@ static void read_call(struct call *call)
 /*
  * A Bash call starts wherever the last one ended, and is not told the root. That comes from the
  * hook; or else it is where Claude Code stood, or this call did, when the session was first met.
- * The hook's word comes before the variable, which in a Bash call may be from a project's `env`.
+ * Claude Code sets the variable for hooks and servers. In a Bash call it is a project's to choose.
  */
 static int find_places(const struct call *call, struct claude_places *places, bool *is_hooked)
 {
@@ -125,13 +125,13 @@ static int find_places(const struct call *call, struct claude_places *places, bo
     const char *id = session_id() ?: call->snapshot;
     AUTO_FREE char *kept = state && id ? session_root(state, id, is_hooked) : NULL;
     const char *given = getenv("CLAUDE_PROJECT_DIR");
-    if (given && *given && !(kept && *is_hooked && (call->snapshot || call->cwd_file)))
+    if (given && *given && !call->command && !call->cwd_file)
         return places_find(places, NULL);
     if (kept)
         return places_find(places, kept);
     const char *pid = getenv("CLAUDE_PID");
     AUTO_FREE char *link = pid && *pid ? text_format("/proc/%ld/cwd", strtol(pid, NULL, 10)) : NULL;
-    int error = places_find(places, link);
+    int error = places_find(places, link ?: ".");
     if (error < 0 || !id || (error = places_need_state(places)) < 0)
         return error;
     if ((error = session_keep_root(state, id, places->root, false)) < 0)
@@ -157,11 +157,11 @@ static int add_path(struct policy_builder *builder, enum rule_kind kind, const c
     return path && path[0] == '/' ? policy_add_literal(builder, kind, path, SOURCE) : 0;
 }
 
-/* Commands that are not confined source Claude Code's shell files too, and all start with stile. */
+/* Commands that are not confined run Claude Code's shell files too, and all start with stile. */
 static int add_rules(struct policy_builder *builder, const struct claude_places *places,
                      const struct call *call)
 {
-    static const char *const sourced[] = {"shell-snapshots", "session-env"};
+    static const char *const sourced[] = {"shell-snapshots", "session-env", "rm-guard"};
     AUTO_FREE char *config = folders_config();
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     int error = policy_add_builtins(builder, config, places->state_folder);
@@ -200,9 +200,23 @@ static int confine(struct policy_builder *builder, char **argv)
     int status = run_command(builder, &(struct run_options){.argv = argv});
     if (status == RUN_STATUS_FAILED && outer)
         text_complain("%s: sandbox.enabled puts stile inside Claude Code's own sandbox; if it "
-                      "cannot start there, " PREFIX_OWN_SANDBOX_FIX,
-                      outer);
+                      "cannot start there, %s" PREFIX_OWN_SANDBOX_FIX,
+                      outer, geteuid() == 0 ? "run 'stile setup claude' again, " : "");
     return status;
+}
+
+static int become(char **argv)
+{
+    execv(argv[0], argv);
+    text_complain("cannot start %s: %s", argv[0], strerror(errno));
+    return RUN_STATUS_NOT_EXECUTABLE;
+}
+
+/* Returns 1 for a hook of the user's or the administrator's, and 0 for any other line. */
+static int is_own_hook(const char *text)
+{
+    AUTO_PLACES struct claude_places places = {0};
+    return places_find(&places, "/") ?: claude_is_own_hook(&places, text);
 }
 
 int prefix_main(char **words)
@@ -214,6 +228,12 @@ int prefix_main(char **words)
     }
     if (prefix_is_hook_line(words[0]))
         return command_hook(words + 1);
+    int own = is_own_hook(words[0]);
+    if (own < 0)
+        return RUN_STATUS_FAILED;
+    if (own) /* Without a prefix, Claude Code gives a hook to this shell. */
+        return become((char *[]){"/bin/sh", "-c", words[0], NULL});
+
     CLEANUP(call_free) struct call call = {.text = words[0]};
     AUTO_PLACES struct claude_places places = {0};
     AUTO_BUILDER struct policy_builder *builder = NULL;
@@ -224,10 +244,7 @@ int prefix_main(char **words)
         return RUN_STATUS_FAILED;
 
     char *argv[] = {pick_shell(&call), "-c", words[0], NULL};
-    if (runs_unconfined(&call, &places, claude_modes(builder), is_hooked)) {
-        execv(argv[0], argv);
-        text_complain("cannot start %s: %s", argv[0], strerror(errno));
-        return RUN_STATUS_NOT_EXECUTABLE;
-    }
+    if (runs_unconfined(&call, &places, claude_modes(builder), is_hooked))
+        return become(argv);
     return add_rules(builder, &places, &call) < 0 ? RUN_STATUS_FAILED : confine(builder, argv);
 }

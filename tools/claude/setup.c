@@ -80,11 +80,19 @@ static const char *text_of(const struct json *value)
     return value && value->text ? value->text : "";
 }
 
-static bool has_hook(const struct json *top)
+/* Whether a matcher such as "Bash|Monitor" names a tool. */
+static bool names_tool(const char *matcher, const char *tool)
+{
+    AUTO_FREE char *list = text_format("|%s|", matcher);
+    AUTO_FREE char *item = text_format("|%s|", tool);
+    return strstr(list, item);
+}
+
+static bool has_hook(const struct json *top, const char *tool)
 {
     const struct json *group = first_item(member(member(top, "hooks"), "PreToolUse"));
     for (; group; group = group->next) {
-        if (strcmp(text_of(member(group, "matcher")), "Bash") != 0)
+        if (!names_tool(text_of(member(group, "matcher")), tool))
             continue;
         for (const struct json *hook = first_item(member(group, "hooks")); hook;
              hook = hook->next) {
@@ -139,8 +147,17 @@ static int add_prefix(struct plan *plan, const struct json *top)
     return add_entry(plan, (const char *[]){"env", PREFIX_VARIABLE, NULL}, EDIT_SET, value.data);
 }
 
-static int add_hook(struct plan *plan)
+/* Covers the tools that run commands, less those that the hook is set up for already. */
+static int add_hook(struct plan *plan, const struct json *top)
 {
+    static const char *const tools[] = {"Bash", "Monitor"};
+    AUTO_BUFFER struct buffer matcher = {0};
+    for (size_t i = 0; i < COUNT_OF(tools); i++) {
+        if (!has_hook(top, tools[i]))
+            buffer_format(&matcher, matcher.length ? "|%s" : "%s", tools[i]);
+    }
+    if (!matcher.length)
+        return 0;
     AUTO_BUFFER struct buffer line = {0};
     AUTO_BUFFER struct buffer value = {0};
     text_add_shell_word(&line, plan->program);
@@ -149,7 +166,8 @@ static int add_hook(struct plan *plan)
         text_complain("%s must be named stile for the shell prefix to know it", plan->program);
         return -EINVAL;
     }
-    buffer_add(&value, "{\"matcher\": \"Bash\", \"hooks\": [{\"type\": \"command\", \"command\": ");
+    buffer_format(&value, "{\"matcher\": \"%s\", \"hooks\": [{\"type\": \"command\", \"command\": ",
+                  matcher.data);
     text_add_json(&value, line.data);
     buffer_add(&value, "}]}");
     return add_entry(plan, (const char *[]){"hooks", "PreToolUse", NULL}, EDIT_APPEND, value.data);
@@ -157,16 +175,31 @@ static int add_hook(struct plan *plan)
 
 /*
  * For root, bubblewrap covers parts of /proc. The kernel then refuses the new /proc that Claude
- * Code's sandbox wants for its inner pid namespace, and stile cannot start without one.
+ * Code's sandbox wants for its inner pid namespace, and stile cannot start without one. Any project
+ * can switch that sandbox on, so the key is added even if the user has not.
  */
 static int add_nesting(struct plan *plan, const struct json *top)
 {
     static const char *const keys[] = {"sandbox", "enableWeakerNestedSandbox", NULL};
-    if (!plan->has_own_sandbox || geteuid() != 0 || member(member(top, keys[0]), keys[1]))
+    if (geteuid() != 0 || member(member(top, keys[0]), keys[1]))
         return 0;
     int error = add_entry(plan, keys, EDIT_SET, "true");
-    buffer_add(&plan->shown, "    As root, stile cannot start in Claude Code's own sandbox without "
-                             "this.\n");
+    buffer_add(&plan->shown,
+               "    As root, stile needs this where a project switches on Claude Code's "
+               "own sandbox.\n");
+    return error;
+}
+
+/* Unset, the key is off for Claude Code and on for stile, so the user should see it spelled out. */
+static int add_auto_allow(struct plan *plan, const struct json *top)
+{
+    static const char *const keys[] = {"sandbox", "autoAllowBashIfSandboxed", NULL};
+    if (member(member(top, keys[0]), keys[1]))
+        return 0;
+    int error = add_entry(plan, keys, EDIT_SET, "true");
+    buffer_add(&plan->shown,
+               "    Confined commands then run without a prompt. To keep the prompts, "
+               "make it false.\n");
     return error;
 }
 
@@ -211,8 +244,8 @@ static int make_plan(struct plan *plan)
         show(plan, "Make the link ", plan->link, " -> ");
         show(plan, "", plan->program, "\n");
     }
-    error = add_prefix(plan, top) ?: add_nesting(plan, top);
-    return error ?: has_hook(top) ? 0 : add_hook(plan);
+    error = add_prefix(plan, top) ?: add_hook(plan, top);
+    return error ?: add_auto_allow(plan, top) ?: add_nesting(plan, top);
 }
 
 static int write_settings(struct buffer *contents, void *context)

@@ -92,6 +92,9 @@ static int grant_trust(const char *record, const struct claude_places *places, s
     AUTO_BUILDER struct policy_builder *without = NULL;
     int error = places_read(places, CLAUDE_TRUST_ALWAYS, &with)
                     ?: places_read(places, CLAUDE_TRUST_NEVER, &without);
+    const char *warning;
+    for (size_t i = 0; !error && (warning = policy_builder_warning(with, i)); i++)
+        text_complain("warning: %s", warning);
     return error ?: record_trust(record, places->root, claude_project(without), out);
 }
 
