@@ -141,6 +141,21 @@ static int guard_trust(struct reading *reading, const struct key *key, const str
     return 0;
 }
 
+/* Claude Code goes on without such a file, and so trusts fewer authorities. */
+static void skip_missing_authorities(struct reading *reading, const struct json *value)
+{
+    struct policy_words *paths = &reading->builder->relay.extra_ca_paths;
+    size_t kept = 0;
+    for (size_t i = 0; i < paths->count; i++) {
+        if (access(paths->items[i], F_OK) == 0)
+            paths->items[kept++] = paths->items[i];
+        else
+            builder_warn(reading->builder, "left out: %s: extraCaCertPaths: %s: %s",
+                         reading_source(reading, value), paths->items[i], strerror(errno));
+    }
+    paths->count = kept;
+}
+
 int reading_tls(struct reading *reading, const struct key *key, const struct json *value)
 {
     struct policy_relay *relay = &reading->builder->relay;
@@ -154,10 +169,13 @@ int reading_tls(struct reading *reading, const struct key *key, const struct jso
         (error = guard_trust(reading, key, value)) < 0)
         return error;
     relay->terminates_tls = true;
-    return add_words(reading, json_member(value, "excludeDomains"), read_domain,
-                     &relay->excluded_domains)
-               ?: add_words(reading, json_member(value, "extraCaCertPaths"), paths_make_absolute,
-                            &relay->extra_ca_paths);
+    error = add_words(reading, json_member(value, "excludeDomains"), read_domain,
+                      &relay->excluded_domains)
+                ?: add_words(reading, json_member(value, "extraCaCertPaths"), paths_make_absolute,
+                             &relay->extra_ca_paths);
+    if (error == 0 && reading->read_other)
+        skip_missing_authorities(reading, value);
+    return error;
 }
 
 static int read_no_match(struct reading *reading, const struct json *value,

@@ -197,6 +197,7 @@ def test_slips_stop_the_run(box, settings, words):
     ({"allowWrite": ["~/extra"]}, 'under "sandbox.filesystem"'),
     ({"sandbox": files(allowWrite=["$X/a", "~/ex**a"], denyRead=[""])}, "left out"),
     ({"sandbox": {"network": {"allowedDomains": ["a.*"], "httpProxyPort": 0}}}, "not a port"),
+    ({"sandbox": {"network": {"tlsTerminate": {"extraCaCertPaths": ["~/a.pem"]}}}}, "No such file"),
     ({"sandbox": {"excludedCommands": ["git"]}}, 'write "git *"'),
     ({"sandbox": files(denyRead=["**/.env"])}, ".claude and not in the project"),
 ])
