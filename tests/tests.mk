@@ -17,7 +17,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 # With gcc's shared runtimes, UBSan ignores log_path, which is how the tests collect reports.
 SANITIZER_LDFLAGS := $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan)
 
-.PHONY: test test-build test-programs test-unit test-e2e test-sanitized fuzz fuzz-run
+.PHONY: test test-build test-programs test-unit test-e2e test-claude test-sanitized fuzz fuzz-run
 
 run_tests = STILE_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py
 
@@ -29,6 +29,12 @@ test-unit: $(UNIT_TESTS)
 
 test-e2e: all test-programs
 	@$(run_tests) --e2e $(PYTEST_FLAGS)
+
+# CLAUDE is the folder in which npm installed Claude Code and its SDK: see docs/claude-code.md.
+test-claude: all test-programs
+	$(if $(CLAUDE),,$(error Name the folder that was given to npm install --prefix, as CLAUDE=FOLDER))
+	@STILE_BUILD=$(abspath $(BUILD)) STILE_TEST_CLAUDE=$(abspath $(CLAUDE)) $(PYTHON) -m pytest -q -rs \
+		tests/e2e/test_claude_schema.py tests/e2e/test_claude_real.py $(PYTEST_FLAGS)
 
 test-build: all test-programs $(UNIT_TESTS)
 
