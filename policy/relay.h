@@ -28,7 +28,8 @@ struct policy_mask {
     const char *path;     /* absolute, but not resolved */
     const char *extract;  /* or NULL */
     enum policy_no_match on_no_match;
-    bool has_hosts; /* else it goes to every allowed domain */
+    bool denies_on_fault; /* what cannot be masked is denied, and the run goes on */
+    bool has_hosts;       /* else it goes to every allowed domain */
     struct policy_words hosts;
     const char *source;
 };

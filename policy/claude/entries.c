@@ -228,9 +228,11 @@ int claude_read_mask(struct reading *reading, enum section section, const struct
     }
     bool decodes = json_member(entry, "decode");
     if (!decodes && reading_mask(reading, section, entry) == 0) {
+        struct policy_mask *made = &builder->relay.masks[builder->relay.mask_count - 1];
+        made->denies_on_fault = true;
         /* Without the key, Claude Code goes on when `extract` matches nothing. */
         if (!json_member(entry, "onExtractNoMatch"))
-            builder->relay.masks[builder->relay.mask_count - 1].on_no_match = NO_MATCH_DENY;
+            made->on_no_match = NO_MATCH_DENY;
         return 0;
     }
     if (section == SECTION_FILE)

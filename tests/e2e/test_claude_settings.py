@@ -266,7 +266,8 @@ def test_a_path_that_stile_cannot_express_denies_more(box):
 
 @pytest.mark.parametrize("network, more", [
     ({}, {}), ({"tlsTerminate": {}}, {"decode": "jwt", "maskClaims": ["a"]}),
-    ({"tlsTerminate": {}}, {"injectHosts": ["a.*"]}), ({"tlsTerminate": {}}, {"extract": "(z)"})])
+    ({"tlsTerminate": {}}, {"injectHosts": ["a.*"]}), ({"tlsTerminate": {}}, {"extract": "(z)"}),
+    ({"tlsTerminate": {}}, {"extract": "("}), ({"tlsTerminate": {}}, {})])  # "real" is too short
 def test_a_mask_that_cannot_be_made_is_a_deny(box, network, more):
     box.write("~/token", "real")
     put(box, USER, sandbox={"network": {"allowedDomains": ["a.test"], **network}, "credentials": {

@@ -93,6 +93,14 @@ static int add_values(struct loading *loading, const struct buffer *text)
     return OUTCOME_EXPOSED;
 }
 
+/* The fault has been reported. An onExtractNoMatch of "error" still stops the run. */
+static int deny_on_fault(const struct loading *loading, int outcome)
+{
+    const struct policy_mask *mask = loading->source->mask;
+    bool denies = mask->denies_on_fault && mask->on_no_match != NO_MATCH_ERROR;
+    return outcome < 0 && denies ? OUTCOME_DENIED : outcome;
+}
+
 /* An environment can hold a name more than once. */
 static int load_variable(struct loading *loading)
 {
@@ -103,7 +111,7 @@ static int load_variable(struct loading *loading)
             continue;
         AUTO_WIPED struct buffer value = {0};
         buffer_add(&value, *entry + length + 1);
-        int outcome = add_values(loading, &value);
+        int outcome = deny_on_fault(loading, add_values(loading, &value));
         if (outcome == OUTCOME_DENIED)
             outcome = deny_source(loading);
         if (outcome < 0)
@@ -136,7 +144,7 @@ static int read_file(struct loading *loading)
 /* The real file is denied by rules, so a way to it that is not served a copy finds it shut. */
 static int load_file(struct loading *loading)
 {
-    int outcome = read_file(loading);
+    int outcome = deny_on_fault(loading, read_file(loading));
     if (outcome < 0)
         return outcome;
     if (outcome != OUTCOME_MASKED)
