@@ -70,7 +70,10 @@ static char *learn_link(struct guard *guard, const char *named, const char *fold
 {
     struct route route = {guard, named};
     char *target = view_resolve(&present, folder, text, add_step, &route);
-    add_path(&route, target, kind);
+    /* A link back up to the project would otherwise let a clone make all of it read-only. */
+    bool holds_project =
+        path_is_within(named, target) && path_is_within(policy_cwd(guard->policy), target);
+    add_path(&route, target, holds_project && kind == ALIAS_OF_NAME ? ALIAS_ON_THE_WAY : kind);
     return target;
 }
 

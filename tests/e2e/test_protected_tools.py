@@ -117,3 +117,11 @@ mkdir("last")
 print(fill(0, ".zshrc"), fill(1, ".zshrc"), fill("last", ".zshrc"))""", timeout=800)
     assert result.stdout == "ok\nEACCES ok ok\n"
     assert f"more than {most} folders" in result.summary
+
+
+@pytest.mark.parametrize("link", [".claude/settings.json", ".vscode/top"])
+def test_a_link_back_up_to_the_project_does_not_close_it(box, link):
+    box.mkdir(os.path.dirname(link))
+    box.path(link).symlink_to("..")
+    box.inside(f"touch file; no 'rm {link}'")
+    assert box.path("file").exists() and box.path(link).is_symlink()
