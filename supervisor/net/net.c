@@ -25,10 +25,16 @@ struct net *net_new(struct run *run)
     return net;
 }
 
+bool net_drain(struct net *net, int wake)
+{
+    return relayed_drain(net->relayed, wake);
+}
+
 void net_free(struct net *net)
 {
     if (!net)
         return;
+    net_drain(net, -1);
     relayed_free(net->relayed);
     stub_free(net->stub);
     detours_free(net->detours);

@@ -6,7 +6,14 @@
 /* Cheap: threads, sockets and the resolver start on first use. */
 struct net *net_new(struct run *run);
 
-/* Called once the tree has ended and every handler has returned, before the report closes. */
+/*
+ * Called once the tree has ended and every handler has returned. Waits while the relay passes on
+ * what the run sent last, until --timeout at most. Returns false as soon as `wake` (which may be
+ * -1) is readable, and may then be called again.
+ */
+bool net_drain(struct net *net, int wake);
+
+/* Likewise, before the report closes. Resets the uploads that are unfinished, and says so. */
 void net_free(struct net *net);
 
 /* Only for hosts without features.can_take_fds; of pairs, only those of datagram sockets. */

@@ -2,23 +2,33 @@
 
 #include "policy/base/text.h"
 #include "supervisor/ask/ask.h"
+#include "supervisor/bounds/bounds.h"
 #include "supervisor/net/address.h"
 #include "supervisor/net/dns/lookup.h"
 #include "supervisor/net/names.h"
 #include "supervisor/net/state.h"
+#include "supervisor/relay/patience.h"
 #include "supervisor/relay/relay.h"
 #include "supervisor/report/report.h"
+#include "supervisor/report/summary.h"
 
+#include <poll.h>
 #include <strings.h>
 
 enum {
     SEND_PATIENCE_SECONDS = 10,
+    NOTICE_MS = 2000,
+    HURRY_PATIENCE_MS = 3000,
 };
 
 struct referee {
     struct run *run;
     int link;
     atomic_ulong carried;
+    bool has_sent_end;
+    bool has_given_notice;
+    const char *_Atomic why_hurried; /* or NULL */
+    struct map cut_off;              /* the thread's own: the servers that the user was told of */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -50,6 +60,32 @@ static void record(struct run *run, const struct link_target *target, struct ver
                           .port = target->endpoint.port,
                           .detail = detail};
     report_event_by(run, &(struct actor){target->pid, target->exe}, &event);
+}
+
+/* The program believes that these bytes were sent, so no setting silences the line. */
+static void tell_unsent(struct referee *referee, const struct link_target *target)
+{
+    const char *why = referee->why_hurried;
+    AUTO_FREE char *cause =
+        why ? copy_string(why)
+            : text_format("it took nothing for %d seconds", PATIENCE_UPLOAD_SECONDS);
+    AUTO_FREE char *detail = text_format("%s, so the connection was reset", cause);
+    char text[INET6_ADDRSTRLEN];
+    struct event event = {.op = OP_CONNECT,
+                          .verdict = {false, &ended_by_relay},
+                          .host = target->host[0] ? target->host : NULL,
+                          .address = ip_format(&target->endpoint.address, text),
+                          .port = target->endpoint.port,
+                          .detail = detail,
+                          .muted = true};
+    report_event_by(referee->run, &(struct actor){target->pid, target->exe}, &event);
+
+    AUTO_FREE char *server = summary_target(&event);
+    if (map_find(&referee->cut_off, server, strlen(server)))
+        return;
+    if (referee->cut_off.count < SUMMARY_MAX_DISTINCT)
+        map_insert(&referee->cut_off, server, strlen(server), 0);
+    text_complain("%s did not get all that was sent to it: %s", server, detail);
 }
 
 static bool is_server(struct run *run, const struct endpoint *endpoint, const char *name)
@@ -110,6 +146,8 @@ static int hear(struct referee *referee)
     else if (message.kind == LINK_IS_SERVER)
         link_answer(fds.at[0],
                     is_server(referee->run, &message.target.endpoint, message.text) ? 0 : -EACCES);
+    else if (message.kind == LINK_UNSENT)
+        tell_unsent(referee, &message.target);
     else
         record(referee->run, &message.target, (struct verdict){false, &ended_by_relay},
                message.target.host, message.text);
@@ -119,8 +157,9 @@ static int hear(struct referee *referee)
 static void *listen_to_relay(void *argument)
 {
     struct referee *referee = argument;
-    while (hear(referee) == 0)
-        continue;
+    /* A relay that left a message unread causes ECONNRESET, ahead of its own last messages. */
+    for (int error = 0; error == 0 || error == -ECONNRESET;)
+        error = hear(referee);
     shutdown(referee->link, SHUT_RDWR);
     LOCKED(&referee->lock);
     referee->has_ended = true;
@@ -173,6 +212,9 @@ int referee_tunnel(struct referee *referee, const struct link_target *target, in
 int referee_carry(struct referee *referee, const struct link_target *target, int server, int client)
 {
     struct link_message message = {LINK_CARRY, .target = *target};
+    /* The relay undoes this once the server's socket has all that the client sent. */
+    setsockopt(server, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
     int error = link_send(referee->link, &message, (struct link_fds){{server, client}});
     if (error < 0)
         return note_failure(referee, target, error);
@@ -180,25 +222,57 @@ int referee_carry(struct referee *referee, const struct link_target *target, int
     return 0;
 }
 
-static void await_relay(struct referee *referee)
+/* Returns whether the relay may still have something to send. */
+static bool send_end(struct referee *referee)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += RELAY_DRAIN_SECONDS + RELAY_STALL_SECONDS;
-    struct link_message message = {LINK_END, referee->carried};
-    int error = message.count ? link_send(referee->link, &message, LINK_NO_FDS) : -ENODATA;
+    if (!referee->carried)
+        return false;
+    if (!referee->has_sent_end)
+        (void)link_send(referee->link, &(struct link_message){LINK_END, referee->carried},
+                        LINK_NO_FDS);
+    referee->has_sent_end = true;
+    return poll(&(struct pollfd){referee->link}, 1, 0) == 0;
+}
 
-    LOCKED(&referee->lock);
-    while (error == 0 && !referee->has_ended)
-        error = pthread_cond_clockwait(&referee->changed, &referee->lock, CLOCK_MONOTONIC, &until);
+bool referee_drain(struct referee *referee, int wake)
+{
+    const struct run *run = referee->run;
+    for (int left; send_end(referee) && (left = bounds_time_left(run)) != 0;) {
+        bool is_notice_next = !referee->has_given_notice && (left < 0 || left > NOTICE_MS);
+        struct pollfd waits[] = {{referee->link}, {wake, POLLIN}};
+        int ready = poll(waits, COUNT_OF(waits), is_notice_next ? NOTICE_MS : left);
+        if (ready > 0)
+            return waits[0].revents != 0;
+        if (ready == 0 && is_notice_next && !run->options->quiet && isatty(STDERR_FILENO))
+            text_complain("waiting for a slow server to take what the command sent; ^C gives up");
+        referee->has_given_notice |= ready == 0;
+    }
+    return true;
+}
+
+static void hurry(struct referee *referee)
+{
+    referee->why_hurried =
+        bounds_time_left(referee->run) == 0 ? "the time was up (--timeout)" : "the run was stopped";
+    (void)link_send(referee->link, &(struct link_message){LINK_HURRY}, LINK_NO_FDS);
+    if (poll(&(struct pollfd){referee->link}, 1, HURRY_PATIENCE_MS) == 0)
+        text_complain("the relay does not answer, so its unfinished connections were reset");
+}
+
+static void stop_thread(struct referee *referee)
+{
     shutdown(referee->link, SHUT_RDWR);
+    LOCKED(&referee->lock);
     while (!referee->has_ended)
         pthread_cond_wait(&referee->changed, &referee->lock);
 }
 
 void referee_free(struct referee *referee)
 {
+    if (send_end(referee))
+        hurry(referee);
     if (referee->has_started)
-        await_relay(referee);
+        stop_thread(referee);
+    map_clear(&referee->cut_off);
     free(referee);
 }

@@ -9,7 +9,8 @@ struct referee;
 /* Cheap: its thread, and the relay, start with the first message. */
 struct referee *referee_new(struct run *run);
 
-/* Waits for the relay to send on what the run wrote last, and to end. */
+/* These two work as net_drain and net_free. */
+bool referee_drain(struct referee *referee, int wake);
 void referee_free(struct referee *referee);
 
 /* Starts the thread if need be. -ENETDOWN, which is recorded, once the relay has died. */

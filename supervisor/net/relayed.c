@@ -70,6 +70,12 @@ static void cancel_pending(struct relayed *relayed)
         pthread_cond_wait(&relayed->changed, &relayed->lock);
 }
 
+bool relayed_drain(struct relayed *relayed, int wake)
+{
+    cancel_pending(relayed);
+    return referee_drain(relayed->referee, wake);
+}
+
 void relayed_free(struct relayed *relayed)
 {
     cancel_pending(relayed);

@@ -38,9 +38,11 @@ static const struct allowance allowances[] = {
     CALL_IF(sendmsg, 2, MSG_NOSIGNAL),
     CALL(read), CALL(write), CALL(splice), CALL(poll), CALL(ppoll), CALL(recvmsg),
     CALL(recvfrom), CALL(shutdown), CALL(close), CALL(pipe2),
-    CALL_IF(fcntl, 1, F_SETPIPE_SZ), CALL_IF(ioctl, 1, SIOCOUTQNSD),
+    CALL_IF(fcntl, 1, F_SETPIPE_SZ), CALL_IF(ioctl, 1, SIOCOUTQNSD), CALL_IF(ioctl, 1, SIOCINQ),
     CALL_IF(setsockopt, 1, IPPROTO_TCP), CALL_IF(setsockopt, 2, SO_KEEPALIVE),
     CALL_IF(setsockopt, 2, SO_LINGER),
+    /* Waiting for idle connections. */
+    CALL(epoll_create1), CALL(epoll_ctl), CALL(epoll_wait), CALL(epoll_pwait), CALL(eventfd2),
     /* Memory, none of it executable. */
     {__NR_mmap, 2, PROT_EXEC, 0}, {__NR_mprotect, 2, PROT_EXEC, 0},
     CALL(munmap), CALL(mremap), CALL(madvise), CALL(brk),

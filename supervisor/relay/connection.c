@@ -14,14 +14,20 @@ enum {
 
 struct connection {
     struct relay_state *state;
-    struct link_message *message; /* its target stays; the rest is used again for each question */
     struct stream client;
     struct stream server;
     struct inspect inspect;
+    struct pump pump;
+    struct forward forward;
+    struct buffer authority;               /* for `forward` */
     char allowed[DOMAIN_MAX_NAME + 1];     /* the name that the supervisor allowed last */
     char server_name[DOMAIN_MAX_NAME + 1]; /* that the server is to prove, or an address */
     bool was_refused;                      /* by the supervisor, which has recorded that */
+    struct link_message message; /* its target stays; the rest is used again for each question */
 };
+
+static const char out_of_threads[] = "the relay cannot start another thread (ulimit -u)";
+static const char out_of_descriptors[] = "the relay is at its limit of open files (ulimit -Hn)";
 
 PRINTF_LIKE(3, 4)
 static void report_fault(struct relay_state *state, struct link_message *message,
@@ -35,7 +41,7 @@ static void report_fault(struct relay_state *state, struct link_message *message
     (void)link_send(state->link, message, LINK_NO_FDS);
 }
 
-int connection_tunnel(struct relay_state *state, struct link_message *message, int fd)
+static int open_tunnel(struct relay_state *state, struct link_message *message, int fd)
 {
     const struct proxy *proxy =
         proxies_for_port(&state->relay->proxies, message->target.endpoint.port);
@@ -57,9 +63,20 @@ int connection_tunnel(struct relay_state *state, struct link_message *message, i
     return -ECONNREFUSED;
 }
 
+void connection_tunnel(struct relay_state *state, struct link_message *message,
+                       const struct link_fds *fds)
+{
+    if (fds->at[1] < 0)
+        report_fault(state, message, "%s", out_of_descriptors);
+    else if (!workers_step_aside(&state->pumps.workers))
+        report_fault(state, message, "%s", out_of_threads);
+    else
+        link_answer(fds->at[1], open_tunnel(state, message, fds->at[0]));
+}
+
 static int ask_supervisor(struct connection *it, enum link_kind kind, const char *name)
 {
-    struct link_message *message = it->message;
+    struct link_message *message = &it->message;
     if (strlen(name) >= sizeof(message->text))
         return -ENAMETOOLONG;
     message->kind = kind;
@@ -73,7 +90,7 @@ static int ask_supervisor(struct connection *it, enum link_kind kind, const char
 static bool is_own_name(void *context, const char *name)
 {
     struct connection *it = context;
-    const struct link_target *target = &it->message->target;
+    const struct link_target *target = &it->message.target;
     char text[INET6_ADDRSTRLEN];
     return strcmp(name, target->host) == 0 ||
            strcmp(name, ip_format(&target->endpoint.address, text)) == 0 ||
@@ -84,7 +101,7 @@ static bool is_own_name(void *context, const char *name)
 static bool allows(void *context, const char *name)
 {
     struct connection *it = context;
-    struct link_message *message = it->message;
+    struct link_message *message = &it->message;
     if (!message->target.checks_names || !name[0] || strcmp(name, message->target.host) == 0 ||
         strcmp(name, it->allowed) == 0)
         return true;
@@ -104,7 +121,7 @@ static const char *readdress(void *context, struct buffer *lines)
 static bool terminates(void *context, const char *name)
 {
     struct connection *it = context;
-    const struct link_target *target = &it->message->target;
+    const struct link_target *target = &it->message.target;
     char text[INET6_ADDRSTRLEN];
     if (!name[0]) {
         struct verdict listed = policy_check_address(it->state->policy, &target->endpoint);
@@ -121,97 +138,159 @@ static void note_refusal(void *context)
 {
     struct connection *it = context;
     if (!it->was_refused)
-        report_fault(it->state, it->message, "%s",
+        report_fault(it->state, &it->message, "%s",
                      it->inspect.fault ?: "the name that it gave could not be judged");
+}
+
+/*
+ * Both sockets come set to reset when they are closed, so that neither giving up nor the relay's
+ * death looks like the end of the data. After this, the kernel sends the rest and a proper end.
+ */
+static void allow_clean_close(const struct stream *stream)
+{
+    setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger));
 }
 
 static void note_upload(void *context)
 {
-    relay_note_upload(((struct connection *)context)->state);
-}
-
-static enum pump_end pump(struct connection *it)
-{
-    return pump_run(&(struct pump){&it->state->pumps, &it->client, &it->server, &it->inspect,
-                                   note_upload, note_refusal, it});
+    struct connection *it = context;
+    allow_clean_close(&it->server);
+    relay_note_upload(it->state);
 }
 
 /* What comes inside is looked at from its start, like a connection of its own. */
-static enum pump_end terminate(struct connection *it)
+static bool terminate(struct connection *it)
 {
     AUTO_BUFFER struct buffer fault = {0};
     struct inspect *inspect = &it->inspect;
+    if (!workers_step_aside(&it->state->pumps.workers)) {
+        report_fault(it->state, &it->message, "%s", out_of_threads);
+        return false;
+    }
     if (tls_terminate(it->state->tls, it->server_name, inspect->held.data, inspect->held.length,
                       &it->client, &it->server, &fault) < 0) {
         if (fault.length)
-            report_fault(it->state, it->message, "%s", fault.data);
-        note_upload(it);
-        return PUMP_CLOSED;
+            report_fault(it->state, &it->message, "%s", fault.data);
+        return false;
     }
     inspect->rules.terminates = NULL;
     inspect->rules.http.server = it->server_name;
     inspect->rules.http.is_also_server = NULL;
     inspect->rules.http.is_unlisted =
-        it->state->masks && !it->message->target.checks_names && !is_own_name(it, it->server_name);
+        it->state->masks && !it->message.target.checks_names && !is_own_name(it, it->server_name);
     inspect_clear(inspect);
-    return pump(it);
+    pump_clear(&it->pump);
+    pump_prepare(&it->pump);
+    return true;
 }
 
-/* The client's socket comes set to reset, so that the relay's death never looks like an end. */
-static void prepare_close(struct connection *it, enum pump_end end)
+static void close_stream(struct stream *stream)
 {
-    struct linger linger = {.l_onoff = end != PUMP_CLOSED};
-    setsockopt(linger.l_onoff ? it->server.fd : it->client.fd, SOL_SOCKET, SO_LINGER, &linger,
-               sizeof(linger));
-    if (it->client.layer)
-        it->client.layer->free(&it->client);
-    if (it->server.layer)
-        it->server.layer->free(&it->server);
+    if (stream->layer)
+        stream->layer->free(stream);
+    scope_close(&stream->fd);
+}
+
+static void finish(struct connection *it, enum pump_end end)
+{
+    struct relay_state *state = it->state;
+    if (end == PUMP_GAVE_UP) {
+        it->message.kind = LINK_UNSENT;
+        (void)link_send(state->link, &it->message, LINK_NO_FDS);
+    }
+    if (end == PUMP_CLOSED)
+        allow_clean_close(&it->client);
+    if (end == PUMP_CLOSED && !it->pump.has_uploaded)
+        allow_clean_close(&it->server);
+    state->connection_count--;
+    close_stream(&it->server);
+    close_stream(&it->client);
+    if (!it->pump.has_uploaded)
+        relay_note_upload(state);
+    pump_clear(&it->pump);
+    inspect_clear(&it->inspect);
+    buffer_free(&it->authority);
+    free(it);
+}
+
+void connection_serve(struct connection *it)
+{
+    for (;;) {
+        struct pollfd waits[2];
+        enum pump_end end = pump_run(&it->pump, waits);
+        if (end == PUMP_TERMINATE && terminate(it))
+            continue;
+        if (end == PUMP_WAITING) {
+            int error = idle_add(&it->state->idle, it, it->client.fd, waits);
+            if (error == 0)
+                return;
+            if (error == -ESHUTDOWN)
+                continue;
+            report_fault(it->state, &it->message,
+                         "the relay cannot wait for it: %s (fs.epoll.max_user_watches)",
+                         strerrordesc_np(-error));
+        }
+        /* After a failed handshake, the client is to read its alert. */
+        finish(it, end == PUMP_TERMINATE ? PUMP_CLOSED : end);
+        return;
+    }
 }
 
 /* Without TLS, all that is known of a server is the name or address that led to it. */
 static const char *name_for_plain_text(struct connection *it)
 {
-    const struct link_target *target = &it->message->target;
+    const struct link_target *target = &it->message.target;
     if (!it->state->masks || !policy_switches(it->state->policy)->allow_plaintext_inject)
         return NULL;
     return target->host[0] ? target->host : ip_format(&target->endpoint.address, it->server_name);
 }
 
-void connection_carry(struct relay_state *state, struct link_message *message, int server,
-                      int client)
+static void choose_rules(struct connection *it)
 {
-    struct connection it = {state, message, {client}, {server}};
-    it.inspect.rules.http = (struct http_rules){.allows = allows,
-                                                .context = &it,
-                                                .masks = state->masks,
-                                                .server = name_for_plain_text(&it),
-                                                .is_also_server = is_own_name,
-                                                .port = message->target.endpoint.port};
-    if (!message->target.checks_names && !state->relay->reads_requests)
-        it.inspect.stage = INSPECT_OPAQUE;
-    if (state->tls && !message->target.is_forwarded)
-        it.inspect.rules.terminates = terminates;
-
-    AUTO_BUFFER struct buffer authority = {0};
-    struct forward forward = {.credentials = state->relay->proxies.http.credentials};
-    if (message->target.is_forwarded) {
-        tunnel_add_authority(&authority, &message->target);
-        forward.authority = authority.data;
-        it.inspect.rules.forward = &forward;
-        it.inspect.rules.http.readdress = readdress;
-        it.inspect.stage = INSPECT_UNDECIDED;
+    const struct relay_state *state = it->state;
+    const struct link_target *target = &it->message.target;
+    struct inspect *inspect = &it->inspect;
+    inspect->rules.http = (struct http_rules){.allows = allows,
+                                              .context = it,
+                                              .masks = state->masks,
+                                              .server = name_for_plain_text(it),
+                                              .is_also_server = is_own_name,
+                                              .port = target->endpoint.port};
+    if (!target->checks_names && !state->relay->reads_requests)
+        inspect->stage = INSPECT_OPAQUE;
+    if (state->tls && !target->is_forwarded)
+        inspect->rules.terminates = terminates;
+    if (target->is_forwarded) {
+        tunnel_add_authority(&it->authority, target);
+        it->forward = (struct forward){it->authority.data, state->relay->proxies.http.credentials};
+        inspect->rules.forward = &it->forward;
+        inspect->rules.http.readdress = readdress;
+        inspect->stage = INSPECT_UNDECIDED;
     }
-
-    enum pump_end end = pump(&it);
-    prepare_close(&it, end == PUMP_TERMINATE ? terminate(&it) : end);
-    inspect_clear(&it.inspect);
 }
 
-void connection_turn_away(struct relay_state *state, struct link_message *message, const char *why)
+void connection_carry(struct relay_state *state, struct link_message *message, struct link_fds *fds)
 {
-    bool was_carried = message->kind == LINK_CARRY;
-    report_fault(state, message, "%s", why);
-    if (was_carried)
+    bool is_full = ++state->connection_count > RELAY_MAX_CONNECTIONS;
+    if (is_full)
+        report_fault(state, message, "the run has %d connections open, which is the limit",
+                     RELAY_MAX_CONNECTIONS);
+    else if (fds->at[1] < 0)
+        report_fault(state, message, "%s", out_of_descriptors);
+    if (is_full || fds->at[1] < 0) {
+        state->connection_count--;
         relay_note_upload(state);
+        return;
+    }
+
+    struct connection *it = NEW(struct connection);
+    it->state = state;
+    it->message = *message;
+    it->server.fd = take_fd(&fds->at[0]);
+    it->client.fd = take_fd(&fds->at[1]);
+    it->pump = (struct pump){&state->pumps, &it->client,  &it->server, &it->inspect,
+                             note_upload,   note_refusal, it};
+    choose_rules(it);
+    pump_prepare(&it->pump);
+    connection_serve(it);
 }

@@ -4,12 +4,13 @@
 #include "supervisor/relay/link.h"
 #include "supervisor/relay/state.h"
 
-/* Serves LINK_TUNNEL. Returns the answer. */
-int connection_tunnel(struct relay_state *state, struct link_message *message, int fd);
+/* Serves LINK_TUNNEL, with the proxy's socket and the pipe for the answer. */
+void connection_tunnel(struct relay_state *state, struct link_message *message,
+                       const struct link_fds *fds);
 
-/* Serves LINK_CARRY. The caller closes the sockets. */
-void connection_carry(struct relay_state *state, struct link_message *message, int server,
-                      int client);
+/* Serves LINK_CARRY, and takes the sockets out of `fds` unless it turns the connection away. */
+void connection_carry(struct relay_state *state, struct link_message *message,
+                      struct link_fds *fds);
 
-/* Resets a connection that cannot be served, and has the supervisor say why. */
-void connection_turn_away(struct relay_state *state, struct link_message *message, const char *why);
+/* Serves a connection until it ends, or goes back to the idle ones. */
+void connection_serve(struct connection *it);

@@ -16,10 +16,12 @@ enum link_kind {
     LINK_TUNNEL, /* with a socket to a proxy, and a pipe for the answer: ask it for the target */
     LINK_CARRY,  /* with the server's socket and the client's */
     LINK_END,    /* the run is over, after `count` of LINK_CARRY */
+    LINK_HURRY,  /* after LINK_END: give up on what has not been sent yet */
     /* To the supervisor. */
     LINK_QUESTION,  /* with a pipe for the answer: may the target's client name `text`? */
     LINK_IS_SERVER, /* likewise: is `text` an allowed name that has led to the target's address? */
     LINK_FAULT,     /* the connection was ended because of `text` */
+    LINK_UNSENT,    /* it was reset before the server had taken all that the client sent */
 };
 
 /* Where a connection goes, and whose it is. The relay hands it back with each question. */

@@ -3,43 +3,18 @@
 #include <fcntl.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
 enum {
     KEEPALIVE_SECONDS = 30,
-    BROKEN_PATIENCE_MS = 5000, /* for the last bytes of a connection that has failed */
-    FLUSH_PAUSE_MS = 2,
     LEAST_TO_SPLICE = 16 << 10,
+    STAY_MS = 50,    /* how long a worker that is not needed elsewhere waits for more bytes */
+    FAIR_TURNS = 16, /* how many steps a connection takes while others may be waiting */
+    LOOK_MS = 10,    /* between looks at a socket's send queue, which poll cannot wait for */
 };
 
-/* One direction. What is in the pipe goes before what is in the queue. */
-struct flow {
-    enum http_side side;
-    struct stream *from;
-    struct stream *to;
-    int pipe[2];
-    size_t piped;
-    struct buffer queue;
-    size_t sent;
-    struct pollfd wait; /* without events, the next step may be tried now */
-    bool has_ended;     /* nothing more is read */
-    bool is_cut;        /* and that end is not to look like a proper one */
-    bool is_done;
-};
-
-struct pumping {
-    const struct pump *pump;
-    struct flow flows[2]; /* by side */
-    bool is_broken;
-    bool is_refused;
-    bool owes_refusal; /* once the requests before the refused one are answered */
-    bool is_terminating;
-    bool keeps_alive;
-};
-
-static struct flow *opposite(struct pumping *it, const struct flow *flow)
+static struct flow *opposite(struct pump *it, const struct flow *flow)
 {
     return &it->flows[flow->side == HTTP_CLIENT ? HTTP_SERVER : HTTP_CLIENT];
 }
@@ -49,56 +24,48 @@ static bool has_backlog(const struct flow *flow)
     return flow->piped || flow->sent < flow->queue.length;
 }
 
-static void finish(struct pumping *it, struct flow *flow)
-{
-    if (!flow->is_done && flow->side == HTTP_CLIENT)
-        it->pump->uploaded(it->pump->context);
-    flow->is_done = true;
-}
-
-static void tell_refusal(struct pumping *it)
+static void tell_refusal(struct pump *it)
 {
     struct flow *down = &it->flows[HTTP_SERVER];
     size_t before = down->queue.length;
-    inspect_add_refusal(it->pump->inspect, &down->queue);
+    inspect_add_refusal(it->inspect, &down->queue);
     down->has_ended = true;
     down->is_cut = down->queue.length == before;
     down->wait.events = 0;
     it->owes_refusal = false;
 }
 
-static void refuse(struct pumping *it, const struct flow *flow)
+static void refuse(struct pump *it, const struct flow *flow)
 {
     struct flow *up = &it->flows[HTTP_CLIENT];
     if (!it->is_refused)
-        it->pump->refused(it->pump->context);
+        it->refused(it->context);
     it->is_refused = it->owes_refusal = up->has_ended = true;
     up->wait.events = 0;
-    if (flow != up || !inspect_owes_answers(it->pump->inspect))
+    if (flow != up || !inspect_owes_answers(it->inspect))
         tell_refusal(it);
 }
 
 /* Returns whether it moved anything. If not, a read says why: splice also stops at urgent data. */
-static bool splice_in(struct pumping *it, struct flow *flow)
+static bool splice_in(struct pump *it, struct flow *flow)
 {
-    const struct pump *pump = it->pump;
-    uint64_t unseen = inspect_unseen(pump->inspect, flow->side);
+    uint64_t unseen = inspect_unseen(it->inspect, flow->side);
     if (unseen < LEAST_TO_SPLICE || flow->from->layer || flow->to->layer ||
-        !pipes_borrow(&pump->pumps->pipes, flow->pipe))
+        !pipes_borrow(&it->pumps->pipes, flow->pipe))
         return false;
     ssize_t count = splice(flow->from->fd, NULL, flow->pipe[1], NULL, MIN(unseen, INT_MAX),
                            SPLICE_F_NONBLOCK | SPLICE_F_MOVE);
     if (count <= 0) {
         flow->is_cut |= count < 0 && errno != EAGAIN; /* the error is told only once */
-        pipes_return(&pump->pumps->pipes, flow->pipe, true);
+        pipes_return(&it->pumps->pipes, flow->pipe, true);
         return false;
     }
     flow->piped = (size_t)count;
-    inspect_skip(pump->inspect, flow->side, flow->piped);
+    inspect_skip(it->inspect, flow->side, flow->piped);
     return true;
 }
 
-static void take_in(struct pumping *it, struct flow *flow)
+static void take_in(struct pump *it, struct flow *flow)
 {
     if (splice_in(it, flow))
         return;
@@ -114,7 +81,7 @@ static void take_in(struct pumping *it, struct flow *flow)
     flow->has_ended = count <= 0;
     flow->is_cut |= count < 0;
 
-    struct inspect *inspect = it->pump->inspect;
+    struct inspect *inspect = it->inspect;
     int result = 0;
     if (count > 0)
         result = inspect_feed(inspect, flow->side, bytes, (size_t)count, &flow->queue);
@@ -125,14 +92,14 @@ static void take_in(struct pumping *it, struct flow *flow)
     it->is_terminating = result == INSPECT_TERMINATE;
 }
 
-static ssize_t write_backlog(struct pumping *it, struct flow *flow, short *events)
+static ssize_t write_backlog(struct pump *it, struct flow *flow, short *events)
 {
     struct stream *to = flow->to;
     ssize_t count;
     if (flow->piped) {
         count = errno_of(splice(flow->pipe[0], NULL, to->fd, NULL, flow->piped, SPLICE_F_NONBLOCK));
         if (count > 0 && (flow->piped -= (size_t)count) == 0)
-            pipes_return(&it->pump->pumps->pipes, flow->pipe, true);
+            pipes_return(&it->pumps->pipes, flow->pipe, true);
         return count;
     }
     const char *bytes = flow->queue.data + flow->sent;
@@ -147,14 +114,14 @@ static ssize_t write_backlog(struct pumping *it, struct flow *flow, short *event
 }
 
 /* What the failed side sent before is still to be read, and may say why it went. */
-static void give_up_writing(struct pumping *it, struct flow *flow, ssize_t error)
+static void give_up_writing(struct pump *it, struct flow *flow, ssize_t error)
 {
     it->is_broken = true;
     opposite(it, flow)->is_cut |= error != -EPIPE;
-    finish(it, flow);
+    flow->is_done = true;
 }
 
-static void give_out(struct pumping *it, struct flow *flow)
+static void give_out(struct pump *it, struct flow *flow)
 {
     short events = POLLOUT;
     ssize_t count = write_backlog(it, flow, &events);
@@ -162,17 +129,17 @@ static void give_out(struct pumping *it, struct flow *flow)
         flow->wait = (struct pollfd){flow->to->fd, events};
     else if (count <= 0)
         give_up_writing(it, flow, count);
-    else if (flow->side == HTTP_CLIENT)
-        it->pump->pumps->upload_steps++;
+    else if (flow->side == HTTP_CLIENT || !it->pumps->ending.has_begun)
+        it->patience.has_moved = true;
 }
 
-static void pass_end(struct pumping *it, struct flow *flow)
+static void pass_end(struct pump *it, struct flow *flow)
 {
     struct stream *to = flow->to;
     short events = POLLOUT;
     if (flow->is_cut) {
         it->is_broken = true;
-        finish(it, opposite(it, flow));
+        opposite(it, flow)->is_done = true;
     } else if (it->is_refused && flow->side == HTTP_CLIENT) {
         /* A server would take an end for a wish to drop what it still has to answer. */
     } else if (!to->layer) {
@@ -181,22 +148,26 @@ static void pass_end(struct pumping *it, struct flow *flow)
         flow->wait = (struct pollfd){to->fd, events};
         return;
     }
-    finish(it, flow);
+    flow->is_done = true;
+    if (flow->side == HTTP_CLIENT && !flow->is_cut) {
+        it->has_uploaded = true;
+        it->uploaded(it->context);
+    }
 }
 
-static bool is_idle(const struct pumping *it, const struct flow *flow)
+static bool is_idle(const struct pump *it, const struct flow *flow)
 {
-    return flow->is_done || (!has_backlog(flow) && !flow->has_ended &&
-                             inspect_is_paused(it->pump->inspect, flow->side));
+    return flow->is_done ||
+           (!has_backlog(flow) && !flow->has_ended && inspect_is_paused(it->inspect, flow->side));
 }
 
-static void step(struct pumping *it, struct flow *flow)
+static void step(struct pump *it, struct flow *flow)
 {
     if (is_idle(it, flow) || flow->wait.events || it->is_terminating)
         return;
     if (!has_backlog(flow) && !flow->has_ended)
         take_in(it, flow);
-    if (it->owes_refusal && flow->side == HTTP_SERVER && !inspect_owes_answers(it->pump->inspect))
+    if (it->owes_refusal && flow->side == HTTP_SERVER && !inspect_owes_answers(it->inspect))
         tell_refusal(it);
     if (has_backlog(flow))
         give_out(it, flow);
@@ -209,53 +180,139 @@ static void step(struct pumping *it, struct flow *flow)
 }
 
 /* The client's own keep-alive probes reach only the relay. */
-static void keep_alive(struct pumping *it)
+static void keep_alive(struct pump *it)
 {
-    int fd = it->pump->server->fd;
+    int fd = it->server->fd;
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     it->keeps_alive = true;
 }
 
-/* Waits until a flow can take a step. False if none ever will. */
-static bool await_turn(struct pumping *it)
+static int queued_bytes(int fd, unsigned long request)
 {
-    struct pollfd waits[COUNT_OF(it->flows)];
-    bool can_step = false, is_waiting = false;
-    for (size_t i = 0; i < COUNT_OF(waits); i++) {
+    int count;
+    return ioctl(fd, request, &count) < 0 ? 0 : count;
+}
+
+static bool has_hung_up(int fd, int timeout_ms)
+{
+    return poll(&(struct pollfd){fd}, 1, timeout_ms) > 0;
+}
+
+/* Whether a reset now would lose bytes that the server could still take. */
+static bool owes_server(const struct pump *it, int unsent)
+{
+    const struct flow *up = &it->flows[HTTP_CLIENT];
+    if (it->has_uploaded || has_hung_up(it->server->fd, 0))
+        return false;
+    return unsent || (!up->is_done && (has_backlog(up) ||
+                                       (!up->has_ended && queued_bytes(it->client->fd, SIOCINQ))));
+}
+
+static bool is_out_of_patience(struct pump *it)
+{
+    const struct ending *ending = &it->pumps->ending;
+    if (it->has_given_up || (ending->has_begun && it->has_uploaded))
+        return true;
+    int unsent = queued_bytes(it->server->fd, SIOCOUTQNSD);
+    bool owes = owes_server(it, unsent);
+    bool has_run_out = patience_has_run_out(&it->patience, ending, unsent, owes);
+    it->has_given_up = has_run_out && owes;
+    return has_run_out;
+}
+
+/*
+ * A short wait for a connection that is closing. A server may not read on until its answers have
+ * been taken, so those that can no longer reach the client are thrown away.
+ */
+static void wait_briefly(struct pump *it, struct pollfd first, struct pollfd second)
+{
+    bool discards = it->flows[HTTP_SERVER].is_done && !it->is_server_drained;
+    struct pollfd waits[] = {first, second, {discards ? it->server->fd : -1, POLLIN}};
+    (void)workers_step_aside(&it->pumps->workers);
+    if (poll(waits, COUNT_OF(waits), LOOK_MS) > 0 && waits[2].revents) {
+        char bytes[PUMP_READ_SIZE];
+        int count = errno_of(read(it->server->fd, bytes, sizeof(bytes)));
+        it->is_server_drained = count <= 0 && count != -EAGAIN;
+    }
+}
+
+/* A reset throws away what the kernel has not yet sent. */
+static void await_sending(struct pump *it, int fd)
+{
+    while (queued_bytes(fd, SIOCOUTQNSD) && !has_hung_up(fd, 0) && !is_out_of_patience(it))
+        wait_briefly(it, (struct pollfd){fd}, (struct pollfd){-1});
+}
+
+static enum pump_end conclude(struct pump *it)
+{
+    if (!it->is_broken && it->flows[HTTP_CLIENT].is_done && it->flows[HTTP_SERVER].is_done)
+        return PUMP_CLOSED;
+    it->flows[HTTP_SERVER].is_done = true;
+    await_sending(it, it->server->fd);
+    await_sending(it, it->client->fd);
+    return it->has_given_up ? PUMP_GAVE_UP : PUMP_BROKEN;
+}
+
+/* Says what each flow waits for, and returns whether one can step without waiting. */
+static bool list_waits(const struct pump *it, struct pollfd waits[static 2])
+{
+    bool can_step = false;
+    for (size_t i = 0; i < COUNT_OF(it->flows); i++) {
         const struct flow *flow = &it->flows[i];
         bool is_active = !is_idle(it, flow);
         waits[i] = is_active && flow->wait.events ? flow->wait : (struct pollfd){-1};
         can_step |= is_active && !flow->wait.events;
-        is_waiting |= waits[i].fd >= 0;
     }
-    if (!is_waiting)
-        return can_step;
-
-    bool has_failed = it->is_broken || (it->is_refused && !it->owes_refusal);
-    int patience = it->keeps_alive ? -1 : KEEPALIVE_SECONDS * 1000;
-    int ready = poll(waits, COUNT_OF(waits),
-                     can_step     ? 0
-                     : has_failed ? BROKEN_PATIENCE_MS
-                                  : patience);
-    if (ready == 0 && !can_step) {
-        if (has_failed)
-            return false;
-        keep_alive(it);
-    }
-    for (size_t i = 0; i < COUNT_OF(waits); i++)
-        if (waits[i].revents)
-            it->flows[i].wait.events = 0;
-    return ready >= 0 || errno == EINTR;
+    return can_step;
 }
 
-/* A reset throws away what the kernel has not yet sent. */
-static void await_sending(int fd)
+/* A flow that could go on at once waits until it can write, which it nearly always can. */
+static enum pump_end leave_thread(struct pump *it, struct pollfd waits[static 2])
 {
-    for (int waited = 0, unsent; waited < BROKEN_PATIENCE_MS; waited += FLUSH_PAUSE_MS)
-        if (ioctl(fd, SIOCOUTQNSD, &unsent) < 0 || unsent == 0 ||
-            poll(&(struct pollfd){fd}, 1, FLUSH_PAUSE_MS) > 0)
-            return;
+    if (!it->keeps_alive)
+        keep_alive(it);
+    for (size_t i = 0; i < COUNT_OF(it->flows); i++) {
+        struct flow *flow = &it->flows[i];
+        if (!is_idle(it, flow) && !flow->wait.events)
+            waits[i] = (struct pollfd){flow->to->fd, POLLOUT};
+        if (!has_backlog(flow))
+            buffer_free(&flow->queue);
+    }
+    return PUMP_WAITING;
+}
+
+/* A connection that is closing keeps its thread, which watches the time. */
+static bool is_closing(const struct pump *it)
+{
+    return it->is_broken || (it->is_refused && !it->owes_refusal) || it->pumps->ending.has_begun;
+}
+
+enum pump_end pump_run(struct pump *it, struct pollfd waits[static 2])
+{
+    for (uint64_t turn = 0; !it->is_terminating; turn++) {
+        bool can_step = list_waits(it, waits);
+        bool is_waiting = waits[0].fd >= 0 || waits[1].fd >= 0;
+        bool closes = is_closing(it);
+        if ((!can_step && !is_waiting) || (closes && is_out_of_patience(it)))
+            return conclude(it);
+        bool may_stay = !closes && workers_have_idle(&it->pumps->workers);
+        if (!closes && !may_stay && turn >= FAIR_TURNS)
+            return leave_thread(it, waits);
+
+        int ready = is_waiting ? poll(waits, 2, may_stay && !can_step ? STAY_MS : 0) : 0;
+        if (ready <= 0 && !can_step && !closes)
+            return leave_thread(it, waits);
+        if (ready <= 0 && !can_step)
+            wait_briefly(it, waits[0], waits[1]);
+        for (size_t i = 0; i < COUNT_OF(it->flows); i++) {
+            if (waits[i].revents)
+                it->flows[i].wait.events = 0;
+        }
+        step(it, &it->flows[HTTP_CLIENT]);
+        step(it, &it->flows[HTTP_SERVER]);
+    }
+    return PUMP_TERMINATE;
 }
 
 static struct flow flow_between(enum http_side side, struct stream *from, struct stream *to)
@@ -263,26 +320,17 @@ static struct flow flow_between(enum http_side side, struct stream *from, struct
     return (struct flow){side, from, to, {-1, -1}, .wait = {from->fd, from->layer ? 0 : POLLIN}};
 }
 
-enum pump_end pump_run(const struct pump *pump)
+void pump_prepare(struct pump *it)
 {
-    struct pumping it = {pump,
-                         {[HTTP_CLIENT] = flow_between(HTTP_CLIENT, pump->client, pump->server),
-                          [HTTP_SERVER] = flow_between(HTTP_SERVER, pump->server, pump->client)}};
-    struct flow *up = &it.flows[HTTP_CLIENT], *down = &it.flows[HTTP_SERVER];
-    while (!it.is_terminating && await_turn(&it)) {
-        step(&it, up);
-        step(&it, down);
+    it->flows[HTTP_CLIENT] = flow_between(HTTP_CLIENT, it->client, it->server);
+    it->flows[HTTP_SERVER] = flow_between(HTTP_SERVER, it->server, it->client);
+    it->is_terminating = false;
+}
+
+void pump_clear(struct pump *it)
+{
+    for (size_t i = 0; i < COUNT_OF(it->flows); i++) {
+        pipes_return(&it->pumps->pipes, it->flows[i].pipe, false);
+        buffer_free(&it->flows[i].queue);
     }
-    for (size_t i = 0; i < COUNT_OF(it.flows); i++) {
-        pipes_return(&pump->pumps->pipes, it.flows[i].pipe, false);
-        buffer_free(&it.flows[i].queue);
-    }
-    if (it.is_terminating)
-        return PUMP_TERMINATE;
-    if (!it.is_broken && up->is_done && down->is_done)
-        return PUMP_CLOSED;
-    await_sending(pump->server->fd);
-    finish(&it, up);
-    await_sending(pump->client->fd);
-    return PUMP_BROKEN;
 }

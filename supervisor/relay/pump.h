@@ -5,10 +5,12 @@
 #pragma once
 
 #include "supervisor/relay/inspect.h"
+#include "supervisor/relay/patience.h"
 #include "supervisor/relay/pipes.h"
 #include "supervisor/relay/stream.h"
+#include "supervisor/relay/workers.h"
 
-#include <stdatomic.h>
+#include <poll.h>
 
 enum {
     PUMP_READ_SIZE = 64 << 10,
@@ -17,7 +19,23 @@ enum {
 /* What all connections share. */
 struct pumps {
     struct pipes pipes;
-    atomic_ulong upload_steps; /* grows while any client's bytes move */
+    struct workers workers;
+    struct ending ending;
+};
+
+/* One direction. What is in the pipe goes before what is in the queue. */
+struct flow {
+    enum http_side side;
+    struct stream *from;
+    struct stream *to;
+    int pipe[2];
+    size_t piped;
+    struct buffer queue;
+    size_t sent;
+    struct pollfd wait; /* without events, the next step may be tried now */
+    bool has_ended;     /* nothing more is read */
+    bool is_cut;        /* and that end is not to look like a proper one */
+    bool is_done;
 };
 
 struct pump {
@@ -25,17 +43,36 @@ struct pump {
     struct stream *client;
     struct stream *server;
     struct inspect *inspect;
-    /* Called once, when nothing more will go to the server; after `refused`, if that is called. */
+    /* Called if the client's last byte and its end have been written to the server's socket. */
     void (*uploaded)(void *context);
     /* Called when the inspector has failed, before the client can tell. */
     void (*refused)(void *context);
     void *context;
+
+    /* The rest is zero at first. */
+    struct flow flows[2]; /* by side */
+    struct patience patience;
+    bool is_broken;
+    bool is_refused;
+    bool owes_refusal; /* once the requests before the refused one are answered */
+    bool is_terminating;
+    bool has_uploaded;
+    bool has_given_up;
+    bool is_server_drained;
+    bool keeps_alive;
 };
 
 enum pump_end {
+    PUMP_WAITING,   /* run it again when one of `waits` is ready */
     PUMP_CLOSED,    /* both sides ended their writing */
-    PUMP_BROKEN,    /* both are to be reset */
-    PUMP_TERMINATE, /* as INSPECT_TERMINATE; `uploaded` has not been called */
+    PUMP_BROKEN,    /* one side failed, or the run is over */
+    PUMP_GAVE_UP,   /* likewise, and the server has not taken all that the client sent */
+    PUMP_TERMINATE, /* as INSPECT_TERMINATE */
 };
 
-enum pump_end pump_run(const struct pump *pump);
+/* Before the first run, and again once the streams have TLS on top. */
+void pump_prepare(struct pump *it);
+void pump_clear(struct pump *it);
+
+/* Goes on until the connection ends or has nothing to do. An unused wait has the descriptor -1. */
+enum pump_end pump_run(struct pump *it, struct pollfd waits[static 2]);

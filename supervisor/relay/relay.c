@@ -15,16 +15,13 @@
 #include <sys/wait.h>
 
 enum {
-    MAX_IDLE_WORKERS = 8,
     MALLOC_ARENAS = 4,
 };
-
-static void *work(void *argument);
 
 void relay_note_upload(struct relay_state *state)
 {
     state->uploads_done++;
-    if (state->is_ending) {
+    if (state->pumps.ending.has_begun) {
         LOCKED(&state->lock);
         pthread_cond_signal(&state->changed);
     }
@@ -34,73 +31,48 @@ static void begin_ending(struct relay_state *state, unsigned long uploads_due)
 {
     LOCKED(&state->lock);
     state->uploads_due = uploads_due;
-    state->is_ending = true;
+    state->pumps.ending.has_begun = true;
+    if (idle_close(&state->idle) < 0)
+        _exit(EXIT_FAILURE);
     pthread_cond_signal(&state->changed);
 }
 
-static int add_worker(struct relay_state *state)
+static void hear_supervisor(struct relay_state *state)
 {
-    state->idle_workers++;
-    int error = run_start_thread(work, state);
-    if (error < 0)
-        state->idle_workers--;
-    return error;
-}
-
-static void serve(struct relay_state *state, struct link_message *message, const int *fds)
-{
-    bool has_relief = --state->idle_workers > 0 || add_worker(state) == 0;
-    if (++state->connection_count > RELAY_MAX_CONNECTIONS)
-        connection_turn_away(state, message, "the run has too many connections open");
-    else if (!has_relief || fds[1] < 0)
-        connection_turn_away(state, message, "the relay is out of threads or descriptors");
-    else if (message->kind == LINK_TUNNEL)
-        link_answer(fds[1], connection_tunnel(state, message, fds[0]));
+    struct link_message message;
+    AUTO_LINK_FDS struct link_fds fds = LINK_NO_FDS;
+    if (link_receive(state->link, &message, &fds) < 0 || idle_watch_link(&state->idle) < 0)
+        _exit(EXIT_FAILURE);
+    if (message.kind == LINK_CARRY)
+        connection_carry(state, &message, &fds);
+    else if (message.kind == LINK_TUNNEL)
+        connection_tunnel(state, &message, &fds);
+    else if (message.kind == LINK_END)
+        begin_ending(state, message.count);
     else
-        connection_carry(state, message, fds[0], fds[1]);
-    state->connection_count--;
-    state->idle_workers++;
+        ending_hurry(&state->pumps.ending);
 }
 
-/* The thread that receives a connection serves it, and another is always left receiving. */
 static void *work(void *argument)
 {
     struct relay_state *state = argument;
-    for (;;) {
-        struct link_message message;
-        AUTO_LINK_FDS struct link_fds fds = LINK_NO_FDS;
-        if (link_receive(state->link, &message, &fds) < 0)
-            _exit(EXIT_FAILURE);
-        if (message.kind == LINK_END)
-            begin_ending(state, message.count);
+    do {
+        struct connection *connection = idle_next(&state->idle);
+        workers_begin_job(&state->pumps.workers);
+        if (connection)
+            connection_serve(connection);
         else
-            serve(state, &message, fds.at);
-
-        unsigned idle = state->idle_workers;
-        if (idle > MAX_IDLE_WORKERS &&
-            atomic_compare_exchange_strong(&state->idle_workers, &idle, idle - 1))
-            return NULL;
-    }
+            hear_supervisor(state);
+    } while (workers_end_job(&state->pumps.workers));
+    return NULL;
 }
 
-/* Outside, the kernel would go on sending what a program wrote before it ended. */
+/* Once an upload is all in the server's socket, the kernel goes on sending it without the relay. */
 static void await_end(struct relay_state *state)
 {
     LOCKED(&state->lock);
-    while (!state->is_ending)
+    while (!state->pumps.ending.has_begun || state->uploads_done < state->uploads_due)
         pthread_cond_wait(&state->changed, &state->lock);
-
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    for (int waited = 0; waited < RELAY_DRAIN_SECONDS; waited += RELAY_STALL_SECONDS) {
-        unsigned long steps = state->pumps.upload_steps;
-        until.tv_sec += RELAY_STALL_SECONDS;
-        while (state->uploads_done < state->uploads_due &&
-               pthread_cond_clockwait(&state->changed, &state->lock, CLOCK_MONOTONIC, &until) == 0)
-            continue;
-        if (state->uploads_done >= state->uploads_due || state->pumps.upload_steps == steps)
-            return;
-    }
 }
 
 static void prepare_process(void)
@@ -127,7 +99,8 @@ static int live(const struct run *run, struct relay_state *state, int loaded)
     int error = load(run, state);
     if (loaded >= 0)
         link_answer(loaded, error < 0 ? -EINVAL : 0);
-    if (error < 0 || confine_relay(run, state->link) < 0 || add_worker(state) < 0)
+    if (error < 0 || confine_relay(run, state->link) < 0 ||
+        idle_open(&state->idle, state->link) < 0 || workers_start(&state->pumps.workers) < 0)
         return EXIT_FAILURE;
     await_end(state);
     return EXIT_SUCCESS;
@@ -143,6 +116,7 @@ static void fork_relay(const struct run *run, int loaded)
                                     .masks = run->masks,
                                     .link = relay->relay_end,
                                     .pumps.pipes.lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .pumps.workers = {work, &state, PTHREAD_MUTEX_INITIALIZER},
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                     .changed = PTHREAD_COND_INITIALIZER};
         _exit(live(run, &state, loaded));

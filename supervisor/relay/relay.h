@@ -8,10 +8,7 @@
 #include "supervisor/state.h"
 
 enum {
-    RELAY_MAX_CONNECTIONS = 4096,
-    /* When the run has ended: how long its last bytes may stand still, and take in all. */
-    RELAY_STALL_SECONDS = 2,
-    RELAY_DRAIN_SECONDS = 30,
+    RELAY_MAX_CONNECTIONS = 8192,
 };
 
 /* Made in the keeper. The supervisor and the relay each inherit a copy. */

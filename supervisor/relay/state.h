@@ -1,6 +1,7 @@
 /* What the relay's threads share. */
 #pragma once
 
+#include "supervisor/relay/idle.h"
 #include "supervisor/relay/pump.h"
 #include "supervisor/relay/relay.h"
 
@@ -11,14 +12,13 @@ struct relay_state {
     const struct masks *masks; /* or NULL */
     int link;
     struct pumps pumps;
+    struct idle idle;
     atomic_uint connection_count;
-    atomic_uint idle_workers;
     atomic_ulong uploads_done; /* connections that will send their server nothing more */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    atomic_bool is_ending;
-    unsigned long uploads_due; /* once it is ending */
+    unsigned long uploads_due; /* once the end has begun */
 };
 
 /* Counts a connection into `uploads_done`. */

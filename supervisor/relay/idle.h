@@ -1,0 +1,42 @@
+/*
+ * The connections that no thread is serving, and the epoll set in which idle workers wait for them
+ * and for the supervisor. A connection belongs either to this set or to exactly one worker.
+ */
+#pragma once
+
+#include "policy/base/map.h"
+
+#include <poll.h>
+#include <stdbool.h>
+
+struct connection;
+
+struct idle {
+    int epoll;
+    int link;
+    int always_ready; /* joins the epoll set at the end, until no connection is left */
+
+    pthread_mutex_t lock;
+    struct map connections; /* by key */
+    int highest_key;
+    bool is_closed;
+};
+
+int idle_open(struct idle *idle, int link);
+
+/*
+ * Takes a connection until one of `waits` is ready, or now and then for less long. No two open
+ * connections have the same `key`, which is small and not negative. -ESHUTDOWN after idle_close.
+ */
+int idle_add(struct idle *idle, struct connection *connection, int key,
+             const struct pollfd waits[static 2]);
+
+/*
+ * Waits for work, and returns a connection. NULL means that the link has something to read: the
+ * caller reads one message and then calls idle_watch_link.
+ */
+struct connection *idle_next(struct idle *idle);
+int idle_watch_link(struct idle *idle);
+
+/* Has idle_next return every connection, ready or not. */
+int idle_close(struct idle *idle);
