@@ -2,6 +2,7 @@
  * bind and listen. Without allowLocalBinding a server hears loopback alone. A TCP socket is
  * narrowed when it listens, not when it binds, because clients bind too.
  */
+#include "supervisor/net/caps.h"
 #include "supervisor/net/copies.h"
 #include "supervisor/net/detour.h"
 #include "supervisor/net/local.h"
@@ -52,7 +53,9 @@ static int keep_off_stiles_ports(struct call *call, const struct sock *sock,
         .kind = RULE_IMPLICIT, .text = "the name servers' port", .source = "built-in"};
     static const struct rule proxy = {
         .kind = RULE_IMPLICIT, .text = "the parent proxy's port", .source = "built-in"};
-    bool is_proxys = sock->kind == SOCK_KIND_TCP && proxy_is_at_port(call->run->net, own->port);
+    int is_proxys = sock->kind == SOCK_KIND_TCP ? proxy_is_at_port(call, own->port) : 0;
+    if (is_proxys < 0)
+        return is_proxys;
     if (own->port != DNS_PORT && !is_proxys)
         return 0;
     char text[INET6_ADDRSTRLEN];
@@ -71,7 +74,7 @@ static bool faces_outward(const struct in6_addr *ip)
 /* With SO_REUSEPORT or SO_REUSEADDR, the kernel would let the run take a host server's traffic. */
 static bool overlaps_host(struct local *local, const struct sock *sock, const struct endpoint *own)
 {
-    if (local_port_owner(local, sock->kind, own) == PORT_OF_HOST)
+    if (local_port_owner(local, sock, USE_BIND, own) == PORT_OF_HOST)
         return true;
     if (!IN6_IS_ADDR_UNSPECIFIED(&own->address))
         return false;
@@ -79,7 +82,7 @@ static bool overlaps_host(struct local *local, const struct sock *sock, const st
     int is_v6_only = 0;
     getsockopt(sock->fd, IPPROTO_IPV6, IPV6_V6ONLY, &is_v6_only, &(socklen_t){sizeof(is_v6_only)});
     struct endpoint v4 = {ip_from_v4(&(uint32_t){0}), own->port};
-    return !is_v6_only && local_port_owner(local, sock->kind, &v4) == PORT_OF_HOST;
+    return !is_v6_only && local_port_owner(local, sock, USE_BIND, &v4) == PORT_OF_HOST;
 }
 
 static int bind_inet(struct call *call, struct sock *sock, const struct address *address)
@@ -103,7 +106,7 @@ static int bind_inet(struct call *call, struct sock *sock, const struct address 
         struct endpoint before;
         if ((error = sock_local_endpoint(sock, &before)) < 0 || before.port)
             return error < 0 ? error : -EINVAL;
-        if ((error = local_claim(net->local, sock)) < 0)
+        if ((error = caps_check_watch(call, local_claim(net->local, sock))) < 0)
             return error;
         if (is_limited && !ip_is_loopback(&own.address) && local_narrow(sock) < 0)
             return record(call, &own, false, -EACCES);
@@ -154,7 +157,7 @@ static int listen_tcp(struct call *call, struct sock *sock, int backlog)
     /* Narrowed whatever its address: that of an unbound socket can still change. */
     if (!may_bind_anywhere(call) && (faces_outward(&own.address) || local_narrow(sock) < 0))
         return record(call, &own, false, -EACCES);
-    if ((error = local_claim(call->run->net->local, sock)) < 0)
+    if ((error = caps_check_watch(call, local_claim(call->run->net->local, sock))) < 0)
         return error;
 
     /* The kernel may choose such a port too: for a bind to port 0, or in this very call. */

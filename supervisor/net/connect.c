@@ -83,10 +83,5 @@ long net_connect(struct call *call)
     bool is_under_way = result == 0 || result == -EINPROGRESS;
     if (is_stream && is_under_way && route.address.any.sa_family != AF_UNSPEC)
         copies_drop(call->run->net->copies, sock.inode);
-    if (result == -EALREADY || result == -EISCONN)
-        return result;
-
-    error =
-        route_record(call, &route, is_under_way || result == CALL_INTERRUPTED ? 0 : (int)result);
-    return error < 0 ? error : result;
+    return route_record_connect(call, &route, result);
 }

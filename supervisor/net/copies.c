@@ -1,6 +1,7 @@
 #include "supervisor/net/copies.h"
 
 #include "policy/base/buffer.h"
+#include "supervisor/net/caps.h"
 #include "supervisor/net/sock.h"
 #include "supervisor/net/state.h"
 #include "supervisor/net/unheld.h"
@@ -214,12 +215,17 @@ int copies_refuse_missing(struct call *call)
     return sock_refuse(call, "socket", "this host refuses pidfd_getfd, which the call needs");
 }
 
-static int make_room(struct copies *copies)
+static int make_room(struct call *call, struct copies *copies)
 {
     if (copies->by_inode.count >= MIN(copies->reap_at + REAP_SLACK, COPIES_MAX))
         reap(copies);
-    if (copies->by_inode.count >= COPIES_MAX)
+    if (copies->by_inode.count >= COPIES_MAX) {
+        caps_record(call->run, report_actor(call), NULL,
+                    "this host refuses pidfd_getfd, so the run can have %d sockets that are not "
+                    "connected streams or listeners",
+                    COPIES_MAX);
         return -ENFILE;
+    }
     if (!copies->has_reaper && run_start_thread(run_reaper, copies) < 0)
         return -ENOMEM;
     copies->has_reaper = true;
@@ -237,7 +243,7 @@ static int hand_out(struct call *call, struct sock *sock, bool close_on_exec)
         return error;
 
     LOCKED(&copies->lock);
-    if ((error = make_room(copies)) < 0)
+    if ((error = make_room(call, copies)) < 0)
         return error;
     int number = call_install_fd(call, sock->fd, -1, close_on_exec);
     if (number < 0)
@@ -259,7 +265,8 @@ long net_socket(struct call *call)
     int type = (int)call->args[1];
     AUTO_SOCK struct sock sock = {
         socket((int)call->args[0], type | SOCK_CLOEXEC, (int)call->args[2])};
-    return sock.fd < 0 ? last_error() : hand_out(call, &sock, type & SOCK_CLOEXEC);
+    return sock.fd < 0 ? caps_check_descriptors(call, last_error())
+                       : hand_out(call, &sock, type & SOCK_CLOEXEC);
 }
 
 long net_socketpair(struct call *call)
@@ -275,7 +282,7 @@ long net_socketpair(struct call *call)
     if (error < 0)
         return error;
     if (socketpair((int)call->args[0], type | SOCK_CLOEXEC, (int)call->args[2], fds) < 0)
-        return last_error();
+        return caps_check_descriptors(call, last_error());
 
     AUTO_SOCK struct sock first = {fds[0]};
     AUTO_SOCK struct sock second = {fds[1]};

@@ -1,13 +1,11 @@
 #include "supervisor/net/detour.h"
 
 #include "supervisor/ask/ask.h"
-#include "supervisor/net/dns/resolve.h"
 #include "supervisor/net/local.h"
 #include "supervisor/net/route.h"
 #include "supervisor/net/state.h"
 #include "supervisor/relay/relay.h"
 
-#include <netdb.h>
 #include <strings.h>
 
 enum {
@@ -23,6 +21,7 @@ struct detours {
     pthread_mutex_t lock;
     struct place http;
     struct place https;
+    struct finder *finder;
 };
 
 #define BUILT_IN(what, ...)                                                      \
@@ -46,52 +45,66 @@ struct detours *detours_new(void)
 {
     struct detours *detours = NEW(struct detours);
     pthread_mutex_init(&detours->lock, NULL);
+    detours->finder = finder_new();
     return detours;
 }
 
 void detours_free(struct detours *detours)
 {
+    finder_free(detours->finder);
     free(detours);
 }
 
-/* The name is the user's own, so it is looked up as the user's other programs would. */
-static struct hops look_up(const struct proxy *proxy)
+static struct place *place_of(struct net *net, const struct proxy *proxy)
 {
-    struct hops hops = {0};
-    struct addrinfo *list;
-    if (ip_parse(proxy->host, &hops.at[0].address)) {
-        hops.count = 1;
-    } else if (!getaddrinfo(proxy->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
-                            &list)) {
-        for (struct addrinfo *at = list; at && hops.count < DETOUR_MAX_HOPS; at = at->ai_next) {
-            struct address address = {at->ai_addrlen};
-            memcpy(&address.storage, at->ai_addr, at->ai_addrlen);
-            if (address_parse(&address, at->ai_family, USE_BIND, &hops.at[hops.count]) > 0)
-                hops.count++;
-        }
-        freeaddrinfo(list);
-    }
-    for (size_t i = 0; i < hops.count; i++)
-        hops.at[i].port = proxy->port;
-    return hops;
+    return proxy == &net->run->relay->proxies.http ? &net->detours->http : &net->detours->https;
 }
 
-static struct hops find_proxy(struct net *net, const struct proxy *proxy)
+static struct hops known_hops(struct net *net, const struct proxy *proxy)
 {
-    struct detours *detours = net->detours;
-    struct place *place =
-        proxy == &net->run->relay->proxies.http ? &detours->http : &detours->https;
-    {
-        LOCKED(&detours->lock);
-        if (place->hops.count && watch_now_ms() < place->stale_ms)
-            return place->hops;
-    }
-    struct hops fresh = look_up(proxy);
-    LOCKED(&detours->lock);
-    if (fresh.count)
-        place->hops = fresh;
+    struct endpoint literal = {.port = proxy->port};
+    if (ip_parse(proxy->host, &literal.address))
+        return (struct hops){1, {literal}};
+    LOCKED(&net->detours->lock);
+    return place_of(net, proxy)->hops;
+}
+
+static bool needs_lookup(struct net *net, const struct proxy *proxy)
+{
+    if (!proxy->host[0] || ip_parse(proxy->host, &(struct in6_addr){0}))
+        return false;
+    LOCKED(&net->detours->lock);
+    const struct place *place = place_of(net, proxy);
+    return !place->hops.count || watch_now_ms() >= place->stale_ms;
+}
+
+/* Brings known_hops up to date. If the name no longer resolves, its last addresses stay. */
+static int locate(struct call *call, const struct proxy *proxy, bool may_restart)
+{
+    struct net *net = call->run->net;
+    if (!needs_lookup(net, proxy))
+        return 0;
+    struct findings found;
+    int error =
+        finder_find(net->detours->finder, call, FINDER_LIBC, proxy->host, may_restart, &found);
+    if (error < 0)
+        return error;
+
+    LOCKED(&net->detours->lock);
+    struct place *place = place_of(net, proxy);
+    for (size_t i = 0; i < found.count; i++)
+        place->hops.at[i] = (struct endpoint){found.addresses[i], proxy->port};
+    place->hops.count = found.count ?: place->hops.count;
     place->stale_ms = watch_now_ms() + PROXY_FRESH_MS;
-    return place->hops;
+    return 0;
+}
+
+static int locate_at_port(struct call *call, uint16_t port, bool may_restart)
+{
+    const struct proxies *proxies = &call->run->relay->proxies;
+    int error = proxies->http.port == port ? locate(call, &proxies->http, may_restart) : 0;
+    return error == 0 && proxies->https.port == port ? locate(call, &proxies->https, may_restart)
+                                                     : error;
 }
 
 static bool is_this_machine(struct net *net, const struct in6_addr *ip)
@@ -106,7 +119,7 @@ static bool leads_to(struct net *net, const struct proxy *proxy, const struct en
         return false;
     if (host && strcasecmp(host, proxy->host) == 0)
         return true;
-    struct hops hops = find_proxy(net, proxy);
+    struct hops hops = known_hops(net, proxy);
     for (size_t i = 0; i < hops.count; i++)
         if (ip_equal(&hops.at[i].address, &to->address) ||
             (is_this_machine(net, &hops.at[i].address) && is_this_machine(net, &to->address)))
@@ -115,18 +128,24 @@ static bool leads_to(struct net *net, const struct proxy *proxy, const struct en
 }
 
 /* It would take the run anywhere, unless it is the filtering proxy that the settings hand out. */
-static bool is_parent_proxy(struct net *net, const struct endpoint *to, const char *host)
+const struct rule *proxy_refusal(struct net *net, const struct endpoint *to, const char *host)
 {
     const struct policy_relay *settings = policy_relay(net->run->policy);
     const struct proxies *proxies = &net->run->relay->proxies;
     if (ip_is_loopback(&to->address) &&
         (to->port == settings->http_proxy_port || to->port == settings->socks_proxy_port))
-        return false;
-    return leads_to(net, &proxies->http, to, host) || leads_to(net, &proxies->https, to, host);
+        return NULL;
+    bool is_proxy =
+        leads_to(net, &proxies->http, to, host) || leads_to(net, &proxies->https, to, host);
+    return is_proxy ? &proxy_itself : NULL;
 }
 
-bool proxy_is_at_port(struct net *net, uint16_t port)
+int proxy_is_at_port(struct call *call, uint16_t port)
 {
+    int error = locate_at_port(call, port, true);
+    if (error < 0)
+        return error;
+    struct net *net = call->run->net;
     const struct proxies *proxies = &net->run->relay->proxies;
     struct endpoint here = {in6addr_loopback, port};
     return leads_to(net, &proxies->http, &here, NULL) ||
@@ -172,18 +191,23 @@ static int stop_datagrams(const struct sock *sock, enum address_use use, struct 
 }
 
 /* A name that has only a made-up address is looked up now, and each real one is judged. */
-static int find_server(struct net *net, const struct endpoint *asked, struct route *route)
+static int find_server(struct call *call, const struct endpoint *asked, struct route *route)
 {
-    struct in6_addr found[DETOUR_MAX_HOPS];
+    struct net *net = call->run->net;
+    struct findings found;
+    int error =
+        finder_find(net->detours->finder, call, FINDER_DNS, route->host, !route->was_asked, &found);
+    if (error < 0)
+        return error;
+
     struct hops *hops = &route->detour.hops;
     struct verdict refusal = {0};
-    int count = resolve_name(route->host, found, COUNT_OF(found));
-    for (int i = 0; i < count; i++) {
-        struct endpoint server = {found[i], asked->port};
+    for (size_t i = 0; i < found.count; i++) {
+        struct endpoint server = {found.addresses[i], asked->port};
         struct verdict verdict = policy_check_address(ask_lists(net->run), &server);
         if (verdict.allow || policy_is_unlisted(verdict))
             verdict = local_check_resolved(net->local, ask_lists(net->run), &server.address);
-        if (verdict.allow && is_parent_proxy(net, &server, NULL))
+        if (verdict.allow && proxy_refusal(net, &server, NULL))
             verdict = (struct verdict){false, &proxy_itself};
         if (verdict.allow)
             hops->at[hops->count++] = server;
@@ -195,10 +219,10 @@ static int find_server(struct net *net, const struct endpoint *asked, struct rou
     return refusal.rule ? refuse(route, refusal.rule, "its name leads there") : -EHOSTUNREACH;
 }
 
-static int plan_stream(struct net *net, bool is_listed, const struct endpoint *to,
+static int plan_stream(struct call *call, bool is_listed, const struct endpoint *to,
                        struct route *route)
 {
-    const struct relay *relay = net->run->relay;
+    const struct relay *relay = call->run->relay;
     const struct proxy *proxy = proxies_for_port(&relay->proxies, to->port);
     struct detour *detour = &route->detour;
     bool wants_proxy = (proxy || relay->proxies.fault) && !is_listed &&
@@ -206,21 +230,28 @@ static int plan_stream(struct net *net, bool is_listed, const struct endpoint *t
     if (wants_proxy && relay->proxies.fault)
         return refuse(route, &proxy_unusable, relay->proxies.fault);
     if (wants_proxy) {
+        int error = locate(call, proxy, !route->was_asked);
+        if (error < 0)
+            return error;
         detour->is_proxied = true;
-        detour->hops = find_proxy(net, proxy);
+        detour->hops = known_hops(call->run->net, proxy);
         return detour->hops.count ? 0 : refuse(route, &proxy_unusable, "its name does not resolve");
     }
     if (route->is_made_up)
-        return find_server(net, to, route);
+        return find_server(call, to, route);
     if (detour->checks_names || relay->reads_requests)
         detour->hops = (struct hops){1, {*to}};
     return 0;
 }
 
-int detour_plan(struct net *net, const struct sock *sock, enum address_use use, bool is_listed,
+int detour_plan(struct call *call, const struct sock *sock, enum address_use use, bool is_listed,
                 struct endpoint *to, struct route *route)
 {
-    if (use == USE_STREAM && is_parent_proxy(net, to, route->host))
+    struct net *net = call->run->net;
+    int error = use == USE_STREAM ? locate_at_port(call, to->port, !route->was_asked) : 0;
+    if (error < 0)
+        return error;
+    if (use == USE_STREAM && proxy_refusal(net, to, route->host))
         return refuse(route, &proxy_itself, NULL);
     if (ip_is_loopback(&to->address) || IN6_IS_ADDR_LINKLOCAL(&to->address))
         return 0;
@@ -235,7 +266,7 @@ int detour_plan(struct net *net, const struct sock *sock, enum address_use use, 
         }
         return needs_look && is_quic_port(to->port) ? stop_datagrams(sock, use, to, route) : 0;
     }
-    int error = plan_stream(net, is_listed, to, route);
+    error = plan_stream(call, is_listed, to, route);
     if (error == 0 && detour->hops.count) {
         detour->asked = *to;
         *to = (struct endpoint){ip_loopback_like(&to->address)};

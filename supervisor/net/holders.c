@@ -52,24 +52,18 @@ static struct holder holder_from_diag(struct nlmsghdr *header)
     return holder;
 }
 
-static int ask_diag(int diag, int domain, struct question *question)
+/* With NLM_F_DUMP the answer is a list and its end; without, it is one socket or an error. */
+static int ask_diag(int diag, uint16_t flags, const struct inet_diag_req_v2 *body,
+                    struct question *question)
 {
     struct {
         struct nlmsghdr header;
         struct inet_diag_req_v2 body;
-    } request = {
-        {sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP},
-        {
-            .sdiag_family = (uint8_t)domain,
-            .sdiag_protocol = (uint8_t)question->protocol,
-            .idiag_states = question->protocol == IPPROTO_TCP ? 1U << TCP_LISTEN : ~0U,
-            .id.idiag_sport = htons(question->endpoint->port),
-        },
-    };
+    } request = {{sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | flags}, *body};
     if (send(diag, &request, sizeof(request), 0) < 0)
         return last_error();
 
-    for (;;) {
+    do {
         _Alignas(struct nlmsghdr) char reply[8192];
         ssize_t left = recv(diag, reply, sizeof(reply), MSG_DONTWAIT);
         if (left <= 0)
@@ -80,7 +74,8 @@ static int ask_diag(int diag, int domain, struct question *question)
             struct holder holder = holder_from_diag(at);
             offer(&holder, question);
         }
-    }
+    } while (flags & NLM_F_DUMP);
+    return 0;
 }
 
 /* Reads a hexadecimal or decimal field that ends in one of `ends`, and steps past that end. */
@@ -158,7 +153,13 @@ static int ask(int *diag, int domain, struct question *question)
 {
     if (*diag < 0)
         *diag = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (*diag >= 0 && ask_diag(*diag, domain, question) == 0)
+    struct inet_diag_req_v2 body = {
+        .sdiag_family = (uint8_t)domain,
+        .sdiag_protocol = (uint8_t)question->protocol,
+        .idiag_states = question->protocol == IPPROTO_TCP ? 1U << TCP_LISTEN : ~0U,
+        .id.idiag_sport = htons(question->endpoint->port),
+    };
+    if (*diag >= 0 && ask_diag(*diag, NLM_F_DUMP, &body, question) == 0)
         return 0;
     scope_close(diag);
     return read_table(question->protocol, domain, offer, question);
@@ -172,6 +173,23 @@ int holders_of(int *diag, int protocol, const struct endpoint *endpoint, holder_
     if (error < 0 || !ip_is_v4(&endpoint->address))
         return error;
     return ask(diag, AF_INET, &question);
+}
+
+void holders_receiver(int diag, const struct endpoint *from, const struct endpoint *to,
+                      holder_visitor *visit, void *context)
+{
+    bool is_v4 = ip_is_v4(&to->address);
+    /* In this request, unlike in any other, the source is the packet's and not the socket's. */
+    struct inet_diag_req_v2 body = {
+        .sdiag_family = is_v4 ? AF_INET : AF_INET6,
+        .sdiag_protocol = IPPROTO_UDP,
+        .id = {htons(from->port), htons(to->port), .idiag_if = LOOPBACK_INDEX,
+               .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}},
+    };
+    size_t size = is_v4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+    memcpy(body.id.idiag_src, from->address.s6_addr + sizeof(struct in6_addr) - size, size);
+    memcpy(body.id.idiag_dst, to->address.s6_addr + sizeof(struct in6_addr) - size, size);
+    (void)ask_diag(diag, 0, &body, &(struct question){IPPROTO_UDP, to, visit, context});
 }
 
 static void note_state(const struct holder *holder, void *context)

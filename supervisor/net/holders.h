@@ -5,6 +5,10 @@
 
 #include <sys/types.h>
 
+enum {
+    LOOPBACK_INDEX = 1, /* of the device, in every network namespace */
+};
+
 struct holder {
     struct endpoint endpoint;
     int state; /* TCP_LISTEN and the like */
@@ -22,6 +26,11 @@ typedef void holder_visitor(const struct holder *holder, void *context);
  */
 int holders_of(int *diag, int protocol, const struct endpoint *endpoint, holder_visitor *visit,
                void *context);
+
+/* Visits the one UDP socket that would get a datagram sent over loopback now, if that can be told.
+ */
+void holders_receiver(int diag, const struct endpoint *from, const struct endpoint *to,
+                      holder_visitor *visit, void *context);
 
 /* The state of the TCP socket with this inode: TCP_CLOSE if the kernel does not list it. */
 int holders_tcp_state(int domain, ino_t inode);

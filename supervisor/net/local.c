@@ -8,6 +8,8 @@
 
 enum {
     ADDRESSES_FRESH_MS = 1000,
+    CROWD_SIZE = 32, /* sockets on one UDP port, from which listing them all costs too much */
+    CROWDS_FRESH_MS = 1000,
 };
 
 struct claim {
@@ -15,16 +17,25 @@ struct claim {
     struct endpoint last_destination;
 };
 
+struct sink {
+    struct sock sock;
+    struct endpoint endpoint;
+};
+
 struct local {
     struct watch claims; /* its lock covers the rest */
     int diag;
     struct buffer addresses; /* of struct in6_addr */
     int64_t addresses_stale_ms;
+    struct map crowds; /* the endpoints that many sockets held lately, all of them the run's */
+    int64_t crowds_stale_ms;
+    struct sink sinks[2]; /* for IPv6 and IPv4 */
 };
 
 struct census {
     const struct watch *claims;
     enum port_owner owner;
+    size_t count;
 };
 
 struct local *local_new(void)
@@ -32,6 +43,8 @@ struct local *local_new(void)
     struct local *local = NEW(struct local);
     local->claims = WATCH_EMPTY;
     local->diag = -1;
+    for (size_t i = 0; i < COUNT_OF(local->sinks); i++)
+        local->sinks[i].sock = SOCK_NONE;
     return local;
 }
 
@@ -40,6 +53,9 @@ void local_free(struct local *local)
     watch_clear(&local->claims);
     scope_close(&local->diag);
     buffer_free(&local->addresses);
+    map_clear(&local->crowds);
+    for (size_t i = 0; i < COUNT_OF(local->sinks); i++)
+        sock_release(&local->sinks[i].sock);
     free(local);
 }
 
@@ -81,24 +97,83 @@ static void count_holder(const struct holder *holder, void *context)
 {
     struct census *census = context;
     const struct claim *claim = watch_find(census->claims, holder->inode);
+    census->count++;
     if (!claim || (holder->cookie && holder->cookie != claim->cookie))
         census->owner = PORT_OF_HOST;
     else if (census->owner == PORT_VACANT)
         census->owner = PORT_OF_RUN;
 }
 
-enum port_owner local_port_owner(struct local *local, enum sock_kind kind,
+/* Whether the kernel would hand a datagram from `sock` to one of the run's sockets. */
+static bool reaches_the_run(struct local *local, const struct sock *sock, enum address_use use,
+                            const struct endpoint *to)
+{
+    struct endpoint from;
+    if ((use != USE_BIND && sock_ensure_port(sock) < 0) || sock_local_endpoint(sock, &from) < 0)
+        return false;
+    if (ip_is_wildcard(&from.address))
+        from.address = ip_loopback_like(&to->address);
+    struct census census = {&local->claims, PORT_VACANT};
+    holders_receiver(local->diag, &from, to, count_holder, &census);
+    return census.owner == PORT_OF_RUN;
+}
+
+/*
+ * A crowded UDP port is listed whole only once a second. In between, the kernel is asked for the
+ * one socket that would receive, which also catches an outsider that has joined since.
+ */
+enum port_owner local_port_owner(struct local *local, const struct sock *sock, enum address_use use,
                                  const struct endpoint *endpoint)
 {
     if (endpoint->port == 0)
         return PORT_VACANT;
 
     LOCKED(&local->claims.lock);
+    if (watch_now_ms() >= local->crowds_stale_ms) {
+        map_clear(&local->crowds);
+        local->crowds_stale_ms = watch_now_ms() + CROWDS_FRESH_MS;
+    }
+    const size_t key_size = offsetof(struct endpoint, port) + sizeof(endpoint->port);
+    bool is_udp = sock->kind != SOCK_KIND_TCP;
+    if (is_udp && map_find(&local->crowds, endpoint, key_size) &&
+        reaches_the_run(local, sock, use, endpoint))
+        return PORT_OF_RUN;
+
     struct census census = {&local->claims, PORT_VACANT};
-    int protocol = kind == SOCK_KIND_TCP ? IPPROTO_TCP : IPPROTO_UDP;
-    if (holders_of(&local->diag, protocol, endpoint, count_holder, &census) < 0)
+    if (holders_of(&local->diag, is_udp ? IPPROTO_UDP : IPPROTO_TCP, endpoint, count_holder,
+                   &census) < 0)
         return PORT_OF_HOST;
+    if (is_udp && census.owner == PORT_OF_RUN && census.count >= CROWD_SIZE &&
+        (ip_is_loopback(&endpoint->address) || ip_is_wildcard(&endpoint->address)))
+        map_insert(&local->crowds, endpoint, key_size, 0);
+    else if (is_udp)
+        map_remove(&local->crowds, endpoint, key_size);
     return census.owner;
+}
+
+static int open_sink(const struct in6_addr *like, struct sink *sink)
+{
+    int domain = ip_is_v4(like) ? AF_INET : AF_INET6;
+    struct endpoint own = {ip_loopback_like(like)};
+    struct address address = address_of(&own, domain);
+    AUTO_SOCK struct sock sock = {socket(domain, SOCK_DGRAM | SOCK_CLOEXEC, 0), .domain = domain};
+    if (sock.fd < 0 || setsockopt(sock.fd, SOL_SOCKET, SO_RCVBUF, &(int){0}, sizeof(int)) < 0 ||
+        bind(sock.fd, &address.any, address.length) < 0)
+        return last_error();
+    int error = sock_local_endpoint(&sock, &own);
+    if (error == 0)
+        *sink = (struct sink){{take_fd(&sock.fd)}, own};
+    return error;
+}
+
+int local_aim_at_sink(struct local *local, struct endpoint *to)
+{
+    LOCKED(&local->claims.lock);
+    struct sink *sink = &local->sinks[ip_is_v4(&to->address)];
+    int error = sink->sock.fd < 0 ? open_sink(&to->address, sink) : 0;
+    if (error == 0)
+        *to = sink->endpoint;
+    return error;
 }
 
 /* Returns how many addresses there are, or a negative errno. */

@@ -3,10 +3,6 @@
 
 #include "supervisor/net/sock.h"
 
-enum {
-    LOOPBACK_INDEX = 1, /* of the device, in every network namespace */
-};
-
 enum port_owner {
     PORT_VACANT,
     PORT_OF_RUN,  /* and of nobody else */
@@ -26,8 +22,11 @@ bool local_is_claimed(struct local *local, ino_t inode);
 bool local_note_destination(struct local *local, ino_t inode, const struct endpoint *destination);
 
 /* Who would get, now, what a TCP or UDP socket sent to an endpoint of this machine. */
-enum port_owner local_port_owner(struct local *local, enum sock_kind kind,
+enum port_owner local_port_owner(struct local *local, const struct sock *sock, enum address_use use,
                                  const struct endpoint *endpoint);
+
+/* Changes `to` to a UDP port on loopback that the supervisor holds, and never reads. */
+int local_aim_at_sink(struct local *local, struct endpoint *to);
 
 bool local_is_own_address(struct local *local, const struct in6_addr *ip);
 

@@ -20,6 +20,7 @@ struct names {
     pthread_mutex_t lock;
     struct map young;
     struct map old;
+    bool has_forgotten; /* some address */
     bool has_read_hosts;
     struct map hosts;      /* address to struct buffer of names */
     struct map numbers;    /* a name, to the last two bytes of its made-up address */
@@ -83,6 +84,7 @@ static struct known *find(struct names *names, const struct in6_addr *ip, bool c
     }
 
     if (names->young.count >= NAMES_MAX_ADDRESSES) {
+        names->has_forgotten |= names->old.count > 0;
         forget(&names->old, free_known);
         names->old = names->young;
         names->young = (struct map){0};
@@ -102,6 +104,13 @@ void names_remember(struct names *names, const char *name, const struct in6_addr
     free(known->names[at]);
     memmove(&known->names[1], &known->names[0], at * sizeof(char *));
     known->names[0] = copy_string(name);
+}
+
+bool names_may_have_forgotten(struct names *names, const struct in6_addr *ip)
+{
+    LOCKED(&names->lock);
+    const struct known *known = find(names, ip, false);
+    return known ? known->names[NAMES_PER_ADDRESS - 1] != NULL : names->has_forgotten;
 }
 
 int names_make_up(struct names *names, const char *name, struct in6_addr *ip)

@@ -10,7 +10,7 @@ enum {
     /* The latest names of an address are kept, and at least this many of the latest used addresses.
      */
     NAMES_PER_ADDRESS = 16,
-    NAMES_MAX_ADDRESSES = 4096,
+    NAMES_MAX_ADDRESSES = 65536,
     NAMES_MAX_MADE_UP = 65535,
 };
 
@@ -33,3 +33,6 @@ void names_of(struct names *names, const struct in6_addr *ip, struct buffer *lis
 
 /* The same for the text of a hosts file alone. */
 void names_in_hosts(const char *text, const struct in6_addr *ip, struct buffer *list);
+
+/* Whether a name that led to the address may have been dropped at one of the caps. */
+bool names_may_have_forgotten(struct names *names, const struct in6_addr *ip);

@@ -1,5 +1,6 @@
 #include "supervisor/net/relayed.h"
 
+#include "supervisor/net/caps.h"
 #include "supervisor/net/dial.h"
 #include "supervisor/net/doors.h"
 #include "supervisor/net/state.h"
@@ -156,7 +157,7 @@ static long connect_now(struct call *call, const struct sock *sock, struct attem
         return result;
 
     if ((error = sock_local_endpoint(sock, &attempt->client)) < 0 ||
-        (error = disguise(attempt, sock->fd, true)) < 0 ||
+        (error = caps_check_watch(call, disguise(attempt, sock->fd, true))) < 0 ||
         (error = hand_over(attempt, door_admit(&attempt->door, &attempt->client))) < 0) {
         hang_up(sock);
         return error;
@@ -172,12 +173,16 @@ static void count_out(struct relayed *relayed)
     pthread_cond_signal(&relayed->changed);
 }
 
-static int count_in(struct relayed *relayed)
+static int count_in(struct call *call, struct relayed *relayed)
 {
     LOCKED(&relayed->lock);
-    if (relayed->pending_count == RELAYED_MAX_PENDING ||
-        (relayed->cancel < 0 && (relayed->cancel = eventfd(0, EFD_CLOEXEC)) < 0))
+    if (relayed->pending_count == RELAYED_MAX_PENDING) {
+        caps_record(call->run, report_actor(call), NULL,
+                    "the run can have %d relayed connects in progress", RELAYED_MAX_PENDING);
         return -ENOBUFS;
+    }
+    if (relayed->cancel < 0 && (relayed->cancel = eventfd(0, EFD_CLOEXEC)) < 0)
+        return last_error();
     relayed->pending_count++;
     return 0;
 }
@@ -192,9 +197,11 @@ static void *finish_later(void *argument)
         continue;
     if (error == 0) {
         disguise(attempt, -1, true);
-        if (hand_over(attempt, door_admit_at_gate(&attempt->door, &attempt->client)) < 0)
+        if ((error = hand_over(attempt, door_admit_at_gate(&attempt->door, &attempt->client))) < 0)
             disguise(attempt, -1, false);
     }
+    if (error == -EMFILE)
+        referee_record_fault(relayed->referee, &attempt->dial.target, CAPS_NO_DESCRIPTORS, error);
     free_attempt(&attempt);
     count_out(relayed);
     return NULL;
@@ -224,13 +231,15 @@ static long connect_later(struct call *call, const struct sock *sock, struct att
         return result;
 
     if ((error = sock_local_endpoint(sock, &attempt->client)) == 0 &&
-        (error = disguise(attempt, sock->fd, false)) == 0 &&
-        (error = count_in(attempt->relayed)) == 0) {
+        (error = caps_check_watch(call, disguise(attempt, sock->fd, false))) == 0 &&
+        (error = count_in(call, attempt->relayed)) == 0) {
         if (run_start_thread(finish_later, attempt) == 0) {
             *owner = NULL;
             return -EINPROGRESS;
         }
         count_out(attempt->relayed);
+        caps_record(call->run, report_actor(call), NULL,
+                    "the supervisor cannot start another thread (ulimit -u)");
     }
     hang_up(sock);
     return error ?: -ENOBUFS;
@@ -285,7 +294,7 @@ static struct attempt *new_attempt(struct call *call, struct sock *sock, const s
     return attempt;
 }
 
-long relayed_connect(struct call *call, struct sock *sock, const struct route *route)
+static long connect_by_relay(struct call *call, struct sock *sock, const struct route *route)
 {
     if (sock_tcp_state(sock) != TCP_CLOSE)
         return knock_on_nothing(call, sock, &route->detour.asked);
@@ -304,6 +313,11 @@ long relayed_connect(struct call *call, struct sock *sock, const struct route *r
     /* A connect that a signal or a time limit cut short goes on, as a non-blocking one does. */
     long started = connect_later(call, sock, &attempt);
     return started == -EINPROGRESS ? result : started;
+}
+
+long relayed_connect(struct call *call, struct sock *sock, const struct route *route)
+{
+    return caps_check_descriptors(call, connect_by_relay(call, sock, route));
 }
 
 void relayed_forget(struct relayed *relayed, struct sock *sock)

@@ -2,6 +2,7 @@
 
 #include "policy/base/buffer.h"
 #include "supervisor/ask/ask.h"
+#include "supervisor/net/caps.h"
 #include "supervisor/net/local.h"
 #include "supervisor/net/names.h"
 #include "supervisor/net/redirect.h"
@@ -29,6 +30,15 @@ int route_record(struct call *call, struct route *route, int error)
     route->event.host = route->host;
     route->event.error = route->event.verdict.allow ? error : 0;
     return report_event(call, &route->event);
+}
+
+long route_record_connect(struct call *call, struct route *route, long result)
+{
+    if (result == -EALREADY || result == -EISCONN)
+        return result;
+    bool is_under_way = result >= 0 || result == -EINPROGRESS || result == CALL_INTERRUPTED;
+    int error = route_record(call, route, is_under_way ? 0 : (int)result);
+    return error < 0 ? error : result;
 }
 
 /*
@@ -86,6 +96,7 @@ static int ask_user(struct call *call, const struct endpoint *to, struct route *
         !local_check_resolved(net->local, ask_lists(net->run), &to->address).allow)
         return 0;
     *is_listed = !route->host;
+    route->was_asked = true;
     struct question question = {route->host ?: route->target,
                                 to->port,
                                 route->host ? NULL : to,
@@ -96,8 +107,8 @@ static int ask_user(struct call *call, const struct endpoint *to, struct route *
 static int go_ahead(struct call *call, struct sock *sock, enum address_use use, bool is_listed,
                     struct endpoint *to, struct route *route)
 {
-    int error = detour_plan(call->run->net, sock, use, is_listed, to, route);
-    if (error < 0)
+    int error = detour_plan(call, sock, use, is_listed, to, route);
+    if (error < 0 && error != CALL_REPEAT)
         route_record(call, route, error);
     return error;
 }
@@ -105,6 +116,7 @@ static int go_ahead(struct call *call, struct sock *sock, enum address_use use, 
 /*
  * Nobody is there, and the caller should learn that as it would outside. Nothing is sent to the
  * port, as a host process might take it meanwhile: port 0 refuses a connection just as well.
+ * A datagram goes to a sink, so that the kernel still checks the rest of the call.
  */
 static void aim_at_nobody(enum address_use use, struct endpoint *to, struct route *route)
 {
@@ -135,7 +147,7 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
 {
     struct net *net = call->run->net;
     if (to->port == DNS_PORT)
-        return redirect_to_stub(call, sock, to);
+        return caps_check_watch(call, redirect_to_stub(call, sock, to));
 
     char text[INET6_ADDRSTRLEN];
     route->event.address = route->target = copy_string(ip_format(&to->address, text));
@@ -150,7 +162,7 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
 
     enum port_owner owner = PORT_OF_HOST;
     if (local_is_own_address(net->local, &to->address))
-        owner = local_port_owner(net->local, sock->kind, to);
+        owner = local_port_owner(net->local, sock, use, to);
     if (owner == PORT_OF_RUN) {
         route->event.verdict = (struct verdict){true, &own_server};
         return 0;
@@ -170,23 +182,28 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
 
     /* Resolvers connect a UDP socket to each address of a name, only to sort them. */
     route->event.muted = use == USE_DATAGRAM_CONNECT && (route->host || to->port == 0);
+    if (policy_is_unlisted(route->event.verdict) &&
+        names_may_have_forgotten(net->names, &to->address))
+        route->event.detail = "if an allowed name led there, look it up again: stile remembers "
+                              "only 65,536 addresses, and 16 names for each";
     route_record(call, route, 0);
     return -EACCES;
 }
 
 /* Replies to a UDP socket are judged like any datagram, so it must be known as the run's. */
-static int prepare_datagram(struct net *net, struct sock *sock, const struct endpoint *to,
+static int prepare_datagram(struct call *call, struct sock *sock, struct endpoint *to,
                             struct route *route)
 {
+    struct net *net = call->run->net;
     bool leaves_machine = route->event.verdict.allow && route->event.verdict.rule != &own_server &&
                           !ip_is_loopback(&to->address);
-    int error = local_claim(net->local, sock);
+    int error = caps_check_watch(call, local_claim(net->local, sock));
     if (error < 0)
         return error;
     if (!local_note_destination(net->local, sock_inode(sock), to))
         route->event.verdict.rule = NULL;
     if (route->is_discarded)
-        return sock_ensure_port(sock);
+        return (int)caps_check_descriptors(call, local_aim_at_sink(net->local, to));
     return leaves_machine ? local_widen(sock) : 0;
 }
 
@@ -205,7 +222,7 @@ static int route_inet(struct call *call, struct sock *sock, enum address_use use
 
     int error = decide(call, sock, use, &to, route);
     if (error == 0 && sock->kind == SOCK_KIND_UDP)
-        error = prepare_datagram(call->run->net, sock, &to, route);
+        error = prepare_datagram(call, sock, &to, route);
     if (error < 0)
         return error;
 

@@ -7,7 +7,8 @@
 
 struct route {
     struct address address; /* for the supervisor's call; never the caller's memory */
-    bool is_discarded;      /* a datagram for a port that nobody holds: pretend to send it */
+    bool is_discarded;      /* a datagram for a port that nobody holds: `address` is a sink */
+    bool was_asked;         /* a restart of the call could put the question to the user again */
     bool is_made_up;        /* the address asked for only stands for `host` */
     int pin;                /* what a Unix `address` leads to through /proc/self/fd */
     struct detour detour;   /* if it has hops, relayed_connect makes the connection */
@@ -35,3 +36,6 @@ struct verdict route_judge_endpoint(struct net *net, const struct endpoint *to, 
 
 /* Records a route that was taken, with the call's negative errno or 0. */
 int route_record(struct call *call, struct route *route, int error);
+
+/* Records the outcome of a connect, unless it was a repeated one. Returns the call's answer. */
+long route_record_connect(struct call *call, struct route *route, long result);

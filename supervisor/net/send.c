@@ -106,7 +106,7 @@ static int find_destination(struct call *call, struct sock *sock, const struct m
     if ((error = call_confirm(call)) < 0 ||
         (error = route_find(call, sock, use, &asked, route)) < 0)
         return error;
-    return route_record(call, route, 0);
+    return use == USE_STREAM ? 0 : route_record(call, route, 0);
 }
 
 /* The data must not travel in a SYN, so this connects first, as the kernel does without a cookie.
@@ -133,13 +133,13 @@ static long send_message(struct call *call, struct sock *sock, const struct mess
     if ((error = control_read(call, sock, message, &control)) < 0 ||
         (error = find_destination(call, sock, message, flags, &route)) < 0)
         return error;
-    if (route.is_discarded)
-        return (long)message->size;
+    bool connects = sock->kind == SOCK_KIND_TCP && flags & MSG_FASTOPEN;
     if (route.detour.hops.count) {
-        long result = connect_through_relay(call, sock, &route);
+        long result = route_record_connect(call, &route, connect_through_relay(call, sock, &route));
         if (result < 0)
             return result;
         flags &= ~MSG_FASTOPEN;
+        connects = false;
     }
 
     struct msghdr header = {
@@ -151,10 +151,9 @@ static long send_message(struct call *call, struct sock *sock, const struct mess
     long result = send_payload(call, message, (struct transmission){sock, header, flags});
     if (result == -EPIPE && is_stream(sock) && !(flags & MSG_NOSIGNAL))
         call_raise(call, SIGPIPE);
-    if (sock->kind == SOCK_KIND_TCP && flags & MSG_FASTOPEN &&
-        (result >= 0 || result == -EINPROGRESS))
+    if (connects && (result >= 0 || result == -EINPROGRESS))
         copies_drop(call->run->net->copies, sock->inode);
-    return result;
+    return connects ? route_record_connect(call, &route, result) : result;
 }
 
 /* Returns 0 if the supervisor is to send on `sock`, else the call's answer. */

@@ -1,6 +1,7 @@
 #include "supervisor/net/sock.h"
 
 #include "supervisor/fs/entry.h"
+#include "supervisor/net/caps.h"
 #include "supervisor/net/copies.h"
 #include "supervisor/net/state.h"
 #include "supervisor/net/unheld.h"
@@ -63,7 +64,7 @@ static int take_copy(struct call *call, struct sock *sock)
     struct net *net = call->run->net;
     AUTO_FD int pin = call_pin_fd(call, (int)call->args[0]);
     if (pin < 0)
-        return pin;
+        return (int)caps_check_descriptors(call, pin);
     struct stat status;
     if (fstat(pin, &status) < 0 || !S_ISSOCK(status.st_mode))
         return -ENOTSOCK;
@@ -80,7 +81,7 @@ static int take_copy(struct call *call, struct sock *sock)
         return sock_describe(sock);
     }
     if (copy != -ENOENT)
-        return copy;
+        return (int)caps_check_descriptors(call, copy);
     classify(sock, protocol);
     if (sock->kind == SOCK_KIND_UNIX_DATAGRAM && !unheld_is_datagram(net->unheld, sock->inode))
         sock->kind = SOCK_KIND_UNIX_PACKET;
@@ -96,7 +97,7 @@ int sock_take(struct call *call, struct sock *sock)
 
     int fd = call_take_fd(call, (int)call->args[0]);
     if (fd < 0)
-        return fd;
+        return (int)caps_check_descriptors(call, fd);
     sock->fd = fd;
     return sock_describe(sock);
 }

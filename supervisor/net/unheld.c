@@ -1,5 +1,6 @@
 #include "supervisor/net/unheld.h"
 
+#include "supervisor/net/caps.h"
 #include "supervisor/net/copies.h"
 #include "supervisor/net/state.h"
 
@@ -113,7 +114,8 @@ long unheld_send(struct call *call)
         if (!is_first && watch_now_ms() >= deadline)
             return sock_refuse(call, "sendmsg",
                                "this host refuses pidfd_getfd, which a program with threads needs "
-                               "for this call while the run has a datagram socket open");
+                               "for this call while the run has a datagram socket open, or "
+                               "1,024 threads in the call");
         if (!is_first)
             usleep(10 * POLL_MICROSECONDS);
         copies_reap(net->copies);
@@ -131,6 +133,8 @@ int unheld_admit(struct unheld *unheld, struct call *call, struct sock *sock)
     pthread_mutex_lock(&unheld->datagrams.lock);
     void *record;
     int error = watch_add(&unheld->datagrams, sock->fd, sock_inode(sock), 0, &record);
+    if (call)
+        caps_check_watch(call, error);
     unheld->admitted_ms = watch_now_ms();
     int64_t deadline = unheld->admitted_ms + PATIENCE_MS;
     while (error == 0 && call) {

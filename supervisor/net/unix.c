@@ -2,6 +2,7 @@
 
 #include "policy/base/text.h"
 #include "supervisor/fs/sockets.h"
+#include "supervisor/net/caps.h"
 #include "supervisor/net/state.h"
 
 /*
@@ -165,7 +166,7 @@ int unix_bind(struct call *call, struct sock *sock, const struct address *addres
     void *record;
     int error = watch_add(names, sock->fd, sock_inode(sock), sizeof(struct binding), &record);
     if (error < 0)
-        return error;
+        return caps_check_watch(call, error);
     if (!address->local.sun_path[0])
         return bind_abstract(call, sock, address, record);
 

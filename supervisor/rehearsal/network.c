@@ -7,6 +7,7 @@
 #include "supervisor/net/state.h"
 #include "supervisor/net/unix.h"
 #include "supervisor/rehearsal/rehearsal.h"
+#include "supervisor/relay/relay.h"
 
 #include <fcntl.h>
 
@@ -21,14 +22,24 @@ static const struct rule own_resolver = {
     .advice = "it answers in that server's place, and only for allowed names",
 };
 
+static void refuse_proxy(struct net *net, const struct endpoint *to, const char *name,
+                         struct ruling *ruling)
+{
+    const struct rule *refusal = ruling->verdict.allow ? proxy_refusal(net, to, name) : NULL;
+    if (refusal)
+        ruling->verdict = (struct verdict){false, refusal};
+}
+
 static void rule_on_address(struct net *net, struct endpoint to, struct ruling *ruling)
 {
     if (ip_is_wildcard(&to.address))
         to.address = ip_loopback_like(&to.address);
     AUTO_FREE char *name = NULL;
     ruling->verdict = route_judge_endpoint(net, &to, &name, &(bool){false});
-    if (ruling->verdict.allow)
+    if (ruling->verdict.allow) {
+        refuse_proxy(net, &to, name, ruling);
         return;
+    }
     struct verdict reserved = local_check_resolved(net->local, net->run->policy, &to.address);
     if (policy_is_unlisted(ruling->verdict) && reserved.allow)
         ruling_note(ruling, "it is reachable once an allowed name has led to it in the run");
@@ -64,9 +75,11 @@ static void rule_on_name(struct net *net, const struct domain *host, struct ruli
     struct endpoint to = {.port = host->port ?: USUAL_PORT};
     if (!find_in_hosts(host->name, &to.address)) {
         ruling->verdict = named;
-        if (named.allow && !host->port && strchr(named.rule->text, ':'))
+        to.address = ip_from_v4(&(uint32_t){INADDR_NONE}); /* no machine's, and so no proxy's */
+        refuse_proxy(net, &to, host->name, ruling);
+        if (ruling->verdict.allow && !host->port && strchr(named.rule->text, ':'))
             ruling_note(ruling, "only on the port that the rule names");
-        if (named.allow)
+        if (ruling->verdict.allow)
             ruling_note(ruling, "the name was not looked up; a reserved address would be refused");
         return;
     }
@@ -80,6 +93,13 @@ static void rule_on_name(struct net *net, const struct domain *host, struct ruli
         buffer_format(&ruling->subject, strchr(text, ':') ? "[%s]:%d" : "%s:%d", text, to.port);
 }
 
+static void locate_in_hosts(struct proxy *proxy)
+{
+    struct in6_addr ip;
+    if (proxy->host[0] && find_in_hosts(proxy->host, &ip))
+        ip_format(&ip, proxy->host);
+}
+
 void rehearse_host(struct rehearsal *rehearsal, const struct domain *host, struct ruling *ruling)
 {
     char text[INET6_ADDRSTRLEN];
@@ -89,7 +109,15 @@ void rehearse_host(struct rehearsal *rehearsal, const struct domain *host, struc
     if (host->port)
         buffer_format(&ruling->target, ":%d", host->port);
 
-    struct net net = {.run = &rehearsal->run, .local = local_new(), .names = names_new()};
+    struct relay relay = {0};
+    (void)proxies_load(rehearsal->run.policy, &relay.proxies); /* it says what is wrong */
+    locate_in_hosts(&relay.proxies.http);
+    locate_in_hosts(&relay.proxies.https);
+    rehearsal->run.relay = &relay;
+    struct net net = {.run = &rehearsal->run,
+                      .local = local_new(),
+                      .names = names_new(),
+                      .detours = detours_new()};
     if (host->port == DNS_PORT)
         ruling->verdict = (struct verdict){false, &own_resolver};
     else if (is_name)
@@ -99,6 +127,9 @@ void rehearse_host(struct rehearsal *rehearsal, const struct domain *host, struc
                         ruling);
     names_free(net.names);
     local_free(net.local);
+    detours_free(net.detours);
+    rehearsal->run.relay = NULL;
+    proxies_free(&relay.proxies);
 }
 
 int rehearse_socket(struct rehearsal *rehearsal, const char *path, struct ruling *ruling)

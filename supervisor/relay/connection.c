@@ -51,7 +51,13 @@ static int open_tunnel(struct relay_state *state, struct link_message *message, 
     if (status > 0 && status != STATUS_PROXY_AUTHENTICATION && status <= STATUS_NOT_IMPLEMENTED &&
         message->target.endpoint.port == PROXY_PLAIN_PORT)
         return LINK_NO_TUNNEL;
-    if (status < 0)
+    if (status == -EMSGSIZE)
+        report_fault(state, message, "the proxy gave no usable answer: its head is over %d bytes",
+                     TUNNEL_MAX_REPLY);
+    else if (status == -ETIMEDOUT)
+        report_fault(state, message, "the proxy was silent for %d seconds",
+                     TUNNEL_PATIENCE_SECONDS);
+    else if (status < 0)
         report_fault(state, message, "the proxy gave no usable answer: %s",
                      strerrordesc_np(-status));
     else if (status == STATUS_PROXY_AUTHENTICATION)

@@ -70,8 +70,9 @@ static int judge_hello(struct inspect *inspect, struct buffer *out)
     if (error == -EAGAIN)
         return error;
     if (error < 0)
-        return fail(inspect, error == -EMSGSIZE ? "the TLS ClientHello is too large"
-                                                : "the TLS ClientHello is malformed");
+        return fail(inspect, error == -EMSGSIZE
+                                 ? "the TLS ClientHello is over 64 KiB, or its records over 128 KiB"
+                                 : "the TLS ClientHello is malformed");
     if (!rules->http.allows(rules->http.context, inspect->hello.name))
         return fail(inspect, NULL);
     if (inspect->hello_count++ == 0 && !inspect->is_upgraded && rules->terminates &&

@@ -90,7 +90,7 @@ int proxy_parse(const char *url, struct proxy *proxy, const char **why)
 
     struct proxy parsed = {0};
     if (strlen(url) > PROXY_MAX_URL)
-        *why = "it is too long";
+        *why = "it is longer than 8 KiB";
     else if (start != url && strncasecmp(url, "http://", strlen("http://")) != 0)
         *why = "only http:// proxies are supported";
     else

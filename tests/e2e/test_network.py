@@ -3,6 +3,7 @@
 import pytest
 
 from harness.sockets import SOCKETS
+from test_caps import cap, need_descriptors
 
 pytestmark = pytest.mark.usefixtures("socket_mode")
 
@@ -152,14 +153,19 @@ def test_more_name_servers_than_the_stub_has_ports(box, net):
 
 
 def test_one_connection_too_many_ends_the_oldest(box, net):
-    python(box, """
+    most = cap("STUB_MAX_CONNECTIONS")
+    need_descriptors(2 * most)
+    result = python(box, f"""
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, ({2 * most}, {2 * most}))
         asked, streams = query([b"other", b"test"]), []
-        for _ in range(65):
+        for _ in range({most + 1}):
             streams.append(create_connection((sys.argv[1], 53), timeout=20))
             streams[-1].sendall(struct.pack("!H", len(asked)) + asked)
             assert code_and_count(streams[-1].recv(512)[2:]) == (3, 0)
         assert streams[0].recv(1) == b""
         """, net.RESOLVER)
+    assert f"{most} TCP connections to name servers" in result.summary
 
 
 def test_a_silent_name_server_holds_up_nobody(box, net):

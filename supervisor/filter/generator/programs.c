@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 
 enum {
-    LAST_LAYER = 4, /* holds the rows without conditions */
+    LAST_LAYER = 6, /* holds the rows without conditions */
     SORTED_AS_TREE = 2,
 };
 

@@ -1,5 +1,6 @@
 #include "supervisor/net/dns/stub.h"
 
+#include "supervisor/net/caps.h"
 #include "supervisor/net/detour.h"
 #include "supervisor/net/dns/lookup.h"
 #include "supervisor/net/dns/upstream.h"
@@ -8,6 +9,7 @@
 #include "supervisor/net/state.h"
 #include "supervisor/relay/relay.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <sys/eventfd.h>
@@ -95,10 +97,13 @@ static void send_code(struct request *request, enum dns_code code)
     send_reply(request, &reply);
 }
 
-static void send_made_up(struct request *request)
+static void send_made_up(struct request *request, struct actor actor)
 {
     struct in6_addr ip;
     if (names_make_up(request->stub->net->names, request->name, &ip) < 0) {
+        caps_record(request->stub->net->run, actor, request->name,
+                    "the run can look up %d names that are asked about or go through a proxy",
+                    NAMES_MAX_MADE_UP);
         send_code(request, DNS_SERVER_FAILURE);
         return;
     }
@@ -113,17 +118,37 @@ static void remember_address(const struct in6_addr *ip, void *context)
     names_remember(request->stub->net->names, request->name, ip);
 }
 
+/* c-ares does not say why it had no answer. */
+static void check_descriptors(const struct request *request)
+{
+    AUTO_FD int spare = fcntl(request->stub->wake_fd, F_DUPFD_CLOEXEC, 0);
+    if (spare < 0 && errno == EMFILE)
+        caps_record(request->stub->net->run, (struct actor){0, ""}, request->name,
+                    CAPS_NO_DESCRIPTORS);
+}
+
 static void relay_answer(void *context, const uint8_t *answer, size_t size)
 {
     struct request *request = context;
     size_t limit = request->connection ? DNS_MAX_MESSAGE_SIZE : request->query.datagram_limit;
     AUTO_BUFFER struct buffer reply = {0};
+    if (!answer)
+        check_descriptors(request);
     if (!answer || dns_add_reply(&reply, &request->query, answer, size, limit) < 0) {
         send_code(request, DNS_SERVER_FAILURE);
         return;
     }
     dns_each_address(answer, size, remember_address, request);
     send_reply(request, &reply);
+}
+
+static void pass_upstream(struct request *request, struct actor actor)
+{
+    struct stub *stub = request->stub;
+    if (upstream_is_full(stub->upstream))
+        caps_record(stub->net->run, actor, request->name, "the run can have %d lookups in flight",
+                    UPSTREAM_MAX_PENDING);
+    upstream_ask(stub->upstream, request->query.name, request->query.type, relay_answer, request);
 }
 
 /* These records lead clients to QUIC and to encrypted hellos, which the relay cannot judge. */
@@ -153,17 +178,16 @@ static void serve(const struct request *origin, uint16_t peer_port, const void *
     if (request->connection)
         request->connection->unanswered++;
 
+    struct actor actor = {pid, exe};
     bool is_open = false;
     if (code == DNS_NO_ERROR)
-        request->name =
-            lookups_judge(stub->lookups, &(struct actor){pid, exe}, &request->query, &is_open);
+        request->name = lookups_judge(stub->lookups, &actor, &request->query, &is_open);
     if (request->name && (is_open || proxy_resolves(stub->net, request->name)))
-        send_made_up(request);
+        send_made_up(request, actor);
     else if (request->name && is_withheld(stub->net->run, request->query.type))
         send_code(request, DNS_NO_ERROR);
     else if (request->name)
-        upstream_ask(stub->upstream, request->query.name, request->query.type, relay_answer,
-                     request);
+        pass_upstream(request, actor);
     else
         send_code(request, code == DNS_NO_ERROR ? DNS_NO_SUCH_NAME : (enum dns_code)code);
 }
@@ -197,6 +221,10 @@ static void accept_connection(struct stub *stub, int listener)
     for (size_t i = 1; i < STUB_MAX_CONNECTIONS; i++)
         if (stub->connections[i].serial < oldest->serial)
             oldest = &stub->connections[i];
+    if (oldest->serial)
+        caps_record(stub->net->run, (struct actor){0, ""}, NULL,
+                    "the run can have %d TCP connections to name servers, so the oldest was closed",
+                    STUB_MAX_CONNECTIONS);
     close_connection(oldest);
     *oldest = (struct connection){fd, ++stub->next_serial, port_of(&peer)};
 }
@@ -230,29 +258,35 @@ static int next_timeout(struct stub *stub)
     return one < 0 || (other >= 0 && other < one) ? other : one;
 }
 
+/* Only open connections are listed, since poll refuses a list longer than RLIMIT_NOFILE. */
 static void take_turn(struct stub *stub)
 {
-    struct pollfd fds[2 + STUB_MAX_CONNECTIONS + STUB_MAX_PORTS] = {
-        {stub->wake_fd, POLLIN}, {upstream_fd(stub->upstream), POLLIN}};
-    struct pollfd *of_connections = fds + 2, *of_ports = of_connections + STUB_MAX_CONNECTIONS;
-    size_t port_count = stub->port_count;
+    struct pollfd fds[2 + STUB_MAX_CONNECTIONS + STUB_MAX_PORTS];
+    struct connection *listed[STUB_MAX_CONNECTIONS];
+    fds[0] = (struct pollfd){stub->wake_fd, POLLIN};
+    fds[1] = (struct pollfd){upstream_fd(stub->upstream), POLLIN};
+    size_t port_count = stub->port_count, listed_count = 0;
+    struct pollfd *of_ports = fds + 2, *of_connections = of_ports + port_count;
+    for (size_t i = 0; i < port_count; i++)
+        of_ports[i] = (struct pollfd){stub->ports[i].sock.fd, POLLIN};
     for (size_t i = 0; i < STUB_MAX_CONNECTIONS; i++) {
         struct connection *connection = &stub->connections[i];
         if (connection->has_ended && connection->unanswered == 0)
             close_connection(connection);
-        of_connections[i] = (struct pollfd){connection->has_ended ? -1 : connection->fd, POLLIN};
+        if (connection->fd >= 0 && !connection->has_ended) {
+            of_connections[listed_count] = (struct pollfd){connection->fd, POLLIN};
+            listed[listed_count++] = connection;
+        }
     }
-    for (size_t i = 0; i < port_count; i++)
-        of_ports[i] = (struct pollfd){stub->ports[i].sock.fd, POLLIN};
 
-    poll(fds, 2 + STUB_MAX_CONNECTIONS + port_count, next_timeout(stub));
+    poll(fds, 2 + port_count + listed_count, next_timeout(stub));
 
     if (fds[0].revents)
         eventfd_read(stub->wake_fd, &(eventfd_t){0});
     upstream_work(stub->upstream);
-    for (size_t i = 0; i < STUB_MAX_CONNECTIONS; i++)
+    for (size_t i = 0; i < listed_count; i++)
         if (of_connections[i].revents)
-            read_connection(stub, &stub->connections[i]);
+            read_connection(stub, listed[i]);
     for (size_t i = 0; i < port_count; i++) {
         if (of_ports[i].revents && stub->ports[i].sock.kind == SOCK_KIND_UDP)
             read_datagrams(stub, of_ports[i].fd);

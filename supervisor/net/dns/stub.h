@@ -7,8 +7,8 @@
 #include "supervisor/net/sock.h"
 
 enum {
-    STUB_MAX_PORTS = 64,       /* one for each name server and protocol */
-    STUB_MAX_CONNECTIONS = 64, /* one more ends the oldest */
+    STUB_MAX_PORTS = 64,         /* one for each name server and protocol */
+    STUB_MAX_CONNECTIONS = 1024, /* one more ends the oldest */
 };
 
 struct stub;

@@ -85,11 +85,15 @@ static void finish(void *context, int status, int timeouts, unsigned char *reply
     question->callback(question->context, size > 0 ? reply : NULL, size > 0 ? (size_t)size : 0);
 }
 
+bool upstream_is_full(const struct upstream *upstream)
+{
+    return upstream->pending >= UPSTREAM_MAX_PENDING;
+}
+
 void upstream_ask(struct upstream *upstream, const char *name, int type,
                   upstream_callback *callback, void *context)
 {
-    if (upstream->pending >= UPSTREAM_MAX_PENDING ||
-        (!upstream->channel && open_channel(upstream) < 0)) {
+    if (upstream_is_full(upstream) || (!upstream->channel && open_channel(upstream) < 0)) {
         callback(context, NULL, 0);
         return;
     }

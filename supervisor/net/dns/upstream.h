@@ -1,6 +1,7 @@
 /* Asks the host's name servers, through c-ares. For the stub's thread alone. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,6 +18,9 @@ int upstream_new(struct upstream **upstream);
 
 /* Calls back for each question that is still open. */
 void upstream_free(struct upstream *upstream);
+
+/* Whether UPSTREAM_MAX_PENDING questions are open, so that another would get no reply. */
+bool upstream_is_full(const struct upstream *upstream);
 
 /* Sends a new query that holds the name and type and nothing else. Calls back exactly once. */
 void upstream_ask(struct upstream *upstream, const char *name, int type,

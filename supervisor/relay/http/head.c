@@ -169,7 +169,7 @@ const char *head_parse(struct span text, enum head_kind kind, struct head *head)
     for (struct span rest = text; cut_line(&rest).length;)
         count++;
     if (count > HTTP_MAX_FIELDS)
-        return "too many headers";
+        return "more than 1,024 headers";
     head->fields = must(calloc(count + 1, sizeof *head->fields));
     while (!fault && head->count < count)
         fault = parse_field(cut_line(&text), kind, &head->fields[head->count++]);

@@ -63,8 +63,9 @@ static int gather_line(struct http *http, struct flow *flow, struct span *input,
     const char *end = memchr(input->data, '\n', input->length);
     struct span part = span_take(input, end ? (size_t)(end - input->data) + 1 : input->length);
     if (part.length > limit - flow->text.length)
-        return http_fail(
-            http, flow, limit == HTTP_MAX_HEAD ? "headers that are too long" : "a malformed chunk");
+        return http_fail(http, flow,
+                         limit == HTTP_MAX_HEAD ? "headers of more than 128 KiB"
+                                                : "a chunk line of more than 4 KiB");
     buffer_append(&flow->text, part.data, part.length);
     return end != NULL;
 }

@@ -134,7 +134,7 @@ int http_take_request(struct http *http, struct buffer *out)
     if (request.kind == REQUEST_CONNECT && request.has_body)
         return http_fail(http, flow, "CONNECT with a body");
     if (http->pending.length == HTTP_MAX_PENDING)
-        return http_fail(http, flow, "too many unanswered requests");
+        return http_fail(http, flow, "more than 65,536 unanswered requests");
     int error = judge_hosts(http, host, target_host) ?: add_request(http, &request, out);
     if (error < 0)
         return error;

@@ -164,6 +164,8 @@ static int refuse(const char *setting, const char *path, const char *cause)
 static int read_file(const char *setting, const char *path, struct buffer *text)
 {
     int error = buffer_read_file(text, AT_FDCWD, path, AUTHORITY_MAX_FILE_SIZE);
+    if (error == -EFBIG)
+        return refuse(setting, path, "it is over 1 MiB");
     if (error < 0)
         return refuse(setting, path, error == -EINVAL ? "not a regular file" : strerror(-error));
     return 0;

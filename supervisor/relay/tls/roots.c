@@ -145,6 +145,8 @@ static const char *explain(int error)
         return "it holds a damaged certificate";
     case -EINVAL:
         return "not a regular file";
+    case -EFBIG:
+        return "it is over 16 MiB";
     default:
         return strerror(-error);
     }

@@ -126,6 +126,8 @@ static const char *cause_of(int error)
 {
     if (error == -EPROTO)
         return openssl_reason();
+    if (error == -ETIMEDOUT)
+        return "it timed out (the limit is 60 seconds)";
     return error == -ESHUTDOWN ? "it closed the connection" : strerror(-error);
 }
 
