@@ -5,6 +5,7 @@
 #include "supervisor/relay/tls/tls.h"
 #include "supervisor/relay/tunnel.h"
 
+#include <netinet/tcp.h>
 #include <stdio.h>
 
 enum {
@@ -179,6 +180,8 @@ static bool terminate(struct connection *it)
             report_fault(it->state, &it->message, "%s", fault.data);
         return false;
     }
+    /* No ticket follows the handshake, and a client may hold its request until that is acked. */
+    setsockopt(it->client.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
     inspect->rules.terminates = NULL;
     inspect->rules.http.server = it->server_name;
     inspect->rules.http.is_also_server = NULL;

@@ -78,6 +78,7 @@ static void take_in(struct pump *it, struct flow *flow)
         flow->wait = (struct pollfd){from->fd, events};
         return;
     }
+    it->patience.has_moved |= flow->side == HTTP_CLIENT;
     flow->has_ended = count <= 0;
     flow->is_cut |= count < 0;
 

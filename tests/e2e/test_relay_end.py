@@ -131,7 +131,7 @@ def test_a_connection_with_nothing_to_send_does_not_hold_up_the_end(box, net):
 def test_a_server_that_takes_nothing_is_given_up(box, net):
     with Sink(net) as sink:
         job, sent = fill(box, sink)
-        assert_cut_off(sink, sent, job.wait(timeout=200),
+        assert_cut_off(sink, sent, job.wait(200),
                        f"{cap('PATIENCE_UPLOAD_SECONDS')} seconds")
 
 
@@ -146,5 +146,5 @@ def test_a_server_that_keeps_taking_a_little_is_waited_for(box, net):
 
     with Peer(net, trickle) as server:
         job, sent = fill(box, server)
-        assert job.wait(timeout=200).stderr == ""
+        assert job.wait(200).stderr == ""
         assert wait_for(lambda: server.results) == [sent]

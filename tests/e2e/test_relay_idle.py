@@ -38,7 +38,7 @@ def hold_and_use(box, kind, count, **options):
 socks = [{OPENERS[kind].replace("v4", "allowed")} for _ in range({count})]
 input("idle\\n")
 print(len([fetch(sock) for sock in socks]))""", **options)
-    assert job.readline() == "idle"
+    assert job.readline(600) == "idle"
     wait_for(lambda: thread_count(job) <= 1 + cap("WORKERS_MAX_IDLE"))
     job.send("\n")
     result = job.wait()
