@@ -82,8 +82,12 @@ static int reach_hop(struct dial *dial, int timeout_ms, int cancel)
         int error = dial->fd < 0 ? start_hop(dial) : 0;
         if (error == 0)
             error = await_hop(dial, timeout_ms, cancel);
-        if (error == 0 || error == -EINPROGRESS || error == -EINTR || error == -ECANCELED ||
-            dial->tried == dial->hops.count)
+        if (error == 0 || error == -EINPROGRESS || error == -EINTR || error == -ECANCELED)
+            return error;
+        if (dial->tried == FINDER_MAX_ADDRESSES)
+            referee_record_fault(dial->referee, &dial->target,
+                                 "only its first 16 addresses are tried", error);
+        if (dial->tried == dial->hops.count)
             return error;
         scope_close(&dial->fd);
     }

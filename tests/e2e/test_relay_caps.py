@@ -53,7 +53,8 @@ def test_connects_in_progress(box, net):
 
 @large
 @pytest.mark.parametrize("kind, bind", [
-    ("AF_UNIX", "''"), ("AF_INET, SOCK_DGRAM", "(f'127.0.0.{1 + at % 4}', 0)")], ids=["unix", "udp"])
+    ("AF_UNIX", "''"), ("AF_INET, SOCK_DGRAM", "(f'127.0.0.{1 + at % 4}', 0)")],
+    ids=["unix", "udp"])
 def test_bound_sockets(box, net, kind, bind):
     most = cap("WATCH_MAX_SOCKETS")
     result = box.python(SOCKETS + f"""if True:
@@ -113,6 +114,30 @@ def test_names_of_one_address(box, net):
         """, 2222, most)
     assert result.stdout == "ok EACCES ok\n"
     assert f"{cap('NAMES_MAX_ADDRESSES'):,} addresses, and {most} names" in result.summary
+
+
+@pytest.mark.parametrize("beyond", [0, 1])
+def test_addresses_that_are_tried(box, net, beyond):
+    """An exception with a port leaves the name its made-up address."""
+    most = cap("FINDER_MAX_ADDRESSES")
+    net.add_name("many.test", A=[net.OTHER] * (most - 1 + beyond) + [net.ALLOWED])
+    with Peer(net, None).listener as server:
+        port = server.getsockname()[1]
+        box.networking(allowedDomains=["many.test"], parentProxy={
+            "https": "http://127.0.0.1:1", "noProxy": f"many.test:{port}"})
+        result = box.inside(f"exec 3<>/dev/tcp/many.test/{port}", status=beyond)
+    assert (f"first {most} addresses" in result.summary) == bool(beyond)
+
+
+@large
+@pytest.mark.parametrize("name", ["TUNNEL_PATIENCE_SECONDS", "HANDSHAKE_SECONDS"])
+def test_the_wait_for_a_silent_proxy_or_tls_server(box, net, name):
+    box.networking(allowedDomains=["v4.test"], tlsTerminate={})
+    with Peer(net, None).listener as silent:
+        port = silent.getsockname()[1]
+        proxy = {"https_proxy": f"http://{net.ALLOWED}:{port}"} if "TUNNEL" in name else {}
+        result = box.refused(f"curl -fsS https://v4.test:{port}", env=proxy, timeout=600)
+    assert f"{cap(name)} seconds" in result.summary
 
 
 def test_control_data(box):
