@@ -25,6 +25,7 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 static int become_subreaper(struct run *run)
 {
@@ -110,6 +111,20 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+/* Waits for slow servers, until the user ends the wait or the keeper dies. */
+static void await_uploads(const struct launch *launch)
+{
+    struct launch_message message = {0};
+    bool may_notify = !launch->run->options->quiet && isatty(launch->messages->output);
+    while (!launch_asks_to_end(message.signal) &&
+           !net_drain(launch->run->net, launch->link, may_notify)) {
+        if (recv(launch->link, &message, sizeof(message), 0) != sizeof(message)) {
+            messages_restore(launch->messages);
+            return;
+        }
+    }
+}
+
 /* Everything here comes after the command has started, because the command must not inherit it. */
 static int serve(const struct launch *launch, const struct command *command)
 {
@@ -127,7 +142,8 @@ static int serve(const struct launch *launch, const struct command *command)
     if (error < 0)
         run_fail(run, "cannot start a thread: %s", strerror(-error));
 
-    int status = watch_command(launch, command->pid);
+    bool is_hurried = false;
+    int status = watch_command(launch, command->pid, &is_hurried);
     run->ending = true;
     if (run->tracer)
         tracer_stop(run->tracer);
@@ -135,6 +151,8 @@ static int serve(const struct launch *launch, const struct command *command)
     ask_end(run);
     dispatch_stop(run);
     bounds_settle(run);
+    if (!is_hurried)
+        await_uploads(launch);
     net_free(run->net);
     return status;
 }

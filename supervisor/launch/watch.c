@@ -27,6 +27,7 @@ struct watch {
     int64_t wait_until;    /* the end of the stragglers' present grace period */
     bool may_have_events;
     bool keeper_is_gone;
+    bool is_hurried;
 };
 
 /*
@@ -101,6 +102,7 @@ static void hear_keeper(struct watch *watch)
         deliver(watch, &message);
     } else if (launch_asks_to_end(message.signal)) {
         watch->wait_until = 0;
+        watch->is_hurried = true;
     }
 }
 
@@ -154,7 +156,7 @@ static void end_stragglers(struct watch *watch)
     stragglers_report(&stragglers, run);
 }
 
-int watch_command(const struct launch *launch, pid_t command)
+int watch_command(const struct launch *launch, pid_t command, bool *is_hurried)
 {
     struct run *run = launch->run;
     sigset_t child_signal;
@@ -175,5 +177,6 @@ int watch_command(const struct launch *launch, pid_t command)
         take_turn(&watch, bounds_time_left(run));
     }
     end_stragglers(&watch);
+    *is_hurried = watch.is_hurried || launch_asks_to_end(watch.status - RUN_STATUS_SIGNALLED);
     return watch.status;
 }

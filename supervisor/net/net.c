@@ -25,16 +25,15 @@ struct net *net_new(struct run *run)
     return net;
 }
 
-bool net_drain(struct net *net, int wake)
+bool net_drain(struct net *net, int wake, bool may_notify)
 {
-    return relayed_drain(net->relayed, wake);
+    return relayed_drain(net->relayed, wake, may_notify);
 }
 
 void net_free(struct net *net)
 {
     if (!net)
         return;
-    net_drain(net, -1);
     relayed_free(net->relayed);
     stub_free(net->stub);
     detours_free(net->detours);

@@ -11,7 +11,7 @@ struct net *net_new(struct run *run);
  * what the run sent last, until --timeout at most. Returns false as soon as `wake` (which may be
  * -1) is readable, and may then be called again.
  */
-bool net_drain(struct net *net, int wake);
+bool net_drain(struct net *net, int wake, bool may_notify);
 
 /* Likewise, before the report closes. Resets the uploads that are unfinished, and says so. */
 void net_free(struct net *net);

@@ -234,7 +234,7 @@ static bool send_end(struct referee *referee)
     return poll(&(struct pollfd){referee->link}, 1, 0) == 0;
 }
 
-bool referee_drain(struct referee *referee, int wake)
+bool referee_drain(struct referee *referee, int wake, bool may_notify)
 {
     const struct run *run = referee->run;
     for (int left; send_end(referee) && (left = bounds_time_left(run)) != 0;) {
@@ -243,7 +243,7 @@ bool referee_drain(struct referee *referee, int wake)
         int ready = poll(waits, COUNT_OF(waits), is_notice_next ? NOTICE_MS : left);
         if (ready > 0)
             return waits[0].revents != 0;
-        if (ready == 0 && is_notice_next && !run->options->quiet && isatty(STDERR_FILENO))
+        if (ready == 0 && is_notice_next && may_notify)
             text_complain("waiting for a slow server to take what the command sent; ^C gives up");
         referee->has_given_notice |= ready == 0;
     }

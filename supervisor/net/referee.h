@@ -10,7 +10,7 @@ struct referee;
 struct referee *referee_new(struct run *run);
 
 /* These two work as net_drain and net_free. */
-bool referee_drain(struct referee *referee, int wake);
+bool referee_drain(struct referee *referee, int wake, bool may_notify);
 void referee_free(struct referee *referee);
 
 /* Starts the thread if need be. -ENETDOWN, which is recorded, once the relay has died. */

@@ -71,10 +71,10 @@ static void cancel_pending(struct relayed *relayed)
         pthread_cond_wait(&relayed->changed, &relayed->lock);
 }
 
-bool relayed_drain(struct relayed *relayed, int wake)
+bool relayed_drain(struct relayed *relayed, int wake, bool may_notify)
 {
     cancel_pending(relayed);
-    return referee_drain(relayed->referee, wake);
+    return referee_drain(relayed->referee, wake, may_notify);
 }
 
 void relayed_free(struct relayed *relayed)

@@ -13,7 +13,7 @@ enum {
 struct relayed;
 
 struct relayed *relayed_new(struct run *run);
-bool relayed_drain(struct relayed *relayed, int wake); /* as net_drain */
+bool relayed_drain(struct relayed *relayed, int wake, bool may_notify); /* as net_drain */
 void relayed_free(struct relayed *relayed);
 
 /* Does a connect whose route has a detour. Returns as connect does, or CALL_INTERRUPTED. */

@@ -109,6 +109,15 @@ def test_at_the_timeout_the_server_is_reset_and_named(box, net):
     assert box.audit(op="connect", verdict="deny", host="v4.test", port=sink.port)
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_ends_the_wait(box, net, number):
+    with Sink(net) as sink:
+        job, sent = fill(box, sink)
+        job.signal(signal.SIGWINCH)
+        job.signal(number)
+        assert_cut_off(sink, sent, job.wait(), "the run was stopped")
+
+
 def test_the_death_of_the_relay_is_no_proper_end(box, net):
     with Sink(net) as sink:
         job, _ = fill(box, sink)
