@@ -152,7 +152,7 @@ bool git_review_passes(const struct git_review *review, struct buffer *offence)
     if (error == -EINVAL)
         buffer_add(offence, "a line that git cannot read");
     if (error == -EFBIG)
-        buffer_add(offence, "too many settings");
+        buffer_add(offence, "the names of its settings exceed the cap of 32 MiB");
     return error == 0;
 }
 

@@ -21,12 +21,6 @@ static const struct rule unknown_rule = {
     .advice = "stile cannot tell where its hooks are; make the folder and its git config readable",
 };
 
-static const struct rule too_many_rule = {
-    .text = "too many git repositories",
-    .source = "built-in",
-    .advice = "stile keeps track of 16384 git directories and worktrees in one run",
-};
-
 static int refuse(struct inquiry *inquiry, enum role role)
 {
     return inquiry_refuse(inquiry, vet_rule_of(role), NULL);
@@ -55,11 +49,15 @@ static int look_around(struct inquiry *inquiry, const char *path, bool may_repai
     repositories_search(inquiry, path);
     if (may_repair)
         return 0;
-    bool is_full = known->is_full || known->leads.is_full;
-    if (!is_full && !(leads_along(&known->leads, path).above & LEAD_UNKNOWN))
-        return 0;
-    known->may_be_stale = true;
-    return inquiry_refuse(inquiry, is_full ? &too_many_rule : &unknown_rule, NULL);
+    if (repositories_are_too_many(known))
+        return inquiry_refuse(inquiry, &vet_too_many_rule, NULL);
+    if (leads_are_too_many(&known->leads))
+        return inquiry_refuse(inquiry, &inquiry_cap_rule, INQUIRY_TOO_MANY_LEADS);
+    unsigned above = leads_along(&known->leads, path).above;
+    if (above & LEAD_OVERSIZE)
+        return inquiry_refuse(inquiry, &inquiry_cap_rule,
+                              "a repository's config is at most 1024 files of 4 MiB each");
+    return above & LEAD_UNKNOWN ? inquiry_refuse(inquiry, &unknown_rule, NULL) : 0;
 }
 
 /* Judges the folder of a new name, if that name is the last that it lacks to be a git directory. */
@@ -162,7 +160,7 @@ static int check_contents(struct inquiry *inquiry, enum role role, const char *p
     return vet_contents(inquiry, role, path, &before, &inquiry->contents);
 }
 
-int git_guard_check_contents(struct inquiry *inquiry, const char *path)
+static int check_staged(struct inquiry *inquiry, const char *path)
 {
     if (guard_in_tmpdir(inquiry->guard, path))
         return 0;
@@ -219,9 +217,10 @@ static int check_arrival(struct inquiry *inquiry, const struct entry *source, co
     if (!has_judged_contents(role) || is_exchange)
         return refuse(inquiry, role);
     size_t limit = layout_size_limit(role);
-    if (view_read_up_to(&inquiry->view, source->path, &inquiry->contents, limit) < 0)
-        return inquiry_refuse(inquiry, vet_rule_of(role),
-                              "it is unreadable, or too large to check");
+    buffer_truncate(&inquiry->contents, 0);
+    int error = view_read_up_to(&inquiry->view, source->path, &inquiry->contents, limit);
+    if (error < 0)
+        return vet_refuse_unread(inquiry, role, error, "it is unreadable");
     inquiry->must_act = true;
     return check_contents(inquiry, role, to);
 }
@@ -323,7 +322,7 @@ static int check_two_names(struct inquiry *inquiry, const struct change *change)
     return is_private ? 0 : check_rename(inquiry, change);
 }
 
-int git_guard_check(struct inquiry *inquiry, const struct change *change)
+static int check_change(struct inquiry *inquiry, const struct change *change)
 {
     const struct entry *entry = change->entry;
     int error = check_place(inquiry, change, entry);
@@ -348,14 +347,54 @@ int git_guard_check(struct inquiry *inquiry, const struct change *change)
     }
 }
 
+/* Drops the stale leads that could be behind a refusal. Returns whether there may have been any. */
+static bool refresh(const struct inquiry *inquiry, const struct entry *entry)
+{
+    return entry && entry->path[0] == '/' &&
+           repositories_refresh_at(inquiry, entry->path, entry->exists ? &entry->status : NULL);
+}
+
+/*
+ * A lead may outlast what led to it, so a refusal is checked against fresh ones. Control files are
+ * replaced with copies only once all checks have passed, so that a refusal changes nothing.
+ */
+int git_guard_check(struct inquiry *inquiry, const struct change *change)
+{
+    int error = check_change(inquiry, change);
+    if (error < 0 && refresh(inquiry, change->entry) + refresh(inquiry, change->to) > 0) {
+        inquiry_restart(inquiry);
+        error = check_change(inquiry, change);
+    }
+    if (error < 0 || !inquiry->needs_copies)
+        return error;
+    /* The kernel is going to refuse this. */
+    if (change->op == OP_RENAME && !inquiry->must_act &&
+        !fd_same_mount(change->entry->parent, change->to->parent))
+        return 0;
+    inquiry_restart(inquiry);
+    inquiry->makes_copies = true;
+    return check_change(inquiry, change);
+}
+
+int git_guard_check_contents(struct inquiry *inquiry, const char *path)
+{
+    int error = check_staged(inquiry, path);
+    if (error < 0 && repositories_refresh_at(inquiry, path, NULL)) {
+        inquiry_restart(inquiry);
+        error = check_staged(inquiry, path);
+    }
+    if (error < 0 || !inquiry->needs_copies)
+        return error;
+    inquiry->makes_copies = true;
+    return check_staged(inquiry, path);
+}
+
 void git_guard_note_name(const struct inquiry *inquiry, const char *path, bool is_new)
 {
-    struct repositories *known = &inquiry->guard->repositories;
     bool is_config = guard_is_named(path, "config") || guard_is_named(path, "config.worktree");
     if (!is_config && !guard_is_named(path, ".git") && !(is_new && layout_is_marker(path)))
         return;
     AUTO_FREE char *folder = view_parent(path);
-    known->may_be_stale |= !is_new;
     repositories_learn(inquiry, folder);
     if (is_config && guard_is_named(folder, ".git")) {
         AUTO_FREE char *worktree = view_parent(folder);
@@ -366,11 +405,16 @@ void git_guard_note_name(const struct inquiry *inquiry, const char *path, bool i
 static void note_removal(const struct inquiry *inquiry, const struct entry *entry)
 {
     struct repositories *known = &inquiry->guard->repositories;
-    if (S_ISDIR(entry->status.st_mode))
+    if (S_ISDIR(entry->status.st_mode)) {
         repositories_unmark(known, &entry->status);
-    known->may_be_stale = true;
+        repositories_note_loss(inquiry, entry->path);
+    }
+    if (guard_is_named(entry->path, ".git")) {
+        AUTO_FREE char *worktree = view_parent(entry->path);
+        repositories_note_loss(inquiry, worktree);
+    }
     if (S_ISLNK(entry->status.st_mode) && leads_at(inquiry, entry->path))
-        repositories_refresh(inquiry);
+        repositories_refresh_at(inquiry, entry->path, NULL);
 }
 
 void git_guard_finish(struct inquiry *inquiry, const struct change *change)
@@ -382,7 +426,7 @@ void git_guard_finish(struct inquiry *inquiry, const struct change *change)
     }
     if (change->op == OP_RENAME && made->exists && !(change->flags & RENAME_EXCHANGE))
         note_removal(inquiry, made);
-    move_finish(inquiry);
+    move_finish(inquiry, change);
     if (change->op == OP_MKDIR && is_guarded(inquiry, made))
         repositories_skip(&inquiry->guard->repositories, made->path);
     if (is_guarded(inquiry, made) && (!made->exists || change->op == OP_RENAME))

@@ -15,6 +15,7 @@
 struct guard *guard_new(const struct run *run)
 {
     struct guard *guard = NEW(struct guard);
+    guard->run = run;
     guard->policy = run->policy;
     guard->tmpdir = run->tmpdir;
     guard->gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -46,15 +47,6 @@ static int judge(struct inquiry *inquiry, const struct change *change)
     if (error < 0)
         return error;
     error = git_guard_check(inquiry, change);
-    /* Leads are only ever added on the way, so a refusal is checked against fresh ones. */
-    if (error < 0 && guard->repositories.may_be_stale) {
-        inquiry->rule = NULL;
-        inquiry->must_act = inquiry->moves_leads = false;
-        buffer_truncate(&inquiry->contents, 0);
-        map_clear(&inquiry->moved_roots);
-        repositories_refresh(inquiry);
-        error = git_guard_check(inquiry, change);
-    }
     if (error == 0)
         names_prepare(inquiry, change);
     return error;
@@ -101,6 +93,12 @@ enum guard_answer guard_check(struct call *call, struct change *change)
         describe_refusal(inquiry, &change->event);
         return GUARD_REFUSE;
     }
+    if (inquiry->must_act && change->op == OP_WRITE) {
+        /* The open only yields a file without a name. Publishing it is logged as the change. */
+        change->event.created = false;
+        change->event.facts.is_unlinked = true;
+        return GUARD_ACT;
+    }
     change->event.flagged |= inquiry->flagged;
     return inquiry->must_act ? GUARD_ACT : GUARD_ALLOW;
 }
@@ -115,29 +113,48 @@ bool guard_is_routine_refusal(struct call *call, const struct change *change)
     return strcmp(path_last_name(call_exe(call)), "git") == 0;
 }
 
+/*
+ * The error that removing a regular file would give, found without removing it. The kernel's rmdir
+ * makes all the checks of unlink (permissions, the sticky bit, immutability) before it looks at the
+ * type, except the one for a mount point.
+ */
+static int check_removable(struct entry *file)
+{
+    int error = errno_of(unlinkat(file->parent, file->name, AT_REMOVEDIR));
+    if (error != -ENOTDIR)
+        return error < 0 ? error : -ENOENT;
+    int fd = entry_pin(file);
+    if (fd < 0)
+        return fd;
+    return fd_same_mount(file->parent, fd) ? 0 : -EBUSY;
+}
+
 /* Puts a copy of what was judged in place, since the run may still have the original open. */
 static int rename_as_copy(const struct inquiry *inquiry, const struct change *change)
 {
-    const struct entry *source = change->entry;
+    struct entry *source = change->entry;
     const struct entry *to = change->to;
     if (to->exists && to->status.st_dev == source->status.st_dev &&
         to->status.st_ino == source->status.st_ino)
         return 0;
     if (change->flags & ~RENAME_NOREPLACE)
         return -EINVAL;
-    if (faccessat(source->parent, ".", W_OK | X_OK, AT_EACCESS) < 0)
-        return last_error();
-    int error = publish_file(to->parent, to->name, &inquiry->contents, &source->status,
+    int error = check_removable(source);
+    if (error == 0)
+        error = publish_file(to->parent, to->name, &inquiry->contents, &source->status,
                              (unsigned)change->flags);
-    return error < 0 ? error : errno_of(unlinkat(source->parent, source->name, 0));
+    /* The new file is in place, so the call has succeeded even if a file server keeps the old. */
+    if (error == 0)
+        (void)unlinkat(source->parent, source->name, 0);
+    return error;
 }
 
 int guard_act(struct call *call, struct change *change)
 {
-    const struct hearing *hearing = change->guard_state;
+    struct hearing *hearing = change->guard_state;
     LOCKED(&call->run->guard->mutex);
     return change->op == OP_RENAME ? rename_as_copy(&hearing->inquiry, change)
-                                   : staging_open(call, change);
+                                   : staging_open(&hearing->inquiry, change);
 }
 
 void guard_finish(struct call *call, struct change *change, int result)
@@ -154,6 +171,11 @@ void guard_finish(struct call *call, struct change *change, int result)
         git_guard_finish(&hearing->inquiry, change);
     }
     pthread_rwlock_unlock(&guard->gate);
+    if (hearing->inquiry.cap_met)
+        report_event(call, &(struct event){.op = OP_WRITE,
+                                           .verdict = {false, &inquiry_cap_rule},
+                                           .path = change->entry->path,
+                                           .detail = hearing->inquiry.cap_met});
     inquiry_release(&hearing->inquiry);
     free(hearing->folder);
 }

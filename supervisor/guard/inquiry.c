@@ -2,11 +2,24 @@
 
 #include "policy/base/text.h"
 
+const struct rule inquiry_cap_rule = {
+    .text = "a cap of the git guard",
+    .source = "built-in",
+};
+
 void inquiry_release(struct inquiry *inquiry)
 {
     buffer_free(&inquiry->detail);
     buffer_free(&inquiry->subject);
     buffer_free(&inquiry->contents);
+    map_clear(&inquiry->moved_roots);
+}
+
+void inquiry_restart(struct inquiry *inquiry)
+{
+    inquiry->rule = NULL;
+    inquiry->must_act = inquiry->moves_leads = inquiry->needs_copies = false;
+    buffer_truncate(&inquiry->subject, 0);
     map_clear(&inquiry->moved_roots);
 }
 

@@ -9,13 +9,12 @@
 #include <time.h>
 
 struct repositories {
-    struct map roots;    /* paths of the folders that hold a .git or are a git directory */
+    struct map roots;    /* each folder that holds a .git or is a git directory, to its share */
     struct map git_dirs; /* file_key of each folder that has been a git directory in this run */
     struct map searched; /* paths of the folders that were looked at for a repository */
     time_t searched_since;
     struct leads leads;
-    bool may_be_stale; /* some leads may have lost what led to them */
-    bool is_full;      /* a repository was left out */
+    struct lead_share global; /* of the user's own settings; its owner is "" */
     char *own_configs[2];
 };
 
@@ -25,6 +24,7 @@ struct makers {
 };
 
 struct guard {
+    const struct run *run;
     const struct policy *policy;
     const char *tmpdir;
     /*
@@ -55,11 +55,23 @@ struct inquiry {
     struct buffer contents; /* what was judged */
     struct map moved_roots; /* the new paths of the repositories that a rename carries */
     bool moves_leads;
+    bool needs_copies;   /* control files that come under guard must be replaced with copies */
+    bool makes_copies;   /* all checks have passed once, so those copies are made now */
+    const char *cap_met; /* names the cap that made a staged open fail */
 };
 
 #define AUTO_INQUIRY CLEANUP(inquiry_release)
 
 void inquiry_release(struct inquiry *inquiry);
+
+/* Forgets what the git guard has found, so that it can judge the same change again. */
+void inquiry_restart(struct inquiry *inquiry);
+
+/* The rule for a refusal that a cap causes. Its detail names the cap. */
+extern const struct rule inquiry_cap_rule;
+
+#define INQUIRY_TOO_DEEP "a folder is searched to a depth of 512"
+#define INQUIRY_TOO_MANY_LEADS "repositories may lead to 1048576 paths and files in one run"
 
 /* Notes a refusal and returns -EACCES. `detail` may be NULL. */
 int inquiry_refuse(struct inquiry *inquiry, const struct rule *rule, const char *detail);

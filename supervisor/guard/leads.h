@@ -5,6 +5,7 @@
 #pragma once
 
 #include "policy/base/map.h"
+#include "policy/store.h"
 
 #include <stdbool.h>
 #include <sys/stat.h>
@@ -17,18 +18,26 @@ enum lead {
     LEAD_CONFIG = 1 << 4,   /* a configuration file */
     LEAD_WORKTREE = 1 << 5, /* the target of core.worktree */
     LEAD_UNKNOWN = 1 << 6,  /* a repository whose configuration cannot be read */
+    LEAD_OVERSIZE = 1 << 7, /* beside LEAD_UNKNOWN: because it is beyond a cap */
 };
 
 enum {
-    LEADS_MAX = 1 << 18,
+    LEAD_KINDS = 8, /* the bits above */
+    LEADS_MAX = 1 << 20,
 };
 
 /* A zeroed set is empty and ready. */
 struct leads {
-    struct map exact;  /* path to a mask of leads */
-    struct map folded; /* the same by folded path */
-    struct map files;  /* file_key of each hook and configuration file */
-    bool is_full;      /* something was left out */
+    struct map exact;      /* path to a struct lead_record */
+    struct map files;      /* the same by the file_key of each hook and configuration file */
+    struct lead_node *top; /* the paths again, as a tree of folded names */
+    bool is_full;          /* something was left out */
+};
+
+/* The leads that one repository has put into a set that many share. */
+struct lead_share {
+    const char *owner; /* the repository's folder */
+    ARRAY(struct lead_record *) records;
 };
 
 struct file_key {
@@ -63,3 +72,24 @@ struct leads_along leads_along(const struct leads *leads, const char *path);
 /* Visits each lead that is more than a way, until a visitor fails; returns what that one did. */
 int leads_each(const struct leads *leads, int (*visit)(const char *, unsigned, void *),
                void *context);
+
+/*
+ * Makes `found` the contents of a share, which also keeps its old leads of the kinds in `kept`. A
+ * lead leaves the set when no share has it. None is left out: the caller asks leads_are_too_many.
+ */
+void leads_set_share(struct leads *leads, struct lead_share *share, const struct leads *found,
+                     unsigned kept);
+bool leads_are_too_many(const struct leads *leads);
+
+/*
+ * These add to the keys of `owners` the owner of each share that has a lead: at or below a path;
+ * at or above it, and of one of the `kinds`; or to a file.
+ */
+void leads_owners_below(const struct leads *leads, const char *path, struct map *owners);
+void leads_owners_above(const struct leads *leads, const char *path, unsigned kinds,
+                        struct map *owners);
+void leads_owners_of_file(const struct leads *leads, const struct stat *status, struct map *owners);
+
+/* As leads_each, for the leads at or below a path, without regard to case. */
+int leads_each_below(const struct leads *leads, const char *path,
+                     int (*visit)(const char *, unsigned, void *), void *context);

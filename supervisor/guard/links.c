@@ -88,6 +88,8 @@ static int refuse_link_in_git_dir(const struct scan_item *item, void *inquiry)
 static int scan(struct inquiry *inquiry, int parent, const char *name, scan_visitor *visit)
 {
     int error = parent < 0 ? parent : scan_tree(parent, name, visit, inquiry);
+    if (error == -ELOOP && parent >= 0)
+        return inquiry_refuse(inquiry, &inquiry_cap_rule, INQUIRY_TOO_DEEP);
     if (error < 0 && !inquiry->rule)
         return inquiry_refuse(inquiry, &link_rule, "the folder cannot be searched for one");
     return error;

@@ -32,7 +32,7 @@ static int find_root(const struct scan_item *item, void *context)
     AUTO_FREE char *folder = view_parent(path);
     if (!is_dot_git && !layout_is_complete(&present.view, folder, NULL))
         return 0;
-    if (move->inquiry->moved_roots.count >= REPOSITORIES_MAX)
+    if (move->inquiry->moved_roots.count > REPOSITORIES_MAX)
         return -E2BIG;
     repositories_learn(&present, folder);
     note_root(move->inquiry, folder);
@@ -55,10 +55,17 @@ int move_gather(struct inquiry *inquiry, const struct entry *source)
     struct move move = {.inquiry = inquiry, .source = source->path};
     /* All that is in a folder of the run's making came there under guard, and is known. */
     if (makers_find(&guard->makers, &source->status) && !guard_in_tmpdir(guard, source->path)) {
-        map_each(&guard->repositories.roots, find_known_root, &move);
+        AUTO_MAP struct map owners = {0};
+        leads_owners_below(&guard->repositories.leads, source->path, &owners);
+        map_each(&owners, find_known_root, &move);
         return 0;
     }
-    if (scan_tree(source->parent, source->name, find_root, &move) < 0)
+    int error = scan_tree(source->parent, source->name, find_root, &move);
+    if (error == -E2BIG)
+        return inquiry_refuse(inquiry, &vet_too_many_rule, NULL);
+    if (error == -ELOOP)
+        return inquiry_refuse(inquiry, &inquiry_cap_rule, INQUIRY_TOO_DEEP);
+    if (error < 0)
         return inquiry_refuse(inquiry, &vet_pointer_rule,
                               "the folder cannot be searched for repositories");
     return 0;
@@ -96,10 +103,12 @@ static void visit_moved_root(const void *folder, size_t length, void *value, voi
 
 static void visit_staying_root(const void *folder, size_t length, void *value, void *context)
 {
-    (void)length, (void)value;
+    (void)value;
     struct move *move = context;
     const struct view *view = &move->inquiry->view;
-    if (!path_is_within(folder, view->from) && !path_is_within(folder, view->to))
+    if (length == 0)
+        trace_global(move->inquiry, &move->after);
+    else if (!path_is_within(folder, view->from) && !path_is_within(folder, view->to))
         trace_root(move->inquiry, folder, &move->after);
 }
 
@@ -119,33 +128,39 @@ static int check_hooks_stay(const char *path, unsigned mask, void *context)
     return 0;
 }
 
+/* A rename can change only the repositories that lead to or through one of its two names. */
+static void find_affected(const struct inquiry *inquiry, const char *from, const char *to,
+                          struct map *roots)
+{
+    leads_owners_below(&inquiry->guard->repositories.leads, from, roots);
+    leads_owners_below(&inquiry->guard->repositories.leads, to, roots);
+}
+
 int move_check(struct inquiry *inquiry)
 {
-    struct repositories *known = &inquiry->guard->repositories;
+    const struct leads *known = &inquiry->guard->repositories.leads;
+    const struct view *view = &inquiry->view;
     struct move move = {.inquiry = inquiry};
+    AUTO_MAP struct map affected = {0};
+    find_affected(inquiry, view->from, view->to, &affected);
     inquiry->moves_leads = true;
-    trace_global(inquiry, &move.after);
     map_each(&inquiry->moved_roots, visit_moved_root, &move);
-    map_each(&known->roots, visit_staying_root, &move);
+    map_each(&affected, visit_staying_root, &move);
     if (move.error == 0)
         move.error = vet_leads(inquiry, &move.after);
     if (move.error == 0)
-        move.error = leads_each(&known->leads, check_hooks_stay, &move);
+        move.error = leads_each_below(known, view->from, check_hooks_stay, &move);
+    if (move.error == 0 && view->is_exchange)
+        move.error = leads_each_below(known, view->to, check_hooks_stay, &move);
     leads_clear(&move.after);
     return move.error;
 }
 
-static void learn_root(const void *folder, size_t length, void *value, void *inquiry)
-{
-    (void)length, (void)value;
-    repositories_learn(inquiry, folder);
-}
-
-void move_finish(struct inquiry *inquiry)
+void move_finish(struct inquiry *inquiry, const struct change *change)
 {
     if (!inquiry->moves_leads)
         return;
     /* A stale lead at the new place would vouch for whatever has just arrived there. */
-    repositories_refresh(inquiry);
-    map_each(&inquiry->moved_roots, learn_root, inquiry);
+    find_affected(inquiry, change->entry->path, change->to->path, &inquiry->moved_roots);
+    repositories_learn_each(inquiry, &inquiry->moved_roots);
 }

@@ -9,8 +9,8 @@
  */
 int move_gather(struct inquiry *inquiry, const struct entry *source);
 
-/* Judges every repository as it will be after the rename. */
+/* Judges each repository that the rename bears on, as it will be afterwards. */
 int move_check(struct inquiry *inquiry);
 
 /* Learns the repositories in their new places. The inquiry's view shows the tree as it is. */
-void move_finish(struct inquiry *inquiry);
+void move_finish(struct inquiry *inquiry, const struct change *change);

@@ -4,13 +4,18 @@
 #include "supervisor/guard/layout.h"
 #include "supervisor/guard/trace.h"
 
+#include <fcntl.h>
+
+struct root {
+    struct lead_share share;
+    char folder[];
+};
+
 void repositories_mark(const struct inquiry *inquiry, const char *git_dir)
 {
     struct repositories *known = &inquiry->guard->repositories;
     struct stat status;
-    if (known->git_dirs.count >= REPOSITORIES_MAX) {
-        known->is_full = true;
-    } else if (view_stat(&inquiry->view, git_dir, &status) == 0 && S_ISDIR(status.st_mode)) {
+    if (view_stat(&inquiry->view, git_dir, &status) == 0 && S_ISDIR(status.st_mode)) {
         struct file_key key = file_key_of(&status);
         map_insert(&known->git_dirs, &key, sizeof(key), 0);
     }
@@ -37,24 +42,58 @@ static bool is_hidden(const struct inquiry *inquiry, const char *folder)
     return path.length > 1 && status.st_uid == geteuid();
 }
 
+static void forget(struct repositories *known, const char *folder)
+{
+    struct root *root = map_find(&known->roots, folder, strlen(folder));
+    if (!root)
+        return;
+    leads_set_share(&known->leads, &root->share, &(struct leads){0}, 0);
+    free((void *)root->share.records.items);
+    map_remove(&known->roots, folder, strlen(folder));
+}
+
 void repositories_learn(const struct inquiry *inquiry, const char *folder)
 {
     struct repositories *known = &inquiry->guard->repositories;
     if (guard_in_tmpdir(inquiry->guard, folder))
         return;
-    if (!trace_root(inquiry, folder, &known->leads)) {
+    AUTO_LEADS struct leads found = {0};
+    if (!trace_root(inquiry, folder, &found)) {
         if (!is_hidden(inquiry, folder)) {
-            map_remove(&known->roots, folder, strlen(folder));
+            forget(known, folder);
             return;
         }
-        leads_add(&known->leads, folder, LEAD_UNKNOWN);
+        leads_add(&found, folder, LEAD_UNKNOWN);
     }
-    if (known->roots.count < REPOSITORIES_MAX)
-        map_insert(&known->roots, folder, strlen(folder), 0);
-    else
-        known->is_full = true;
+    leads_add(&found, folder, LEAD_WAY);
+    size_t length = strlen(folder);
+    struct root *root = map_insert(&known->roots, folder, length, sizeof(*root) + length + 1);
+    root->share.owner = memcpy(root->folder, folder, length + 1);
+    /* Making a config unreadable must not free what it was known to lead to. */
+    bool is_unknown = leads_exactly_at(&found, folder) & LEAD_UNKNOWN;
+    leads_set_share(&known->leads, &root->share, &found, is_unknown ? ~0U : 0);
     if (layout_is_complete(&inquiry->view, folder, NULL) && !is_hidden(inquiry, folder))
         repositories_mark(inquiry, folder);
+}
+
+static void learn_global(const struct inquiry *inquiry)
+{
+    struct repositories *known = &inquiry->guard->repositories;
+    AUTO_LEADS struct leads found = {0};
+    trace_global(inquiry, &found);
+    known->global.owner = "";
+    leads_set_share(&known->leads, &known->global, &found, 0);
+}
+
+void repositories_note_loss(const struct inquiry *inquiry, const char *folder)
+{
+    if (map_find(&inquiry->guard->repositories.roots, folder, strlen(folder)))
+        repositories_learn(inquiry, folder);
+}
+
+bool repositories_are_too_many(const struct repositories *known)
+{
+    return known->roots.count > REPOSITORIES_MAX || known->git_dirs.count > REPOSITORIES_MAX;
 }
 
 static void note_searched(struct repositories *known, const char *folder, size_t length)
@@ -69,6 +108,17 @@ void repositories_skip(struct repositories *known, const char *folder)
     note_searched(known, folder, strlen(folder));
 }
 
+/* A first look that takes the same time at any depth. `fd` is open on the folder, or negative. */
+static bool may_be_root(const struct repositories *known, int fd, const char *folder, size_t length)
+{
+    static const char *const names[] = {".git", "objects", "commondir"};
+    struct stat status;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (fstatat(fd, names[i], &status, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT)
+            return true;
+    return map_find(&known->roots, folder, length);
+}
+
 void repositories_search(const struct inquiry *inquiry, const char *path)
 {
     struct repositories *known = &inquiry->guard->repositories;
@@ -77,42 +127,48 @@ void repositories_search(const struct inquiry *inquiry, const char *path)
     if (now.tv_sec - known->searched_since > REPOSITORIES_SEARCH_SECONDS) {
         map_clear(&known->searched);
         known->searched_since = now.tv_sec;
-        known->may_be_stale = true;
     }
+    AUTO_FD int fd = -1;
     for (size_t length = strlen(path); length > 1;) {
         while (length > 1 && path[--length] != '/')
             continue;
         if (map_find(&known->searched, path, length))
             return;
         AUTO_FREE char *folder = must(strndup(path, length));
-        repositories_learn(inquiry, folder);
+        AUTO_FD int below = take_fd(&fd);
+        fd = below >= 0 ? openat(below, "..", O_PATH | O_DIRECTORY | O_CLOEXEC)
+                        : view_open(&inquiry->view, folder, O_PATH | O_DIRECTORY);
+        if (fd < 0 || may_be_root(known, fd, folder, length))
+            repositories_learn(inquiry, folder);
         note_searched(known, path, length);
     }
 }
 
-static void copy_root(const void *folder, size_t length, void *value, void *copy)
-{
-    (void)value;
-    map_insert(copy, folder, length, 0);
-}
-
 static void learn_root(const void *folder, size_t length, void *value, void *inquiry)
 {
-    (void)length, (void)value;
-    repositories_learn(inquiry, folder);
+    (void)value;
+    if (length)
+        repositories_learn(inquiry, folder);
+    else
+        learn_global(inquiry);
 }
 
-void repositories_refresh(const struct inquiry *inquiry)
+void repositories_learn_each(const struct inquiry *inquiry, const struct map *roots)
 {
-    struct repositories *known = &inquiry->guard->repositories;
-    AUTO_MAP struct map roots = {0};
-    map_each(&known->roots, copy_root, &roots);
-    leads_clear(&known->leads);
-    if (known->is_full)
-        map_clear(&known->searched);
-    known->may_be_stale = known->is_full = false;
-    trace_global(inquiry, &known->leads);
-    map_each(&roots, learn_root, (void *)inquiry);
+    map_each(roots, learn_root, (void *)inquiry);
+}
+
+bool repositories_refresh_at(const struct inquiry *inquiry, const char *path,
+                             const struct stat *status)
+{
+    const struct leads *leads = &inquiry->guard->repositories.leads;
+    AUTO_MAP struct map owners = {0};
+    leads_owners_below(leads, path, &owners);
+    leads_owners_above(leads, path, ~(unsigned)LEAD_WAY, &owners);
+    if (status)
+        leads_owners_of_file(leads, status, &owners);
+    repositories_learn_each(inquiry, &owners);
+    return owners.count > 0;
 }
 
 static char *existing(const struct inquiry *inquiry, const char *folder, const char *name)
@@ -124,10 +180,9 @@ void repositories_start(const struct inquiry *inquiry)
 {
     struct repositories *known = &inquiry->guard->repositories;
     const char *cwd = policy_cwd(inquiry->guard->policy);
-    trace_global(inquiry, &known->leads);
+    learn_global(inquiry);
     AUTO_FREE char *inside = view_join(cwd, ".git");
     repositories_search(inquiry, inside);
-    known->may_be_stale = false;
 
     AUTO_BUFFER struct buffer folder = {0};
     buffer_add(&folder, cwd);
@@ -136,9 +191,10 @@ void repositories_start(const struct inquiry *inquiry)
             return;
         path_pop(&folder);
     }
-    AUTO_FREE char *git_dir = trace_git_dir(inquiry, folder.data, &known->leads);
+    AUTO_LEADS struct leads unused = {0};
+    AUTO_FREE char *git_dir = trace_git_dir(inquiry, folder.data, &unused);
     const char *own = git_dir ? git_dir : folder.data;
-    AUTO_FREE char *common = trace_common_dir(inquiry, own, &known->leads);
+    AUTO_FREE char *common = trace_common_dir(inquiry, own, &unused);
     known->own_configs[0] = existing(inquiry, common, "config");
     known->own_configs[1] = existing(inquiry, own, "config.worktree");
 }
@@ -155,8 +211,17 @@ bool repositories_hold_own_config(const struct repositories *known, const char *
     return false;
 }
 
+static void release_root(const void *folder, size_t length, void *value, void *context)
+{
+    (void)folder, (void)length, (void)context;
+    const struct root *root = value;
+    free((void *)root->share.records.items);
+}
+
 void repositories_free(struct repositories *known)
 {
+    map_each(&known->roots, release_root, NULL);
+    free((void *)known->global.records.items);
     map_clear(&known->roots);
     map_clear(&known->git_dirs);
     map_clear(&known->searched);

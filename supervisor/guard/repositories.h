@@ -4,7 +4,7 @@
 #include "supervisor/guard/inquiry.h"
 
 enum {
-    REPOSITORIES_MAX = 1 << 14,
+    REPOSITORIES_MAX = 1 << 16,
     REPOSITORIES_MAX_SEARCHED = 1 << 13,
     /* How long a folder is taken to be as it was, in case the user changes it from outside. */
     REPOSITORIES_SEARCH_SECONDS = 2,
@@ -29,8 +29,20 @@ void repositories_learn(const struct inquiry *inquiry, const char *folder);
 void repositories_mark(const struct inquiry *inquiry, const char *git_dir);
 void repositories_unmark(struct repositories *known, const struct stat *status);
 
-/* Learns everything again, which drops the leads that nothing has any more. */
-void repositories_refresh(const struct inquiry *inquiry);
+/* Learns again each repository whose folder is a key of `roots`; "" is the user's own settings. */
+void repositories_learn_each(const struct inquiry *inquiry, const struct map *roots);
+
+/*
+ * Learns again the repositories whose leads bear on a path, or on the file that `status` describes
+ * unless it is NULL. That drops the leads that they no longer have. Returns whether there were any.
+ */
+bool repositories_refresh_at(const struct inquiry *inquiry, const char *path,
+                             const struct stat *status);
+
+/* Forgets the repository in or at a folder, if one was known and is gone. */
+void repositories_note_loss(const struct inquiry *inquiry, const char *folder);
+
+bool repositories_are_too_many(const struct repositories *known);
 
 /* Whether a path is, or is a folder above, the config of the repository that the run started in. */
 bool repositories_hold_own_config(const struct repositories *known, const char *path);

@@ -4,7 +4,6 @@
 #include "supervisor/fs/lock.h"
 #include "supervisor/guard/git.h"
 #include "supervisor/guard/publish.h"
-#include "supervisor/guard/repositories.h"
 #include "supervisor/guard/vet.h"
 #include "supervisor/undo/undo.h"
 
@@ -16,6 +15,8 @@ struct stage {
     char *path; /* NULL while the stage is free */
     char *exe;
     pid_t opener;
+    struct verdict verdict; /* of the path rules, on the open */
+    bool is_flagged;
     int memory, folder;
     struct file_key key;
     struct stat replaced; /* zeroed if there was no file */
@@ -70,59 +71,71 @@ static bool is_in_place(const struct run *run, const struct stage *stage)
     return fd_resolved_path(run, stage->folder, &folder) == 0 && strcmp(folder, expected) == 0;
 }
 
-static int judge(struct inquiry *inquiry, const struct stage *stage)
+/* Publishes a file and logs that. Without a call to hold the log for, the record comes second. */
+static int publish_logged(struct run *run, struct call *call, const struct stage *stage,
+                          const struct buffer *contents, const struct stat *like)
 {
-    int error = git_guard_check_contents(inquiry, stage->path);
-    if (error == 0 || !inquiry->guard->repositories.may_be_stale)
+    const char *name = path_last_name(stage->path);
+    struct stat old = {0};
+    struct event event = {.op = OP_WRITE,
+                          .verdict = stage->verdict,
+                          .path = stage->path,
+                          .created = fstatat(stage->folder, name, &old, AT_SYMLINK_NOFOLLOW) < 0,
+                          .flagged = stage->is_flagged};
+    event.facts.type = old.st_mode & S_IFMT;
+    int error = call ? report_intent(call, &event) : 0;
+    if (error < 0)
         return error;
-    repositories_refresh(inquiry);
-    inquiry->rule = NULL;
-    return git_guard_check_contents(inquiry, stage->path);
+    event.error = publish_file(stage->folder, name, contents, like, 0);
+    if (call)
+        report_outcome(call, event.error);
+    else
+        (void)report_event_by(run, &(struct actor){stage->opener, stage->exe}, &event);
+    return event.error;
 }
 
-static int publish(struct run *run, const struct stage *stage, const struct buffer *contents,
-                   const struct stat *like)
+static int publish(struct run *run, struct call *call, const struct stage *stage,
+                   const struct buffer *contents, const struct stat *like)
 {
     struct event refusal = {0};
     if (run->undo && undo_before_publishing(run, stage->folder, stage->path, &refusal) < 0) {
         report(run, stage, refusal.verdict.rule, refusal.detail);
         return -EACCES;
     }
-    int error = publish_file(stage->folder, path_last_name(stage->path), contents, like, 0);
+    int error = publish_logged(run, call, stage, contents, like);
     if (run->undo)
         undo_after_publishing(run, error);
     return error;
 }
 
 /* Judges and publishes a stage. Nothing else may be changing the tree. */
-static int settle(struct run *run, const struct stage *stage)
+static int settle(struct run *run, struct call *call, const struct stage *stage)
 {
     AUTO_FREE char *folder = view_parent(stage->path);
     AUTO_INQUIRY struct inquiry inquiry = {.guard = run->guard,
                                            .view = {.near_path = folder, .near = stage->folder}};
     char name[FD_PATH_SIZE];
+    enum role role = layout_role(&inquiry, stage->path);
     struct stat status;
     int error = errno_of(fstat(stage->memory, &status));
     if (error == 0)
         error = errno_of(fchmod(stage->memory, S_IRUSR));
     if (error == 0)
         error = buffer_read_file(&inquiry.contents, AT_FDCWD, fd_path(stage->memory, name),
-                                 layout_size_limit(layout_role(&inquiry, stage->path)));
+                                 layout_size_limit(role));
     if (error < 0)
-        error = inquiry_refuse(&inquiry, &staged_rule, "it is too large to check");
+        error = vet_refuse_unread(&inquiry, role, error, "it is unreadable");
     else if (!is_in_place(run, stage))
         error = inquiry_refuse(&inquiry, &staged_rule, "its folder was moved while it was open");
     else
-        error = judge(&inquiry, stage);
+        error = git_guard_check_contents(&inquiry, stage->path);
     if (error < 0) {
         report(run, stage, inquiry.rule, inquiry.detail.length ? inquiry.detail.data : NULL);
         return error;
     }
-    error = publish(run, stage, &inquiry.contents, &status);
-    if (error == 0) {
-        run->guard->repositories.may_be_stale = true;
+    error = publish(run, call, stage, &inquiry.contents, &status);
+    if (error == 0)
         git_guard_note_name(&inquiry, stage->path, true);
-    }
     return error;
 }
 
@@ -134,7 +147,7 @@ static void settle_abandoned(struct run *run, struct stage *stage)
     bool is_unchanged = is_key(&now, file_key_of(&stage->replaced)) &&
                         now.st_mtim.tv_sec == stage->replaced.st_mtim.tv_sec &&
                         now.st_mtim.tv_nsec == stage->replaced.st_mtim.tv_nsec;
-    int error = !stage->is_void && is_unchanged ? settle(run, stage) : 0;
+    int error = !stage->is_void && is_unchanged ? settle(run, NULL, stage) : 0;
     if (error < 0 && error != -EACCES)
         report(run, stage, &staged_rule, strerrordesc_np(-error));
     if (!stage->is_void && !is_unchanged)
@@ -194,8 +207,19 @@ static int check_access(const struct entry *entry)
     return errno_of(faccessat(entry->parent, ".", W_OK | X_OK, AT_EACCESS));
 }
 
-int staging_open(struct call *call, const struct change *change)
+/* Notes the cap that an open has met, and returns the error for it. */
+static int meet_cap(struct inquiry *inquiry, int error)
 {
+    inquiry->cap_met = error == -ENFILE
+                           ? "a run may have 256 control files open for writing"
+                           : "a process may have 8 control files open for writing, as descriptors "
+                             "1008 to 1015, which its limit on open files must allow";
+    return error;
+}
+
+int staging_open(struct inquiry *inquiry, const struct change *change)
+{
+    struct call *call = inquiry->call;
     struct guard *guard = call->run->guard;
     const struct entry *entry = change->entry;
     int error = check_access(entry);
@@ -206,7 +230,7 @@ int staging_open(struct call *call, const struct change *change)
     struct stage *stage = free_stage(guard->staging);
     int slot = stage ? free_slot(call, guard->staging) : -ENFILE;
     if (slot < 0)
-        return slot;
+        return meet_cap(inquiry, slot);
 
     mode_t mode = entry->exists ? entry->status.st_mode : change->mode & ~call_umask(call);
     AUTO_FD int memory = memfd_create("staged", MFD_CLOEXEC);
@@ -217,11 +241,13 @@ int staging_open(struct call *call, const struct change *change)
         return last_error();
     int installed = call_install_fd(call, memory, slot, change->flags & O_CLOEXEC);
     if (installed < 0)
-        return installed == -EBADF ? -EMFILE : installed;
+        return installed == -EBADF ? meet_cap(inquiry, -EMFILE) : installed;
     *stage = (struct stage){
         .path = copy_string(entry->path),
         .exe = copy_string(call_exe(call)),
         .opener = call_pid(call),
+        .verdict = change->event.verdict,
+        .is_flagged = inquiry->flagged,
         .is_touch = !entry->exists &&
                     (change->flags & (O_NONBLOCK | O_TRUNC | O_APPEND | O_EXCL)) == O_NONBLOCK,
         .memory = take_fd(&memory),
@@ -263,7 +289,7 @@ long guard_close(struct call *call)
     /* A child closes what it inherited long before its parent has finished writing. */
     if (!stage || stage->opener != call_pid(call))
         return CALL_CONTINUE;
-    int error = stage->is_void ? -EACCES : settle(call->run, stage);
+    int error = stage->is_void ? -EACCES : settle(call->run, call, stage);
     stage_release(stage);
     if (error == 0)
         return CALL_CONTINUE;
@@ -285,7 +311,7 @@ long guard_dup(struct call *call)
     stage->is_void = true;
     /* When its dup fails, touch goes on by name, and succeeds if the file is there. */
     if (stage->is_touch)
-        (void)settle(call->run, stage);
+        (void)settle(call->run, call, stage);
     else
         report(call->run, stage, &staged_rule, NULL);
     return -EACCES;

@@ -7,11 +7,11 @@
 #include "supervisor/guard/inquiry.h"
 
 enum {
-    STAGING_MAX_FILES = 64,
+    STAGING_MAX_FILES = 256,
 };
 
 /* Makes an open, and returns the caller's descriptor. The guard's mutex is held. */
-int staging_open(struct call *call, const struct change *change);
+int staging_open(struct inquiry *inquiry, const struct change *change);
 
 /* Publishes or reports what was never closed, and frees the rest. */
 void staging_free(struct run *run);

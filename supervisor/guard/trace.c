@@ -22,7 +22,7 @@ struct trace {
     struct map hooks_paths;
     struct map bases; /* where git may stand when it runs a hook */
     const char *base;
-    bool is_incomplete;
+    unsigned doubts; /* LEAD_UNKNOWN and LEAD_OVERSIZE */
 };
 
 static void add_way(const char *path, void *leads)
@@ -66,7 +66,7 @@ static void add_hooks(struct trace *trace, const char *base, const char *text)
     if (strcmp(folder, "/dev/null") != 0)
         leads_add(trace->leads, folder, LEAD_HOOKS);
     AUTO_FD int fd = view_open(&trace->inquiry->view, folder, O_RDONLY | O_DIRECTORY);
-    trace->is_incomplete |= fd == -EACCES;
+    trace->doubts |= fd == -EACCES ? LEAD_UNKNOWN : 0;
     if (fd < 0)
         return;
     AUTO_DIR DIR *listing = must(fdopendir(take_fd(&fd)));
@@ -132,7 +132,7 @@ static void add_config(struct trace *trace, const char *base, const char *text)
     if (trace->depth > MAX_INCLUDE_DEPTH)
         return;
     if (++trace->file_count > MAX_CONFIG_FILES) {
-        trace->is_incomplete = true;
+        trace->doubts |= LEAD_UNKNOWN | LEAD_OVERSIZE;
         return;
     }
     AUTO_FREE char *named = text[0] == '/' ? copy_string(text) : view_join(base, text);
@@ -141,7 +141,8 @@ static void add_config(struct trace *trace, const char *base, const char *text)
     AUTO_BUFFER struct buffer contents = {0};
     int error = view_read(&trace->inquiry->view, path, &contents);
     if (error < 0) {
-        trace->is_incomplete |= !view_is_absent(error) && error != -EISDIR && error != -EINVAL;
+        if (!view_is_absent(error) && error != -EISDIR && error != -EINVAL)
+            trace->doubts |= LEAD_UNKNOWN | (error == -EFBIG ? LEAD_OVERSIZE : 0);
         return;
     }
     const char *outer = trace->file;
@@ -259,22 +260,22 @@ void trace_repository(const struct inquiry *inquiry, const char *git_dir, const 
     struct trace trace = {.inquiry = inquiry, .leads = leads, .git_dir = git_dir};
     AUTO_FREE char *common = trace_common_dir(inquiry, git_dir, leads);
     add_global_configs(&trace);
-    trace.is_incomplete =
-        false; /* what is amiss in the user's own files is no repository's fault */
+    /* What is amiss in the user's own files is no repository's fault. */
+    trace.doubts = 0;
+    trace.file_count = 0;
     map_insert(&trace.bases, git_dir, strlen(git_dir), 0);
     if (worktree)
         map_insert(&trace.bases, worktree, strlen(worktree), 0);
     add_config(&trace, common, "config");
     add_config(&trace, git_dir, "config.worktree");
     add_hooks(&trace, common, "hooks");
-    bool is_incomplete = trace.is_incomplete;
+    unsigned doubts = trace.doubts;
     finish(&trace);
 
     /* Git leaves another user's repository alone, and the run cannot have hidden its settings. */
     struct stat status;
-    if (is_incomplete &&
-        (view_stat(&inquiry->view, common, &status) < 0 || status.st_uid == geteuid()))
-        leads_add(leads, worktree ? worktree : git_dir, LEAD_UNKNOWN);
+    if (doubts && (view_stat(&inquiry->view, common, &status) < 0 || status.st_uid == geteuid()))
+        leads_add(leads, worktree ? worktree : git_dir, doubts);
 }
 
 bool trace_root(const struct inquiry *inquiry, const char *folder, struct leads *leads)

@@ -42,6 +42,13 @@ const struct rule vet_steps_rule = {
               "the sandbox",
 };
 
+const struct rule vet_too_many_rule = {
+    .text = "too many git repositories",
+    .source = "built-in",
+    .advice = "stile keeps track of 65536 git directories and worktrees in one run; delete some, "
+              "or start another run",
+};
+
 static const struct rule index_rule = {
     .text = "git index",
     .source = "built-in",
@@ -68,6 +75,15 @@ const struct rule *vet_rule_of(enum role role)
     default:
         return &vet_pointer_rule;
     }
+}
+
+int vet_refuse_unread(struct inquiry *inquiry, enum role role, int error, const char *detail)
+{
+    if (error != -EFBIG)
+        return inquiry_refuse(inquiry, vet_rule_of(role), detail);
+    AUTO_FREE char *cap =
+        text_format("this control file may have %zu MiB at most", layout_size_limit(role) >> 20);
+    return inquiry_refuse(inquiry, &inquiry_cap_rule, cap);
 }
 
 static bool is_unguarded(const struct guard *guard, const char *path)
@@ -194,6 +210,9 @@ static int replace_with_copy(struct inquiry *inquiry, const char *path,
     AUTO_FREE char *now = view_before(&inquiry->view, path);
     if (!guard_may_write(inquiry->guard, now))
         return 0;
+    inquiry->needs_copies = true;
+    if (!inquiry->makes_copies)
+        return 0;
     AUTO_FREE char *parent = view_parent(path);
     AUTO_FD int folder = view_open(&inquiry->view, parent, O_PATH | O_DIRECTORY);
     return folder < 0 ? folder : publish_file(folder, path_last_name(path), contents, status, 0);
@@ -206,9 +225,11 @@ int vet_control_file(struct inquiry *inquiry, enum role role, const char *path, 
     if (view_is_absent(error) || (error == 0 && S_ISDIR(status.st_mode)))
         return 0;
     AUTO_BUFFER struct buffer contents = {0};
-    if (role == ROLE_STATE_FOLDER ||
-        view_read_up_to(&inquiry->view, path, &contents, layout_size_limit(role)) < 0)
-        return inquiry_refuse(inquiry, vet_rule_of(role), path);
+    error = role == ROLE_STATE_FOLDER
+                ? -ENOTDIR
+                : view_read_up_to(&inquiry->view, path, &contents, layout_size_limit(role));
+    if (error < 0)
+        return vet_refuse_unread(inquiry, role, error, path);
     error = vet_contents(inquiry, role, path, &(struct buffer){0}, &contents);
     if (error == 0 && copy && replace_with_copy(inquiry, path, &contents, &status) < 0)
         return inquiry_refuse(inquiry, vet_rule_of(role), path);
@@ -247,7 +268,10 @@ static int note_entry(const struct scan_item *item, void *context)
         return inquiry_refuse(found->inquiry, &vet_pointer_rule, path);
     if (guard_is_named(path, LAYOUT_SHARED_INDEX))
         map_insert(&found->paths, path, strlen(path), 0);
-    return found->paths.count > MAX_SHARED_INDEXES ? -E2BIG : SCAN_SKIP;
+    if (found->paths.count > MAX_SHARED_INDEXES)
+        return inquiry_refuse(found->inquiry, &inquiry_cap_rule,
+                              "a new git directory may have 1024 shared indexes at most");
+    return SCAN_SKIP;
 }
 
 static void vet_shared_index(const void *path, size_t length, void *value, void *context)
@@ -341,7 +365,7 @@ static int vet_lead(const char *path, unsigned mask, void *context)
 static int vet_kinds(struct inquiry *inquiry, const struct leads *leads, unsigned kinds)
 {
     if (leads->is_full)
-        return inquiry_refuse(inquiry, &vet_pointer_rule, "too many paths to follow");
+        return inquiry_refuse(inquiry, &inquiry_cap_rule, INQUIRY_TOO_MANY_LEADS);
     return leads_each(leads, vet_lead, &(struct lead_check){inquiry, kinds});
 }
 

@@ -4,6 +4,10 @@
 #include "supervisor/guard/layout.h"
 
 extern const struct rule vet_hooks_rule, vet_config_rule, vet_pointer_rule, vet_steps_rule;
+extern const struct rule vet_too_many_rule;
+
+/* Refuses a control file that could not be read: for its size if so, or else with `detail`. */
+int vet_refuse_unread(struct inquiry *inquiry, enum role role, int error, const char *detail);
 
 /* The rule that guards a role. */
 const struct rule *vet_rule_of(enum role role);

@@ -70,7 +70,7 @@ write(b"#" * (4 << 20))
 
 
 def test_a_process_can_stage_eight_files_at_once(box):
-    box.python("""
+    result = box.python("""
 import errno, os
 def stage(n):
     os.mkdir(str(n))
@@ -83,6 +83,7 @@ except OSError as error:
     assert error.errno == errno.EMFILE
 """)
     assert box.read("7/.git") == ""
+    assert "a process may have 8 control files open" in result.summary
 
 
 @pytest.mark.parametrize("text, kept", [("[user] name = a", True), ("[core] pager = x", False)])
@@ -293,10 +294,10 @@ except PermissionError:
 """)
 
 
-def test_a_run_can_stage_sixty_four_files_at_once(box):
-    box.python("""
+def test_a_run_can_stage_256_files_at_once(box):
+    result = box.python("""
 import errno, os
-for n in range(65):
+for n in range(257):
     os.mkdir(str(n))
     if os.fork() == 0:
         try:
@@ -304,9 +305,10 @@ for n in range(65):
         except OSError as error:
             os._exit(error.errno)
         os._exit(0)
-    assert os.waitstatus_to_exitcode(os.wait()[1]) == (errno.ENFILE if n == 64 else 0)
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == (errno.ENFILE if n == 256 else 0)
 """)
-    assert box.read("63/.git") == ""
+    assert box.read("255/.git") == ""
+    assert "a run may have 256 control files open" in result.summary
 
 
 def test_racing_the_last_entry_against_a_hook_never_gives_both(box):

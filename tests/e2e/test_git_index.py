@@ -72,7 +72,7 @@ def test_an_index_may_be_larger_than_other_control_files(box):
     box.outside("git init -q")
     box.write("big", index([f"{n:0200}" for n in range(20000)]))
     box.inside("cp big .git/index; mv big .git/index; truncate -s $(((512 << 20) + 1)) huge")
-    assert "too large" in box.refused("mv huge .git/index").summary
+    assert "512 MiB" in box.refused("mv huge .git/index").summary
     assert 4 << 20 < box.path(".git/index").stat().st_size < 8 << 20
 
 
