@@ -156,6 +156,60 @@ bool git_review_passes(const struct git_review *review, struct buffer *offence)
     return error == 0;
 }
 
+struct hook_settings {
+    bool with_includes;
+    struct buffer all;           /* each key and value, ended by a NUL */
+    struct buffer worktree_flag; /* the last value of extensions.worktreeConfig */
+    bool has_version;            /* without one, git ignores the extensions */
+};
+
+static void hook_settings_free(struct hook_settings *settings)
+{
+    buffer_free(&settings->all);
+    buffer_free(&settings->worktree_flag);
+}
+
+static int gather_hook_setting(const char *key, const char *value, void *context)
+{
+    struct hook_settings *settings = context;
+    if (git_key_sets_hooks(key) || (settings->with_includes && git_key_is_include(key)))
+        buffer_format(&settings->all, "%s%s%s%c", key, value ? "\n" : "", value ?: "", '\0');
+    if (strcmp(key, "extensions.worktreeconfig") == 0) {
+        buffer_truncate(&settings->worktree_flag, 0);
+        buffer_add(&settings->worktree_flag, value ?: "true");
+    }
+    if (strcmp(key, "core.repositoryformatversion") == 0)
+        settings->has_version = value && value[0] >= '0' && value[0] <= '9';
+    return settings->all.length > MAX_SETTINGS_BYTES ? -EFBIG : 0;
+}
+
+bool git_review_keeps_hooks(const struct git_review *review, struct buffer *offence)
+{
+    CLEANUP(hook_settings_free) struct hook_settings old = {review->leads_to_hooks};
+    CLEANUP(hook_settings_free) struct hook_settings new = {review->leads_to_hooks};
+    (void)git_config_read(buffer_text(review->before), review->before->length, gather_hook_setting,
+                          &old);
+    (void)git_config_read(buffer_text(review->after), review->after->length, gather_hook_setting,
+                          &new);
+    for (size_t at = 0; at < old.all.length || at < new.all.length;) {
+        const char *was = at < old.all.length ? old.all.data + at : "";
+        const char *is = at < new.all.length ? new.all.data + at : "";
+        if (strcmp(was, is) != 0) {
+            const char *setting = *was ? was : is;
+            size_t length = strcspn(setting, "\n");
+            buffer_append(offence, setting, length < MAX_QUOTED ? length : MAX_QUOTED);
+            return false;
+        }
+        at += strlen(was) + 1;
+    }
+    if (!review->leads_to_hooks || !old.worktree_flag.length || !old.has_version ||
+        (new.has_version &&
+         strcmp(buffer_text(&old.worktree_flag), buffer_text(&new.worktree_flag)) == 0))
+        return true;
+    buffer_add(offence, "extensions.worktreeconfig");
+    return false;
+}
+
 char *git_pointer_text(const struct buffer *contents, const char *prefix)
 {
     const char *text = buffer_text(contents);

@@ -20,10 +20,17 @@ struct git_review {
     /* Judges a new core.worktree. If it is NULL, none is harmless. */
     bool (*may_use_worktree)(const char *value, void *context);
     void *context;
+    bool leads_to_hooks; /* the file sets hooks, perhaps only through another that it brings in */
 };
 
 /* Whether the new contents add nothing that runs. If they do, says what in `offence`. */
 bool git_review_passes(const struct git_review *review, struct buffer *offence);
+
+/*
+ * Whether a new config has the same hook settings as the old, in the same order, since the last
+ * one wins. If not, names a key in `offence`. Call it only after git_review_passes.
+ */
+bool git_review_keeps_hooks(const struct git_review *review, struct buffer *offence);
 
 /* The path in a pointer file, after `prefix`, for the caller to free. NULL if git would find none.
  */

@@ -104,6 +104,34 @@ bool git_apply_option_is_harmless(const char *option, size_t length)
                     "reject");
 }
 
+/* "%(prefix)/" stands for wherever git is installed, which cannot be followed. */
+static bool is_plain_path(const char *value)
+{
+    return !strstr(value, "%(prefix)");
+}
+
+static bool is_lfs(const char *name)
+{
+    return strcmp(name, "lfs") == 0;
+}
+
+static bool is_lfs_clean(const char *value)
+{
+    return strcmp(value, "git-lfs clean -- %f") == 0;
+}
+
+static bool is_lfs_smudge(const char *value)
+{
+    return strcmp(value, "git-lfs smudge -- %f") == 0 ||
+           strcmp(value, "git-lfs smudge --skip -- %f") == 0;
+}
+
+static bool is_lfs_process(const char *value)
+{
+    return strcmp(value, "git-lfs filter-process") == 0 ||
+           strcmp(value, "git-lfs filter-process --skip") == 0;
+}
+
 static bool any(const char *text)
 {
     (void)text;
@@ -122,7 +150,7 @@ static const struct family {
      "loosecompression sharedrepository sparsecheckout sparsecheckoutcone untrackedcache "
      "splitindex preloadindex trustctime checkstat ignorestat commitgraph multipackindex "
      "bigfilethreshold deltabasecachelimit packedgitlimit packedgitwindowsize fsync fsyncmethod "
-     "fsyncobjectfiles warnambiguousrefs excludesfile longpaths fscache hidedotfiles notesref "
+     "fsyncobjectfiles warnambiguousrefs longpaths fscache hidedotfiles notesref "
      "usereplacerefs filesreflocktimeout packedrefstimeout checkroundtripencoding maxtreedepth "
      "configlocktimeout"},
     {"core", NULL, "fsmonitor", is_false},
@@ -150,7 +178,7 @@ static const struct family {
     {"submodule", NULL,
      "active recurse fetchjobs propagatebranches alternatelocation alternateerrorstrategy"},
 
-    {"user", NULL, "name email signingkey useconfigonly"},
+    {"user", NULL, "name email useconfigonly"},
     {"author", NULL, "name email"},
     {"committer", NULL, "name email"},
     {"advice"},
@@ -162,12 +190,12 @@ static const struct family {
     {"am", NULL, "keepcr threeway messageid"},
     {"apply", NULL, "whitespace ignorewhitespace"},
     {"blame", NULL,
-     "date coloring showemail showroot ignorerevsfile markignoredlines blankboundary "
+     "date coloring showemail showroot markignoredlines blankboundary "
      "markunblamablelines"},
     {"checkout", NULL, "defaultremote guess workers thresholdforparallelism"},
     {"clean", NULL, "requireforce"},
     {"clone", NULL, "filtersubmodules rejectshallow"},
-    {"commit", NULL, "gpgsign cleanup status verbose template"},
+    {"commit", NULL, "gpgsign cleanup status verbose"},
     {"commitgraph", NULL, "changedpaths generationversion maxnewfilters readchangedpaths"},
     {"credential", NULL, "username usehttppath"},
     {"credential", any, "username usehttppath"},
@@ -175,12 +203,16 @@ static const struct family {
      "algorithm colormoved colormovedws context interhunkcontext indentheuristic mnemonicprefix "
      "noprefix relative renames renamelimit submodule ignoresubmodules wserrorhighlight "
      "autorefreshindex statgraphwidth suppressblankempty wordregex dirstat srcprefix dstprefix "
-     "statnamewidth orderfile"},
+     "statnamewidth"},
     {"diff", any, "xfuncname wordregex binary"},
     {"feature", NULL, "manyfiles experimental"},
     {"fetch", NULL,
      "prune prunetags parallel recursesubmodules writecommitgraph fsckobjects unpacklimit output "
      "negotiationalgorithm showforcedupdates all followremotehead"},
+    {"filter", is_lfs, "clean", is_lfs_clean},
+    {"filter", is_lfs, "smudge", is_lfs_smudge},
+    {"filter", is_lfs, "process", is_lfs_process},
+    {"filter", is_lfs, "required"},
     {"format", NULL,
      "pretty signoff numbered subjectprefix thread coverletter to cc from signature notes "
      "useautobase"},
@@ -246,8 +278,34 @@ static const struct family {
     {"worktree", NULL, "guessremote userelativepaths"},
 };
 
+const char *const git_input_keys[GIT_INPUT_KEY_COUNT] = {
+    "blame.ignorerevsfile", "commit.template", "core.excludesfile",
+    "diff.orderfile",       "user.signingkey",
+};
+
+int git_input_key_index(const char *key)
+{
+    for (int i = 0; i < GIT_INPUT_KEY_COUNT; i++)
+        if (strcmp(key, git_input_keys[i]) == 0)
+            return i;
+    return -1;
+}
+
+bool git_key_sets_hooks(const char *key)
+{
+    return strcmp(key, "core.hookspath") == 0 || text_starts_with(key, "hook.");
+}
+
+bool git_key_is_include(const char *key)
+{
+    return strcmp(key, "include.path") == 0 ||
+           (text_starts_with(key, "includeif.") && text_ends_with(key, ".path"));
+}
+
 bool git_setting_is_harmless(const char *key, const char *value)
 {
+    if (git_input_key_index(key) >= 0)
+        return !value || is_plain_path(value);
     const char *first = strchr(key, '.');
     const char *last = strrchr(key, '.');
     if (!first)

@@ -8,6 +8,20 @@
 /* Takes a key and value from git_config_read. core.worktree is not listed: it depends on grants. */
 bool git_setting_is_harmless(const char *key, const char *value);
 
+enum {
+    GIT_INPUT_KEY_COUNT = 5,
+};
+
+/* The harmless keys that name a file for git to read. Which file it is must be judged apart. */
+extern const char *const git_input_keys[GIT_INPUT_KEY_COUNT];
+
+/* The place of a key in git_input_keys, or -1. */
+int git_input_key_index(const char *key);
+
+/* Whether a key defines, disables or moves hooks; and whether it includes another file. */
+bool git_key_sets_hooks(const char *key);
+bool git_key_is_include(const char *key);
+
 /* Whether a merge strategy is git's own. Any other name makes git run git-merge-NAME. */
 bool git_strategy_is_builtin(const char *name);
 

@@ -2,6 +2,7 @@
 
 #include "policy/base/text.h"
 #include "supervisor/guard/links.h"
+#include "supervisor/guard/managers.h"
 #include "supervisor/guard/move.h"
 #include "supervisor/guard/repositories.h"
 #include "supervisor/guard/vet.h"
@@ -34,6 +35,14 @@ static bool has_judged_contents(enum role role)
 static unsigned leads_at(const struct inquiry *inquiry, const char *path)
 {
     return leads_along(&inquiry->guard->repositories.leads, path).at;
+}
+
+/* Refuses to take away a config that sets hooks, or a symlink that leads to one. */
+static int check_hook_settings(struct inquiry *inquiry, const char *path)
+{
+    return leads_at(inquiry, path) & LEAD_SETS_HOOKS
+               ? inquiry_refuse(inquiry, &vet_hook_settings_rule, NULL)
+               : 0;
 }
 
 bool git_guard_needs_gate(const struct change *change)
@@ -104,8 +113,13 @@ static int check_write(struct inquiry *inquiry, const struct change *change, enu
     return 0;
 }
 
-static int check_attrib(struct inquiry *inquiry, const struct entry *entry, enum role role)
+static int check_attrib(struct inquiry *inquiry, const struct change *change, enum role role)
 {
+    const struct entry *entry = change->entry;
+    /* Git passes over a global config that it cannot read. */
+    if (!change->sets_times && !(change->mode & S_IRUSR) &&
+        check_hook_settings(inquiry, entry->path) < 0)
+        return -EACCES;
     if (role == ROLE_HOOK || role == ROLE_COPY ||
         (role == ROLE_HOOKS && layout_has_hooks(&inquiry->view, entry->path)))
         return refuse(inquiry, role);
@@ -114,7 +128,7 @@ static int check_attrib(struct inquiry *inquiry, const struct entry *entry, enum
 
 static int check_mkdir(struct inquiry *inquiry, const char *path, enum role role)
 {
-    if (role == ROLE_HOOK || role == ROLE_SAMPLE || role == ROLE_COPY || role == ROLE_OBJECT_NAME)
+    if (role == ROLE_HOOK || role == ROLE_LFS_HOOK || role == ROLE_SAMPLE || role == ROLE_COPY || role == ROLE_OBJECT_NAME)
         return refuse(inquiry, role);
     if (role != ROLE_DOT_GIT)
         return 0;
@@ -149,7 +163,7 @@ static int check_removal(struct inquiry *inquiry, const struct entry *entry, enu
     if (!is_folder && !policy_switches(guard->policy)->allow_git_config &&
         repositories_hold_own_config(&guard->repositories, entry->path))
         return inquiry_refuse(inquiry, &own_config_rule, NULL);
-    return 0;
+    return check_hook_settings(inquiry, entry->path);
 }
 
 static int check_contents(struct inquiry *inquiry, enum role role, const char *path)
@@ -188,7 +202,9 @@ static int check_departure(struct inquiry *inquiry, const struct entry *source, 
     if (role != ROLE_DOT_GIT || layout_is_nested(inquiry, to))
         return 0;
     AUTO_FREE char *hooks = view_join(source->path, "hooks");
-    return layout_has_hooks(&inquiry->view, hooks) ? refuse(inquiry, ROLE_HOOKS) : 0;
+    AUTO_FREE char *config = view_join(source->path, "config");
+    return layout_has_hooks(&inquiry->view, hooks) ? refuse(inquiry, ROLE_HOOKS)
+                                                   : check_hook_settings(inquiry, config);
 }
 
 /* Judges what `source` will be at `to`, as far as the tree as it is can tell. */
@@ -198,9 +214,10 @@ static int check_arrival(struct inquiry *inquiry, const struct entry *source, co
     enum role role = layout_role(inquiry, to);
     mode_t type = source->status.st_mode & S_IFMT;
     if (type == S_IFDIR) {
-        bool is_bare_hooks = role == ROLE_HOOKS && !layout_has_hooks(&inquiry->view, source->path);
-        if (role != ROLE_NONE && role != ROLE_DOT_GIT && !is_bare_hooks)
+        if (role != ROLE_NONE && role != ROLE_DOT_GIT && role != ROLE_HOOKS)
             return refuse(inquiry, role);
+        if (role == ROLE_HOOKS && vet_hooks_folder(inquiry, source->path, true) < 0)
+            return -EACCES;
         return links_check_arrival(inquiry, source, to);
     }
     if (type != S_IFREG) {
@@ -250,7 +267,10 @@ static int check_rename(struct inquiry *inquiry, const struct change *change)
     bool is_exchange = change->flags & RENAME_EXCHANGE;
     size_t directions = is_exchange ? 2 : 1;
     bool reroutes = false;
-    int error = 0;
+    /* A regular file that is replaced is judged by its contents. */
+    int error = change->to->exists && S_ISLNK(change->to->status.st_mode)
+                    ? check_hook_settings(inquiry, change->to->path)
+                    : 0;
     for (size_t i = 0; i < directions && error == 0; i++) {
         const struct entry *source = ends[i];
         const char *to = ends[1 - i]->path;
@@ -322,7 +342,7 @@ static int check_two_names(struct inquiry *inquiry, const struct change *change)
     return is_private ? 0 : check_rename(inquiry, change);
 }
 
-static int check_change(struct inquiry *inquiry, const struct change *change)
+static int check_roles(struct inquiry *inquiry, const struct change *change)
 {
     const struct entry *entry = change->entry;
     int error = check_place(inquiry, change, entry);
@@ -336,7 +356,7 @@ static int check_change(struct inquiry *inquiry, const struct change *change)
     case OP_WRITE:
         return check_write(inquiry, change, role);
     case OP_ATTRIB:
-        return check_attrib(inquiry, entry, role);
+        return check_attrib(inquiry, change, role);
     case OP_MKDIR:
         return check_mkdir(inquiry, entry->path, role);
     case OP_DELETE:
@@ -345,6 +365,12 @@ static int check_change(struct inquiry *inquiry, const struct change *change)
         return check_indirect(inquiry, entry->path, role, change->link_text,
                               change->op == OP_SYMLINK);
     }
+}
+
+static int check_change(struct inquiry *inquiry, const struct change *change)
+{
+    int error = check_roles(inquiry, change);
+    return error < 0 ? error : managers_check(inquiry, change);
 }
 
 /* Drops the stale leads that could be behind a refusal. Returns whether there may have been any. */

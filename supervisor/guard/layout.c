@@ -2,12 +2,14 @@
 
 #include "policy/base/text.h"
 #include "policy/git/control.h"
+#include "policy/git/hooks.h"
 
 #include <fcntl.h>
 
 enum {
     SHA1_DIGITS = 40,
     SHA256_DIGITS = 64,
+    MAX_LFS_HOOK_SIZE = 1024,
 };
 
 const struct control_file layout_control_files[] = {
@@ -27,6 +29,8 @@ const struct control_file layout_control_files[] = {
     {"sequencer", "opts", ROLE_OPTIONS},
     {NULL, NULL},
 };
+
+const char *const layout_remote_folders[] = {"remotes", "branches", NULL};
 
 bool layout_is_marker(const char *path)
 {
@@ -140,6 +144,25 @@ static bool has_hook_name(const char *path)
     return false;
 }
 
+bool layout_is_lfs_hook(const struct view *view, const char *path)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    return git_hook_has_lfs_name(path_last_name(path)) &&
+           view_read_up_to(view, path, &contents, MAX_LFS_HOOK_SIZE) == 0 &&
+           git_hook_is_lfs(path_last_name(path), &contents);
+}
+
+/* The role of a path that lies directly in a folder of hooks. */
+static enum role role_among_hooks(const struct inquiry *inquiry, const char *path)
+{
+    struct stat status;
+    if (git_hook_has_lfs_name(path_last_name(path)) &&
+        (view_stat(&inquiry->view, path, &status) == -ENOENT ||
+         layout_is_lfs_hook(&inquiry->view, path)))
+        return ROLE_LFS_HOOK;
+    return layout_is_sample(path) ? ROLE_SAMPLE : ROLE_HOOK;
+}
+
 /* The role of a path by each `hooks` along it. A submodule may be called "src/hooks". */
 static enum role role_by_hooks(const struct inquiry *inquiry, const char *path)
 {
@@ -153,13 +176,30 @@ static enum role role_by_hooks(const struct inquiry *inquiry, const char *path)
         enum standing standing = layout_standing(inquiry, folder);
         bool is_direct = *slash && !strchr(slash + 1, '/');
         if (standing == STANDING_RESERVED && is_direct && has_hook_name(path))
-            return ROLE_HOOK;
+            return role_among_hooks(inquiry, path);
         if (standing == STANDING_GIT_DIR && !*slash)
             return ROLE_HOOKS;
         if (standing == STANDING_GIT_DIR)
-            return is_direct && layout_is_sample(slash) ? ROLE_SAMPLE : ROLE_HOOK;
+            return is_direct ? role_among_hooks(inquiry, path) : ROLE_HOOK;
     }
     return ROLE_NONE;
+}
+
+static bool is_remote_folder(const struct inquiry *inquiry, const char *path)
+{
+    for (const char *const *name = layout_remote_folders; *name; name++) {
+        if (guard_is_named(path, *name)) {
+            AUTO_FREE char *folder = view_parent(path);
+            return is_git_dir(inquiry, folder);
+        }
+    }
+    return false;
+}
+
+static bool is_remote(const struct inquiry *inquiry, const char *path)
+{
+    AUTO_FREE char *parent = view_parent(path);
+    return is_remote_folder(inquiry, path) || is_remote_folder(inquiry, parent);
 }
 
 static enum role role_by_name(const struct inquiry *inquiry, const char *path)
@@ -193,10 +233,12 @@ enum role layout_role(const struct inquiry *inquiry, const char *path)
     if ((leads.at | leads.above) & LEAD_HOOK)
         return ROLE_HOOK;
     if (leads.above & LEAD_HOOKS)
-        return leads.parent & LEAD_HOOKS && layout_is_sample(path) ? ROLE_SAMPLE : ROLE_HOOK;
+        return leads.parent & LEAD_HOOKS ? role_among_hooks(inquiry, path) : ROLE_HOOK;
     if (leads.at & LEAD_HOOKS)
         return ROLE_HOOKS;
     enum role role = role_by_hooks(inquiry, path);
+    if (role == ROLE_NONE && is_remote(inquiry, path))
+        return ROLE_REMOTE;
     if (role == ROLE_NONE)
         role = leads.at & LEAD_CONFIG ? ROLE_CONFIG : role_by_name(inquiry, path);
     if (role == ROLE_CONFIG && policy_switches(inquiry->guard->policy)->allow_git_config)
@@ -204,7 +246,15 @@ enum role layout_role(const struct inquiry *inquiry, const char *path)
     return role;
 }
 
-bool layout_has_hooks(const struct view *view, const char *folder)
+static bool is_admitted_hook(const struct view *view, const char *folder, const char *name)
+{
+    if (layout_is_sample(name))
+        return true;
+    AUTO_FREE char *path = view_join(folder, name);
+    return layout_is_lfs_hook(view, path);
+}
+
+static bool has_entries(const struct view *view, const char *folder, bool of_hooks)
 {
     AUTO_FREE char *real = view_resolve(view, "/", folder, NULL, NULL);
     AUTO_FD int fd = view_open(view, real, O_RDONLY | O_DIRECTORY);
@@ -217,7 +267,17 @@ bool layout_has_hooks(const struct view *view, const char *folder)
         if (!item)
             return errno != 0;
         if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0 &&
-            !layout_is_sample(item->d_name))
+            !(of_hooks && is_admitted_hook(view, real, item->d_name)))
             return true;
     }
+}
+
+bool layout_has_hooks(const struct view *view, const char *folder)
+{
+    return has_entries(view, folder, true);
+}
+
+bool layout_has_entries(const struct view *view, const char *folder)
+{
+    return has_entries(view, folder, false);
 }

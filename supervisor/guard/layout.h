@@ -18,6 +18,7 @@ enum role {
     ROLE_STATE_FOLDER, /* of a rebase, or a series of picks or patches */
     ROLE_COPY,         /* the supervisor's own, about to be published */
     ROLE_OBJECT_NAME,
+    ROLE_REMOTE, /* `remotes` or `branches`, or a file in one: the old way to define a remote */
     /* From here on, files whose contents are judged. */
     ROLE_DOT_GIT,
     ROLE_CONFIG,
@@ -28,6 +29,7 @@ enum role {
     ROLE_OPTIONS,
     ROLE_APPLY_OPTIONS,
     ROLE_INDEX,
+    ROLE_LFS_HOOK, /* one of git-lfs's own hooks, or the free place of one */
 };
 
 enum {
@@ -64,8 +66,17 @@ char *layout_worktree_owner(const char *path);
 /* Makes no system call unless a name along the path is one of git's. */
 enum role layout_role(const struct inquiry *inquiry, const char *path);
 
-/* Whether a folder holds anything but samples, or may. A missing one does not. */
+/* Whether a folder holds anything but samples and git-lfs's hooks, or may. A missing one does not. */
 bool layout_has_hooks(const struct view *view, const char *folder);
+
+/* Whether a folder holds anything at all, or may. */
+bool layout_has_entries(const struct view *view, const char *folder);
+
+/* Whether a path is a regular file with the name and the text of one of git-lfs's hooks. */
+bool layout_is_lfs_hook(const struct view *view, const char *path);
+
+/* The folders for ROLE_REMOTE, ending with NULL. */
+extern const char *const layout_remote_folders[];
 
 /* The most that is read of a file in order to judge it. */
 size_t layout_size_limit(enum role role);

@@ -162,6 +162,19 @@ void leads_add_file(struct leads *leads, const struct stat *status)
     add(leads, false, &key, sizeof(key), 0);
 }
 
+static void add_record(const void *key, size_t size, void *value, void *leads)
+{
+    const struct lead_record *record = value;
+    add(leads, record->node, key, size, mask_of(record));
+}
+
+void leads_add_all(struct leads *leads, const struct leads *more)
+{
+    map_each(&more->exact, add_record, leads);
+    map_each(&more->files, add_record, leads);
+    leads->is_full |= more->is_full;
+}
+
 static const struct lead_record *find_file(const struct leads *leads, const struct stat *status)
 {
     struct file_key key = file_key_of(status);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "policy/base/map.h"
+#include "policy/git/keys.h"
 #include "policy/store.h"
 
 #include <stdbool.h>
@@ -19,10 +20,19 @@ enum lead {
     LEAD_WORKTREE = 1 << 5, /* the target of core.worktree */
     LEAD_UNKNOWN = 1 << 6,  /* a repository whose configuration cannot be read */
     LEAD_OVERSIZE = 1 << 7, /* beside LEAD_UNKNOWN: because it is beyond a cap */
+    LEAD_SETS_HOOKS = 1 << 8, /* a configuration file that sets hooks, or a symlink to one */
+    LEAD_MANAGED = 1 << 9,    /* a file or folder from which a hook manager takes its commands */
+    LEAD_PREK = 1 << 10,      /* a worktree in which prek looks for commands at any depth */
+    /*
+     * A file that a setting has git read. Each of git_input_keys has its own bit from this one on,
+     * so that a signing key that the user has named does not pass as a commit template.
+     */
+    LEAD_FIRST_INPUT = 1 << 11,
+    LEAD_INPUTS = ((1 << GIT_INPUT_KEY_COUNT) - 1) * LEAD_FIRST_INPUT,
 };
 
 enum {
-    LEAD_KINDS = 8, /* the bits above */
+    LEAD_KINDS = 11 + GIT_INPUT_KEY_COUNT, /* the bits above */
     LEADS_MAX = 1 << 20,
 };
 
@@ -55,6 +65,7 @@ static inline struct file_key file_key_of(const struct stat *status)
 void leads_clear(struct leads *leads);
 void leads_add(struct leads *leads, const char *path, unsigned mask);
 void leads_add_file(struct leads *leads, const struct stat *status);
+void leads_add_all(struct leads *leads, const struct leads *more);
 bool leads_have_file(const struct leads *leads, const struct stat *status);
 
 /* The mask of a path as it is spelled. */

@@ -3,6 +3,7 @@
 #include "policy/base/text.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/guard/makers.h"
+#include "supervisor/guard/managers.h"
 #include "supervisor/guard/repositories.h"
 #include "supervisor/guard/trace.h"
 #include "supervisor/guard/vet.h"
@@ -101,15 +102,45 @@ static void visit_moved_root(const void *folder, size_t length, void *value, voi
     trace_root(move->inquiry, folder, &move->after);
 }
 
+struct staying {
+    struct inquiry *inquiry;
+    const char *folder;
+};
+
+/*
+ * A repository that stays may not be handed another's hook commands. They are under guard too, but
+ * in a new worktree the run has been free to write them.
+ */
+static int check_own_commands(const char *path, unsigned mask, void *context)
+{
+    const struct staying *staying = context;
+    struct inquiry *inquiry = staying->inquiry;
+    struct stat status;
+    if (!(mask & LEAD_MANAGED) || view_is_absent(view_stat(&inquiry->view, path, &status)))
+        return 0;
+    AUTO_FREE char *now = view_before(&inquiry->view, path);
+    AUTO_MAP struct map owners = {0};
+    leads_owners_above(&inquiry->guard->repositories.leads, now, LEAD_MANAGED, &owners);
+    return map_find(&owners, staying->folder, strlen(staying->folder))
+               ? 0
+               : managers_refuse(inquiry, path);
+}
+
 static void visit_staying_root(const void *folder, size_t length, void *value, void *context)
 {
     (void)value;
     struct move *move = context;
     const struct view *view = &move->inquiry->view;
-    if (length == 0)
+    if (length == 0) {
         trace_global(move->inquiry, &move->after);
-    else if (!path_is_within(folder, view->from) && !path_is_within(folder, view->to))
-        trace_root(move->inquiry, folder, &move->after);
+        return;
+    }
+    if (move->error < 0 || path_is_within(folder, view->from) || path_is_within(folder, view->to))
+        return;
+    AUTO_LEADS struct leads own = {0};
+    trace_root(move->inquiry, folder, &own);
+    move->error = leads_each(&own, check_own_commands, &(struct staying){move->inquiry, folder});
+    leads_add_all(&move->after, &own);
 }
 
 /* Hooks may move only along with their repository; anything else would take them from it. */
@@ -125,7 +156,10 @@ static int check_hooks_stay(const char *path, unsigned mask, void *context)
     if ((lost & LEAD_HOOKS && layout_has_hooks(&present, path)) ||
         (lost & LEAD_HOOK && view_stat(&present, path, &status) == 0))
         return inquiry_refuse(move->inquiry, &vet_hooks_rule, path);
-    return 0;
+    if (!(lost & (LEAD_SETS_HOOKS | LEAD_MANAGED)) || view_stat(&present, path, &status) < 0)
+        return 0;
+    return lost & LEAD_SETS_HOOKS ? inquiry_refuse(move->inquiry, &vet_hook_settings_rule, path)
+                                  : managers_refuse(move->inquiry, path);
 }
 
 /* A rename can change only the repositories that lead to or through one of its two names. */

@@ -1,6 +1,7 @@
 #include "supervisor/guard/staging.h"
 
 #include "policy/base/text.h"
+#include "policy/git/hooks.h"
 #include "supervisor/fs/lock.h"
 #include "supervisor/guard/git.h"
 #include "supervisor/guard/publish.h"
@@ -312,6 +313,8 @@ long guard_dup(struct call *call)
     /* When its dup fails, touch goes on by name, and succeeds if the file is there. */
     if (stage->is_touch)
         (void)settle(call->run, call, stage);
+    else if (git_hook_has_lfs_name(path_last_name(stage->path)))
+        report(call->run, stage, &vet_hooks_rule, NULL);
     else
         report(call->run, stage, &staged_rule, NULL);
     return -EACCES;

@@ -4,6 +4,7 @@
 #include "policy/git/config.h"
 #include "policy/git/control.h"
 #include "supervisor/guard/layout.h"
+#include "supervisor/guard/managers.h"
 
 #include <fcntl.h>
 #include <pwd.h>
@@ -22,6 +23,10 @@ struct trace {
     struct map hooks_paths;
     struct map bases; /* where git may stand when it runs a hook */
     const char *base;
+    const char *common_dir;
+    struct map inputs; /* each path that a setting has git read, to its kinds of lead */
+    struct managers managers;
+    size_t hook_settings; /* how many have been read */
     unsigned doubts; /* LEAD_UNKNOWN and LEAD_OVERSIZE */
 };
 
@@ -52,6 +57,18 @@ static void add_hook(struct trace *trace, const char *folder, const char *name)
 {
     AUTO_FREE char *hook = follow(trace->inquiry, trace->leads, folder, name);
     add_file(trace, hook, LEAD_HOOK);
+    managers_read_hook(&trace->managers, &trace->inquiry->view, folder, name, hook);
+}
+
+/* The run may replace a hook of git-lfs's with another, but not write it through a hard link. */
+static void add_listed_hook(struct trace *trace, const char *folder, const char *name)
+{
+    AUTO_FREE char *path = view_join(folder, name);
+    struct stat status;
+    if (!layout_is_lfs_hook(&trace->inquiry->view, path))
+        add_hook(trace, folder, name);
+    else if (view_stat(&trace->inquiry->view, path, &status) == 0)
+        leads_add_file(trace->leads, &status);
 }
 
 static void add_hooks(struct trace *trace, const char *base, const char *text)
@@ -72,12 +89,14 @@ static void add_hooks(struct trace *trace, const char *base, const char *text)
     AUTO_DIR DIR *listing = must(fdopendir(take_fd(&fd)));
     for (const struct dirent *item; (item = readdir(listing));)
         if (item->d_name[0] != '.' && !layout_is_sample(item->d_name))
-            add_hook(trace, folder, item->d_name);
+            add_listed_hook(trace, folder, item->d_name);
 }
 
 /* Expands "~" and "~user" in a path from a setting. NULL if git could not either. */
 static char *expand(const struct trace *trace, const char *value)
 {
+    if (text_starts_with(value, ":(optional)"))
+        value += strlen(":(optional)");
     if (value[0] != '~')
         return copy_string(value);
     const char *rest = strchrnul(value, '/');
@@ -95,16 +114,60 @@ static char *expand(const struct trace *trace, const char *value)
 
 static void add_config(struct trace *trace, const char *base, const char *text);
 
+static bool guards_config(const struct trace *trace)
+{
+    return !policy_switches(trace->inquiry->guard->policy)->allow_git_config;
+}
+
+static void note_input(struct trace *trace, const char *path, int index)
+{
+    unsigned *kinds = map_insert(&trace->inputs, path, strlen(path), sizeof(*kinds));
+    *kinds |= (unsigned)LEAD_FIRST_INPUT << index;
+}
+
+/* Versions of git differ in which of the prefixes they know, so the plain value counts too. */
+static void trace_input(struct trace *trace, const char *key, const char *value)
+{
+    int index = git_input_key_index(key);
+    if (index < 0 || !guards_config(trace))
+        return;
+    AUTO_FREE char *path = expand(trace, value);
+    if (path)
+        note_input(trace, path, index);
+    if (value[0] == ':')
+        note_input(trace, value, index);
+}
+
+static void pin_symlink(const char *path, void *context)
+{
+    struct trace *trace = context;
+    struct stat status;
+    if (view_stat(&trace->inquiry->view, path, &status) == 0 && S_ISLNK(status.st_mode))
+        leads_add(trace->leads, path, LEAD_SETS_HOOKS);
+}
+
+/* Notes that hooks would be lost along with a configuration file. */
+static void pin_config(struct trace *trace, const char *base, const char *text)
+{
+    if (!guards_config(trace))
+        return;
+    AUTO_FREE char *path = view_resolve(&trace->inquiry->view, base, text, pin_symlink, trace);
+    leads_add(trace->leads, path, LEAD_SETS_HOOKS);
+}
+
 /* Every value counts, and every include whatever its condition: the run can change which wins. */
 static int trace_setting(const char *key, const char *value, void *context)
 {
     struct trace *trace = context;
-    bool is_include = strcmp(key, "include.path") == 0 ||
-                      (text_starts_with(key, "includeif.") && text_ends_with(key, ".path"));
+    bool is_include = git_key_is_include(key);
     bool is_hooks = strcmp(key, "core.hookspath") == 0;
     bool is_template = strcmp(key, "init.templatedir") == 0;
+    trace->hook_settings += git_key_sets_hooks(key);
     if (!value || !*value)
         return 0;
+    if (text_starts_with(key, "hook.") && text_ends_with(key, ".command"))
+        managers_read_text(&trace->managers, value);
+    trace_input(trace, key, value);
     if (trace->git_dir && strcmp(key, "core.worktree") == 0) {
         AUTO_FREE char *worktree = follow(trace->inquiry, trace->leads, trace->git_dir, value);
         leads_add(trace->leads, worktree, LEAD_WORKTREE);
@@ -146,11 +209,14 @@ static void add_config(struct trace *trace, const char *base, const char *text)
         return;
     }
     const char *outer = trace->file;
+    size_t hook_settings = trace->hook_settings;
     trace->file = named;
     trace->depth++;
     (void)git_config_read(buffer_text(&contents), contents.length, trace_setting, trace);
     trace->depth--;
     trace->file = outer;
+    if (trace->hook_settings > hook_settings)
+        pin_config(trace, base, text);
 }
 
 static void add_global_configs(struct trace *trace)
@@ -182,17 +248,40 @@ static void add_hooks_path(const void *path, size_t length, void *value, void *c
         add_hooks(trace, trace->base, path);
 }
 
-static void add_hooks_from(const void *base, size_t length, void *value, void *context)
+static void add_input(const void *path, size_t length, void *kinds, void *context)
+{
+    (void)length;
+    struct trace *trace = context;
+    if (!trace->git_dir && *(const char *)path != '/')
+        return;
+    AUTO_FREE char *file = follow(trace->inquiry, trace->leads, trace->base, path);
+    leads_add(trace->leads, file, *(unsigned *)kinds);
+}
+
+static void add_managers_in(const void *base, size_t length, void *value, void *context)
+{
+    (void)length, (void)value;
+    struct trace *trace = context;
+    bool is_worktree = trace->git_dir && strcmp(base, trace->git_dir) != 0;
+    managers_add_leads(trace->inquiry, &trace->managers, trace->common_dir,
+                       is_worktree ? base : NULL, trace->leads);
+}
+
+static void add_paths_from(const void *base, size_t length, void *value, void *context)
 {
     (void)length, (void)value;
     struct trace *trace = context;
     trace->base = base;
     map_each(&trace->hooks_paths, add_hooks_path, trace);
+    map_each(&trace->inputs, add_input, trace);
 }
 
 static void finish(struct trace *trace)
 {
-    map_each(&trace->bases, add_hooks_from, trace);
+    map_each(&trace->bases, add_paths_from, trace);
+    map_each(&trace->bases, add_managers_in, trace);
+    map_clear(&trace->managers.names);
+    map_clear(&trace->inputs);
     map_clear(&trace->bases);
     map_clear(&trace->hooks_paths);
 }
@@ -267,7 +356,12 @@ void trace_repository(const struct inquiry *inquiry, const char *git_dir, const 
     if (worktree)
         map_insert(&trace.bases, worktree, strlen(worktree), 0);
     add_config(&trace, common, "config");
+    size_t hook_settings = trace.hook_settings;
     add_config(&trace, git_dir, "config.worktree");
+    /* The main config says whether git reads the worktree's. */
+    if (trace.hook_settings > hook_settings)
+        pin_config(&trace, common, "config");
+    trace.common_dir = common;
     add_hooks(&trace, common, "hooks");
     unsigned doubts = trace.doubts;
     finish(&trace);

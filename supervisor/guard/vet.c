@@ -1,10 +1,15 @@
 #include "supervisor/guard/vet.h"
 
 #include "policy/base/text.h"
+#include "policy/git/config.h"
 #include "policy/git/control.h"
+#include "policy/git/hooks.h"
 #include "policy/git/index.h"
+#include "supervisor/fs/judge.h"
+#include "supervisor/fs/masked.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/guard/links.h"
+#include "supervisor/guard/managers.h"
 #include "supervisor/guard/publish.h"
 #include "supervisor/guard/repositories.h"
 #include "supervisor/guard/trace.h"
@@ -42,6 +47,26 @@ const struct rule vet_steps_rule = {
               "the sandbox",
 };
 
+const struct rule vet_hook_settings_rule = {
+    .text = "git config",
+    .source = "built-in",
+    .advice = "settings that define hooks or lead to them cannot be removed; "
+              "filesystem.allowGitConfig lifts this",
+};
+
+static const struct rule input_rule = {
+    .text = "git config",
+    .source = "built-in",
+    .advice = "a setting would have git read this file later, outside the sandbox, so it must be "
+              "one that the run may read, and not in $TMPDIR; filesystem.allowGitConfig lifts this",
+};
+
+static const struct rule remote_rule = {
+    .text = "git remote file",
+    .source = "built-in",
+    .advice = "it could name a helper program for git to run; use `git remote add`",
+};
+
 const struct rule vet_too_many_rule = {
     .text = "too many git repositories",
     .source = "built-in",
@@ -61,7 +86,10 @@ const struct rule *vet_rule_of(enum role role)
     case ROLE_HOOKS:
     case ROLE_SAMPLE:
     case ROLE_HOOK:
+    case ROLE_LFS_HOOK:
         return &vet_hooks_rule;
+    case ROLE_REMOTE:
+        return &remote_rule;
     case ROLE_CONFIG:
         return &vet_config_rule;
     case ROLE_STATE_FOLDER:
@@ -122,6 +150,53 @@ static bool may_use_worktree(const char *value, void *context)
            vet_new_repository(inquiry, git_dir, worktree) == 0;
 }
 
+static int vet_kinds(struct inquiry *inquiry, const struct leads *leads, unsigned kinds);
+
+static int find_input_setting(const char *key, const char *value, void *context)
+{
+    (void)value, (void)context;
+    return git_input_key_index(key) >= 0 || strcmp(key, "core.worktree") == 0 ? -EEXIST : 0;
+}
+
+struct proposal {
+    struct inquiry inquiry; /* its view shows the new config */
+    struct leads leads;
+};
+
+static void trace_reader(const void *folder, size_t length, void *value, void *context)
+{
+    (void)value;
+    struct proposal *proposal = context;
+    if (length)
+        trace_root(&proposal->inquiry, folder, &proposal->leads);
+    else
+        trace_global(&proposal->inquiry, &proposal->leads);
+}
+
+/*
+ * Judges the files that a new config has git read, from each worktree that the config serves. A
+ * new core.worktree also decides where a hook manager looks for its commands.
+ */
+static int vet_inputs(struct inquiry *inquiry, const char *path, const struct buffer *config)
+{
+    if (git_config_read(buffer_text(config), config->length, find_input_setting, NULL) != -EEXIST)
+        return 0;
+    struct proposal proposal = {{.guard = inquiry->guard, .view = inquiry->view}};
+    proposal.inquiry.view.proposed_path = path;
+    proposal.inquiry.view.proposed = config;
+    AUTO_MAP struct map readers = {0};
+    leads_owners_below(&inquiry->guard->repositories.leads, path, &readers);
+    map_each(&readers, trace_reader, &proposal);
+    /* The repository may be too new to be known. */
+    AUTO_FREE char *git_dir = view_parent(path);
+    AUTO_FREE char *worktree = guard_is_named(git_dir, ".git") ? view_parent(git_dir) : NULL;
+    if (layout_standing(inquiry, git_dir) != STANDING_NONE)
+        trace_repository(&proposal.inquiry, git_dir, worktree, &proposal.leads);
+    int error = vet_kinds(inquiry, &proposal.leads, LEAD_INPUTS | LEAD_MANAGED);
+    leads_clear(&proposal.leads);
+    return error;
+}
+
 static int vet_review(struct inquiry *inquiry, enum role role, const char *path,
                       const struct buffer *before, const struct buffer *after)
 {
@@ -133,9 +208,15 @@ static int vet_review(struct inquiry *inquiry, enum role role, const char *path,
     struct config_place place = {inquiry, path};
     struct git_review review = {files[role], before, after, may_use_worktree, &place};
     AUTO_BUFFER struct buffer offence = {0};
-    if (git_review_passes(&review, &offence))
+    if (!git_review_passes(&review, &offence))
+        return inquiry_refuse(inquiry, vet_rule_of(role), buffer_text(&offence));
+    if (role != ROLE_CONFIG)
         return 0;
-    return inquiry_refuse(inquiry, vet_rule_of(role), buffer_text(&offence));
+    review.leads_to_hooks =
+        leads_along(&inquiry->guard->repositories.leads, path).at & LEAD_SETS_HOOKS;
+    if (!git_review_keeps_hooks(&review, &offence))
+        return inquiry_refuse(inquiry, &vet_hook_settings_rule, buffer_text(&offence));
+    return vet_inputs(inquiry, path, after);
 }
 
 /*
@@ -180,6 +261,10 @@ int vet_contents(struct inquiry *inquiry, enum role role, const char *path,
 {
     if (role == ROLE_INDEX)
         return vet_index(inquiry, after);
+    if (role == ROLE_LFS_HOOK)
+        return git_hook_is_lfs(path_last_name(path), after)
+                   ? 0
+                   : inquiry_refuse(inquiry, &vet_hooks_rule, "it is not git-lfs's own text");
     if (role != ROLE_DOT_GIT && role != ROLE_COMMONDIR && role != ROLE_BACK_POINTER)
         return vet_review(inquiry, role, path, before, after);
 
@@ -295,26 +380,51 @@ static int vet_listing(struct inquiry *inquiry, const char *folder, bool copy)
     return found.error;
 }
 
+int vet_hooks_folder(struct inquiry *inquiry, const char *folder, bool copy)
+{
+    if (layout_has_hooks(&inquiry->view, folder))
+        return inquiry_refuse(inquiry, &vet_hooks_rule, folder);
+    int error = 0;
+    for (const char *const *name = git_lfs_hook_names; *name && error == 0; name++) {
+        AUTO_FREE char *path = view_join(folder, *name);
+        error = vet_control_file(inquiry, ROLE_LFS_HOOK, path, copy);
+    }
+    return error;
+}
+
+static int vet_remote_folders(struct inquiry *inquiry, const char *git_dir)
+{
+    for (const char *const *name = layout_remote_folders; *name; name++) {
+        AUTO_FREE char *folder = view_join(git_dir, *name);
+        if (layout_has_entries(&inquiry->view, folder))
+            return inquiry_refuse(inquiry, &remote_rule, folder);
+    }
+    return 0;
+}
+
 int vet_git_dir(struct inquiry *inquiry, const char *folder)
 {
     AUTO_FREE char *hooks = view_join(folder, "hooks");
     struct stat status;
     bool is_link = view_stat(&inquiry->view, hooks, &status) == 0 && S_ISLNK(status.st_mode);
-    if (is_link || layout_has_hooks(&inquiry->view, hooks))
+    if (is_link)
         return inquiry_refuse(inquiry, &vet_hooks_rule, hooks);
 
     bool copy = !vet_was_guarded(inquiry, folder);
+    int error = vet_hooks_folder(inquiry, hooks, copy);
+    if (error < 0 || (error = vet_remote_folders(inquiry, folder)) < 0)
+        return error;
     bool any_config = policy_switches(inquiry->guard->policy)->allow_git_config;
     for (const struct control_file *file = layout_control_files; file->name; file++) {
         if (file->role == ROLE_CONFIG && any_config)
             continue;
         AUTO_FREE char *parent = file->folder ? view_join(folder, file->folder) : NULL;
         AUTO_FREE char *path = view_join(parent ? parent : folder, file->name);
-        int error = vet_control_file(inquiry, file->role, path, copy);
+        error = vet_control_file(inquiry, file->role, path, copy);
         if (error < 0)
             return error;
     }
-    int error = vet_listing(inquiry, folder, copy);
+    error = vet_listing(inquiry, folder, copy);
     return error < 0 ? error : links_check_git_dir(inquiry, folder);
 }
 
@@ -323,9 +433,26 @@ struct lead_check {
     unsigned kinds;
 };
 
+/* Whether git would find nothing in a file that the run could not read for itself. */
+static bool may_be_input(const struct inquiry *inquiry, const char *path)
+{
+    const struct guard *guard = inquiry->guard;
+    AUTO_FREE char *name = copy_string(path);
+    struct entry entry = {.path = name};
+    entry.exists = view_stat(&inquiry->view, path, &entry.status) == 0;
+    bool is_device = judge_is_device_path(guard->policy, path) && strcmp(path, "/dev/null") != 0;
+    return !is_unguarded(guard, path) && !is_device &&
+           policy_check_path(guard->policy, ACCESS_READ, path).allow &&
+           !masked_find(guard->run->masked_files, &entry);
+}
+
 /* Judges a lead to a place that has not been under guard as that kind of thing. */
 static int vet_fresh_lead(struct inquiry *inquiry, const char *path, unsigned fresh)
 {
+    if (fresh & LEAD_INPUTS && !may_be_input(inquiry, path))
+        return inquiry_refuse(inquiry, &input_rule, path);
+    if (!(fresh & ~(unsigned)(LEAD_INPUTS | LEAD_SETS_HOOKS | LEAD_PREK)))
+        return 0;
     if (is_unguarded(inquiry->guard, path) || fresh & LEAD_UNKNOWN)
         return inquiry_refuse(inquiry, &vet_pointer_rule, path);
     if (fresh & LEAD_WORKTREE && !may_be_worktree(inquiry, path))
@@ -334,8 +461,12 @@ static int vet_fresh_lead(struct inquiry *inquiry, const char *path, unsigned fr
     int error = view_stat(&inquiry->view, path, &status);
     if (view_is_absent(error))
         return 0;
-    if (fresh & LEAD_HOOK || (fresh & LEAD_HOOKS && layout_has_hooks(&inquiry->view, path)))
+    if (fresh & LEAD_HOOK)
         return inquiry_refuse(inquiry, &vet_hooks_rule, path);
+    if (fresh & LEAD_HOOKS && vet_hooks_folder(inquiry, path, true) < 0)
+        return -EACCES;
+    if (fresh & LEAD_MANAGED)
+        return managers_refuse(inquiry, path);
     if (fresh & LEAD_GIT_DIR && (error < 0 || !S_ISDIR(status.st_mode)))
         return inquiry_refuse(inquiry, &vet_pointer_rule, path);
     /* A submodule or worktree is meant to have the hooks and settings that the user gave it. */
@@ -378,7 +509,7 @@ int vet_new_repository(struct inquiry *inquiry, const char *git_dir, const char 
 {
     AUTO_LEADS struct leads leads = {0};
     trace_repository(inquiry, git_dir, worktree, &leads);
-    return vet_kinds(inquiry, &leads, LEAD_HOOKS | LEAD_HOOK);
+    return vet_kinds(inquiry, &leads, LEAD_HOOKS | LEAD_HOOK | LEAD_INPUTS);
 }
 
 int vet_pointer(struct inquiry *inquiry, const char *folder, const char *text)

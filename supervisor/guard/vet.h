@@ -4,7 +4,7 @@
 #include "supervisor/guard/layout.h"
 
 extern const struct rule vet_hooks_rule, vet_config_rule, vet_pointer_rule, vet_steps_rule;
-extern const struct rule vet_too_many_rule;
+extern const struct rule vet_hook_settings_rule, vet_too_many_rule;
 
 /* Refuses a control file that could not be read: for its size if so, or else with `detail`. */
 int vet_refuse_unread(struct inquiry *inquiry, enum role role, int error, const char *detail);
@@ -18,6 +18,9 @@ int vet_contents(struct inquiry *inquiry, enum role role, const char *path,
 
 /* Judges a control file, if there is one, as if all of it were new; then may make it a copy. */
 int vet_control_file(struct inquiry *inquiry, enum role role, const char *path, bool copy);
+
+/* Judges a folder that is about to supply hooks; then may replace git-lfs's with copies. */
+int vet_hooks_folder(struct inquiry *inquiry, const char *folder, bool copy);
 
 /* Whether what the view shows at a path is, where it lies now, a git directory under guard. */
 bool vet_was_guarded(const struct inquiry *inquiry, const char *folder);

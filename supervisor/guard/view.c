@@ -109,6 +109,10 @@ int view_read(const struct view *view, const char *path, struct buffer *contents
 int view_read_up_to(const struct view *view, const char *path, struct buffer *contents,
                     size_t limit)
 {
+    if (view->proposed_path && strcmp(view->proposed_path, path) == 0) {
+        buffer_append(contents, buffer_text(view->proposed), view->proposed->length);
+        return 0;
+    }
     struct stat status;
     int error = view_stat(view, path, &status);
     if (error < 0)

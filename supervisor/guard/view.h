@@ -21,6 +21,9 @@ struct view {
     /* A folder already open, which is quicker and needs no right to search those above it. */
     const char *near_path;
     int near;
+    /* A file that is read as if it already had the contents that are proposed for it, or NULL. */
+    const char *proposed_path;
+    const struct buffer *proposed;
 };
 
 char *view_join(const char *folder, const char *name);

@@ -1,0 +1,250 @@
+#include "supervisor/guard/managers.h"
+
+#include "policy/base/text.h"
+#include "policy/git/control.h"
+#include "policy/git/hooks.h"
+#include "supervisor/fs/scan.h"
+#include "supervisor/guard/makers.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+enum {
+    MAX_STUB_SIZE = 64 << 10, /* a larger hook is a program of its own */
+};
+
+static const struct rule managers_rule = {
+    .text = "commands of a git hook manager",
+    .source = "built-in",
+    .flag = "--allow-protected",
+    .advice = "an installed hook would run them later, outside the sandbox",
+};
+
+int managers_refuse(struct inquiry *inquiry, const char *detail)
+{
+    buffer_truncate(&inquiry->subject, 0);
+    buffer_add(&inquiry->subject, GIT_MANAGERS_WORD);
+    return inquiry_refuse(inquiry, &managers_rule, detail);
+}
+
+static void note_name(const char *name, void *context)
+{
+    struct managers *managers = context;
+    map_insert(&managers->names, name, strlen(name), 0);
+}
+
+void managers_read_text(struct managers *managers, const char *text)
+{
+    git_manager_files(text, note_name, managers);
+    managers->has_prek |= git_hook_starts_prek(text);
+}
+
+static void read_script(struct managers *managers, const struct view *view, const char *path)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (view_read_up_to(view, path, &text, MAX_STUB_SIZE) == 0)
+        managers_read_text(managers, buffer_text(&text));
+}
+
+/* Since version 9, husky keeps its stubs in a folder "_". Each runs its namesake one folder up. */
+static void read_husky_stub(struct managers *managers, const struct view *view, const char *hooks,
+                            const char *name)
+{
+    AUTO_FREE char *folder = view_parent(hooks);
+    AUTO_FREE char *script = view_join(folder, name);
+    /* A folder of the user's choosing may hold other things, which stay writable. */
+    note_name(guard_is_named(folder, ".husky") ? folder : script, managers);
+    managers_read_text(managers, "husky");
+    read_script(managers, view, script);
+}
+
+void managers_read_hook(struct managers *managers, const struct view *view, const char *hooks,
+                        const char *name, const char *path)
+{
+    const char *const *known = git_hook_names;
+    while (*known && strcmp(*known, name) != 0)
+        known++;
+    if (!*known)
+        return;
+    read_script(managers, view, path);
+    if (guard_is_named(hooks, "_"))
+        read_husky_stub(managers, view, hooks, name);
+}
+
+struct placing {
+    const struct inquiry *inquiry;
+    const char *common_dir, *worktree;
+    struct leads *leads;
+    const char *folder; /* the one being searched */
+};
+
+static void add_way(const char *path, void *leads)
+{
+    leads_add(leads, path, LEAD_WAY);
+}
+
+/* Adds a name and what it leads to, and returns that path for the caller to free. */
+static char *add_target(const struct placing *placing, const char *base, const char *name)
+{
+    const struct view *view = &placing->inquiry->view;
+    char *path = view_resolve(view, base, name, add_way, placing->leads);
+    struct stat status = {0};
+    (void)view_stat(view, path, &status);
+    if (!S_ISCHR(status.st_mode))
+        leads_add(placing->leads, path, LEAD_MANAGED);
+    if (S_ISREG(status.st_mode) && status.st_nlink > 1)
+        leads_add_file(placing->leads, &status);
+    return path;
+}
+
+/* A file in a manager's folder is guarded by its place, but it may be a link to another. */
+static int add_linked(const struct scan_item *item, void *context)
+{
+    const struct placing *placing = context;
+    struct stat status;
+    if (item->type == DT_LNK ||
+        (item->type == DT_REG &&
+         fstatat(item->parent, item->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+         status.st_nlink > 1))
+        free(add_target(placing, placing->folder, item->relative + 1));
+    return 0;
+}
+
+static void add_name(struct placing *placing, const char *base, const char *name)
+{
+    const struct view *view = &placing->inquiry->view;
+    AUTO_FREE char *path = add_target(placing, base, name);
+    AUTO_FD int fd = view_open(view, path, O_PATH | O_DIRECTORY);
+    placing->folder = path;
+    if (fd >= 0)
+        (void)scan_tree(fd, ".", add_linked, placing);
+
+    /* If the name is a symlink, that stays too. */
+    const char *slash = strrchr(name, '/');
+    const char *last = slash ? slash + 1 : name;
+    AUTO_FREE char *above = must(strndup(name, (size_t)(last - name)));
+    AUTO_FREE char *folder = view_resolve(view, base, above, NULL, NULL);
+    AUTO_FREE char *named = view_join(folder, last);
+    struct stat status;
+    if (view_stat(view, named, &status) == 0 && S_ISLNK(status.st_mode))
+        leads_add(placing->leads, named, LEAD_MANAGED);
+}
+
+static void place_name(const void *key, size_t length, void *value, void *context)
+{
+    (void)length, (void)value;
+    struct placing *placing = context;
+    const char *name = key;
+    const char *base = placing->worktree;
+    size_t prefix = 0;
+    if (text_starts_with(name, "~/")) {
+        base = policy_home(placing->inquiry->guard->policy);
+        prefix = strlen("~/");
+    } else if (text_starts_with(name, GIT_IN_GIT_DIR)) {
+        base = placing->common_dir;
+        prefix = strlen(GIT_IN_GIT_DIR);
+    } else if (name[0] == '/') {
+        base = "/";
+    }
+    if (base)
+        add_name(placing, base, name + prefix);
+}
+
+static bool is_lifted(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy_rule_count(policy); i++) {
+        const struct rule *rule = policy_rule(policy, i);
+        if (rule->kind == RULE_ALLOW_PROTECTED && strcmp(rule->text, GIT_MANAGERS_WORD) == 0)
+            return true;
+    }
+    return false;
+}
+
+void managers_add_leads(const struct inquiry *inquiry, const struct managers *managers,
+                        const char *common_dir, const char *worktree, struct leads *leads)
+{
+    if (!managers->names.count || is_lifted(inquiry->guard->policy))
+        return;
+    map_each(&managers->names, place_name, &(struct placing){inquiry, common_dir, worktree, leads});
+    if (worktree && managers->has_prek)
+        leads_add(leads, worktree, LEAD_PREK);
+}
+
+/* As with protected names, the program that made a folder may fill it, and is flagged for that. */
+static bool may_fill(struct inquiry *inquiry, const char *folder)
+{
+    struct makers *makers = &inquiry->guard->makers;
+    struct stat status;
+    if (policy_switches(inquiry->guard->policy)->strict ||
+        view_stat(&inquiry->view, folder, &status) < 0)
+        return false;
+    const struct made_folder *made = makers_find(makers, &status);
+    return made && makers_made_by_caller(makers, inquiry->call, made);
+}
+
+/* A linked worktree or a submodule has no hooks of its own, so it can be removed as a whole. */
+static bool may_empty(const struct inquiry *inquiry, const char *worktree)
+{
+    AUTO_FREE char *dot_git = view_join(worktree, ".git");
+    struct stat status;
+    return !path_is_within(policy_cwd(inquiry->guard->policy), worktree) &&
+           view_stat(&inquiry->view, dot_git, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+struct attempt {
+    struct inquiry *inquiry;
+    const char *path;
+    bool removes;
+    bool is_allowed;
+};
+
+static void ask_owner(const void *owner, size_t length, void *value, void *context)
+{
+    (void)value;
+    struct attempt *attempt = context;
+    attempt->is_allowed &= length && path_is_within(attempt->path, owner) &&
+                           ((attempt->removes && may_empty(attempt->inquiry, owner)) ||
+                            may_fill(attempt->inquiry, owner));
+}
+
+static bool has_prek_name(const char *path)
+{
+    for (const char *const *name = git_prek_names; *name; name++)
+        if (guard_is_named(path, *name))
+            return true;
+    return false;
+}
+
+static int check_entry(struct inquiry *inquiry, const struct entry *entry, bool removes)
+{
+    const struct leads *leads = &inquiry->guard->repositories.leads;
+    if (entry->path[0] != '/' || entry->is_unlinked || guard_in_tmpdir(inquiry->guard, entry->path))
+        return 0;
+    struct leads_along along = leads_along(leads, entry->path);
+    struct attempt attempt = {inquiry, entry->path, removes, true};
+    if ((along.at | along.above) & LEAD_MANAGED) {
+        AUTO_MAP struct map owners = {0};
+        leads_owners_above(leads, entry->path, LEAD_MANAGED, &owners);
+        map_each(&owners, ask_owner, &attempt);
+    } else if (along.above & LEAD_PREK && !removes && has_prek_name(entry->path)) {
+        AUTO_FREE char *folder = view_parent(entry->path);
+        attempt.is_allowed = may_fill(inquiry, folder);
+    } else {
+        return 0;
+    }
+    if (!attempt.is_allowed)
+        return managers_refuse(inquiry, NULL);
+    inquiry->flagged |= !removes;
+    return 0;
+}
+
+int managers_check(struct inquiry *inquiry, const struct change *change)
+{
+    bool removes = change->op == OP_DELETE ||
+                   (change->op == OP_RENAME && !(change->flags & RENAME_EXCHANGE));
+    bool was_flagged = inquiry->flagged;
+    int error = check_entry(inquiry, change->entry, removes);
+    if (change->op == OP_MKDIR || change->op == OP_ATTRIB)
+        inquiry->flagged = was_flagged;
+    return error == 0 && change->to ? check_entry(inquiry, change->to, false) : error;
+}

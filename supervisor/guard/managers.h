@@ -1,0 +1,29 @@
+/*
+ * The files from which an installed hook manager takes its commands. Its hooks are only stubs, so
+ * whoever can write these files chooses what git runs.
+ */
+#pragma once
+
+#include "supervisor/guard/inquiry.h"
+
+/* What the hooks of one repository have told. A zeroed one is empty and ready. */
+struct managers {
+    struct map names; /* as git_manager_files gives them */
+    bool has_prek;
+};
+
+/* Notes the managers that a hook's text or command starts. */
+void managers_read_text(struct managers *managers, const char *text);
+
+/* The same for the hook at a resolved path, which git finds as `name` in the folder `hooks`. */
+void managers_read_hook(struct managers *managers, const struct view *view, const char *hooks,
+                        const char *name, const char *path);
+
+/* Adds the leads that the managers have in a worktree, or with NULL, those outside any. */
+void managers_add_leads(const struct inquiry *inquiry, const struct managers *managers,
+                        const char *common_dir, const char *worktree, struct leads *leads);
+
+int managers_check(struct inquiry *inquiry, const struct change *change);
+
+/* Notes a refusal for a manager's file, and returns -EACCES. `detail` may be NULL. */
+int managers_refuse(struct inquiry *inquiry, const char *detail);
