@@ -203,8 +203,8 @@ bool git_review_keeps_hooks(const struct git_review *review, struct buffer *offe
         at += strlen(was) + 1;
     }
     if (!review->leads_to_hooks || !old.worktree_flag.length || !old.has_version ||
-        (new.has_version &&
-         strcmp(buffer_text(&old.worktree_flag), buffer_text(&new.worktree_flag)) == 0))
+        (new.has_version &&strcmp(buffer_text(&old.worktree_flag),
+                                  buffer_text(&new.worktree_flag)) == 0))
         return true;
     buffer_add(offence, "extensions.worktreeconfig");
     return false;

@@ -128,7 +128,8 @@ static int check_attrib(struct inquiry *inquiry, const struct change *change, en
 
 static int check_mkdir(struct inquiry *inquiry, const char *path, enum role role)
 {
-    if (role == ROLE_HOOK || role == ROLE_LFS_HOOK || role == ROLE_SAMPLE || role == ROLE_COPY || role == ROLE_OBJECT_NAME)
+    if (role == ROLE_HOOK || role == ROLE_LFS_HOOK || role == ROLE_SAMPLE || role == ROLE_COPY ||
+        role == ROLE_OBJECT_NAME)
         return refuse(inquiry, role);
     if (role != ROLE_DOT_GIT)
         return 0;

@@ -163,9 +163,38 @@ static enum role role_among_hooks(const struct inquiry *inquiry, const char *pat
     return layout_is_sample(path) ? ROLE_SAMPLE : ROLE_HOOK;
 }
 
+/* An inquiry that follows a path down by descriptor, so that no lookup starts from the root. */
+struct descent {
+    struct inquiry inquiry;
+    int fd;
+    char *path;
+};
+
+static void descent_release(struct descent *descent)
+{
+    scope_close(&descent->fd);
+    free(descent->path);
+}
+
+/* Goes on to a folder further down. If that cannot be opened, goes back to the view `first`. */
+static void descend(struct descent *descent, const struct view *first, const char *folder)
+{
+    int fd = view_open(&descent->inquiry.view, folder, O_PATH | O_DIRECTORY);
+    descent_release(descent);
+    descent->fd = fd;
+    descent->path = view_before(first, folder);
+    descent->inquiry.view = *first;
+    if (fd >= 0) {
+        descent->inquiry.view.near = fd;
+        descent->inquiry.view.near_path = descent->path;
+    }
+}
+
 /* The role of a path by each `hooks` along it. A submodule may be called "src/hooks". */
 static enum role role_by_hooks(const struct inquiry *inquiry, const char *path)
 {
+    CLEANUP(descent_release)
+    struct descent descent = {{.guard = inquiry->guard, .view = inquiry->view}, .fd = -1};
     for (const char *slash = path; *slash;) {
         const char *name = slash + 1;
         slash = strchrnul(name, '/');
@@ -173,14 +202,17 @@ static enum role role_by_hooks(const struct inquiry *inquiry, const char *path)
             continue;
         AUTO_FREE char *hooks = must(strndup(path, (size_t)(slash - path)));
         AUTO_FREE char *folder = view_parent(hooks);
-        enum standing standing = layout_standing(inquiry, folder);
         bool is_direct = *slash && !strchr(slash + 1, '/');
-        if (standing == STANDING_RESERVED && is_direct && has_hook_name(path))
-            return role_among_hooks(inquiry, path);
-        if (standing == STANDING_GIT_DIR && !*slash)
-            return ROLE_HOOKS;
-        if (standing == STANDING_GIT_DIR)
+        if (is_git_dir(&descent.inquiry, folder)) {
+            if (!*slash)
+                return ROLE_HOOKS;
             return is_direct ? role_among_hooks(inquiry, path) : ROLE_HOOK;
+        }
+        if (is_direct && has_hook_name(path) &&
+            layout_standing(inquiry, folder) == STANDING_RESERVED)
+            return role_among_hooks(inquiry, path);
+        if (*slash && !is_direct)
+            descend(&descent, &inquiry->view, folder);
     }
     return ROLE_NONE;
 }

@@ -66,7 +66,8 @@ char *layout_worktree_owner(const char *path);
 /* Makes no system call unless a name along the path is one of git's. */
 enum role layout_role(const struct inquiry *inquiry, const char *path);
 
-/* Whether a folder holds anything but samples and git-lfs's hooks, or may. A missing one does not. */
+/* Whether a folder holds anything but samples and git-lfs's hooks, or may. A missing one does not.
+ */
 bool layout_has_hooks(const struct view *view, const char *folder);
 
 /* Whether a folder holds anything at all, or may. */

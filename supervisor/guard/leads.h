@@ -12,14 +12,14 @@
 #include <sys/stat.h>
 
 enum lead {
-    LEAD_WAY = 1 << 0,      /* every lead, and whatever is passed to reach one */
-    LEAD_GIT_DIR = 1 << 1,  /* the target of a pointer */
-    LEAD_HOOKS = 1 << 2,    /* a folder of hooks */
-    LEAD_HOOK = 1 << 3,     /* a single hook */
-    LEAD_CONFIG = 1 << 4,   /* a configuration file */
-    LEAD_WORKTREE = 1 << 5, /* the target of core.worktree */
-    LEAD_UNKNOWN = 1 << 6,  /* a repository whose configuration cannot be read */
-    LEAD_OVERSIZE = 1 << 7, /* beside LEAD_UNKNOWN: because it is beyond a cap */
+    LEAD_WAY = 1 << 0,        /* every lead, and whatever is passed to reach one */
+    LEAD_GIT_DIR = 1 << 1,    /* the target of a pointer */
+    LEAD_HOOKS = 1 << 2,      /* a folder of hooks */
+    LEAD_HOOK = 1 << 3,       /* a single hook */
+    LEAD_CONFIG = 1 << 4,     /* a configuration file */
+    LEAD_WORKTREE = 1 << 5,   /* the target of core.worktree */
+    LEAD_UNKNOWN = 1 << 6,    /* a repository whose configuration cannot be read */
+    LEAD_OVERSIZE = 1 << 7,   /* beside LEAD_UNKNOWN: because it is beyond a cap */
     LEAD_SETS_HOOKS = 1 << 8, /* a configuration file that sets hooks, or a symlink to one */
     LEAD_MANAGED = 1 << 9,    /* a file or folder from which a hook manager takes its commands */
     LEAD_PREK = 1 << 10,      /* a worktree in which prek looks for commands at any depth */

@@ -15,9 +15,9 @@ static const struct rule link_rule = {
 /* The folders of a git directory in which git writes or removes files, at any depth. */
 static bool is_gits_own(const char *path)
 {
-    static const char *const folders[] = {"objects",      "refs",         "reftable",
-                                          "logs",         "info",         "rr-cache",
-                                          "rebase-merge", "rebase-apply", "sequencer", "lfs"};
+    static const char *const folders[] = {"objects",   "refs",     "reftable",     "logs",
+                                          "info",      "rr-cache", "rebase-merge", "rebase-apply",
+                                          "sequencer", "lfs"};
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         if (guard_is_named(path, folders[i]))
             return true;

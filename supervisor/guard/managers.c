@@ -240,8 +240,8 @@ static int check_entry(struct inquiry *inquiry, const struct entry *entry, bool 
 
 int managers_check(struct inquiry *inquiry, const struct change *change)
 {
-    bool removes = change->op == OP_DELETE ||
-                   (change->op == OP_RENAME && !(change->flags & RENAME_EXCHANGE));
+    bool removes =
+        change->op == OP_DELETE || (change->op == OP_RENAME && !(change->flags & RENAME_EXCHANGE));
     bool was_flagged = inquiry->flagged;
     int error = check_entry(inquiry, change->entry, removes);
     if (change->op == OP_MKDIR || change->op == OP_ATTRIB)

@@ -27,7 +27,7 @@ struct trace {
     struct map inputs; /* each path that a setting has git read, to its kinds of lead */
     struct managers managers;
     size_t hook_settings; /* how many have been read */
-    unsigned doubts; /* LEAD_UNKNOWN and LEAD_OVERSIZE */
+    unsigned doubts;      /* LEAD_UNKNOWN and LEAD_OVERSIZE */
 };
 
 static void add_way(const char *path, void *leads)

@@ -78,5 +78,6 @@ def test_an_index_may_be_larger_than_other_control_files(box):
 
 def test_too_many_shared_indexes_are_not_taken_in(box):
     box.outside("mkdir x o; touch x/sharedindex.{0..1024}")
-    box.inside("no 'mv x o/.git'; rm x/sharedindex.0; mv x o/.git")
+    result = box.inside("no 'mv x o/.git'; rm x/sharedindex.0; mv x o/.git")
+    assert "1024 shared indexes" in result.summary
     assert absent(box.path("x"))

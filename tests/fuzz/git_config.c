@@ -17,6 +17,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         bool as_unchanged = git_review_passes(&(struct git_review){file, &text, &text}, &offence);
         if (as_new && (!as_unchanged || offence.length))
             abort();
+        struct git_review same = {file, &text, &text, .leads_to_hooks = true};
+        if (!git_review_keeps_hooks(&same, &offence))
+            abort();
     }
     free(git_pointer_text(&text, "gitdir: "));
     return 0;

@@ -34,6 +34,7 @@ static void everyday_settings_pass(void **state)
         "[submodule \"lib\"]update=rebase",
         "[url \"git@h.test:\"]insteadOf=https://h.test/",
         "[alias]co=checkout",
+        "[filter \"lfs\"]clean=git-lfs clean -- %f\nprocess=git-lfs filter-process --skip",
         "[pager]branch=false\n[commit]template=.message\n[maintenance \"gc\"]enabled=false",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -70,6 +71,9 @@ static void settings_that_run_something_are_named(void **state)
         {"[url \"ex\"]insteadof=a", "url.ex.insteadof"},
         {"[submodule \"s\"]update=!x", "submodule.s.update"},
         {"[filter \"user\"]clean=x", "filter.user.clean"},
+        {"[filter \"lfs\"]clean=git-lfs clean -- %f & x", "filter.lfs.clean"},
+        {"[filter \"x\"]clean=git-lfs clean -- %f", "filter.x.clean"},
+        {"[commit]template=%(prefix)/../x", "commit.template"},
         {"[user \"x\"]name=x", "user.x.name"},
         {"name=x", "name"},
         {"[user]name=a\\\\\n[core]pager=x", "core.pager"},
@@ -121,6 +125,7 @@ static void hostile_files_are_refused(void **state)
     assert_true(git_review_passes(&review, &offence));
     buffer_add(&text, "merge\n");
     assert_false(git_review_passes(&review, &offence));
+    assert_non_null(strstr(buffer_text(&offence), "cap of 32 MiB"));
 }
 
 static void a_pointer_loses_only_its_line_ends(void **state)
