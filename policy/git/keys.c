@@ -278,7 +278,7 @@ static const struct family {
     {"worktree", NULL, "guessremote userelativepaths"},
 };
 
-const char *const git_input_keys[GIT_INPUT_KEY_COUNT] = {
+static const char *const input_keys[GIT_INPUT_KEY_COUNT] = {
     "blame.ignorerevsfile", "commit.template", "core.excludesfile",
     "diff.orderfile",       "user.signingkey",
 };
@@ -286,7 +286,7 @@ const char *const git_input_keys[GIT_INPUT_KEY_COUNT] = {
 int git_input_key_index(const char *key)
 {
     for (int i = 0; i < GIT_INPUT_KEY_COUNT; i++)
-        if (strcmp(key, git_input_keys[i]) == 0)
+        if (strcmp(key, input_keys[i]) == 0)
             return i;
     return -1;
 }

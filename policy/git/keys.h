@@ -12,10 +12,10 @@ enum {
     GIT_INPUT_KEY_COUNT = 5,
 };
 
-/* The harmless keys that name a file for git to read. Which file it is must be judged apart. */
-extern const char *const git_input_keys[GIT_INPUT_KEY_COUNT];
-
-/* The place of a key in git_input_keys, or -1. */
+/*
+ * Some harmless keys name a file for git to read, which must be judged apart. Gives each of them a
+ * number below GIT_INPUT_KEY_COUNT, and any other key -1.
+ */
 int git_input_key_index(const char *key);
 
 /* Whether a key defines, disables or moves hooks; and whether it includes another file. */

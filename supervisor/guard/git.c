@@ -381,6 +381,14 @@ static bool refresh(const struct inquiry *inquiry, const struct entry *entry)
            repositories_refresh_at(inquiry, entry->path, entry->exists ? &entry->status : NULL);
 }
 
+/* A run without a command, as in `stile explain`, only asks. No rename crosses a mount. */
+static bool may_be_made(const struct inquiry *inquiry, const struct change *change)
+{
+    return inquiry->guard->run->options->argv[0] &&
+           (change->op != OP_RENAME || inquiry->must_act ||
+            fd_same_mount(change->entry->parent, change->to->parent));
+}
+
 /*
  * A lead may outlast what led to it, so a refusal is checked against fresh ones. Control files are
  * replaced with copies only once all checks have passed, so that a refusal changes nothing.
@@ -392,12 +400,8 @@ int git_guard_check(struct inquiry *inquiry, const struct change *change)
         inquiry_restart(inquiry);
         error = check_change(inquiry, change);
     }
-    if (error < 0 || !inquiry->needs_copies)
+    if (error < 0 || !inquiry->needs_copies || !may_be_made(inquiry, change))
         return error;
-    /* The kernel is going to refuse this. */
-    if (change->op == OP_RENAME && !inquiry->must_act &&
-        !fd_same_mount(change->entry->parent, change->to->parent))
-        return 0;
     inquiry_restart(inquiry);
     inquiry->makes_copies = true;
     return check_change(inquiry, change);

@@ -133,7 +133,8 @@ bool layout_is_object_name(const char *name)
 
 bool layout_is_sample(const char *name)
 {
-    return text_ends_with(name, ".sample");
+    /* gitoxide, and so jj, puts a link to git's manual among its samples. */
+    return text_ends_with(name, ".sample") || strcmp(path_last_name(name), "docs.url") == 0;
 }
 
 static bool has_hook_name(const char *path)

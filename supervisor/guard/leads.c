@@ -243,6 +243,7 @@ static void queue_node(const void *key, size_t size, void *node, void *context)
 {
     (void)key, (void)size;
     struct pending *pending = context;
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
     *ARRAY_ADD(pending->nodes) = node;
 }
 
@@ -282,8 +283,10 @@ static void claim(const void *key, size_t size, void *value, void *context)
     uintptr_t address = (uintptr_t)share;
     struct holding *holding =
         map_insert(&record->shares, &address, sizeof(address), sizeof(*holding));
-    if (!holding->share)
+    if (!holding->share) {
+        /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
         *ARRAY_ADD(share->records) = record;
+    }
     count(record, mask_of(found) & ~holding->mask, 1);
     *holding = (struct holding){share, holding->mask | mask_of(found)};
 }

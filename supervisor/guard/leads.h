@@ -24,7 +24,7 @@ enum lead {
     LEAD_MANAGED = 1 << 9,    /* a file or folder from which a hook manager takes its commands */
     LEAD_PREK = 1 << 10,      /* a worktree in which prek looks for commands at any depth */
     /*
-     * A file that a setting has git read. Each of git_input_keys has its own bit from this one on,
+     * A file that a setting has git read. Each key for that has its own bit from this one on,
      * so that a signing key that the user has named does not pass as a commit template.
      */
     LEAD_FIRST_INPUT = 1 << 11,

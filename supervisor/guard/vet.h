@@ -39,3 +39,12 @@ int vet_new_repository(struct inquiry *inquiry, const char *git_dir, const char 
 
 /* Judges leads that are about to hold: each has been under guard all along, or is harmless. */
 int vet_leads(struct inquiry *inquiry, const struct leads *leads);
+
+/*
+ * Judges the files that a new config has git read, from each worktree that the config serves. A
+ * new core.worktree also decides where a hook manager looks for its commands.
+ */
+int vet_inputs(struct inquiry *inquiry, const char *path, const struct buffer *config);
+
+/* Whether a later checkout into a folder would stay where the run itself may write. */
+bool vet_may_be_worktree(const struct inquiry *inquiry, const char *folder);

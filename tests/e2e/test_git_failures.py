@@ -43,6 +43,12 @@ def test_a_refused_folder_keeps_its_very_files(box, finish):
     assert box.path("alias").stat().st_nlink == 1
 
 
+def test_asking_about_a_change_replaces_no_file(box):
+    box.outside("mkdir -p x/{objects,refs}; echo '#' >x/config; ln x/config alias")
+    assert "allowed" in box.stile("explain", "write", "x/HEAD").stdout
+    assert box.path("x/config").samefile(box.path("alias"))
+
+
 @pytest.mark.parametrize("name, change", [("config.worktree", "made"), ("config", "changed")])
 @pytest.mark.parametrize("closes", [True, False])
 @pytest.mark.parametrize("text, passes", [("[user] name = a", True), ("[core] pager = x", False)])

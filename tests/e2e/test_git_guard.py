@@ -25,7 +25,7 @@ def put(text, path):
 def test_hooks_take_only_samples(box):
     box.repo(".")
     box.write(".git/hooks/post-merge", "old", 0o644)
-    box.inside("echo x >.git/hooks/a.sample; echo x >f; rm .git/hooks/update.sample")
+    box.inside("touch .git/hooks/{a.sample,docs.url}; echo x >f; rm .git/hooks/update.sample")
     box.refused("echo x >.git/hooks/update", "ln f .git/hooks/update", "mv f .git/hooks/update",
                 "ln -s ../../f .git/hooks/update", "mkdir .git/hooks/d", "mv .git/hooks h",
                 "chmod +x .git/hooks/post-merge", "rm .git/hooks/post-merge",
