@@ -30,10 +30,12 @@ static bool is_nest(const char *path)
     return guard_is_named(path, "worktrees") || guard_is_named(path, "modules");
 }
 
-/* How git and libgit2 find out whether the file system has symlinks. */
+/* How git, libgit2 and gitoxide find out whether the file system has symlinks. */
 static bool is_probe(const char *path, const char *text)
 {
     const char *name = path_last_name(path);
+    if (text && strcmp(text, "dangling") == 0)
+        return text_starts_with(name, "__file_link");
     return text && strcmp(text, "testing") == 0 &&
            ((name[0] == 't' && strlen(name) == strlen("tXXXXXX")) ||
             text_starts_with(name, "_git2_"));

@@ -231,6 +231,7 @@ def test_git_cannot_be_made_to_write_through_a_symlink(box):
                 "mkdir .git/logs && ln -s ~/.bashrc .git/logs/HEAD")
     assert absent(box.path(".git/MERGE_MSG"), box.path(".git/logs/HEAD"))
     box.inside("mkdir logs; mv link logs/HEAD")
+    box.inside("ln -s dangling .git/__file_link1; no 'ln -s config .git/__file_link2'")
 
 
 @pytest.mark.parametrize("name", ["worktrees/w", "modules/m", "objects/info/commit-graph",
