@@ -18,5 +18,5 @@ test-races: all test-programs
 
 test-load: all test-programs
 	@STILE_TEST_FULL_LOAD=1 $(run_tests) --e2e -n0 tests/e2e/test_load.py \
-		tests/e2e/test_protected_tools.py tests/e2e/test_caps.py tests/e2e/test_deny_delete.py tests/e2e/test_relay_caps.py \
+		tests/e2e/test_protected_tools.py tests/e2e/test_git_caps.py tests/e2e/test_caps.py tests/e2e/test_deny_delete.py tests/e2e/test_relay_caps.py \
 		tests/e2e/test_relay_end.py tests/e2e/test_relay_idle.py $(PYTEST_FLAGS)

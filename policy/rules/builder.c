@@ -1,6 +1,7 @@
 #include "policy/rules/builder.h"
 
 #include "policy/base/text.h"
+#include "policy/git/hooks.h"
 #include "policy/claude/state.h"
 #include "policy/protected.h"
 #include "policy/rules/links.h"
@@ -181,6 +182,8 @@ const char *builder_find_reason(const struct policy_builder *builder, const char
 /* Whether a word is a protected name, one spelling of it, or a folder above it. */
 static bool lifts_a_name(const char *word)
 {
+    if (strcmp(word, GIT_MANAGERS_WORD) == 0)
+        return true;
     for (const struct protected_name *name = protected_names; name->pattern; name++) {
         if (protected_is_lifted_by(word, "", &(struct protected_match){name}))
             return true;

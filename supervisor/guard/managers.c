@@ -179,7 +179,7 @@ static bool may_fill(struct inquiry *inquiry, const char *folder)
         view_stat(&inquiry->view, folder, &status) < 0)
         return false;
     const struct made_folder *made = makers_find(makers, &status);
-    return made && makers_made_by_caller(makers, inquiry->call, made);
+    return made && makers_made_by_caller(inquiry->call, made);
 }
 
 /* A linked worktree or a submodule has no hooks of its own, so it can be removed as a whole. */

@@ -40,7 +40,8 @@ def test_commands_are_guarded_once_the_manager_is_installed(box, line, folder, n
     assert " ".join(LIFT) in box.refused(*writes).summary
     assert all(box.read(name) == "old\n" for name in names)
     box.inside("mkdir -p tools; touch tools/x package.json; git add -A; git commit -qm b")
-    box.inside("; ".join(writes) + f"; no 'echo x >{folder}/pre-commit'", flags=LIFT)
+    result = box.inside("; ".join(writes) + f"; no 'echo x >{folder}/pre-commit'", flags=LIFT)
+    assert "nothing is lifted" not in result.summary
     assert all(box.read(name) == "new\n" for name in names)
 
 
