@@ -6,6 +6,7 @@
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
+#include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
 enum {
@@ -13,6 +14,34 @@ enum {
     OWNERS_FLAGS = FS_SECRM_FL | FS_UNRM_FL | FS_COMPR_FL | FS_SYNC_FL | FS_NODUMP_FL |
                    FS_NOATIME_FL | FS_NOTAIL_FL | FS_DIRSYNC_FL | FS_TOPDIR_FL,
 };
+
+static struct timespec time_of(struct statx_timestamp time)
+{
+    return (struct timespec){time.tv_sec, time.tv_nsec};
+}
+
+int contents_status(int folder, const char *name, struct stat *status)
+{
+    struct statx found;
+    int flags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_FORCE_SYNC;
+    if (statx(folder, name, flags, STATX_BASIC_STATS, &found) < 0)
+        return last_error();
+    *status = (struct stat){
+        .st_dev = makedev(found.stx_dev_major, found.stx_dev_minor),
+        .st_ino = found.stx_ino,
+        .st_mode = found.stx_mode,
+        .st_nlink = found.stx_nlink,
+        .st_uid = found.stx_uid,
+        .st_gid = found.stx_gid,
+        .st_rdev = makedev(found.stx_rdev_major, found.stx_rdev_minor),
+        .st_size = (off_t)found.stx_size,
+        .st_blocks = (blkcnt_t)found.stx_blocks,
+        .st_atim = time_of(found.stx_atime),
+        .st_mtim = time_of(found.stx_mtime),
+        .st_ctim = time_of(found.stx_ctime),
+    };
+    return 0;
+}
 
 int contents_open(int pin, int flags)
 {
@@ -86,6 +115,28 @@ bool contents_are_equal(int one, int other)
             return false;
     }
     return true;
+}
+
+/* Chunks of zeros are left out, so it does not matter which of them are holes. */
+int contents_digest(int fd, uint64_t *digest)
+{
+    static const char zeros[CHUNK];
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return last_error();
+    uint64_t hash = (uint64_t)status.st_size;
+    for (off_t offset = 0; offset < status.st_size; offset += CHUNK) {
+        char bytes[CHUNK];
+        offset = next_data(fd, offset, status.st_size) / CHUNK * CHUNK;
+        size_t size = status.st_size - offset < CHUNK ? (size_t)(status.st_size - offset) : CHUNK;
+        ssize_t count = TEMP_FAILURE_RETRY(pread(fd, bytes, size, offset));
+        if (count != (ssize_t)size)
+            return count < 0 ? last_error() : -EIO;
+        if (memcmp(bytes, zeros, size) != 0)
+            hash = record_hash(hash + (uint64_t)offset, bytes, size);
+    }
+    *digest = hash ?: 1;
+    return 0;
 }
 
 int contents_read_link(int pin, struct buffer *text)

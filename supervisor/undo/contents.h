@@ -3,6 +3,12 @@
 
 #include "supervisor/undo/journal.h"
 
+/*
+ * Like fstatat without following, where "" names `folder` itself. It goes past the cache that FUSE
+ * and NFS keep, in which the names of one file can disagree.
+ */
+int contents_status(int folder, const char *name, struct stat *status);
+
 /* Opens a pinned file without waiting for a lease and, where we may, without counting as access. */
 int contents_open(int pin, int flags);
 
@@ -10,6 +16,9 @@ int contents_open(int pin, int flags);
 int contents_copy(int from, int to);
 
 bool contents_are_equal(int one, int other);
+
+/* A checksum of the size and the bytes, which is never 0. Holes are not read. */
+int contents_digest(int fd, uint64_t *digest);
 
 /* Adds a pinned symlink's text. */
 int contents_read_link(int pin, struct buffer *text);

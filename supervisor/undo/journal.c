@@ -9,13 +9,9 @@ enum kind {
     KIND_NODE,      /* as in journal_add_node; a symlink's text */
     KIND_SLOT,      /* folder, original, marks; the name */
     KIND_DESCRIBE,  /* node, inode flags; xattrs */
-    KIND_MARK,      /* node, marks */
+    KIND_MARK,      /* node, marks, the digest that goes with NODE_COPIED */
     KIND_BIND,      /* node, device, inode */
     KIND_UNDO,
-};
-
-enum {
-    RESERVE_STEP = 8 << 10,
 };
 
 struct slot_key {
@@ -29,6 +25,7 @@ void journal_free(struct journal *journal)
     free(journal->nodes.items);
     map_clear(&journal->identities);
     map_clear(&journal->slots);
+    map_clear(&journal->disowned);
     store_free(&journal->store);
     *journal = JOURNAL_NONE;
 }
@@ -136,8 +133,12 @@ static int take_slot(struct journal *journal, struct node *folder, const struct 
         folder->slots = slot;
         if (original && !original->home)
             original->home = slot;
+        if (original)
+            original->name_count++;
     }
     slot->marks |= (unsigned)record->numbers[2];
+    if (slot->original && (slot->marks & SLOT_TOUCHED))
+        slot->original->has_left = true;
     return 0;
 }
 
@@ -154,6 +155,10 @@ static int take_for_node(struct journal *journal, struct node *node, const struc
         return 0;
     case KIND_MARK:
         node->marks |= (unsigned)record->numbers[1];
+        if (record->numbers[1] & NODE_COPIED)
+            node->digest = record->numbers[2];
+        if (record->numbers[1] & NODE_DISOWNED)
+            map_insert(&journal->disowned, &node->identity, sizeof(node->identity), 1);
         if (record->numbers[1] & NODE_GONE)
             unbind(journal, node);
         return 0;
@@ -194,12 +199,28 @@ int journal_parse(struct journal *journal, const struct buffer *file)
 
 int journal_open(struct journal *journal, int folder)
 {
-    AUTO_BUFFER struct buffer file = {0};
+    AUTO_MAPPED struct buffer file = {0};
     journal->folder = folder;
     journal->fd = openat(folder, JOURNAL_FILE, O_RDWR | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
-    int error =
-        journal->fd < 0 ? last_error() : buffer_read_fd(&file, journal->fd, RECORD_MAX_FILE_SIZE);
+    int error = journal->fd < 0 ? last_error() : record_map(&file, journal->fd);
     return error < 0 ? error : journal_parse(journal, &file);
+}
+
+static int write_at_end(const struct journal *journal, const struct buffer *bytes)
+{
+    /* A full disk or a kill may have left part of a record. */
+    if (lseek(journal->fd, 0, SEEK_END) != (off_t)journal->size &&
+        ftruncate(journal->fd, (off_t)journal->size) < 0)
+        return last_error();
+    return buffer_write_fd(bytes, journal->fd);
+}
+
+/* What the seal and an undo will write because of this record. */
+static uint64_t room_for(const struct record *record)
+{
+    if (record->kind == KIND_SLOT && record->numbers[1])
+        return ROOM_PER_OLD_NAME + 2 * record->length;
+    return record->kind == KIND_NODE ? ROOM_PER_OLD_FILE : 0;
 }
 
 static int append(struct journal *journal, const struct record *record)
@@ -210,19 +231,19 @@ static int append(struct journal *journal, const struct record *record)
     record_add(&bytes, record);
     if (journal->size + bytes.length > RECORD_MAX_FILE_SIZE)
         return -EFBIG;
-    /* A full disk or a kill may have left part of a record. */
-    if (lseek(journal->fd, 0, SEEK_END) != (off_t)journal->size &&
-        ftruncate(journal->fd, (off_t)journal->size) < 0)
-        return last_error();
-    int error = buffer_write_fd(&bytes, journal->fd);
+    int error =
+        journal->is_saving ? room_promise(&journal->room, journal->folder, room_for(record)) : 0;
     if (error < 0)
         return error;
-    /* An undo adds to the journal before it frees any space, and the run may fill the disk. */
-    size_t size = journal->size + bytes.length;
-    if (!journal->size || size / RESERVE_STEP != journal->size / RESERVE_STEP)
-        (void)fallocate(journal->fd, FALLOC_FL_KEEP_SIZE, (off_t)size,
-                        (off_t)(size + 2L * RESERVE_STEP));
-    journal->size = size;
+    do
+        error = write_at_end(journal, &bytes);
+    while (room_is_lacking(error) && !journal->is_saving &&
+           room_release(journal->folder, bytes.length));
+    if (error < 0) {
+        room_withdraw(&journal->room, room_for(record));
+        return error;
+    }
+    journal->size += bytes.length;
     return take(journal, record);
 }
 
@@ -287,6 +308,11 @@ int journal_mark(struct journal *journal, struct node *node, unsigned marks)
     return append(journal, &(struct record){KIND_MARK, {node->id, marks}});
 }
 
+int journal_mark_copied(struct journal *journal, struct node *node, uint64_t digest)
+{
+    return append(journal, &(struct record){KIND_MARK, {node->id, NODE_COPIED, digest}});
+}
+
 int journal_bind(struct journal *journal, struct node *node, const struct stat *status)
 {
     if (journal_find_node(journal, status) == node)
@@ -309,6 +335,18 @@ const char *journal_kept_name(const struct node *node, char name[static JOURNAL_
 {
     (void)snprintf(name, JOURNAL_NAME_SIZE, "%u.kept", node->id);
     return name;
+}
+
+int journal_open_copy(const struct journal *journal, const struct node *node)
+{
+    char name[JOURNAL_NAME_SIZE];
+    return errno_of(openat(journal->folder, journal_copy_name(node, name),
+                           O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
+}
+
+bool node_can_be_made(const struct node *node)
+{
+    return !S_ISREG(node->before.st_mode) || ((node->marks & NODE_COPIED) && !node->is_damaged);
 }
 
 char *journal_path(const struct slot *slot)

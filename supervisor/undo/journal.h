@@ -10,6 +10,7 @@
 #include "policy/store.h"
 #include "supervisor/fs/identity.h"
 #include "supervisor/undo/record.h"
+#include "supervisor/undo/room.h"
 
 /* These values, like the kinds of record, are part of the format. */
 enum node_mark {
@@ -21,11 +22,13 @@ enum node_mark {
     NODE_GONE = 1 << 5,      /* it did, and the inode's number now means nothing */
     NODE_RESTORING = 1 << 6,
     NODE_RESTORED = 1 << 7,
+    NODE_DISOWNED = 1 << 8, /* it is gone, but its inode lives on as if the run had made it */
 };
 
 enum slot_mark {
-    SLOT_TOUCHED = 1 << 0, /* the run may have put something else there */
-    SLOT_PARKING = 1 << 1, /* a name that an undo uses on the way */
+    SLOT_TOUCHED = 1 << 0,  /* the run may have put something else there */
+    SLOT_PARKING = 1 << 1,  /* a name that an undo uses on the way */
+    SLOT_REFILLED = 1 << 2, /* an undo has begun to make its original anew there */
 };
 
 struct node {
@@ -37,11 +40,15 @@ struct node {
     const char *xattrs; /* as attributes_read gives them */
     size_t xattrs_length;
     unsigned inode_flags;
-    struct slot *home;  /* the first of its names; NULL for the root */
-    struct slot *slots; /* of a folder */
+    uint64_t digest;     /* of its copy; 0 if there is none, or in format 1 */
+    uint32_t name_count; /* of the slots that held it */
+    bool has_left;       /* the run may have taken one of those names from it */
+    struct slot *home;   /* the first of its names; NULL for the root */
+    struct slot *slots;  /* of a folder */
 
     struct item *item;           /* where a survey found it */
     const struct sealed *sealed; /* how the run left it */
+    bool is_damaged;             /* a check found that its copy cannot be used */
 };
 
 struct slot {
@@ -64,6 +71,9 @@ struct journal {
     ARRAY(struct node *) nodes;
     struct map identities; /* to a pointer to the node */
     struct map slots;
+    struct map disowned; /* identities */
+    struct room room;
+    bool is_saving; /* records now set room aside; at other times they may use it up */
     struct store store;
 };
 
@@ -95,12 +105,18 @@ int journal_add_slot(struct journal *journal, const struct node *folder, const c
 int journal_describe(struct journal *journal, struct node *node, const struct buffer *xattrs,
                      unsigned inode_flags);
 int journal_mark(struct journal *journal, struct node *node, unsigned marks);
+int journal_mark_copied(struct journal *journal, struct node *node, uint64_t digest);
 int journal_bind(struct journal *journal, struct node *node, const struct stat *status);
 int journal_begin_undo(struct journal *journal);
 
 /* The names in the store of a node's copy, and of the link that keeps its inode. */
 const char *journal_copy_name(const struct node *node, char name[static JOURNAL_NAME_SIZE]);
 const char *journal_kept_name(const struct node *node, char name[static JOURNAL_NAME_SIZE]);
+
+int journal_open_copy(const struct journal *journal, const struct node *node);
+
+/* Whether the journal and the store hold enough to make a node anew. */
+bool node_can_be_made(const struct node *node);
 
 /* A slot's path before the run, for the caller to free. */
 char *journal_path(const struct slot *slot);

@@ -4,11 +4,19 @@
  * file in such a place that is not yet known is new, and any other is still where it was.
  */
 #include "policy/base/text.h"
+#include "supervisor/fs/entry.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/undo/contents.h"
 #include "supervisor/undo/state.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
+
+enum {
+    HIDDEN_NAME_DIGITS = 16, /* at least */
+};
 
 struct ancestor {
     struct stat status;
@@ -22,12 +30,51 @@ void known_add_made(struct undo *undo, const struct stat *status)
         map_insert(&undo->made, &key, sizeof(key), 1);
 }
 
+/*
+ * Unless overlayfs keeps an index, the hard links of a lower layer share an inode number only until
+ * one is changed, and then that name becomes a file of its own. A change that alters nothing makes
+ * this happen now, so that the journal never takes two files for one.
+ */
+static int separate_lower_link(int pin, const struct stat *status)
+{
+    char link[FD_PATH_SIZE];
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, status->st_mtim};
+    int error = errno_of(utimensat(AT_FDCWD, fd_path(pin, link), times, 0));
+    /* This works on the files of others too, but would clear their privileges. */
+    if (error == -EPERM && !(status->st_mode & (S_ISUID | S_ISGID)) &&
+        getxattr(link, "security.capability", NULL, 0) < 0)
+        error = errno_of(fchownat(pin, "", -1, -1, AT_EMPTY_PATH));
+    return error == -EROFS ? 0 : error;
+}
+
+int known_status(const struct undo *undo, int pin, struct stat *status)
+{
+    struct statfs filesystem;
+    int error = contents_status(pin, "", status);
+    if (error < 0 || S_ISDIR(status->st_mode) || status->st_nlink < 2 ||
+        journal_find_node(&undo->journal, status) || fstatfs(pin, &filesystem) < 0 ||
+        filesystem.f_type != OVERLAYFS_SUPER_MAGIC)
+        return error;
+    return separate_lower_link(pin, status) ?: contents_status(pin, "", status);
+}
+
 static bool is_known(const struct undo *undo, const struct stat *status, struct node **node)
 {
     struct identity key = identity_of(status);
     *node = journal_find_node(&undo->journal, status);
     return (*node && ((*node)->home || (*node)->id == 1)) || identity_is(undo->tmpdir, status) ||
            map_find(&undo->made, &key, sizeof(key));
+}
+
+/* FUSE and NFS keep a file that was deleted while open under such a name, until it is closed. */
+static bool is_deleted_in_run(const struct undo *undo, const char *name, const struct stat *status)
+{
+    const char *prefix = name[0] && name[1] == 'f' ? ".fuse_hidden" : ".nfs";
+    if (!text_starts_with(name, prefix))
+        return false;
+    const char *number = name + strlen(prefix);
+    return strlen(number) >= HIDDEN_NAME_DIGITS && !number[strspn(number, "0123456789abcdef")] &&
+           time_as_number(status->st_ctim) >= undo->journal.started;
 }
 
 /* Enters what `name` holds in `folder`, which is NULL if the run made it. */
@@ -41,6 +88,8 @@ static int enter(struct undo *undo, const struct node *folder, const char *name,
         known_add_made(undo, status);
         return 0;
     }
+    if (!slot && is_deleted_in_run(undo, name, status))
+        return journal_add_slot(journal, folder, name, NULL, SLOT_TOUCHED);
     if (slot && !*node) { /* replaced from outside, or renumbered as overlayfs copied it up */
         if (!slot->original || ((slot->original->before.st_mode ^ status->st_mode) & S_IFMT))
             return -ESTALE;
@@ -120,16 +169,9 @@ static int known_folder(struct undo *undo, int folder, const char *path, size_t 
     return error;
 }
 
-int known_file(struct undo *undo, int pin, struct place place, struct node **node)
+static int enter_file(struct undo *undo, int pin, const struct stat *status, struct place place,
+                      struct node **node)
 {
-    struct stat status;
-    if (fstat(pin, &status) < 0)
-        return last_error();
-    if (is_known(undo, &status, node) || status.st_nlink == 0)
-        return 0;
-    if (S_ISDIR(status.st_mode))
-        return known_folder(undo, pin, place.path, place.path[1] ? strlen(place.path) : 0, node);
-
     const char *name = path_last_name(place.path);
     size_t length = folder_length(place.path);
     AUTO_FD int opened = -1;
@@ -141,9 +183,29 @@ int known_file(struct undo *undo, int pin, struct place place, struct node **nod
         return error;
     struct stat named;
     if (folder && (fstatat(place.folder, name, &named, AT_SYMLINK_NOFOLLOW) < 0 ||
-                   !identity_is(identity_of(&status), &named)))
+                   !identity_is(identity_of(status), &named)))
         return -ESTALE;
-    return enter(undo, folder, name, &status, pin, node);
+    return enter(undo, folder, name, status, pin, node);
+}
+
+int known_file(struct undo *undo, int pin, struct place place, struct node **node)
+{
+    struct stat status;
+    int error = known_status(undo, pin, &status);
+    if (error < 0)
+        return error;
+    if (!is_known(undo, &status, node) && status.st_nlink > 0)
+        return S_ISDIR(status.st_mode) ? known_folder(undo, pin, place.path,
+                                                      place.path[1] ? strlen(place.path) : 0, node)
+                                       : enter_file(undo, pin, &status, place, node);
+    if (!*node || S_ISDIR(status.st_mode) || (*node)->before.st_nlink < 2 || place.path[0] != '/')
+        return 0;
+    /* Each hard link that is used is entered, in case the file system parts it from the others. */
+    struct node *same;
+    error = enter_file(undo, pin, &status, place, &same);
+    bool has_lost_name =
+        error == -ESTALE || error == -ENOENT || error == -ENOTDIR || error == -EACCES;
+    return has_lost_name ? 0 : error;
 }
 
 int known_name(struct undo *undo, struct place place, struct node **node)
@@ -159,7 +221,7 @@ int known_name(struct undo *undo, struct place place, struct node **node)
         return error;
     AUTO_FD int pin = errno_of(openat(place.folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
     if (pin >= 0)
-        error = errno_of(fstat(pin, &status)) ?: enter(undo, folder, name, &status, pin, node);
+        error = known_status(undo, pin, &status) ?: enter(undo, folder, name, &status, pin, node);
     else if (pin != -ENOENT)
         error = pin;
     if (error < 0 || !folder)

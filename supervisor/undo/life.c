@@ -16,6 +16,7 @@ static void undo_free(struct undo *undo)
 {
     journal_free(&undo->journal);
     map_clear(&undo->made);
+    free(undo->unguarded.items);
     scope_close(&undo->folder);
     shelf_release(&undo->shelf);
     free(undo);
@@ -36,7 +37,8 @@ static int start_journal(struct undo *undo, const char *cwd, char **argv)
     if (folder < 0)
         return folder;
     undo->folder = folder;
-    return journal_create(&undo->journal, folder, cwd, buffer_text(&command));
+    return journal_create(&undo->journal, folder, cwd, buffer_text(&command))
+               ?: seal_prepare(folder);
 }
 
 static int take_place(struct undo *undo, const struct run_options *options)

@@ -1,4 +1,5 @@
 #include "policy/base/text.h"
+#include "supervisor/undo/check.h"
 #include "supervisor/undo/restore.h"
 
 enum {
@@ -15,8 +16,13 @@ void past_run_free(struct past_run *run)
 static int complain(const struct survey *survey, const char *action, int error)
 {
     AUTO_FREE char *path = survey->culprit ? item_path(survey, survey->culprit) : NULL;
-    text_complain("cannot %s %s: %s", action, path ?: "the run",
-                  error == -ESTALE ? "it is being changed" : strerror(-error));
+    const char *cause = error == -ESTALE ? "it is being changed" : strerror(-error);
+    if (room_is_lacking(error))
+        cause = path ? "its disk, or that of the undo store, is full"
+                     : "the disk of the undo store is full";
+    else if (error == -EFBIG && !path)
+        cause = "a file of the undo store would exceed 1 GiB, or the limit on file size";
+    text_complain("cannot %s %s: %s", action, path ?: "the run", cause);
     return error;
 }
 
@@ -72,26 +78,66 @@ static void pass_over_edit(const char *path, const char *what, void *context)
     (void)context;
 }
 
-int past_run_undo(struct past_run *run, bool forces)
+static void end_list(size_t listed)
 {
-    size_t listed = 0;
-    size_t edits = seal_find_edits(&run->survey, forces ? pass_over_edit : list_edit, &listed);
     if (listed > MAX_LISTED_EDITS)
         text_complain("and %zu more", listed - MAX_LISTED_EDITS);
-    if (listed) {
-        text_complain("nothing was undone, since that would lose the above; "
-                      "'stile undo --force' goes ahead");
-        return -ECANCELED;
-    }
+}
+
+/* The tree is surveyed anew, so that this rests on nothing that the undo believes it has done. */
+static int verify(struct past_run *run, int root)
+{
+    size_t listed = 0;
+    survey_free(&run->survey);
+    int error = survey_take(&run->survey, &run->journal, &run->seal, root);
+    if (error < 0)
+        return complain(&run->survey, "look at", error);
+    end_list(check_restored(&run->survey, list_edit, &listed));
+    if (listed)
+        text_complain("the undo is not complete; 'stile undo' tries again, and "
+                      "'stile undo --forget' gives it up");
+    return listed ? -EIO : 0;
+}
+
+static int restore(struct past_run *run, bool has_edits)
+{
     int error = write_off_missing(run, true);
     /* What has been accepted now must not stop the undo that finishes this one. */
-    if (error == 0 && (edits || !run->seal.exists))
+    if (error == 0 && (has_edits || !run->seal.exists))
         error = seal_write(&run->survey);
-    if (error == 0 || error == -ENOSPC)
+    if (error == 0 || room_is_lacking(error))
         error = restore_tree(&run->survey);
     if (error < 0) {
         complain(&run->survey, "restore", error);
         text_complain("once that is mended, 'stile undo' finishes the job");
     }
     return error;
+}
+
+int past_run_undo(struct past_run *run, bool forces)
+{
+    struct survey *survey = &run->survey;
+    size_t listed = 0;
+    seal_listener *tell = forces ? pass_over_edit : list_edit;
+    size_t edits = seal_find_edits(survey, tell, &listed);
+    size_t losses = check_saved(survey, list_edit, &listed);
+    size_t obstacles = forces ? 0 : check_obstacles(survey, list_edit, &listed);
+    end_list(listed);
+    if (listed && !forces) {
+        if (obstacles)
+            text_complain("nothing was undone; mend the above, and then run 'stile undo'");
+        else if (losses)
+            text_complain("nothing was undone, since the above cannot be brought back; "
+                          "'stile undo --force' undoes the rest");
+        else
+            text_complain("nothing was undone, since that would lose the above; "
+                          "'stile undo --force' goes ahead");
+        return -ECANCELED;
+    }
+    int error = restore(run, edits > 0);
+    if (error < 0 || !losses)
+        return error ?: verify(run, survey->root);
+    text_complain("the run was undone except for the above; 'stile undo --forget' discards what "
+                  "was saved");
+    return -ECANCELED;
 }

@@ -1,8 +1,8 @@
 #include "supervisor/undo/record.h"
 
-#include "policy/base/text.h"
-
 #include <endian.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 struct frame {
     uint32_t length;
@@ -33,6 +33,26 @@ uint64_t record_hash(uint64_t hash, const void *bytes, size_t length)
     if (length)
         memcpy(&word, next, length);
     return mix(hash, le64toh(word));
+}
+
+int record_map(struct buffer *file, int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return last_error();
+    if (!S_ISREG(status.st_mode) || !status.st_size || status.st_size > RECORD_MAX_FILE_SIZE)
+        return -EBADMSG;
+    void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (data == MAP_FAILED)
+        return last_error();
+    *file = (struct buffer){data, (size_t)status.st_size};
+    return 0;
+}
+
+void record_unmap(struct buffer *file)
+{
+    if (file->data)
+        (void)munmap(file->data, file->length);
 }
 
 void record_add(struct buffer *out, const struct record *record)
@@ -79,12 +99,18 @@ static int decode(const uint8_t *next, const uint8_t *end, struct record *record
     return 0;
 }
 
+static bool starts_with(const struct buffer *file, const char *text)
+{
+    return file->length >= strlen(text) && memcmp(file->data, text, strlen(text)) == 0;
+}
+
 int record_next(struct record_reader *reader, struct record *record)
 {
     const char *text = buffer_text(reader->file);
     if (reader->offset == 0) {
-        if (!text_starts_with(text, RECORD_FIRST_LINE))
-            return text_starts_with(text, RECORD_FORMAT_PREFIX) ? -EPROTONOSUPPORT : -EBADMSG;
+        if (!starts_with(reader->file, RECORD_FIRST_LINE) &&
+            !starts_with(reader->file, RECORD_OLD_FIRST_LINE))
+            return starts_with(reader->file, RECORD_FORMAT_PREFIX) ? -EPROTONOSUPPORT : -EBADMSG;
         reader->offset = strlen(RECORD_FIRST_LINE);
     }
     struct frame frame;

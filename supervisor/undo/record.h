@@ -11,7 +11,9 @@
 #include <time.h>
 
 #define RECORD_FORMAT_PREFIX "stile undo, format "
-#define RECORD_FIRST_LINE RECORD_FORMAT_PREFIX "1\n"
+#define RECORD_FIRST_LINE RECORD_FORMAT_PREFIX "2\n"
+/* Format 1 is the same, without digests of copies and the marks that came with them. */
+#define RECORD_OLD_FIRST_LINE RECORD_FORMAT_PREFIX "1\n"
 
 enum {
     RECORD_MAX_NUMBERS = 12,
@@ -30,6 +32,15 @@ struct record_reader {
     const struct buffer *file;
     size_t offset; /* past the last whole record */
 };
+
+/*
+ * Maps a whole file, so that one that is too large costs an error and not the process. The buffer
+ * can only be read, and is not terminated. Beyond RECORD_MAX_FILE_SIZE it counts as damaged.
+ */
+int record_map(struct buffer *file, int fd);
+void record_unmap(struct buffer *file);
+
+#define AUTO_MAPPED CLEANUP(record_unmap)
 
 void record_add(struct buffer *out, const struct record *record);
 

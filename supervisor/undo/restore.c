@@ -1,7 +1,8 @@
 /*
  * An undo clears the slots, children first: it deletes what is new, and parks what is old but not
- * at home under a name that it has entered in the journal. Then it shrinks what grew, brings each
- * node home, parents first, and last gives back the other contents and attributes.
+ * at home under a name that it has entered in the journal. Then it rewrites the files that need no
+ * more space, brings each node home, parents first, and last gives back the other contents and
+ * attributes.
  */
 #include "supervisor/undo/restore.h"
 
@@ -97,12 +98,20 @@ static int prepare(struct survey *survey)
     return error;
 }
 
+/* A file is not deleted from a name whose original cannot come back. */
+static bool stands_in(const struct item *item)
+{
+    const struct node *original = item->slot ? item->slot->original : NULL;
+    return original && !original->item && !node_can_be_made(original) && !item->node &&
+           S_ISREG(item->status.st_mode);
+}
+
 static int clear_slots(struct survey *survey)
 {
     int error = 0;
     for (size_t i = survey->items.count; error == 0 && i-- > 0;) {
         struct item *item = survey->items.items[i];
-        if (!item_is_home(item) && !item_is_kept(survey, item))
+        if (!item_is_home(item) && !item_is_kept(survey, item) && !stands_in(item))
             error = item->node && item->node->item == item ? park(survey, item)
                                                            : remove_item(survey, item);
     }
@@ -119,35 +128,81 @@ static int make_file(int folder, const char *name, const struct node *node)
     return errno_of(mknodat(folder, name, type | S_IRUSR | S_IWUSR, node->before.st_rdev));
 }
 
-static int rewrite(const struct journal *journal, const struct node *node, int pin)
+/* Once a file is back, its copy is only worth its space. */
+static int mark_restored(struct survey *survey, struct node *node)
+{
+    int error = journal_mark(survey->journal, node, NODE_RESTORED);
+    if (error == 0 && (node->marks & NODE_COPIED))
+        *ARRAY_ADD(survey->spent) = node; // NOLINT(bugprone-sizeof-expression)
+    return error;
+}
+
+/* Whether a step that failed with `error` is worth another try, now that the store is smaller. */
+static bool made_room(struct survey *survey, int error)
 {
     char name[JOURNAL_NAME_SIZE];
+    if (!room_is_lacking(error))
+        return false;
+    if (!survey->spent.count)
+        return room_release(survey->journal->folder, UINT64_MAX);
+    while (survey->spent.count) {
+        const struct node *node = survey->spent.items[--survey->spent.count];
+        (void)unlinkat(survey->journal->folder, journal_copy_name(node, name), 0);
+    }
+    return true;
+}
+
+/* In place, so that its other names get the contents back too. */
+static int fill(int from, int pin)
+{
     char link[FD_PATH_SIZE];
-    AUTO_FD int from =
-        openat(journal->folder, journal_copy_name(node, name), O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    if (from < 0)
-        return last_error();
-    AUTO_FD int present = contents_open(pin, O_RDONLY);
-    if (present >= 0 && contents_are_equal(from, present))
-        return 0;
-    /* In place, so that its other names get the contents back too. */
     AUTO_FD int to = contents_open(pin, O_WRONLY | O_TRUNC);
     if (to == -EACCES && chmod(fd_path(pin, link), S_IRUSR | S_IWUSR) == 0)
         to = contents_open(pin, O_WRONLY | O_TRUNC);
-    return to < 0 ? to : contents_copy(from, to);
+    /* FUSE and NFS may report a failed write only when the file is closed. */
+    return to < 0 ? to : contents_copy(from, to) ?: errno_of(close(take_fd(&to)));
 }
 
-/* Makes a node anew in a parking slot. Until it is bound there, it is litter to the next undo. */
-static int recreate(struct survey *survey, struct node *node, struct item *folder)
+static int rewrite(struct survey *survey, const struct node *node, int pin)
 {
-    struct slot *slot = NULL;
+    AUTO_FD int from = journal_open_copy(survey->journal, node);
+    if (from < 0)
+        return from;
+    AUTO_FD int present = contents_open(pin, O_RDONLY);
+    if (present >= 0 && contents_are_equal(from, present))
+        return 0;
+    int error;
+    do
+        error = fill(from, pin);
+    while (made_room(survey, error));
+    if (error < 0)
+        return error;
+    scope_close(&present);
+    present = contents_open(pin, O_RDONLY);
+    return present < 0 || contents_are_equal(from, present) ? 0 : -ESTALE;
+}
+
+/*
+ * Makes a node anew under its own name, since under any other the guards would let a run open it.
+ * Until it is bound there, it is litter to the next undo.
+ */
+static int recreate(struct survey *survey, struct slot *slot)
+{
+    struct journal *journal = survey->journal;
+    struct node *node = slot->original;
+    struct item *folder = slot->folder->item;
     struct item *item = NULL;
     survey->culprit = folder;
-    int error = add_parking(survey, folder, &slot);
+    int error =
+        journal_add_slot(journal, slot->folder, slot->name, NULL, SLOT_TOUCHED | SLOT_REFILLED);
     int fd = error < 0 ? error : survey_enter(survey, folder);
-    if (fd < 0 || (error = make_file(fd, slot->name, node)) < 0 ||
-        (error = survey_add(survey, folder, slot->name, &item)) < 0)
-        return fd < 0 ? fd : error;
+    if (fd < 0)
+        return fd;
+    do
+        error = make_file(fd, slot->name, node);
+    while (made_room(survey, error));
+    if (error < 0 || (error = survey_add(survey, folder, slot->name, &item)) < 0)
+        return error;
     item->slot = slot;
     item->node = node;
     node->item = slot->item = item;
@@ -160,12 +215,11 @@ static int recreate(struct survey *survey, struct node *node, struct item *folde
     if (S_ISDIR(type)) /* whatever the umask or a default ACL took away */
         (void)chmod(fd_path(pin, link), S_IRWXU);
     else
-        error = (S_ISREG(type) ? rewrite(survey->journal, node, pin) : 0)
-                    ?: attributes_restore(pin, node);
-    unsigned marks = NODE_ALTERED | NODE_RESTORING | (S_ISDIR(type) ? 0 : NODE_RESTORED);
+        error = (S_ISREG(type) ? rewrite(survey, node, pin) : 0) ?: attributes_restore(pin, node);
     if (error == 0)
-        error = journal_mark(survey->journal, node, marks);
-    return error ?: journal_bind(survey->journal, node, &item->status);
+        error = journal_mark(journal, node, NODE_ALTERED | NODE_RESTORING)
+                    ?: journal_bind(journal, node, &item->status);
+    return error < 0 || S_ISDIR(type) ? error : mark_restored(survey, node);
 }
 
 static int link_home(struct survey *survey, const struct item *item, const struct slot *slot)
@@ -181,22 +235,12 @@ static int link_home(struct survey *survey, const struct item *item, const struc
 static int bring_home(struct survey *survey, struct slot *slot)
 {
     struct node *node = slot->original;
-    if (!node || slot->item)
+    if (!node || slot->item || !slot->folder->item)
         return 0;
-    bool can_be_made = !S_ISREG(node->before.st_mode) || (node->marks & NODE_COPIED);
-    bool was_removed_by_others =
-        survey->seal->exists && !node->sealed && !(node->marks & NODE_DROPPED) && !node->item;
-    if (was_removed_by_others)
-        return 0;
-    if (!slot->folder->item || (!node->item && !can_be_made)) {
-        AUTO_FREE char *path = journal_path(slot);
-        text_complain("%s cannot be brought back: %s was removed from outside the run", path,
-                      slot->folder->item ? "it" : "its folder");
-        return 0;
-    }
-    int error = node->item ? 0 : recreate(survey, node, slot->folder->item);
-    if (error < 0)
-        return error;
+    if (!node->item)
+        return seal_wants_back(survey->seal, node) && node_can_be_made(node)
+                   ? recreate(survey, slot)
+                   : 0;
     const struct slot *at = node->item->slot;
     return at && (at->marks & SLOT_PARKING) ? move(survey, node->item, slot)
                                             : link_home(survey, node->item, slot);
@@ -204,16 +248,16 @@ static int bring_home(struct survey *survey, struct slot *slot)
 
 static int restore_file(struct survey *survey, struct node *node)
 {
-    if (S_ISDIR(node->before.st_mode) || !node->item ||
+    if (S_ISDIR(node->before.st_mode) || !node->item || node->is_damaged ||
         (node->marks & (NODE_ALTERED | NODE_RESTORED)) != NODE_ALTERED)
         return 0;
     AUTO_FD int pin = survey_pin(survey, node->item);
     int error = pin < 0 ? pin : journal_mark(survey->journal, node, NODE_RESTORING);
     if (error == 0 && (node->marks & NODE_WRITTEN) && S_ISREG(node->before.st_mode))
-        error = rewrite(survey->journal, node, pin);
+        error = rewrite(survey, node, pin);
     if (error == 0)
         error = attributes_restore(pin, node);
-    return error ?: journal_mark(survey->journal, node, NODE_RESTORED);
+    return error ?: mark_restored(survey, node);
 }
 
 static int restore_folder(struct survey *survey, struct node *node)
@@ -231,11 +275,11 @@ static int restore_folder(struct survey *survey, struct node *node)
     return journal_mark(survey->journal, node, NODE_RESTORING) ?: attributes_restore(pin, node);
 }
 
-/* A run can fill the disk through an old file, and making others anew needs that room. */
+/* Such a file gives up its own blocks, and then its copy's, and the others may need that room. */
 static bool frees_room(const struct node *node)
 {
     return node->item && (node->marks & NODE_WRITTEN) &&
-           node->item->status.st_blocks * S_BLKSIZE > node->before.st_size;
+           node->item->status.st_blocks * S_BLKSIZE >= node->before.st_size;
 }
 
 int restore_tree(struct survey *survey)

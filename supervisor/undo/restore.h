@@ -19,11 +19,15 @@ void past_run_free(struct past_run *run);
 /* Records the present state as the one that the run left. */
 int past_run_seal(struct past_run *run);
 
-/* Undoes the run. Unless `forces`, later edits are listed instead, and that is -ECANCELED. */
+/*
+ * Undoes the run, and checks the result. If that would lose later edits or could not be exact, it
+ * lists why, changes nothing and returns -ECANCELED. With `forces` it does what it can, and returns
+ * -ECANCELED only if something could not be brought back.
+ */
 int past_run_undo(struct past_run *run, bool forces);
 
 /*
- * Brings what a survey found back to what its journal holds, and says only what it has to leave
- * out. If it is cut short anywhere, a new survey and another call finish the work.
+ * Brings what a survey found back to what its journal holds, and passes over in silence what
+ * cannot come back. If it is cut short anywhere, a new survey and another call finish the work.
  */
 int restore_tree(struct survey *survey);

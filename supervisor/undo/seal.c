@@ -1,13 +1,15 @@
 #include "supervisor/undo/seal.h"
 
-#include "policy/base/text.h"
-#include "policy/protected.h"
+#include "policy/base/clock.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/undo/contents.h"
+#include "supervisor/undo/guarded.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+
+#define DRAFT_FILE SEAL_FILE ".new"
 
 enum kind {
     KIND_ITEM = 1, /* folder, then the fields of struct sealed; the name */
@@ -16,7 +18,8 @@ enum kind {
 
 enum {
     NANOSECONDS_PER_MILLISECOND = 1000000,
-    BIRTH_GRACE_MILLISECONDS = 20, /* some file systems round times down */
+    BIRTH_GRACE_MILLISECONDS = 20,     /* some file systems round times down */
+    COARSEST_TICK_MILLISECONDS = 2000, /* of those that keep whole seconds, FAT's is the longest */
 };
 
 struct place_key {
@@ -76,15 +79,13 @@ int seal_parse(struct seal *seal, struct journal *journal, const struct buffer *
 
 int seal_read(struct seal *seal, struct journal *journal)
 {
-    AUTO_BUFFER struct buffer file = {0};
-    int error = buffer_read_file(&file, journal->folder, SEAL_FILE, SSIZE_MAX);
-    if (error < 0)
-        return error == -ENOENT ? 0 : error;
+    AUTO_MAPPED struct buffer file = {0};
+    AUTO_FD int fd = openat(journal->folder, SEAL_FILE, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
-    if (fstatat(journal->folder, SEAL_FILE, &status, 0) < 0)
-        return last_error();
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return errno == ENOENT ? 0 : last_error();
     seal->written = time_as_number(status.st_mtim);
-    return seal_parse(seal, journal, &file);
+    return record_map(&file, fd) ?: seal_parse(seal, journal, &file);
 }
 
 /* Whether an undo deletes the item or rewrites it. What is only moved keeps any edit. */
@@ -115,41 +116,78 @@ static uint64_t owner_of(const struct stat *status)
     return (uint64_t)status->st_gid << 32 | status->st_uid;
 }
 
-static void add_item(struct buffer *out, struct survey *survey, struct item *item, size_t index)
+/* The moment after which a change to a file gives it another time of change. */
+static int64_t end_of_tick(const struct stat *status)
+{
+    int64_t tick = status->st_ctim.tv_nsec ? 0 : COARSEST_TICK_MILLISECONDS;
+    return (int64_t)time_as_number(status->st_ctim) + tick * NANOSECONDS_PER_MILLISECOND;
+}
+
+/* A time that is further ahead comes from another machine's clock, and is not waited for. */
+static void wait_until_after(int64_t moment)
+{
+    int64_t longest = (int64_t)(COARSEST_TICK_MILLISECONDS + BIRTH_GRACE_MILLISECONDS) *
+                      NANOSECONDS_PER_MILLISECOND;
+    for (int64_t left; (left = moment - clock_ns(CLOCK_REALTIME_COARSE)) >= 0 && left <= longest;)
+        (void)usleep(1000);
+}
+
+/* Returns the end of the item's tick if only its times can show an edit, and else 0. */
+static int64_t add_item(struct buffer *out, struct survey *survey, struct item *item, size_t index)
 {
     const struct stat *status = &item->status;
+    uint64_t digest = is_at_stake(item) ? digest_of(survey, item) : 0;
     item->number = item->node ? item->node->id : first_new_number + (uint32_t)index;
     struct record record = {
         KIND_ITEM,
         {item->parent ? item->parent->number : 0, item->number, item->node ? item->node->id : 0,
          status->st_mode, owner_of(status), (uint64_t)status->st_size,
-         time_as_number(status->st_mtim), time_as_number(status->st_ctim),
-         is_at_stake(item) ? digest_of(survey, item) : 0},
+         time_as_number(status->st_mtim), time_as_number(status->st_ctim), digest},
         item->name,
         strlen(item->name),
     };
     record_add(out, &record);
+    return is_at_stake(item) && !digest && !S_ISDIR(status->st_mode) ? end_of_tick(status) : 0;
+}
+
+static int write_draft(int folder, const struct buffer *bytes)
+{
+    AUTO_FD int fd =
+        openat(folder, DRAFT_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0 || fchmod(fd, 0600) < 0)
+        return last_error();
+    int error = buffer_write_fd(bytes, fd);
+    if (error < 0 && ftruncate(fd, 0) < 0)
+        return last_error();
+    return error;
+}
+
+int seal_prepare(int folder)
+{
+    return write_draft(folder, &(struct buffer){0});
 }
 
 int seal_write(struct survey *survey)
 {
-    static const char draft[] = SEAL_FILE ".new";
     AUTO_BUFFER struct buffer out = {0};
+    int64_t last_tick = 0;
     buffer_add(&out, RECORD_FIRST_LINE);
-    for (size_t i = 0; i < survey->items.count; i++)
-        add_item(&out, survey, survey->items.items[i], i);
+    for (size_t i = 0; i < survey->items.count; i++) {
+        int64_t tick = add_item(&out, survey, survey->items.items[i], i);
+        last_tick = tick > last_tick ? tick : last_tick;
+    }
     record_add(&out, &(struct record){KIND_END, {survey->journal->size}});
+    survey->culprit = NULL;
+    if (out.length > RECORD_MAX_FILE_SIZE)
+        return -EFBIG;
 
     int folder = survey->journal->folder;
-    survey->culprit = NULL;
-    (void)unlinkat(folder, draft, 0);
-    AUTO_FD int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0 || fchmod(fd, 0600) < 0)
-        return last_error();
-    int error = buffer_write_fd(&out, fd) ?: errno_of(renameat(folder, draft, folder, SEAL_FILE));
-    if (error < 0)
-        (void)unlinkat(folder, draft, 0);
-    return error;
+    int error = write_draft(folder, &out);
+    /* Room was set aside for one seal. The rest is the journal's. */
+    if (room_is_lacking(error) && !survey->seal->exists && room_release(folder, out.length))
+        error = write_draft(folder, &out);
+    wait_until_after(last_tick);
+    return error ?: errno_of(renameat(folder, DRAFT_FILE, folder, SEAL_FILE));
 }
 
 static bool is_as_sealed(struct survey *survey, const struct item *item,
@@ -176,6 +214,9 @@ static bool is_as_sealed(struct survey *survey, const struct item *item,
 static bool was_born_before(struct survey *survey, const struct item *item)
 {
     struct statx status;
+    struct identity identity = identity_of(&item->status);
+    if (map_find(&survey->journal->disowned, &identity, sizeof(identity)))
+        return false;
     int folder = survey_enter(survey, item->parent);
     if (folder < 0 || statx(folder, item->name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) < 0 ||
         !(status.stx_mask & STATX_BTIME) || status.stx_btime.tv_sec <= 0)
@@ -186,13 +227,14 @@ static bool was_born_before(struct survey *survey, const struct item *item)
            survey->journal->started;
 }
 
+/* A run saves a copy of what it moves from such a name, but one in format 1 did not. */
 static bool returns_to_protected_name(const struct survey *survey, const struct item *item)
 {
-    if (!item->node || item->node->item != item || item_is_home(item) || item_is_kept(survey, item))
+    if (!item->node || item->node->item != item || item_is_home(item) ||
+        item_is_kept(survey, item) || (item->node->marks & NODE_WRITTEN))
         return false;
     AUTO_FREE char *path = journal_path(item->node->home);
-    return protected_next(path, NULL, &(struct protected_match){0}) ||
-           text_ends_with(path, "/.git") || strstr(path, "/.git/");
+    return guarded_path(path, NULL);
 }
 
 static int stop_at_change(const struct scan_item *item, void *moment)
@@ -214,10 +256,19 @@ static bool has_changed_since(struct survey *survey, const struct item *item, ui
     return folder < 0 || scan_tree(folder, item->name, stop_at_change, &moment) < 0;
 }
 
+/* Whether an undo that was cut short put the item there. */
+static bool is_unfinished_work(const struct item *item)
+{
+    const struct slot *slot = item->slot;
+    if (!slot || !(slot->marks & SLOT_REFILLED) || !slot->original)
+        return slot && (slot->marks & SLOT_PARKING);
+    return !item->node && !slot->original->item && !(slot->original->marks & NODE_RESTORED);
+}
+
 static const char *find_edit(struct survey *survey, const struct item *item, uint64_t ended)
 {
     static const char older[] = "older than the run, and put there from outside it";
-    if (item->slot && (item->slot->marks & SLOT_PARKING))
+    if (is_unfinished_work(item))
         return NULL;
     if (survey->seal->is_early)
         return !item->node && was_born_before(survey, item) ? older : NULL;
@@ -238,6 +289,11 @@ static const char *find_edit(struct survey *survey, const struct item *item, uin
                    : NULL;
     bool is_same = (item->node || !sealed->node) && is_as_sealed(survey, item, sealed);
     return is_same ? NULL : "changed after the run";
+}
+
+bool seal_wants_back(const struct seal *seal, const struct node *node)
+{
+    return !seal || !seal->exists || node->sealed || node->has_left || (node->marks & NODE_DROPPED);
 }
 
 static bool is_missing(const struct survey *survey, const struct node *node)

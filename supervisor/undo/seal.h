@@ -30,14 +30,26 @@ struct seal {
 
 void seal_free(struct seal *seal);
 
+/* Makes the file that the seal will be written to, since a full disk may have no inode left. */
+int seal_prepare(int folder);
+
 /* A missing seal is no error. The journal's nodes borrow from it. */
 int seal_read(struct seal *seal, struct journal *journal);
 int seal_parse(struct seal *seal, struct journal *journal, const struct buffer *file);
 
-/* Replaces the seal with the present state, at once. */
+/*
+ * Replaces the seal with the present state, at once. It returns only when a further change to any
+ * file would be noticed, which may take a tick of the clock.
+ */
 int seal_write(struct survey *survey);
 
 const struct sealed *seal_find(const struct seal *seal, const struct item *item);
+
+/*
+ * Whether a node that was not found is to be made anew. It is not if another program removed it
+ * during the run, from a name that the run had left alone.
+ */
+bool seal_wants_back(const struct seal *seal, const struct node *node);
 
 /* Tells of each path at which an undo would lose what the run did not do. Returns how many. */
 typedef void seal_listener(const char *path, const char *what, void *context);

@@ -9,11 +9,25 @@
 enum {
     UNDO_MAX_MADE = 1 << 20, /* beyond this, what the run made is known by its place alone */
     UNDO_MAX_JOURNAL = 256 << 20,
-    UNDO_FULL = -EDQUOT - 4096, /* in place of an errno: the run's limit has been reached */
+};
+
+/* In place of an errno. */
+enum {
+    UNDO_FULL = -4096, /* the run's limit has been reached */
+    UNDO_JOURNAL_FULL = -4097,
+};
+
+struct run;
+
+/* Where a name lies. `path` is that of the name, and resolved. */
+struct place {
+    int folder;
+    const char *path;
 };
 
 /* A file that the change in progress may take a name from. */
 struct loss {
+    struct place place;
     struct stat status; /* zeroed if there is none */
     struct node *node;  /* NULL if the run made it */
     bool was_just_kept;
@@ -32,13 +46,13 @@ struct undo {
 
     struct loss losses[2];
     struct node *moved;
+    ARRAY(struct node *) unguarded; /* what the change in progress takes from a guarded name */
+    uint64_t room_for_name;         /* promised for the name that it makes */
+    int failure; /* of a record that followed a change; nothing more is allowed */
 };
 
-/* Where a name lies. `path` is that of the name, and resolved. */
-struct place {
-    int folder;
-    const char *path;
-};
+/* The status of a pinned file that is about to be changed, with the inode number that it keeps. */
+int known_status(const struct undo *undo, int pin, struct stat *status);
 
 /*
  * Finds or adds the node for a pinned file, with the folders above it. Gives NULL if the run made
@@ -53,3 +67,15 @@ int known_name(struct undo *undo, struct place place, struct node **node);
 void known_find_twins(struct undo *undo);
 
 void known_add_made(struct undo *undo, const struct stat *status);
+
+/* Saves what is missing of NODE_DESCRIBED and NODE_COPIED in `wanted`. */
+int preserve_file(struct undo *undo, struct node *node, int pin, unsigned wanted);
+
+/*
+ * Comes before a name loses its file, if it has one. With `lives_on` the file stays within reach of
+ * writers, so it is copied.
+ */
+int preserve_loss(struct run *run, struct place place, struct loss *loss, bool lives_on);
+
+/* Comes after the change, and looks whether the name has lost its file. */
+void preserve_settle(struct undo *undo, const struct loss *loss);

@@ -1,6 +1,7 @@
 #include "supervisor/undo/survey.h"
 
 #include "supervisor/fs/entry.h"
+#include "supervisor/undo/contents.h"
 #include "supervisor/undo/seal.h"
 
 #include <fcntl.h>
@@ -54,33 +55,50 @@ static int step(struct survey *survey, int from, const char *name, const struct 
     return survey->current_fd = fd;
 }
 
-static int descend_from_root(struct survey *survey, const struct item *folder)
+/* Goes down to `folder` from `top`, which is the current folder, or NULL to start at the root. */
+static int descend(struct survey *survey, const struct item *top, const struct item *folder)
 {
     ARRAY(const struct item *) way = {0};
-    for (; folder->parent; folder = folder->parent)
+    for (; folder != top && folder->parent; folder = folder->parent)
         *ARRAY_ADD(way) = folder; // NOLINT(bugprone-sizeof-expression)
-    int fd = step(survey, survey->root, ".", folder);
+    int fd = top ? survey->current_fd : step(survey, survey->root, ".", folder);
     for (size_t i = way.count; fd >= 0 && i-- > 0;)
         fd = step(survey, fd, way.items[i]->name, way.items[i]);
     free(way.items);
     return fd;
 }
 
+/* Climbs from both in turn, so that the cost follows their distance and not their depth. */
+static const struct item *common_folder(const struct item *one, const struct item *other)
+{
+    AUTO_MAP struct map passed = {0};
+    const struct item *climbers[] = {one, other};
+    for (size_t turn = 0; climbers[0] || climbers[1]; turn ^= 1) {
+        const struct item *at = climbers[turn];
+        if (!at)
+            continue;
+        bool *was_passed =
+            map_insert(&passed, &(uintptr_t){(uintptr_t)at}, sizeof(uintptr_t), sizeof(bool));
+        if (*was_passed)
+            return at;
+        *was_passed = true;
+        climbers[turn] = at->parent;
+    }
+    return NULL;
+}
+
 /* One descriptor is held, whatever the depth. */
 int survey_enter(struct survey *survey, const struct item *folder)
 {
-    const struct item *current = survey->current;
     if (folder == &survey->store_item)
         return survey->journal->folder;
-    if (folder == current)
+    if (folder == survey->current)
         return survey->current_fd;
-    int fd = -ENOENT;
-    if (current && current->parent && !current->is_removed &&
-        (current->parent == folder || current->parent == folder->parent))
-        fd = step(survey, survey->current_fd, "..", current->parent);
-    if (survey->current && survey->current == folder->parent)
-        fd = step(survey, survey->current_fd, folder->name, folder);
-    return fd >= 0 && survey->current == folder ? fd : descend_from_root(survey, folder);
+    const struct item *top = survey->current ? common_folder(survey->current, folder) : NULL;
+    while (top && survey->current != top)
+        if (step(survey, survey->current_fd, "..", survey->current->parent) < 0)
+            top = NULL;
+    return descend(survey, top, folder);
 }
 
 int survey_pin(struct survey *survey, const struct item *item)
@@ -122,8 +140,9 @@ int survey_add(struct survey *survey, struct item *parent, const char *name, str
 {
     struct stat status;
     int folder = survey_enter(survey, parent);
-    if (folder < 0 || fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return folder < 0 ? folder : last_error();
+    int error = folder < 0 ? folder : contents_status(folder, name, &status);
+    if (error < 0)
+        return error;
     *item = add(survey, parent, name, &status);
     return 0;
 }
@@ -213,8 +232,7 @@ static void look_in_store(struct survey *survey, struct node *node)
     char name[JOURNAL_NAME_SIZE];
     struct stat status;
     if (node->item || !node->home || S_ISDIR(node->before.st_mode) ||
-        fstatat(survey->journal->folder, journal_kept_name(node, name), &status,
-                AT_SYMLINK_NOFOLLOW) < 0)
+        contents_status(survey->journal->folder, journal_kept_name(node, name), &status) < 0)
         return;
     /* If it was edited from outside through another name, the two go separate ways. */
     bool was_edited =
@@ -268,6 +286,7 @@ void survey_free(struct survey *survey)
     }
     scope_close(&survey->current_fd);
     free(survey->items.items);
+    free(survey->spent.items);
     store_free(&survey->store);
     *survey = SURVEY_NONE;
 }

@@ -27,6 +27,7 @@ struct survey {
     const struct item *current; /* the folder that `current_fd` is open on */
     int current_fd;
     const struct item *culprit; /* where something failed */
+    ARRAY(struct node *) spent; /* restored, with their copies still in the store */
     struct store store;
 };
 

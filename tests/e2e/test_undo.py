@@ -115,11 +115,11 @@ def test_a_change_beyond_the_limit_is_refused(box):
 
 
 def test_a_change_that_cannot_be_saved_is_refused(box):
-    box.write("a", "a" * 20000)
+    box.write("a", "a" * 200000)
     words = *box.sandbox(*UNDOABLE), "-c", "echo x >a || echo y >b"
-    result = box.execute("prlimit", "--fsize=10000", *words)
+    result = box.execute("prlimit", "--fsize=100000", *words)
     assert "cannot be saved for undo" in result.summary and "too large" in result.summary
-    assert box.read("a") == "a" * 20000
+    assert box.read("a") == "a" * 200000
     box.stile("undo")
     assert absent(box.path("b"))
 
@@ -294,7 +294,7 @@ def test_old_runs_are_pruned(box):
 
 
 @pytest.mark.parametrize("spoil, cause", [
-    (lambda data: data.replace(b"format 1", b"format 2"), "later stile"),
+    (lambda data: data.replace(b"format 2", b"format 3"), "later stile"),
     (lambda data: data.replace(b"project", b"pr0ject"), "damaged"),
     (lambda data: data[:-20], "damaged")], ids=["later", "altered", "short"])
 def test_a_store_that_cannot_be_read_changes_nothing(box, before, spoil, cause):

@@ -75,11 +75,49 @@ def test_a_later_edit_is_not_carried_to_a_protected_name(box, guarded, below):
     assert snapshot(box.project) == before
 
     box.inside(f"mv {guarded} x", flags=["--undoable"])
-    box.inside(f"sleep 0.02; echo planted >x{below}")  # times of change are coarse
-    assert "protected name" in box.stile("undo", status=1).stderr
+    box.inside(f"echo planted >x{below}")
+    assert f"x{below}: changed after the run" in box.stile("undo", status=1).stderr
     assert absent(box.path(guarded))
     box.stile("undo", "--force")
-    assert box.read(guarded + below) == "planted\n"
+    assert snapshot(box.project) == before
+
+
+@pytest.mark.parametrize("leave, meddle", [
+    ("mv sub/.git/config x", "echo planted >>x"),
+    ("mv sub/.git/config x", "echo planted >y; mv y x"),
+    ("mv sub/.vscode x", "echo planted >x/tasks.json; echo planted >x/launch.json"),
+    ("mv sub/.git/config x; mv x y", "echo planted >>y"),
+    ("mv bare/config x", "echo planted >>x"),
+    ("mv sub/.envrc x", "echo planted >>x"),  # which has a second name
+])
+def test_the_edit_of_a_concurrent_run_is_not_carried_to_a_protected_name(box, leave, meddle):
+    box.repo("sub")
+    box.write("sub/.vscode/tasks.json", "harmless"), box.write("sub/.envrc", "harmless")
+    box.outside("git init -q --bare bare; ln sub/.envrc sub/twin")
+    before = snapshot(box.project)
+    job = box.start_script(f"{leave}; echo ready; read -r _", flags=["--scratch"])
+    job.readline()
+    box.inside(meddle)
+    assert job.wait(input="\n").status == 0
+    assert snapshot(box.project) == before
+
+
+@pytest.mark.parametrize("leave", ["mv sub/.git/config x", "rm sub/.git/config"])
+def test_a_file_that_is_held_open_does_not_go_back_to_a_protected_name(box, leave):
+    box.repo("sub")
+    before = snapshot(box.project)
+    with box.path("sub/.git/config").open("a") as held:
+        box.inside(leave, flags=["--scratch"])
+        held.write("planted")
+    assert snapshot(box.project) == before
+
+
+def test_the_objects_of_a_moved_repository_are_not_copied(box):
+    box.repo("sub")
+    box.outside("cd sub; head -c 1M /dev/urandom >big; git add big")
+    before = snapshot(box.project)
+    box.inside("mv sub/.git x", flags=["--scratch", "--undo-limit", "500K"])
+    assert snapshot(box.project) == before
 
 
 def test_the_mode_of_a_redirected_output_comes_back(box):

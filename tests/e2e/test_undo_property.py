@@ -8,12 +8,21 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import absent, alive, wait_for
+from harness import alive, wait_for
+from harness.mounts import Mounts
 from harness.syscalls import NUMBERS
 
 FIRST_SEED = int(os.environ.get("STILE_TEST_FIRST_SEED", 2))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("STILE_TEST_UNDO_SEEDS", 2)))
 KILLED = 128 + signal.SIGKILL
+# With what a copy to the upper layer changes for good, also without stile.
+FILE_SYSTEMS = {
+    "overlay index=off": "folder-links file-links",
+    "overlay index=off,redirect_dir=on": "folder-links file-links",
+    "overlay index=on,redirect_dir=on": "folder-links",
+    "bindfs": "",
+    "fuse-overlayfs": "folder-links file-links folder-times",
+}
 
 
 class Tree:
@@ -21,7 +30,7 @@ class Tree:
         self.box = box
         self.random = random.Random(seed)
         for name in "file_calls.py", "random_tree.py":
-            program = box.write(f"~/{name}", (Path(__file__).parent / "harness" / name).read_text())
+            program = box.write(box.top / name, (Path(__file__).parent / "harness" / name).read_text())
         self.python = "python3", "-S", "-u", program
         self.change = *self.python, "change", json.dumps(NUMBERS), seed
         box.execute(*self.python, "grow", json.dumps(NUMBERS), seed)
@@ -32,7 +41,7 @@ class Tree:
 
     def assert_restored(self):
         assert self.describe() == self.before
-        assert absent(self.box.path("~/.local/state/stile/undo"))
+        self.box.outside("test ! -e ~/.local/state/stile/undo")
 
 
 @pytest.fixture(params=SEEDS)
@@ -46,6 +55,43 @@ def test_an_undo_gives_back_the_tree(box, tree, who):
     assert "\nmade " in box.stile("diff").stdout
     assert not box.stile("undo").stderr
     tree.assert_restored()
+
+
+@pytest.mark.parametrize("kind", FILE_SYSTEMS)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_undo_gives_back_the_tree_on_other_file_systems(box, kind, seed):
+    """The tree lies in the lower layer. Odd seeds have the store on the same mount."""
+    folder = box.home if seed % 2 else box.project
+    with Mounts(box) as mounts:
+        mounts.add_disk(folder)
+        # Even seeds stay within PATH_MAX, as FUSE must.
+        tree = Tree(box, seed if kind.startswith("overlay") else 2 * seed)
+        mounts.cover(folder, kind)
+        box.env["UNSTEADY"] = FILE_SYSTEMS[kind]
+        tree.before = tree.describe()
+        box.run(*tree.change, flags=["--undoable"])
+        assert "\nmade " in box.stile("diff").stdout
+        assert not box.stile("undo").stderr
+        tree.assert_restored()
+
+
+@pytest.mark.parametrize("small", ["both", "tree", "store"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_undo_gives_back_the_tree_when_the_disk_fills_up(box, small, seed):
+    pick = random.Random(seed)
+    state = box.mkdir("~/.local/state")
+    with Mounts(box) as mounts:
+        disk = {"both": box.home, "tree": box.project, "store": state}[small]
+        mounts.add_disk(disk)
+        tree = Tree(box, seed)
+        mounts.leave_free(disk, pick.randint(10, 60 if small == "store" else 200) * 4096)
+        filling = {"FILL_AT": pick.randint(1, 250)} if small != "store" else {}
+        result = box.run(*tree.change, flags=["--undoable"], env=filling)
+        assert "cannot" not in result.summary.replace("cannot be saved", "")
+        if small == "store":
+            box.outside(f"no 'cat /dev/zero >{state}/filler'")
+        assert not box.stile("undo").stderr
+        tree.assert_restored()
 
 
 def test_an_undo_that_is_killed_again_and_again_gives_back_the_tree(box, tree):

@@ -27,11 +27,9 @@ static int open_item(struct survey *survey, const struct item *item)
 int difference_open_before(struct survey *survey, const struct difference *difference)
 {
     const struct node *node = difference->before;
-    char name[JOURNAL_NAME_SIZE];
     if (!(node->marks & NODE_COPIED))
         return open_item(survey, node->item);
-    return errno_of(openat(survey->journal->folder, journal_copy_name(node, name),
-                           O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+    return journal_open_copy(survey->journal, node);
 }
 
 int difference_open_after(struct survey *survey, const struct difference *difference)

@@ -21,8 +21,8 @@ static const char synopsis[] =
     "Usage: stile undo [--force | --forget]\n"
     "\n"
     "Takes back the last 'stile run --undoable' that was started in this folder: contents,\n"
-    "names, modes, times and links. If that would lose a later edit, it names the files and\n"
-    "changes nothing. An undo that was cut short is finished by the next.\n";
+    "names, modes, times and links. If that would lose a later edit, or could not be exact,\n"
+    "it names the files and changes nothing. An undo that was cut short is finished by the next.\n";
 
 static const char examples[] =
     "Examples:\n"
@@ -30,8 +30,8 @@ static const char examples[] =
     "  stile diff --brief\n"
     "  stile undo\n"
     "\n"
-    "The exit status is 1 if there is no such run, it has not ended, or later edits are in\n"
-    "the way, and 125 if stile failed.\n";
+    "The exit status is 1 if there is no such run, it has not ended, or it cannot be undone\n"
+    "exactly, and 125 if stile failed.\n";
 
 static int take_back(struct last_run *run, bool forces, struct buffer *out)
 {

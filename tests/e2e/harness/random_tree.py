@@ -1,6 +1,9 @@
 """Grows, changes and describes a tree with the calls of file_calls.py, which must lie beside this.
 
 usage: random_tree.py grow|change NUMBERS SEED, or random_tree.py describe
+
+With $FILL_AT, `change` fills the disk before that many calls have been made. $UNSTEADY lists
+what `describe` leaves out because the file system does not keep it, such as "folder-links".
 """
 
 import contextlib
@@ -9,17 +12,35 @@ import json
 import os
 import stat
 import sys
+import zlib
 
 import file_calls
+
+UNSTEADY = os.environ.get("UNSTEADY", "").split()
 
 
 class Changes(file_calls.Sequence):
     """Most random calls fail, so these are mixed with some that are aimed at what exists."""
 
     def __init__(self, numbers, seed):
+        self.top = os.open(".", os.O_RDONLY)
+        self.calls_until_full = int(os.environ.get("FILL_AT", 0))
         makedirs, os.makedirs = os.makedirs, lambda _: None
         super().__init__(numbers, seed)
         os.makedirs = makedirs
+
+    def call(self, name, *args, shown=None):
+        self.calls_until_full -= 1
+        if self.calls_until_full == 0:
+            with contextlib.suppress(OSError):
+                filler = os.open("filler", os.O_WRONLY | os.O_CREAT, dir_fd=self.top)
+                while True:
+                    os.write(filler, bytes(4096))
+        return super().call(name, *args, shown=shown)
+
+    def go_home(self):
+        with contextlib.suppress(PermissionError):  # on a full disk, the chmod may be refused
+            super().go_home()
 
     def existing(self):
         path = b"."
@@ -55,8 +76,9 @@ def plant(folder, depth):
         plant(f"{folder}/{name}", depth - 1)
     for name in "cd":
         with open(f"{folder}/{name}", "w") as file:
-            file.write(folder)
+            file.write(folder * 300 if name == "c" else folder)
     os.link(f"{folder}/d", f"{folder}/f")
+    os.link(f"{folder}/d", f"{folder}/h")
     os.symlink("c", f"{folder}/g")
 
 
@@ -64,8 +86,12 @@ def describe(folder, name, place, inodes):
     status = os.lstat(name, dir_fd=folder)
     path = b"/proc/self/fd/%d/%s" % (folder, name)
     kind, mode = stat.S_IFMT(status.st_mode), stat.S_IMODE(status.st_mode)
-    print(place, stat.filemode(status.st_mode), status.st_uid, status.st_gid, status.st_nlink,
-          status.st_mtime_ns, "file", inodes.setdefault(status.st_ino, len(inodes)))
+    print(place, stat.filemode(status.st_mode), status.st_uid, status.st_gid)
+    noun = "folder" if kind == stat.S_IFDIR else "file"
+    if f"{noun}-times" not in UNSTEADY:
+        print(place, status.st_mtime_ns)
+    if f"{noun}-links" not in UNSTEADY:
+        print(place, status.st_nlink, "file", inodes.setdefault(status.st_ino, len(inodes)))
     if kind == stat.S_IFLNK:
         return print(place, os.readlink(path))
     needed = 0o500 if kind == stat.S_IFDIR else 0o400
@@ -76,7 +102,7 @@ def describe(folder, name, place, inodes):
         fd, flags = os.open(path, os.O_RDONLY), bytearray(4)
         with contextlib.suppress(OSError):
             fcntl.ioctl(fd, file_calls.FS_IOC_GETFLAGS, flags)
-        print(place, flags[0], kind == stat.S_IFREG and os.read(fd, 4096))
+        print(place, flags[0], kind == stat.S_IFREG and zlib.crc32(os.read(fd, 1 << 20)))
         for child in sorted(map(os.fsencode, os.listdir(fd))) if kind == stat.S_IFDIR else []:
             describe(fd, child, f"{place[-60:]}/{ascii(child[:12])}", inodes)
         os.close(fd)

@@ -1,0 +1,251 @@
+#include "supervisor/undo/check.h"
+
+#include "policy/base/text.h"
+#include "supervisor/fs/entry.h"
+#include "supervisor/undo/contents.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/statvfs.h>
+
+struct findings {
+    struct survey *survey;
+    seal_listener *tell;
+    void *context;
+    size_t count;
+};
+
+static void tell_of_slot(struct findings *findings, const struct slot *slot, const char *what)
+{
+    AUTO_FREE char *path = journal_path(slot);
+    findings->tell(path, what, findings->context);
+    findings->count++;
+}
+
+static void tell_of_item(struct findings *findings, const struct item *item, const char *what)
+{
+    AUTO_FREE char *path = item_path(findings->survey, item);
+    findings->tell(path, what, findings->context);
+    findings->count++;
+}
+
+/* Whether the undo is going to read a node's copy. */
+static bool needs_copy(const struct survey *survey, const struct node *node)
+{
+    if (!S_ISREG(node->before.st_mode) || !(node->marks & NODE_COPIED))
+        return false;
+    return node->item ? (node->marks & (NODE_WRITTEN | NODE_RESTORED)) == NODE_WRITTEN
+                      : seal_wants_back(survey->seal, node);
+}
+
+static bool copy_is_whole(const struct journal *journal, const struct node *node)
+{
+    AUTO_FD int fd = journal_open_copy(journal, node);
+    struct stat status;
+    uint64_t digest;
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return false;
+    if (!node->digest) /* format 1 has none */
+        return status.st_size >= node->before.st_size;
+    return contents_digest(fd, &digest) == 0 && digest == node->digest;
+}
+
+/* A deleted file that is saved as a link is never read, so it is known by its size and time. */
+static bool link_is_whole(const struct node *node)
+{
+    const struct stat *now = &node->item->status;
+    if (!S_ISREG(now->st_mode) || (node->marks & (NODE_COPIED | NODE_RESTORING)))
+        return true;
+    return now->st_size >= node->before.st_size &&
+           (!node->sealed || (node->sealed->size == (uint64_t)now->st_size &&
+                              node->sealed->modified == time_as_number(now->st_mtim)));
+}
+
+static const char *find_loss(const struct survey *survey, struct node *node)
+{
+    node->is_damaged = needs_copy(survey, node) && !copy_is_whole(survey->journal, node);
+    if (node->is_damaged)
+        return "its saved copy is damaged or missing";
+    if (node->item)
+        return item_is_kept(survey, node->item) && !link_is_whole(node)
+                   ? "it was changed after it was saved"
+                   : NULL;
+    if (!seal_wants_back(survey->seal, node))
+        return NULL;
+    if (!node_can_be_made(node))
+        return "it cannot be found, and there is no copy of it";
+    if (S_ISDIR(node->before.st_mode))
+        return node->has_left && !(node->marks & NODE_DROPPED)
+                   ? "the run moved this folder, and it cannot be found"
+                   : NULL;
+    bool has_unknown_names = node->name_count < node->before.st_nlink;
+    return has_unknown_names && (node->marks & (NODE_WRITTEN | NODE_RESTORING)) == NODE_WRITTEN
+               ? "the run changed and deleted it, and its other hard links cannot be found"
+               : NULL;
+}
+
+static bool is_to_be_filled(const struct survey *survey, const struct slot *slot)
+{
+    const struct node *node = slot->original;
+    return node && !(slot->item && item_is_home(slot->item)) &&
+           (node->item || seal_wants_back(survey->seal, node));
+}
+
+size_t check_saved(struct survey *survey, seal_listener *tell, void *context)
+{
+    struct findings findings = {survey, tell, context};
+    for (size_t i = 1; i < survey->journal->nodes.count; i++) {
+        struct node *node = survey->journal->nodes.items[i];
+        const char *what = node->home ? find_loss(survey, node) : NULL;
+        if (what)
+            tell_of_slot(&findings, node->home, what);
+        if (node->item || seal_wants_back(survey->seal, node))
+            continue;
+        for (const struct slot *slot = node->slots; slot; slot = slot->next)
+            if (is_to_be_filled(survey, slot))
+                tell_of_slot(&findings, slot, "its folder was removed from outside the run");
+    }
+    return findings.count;
+}
+
+/* What an undo writes to one file system, and what it frees there first. */
+struct disk {
+    const struct item *folder;
+    uint64_t needed, largest, freed;
+    uint64_t spare; /* by which the copies are larger than what they add */
+};
+
+/* The disk is told by a folder, since on overlayfs a file may have the device of its layer. */
+static struct disk *disk_of(struct map *disks, const struct item *folder)
+{
+    dev_t device = folder->status.st_dev;
+    struct disk *disk = map_insert(disks, &device, sizeof(device), sizeof(*disk));
+    disk->folder = disk->folder ?: folder;
+    return disk;
+}
+
+static uint64_t bytes_of(const struct stat *status)
+{
+    return (uint64_t)status->st_blocks * S_BLKSIZE;
+}
+
+static void count_copy(struct map *disks, const struct journal *journal, const struct node *node)
+{
+    const struct node *folder = node->home->folder;
+    while (!folder->item)
+        folder = folder->home->folder;
+    AUTO_FD int fd = journal_open_copy(journal, node);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return;
+    struct disk *disk = disk_of(disks, folder->item);
+    uint64_t size = bytes_of(&status);
+    uint64_t present = node->item ? bytes_of(&node->item->status) : 0;
+    uint64_t growth = size > present ? size - present : 0;
+    disk->needed += growth;
+    disk->spare += size - growth;
+    disk->freed += present > size ? present - size : 0;
+    disk->largest = growth > disk->largest ? growth : disk->largest;
+}
+
+static void check_disk(const void *device, size_t size, void *value, void *context)
+{
+    (void)size;
+    struct findings *findings = context;
+    const struct disk *disk = value;
+    int store = findings->survey->journal->folder;
+    struct stat status;
+    struct statvfs space;
+    int fd = survey_enter(findings->survey, disk->folder);
+    if (fd < 0 || fstatvfs(fd, &space) < 0 || !space.f_blocks || fstat(store, &status) < 0)
+        return;
+    uint64_t available = (geteuid() ? space.f_bavail : space.f_bfree) * space.f_frsize;
+    uint64_t needed = disk->needed;
+    /* On the store's own disk, each copy that has been used makes room for the next. */
+    if (memcmp(device, &status.st_dev, sizeof(status.st_dev)) == 0)
+        needed = disk->largest > disk->spare ? disk->largest - disk->spare : 0;
+    if (needed <= available + disk->freed)
+        return;
+    AUTO_FREE char *what = text_format("its disk is full: the undo needs %" PRIu64 " KiB more",
+                                       (needed - available - disk->freed + 1023) / 1024);
+    tell_of_item(findings, disk->folder, what);
+}
+
+static void check_folder(struct findings *findings, const struct item *folder)
+{
+    const struct node *node = folder->node;
+    bool is_changed = false;
+    for (const struct slot *slot = node->slots; slot; slot = slot->next)
+        is_changed |=
+            (slot->item && !item_is_home(slot->item)) || is_to_be_filled(findings->survey, slot);
+    int fd = is_changed ? survey_enter(findings->survey, folder) : -1;
+    int error = fd < 0 ? 0 : errno_of(faccessat(fd, ".", W_OK, AT_EACCESS));
+    bool can_be_opened = (node->marks & NODE_ALTERED) && folder->status.st_uid == geteuid();
+    if (error == 0 || (error == -EACCES && can_be_opened))
+        return;
+    AUTO_FREE char *what = text_format("it cannot be written: %s", strerror(-error));
+    tell_of_item(findings, folder, what);
+}
+
+static void check_file(struct findings *findings, const struct item *item)
+{
+    char link[FD_PATH_SIZE];
+    AUTO_FD int pin = survey_pin(findings->survey, item);
+    int error = pin < 0 ? 0 : errno_of(faccessat(AT_FDCWD, fd_path(pin, link), W_OK, AT_EACCESS));
+    if (error == 0 || (error == -EACCES && item->status.st_uid == geteuid()))
+        return;
+    AUTO_FREE char *what = text_format("it cannot be written: %s", strerror(-error));
+    tell_of_item(findings, item, what);
+}
+
+size_t check_obstacles(struct survey *survey, seal_listener *tell, void *context)
+{
+    struct findings findings = {survey, tell, context};
+    AUTO_MAP struct map disks = {0};
+    for (size_t i = 0; i < survey->items.count; i++) {
+        const struct item *item = survey->items.items[i];
+        if (!item->node)
+            disk_of(&disks, item->parent)->freed += bytes_of(&item->status);
+        else if (S_ISDIR(item->status.st_mode))
+            check_folder(&findings, item);
+        else if (item->node->item == item && needs_copy(survey, item->node))
+            check_file(&findings, item);
+    }
+    for (size_t i = 0; i < survey->journal->nodes.count; i++) {
+        const struct node *node = survey->journal->nodes.items[i];
+        if (node->home && needs_copy(survey, node))
+            count_copy(&disks, survey->journal, node);
+    }
+    map_each(&disks, check_disk, &findings);
+    return findings.count;
+}
+
+static const char *find_difference(const struct survey *survey, const struct slot *slot)
+{
+    const struct node *node = slot->original;
+    if (is_to_be_filled(survey, slot))
+        return "it has not come back";
+    if (!slot->item)
+        return NULL;
+    if (!item_is_home(slot->item))
+        return "it is still there";
+    if (!(node->marks & NODE_ALTERED))
+        return NULL;
+    const struct stat *now = &slot->item->status;
+    return (now->st_mode ^ node->before.st_mode) & ACCESSPERMS ? "its mode could not be restored"
+                                                               : NULL;
+}
+
+size_t check_restored(struct survey *survey, seal_listener *tell, void *context)
+{
+    struct findings findings = {survey, tell, context};
+    for (size_t i = 0; i < survey->journal->nodes.count; i++) {
+        for (const struct slot *slot = survey->journal->nodes.items[i]->slots; slot;
+             slot = slot->next) {
+            const char *what = find_difference(survey, slot);
+            if (what)
+                tell_of_slot(&findings, slot, what);
+        }
+    }
+    return findings.count;
+}

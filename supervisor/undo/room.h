@@ -1,0 +1,35 @@
+/*
+ * Disk space that a run sets aside, as a file in the store, so that it can be sealed and undone
+ * even if the disk fills up. The space is given back bit by bit, when a write finds no other.
+ */
+#pragma once
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Upper bounds on what sealing and undoing write to the store, not counting names. */
+enum {
+    ROOM_PER_NEW_NAME = 112, /* its record in the seal */
+    ROOM_PER_OLD_NAME = 224, /* that, and the records that move it aside and back */
+    ROOM_PER_OLD_FILE = 192, /* the records of how far it has been restored */
+};
+
+struct room {
+    uint64_t promised; /* the sum of the above */
+    uint64_t size;     /* of the file */
+};
+
+static inline bool room_is_lacking(int error)
+{
+    return error == -ENOSPC || error == -EDQUOT;
+}
+
+/* Sets `bytes` more aside in `folder`, or fails and promises nothing. */
+int room_promise(struct room *room, int folder, uint64_t bytes);
+
+/* Takes back a promise, so that the next one can use its space. */
+void room_withdraw(struct room *room, uint64_t bytes);
+
+/* Frees at least `bytes`, or all that is left. False if nothing was left. */
+bool room_release(int folder, uint64_t bytes);
