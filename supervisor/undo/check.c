@@ -249,3 +249,45 @@ size_t check_restored(struct survey *survey, seal_listener *tell, void *context)
     }
     return findings.count;
 }
+
+static bool lacks_owner(const struct node *node, const struct stat *now)
+{
+    return now->st_uid != node->before.st_uid || now->st_gid != node->before.st_gid;
+}
+
+static bool lacks_time(const struct node *node, const struct stat *now)
+{
+    return !S_ISDIR(now->st_mode) && now->st_mtim.tv_sec != node->before.st_mtim.tv_sec;
+}
+
+static bool lacks_links(const struct node *node, const struct stat *now)
+{
+    return !S_ISDIR(now->st_mode) && node->was_remade && node->name_count < node->before.st_nlink;
+}
+
+void check_say_shortfalls(const struct survey *survey)
+{
+    static const struct {
+        bool (*applies)(const struct node *node, const struct stat *now);
+        const char *what;
+    } kinds[] = {
+        {lacks_owner, "the former owner or group could not be set"},
+        {lacks_time, "the former time of modification could not be set"},
+        {lacks_links,
+         "restored from a copy, and no longer joined to hard links that were not found"},
+    };
+    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
+        AUTO_FREE char *first = NULL;
+        size_t count = 0;
+        for (size_t i = 0; i < survey->journal->nodes.count; i++) {
+            const struct node *node = survey->journal->nodes.items[i];
+            if (node->item && node->home && (node->marks & NODE_RESTORING) &&
+                kinds[kind].applies(node, &node->item->status) && count++ == 0)
+                first = journal_path(node->home);
+        }
+        if (count == 1)
+            text_complain("%s: %s", first, kinds[kind].what);
+        else if (count)
+            text_complain("%s and %zu more: %s", first, count - 1, kinds[kind].what);
+    }
+}

@@ -14,3 +14,7 @@ size_t check_obstacles(struct survey *survey, seal_listener *tell, void *context
 
 /* Tells of each name that is not as before the run, by a survey that was taken after the undo. */
 size_t check_restored(struct survey *survey, seal_listener *tell, void *context);
+
+/* Says what the same survey shows was not in the user's power to restore, in a line for each kind.
+ */
+void check_say_shortfalls(const struct survey *survey);

@@ -139,6 +139,8 @@ static int take_slot(struct journal *journal, struct node *folder, const struct 
     slot->marks |= (unsigned)record->numbers[2];
     if (slot->original && (slot->marks & SLOT_TOUCHED))
         slot->original->has_left = true;
+    if (slot->original && (slot->marks & SLOT_REFILLED))
+        slot->original->was_remade = true;
     return 0;
 }
 

@@ -43,6 +43,7 @@ struct node {
     uint64_t digest;     /* of its copy; 0 if there is none, or in format 1 */
     uint32_t name_count; /* of the slots that held it */
     bool has_left;       /* the run may have taken one of those names from it */
+    bool was_remade;     /* an undo has made it anew */
     struct slot *home;   /* the first of its names; NULL for the root */
     struct slot *slots;  /* of a folder */
 

@@ -66,15 +66,13 @@ static bool is_known(const struct undo *undo, const struct stat *status, struct 
            map_find(&undo->made, &key, sizeof(key));
 }
 
-/* FUSE and NFS keep a file that was deleted while open under such a name, until it is closed. */
-static bool is_deleted_in_run(const struct undo *undo, const char *name, const struct stat *status)
+bool known_is_hidden_name(const char *name)
 {
     const char *prefix = name[0] && name[1] == 'f' ? ".fuse_hidden" : ".nfs";
     if (!text_starts_with(name, prefix))
         return false;
     const char *number = name + strlen(prefix);
-    return strlen(number) >= HIDDEN_NAME_DIGITS && !number[strspn(number, "0123456789abcdef")] &&
-           time_as_number(status->st_ctim) >= undo->journal.started;
+    return strlen(number) >= HIDDEN_NAME_DIGITS && !number[strspn(number, "0123456789abcdef")];
 }
 
 /* Enters what `name` holds in `folder`, which is NULL if the run made it. */
@@ -88,7 +86,7 @@ static int enter(struct undo *undo, const struct node *folder, const char *name,
         known_add_made(undo, status);
         return 0;
     }
-    if (!slot && is_deleted_in_run(undo, name, status))
+    if (!slot && known_is_hidden_name(name) && time_as_number(status->st_ctim) >= journal->started)
         return journal_add_slot(journal, folder, name, NULL, SLOT_TOUCHED);
     if (slot && !*node) { /* replaced from outside, or renumbered as overlayfs copied it up */
         if (!slot->original || ((slot->original->before.st_mode ^ status->st_mode) & S_IFMT))
@@ -250,15 +248,19 @@ static int enter_twin(const struct scan_item *item, void *context)
         return 0;
     const char *cwd = undo->journal.cwd;
     AUTO_FREE char *path = text_format("%s%s", cwd[1] ? cwd : "", item->relative);
-    return known_name(undo, (struct place){item->parent, path}, &node);
+    (void)known_name(undo, (struct place){item->parent, path}, &node);
+    return 0;
+}
+
+bool known_lacks_twins(const struct undo *undo)
+{
+    for (size_t i = 0; i < undo->journal.nodes.count; i++)
+        if (lacks_twin(undo, undo->journal.nodes.items[i]))
+            return true;
+    return false;
 }
 
 void known_find_twins(struct undo *undo)
 {
-    for (size_t i = 0; i < undo->journal.nodes.count; i++) {
-        if (lacks_twin(undo, undo->journal.nodes.items[i])) {
-            (void)scan_tree(AT_FDCWD, undo->journal.cwd, enter_twin, undo);
-            return;
-        }
-    }
+    (void)scan_tree(AT_FDCWD, undo->journal.cwd, enter_twin, undo);
 }

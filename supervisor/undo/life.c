@@ -123,8 +123,13 @@ static int seal(struct undo *undo, int root)
         return 0;
     if (getpid() == undo->keeper) /* whose journal has not followed the run */
         journal_free(&undo->journal);
-    if (undo->journal.fd >= 0 || journal_open(&undo->journal, undo->folder) == 0)
-        known_find_twins(undo);
+    if ((undo->journal.fd >= 0 || journal_open(&undo->journal, undo->folder) == 0) &&
+        known_lacks_twins(undo)) {
+        /* While a survey lasts, the folders that the run closed are open. */
+        AUTO_PAST_RUN struct past_run opener = PAST_RUN_NONE;
+        if (past_run_open(&opener, undo->folder, root) == 0)
+            known_find_twins(undo);
+    }
     return past_run_open(&past, undo->folder, root) ?: past_run_seal(&past);
 }
 

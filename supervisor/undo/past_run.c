@@ -92,6 +92,7 @@ static int verify(struct past_run *run, int root)
     int error = survey_take(&run->survey, &run->journal, &run->seal, root);
     if (error < 0)
         return complain(&run->survey, "look at", error);
+    check_say_shortfalls(&run->survey);
     end_list(check_restored(&run->survey, list_edit, &listed));
     if (listed)
         text_complain("the undo is not complete; 'stile undo' tries again, and "

@@ -234,28 +234,45 @@ int undo_before(struct run *run, struct change *change, bool guard_acts)
     return refuse_unless_saved(run->undo, error, &change->event);
 }
 
-void undo_after(struct run *run, const struct change *change, int result)
+/* Notes which file a name that has just been made or replaced holds. */
+static int note_arrival(struct undo *undo, const struct change *change, const struct stat *status)
 {
-    struct undo *undo = run->undo;
-    const struct entry *named = change->to ?: change->entry;
-    struct stat status;
-    bool is_new_name = change->op == OP_RENAME || !named->exists;
-    for (size_t i = 0; result >= 0 && i < undo->unguarded.count; i++)
-        undo->failure = undo->failure
-                            ?: journal_mark(&undo->journal, undo->unguarded.items[i],
-                                            NODE_GONE | NODE_DISOWNED);
-    if (result >= 0 && is_new_name &&
-        fstatat(named->parent, named->name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
-        if (undo->moved && !(undo->moved->marks & NODE_GONE)) /* it may have a new number */
-            undo->failure = undo->failure ?: journal_bind(&undo->journal, undo->moved, &status);
-        else if (change->op != OP_RENAME)
-            known_add_made(undo, &status);
-    }
+    if (undo->moved) /* it may have a new number */
+        return undo->moved->marks & NODE_GONE ? 0
+                                              : journal_bind(&undo->journal, undo->moved, status);
+    if (change->op == OP_RENAME)
+        return 0;
+    /* If a new file has an old one's number, that one has lost its last name to someone else. */
+    struct node *former = journal_find_node(&undo->journal, status);
+    int error =
+        former && change->op != OP_LINK ? journal_mark(&undo->journal, former, NODE_GONE) : 0;
+    known_add_made(undo, status);
+    return error;
+}
+
+static int after_success(struct undo *undo, const struct change *change)
+{
     bool has_freed_name = change->op == OP_RENAME && !(change->flags & RENAME_EXCHANGE) &&
                           !undo->moved && !undo->losses[1].status.st_mode;
-    if (result >= 0 && has_freed_name)
+    if (has_freed_name)
         room_withdraw(&undo->journal.room, ROOM_PER_NEW_NAME + strlen(change->entry->name));
-    finish(undo, result);
+    int error = 0;
+    for (size_t i = 0; error == 0 && i < undo->unguarded.count; i++)
+        error = journal_mark(&undo->journal, undo->unguarded.items[i], NODE_GONE | NODE_DISOWNED);
+    const struct entry *named = change->to ?: change->entry;
+    struct stat status;
+    if (error < 0 || (named->exists && change->op != OP_RENAME) ||
+        fstatat(named->parent, named->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return error;
+    return note_arrival(undo, change, &status);
+}
+
+void undo_after(struct run *run, const struct change *change, int result)
+{
+    int error = result < 0 ? 0 : after_success(run->undo, change);
+    if (error < 0)
+        run->undo->failure = error;
+    finish(run->undo, result);
 }
 
 int undo_before_publishing(struct run *run, int folder, const char *path, struct event *refusal)

@@ -15,14 +15,16 @@ from harness.syscalls import NUMBERS
 FIRST_SEED = int(os.environ.get("STILE_TEST_FIRST_SEED", 2))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("STILE_TEST_UNDO_SEEDS", 2)))
 KILLED = 128 + signal.SIGKILL
-# With what a copy to the upper layer changes for good, also without stile.
-FILE_SYSTEMS = {
-    "overlay index=off": "folder-links file-links",
-    "overlay index=off,redirect_dir=on": "folder-links file-links",
-    "overlay index=on,redirect_dir=on": "folder-links",
-    "bindfs": "",
-    "fuse-overlayfs": "folder-links file-links folder-times",
-}
+# Each with what a copy to its upper layer changes for good, also without stile.
+FILE_SYSTEMS = [
+    ("overlay index=off", "flags folder-links file-links"),
+    ("overlay index=off,redirect_dir=on", "flags folder-links file-links"),
+    ("overlay index=on,redirect_dir=on", "flags folder-links"),
+    ("bindfs", ""),
+    # It gives a copied symlink to its own user, and mixes up lower folders that are exchanged.
+    pytest.param("fuse-overlayfs", "flags folder-links file-links folder-times exchange",
+                 marks=pytest.mark.as_root),
+]
 
 
 class Tree:
@@ -57,9 +59,9 @@ def test_an_undo_gives_back_the_tree(box, tree, who):
     tree.assert_restored()
 
 
-@pytest.mark.parametrize("kind", FILE_SYSTEMS)
+@pytest.mark.parametrize("kind, unsteady", FILE_SYSTEMS)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_an_undo_gives_back_the_tree_on_other_file_systems(box, kind, seed):
+def test_an_undo_gives_back_the_tree_on_other_file_systems(box, kind, unsteady, seed):
     """The tree lies in the lower layer. Odd seeds have the store on the same mount."""
     folder = box.home if seed % 2 else box.project
     with Mounts(box) as mounts:
@@ -67,7 +69,7 @@ def test_an_undo_gives_back_the_tree_on_other_file_systems(box, kind, seed):
         # Even seeds stay within PATH_MAX, as FUSE must.
         tree = Tree(box, seed if kind.startswith("overlay") else 2 * seed)
         mounts.cover(folder, kind)
-        box.env["UNSTEADY"] = FILE_SYSTEMS[kind]
+        box.env["UNSTEADY"] = unsteady
         tree.before = tree.describe()
         box.run(*tree.change, flags=["--undoable"])
         assert "\nmade " in box.stile("diff").stdout
@@ -87,7 +89,7 @@ def test_an_undo_gives_back_the_tree_when_the_disk_fills_up(box, small, seed):
         mounts.leave_free(disk, pick.randint(10, 60 if small == "store" else 200) * 4096)
         filling = {"FILL_AT": pick.randint(1, 250)} if small != "store" else {}
         result = box.run(*tree.change, flags=["--undoable"], env=filling)
-        assert "cannot" not in result.summary.replace("cannot be saved", "")
+        assert "stile: cannot" not in result.summary
         if small == "store":
             box.outside(f"no 'cat /dev/zero >{state}/filler'")
         assert not box.stile("undo").stderr

@@ -3,10 +3,11 @@
 usage: random_tree.py grow|change NUMBERS SEED, or random_tree.py describe
 
 With $FILL_AT, `change` fills the disk before that many calls have been made. $UNSTEADY lists
-what `describe` leaves out because the file system does not keep it, such as "folder-links".
+what is left out because the file system does not keep it or gets it wrong, such as "flags".
 """
 
 import contextlib
+import ctypes
 import fcntl
 import json
 import os
@@ -16,6 +17,7 @@ import zlib
 
 import file_calls
 
+STATX_FORCE_SYNC, STATX_BASIC_STATS, RENAME_EXCHANGE = 0x2000, 0x7ff, 2
 UNSTEADY = os.environ.get("UNSTEADY", "").split()
 
 
@@ -36,6 +38,8 @@ class Changes(file_calls.Sequence):
                 filler = os.open("filler", os.O_WRONLY | os.O_CREAT, dir_fd=self.top)
                 while True:
                     os.write(filler, bytes(4096))
+        if name == "renameat2" and "exchange" in UNSTEADY:
+            args = *args[:4], args[4] & ~RENAME_EXCHANGE
         return super().call(name, *args, shown=shown)
 
     def go_home(self):
@@ -83,6 +87,8 @@ def plant(folder, depth):
 
 
 def describe(folder, name, place, inodes):
+    file_calls.libc.statx(folder, name, file_calls.NOFOLLOW | STATX_FORCE_SYNC, STATX_BASIC_STATS,
+                          ctypes.create_string_buffer(256))  # refreshes FUSE's cache
     status = os.lstat(name, dir_fd=folder)
     path = b"/proc/self/fd/%d/%s" % (folder, name)
     kind, mode = stat.S_IFMT(status.st_mode), stat.S_IMODE(status.st_mode)
@@ -102,7 +108,8 @@ def describe(folder, name, place, inodes):
         fd, flags = os.open(path, os.O_RDONLY), bytearray(4)
         with contextlib.suppress(OSError):
             fcntl.ioctl(fd, file_calls.FS_IOC_GETFLAGS, flags)
-        print(place, flags[0], kind == stat.S_IFREG and zlib.crc32(os.read(fd, 1 << 20)))
+        print(place, "flags" in UNSTEADY or flags[0],
+              kind == stat.S_IFREG and zlib.crc32(os.read(fd, 1 << 20)))
         for child in sorted(map(os.fsencode, os.listdir(fd))) if kind == stat.S_IFDIR else []:
             describe(fd, child, f"{place[-60:]}/{ascii(child[:12])}", inodes)
         os.close(fd)
@@ -116,7 +123,8 @@ def main(action, numbers="", seed=""):
     if action == "grow":
         plant("fence/arena", 2)
         file_calls.CALLS_PER_SEED //= 3
-    Changes(json.loads(numbers), int(seed) + 4000 * (action == "grow")).run()
+    with contextlib.suppress(FileNotFoundError):  # FUSE cannot stat a deleted folder
+        Changes(json.loads(numbers), int(seed) + 4000 * (action == "grow")).run()
     return action == "grow" and os.chmod("fence/arena", 0o755, dir_fd=top)
 
 
