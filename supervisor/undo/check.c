@@ -50,26 +50,13 @@ static bool copy_is_whole(const struct journal *journal, const struct node *node
     return contents_digest(fd, &digest) == 0 && digest == node->digest;
 }
 
-/* A deleted file that is saved as a link is never read, so it is known by its size and time. */
-static bool link_is_whole(const struct node *node)
-{
-    const struct stat *now = &node->item->status;
-    if (!S_ISREG(now->st_mode) || (node->marks & (NODE_COPIED | NODE_RESTORING)))
-        return true;
-    return now->st_size >= node->before.st_size &&
-           (!node->sealed || (node->sealed->size == (uint64_t)now->st_size &&
-                              node->sealed->modified == time_as_number(now->st_mtim)));
-}
-
-static const char *find_loss(const struct survey *survey, struct node *node)
+static const char *find_loss(struct survey *survey, struct node *node)
 {
     node->is_damaged = needs_copy(survey, node) && !copy_is_whole(survey->journal, node);
     if (node->is_damaged)
         return "its saved copy is damaged or missing";
     if (node->item)
-        return item_is_kept(survey, node->item) && !link_is_whole(node)
-                   ? "it was changed after it was saved"
-                   : NULL;
+        return !seal_link_is_whole(survey, node->item) ? "it was changed after it was saved" : NULL;
     if (!seal_wants_back(survey->seal, node))
         return NULL;
     if (!node_can_be_made(node))
@@ -250,28 +237,45 @@ size_t check_restored(struct survey *survey, seal_listener *tell, void *context)
     return findings.count;
 }
 
-static bool lacks_owner(const struct node *node, const struct stat *now)
+static bool lacks_owner(struct survey *survey, const struct item *item)
 {
-    return now->st_uid != node->before.st_uid || now->st_gid != node->before.st_gid;
+    (void)survey;
+    const struct stat *before = &item->node->before;
+    return item->status.st_uid != before->st_uid || item->status.st_gid != before->st_gid;
 }
 
-static bool lacks_time(const struct node *node, const struct stat *now)
+static bool lacks_time(struct survey *survey, const struct item *item)
 {
-    return !S_ISDIR(now->st_mode) && now->st_mtim.tv_sec != node->before.st_mtim.tv_sec;
+    (void)survey;
+    return !S_ISDIR(item->status.st_mode) &&
+           item->status.st_mtim.tv_sec != item->node->before.st_mtim.tv_sec;
 }
 
-static bool lacks_links(const struct node *node, const struct stat *now)
+/* Those of a file that its owner may not read cannot be compared. */
+static bool lacks_xattrs(struct survey *survey, const struct item *item)
 {
-    return !S_ISDIR(now->st_mode) && node->was_remade && node->name_count < node->before.st_nlink;
+    if (!(item->node->marks & NODE_DESCRIBED) || !(item->status.st_mode & S_IRUSR))
+        return false;
+    AUTO_FD int pin = survey_pin(survey, item);
+    return pin >= 0 && !attributes_match(pin, item->node);
 }
 
-void check_say_shortfalls(const struct survey *survey)
+static bool lacks_links(struct survey *survey, const struct item *item)
+{
+    (void)survey;
+    const struct node *node = item->node;
+    return !S_ISDIR(item->status.st_mode) && node->was_remade &&
+           node->name_count < node->before.st_nlink;
+}
+
+void check_say_shortfalls(struct survey *survey)
 {
     static const struct {
-        bool (*applies)(const struct node *node, const struct stat *now);
+        bool (*applies)(struct survey *survey, const struct item *item);
         const char *what;
     } kinds[] = {
         {lacks_owner, "the former owner or group could not be set"},
+        {lacks_xattrs, "the former xattrs could not be set"},
         {lacks_time, "the former time of modification could not be set"},
         {lacks_links,
          "restored from a copy, and no longer joined to hard links that were not found"},
@@ -282,7 +286,7 @@ void check_say_shortfalls(const struct survey *survey)
         for (size_t i = 0; i < survey->journal->nodes.count; i++) {
             const struct node *node = survey->journal->nodes.items[i];
             if (node->item && node->home && (node->marks & NODE_RESTORING) &&
-                kinds[kind].applies(node, &node->item->status) && count++ == 0)
+                kinds[kind].applies(survey, node->item) && count++ == 0)
                 first = journal_path(node->home);
         }
         if (count == 1)

@@ -17,4 +17,4 @@ size_t check_restored(struct survey *survey, seal_listener *tell, void *context)
 
 /* Says what the same survey shows was not in the user's power to restore, in a line for each kind.
  */
-void check_say_shortfalls(const struct survey *survey);
+void check_say_shortfalls(struct survey *survey);

@@ -176,6 +176,43 @@ int attributes_read(int pin, struct buffer *xattrs)
     return length < 0 ? length : 0;
 }
 
+struct xattr {
+    const char *name, *value;
+    size_t size;
+};
+
+/* Reads the saved xattr at `*next`, and moves past it. */
+static int next_xattr(const struct node *node, const char **next, struct xattr *xattr)
+{
+    const char *end = node->xattrs + node->xattrs_length;
+    const char *number = *next + strlen(*next) + 1;
+    const char *value = number < end ? number + strlen(number) + 1 : NULL;
+    size_t size = value ? strtoul(number, NULL, 10) : 0;
+    if (!value || value > end || size > (size_t)(end - value))
+        return -EBADMSG;
+    *xattr = (struct xattr){*next, value, size};
+    *next = value + size;
+    return 0;
+}
+
+bool attributes_match(int pin, const struct node *node)
+{
+    AUTO_BUFFER struct buffer present = {0};
+    if (attributes_read(pin, &present) < 0 || present.length != node->xattrs_length)
+        return false;
+    char link[FD_PATH_SIZE];
+    AUTO_FREE char *value = must(malloc(XATTR_SIZE_MAX));
+    for (const char *next = node->xattrs; next < node->xattrs + node->xattrs_length;) {
+        struct xattr xattr;
+        if (next_xattr(node, &next, &xattr) < 0 ||
+            getxattr(fd_path(pin, link), xattr.name, value, XATTR_SIZE_MAX) !=
+                (ssize_t)xattr.size ||
+            memcmp(value, xattr.value, xattr.size) != 0)
+            return false;
+    }
+    return true;
+}
+
 unsigned attributes_inode_flags(int pin, mode_t type)
 {
     unsigned flags = 0;
@@ -205,9 +242,7 @@ static int where_we_may(int result)
 
 static int restore_xattrs(int pin, const struct node *node)
 {
-    AUTO_BUFFER struct buffer present = {0};
-    if (attributes_read(pin, &present) == 0 && present.length == node->xattrs_length &&
-        memcmp(buffer_text(&present), node->xattrs, present.length) == 0)
+    if (attributes_match(pin, node))
         return 0;
     char link[FD_PATH_SIZE];
     AUTO_FREE char *names = must(malloc(XATTR_LIST_MAX));
@@ -215,20 +250,15 @@ static int restore_xattrs(int pin, const struct node *node)
     for (const char *name = names; length > 0 && name < names + length; name += strlen(name) + 1)
         (void)removexattr(link, name);
 
-    const char *end = node->xattrs + node->xattrs_length;
-    for (const char *name = node->xattrs; name < end;) {
-        const char *number = name + strlen(name) + 1;
-        const char *value = number < end ? number + strlen(number) + 1 : NULL;
-        size_t size = value ? strtoul(number, NULL, 10) : 0;
-        if (!value || value > end || size > (size_t)(end - value))
-            return -EBADMSG;
-        int error = where_we_may(setxattr(link, name, value, size, 0));
+    for (const char *next = node->xattrs; next < node->xattrs + node->xattrs_length;) {
+        struct xattr xattr;
+        int error = next_xattr(node, &next, &xattr)
+                        ?: where_we_may(setxattr(link, xattr.name, xattr.value, xattr.size, 0));
         if (error < 0)
             return error;
         /* An ACL sets the mode too, and the next attribute needs the permission to write. */
         if (!S_ISLNK(node->before.st_mode))
             (void)chmod(link, (node->before.st_mode & ALLPERMS) | S_IRUSR | S_IWUSR);
-        name = value + size;
     }
     return 0;
 }

@@ -26,6 +26,9 @@ int contents_read_link(int pin, struct buffer *text);
 /* Adds the xattrs: for each its name, a NUL, its length in decimal, a NUL and its value. */
 int attributes_read(int pin, struct buffer *xattrs);
 
+/* Whether a file has the xattrs that a node had, in any order, and no others. */
+bool attributes_match(int pin, const struct node *node);
+
 /* The flags of chattr that an owner can change; 0 where there are none. */
 unsigned attributes_inode_flags(int pin, mode_t type);
 

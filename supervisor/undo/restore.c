@@ -125,6 +125,10 @@ static int make_file(int folder, const char *name, const struct node *node)
         return errno_of(symlinkat(node->link_text, folder, name));
     if (S_ISDIR(type))
         return errno_of(mkdirat(folder, name, S_IRWXU));
+    if (S_ISREG(type)) { /* mknod is not reliable on FUSE */
+        AUTO_FD int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        return fd < 0 ? last_error() : 0;
+    }
     return errno_of(mknodat(folder, name, type | S_IRUSR | S_IWUSR, node->before.st_rdev));
 }
 

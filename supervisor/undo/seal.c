@@ -94,6 +94,13 @@ static bool is_at_stake(const struct item *item)
     return !item->node || (item->node->marks & (NODE_ALTERED | NODE_RESTORING)) == NODE_ALTERED;
 }
 
+/* Whether the item is a link in the store that alone keeps the contents of a deleted file. */
+static bool is_only_save(const struct survey *survey, const struct item *item)
+{
+    return item_is_kept(survey, item) && S_ISREG(item->status.st_mode) &&
+           !(item->node->marks & (NODE_COPIED | NODE_RESTORING));
+}
+
 static uint64_t digest_of(struct survey *survey, const struct item *item)
 {
     mode_t type = item->status.st_mode;
@@ -136,7 +143,7 @@ static void wait_until_after(int64_t moment)
 static int64_t add_item(struct buffer *out, struct survey *survey, struct item *item, size_t index)
 {
     const struct stat *status = &item->status;
-    uint64_t digest = is_at_stake(item) ? digest_of(survey, item) : 0;
+    uint64_t digest = is_at_stake(item) || is_only_save(survey, item) ? digest_of(survey, item) : 0;
     item->number = item->node ? item->node->id : first_new_number + (uint32_t)index;
     struct record record = {
         KIND_ITEM,
@@ -208,6 +215,22 @@ static bool is_as_sealed(struct survey *survey, const struct item *item,
     if (!sealed->digest)
         return survey->journal->is_undoing || sealed->changed == time_as_number(status->st_ctim);
     return sealed->digest == digest_of(survey, item);
+}
+
+bool seal_link_is_whole(struct survey *survey, const struct item *item)
+{
+    const struct stat *now = &item->status;
+    const struct sealed *sealed = item->node->sealed;
+    if (!is_only_save(survey, item))
+        return true;
+    if (now->st_size < item->node->before.st_size)
+        return false;
+    if (!sealed || survey->seal->is_early)
+        return true;
+    if (sealed->digest)
+        return sealed->digest == digest_of(survey, item);
+    return sealed->size == (uint64_t)now->st_size &&
+           (now->st_size <= SEAL_MAX_DIGESTED || sealed->modified == time_as_number(now->st_mtim));
 }
 
 /* A file that another program moved into one of the run's places looks new, but is not. */

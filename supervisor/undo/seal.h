@@ -45,6 +45,9 @@ int seal_write(struct survey *survey);
 
 const struct sealed *seal_find(const struct seal *seal, const struct item *item);
 
+/* False if the item is the store's link to a deleted file, and its contents have changed. */
+bool seal_link_is_whole(struct survey *survey, const struct item *item);
+
 /*
  * Whether a node that was not found is to be made anew. It is not if another program removed it
  * during the run, from a name that the run had left alone.

@@ -15,15 +15,13 @@ from harness.syscalls import NUMBERS
 FIRST_SEED = int(os.environ.get("STILE_TEST_FIRST_SEED", 2))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("STILE_TEST_UNDO_SEEDS", 2)))
 KILLED = 128 + signal.SIGKILL
-# Each with what a copy to its upper layer changes for good, also without stile.
+# Each with what a copy to its upper layer changes for good, also without stile. Random calls
+# crash fuse-overlayfs, so test_undo_exact.py gives it chosen ones.
 FILE_SYSTEMS = [
     ("overlay index=off", "flags folder-links file-links"),
     ("overlay index=off,redirect_dir=on", "flags folder-links file-links"),
     ("overlay index=on,redirect_dir=on", "flags folder-links"),
     ("bindfs", ""),
-    # It gives a copied symlink to its own user, and mixes up lower folders that are exchanged.
-    pytest.param("fuse-overlayfs", "flags folder-links file-links folder-times exchange",
-                 marks=pytest.mark.as_root),
 ]
 
 

@@ -3,7 +3,7 @@
 usage: random_tree.py grow|change NUMBERS SEED, or random_tree.py describe
 
 With $FILL_AT, `change` fills the disk before that many calls have been made. $UNSTEADY lists
-what is left out because the file system does not keep it or gets it wrong, such as "flags".
+what `describe` leaves out because the file system does not keep it, such as "flags".
 """
 
 import contextlib
@@ -17,7 +17,7 @@ import zlib
 
 import file_calls
 
-STATX_FORCE_SYNC, STATX_BASIC_STATS, RENAME_EXCHANGE = 0x2000, 0x7ff, 2
+STATX_FORCE_SYNC, STATX_BASIC_STATS = 0x2000, 0x7ff
 UNSTEADY = os.environ.get("UNSTEADY", "").split()
 
 
@@ -38,8 +38,6 @@ class Changes(file_calls.Sequence):
                 filler = os.open("filler", os.O_WRONLY | os.O_CREAT, dir_fd=self.top)
                 while True:
                     os.write(filler, bytes(4096))
-        if name == "renameat2" and "exchange" in UNSTEADY:
-            args = *args[:4], args[4] & ~RENAME_EXCHANGE
         return super().call(name, *args, shown=shown)
 
     def go_home(self):
@@ -92,11 +90,8 @@ def describe(folder, name, place, inodes):
     status = os.lstat(name, dir_fd=folder)
     path = b"/proc/self/fd/%d/%s" % (folder, name)
     kind, mode = stat.S_IFMT(status.st_mode), stat.S_IMODE(status.st_mode)
-    print(place, stat.filemode(status.st_mode), status.st_uid, status.st_gid)
-    noun = "folder" if kind == stat.S_IFDIR else "file"
-    if f"{noun}-times" not in UNSTEADY:
-        print(place, status.st_mtime_ns)
-    if f"{noun}-links" not in UNSTEADY:
+    print(place, stat.filemode(status.st_mode), status.st_uid, status.st_gid, status.st_mtime_ns)
+    if ("folder-links" if kind == stat.S_IFDIR else "file-links") not in UNSTEADY:
         print(place, status.st_nlink, "file", inodes.setdefault(status.st_ino, len(inodes)))
     if kind == stat.S_IFLNK:
         return print(place, os.readlink(path))
