@@ -149,8 +149,10 @@ static void check_disk(const void *device, size_t size, void *value, void *conte
     uint64_t available = (geteuid() ? space.f_bavail : space.f_bfree) * space.f_frsize;
     uint64_t needed = disk->needed;
     /* On the store's own disk, each copy that has been used makes room for the next. */
-    if (memcmp(device, &status.st_dev, sizeof(status.st_dev)) == 0)
-        needed = disk->largest > disk->spare ? disk->largest - disk->spare : 0;
+    if (memcmp(device, &status.st_dev, sizeof(status.st_dev)) == 0) {
+        needed = disk->largest;
+        available += disk->spare + room_left(store);
+    }
     if (needed <= available + disk->freed)
         return;
     AUTO_FREE char *what = text_format("its disk is full: the undo needs %" PRIu64 " KiB more",
@@ -203,7 +205,8 @@ size_t check_obstacles(struct survey *survey, seal_listener *tell, void *context
         if (node->home && needs_copy(survey, node))
             count_copy(&disks, survey->journal, node);
     }
-    map_each(&disks, check_disk, &findings);
+    if (!survey->journal->is_undoing) /* else it is too late to leave things as they are */
+        map_each(&disks, check_disk, &findings);
     return findings.count;
 }
 

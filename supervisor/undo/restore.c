@@ -82,13 +82,22 @@ static int remove_item(struct survey *survey, struct item *item)
     return 0;
 }
 
+/* Once a file is back, its copy is only worth its space. */
+static void note_if_spent(struct survey *survey, struct node *node)
+{
+    if ((node->marks & NODE_COPIED) && (node->marks & NODE_RESTORED))
+        *ARRAY_ADD(survey->spent) = node; // NOLINT(bugprone-sizeof-expression)
+}
+
 static int prepare(struct survey *survey)
 {
     int error = 0;
     for (size_t i = 0; error == 0 && i < survey->items.count; i++) {
         struct item *item = survey->items.items[i];
-        if (item->node && item->node->item == item)
-            error = journal_bind(survey->journal, item->node, &item->status);
+        if (!item->node || item->node->item != item)
+            continue;
+        error = journal_bind(survey->journal, item->node, &item->status);
+        note_if_spent(survey, item->node);
     }
     if (error == 0)
         error = journal_begin_undo(survey->journal);
@@ -132,12 +141,10 @@ static int make_file(int folder, const char *name, const struct node *node)
     return errno_of(mknodat(folder, name, type | S_IRUSR | S_IWUSR, node->before.st_rdev));
 }
 
-/* Once a file is back, its copy is only worth its space. */
 static int mark_restored(struct survey *survey, struct node *node)
 {
     int error = journal_mark(survey->journal, node, NODE_RESTORED);
-    if (error == 0 && (node->marks & NODE_COPIED))
-        *ARRAY_ADD(survey->spent) = node; // NOLINT(bugprone-sizeof-expression)
+    note_if_spent(survey, node);
     return error;
 }
 

@@ -37,12 +37,17 @@ void room_withdraw(struct room *room, uint64_t bytes)
     room->promised -= bytes < room->promised ? bytes : room->promised;
 }
 
+uint64_t room_left(int folder)
+{
+    struct stat status;
+    return fstatat(folder, ROOM_FILE, &status, AT_SYMLINK_NOFOLLOW) < 0 ? 0
+                                                                        : (uint64_t)status.st_size;
+}
+
 bool room_release(int folder, uint64_t bytes)
 {
     AUTO_FD int fd = openat(folder, ROOM_FILE, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || status.st_size == 0)
-        return false;
-    uint64_t size = (uint64_t)status.st_size;
-    return ftruncate(fd, bytes < size ? (off_t)((size - bytes) / BLOCK * BLOCK) : 0) == 0;
+    uint64_t size = room_left(folder);
+    return fd >= 0 && size &&
+           ftruncate(fd, bytes < size ? (off_t)((size - bytes) / BLOCK * BLOCK) : 0) == 0;
 }

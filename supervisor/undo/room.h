@@ -31,5 +31,8 @@ int room_promise(struct room *room, int folder, uint64_t bytes);
 /* Takes back a promise, so that the next one can use its space. */
 void room_withdraw(struct room *room, uint64_t bytes);
 
+/* How many bytes are still set aside. */
+uint64_t room_left(int folder);
+
 /* Frees at least `bytes`, or all that is left. False if nothing was left. */
 bool room_release(int folder, uint64_t bytes);

@@ -23,9 +23,6 @@ static const struct rule disk_full = {
     .text = "a full disk leaves no room to save it for undo",
     .source = "built-in",
     .advice = "free some space, or set XDG_STATE_HOME to put the undo store on another disk"};
-static const struct rule too_deep = {
-    .text = "a folder that is more than 512 levels deep cannot be saved for undo",
-    .source = "built-in"};
 
 static struct place place_of(const struct entry *entry)
 {
@@ -200,16 +197,9 @@ static int set_room_aside(struct undo *undo, const char *path)
 
 static const struct rule *rule_for(int error)
 {
-    switch (error) {
-    case UNDO_FULL:
-        return &full;
-    case UNDO_JOURNAL_FULL:
-        return &journal_full;
-    case -ELOOP:
-        return &too_deep;
-    default:
-        return room_is_lacking(error) ? &disk_full : &unsaved;
-    }
+    if (error == UNDO_FULL || error == UNDO_JOURNAL_FULL)
+        return error == UNDO_FULL ? &full : &journal_full;
+    return room_is_lacking(error) ? &disk_full : &unsaved;
 }
 
 static int refuse_unless_saved(struct undo *undo, int error, struct event *event)

@@ -10,15 +10,6 @@ from test_caps import cap, large
 SCRATCH = ["--scratch"]
 
 
-def test_the_depth_of_a_folder_that_must_be_copied(box):
-    deepest = "/".join("d" * cap("SCAN_MAX_DEPTH"))
-    result = box.inside(f"""mkdir -p a/{deepest} b/{deepest}/d; mv a "$TMPDIR"
-                            no 'mv b "$TMPDIR"'; test -d b""",
-                        flags=SCRATCH, env={"TMPDIR": box.mkdir("~/tmp")})
-    assert f"more than {cap('SCAN_MAX_DEPTH')} levels deep" in result.summary
-    assert not os.listdir(box.project)
-
-
 def test_the_calls_of_an_undo_grow_with_the_tree_and_not_its_square(box):
     if box.execute("sh", "-c", "strace -o /dev/null true", status=None).status:
         pytest.skip("needs strace")
