@@ -30,6 +30,14 @@ void known_add_made(struct undo *undo, const struct stat *status)
         map_insert(&undo->made, &key, sizeof(key), 1);
 }
 
+static bool is_known(const struct undo *undo, const struct stat *status, struct node **node)
+{
+    struct identity key = identity_of(status);
+    *node = journal_find_node(&undo->journal, status);
+    return (*node && ((*node)->home || (*node)->id == 1)) || identity_is(undo->tmpdir, status) ||
+           map_find(&undo->made, &key, sizeof(key));
+}
+
 /*
  * Unless overlayfs keeps an index, the hard links of a lower layer share an inode number only until
  * one is changed, and then that name becomes a file of its own. A change that alters nothing makes
@@ -47,23 +55,17 @@ static int separate_lower_link(int pin, const struct stat *status)
     return error == -EROFS ? 0 : error;
 }
 
-int known_status(const struct undo *undo, int pin, struct stat *status)
+/* The status of a pinned file that is about to be changed, with the inode number that it keeps. */
+static int settled_status(const struct undo *undo, int pin, struct stat *status)
 {
     struct statfs filesystem;
+    struct node *node;
     int error = contents_status(pin, "", status);
     if (error < 0 || S_ISDIR(status->st_mode) || status->st_nlink < 2 ||
-        journal_find_node(&undo->journal, status) || fstatfs(pin, &filesystem) < 0 ||
+        is_known(undo, status, &node) || fstatfs(pin, &filesystem) < 0 ||
         filesystem.f_type != OVERLAYFS_SUPER_MAGIC)
         return error;
     return separate_lower_link(pin, status) ?: contents_status(pin, "", status);
-}
-
-static bool is_known(const struct undo *undo, const struct stat *status, struct node **node)
-{
-    struct identity key = identity_of(status);
-    *node = journal_find_node(&undo->journal, status);
-    return (*node && ((*node)->home || (*node)->id == 1)) || identity_is(undo->tmpdir, status) ||
-           map_find(&undo->made, &key, sizeof(key));
 }
 
 bool known_is_hidden_name(const char *name)
@@ -189,7 +191,7 @@ static int enter_file(struct undo *undo, int pin, const struct stat *status, str
 int known_file(struct undo *undo, int pin, struct place place, struct node **node)
 {
     struct stat status;
-    int error = known_status(undo, pin, &status);
+    int error = settled_status(undo, pin, &status);
     if (error < 0)
         return error;
     if (!is_known(undo, &status, node) && status.st_nlink > 0)
@@ -219,7 +221,7 @@ int known_name(struct undo *undo, struct place place, struct node **node)
         return error;
     AUTO_FD int pin = errno_of(openat(place.folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
     if (pin >= 0)
-        error = known_status(undo, pin, &status) ?: enter(undo, folder, name, &status, pin, node);
+        error = settled_status(undo, pin, &status) ?: enter(undo, folder, name, &status, pin, node);
     else if (pin != -ENOENT)
         error = pin;
     if (error < 0 || !folder)

@@ -79,19 +79,13 @@ static int before_move(struct run *run, const struct entry *from, const struct e
     return scan_tree(from->parent, from->name, save_departing_item, &departure);
 }
 
-/* Renaming a file onto another of its names does nothing, unless overlayfs is about to part them.
- */
-static int are_one_file(struct undo *undo, const struct entry *from, const struct entry *to)
+/* Two hard links do not count: on overlayfs and FUSE, renaming one onto the other can remove it. */
+static bool are_one_name(const struct entry *from, const struct entry *to)
 {
     if (!to->exists || !identity_is(identity_of(&from->status), &to->status))
         return false;
-    AUTO_FD int pin = openat(from->parent, from->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    struct stat source;
-    struct stat target;
-    if (pin < 0)
-        return last_error();
-    int error = known_status(undo, pin, &source) ?: contents_status(to->parent, to->name, &target);
-    return error ?: identity_is(identity_of(&source), &target);
+    return strcmp(from->path, to->path) == 0 || S_ISDIR(from->status.st_mode) ||
+           (from->status.st_nlink == 1 && to->status.st_nlink == 1);
 }
 
 static int before_rename(struct run *run, const struct change *change, bool as_copy)
@@ -99,9 +93,8 @@ static int before_rename(struct run *run, const struct change *change, bool as_c
     struct undo *undo = run->undo;
     const struct entry *from = change->entry;
     const struct entry *to = change->to;
-    int is_same = are_one_file(undo, from, to);
-    if (is_same)
-        return is_same < 0 ? is_same : 0;
+    if (are_one_name(from, to))
+        return 0;
     int error = as_copy ? preserve_loss(run, place_of(from), &undo->losses[1], false)
                         : before_move(run, from, to, &undo->moved);
     struct node *other;
@@ -215,10 +208,10 @@ static int refuse_unless_saved(struct undo *undo, int error, struct event *event
 
 int undo_before(struct run *run, struct change *change, bool guard_acts)
 {
-    const struct entry *named = change->to ?: change->entry;
+    bool has_target = change->op == OP_RENAME || change->op == OP_LINK;
     int error = start(run->undo);
-    if (error == 0 && (change->to || !named->exists))
-        error = set_room_aside(run->undo, named->path);
+    if (error == 0 && (has_target || !change->entry->exists))
+        error = set_room_aside(run->undo, (has_target ? change->to : change->entry)->path);
     if (error == 0)
         error = before_change(run, change, guard_acts);
     return refuse_unless_saved(run->undo, error, &change->event);

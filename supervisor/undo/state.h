@@ -51,9 +51,6 @@ struct undo {
     int failure; /* of a record that followed a change; nothing more is allowed */
 };
 
-/* The status of a pinned file that is about to be changed, with the inode number that it keeps. */
-int known_status(const struct undo *undo, int pin, struct stat *status);
-
 /*
  * Finds or adds the node for a pinned file, with the folders above it. Gives NULL if the run made
  * the file. `place.folder` may be -1.

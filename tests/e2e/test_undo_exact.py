@@ -39,12 +39,14 @@ def test_a_rename_onto_git_config_that_fails_loses_nothing(box):
 @pytest.mark.parametrize("store", ["beside", "apart"])
 def test_hard_links_and_folders_of_a_lower_layer(box, mounts, kind, store):
     changes = ["echo 1 >a; echo 2 >b", "mv a x; mv b y; echo 3 >>y", "echo 4 >>a; rm a; rm b",
-               "rm a; echo 5 >b; chmod 600 c", "python3 -Sc \"import os; os.rename('a', 'b')\"",
+               "rm a; echo 5 >b; chmod 600 c",
+               "exec 3<b; python3 -Sc \"import os; os.rename('a', 'b')\"",
                "ln a x; echo 6 >>x; echo 7 >>c", "mv d e; echo 8 >>e/a; rm e/b"]
     folder = box.home if store == "beside" else box.project
     mounts.add_disk(folder)
     box.outside(f"""for i in $(seq {len(changes)}); do
-                        mkdir -p $i/d; cd $i; echo 0 >a; ln a b; ln a c; echo 9 >d/a; ln d/a d/b; cd ..
+                        mkdir -p $i/d; cd $i; echo 0 >a; ln a b; ln a c
+                        echo 9 >d/a; ln d/a d/b; cd ..
                     done""")
     mounts.cover(folder, kind)
     before = box.outside(LISTING).stdout

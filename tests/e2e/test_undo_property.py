@@ -30,7 +30,8 @@ class Tree:
         self.box = box
         self.random = random.Random(seed)
         for name in "file_calls.py", "random_tree.py":
-            program = box.write(box.top / name, (Path(__file__).parent / "harness" / name).read_text())
+            source = Path(__file__).parent / "harness" / name
+            program = box.write(box.top / name, source.read_text())
         self.python = "python3", "-S", "-u", program
         self.change = *self.python, "change", json.dumps(NUMBERS), seed
         box.execute(*self.python, "grow", json.dumps(NUMBERS), seed)
@@ -70,7 +71,7 @@ def test_an_undo_gives_back_the_tree_on_other_file_systems(box, kind, unsteady, 
         box.env["UNSTEADY"] = unsteady
         tree.before = tree.describe()
         box.run(*tree.change, flags=["--undoable"])
-        assert "\nmade " in box.stile("diff").stdout
+        assert box.stile("diff").stdout.startswith("Changes by")
         assert not box.stile("undo").stderr
         tree.assert_restored()
 
