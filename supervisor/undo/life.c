@@ -51,7 +51,7 @@ static int take_place(struct undo *undo, const struct run_options *options)
         return error;
     }
     if (error == 0 && shelf_is_half_undone(undo->shelf.fd)) {
-        text_complain("an undo in this folder was cut short; 'stile undo' finishes it, and "
+        text_complain("an undo in this folder is not finished; 'stile undo' tries again, and "
                       "'stile undo --forget' gives it up");
         return -EBUSY;
     }
