@@ -16,7 +16,7 @@ $(WEAKENED): $(BUILD)/tests/weakened/wrappers.o $(TOOL_OBJECTS) $(BUILD)/libsupe
 test-races: all test-programs
 	@STILE_TEST_RACE_TRIES=$(RACE_TRIES) $(run_tests) --e2e -n0 tests/e2e/test_races.py $(PYTEST_FLAGS)
 
+LOAD_TESTS := load caps deny_delete git_caps protected_tools relay_caps relay_end relay_idle undo_caps
+
 test-load: all test-programs
-	@STILE_TEST_FULL_LOAD=1 $(run_tests) --e2e -n0 tests/e2e/test_load.py \
-		tests/e2e/test_protected_tools.py tests/e2e/test_git_caps.py tests/e2e/test_caps.py tests/e2e/test_deny_delete.py tests/e2e/test_relay_caps.py \
-		tests/e2e/test_relay_end.py tests/e2e/test_relay_idle.py $(PYTEST_FLAGS)
+	@STILE_TEST_FULL_LOAD=1 $(run_tests) --e2e -n0 $(LOAD_TESTS:%=tests/e2e/test_%.py) $(PYTEST_FLAGS)
