@@ -422,6 +422,11 @@ int git_guard_check_contents(struct inquiry *inquiry, const char *path)
 
 void git_guard_note_name(const struct inquiry *inquiry, const char *path, bool is_new)
 {
+    if (inquiry->sets_inputs) {
+        AUTO_MAP struct map readers = {0};
+        leads_owners_below(&inquiry->guard->repositories.leads, path, &readers);
+        repositories_learn_each(inquiry, &readers);
+    }
     bool is_config = guard_is_named(path, "config") || guard_is_named(path, "config.worktree");
     if (!is_config && !guard_is_named(path, ".git") && !(is_new && layout_is_marker(path)))
         return;

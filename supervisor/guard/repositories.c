@@ -27,12 +27,11 @@ void repositories_unmark(struct repositories *known, const struct stat *status)
     map_remove(&known->git_dirs, &key, sizeof(key));
 }
 
-/* Whether we cannot look into a folder because of permissions that the run could have taken. */
-static bool is_hidden(const struct inquiry *inquiry, const char *folder)
+/* Whether we cannot reach a path because of permissions that the run could have taken. */
+static bool is_closed_off(const struct inquiry *inquiry, const char *target)
 {
     AUTO_BUFFER struct buffer path = {0};
-    buffer_add(&path, folder);
-    path_push(&path, ".git", strlen(".git"));
+    buffer_add(&path, target);
     struct stat status;
     if (view_stat(&inquiry->view, path.data, &status) != -EACCES)
         return false;
@@ -40,6 +39,24 @@ static bool is_hidden(const struct inquiry *inquiry, const char *folder)
         path_pop(&path);
     while (view_stat(&inquiry->view, path.data, &status) < 0 && path.length > 1);
     return path.length > 1 && status.st_uid == geteuid();
+}
+
+static bool is_hidden(const struct inquiry *inquiry, const char *folder)
+{
+    AUTO_FREE char *dot_git = view_join(folder, ".git");
+    return is_closed_off(inquiry, dot_git);
+}
+
+static int find_hidden(const char *path, unsigned mask, void *inquiry)
+{
+    (void)mask;
+    return is_closed_off(inquiry, path) ? -EACCES : 0;
+}
+
+/* Behind such a folder there may be a symlink or a hook that leads further. */
+static bool has_hidden_lead(const struct inquiry *inquiry, const struct leads *leads)
+{
+    return leads_each(leads, find_hidden, (void *)inquiry) < 0;
 }
 
 static void forget(struct repositories *known, const char *folder)
@@ -65,7 +82,7 @@ void repositories_learn(const struct inquiry *inquiry, const char *folder)
         }
         leads_add(&found, folder, LEAD_UNKNOWN);
     }
-    leads_add(&found, folder, LEAD_WAY);
+    leads_add(&found, folder, has_hidden_lead(inquiry, &found) ? LEAD_UNKNOWN : LEAD_WAY);
     size_t length = strlen(folder);
     struct root *root = map_insert(&known->roots, folder, length, sizeof(*root) + length + 1);
     root->share.owner = memcpy(root->folder, folder, length + 1);
@@ -82,7 +99,8 @@ static void learn_global(const struct inquiry *inquiry)
     AUTO_LEADS struct leads found = {0};
     trace_global(inquiry, &found);
     known->global.owner = "";
-    leads_set_share(&known->leads, &known->global, &found, 0);
+    leads_set_share(&known->leads, &known->global, &found,
+                    has_hidden_lead(inquiry, &found) ? ~0U : 0);
 }
 
 void repositories_note_loss(const struct inquiry *inquiry, const char *folder)

@@ -151,6 +151,7 @@ int vet_inputs(struct inquiry *inquiry, const char *path, const struct buffer *c
 {
     if (git_config_read(buffer_text(config), config->length, find_input_setting, NULL) != -EEXIST)
         return 0;
+    inquiry->sets_inputs = true;
     struct proposal proposal = {{.guard = inquiry->guard, .view = inquiry->view}};
     proposal.inquiry.view.proposed_path = path;
     proposal.inquiry.view.proposed = config;
