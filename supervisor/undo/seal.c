@@ -4,6 +4,7 @@
 #include "supervisor/fs/scan.h"
 #include "supervisor/undo/contents.h"
 #include "supervisor/undo/guarded.h"
+#include "supervisor/undo/revival.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -268,15 +269,20 @@ static int stop_at_change(const struct scan_item *item, void *moment)
     return time_as_number(status.st_ctim) > *(uint64_t *)moment ? -ESTALE : 0;
 }
 
-/* A folder has changed if anything in it has, or cannot be looked at. */
+bool seal_has_changed(int folder, const char *name, uint64_t moment)
+{
+    struct stat status;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno != ENOENT && errno != ENOTDIR;
+    if (!S_ISCHR(status.st_mode) && time_as_number(status.st_ctim) > moment)
+        return true;
+    return S_ISDIR(status.st_mode) && scan_tree(folder, name, stop_at_change, &moment) < 0;
+}
+
 static bool has_changed_since(struct survey *survey, const struct item *item, uint64_t moment)
 {
-    if (time_as_number(item->status.st_ctim) > moment)
-        return true;
-    if (!S_ISDIR(item->status.st_mode))
-        return false;
     int folder = survey_enter(survey, item->parent);
-    return folder < 0 || scan_tree(folder, item->name, stop_at_change, &moment) < 0;
+    return folder < 0 || seal_has_changed(folder, item->name, moment);
 }
 
 /* Whether an undo that was cut short put the item there. */
@@ -353,5 +359,8 @@ size_t seal_find_edits(struct survey *survey, seal_listener *tell, void *context
         tell(path, "deleted or moved after the run", context);
         count++;
     }
-    return count;
+    if (survey->seal->is_early || journal->is_undoing)
+        return count;
+    uint64_t moment = survey->seal->exists ? survey->seal->written : ended;
+    return count + revival_find_edits(survey, moment, tell, context);
 }

@@ -54,6 +54,9 @@ bool seal_link_is_whole(struct survey *survey, const struct item *item);
  */
 bool seal_wants_back(const struct seal *seal, const struct node *node);
 
+/* A folder has changed if anything in it has, or cannot be looked at. A missing name has not. */
+bool seal_has_changed(int folder, const char *name, uint64_t moment);
+
 /* Tells of each path at which an undo would lose what the run did not do. Returns how many. */
 typedef void seal_listener(const char *path, const char *what, void *context);
 size_t seal_find_edits(struct survey *survey, seal_listener *tell, void *context);
