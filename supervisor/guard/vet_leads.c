@@ -43,7 +43,10 @@ static bool may_be_input(const struct inquiry *inquiry, const char *path)
     const struct guard *guard = inquiry->guard;
     AUTO_FREE char *name = copy_string(path);
     struct entry entry = {.path = name};
-    entry.exists = view_stat(&inquiry->view, path, &entry.status) == 0;
+    int error = view_stat(&inquiry->view, path, &entry.status);
+    if (error < 0 && !view_is_absent(error)) /* it could be a symlink to anywhere */
+        return false;
+    entry.exists = error == 0;
     bool is_device = judge_is_device_path(guard->policy, path) && strcmp(path, "/dev/null") != 0;
     return !is_unguarded(guard, path) && !is_device &&
            policy_check_path(guard->policy, ACCESS_READ, path).allow &&

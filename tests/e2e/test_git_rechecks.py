@@ -32,3 +32,11 @@ def test_a_new_setting_holds_at_once_for_all_that_read_it(box, prepare, setting,
     box.outside(prepare)
     box.inside(f"{setting} commit.template t; no 'ln -s ~/.ssh/id_rsa {link}'; echo x >{link}")
     assert box.read(link) == "x\n"
+
+
+def test_a_setting_cannot_name_a_link_in_a_closed_folder(box):
+    box.repo()
+    box.write("~/.ssh/id_rsa", "secret\n")
+    box.inside("""mkdir d; ln -s ~/.ssh/id_rsa d/t; chmod 0 d; no 'git config commit.template d/t'
+                  chmod 755 d; git config commit.template d/plain""")
+    assert "d/t" not in box.read(".git/config")
