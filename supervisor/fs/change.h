@@ -19,6 +19,7 @@ struct change {
 
     /* The verdict and its details, as they will be reported. The guards may amend it. */
     struct event event;
+    bool leaves_guard; /* the guards found that a rename takes something from a place they watch */
     void *guard_state; /* the guards' own, from guard_check to guard_finish */
     char *blamed;      /* the entry inside a moved folder that a refusal falls on */
 };

@@ -194,6 +194,8 @@ static int check_departure(struct inquiry *inquiry, const struct entry *source, 
 {
     struct guard *guard = inquiry->guard;
     enum role role = layout_role(inquiry, source->path);
+    struct leads_along along = leads_along(&guard->repositories.leads, source->path);
+    inquiry->frees_lead |= (along.at | along.above) & (LEAD_CONFIG | LEAD_HOOKS | LEAD_MANAGED);
     if (!S_ISDIR(source->status.st_mode))
         return check_removal(inquiry, source, role);
     if (role == ROLE_HOOK || (role == ROLE_HOOKS && layout_has_hooks(&inquiry->view, source->path)))

@@ -100,6 +100,7 @@ enum guard_answer guard_check(struct call *call, struct change *change)
         return GUARD_ACT;
     }
     change->event.flagged |= inquiry->flagged;
+    change->leaves_guard = inquiry->frees_lead;
     return inquiry->must_act ? GUARD_ACT : GUARD_ALLOW;
 }
 

@@ -55,6 +55,7 @@ struct inquiry {
     struct buffer contents; /* what was judged */
     struct map moved_roots; /* the new paths of the repositories that a rename carries */
     bool moves_leads;
+    bool frees_lead;     /* a rename takes a config, a hook or its commands from under guard */
     bool sets_inputs;    /* a config names files for each repository that reads it */
     bool needs_copies;   /* control files that come under guard must be replaced with copies */
     bool makes_copies;   /* all checks have passed once, so those copies are made now */

@@ -151,6 +151,7 @@ static int check_hooks_stay(const char *path, unsigned mask, void *context)
     if (!after || strcmp(after, path) == 0)
         return 0;
     unsigned lost = mask & ~leads_exactly_at(&move->after, after);
+    move->inquiry->frees_lead |= lost & (LEAD_CONFIG | LEAD_HOOKS | LEAD_MANAGED);
     struct view present = {0};
     struct stat status;
     if ((lost & LEAD_HOOKS && layout_has_hooks(&present, path)) ||

@@ -61,7 +61,7 @@ static int save_departing_item(const struct scan_item *item, void *context)
 }
 
 static int before_move(struct run *run, const struct entry *from, const struct entry *to,
-                       struct node **node)
+                       bool leaves_guard, struct node **node)
 {
     int error = known_name(run->undo, place_of(from), node);
     if (error < 0 || !fd_same_mount(from->parent, to->parent))
@@ -69,8 +69,8 @@ static int before_move(struct run *run, const struct entry *from, const struct e
     struct departure departure = {run, from->path};
     departure.enters_tmpdir =
         path_is_within(to->path, run->tmpdir) && !path_is_within(from->path, run->tmpdir);
-    departure.leaves_guard =
-        *node && guarded_place(from->parent, from->path, policy_home(run->policy));
+    departure.leaves_guard = *node && (leaves_guard || guarded_place(from->parent, from->path,
+                                                                     policy_home(run->policy)));
     if (!departure.enters_tmpdir && !departure.leaves_guard)
         return 0;
     error = save_departing(&departure, place_of(from));
@@ -96,10 +96,10 @@ static int before_rename(struct run *run, const struct change *change, bool as_c
     if (are_one_name(from, to))
         return 0;
     int error = as_copy ? preserve_loss(run, place_of(from), &undo->losses[1], false)
-                        : before_move(run, from, to, &undo->moved);
+                        : before_move(run, from, to, change->leaves_guard, &undo->moved);
     struct node *other;
     if (error == 0 && (change->flags & RENAME_EXCHANGE))
-        return before_move(run, to, from, &other);
+        return before_move(run, to, from, change->leaves_guard, &other);
     return error ?: preserve_loss(run, place_of(to), &undo->losses[0], false);
 }
 

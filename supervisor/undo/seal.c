@@ -194,7 +194,10 @@ int seal_write(struct survey *survey)
     /* Room was set aside for one seal. The rest is the journal's. */
     if (room_is_lacking(error) && !survey->seal->exists && room_release(folder, out.length))
         error = write_draft(folder, &out);
+    /* A place that an undo would make matter again is told by its time of change alone. */
+    int64_t now = clock_ns(CLOCK_REALTIME);
     wait_until_after(last_tick);
+    wait_until_after(now);
     return error ?: errno_of(renameat(folder, DRAFT_FILE, folder, SEAL_FILE));
 }
 

@@ -8,7 +8,7 @@ INCLUDE = "git init -q r; touch one two; git -C r config include.path ../../one"
 
 @pytest.mark.parametrize("prepare, first, second", [
     ("git init -q --bare b", "rm b/HEAD", "echo x >b/hooks/update"),
-    ("git init -q --bare b", "mv b/refs b/off; mv b c", "echo x >>c/config"),
+    ("git init -q --bare b", "mv b c; mv c/refs c/off", "echo x >c/hooks/update"),
     ("git init -q --bare b; mkdir h; git -C b config core.hooksPath ../h", "rm b/HEAD",
      "echo x >h/update"),
     (INCLUDE, "rm -rf r", "echo x >one"),
@@ -41,3 +41,23 @@ def test_an_edit_elsewhere_does_not_stop_the_undo(box):
     box.inside("echo x | tee two r/file")
     box.stile("undo")
     assert box.path("b/HEAD").exists() and box.read("r/file") == "x\n"
+
+
+@pytest.mark.parametrize("move, edited", [("mv d/shared x", "x"), ("mv d e", "e/shared")])
+def test_an_included_config_comes_back_as_it_left(box, move, edited):
+    box.repo()
+    box.write("d/shared", "[user]\nname = a\n")
+    box.outside("git config include.path ../d/shared")
+    box.inside(move, flags=["--undoable"])
+    box.inside(f"echo 'pager = x' >>{edited}")
+    box.stile("undo", status=1)
+    box.stile("undo", "--force")
+    assert box.read("d/shared") == "[user]\nname = a\n"
+
+
+def test_a_repository_that_moves_whole_takes_later_edits_back_with_it(box):
+    box.repo("r")
+    box.inside("mv r s", flags=["--undoable"])
+    box.inside("echo later >s/a")
+    box.stile("undo")
+    assert box.read("r/a") == "later\n"
