@@ -9,8 +9,8 @@
 #include <fcntl.h>
 
 enum {
-    MAX_CONFIG_SIZE = 4 << 20,
-    MAX_CONFIG_FILES = 1024,
+    MAX_FOLLOWED_SIZE = 4 << 20,
+    MAX_FOLLOWED_FILES = 1024,
 };
 
 struct revival {
@@ -98,7 +98,7 @@ static void check_config(struct revival *revival, int fd, const char *path)
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return;
-    if (revival->files_left-- <= 0 || buffer_read_fd(&text, fd, MAX_CONFIG_SIZE) < 0) {
+    if (revival->files_left-- <= 0 || buffer_read_fd(&text, fd, MAX_FOLLOWED_SIZE) < 0) {
         tell_of(revival, path);
         return;
     }
@@ -152,7 +152,7 @@ static void check_returning(struct revival *revival, const struct slot *slot)
     AUTO_FREE char *folder = must(strndup(path, (size_t)(path_last_name(path) - path - 1) ?: 1));
     AUTO_FREE char *worktree = text_ends_with(folder, "/.git") ? locate(folder, "..") : NULL;
     revival->base = worktree ?: folder;
-    revival->files_left = MAX_CONFIG_FILES;
+    revival->files_left = MAX_FOLLOWED_FILES;
     if (S_ISLNK(slot->original->before.st_mode) && guarded_path(path, getenv("HOME"))) {
         AUTO_FREE char *target = locate(folder, slot->original->link_text);
         check_path(revival, target);
