@@ -32,18 +32,33 @@ static bool is_in_a_home(const struct search *search, const char *path)
            (search->account_home && path_is_within(path, search->account_home));
 }
 
-/* A history is often linked to /dev/null, and a config to a packaged file. Those stay readable. */
+/*
+ * A history is often linked to /dev/null, and a config to a packaged file or to the system's root
+ * certificates. Those stay readable, and so do the folders that hold them.
+ */
 static bool may_hide(const struct search *search, const char *path)
 {
-    static const char *const shared[] = {"/dev",       "/proc",      "/usr/bin",   "/usr/lib",
-                                         "/usr/lib64", "/usr/share", "/nix/store", "/gnu/store"};
+    static const char *const shared[] = {"/dev",
+                                         "/proc",
+                                         "/usr/bin",
+                                         "/usr/lib",
+                                         "/usr/lib64",
+                                         "/usr/share",
+                                         "/nix/store",
+                                         "/gnu/store",
+                                         "/bin",
+                                         "/lib",
+                                         "/lib64",
+                                         "/etc/ssl/certs",
+                                         "/etc/pki/ca-trust",
+                                         "/etc/ca-certificates"};
     const char *home = search->builder->home;
     if (!path[1] || strcmp(path, "/tmp") == 0 || (home && path_is_within(home, path)))
         return false;
     if (is_in_a_home(search, path) || text_starts_with(path, "/dev/shm/"))
         return true;
     for (size_t i = 0; i < COUNT_OF(shared); i++) {
-        if (path_is_within(path, shared[i]))
+        if (path_is_within(path, shared[i]) || path_is_within(shared[i], path))
             return false;
     }
     return true;

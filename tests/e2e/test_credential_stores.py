@@ -102,6 +102,14 @@ def test_symlinks_in_a_store_are_followed(box, both_modes):
     assert readable(box, hidden, flags=flags) == [hidden[0], hidden[3]]
 
 
+@pytest.mark.parametrize("target", ["/usr", "/etc", "/etc/ssl/certs/ca-certificates.crt"])
+def test_no_link_or_variable_hides_what_every_program_needs(box, target):
+    needed = ["/bin/sh", "/etc/passwd", "/etc/ssl/certs/ca-certificates.crt"]
+    hidden = make(box, "~/.aws/credentials")
+    box.path("~/.aws/link").symlink_to(target)
+    assert readable(box, hidden + needed, env={"HISTFILE": target}) == needed
+
+
 def test_a_run_cannot_cut_the_way_to_a_linked_secret(box):
     make(box, "keys/aws")
     box.outside("mkdir ~/.aws; ln -s keys/aws current; ln -s ~/project/current ~/.aws/credentials")
