@@ -18,19 +18,27 @@ sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 
 GENERATOR_OBJECTS := $(call objects,$(call sources,supervisor/filter/generator))
-POLICY_OBJECTS := $(call objects,$(call sources,policy))
+BASE_OBJECTS := $(call objects,$(call sources,policy/base))
+POLICY_OBJECTS := $(filter-out $(BASE_OBJECTS),$(call objects,$(call sources,policy)))
 SUPERVISOR_OBJECTS := $(filter-out $(GENERATOR_OBJECTS),$(call objects,$(call sources,supervisor arch/$(ARCH))))
-TOOL_OBJECTS := $(call objects,$(filter-out tools/dev/%,$(call sources,tools)))
+MAIN_OBJECTS := $(call objects,$(call sources,tools/main))
+TOOL_OBJECTS := $(filter-out $(MAIN_OBJECTS),$(call objects,$(call sources,tools)))
+
+# Each library uses only those after it.
+SUPERVISOR_LIBRARIES := $(BUILD)/libsupervisor.a $(BUILD)/libpolicy.a $(BUILD)/libbase.a
+LIBRARIES := $(BUILD)/libtools.a $(SUPERVISOR_LIBRARIES)
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/stile
 
-$(BUILD)/stile: $(TOOL_OBJECTS) $(BUILD)/libsupervisor.a $(BUILD)/libstile-policy.a
+$(BUILD)/stile: $(MAIN_OBJECTS) $(LIBRARIES)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS)
 
-$(BUILD)/libstile-policy.a: $(POLICY_OBJECTS)
+$(BUILD)/libbase.a: $(BASE_OBJECTS)
+$(BUILD)/libpolicy.a: $(POLICY_OBJECTS)
+$(BUILD)/libtools.a: $(TOOL_OBJECTS)
 $(BUILD)/libsupervisor.a: $(SUPERVISOR_OBJECTS) $(BUILD)/filter-programs.o
 $(BUILD)/%.a:
 	@mkdir -p $(@D)
@@ -46,7 +54,7 @@ $(BUILD)/policy/rules/credential_list.o: policy/rules/credentials.json
 $(BUILD)/tools/log/page.o: tools/log/page.html
 
 # libseccomp takes milliseconds to compile the filter, so it does so here and not in every run.
-$(BUILD)/filter-generator: $(GENERATOR_OBJECTS) $(call objects,policy/base/map.c policy/store.c)
+$(BUILD)/filter-generator: $(GENERATOR_OBJECTS) $(BUILD)/libbase.a
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ -lseccomp
 
 $(BUILD)/filter-programs.c: $(BUILD)/filter-generator

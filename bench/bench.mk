@@ -21,7 +21,7 @@ $(BUILD)/bench/bin/calls: $(BUILD)/bench/programs/calls.o
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^
 
-$(BUILD)/bench/bin/replay: $(call objects,$(call sources,bench/replay)) $(BUILD)/libstile-policy.a
+$(BUILD)/bench/bin/replay: $(call objects,$(call sources,bench/replay)) $(LIBRARIES)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^
 

@@ -8,8 +8,7 @@ WEAKENED_CALLS := table_find change_apply call_install_fd call_owns_its_fds rout
 
 test-programs: $(WEAKENED)
 
-$(WEAKENED): $(BUILD)/tests/weakened/wrappers.o $(TOOL_OBJECTS) $(BUILD)/libsupervisor.a \
-		$(BUILD)/libstile-policy.a
+$(WEAKENED): $(BUILD)/tests/weakened/wrappers.o $(MAIN_OBJECTS) $(LIBRARIES)
 	$(CC) $(ALL_LDFLAGS) $(WEAKENED_CALLS:%=-Wl,--wrap=%) -o $@ $^ $(LIBS)
 
 # One test at a time: a race needs a core for each side.

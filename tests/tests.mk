@@ -11,7 +11,7 @@ programs_of = $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard $(1))))
 UNIT_TESTS := $(call programs_of,tests/unit/test_*.c)
 FUZZERS := $(call programs_of,tests/fuzz/*.c)
 TEST_PROGRAMS := $(call programs_of,tests/programs/*.c)
-TEST_LIBRARIES := $(BUILD)/libtest-support.a $(BUILD)/libsupervisor.a $(BUILD)/libstile-policy.a
+TEST_LIBRARIES := $(BUILD)/libtest-support.a $(LIBRARIES)
 
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 # With gcc's shared runtimes, UBSan ignores log_path, which is how the tests collect reports.

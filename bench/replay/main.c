@@ -2,7 +2,7 @@
 #include "bench/replay/naive.h"
 #include "bench/replay/timing.h"
 #include "policy/base/text.h"
-#include "policy/compiled.h"
+#include "policy/match/compiled.h"
 
 #include <dlfcn.h>
 #include <getopt.h>

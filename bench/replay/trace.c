@@ -1,23 +1,23 @@
 #include "bench/replay/trace.h"
 
 #include "policy/base/text.h"
-#include "policy/log/reader.h"
+#include "tools/records/reader.h"
 
 #include <fcntl.h>
 
 static void ask(struct trace *trace, enum access access, const char *path)
 {
     if (path && record_path_is_resolved(path))
-        *ARRAY_ADD(trace->questions) = (struct question){access, store_string(&trace->store, path)};
+        *ARRAY_ADD(trace->questions) = (struct question){access, arena_string(&trace->arena, path)};
 }
 
 static void take(struct trace *trace, const struct record *record)
 {
     switch (record->op) {
     case RECORD_START:
-        trace->cwd = store_string(&trace->store, record->cwd);
-        trace->home = store_string(&trace->store, record->home);
-        trace->tmpdir = store_string(&trace->store, record->tmpdir);
+        trace->cwd = arena_string(&trace->arena, record->cwd);
+        trace->home = arena_string(&trace->arena, record->home);
+        trace->tmpdir = arena_string(&trace->arena, record->tmpdir);
         break;
     case RECORD_READ:
         ask(trace, ACCESS_READ, record->path);
@@ -68,6 +68,6 @@ int trace_load(struct trace *trace, const char *file)
 
 void trace_free(struct trace *trace)
 {
-    store_free(&trace->store);
+    arena_free(&trace->arena);
     free(trace->questions.items);
 }

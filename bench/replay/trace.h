@@ -1,8 +1,8 @@
 /* The questions about paths that the first run in an audit log put to its policy. */
 #pragma once
 
+#include "policy/base/arena.h"
 #include "policy/policy.h"
-#include "policy/store.h"
 
 struct question {
     enum access access;
@@ -11,7 +11,7 @@ struct question {
 
 /* A zeroed trace is empty. */
 struct trace {
-    struct store store;
+    struct arena arena;
     const char *cwd;
     const char *home;   /* or NULL */
     const char *tmpdir; /* or NULL */

@@ -1,6 +1,6 @@
 /* Which scope may set which of srt's keys. A key that is not known to tighten needs trust. */
 #include "policy/base/text.h"
-#include "policy/claude/state.h"
+#include "policy/claude/scopes.h"
 
 bool claude_is_untrusted(const struct claude *claude)
 {
@@ -36,7 +36,7 @@ void claude_omit(struct reading *reading, const char *key, const struct json *va
         AUTO_BUFFER struct buffer text = {0};
         describe(&text, item);
         *ARRAY_ADD(claude->project.omissions) = (struct claude_omission){
-            key, store_string(&claude->store, text.data), reading_source(reading, item)};
+            key, arena_string(&claude->arena, text.data), reading_source(reading, item)};
     }
 }
 

@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "policy/base/arena.h"
 #include "policy/base/buffer.h"
 #include "policy/policy.h"
-#include "policy/store.h"
 
 #define CLAUDE_MANAGED_FOLDER "/etc/claude-code"
 

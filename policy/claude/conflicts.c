@@ -1,7 +1,7 @@
 /* Settles what only compiled rules can show: a deny that stops the shell, or one that is reopened.
  */
 #include "policy/base/text.h"
-#include "policy/claude/state.h"
+#include "policy/claude/scopes.h"
 #include "policy/match/effort.h"
 #include "policy/rules/links.h"
 

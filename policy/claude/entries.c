@@ -3,7 +3,7 @@
  * a restriction becomes the nearest one that is stricter.
  */
 #include "policy/base/text.h"
-#include "policy/claude/state.h"
+#include "policy/claude/scopes.h"
 
 #include <ctype.h>
 

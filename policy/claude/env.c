@@ -1,6 +1,6 @@
 /* A project's `env`, which Claude Code hands to stile along with every command. */
 #include "policy/base/text.h"
-#include "policy/claude/state.h"
+#include "policy/claude/scopes.h"
 
 #include <fcntl.h>
 #include <pwd.h>
@@ -91,7 +91,7 @@ void claude_omit_routes(struct policy_builder *builder, const struct claude_file
     for (const struct json *member = env->first; member; member = member->next) {
         if (!is_among(member->key, routes))
             continue;
-        claude_omit(&reading, store_string(&builder->store, member->key), member);
+        claude_omit(&reading, arena_string(&builder->arena, member->key), member);
         if (member->type != JSON_STRING || is_in_force(member))
             unsetenv(member->key);
     }

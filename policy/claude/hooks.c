@@ -1,5 +1,5 @@
 /* Finds a shell line among the commands that a settings file has Claude Code run by itself. */
-#include "policy/claude/state.h"
+#include "policy/claude/scopes.h"
 
 static const struct json *first_in(const struct json *value, enum json_type type)
 {

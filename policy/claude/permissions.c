@@ -1,6 +1,6 @@
 /* The rules under `permissions` that bear on a command: Read, Edit, WebFetch and Bash. */
 #include "policy/base/text.h"
-#include "policy/claude/state.h"
+#include "policy/claude/scopes.h"
 
 #include <ctype.h>
 

@@ -1,6 +1,6 @@
 /* The settings that come with a project. Anyone may have written them, so no fault stops a run. */
 #include "policy/base/text.h"
-#include "policy/claude/state.h"
+#include "policy/claude/scopes.h"
 #include "policy/rules/links.h"
 
 #include <fcntl.h>

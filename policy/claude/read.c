@@ -1,7 +1,7 @@
 /* Reads one file of Claude Code's shape. */
+#include "policy/base/pasted.h"
 #include "policy/base/text.h"
-#include "policy/claude/state.h"
-#include "policy/settings/pasted.h"
+#include "policy/claude/scopes.h"
 
 // NOLINTBEGIN(misc-no-recursion): objects nest as the table of keys does, two deep.
 
@@ -87,8 +87,8 @@ int claude_add_command(struct reading *reading, claude_rules *rules, const char 
     if (invisible)
         builder_warn(builder, "%s: \"%.80s\" matches only with the invisible U+%04X; retype it",
                      reading_source(reading, item), item->text, invisible);
-    *ARRAY_ADD(*rules) = (struct claude_rule){store_string(&builder->store, pattern),
-                                              store_string(&builder->store, item->text),
+    *ARRAY_ADD(*rules) = (struct claude_rule){arena_string(&builder->arena, pattern),
+                                              arena_string(&builder->arena, item->text),
                                               reading_source(reading, item)};
     return 0;
 }

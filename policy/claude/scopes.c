@@ -1,6 +1,6 @@
 /* Finds Claude Code's files and reads them, weakest first, so that the strongest scalar wins. */
+#include "policy/claude/scopes.h"
 #include "policy/base/text.h"
-#include "policy/claude/state.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -11,7 +11,7 @@ void claude_free(struct claude *claude)
 {
     if (!claude)
         return;
-    store_free(&claude->store);
+    arena_free(&claude->arena);
     free(claude->modes.denied.items);
     free(claude->modes.asked.items);
     free(claude->modes.excluded.items);
@@ -45,7 +45,7 @@ static void start(struct policy_builder *builder, const char *root)
 {
     struct claude *claude = builder->claude = NEW(struct claude);
     claude->modes = (struct claude_modes){true, true, true};
-    claude->places.root = store_string(&claude->store, root);
+    claude->places.root = arena_string(&claude->arena, root);
     claude->root_is_writable =
         strcmp(root, "/") != 0 && !(builder->home && path_is_within(builder->home, root));
     builder->fence = claude->root_is_writable ? claude->places.root : NULL;
@@ -96,11 +96,11 @@ int claude_parse(struct policy_builder *builder, const char *path, const struct 
                  struct claude_file *file)
 {
     static const struct json empty = {.type = JSON_OBJECT};
-    struct store *store = &builder->claude->store;
-    *file = (struct claude_file){store_string(store, path), &empty};
+    struct arena *arena = &builder->claude->arena;
+    *file = (struct claude_file){arena_string(arena, path), &empty};
     if (strspn(buffer_text(text), " \t\r\n") == text->length)
         return 0;
-    return reading_parse(&(struct reading){builder, path, .is_loose = true}, store, text->data,
+    return reading_parse(&(struct reading){builder, path, .is_loose = true}, arena, text->data,
                          text->length, &file->top);
 }
 
@@ -129,7 +129,7 @@ static const char *source_of(struct claude *claude, const struct claude_file *fi
                              const struct json *value)
 {
     AUTO_FREE char *source = text_format("%s:%u", file->path, value->place.line);
-    return store_string(&claude->store, source);
+    return arena_string(&claude->arena, source);
 }
 
 static bool has_entries(const struct claude_file *file, const char *path)
@@ -272,7 +272,7 @@ int claude_begin(struct policy_builder *builder, const struct claude_places *pla
 {
     start(builder, places->root);
     struct claude *claude = builder->claude;
-    claude->places.user_folder = store_string(&claude->store, places->user_folder);
+    claude->places.user_folder = arena_string(&claude->arena, places->user_folder);
     claude->holds_user_folder = holds_user_folder(places);
     int error = load_managed(builder, places->managed_folder) ?: grant_root(builder);
     error = error ?: profile_hide_credentials(builder);

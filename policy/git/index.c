@@ -5,7 +5,7 @@
  */
 #include "policy/git/index.h"
 
-#include "policy/protected.h"
+#include "policy/names/protected.h"
 
 #include <limits.h>
 #include <stdint.h>

@@ -10,7 +10,7 @@ LIBRARY := $(BUILD)/library
 LIBRARY_SONAME := libstile-policy.so.0
 LIBRARY_FILES := $(LIBRARY)/libstile-policy.a $(LIBRARY)/$(LIBRARY_SONAME)
 LIBRARY_HEADERS := policy/policy.h policy/relay.h
-library_version = $(shell sed -n 's/.*define STILE_VERSION "\(.*\)"/\1/p' tools/main.c)
+library_version = $(shell sed -n 's/.*define STILE_VERSION "\(.*\)"/\1/p' tools/main/main.c)
 
 .PHONY: library install-library uninstall-library
 
@@ -19,16 +19,16 @@ install: install-library
 uninstall: uninstall-library
 
 # The same objects go into stile, where the linker takes the indirection out again.
-$(POLICY_OBJECTS): ALL_CFLAGS += -fPIC -fno-semantic-interposition
-$(POLICY_OBJECTS): policy/library/library.mk
+$(POLICY_OBJECTS) $(BASE_OBJECTS): ALL_CFLAGS += -fPIC -fno-semantic-interposition
+$(POLICY_OBJECTS) $(BASE_OBJECTS): policy/library/library.mk
 
 $(LIBRARY)/exports: $(LIBRARY_HEADERS)
 	@mkdir -p $(@D)
 	sed -n 's/^[a-z][^(]*[ *]\(policy_[a-z_]*\)(.*/\1/p' $^ >$@
 
 # What the headers' functions need, as one object in which every other name is local.
-$(LIBRARY)/stile-policy.o: $(BUILD)/libstile-policy.a $(LIBRARY)/exports
-	$(CC) -r -nostdlib $$(sed 's/^/-Wl,-u,/' $(LIBRARY)/exports) -o $@ $<
+$(LIBRARY)/stile-policy.o: $(BUILD)/libpolicy.a $(BUILD)/libbase.a $(LIBRARY)/exports
+	$(CC) -r -nostdlib $$(sed 's/^/-Wl,-u,/' $(LIBRARY)/exports) -o $@ $(filter %.a,$^)
 	$(OBJCOPY) --keep-global-symbols=$(LIBRARY)/exports $@
 
 $(LIBRARY)/libstile-policy.a: $(LIBRARY)/stile-policy.o

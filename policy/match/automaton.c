@@ -1,8 +1,8 @@
 #include "policy/match/automaton.h"
 
+#include "policy/base/fold.h"
 #include "policy/match/edges.h"
 #include "policy/match/effort.h"
-#include "policy/match/fold.h"
 
 #include <sys/auxv.h>
 
@@ -67,14 +67,14 @@ void automaton_free(struct automaton *automaton)
     free(automaton->shapes.items);
     free(automaton->marks.items);
     free(automaton->edges);
-    store_free(&automaton->texts);
+    arena_free(&automaton->texts);
     *automaton = (struct automaton){0};
 }
 
 static uint32_t add_node(struct automaton *automaton, uint32_t parent, struct slice text)
 {
     struct node node = {
-        .text = store_bytes(&automaton->texts, text.data, text.length),
+        .text = arena_bytes(&automaton->texts, text.data, text.length),
         .length = (uint16_t)text.length,
         .parent = parent,
         .folded = automaton->nodes.items[parent].folded,

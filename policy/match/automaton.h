@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "policy/base/arena.h"
 #include "policy/match/glob.h"
-#include "policy/store.h"
 
 #include <stdint.h>
 
@@ -57,7 +57,7 @@ struct automaton {
     size_t edge_count;
     size_t edge_mask;
     uint64_t seed;
-    struct store texts;
+    struct arena texts;
 };
 
 #define AUTO_AUTOMATON CLEANUP(automaton_free)

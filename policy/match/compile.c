@@ -1,5 +1,5 @@
 /* Lays the path rules into the automaton, and decides how reads can be enforced. */
-#include "policy/compiled.h"
+#include "policy/match/compiled.h"
 #include "policy/match/cursor.h"
 #include "policy/match/effort.h"
 #include "policy/match/labels.h"

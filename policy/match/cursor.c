@@ -1,7 +1,7 @@
 #include "policy/match/cursor.h"
 
+#include "policy/base/fold.h"
 #include "policy/match/edges.h"
-#include "policy/match/fold.h"
 
 /* A component of a path, as the nodes below one root see it. */
 struct spelling {

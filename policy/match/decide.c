@@ -1,5 +1,5 @@
 /* Verdicts on paths: one walk down the automaton, noting the rules that it passes. */
-#include "policy/compiled.h"
+#include "policy/match/compiled.h"
 #include "policy/match/cursor.h"
 #include "policy/match/labels.h"
 
@@ -136,7 +136,7 @@ void files_walk_to_cwd(struct policy *policy)
     walk_path(&walk, policy, policy->cwd);
     if (!cursor_is_small(&walk.cursor))
         return;
-    struct walk *kept = store_allocate(&policy->store, sizeof(*kept));
+    struct walk *kept = arena_allocate(&policy->arena, sizeof(*kept));
     walk_copy(kept, &walk);
     policy->walk_to_cwd = kept;
     policy->cwd_length = strlen(policy->cwd);

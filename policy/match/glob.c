@@ -1,6 +1,6 @@
 #include "policy/match/glob.h"
 
-#include "policy/match/fold.h"
+#include "policy/base/fold.h"
 
 static bool is_negation(char byte)
 {

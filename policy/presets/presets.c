@@ -1,8 +1,8 @@
 #include "policy/presets/presets.h"
 
+#include "policy/base/json.h"
 #include "policy/base/text.h"
 #include "policy/rules/builder.h"
-#include "policy/settings/json.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -47,10 +47,10 @@ const struct preset *preset_find(const char *name)
     return NULL;
 }
 
-static const struct json *parse(struct store *store, const struct preset *preset)
+static const struct json *parse(struct arena *arena, const struct preset *preset)
 {
     const struct json *root;
-    if (json_parse(store, preset->json, strlen(preset->json), &root, &(struct json_fault){0}) < 0)
+    if (json_parse(arena, preset->json, strlen(preset->json), &root, &(struct json_fault){0}) < 0)
         abort();
     return root;
 }
@@ -63,11 +63,11 @@ static const struct json *first_of(const struct json *root, const char *key)
 
 bool preset_covers_host(const struct preset *preset, const char *host)
 {
-    AUTO_STORE struct store store = {0};
+    AUTO_ARENA struct arena arena = {0};
     char name[DOMAIN_MAX_NAME + 1];
     if (!domain_normalize(host, name))
         return false;
-    for (const struct json *item = first_of(parse(&store, preset), "hosts"); item;
+    for (const struct json *item = first_of(parse(&arena, preset), "hosts"); item;
          item = item->next) {
         if (strcmp(item->text, name) == 0)
             return true;
@@ -77,8 +77,8 @@ bool preset_covers_host(const struct preset *preset, const char *host)
 
 bool preset_covers_path(const struct preset *preset, const char *path, const char *home)
 {
-    AUTO_STORE struct store store = {0};
-    for (const struct json *item = first_of(parse(&store, preset), "replaces"); home && item;
+    AUTO_ARENA struct arena arena = {0};
+    for (const struct json *item = first_of(parse(&arena, preset), "replaces"); home && item;
          item = item->next) {
         AUTO_FREE char *replaced = text_format("%s%s", home[1] ? home : "", item->text + 1);
         if (path_is_within(path, replaced))
@@ -150,19 +150,19 @@ static void list_variables(struct policy_builder *builder, const struct json *it
     for (; item; item = item->next) {
         AUTO_BUFFER struct buffer value = {0};
         add_value(&value, item->text, cache);
-        struct store *store = &builder->store;
-        *ARRAY_ADD(out->list) = (struct preset_variable){store_string(store, item->key),
-                                                         store_string(store, value.data),
-                                                         store_string(store, source), appends};
+        struct arena *arena = &builder->arena;
+        *ARRAY_ADD(out->list) = (struct preset_variable){arena_string(arena, item->key),
+                                                         arena_string(arena, value.data),
+                                                         arena_string(arena, source), appends};
     }
 }
 
 int preset_add(struct policy_builder *builder, const struct preset *preset, const char *caches,
                struct preset_variables *variables)
 {
-    AUTO_STORE struct store store = {0};
+    AUTO_ARENA struct arena arena = {0};
     AUTO_FREE char *source = text_format("--preset %s", preset->name);
-    const struct json *root = parse(&store, preset);
+    const struct json *root = parse(&arena, preset);
     const char *cache = "";
     int error = add_cache(builder, preset, caches, source, &cache);
     for (const struct json *host = first_of(root, "hosts"); !error && host; host = host->next)
@@ -176,7 +176,7 @@ int preset_add(struct policy_builder *builder, const struct preset *preset, cons
                             source, cache);
     for (const struct json *item = first_of(root, "unreported"); item; item = item->next)
         *ARRAY_ADD(builder->mutings) =
-            (struct muting){"*", store_string(&builder->store, item->text)};
+            (struct muting){"*", arena_string(&builder->arena, item->text)};
     list_variables(builder, first_of(root, "variables"), false, cache, source, variables);
     list_variables(builder, first_of(root, "options"), true, cache, source, variables);
     return 0;

@@ -11,8 +11,8 @@
  */
 #pragma once
 
+#include "policy/base/arena.h"
 #include "policy/policy.h"
-#include "policy/store.h"
 
 struct preset {
     const char *name;  /* for --preset */

@@ -1,11 +1,11 @@
 #include "policy/rules/builder.h"
 
+#include "policy/base/pasted.h"
 #include "policy/base/text.h"
+#include "policy/claude/scopes.h"
 #include "policy/git/hooks.h"
-#include "policy/claude/state.h"
-#include "policy/protected.h"
+#include "policy/names/protected.h"
 #include "policy/rules/links.h"
-#include "policy/settings/pasted.h"
 
 /* What would change a refusal by each kind of rule. */
 static const struct {
@@ -27,7 +27,7 @@ struct policy_builder *policy_builder_new(const char *cwd, const char *home)
 {
     struct policy_builder *builder = NEW(struct policy_builder);
     builder->switches.require_host_match = true;
-    builder->cwd = store_string(&builder->store, cwd);
+    builder->cwd = arena_string(&builder->arena, cwd);
     if (home && home[0] == '/') {
         struct destination found = links_follow(builder, home, NULL, NULL);
         builder->home = found.path;
@@ -40,7 +40,7 @@ void policy_builder_free(struct policy_builder *builder)
     if (!builder)
         return;
     claude_free(builder->claude);
-    store_free(&builder->store);
+    arena_free(&builder->arena);
     free(builder->clauses.items);
     free(builder->mutings.items);
     free(builder->hidden_places.items);
@@ -88,15 +88,15 @@ void builder_warn(struct policy_builder *builder, const char *format, ...)
     va_start(arguments, format);
     buffer_vformat(&message, format, arguments);
     va_end(arguments);
-    builder->warnings[builder->warning_count++] = store_string(&builder->store, message.data);
+    builder->warnings[builder->warning_count++] = arena_string(&builder->arena, message.data);
 }
 
 struct clause builder_clause(struct policy_builder *builder, const struct draft *draft)
 {
     struct rule rule = {
         .kind = draft->kind,
-        .text = store_string(&builder->store, draft->shown ?: draft->text),
-        .source = store_string(&builder->store, draft->source),
+        .text = arena_string(&builder->arena, draft->shown ?: draft->text),
+        .source = arena_string(&builder->arena, draft->source),
         .flag = remedies[draft->kind].flag,
         .advice = draft->advice ?: remedies[draft->kind].advice,
     };
@@ -113,7 +113,7 @@ struct clause *builder_add_resolved(struct policy_builder *builder, const struct
 {
     struct clause *clause = ARRAY_ADD(builder->clauses);
     *clause = builder_clause(builder, draft);
-    clause->rule.path = store_string(&builder->store, path);
+    clause->rule.path = arena_string(&builder->arena, path);
     clause->depth = clause->settled = paths_depth(path);
     return clause;
 }
@@ -144,7 +144,7 @@ int builder_keep_variable(struct policy_builder *builder, const char *text, cons
     if (invisible)
         return builder_fail(builder, "\"%s\" holds the invisible U+%04X; retype it", text,
                             invisible);
-    *name = store_string(&builder->store, text);
+    *name = arena_string(&builder->arena, text);
     return 0;
 }
 
@@ -164,7 +164,7 @@ int builder_add_reason(struct policy_builder *builder, const char *entry, const 
     AUTO_BUFFER struct buffer key = {0};
     add_domain_key(&key, &domain);
     const char **slot = map_insert(&builder->reasons, key.data, key.length, sizeof(*slot));
-    *slot = store_string(&builder->store, reason);
+    *slot = arena_string(&builder->arena, reason);
     return 0;
 }
 

@@ -3,7 +3,7 @@
 
 #include "policy/base/buffer.h"
 #include "policy/base/map.h"
-#include "policy/compiled.h"
+#include "policy/match/compiled.h"
 #include "policy/net/domain.h"
 #include "policy/rules/credentials.h"
 
@@ -14,7 +14,7 @@ enum {
 };
 
 struct policy_builder {
-    struct store store;
+    struct arena arena;
     const char *cwd;
     const char *home;
     struct policy_switches switches;

@@ -1,14 +1,14 @@
 #include "policy/rules/credential_list.h"
 
+#include "policy/base/json.h"
 #include "policy/base/text.h"
 #include "policy/policy.h"
-#include "policy/settings/json.h"
 
 __asm__(".pushsection .rodata\ncredentials_json:\n"
         ".incbin \"policy/rules/credentials.json\"\n.byte 0\n.popsection");
 extern const char credentials_json[] __attribute__((visibility("hidden")));
 
-static struct store texts;
+static struct arena texts;
 static struct credential_list list;
 
 static void read_stores(const struct json *section)
@@ -23,7 +23,7 @@ static void read_stores(const struct json *section)
             buffer_add(&path, folder->key);
             buffer_add_char(&path, '/');
             buffer_add(&path, name->text);
-            store.path = store_string(&texts, path.data);
+            store.path = arena_string(&texts, path.data);
             *ARRAY_ADD(list.stores) = store;
         }
     }
@@ -34,7 +34,7 @@ static void read_variables(const struct json *section)
     for (const struct json *item = section->first; item; item = item->next) {
         size_t length = strcspn(item->key, "/");
         *ARRAY_ADD(list.variables) = (struct listed_variable){
-            store_bytes(&texts, item->key, length), item->key + length, item->text};
+            arena_bytes(&texts, item->key, length), item->key + length, item->text};
     }
 }
 

@@ -1,7 +1,7 @@
 /* The credential stores that credentials.json lists, and the variables that move them. */
 #pragma once
 
-#include "policy/store.h"
+#include "policy/base/arena.h"
 
 #include <stdbool.h>
 

@@ -78,7 +78,7 @@ static void add_link(const char *path, bool ends_in_link, void *context)
     (void)ends_in_link;
     struct search *search = context;
     if (!search->store || !path_is_within(path, search->store))
-        add_place(search, store_string(&search->builder->store, path));
+        add_place(search, arena_string(&search->builder->arena, path));
 }
 
 /* The files in ~/.ssh that hold nothing secret, and that checking a host or a signature needs. */
@@ -91,13 +91,13 @@ static bool is_public_name(const char *name)
 /* A second name could be that of a private key. */
 static void add_public_file(struct search *search, const char *folder, const char *path)
 {
-    struct store *store = &search->builder->store;
+    struct arena *arena = &search->builder->arena;
     struct stat status;
     if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1)
         return;
     AUTO_FREE char *text = text_format("%s/%s", search->model.text, path_last_name(path));
     *ARRAY_ADD(search->builder->hidden_places) = (struct hidden_place){
-        store_string(store, text), store_string(store, path), folder, .is_public = true};
+        arena_string(arena, text), arena_string(arena, path), folder, .is_public = true};
 }
 
 /* Links to sockets and dangling links are locks or agents, and hold nothing to read. */
@@ -112,7 +112,7 @@ static void add_link_target(const struct search *search, const char *store, cons
         return;
     if (!inner.model.owner) {
         inner.model.owner = store;
-        inner.model.entry = store_string(&search->builder->store, link);
+        inner.model.entry = arena_string(&search->builder->arena, link);
     }
     /* The links on the way are held too, or a run could cut one to uncover the file next time. */
     inner.store = store;
@@ -173,7 +173,7 @@ static const char *join(struct policy_builder *builder, const char *start, const
 {
     size_t length = strcmp(start, "/") == 0 && *rest ? 0 : strlen(start);
     size_t more = strlen(rest);
-    char *text = store_allocate(&builder->store, length + more + 1);
+    char *text = arena_allocate(&builder->arena, length + more + 1);
     memcpy(mempcpy(text, start, length), rest, more + 1);
     return text;
 }
@@ -187,7 +187,7 @@ static void add_listed(struct search *search, const struct base *base,
     search->model = (struct hidden_place){join(builder, base->shown, rest)};
     if (follows_its_folder(builder, store)) {
         size_t length = store->folder_length > skipped ? store->folder_length - skipped : 0;
-        const char *folder = store_bytes(&builder->store, rest, length);
+        const char *folder = arena_bytes(&builder->arena, rest, length);
         search->model.owner = links_follow_from(builder, &search->start, folder, NULL, NULL).path;
         search->model.entry = join(builder, search->model.owner, rest + length);
     }
@@ -231,7 +231,7 @@ static bool add_moved(struct search *search, const struct listed_variable *varia
     /* Elsewhere the run may be able to write, and a rule would take reads from the kernel. */
     bool hides_missing = home && path_is_within(path, home) && !path_is_within(path, builder->cwd);
     if (!*variable->replaces) {
-        search->model = (struct hidden_place){store_string(&builder->store, shown)};
+        search->model = (struct hidden_place){arena_string(&builder->arena, shown)};
         search->start = links_follow(builder, "/", NULL, NULL);
         return add_store(search, spelled, hides_missing, false);
     }

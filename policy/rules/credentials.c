@@ -1,7 +1,7 @@
 #include "policy/rules/credentials.h"
 
 #include "policy/base/text.h"
-#include "policy/protected.h"
+#include "policy/names/protected.h"
 #include "policy/rules/builder.h"
 
 static bool is_grant(const struct clause *clause)

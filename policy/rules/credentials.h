@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "policy/compiled.h"
+#include "policy/match/compiled.h"
 
 struct policy_builder;
 

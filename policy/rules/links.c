@@ -43,7 +43,7 @@ static struct finding look_at(struct policy_builder *builder, const struct buffe
         char target[PATH_MAX];
         ssize_t length = S_ISLNK(status.st_mode) ? readlink(path->data, target, sizeof(target)) : 0;
         if (length > 0)
-            finding->target = store_bytes(&builder->store, target, (size_t)length);
+            finding->target = arena_bytes(&builder->arena, target, (size_t)length);
         finding->exists = true;
         finding->is_folder = S_ISDIR(status.st_mode);
     }
@@ -108,7 +108,7 @@ struct destination links_follow_from(struct policy_builder *builder,
             depth = settled = 0;
         }
     }
-    return (struct destination){store_string(&builder->store, done.data), settled, fenced, exists};
+    return (struct destination){arena_string(&builder->arena, done.data), settled, fenced, exists};
 }
 
 void links_list(struct policy_builder *builder, const char *folder)

@@ -1,8 +1,8 @@
 /* Turns a path as people write it into clauses: a literal, absolute start, and then any pattern. */
+#include "policy/base/pasted.h"
 #include "policy/base/text.h"
 #include "policy/rules/builder.h"
 #include "policy/rules/links.h"
-#include "policy/settings/pasted.h"
 
 struct spelling {
     struct buffer start;   /* may still hold "." and ".." */
@@ -83,7 +83,7 @@ int paths_make_absolute(struct policy_builder *builder, const char *text, const 
         if (!glob_is_run(name, '.', 1))
             path_push(&absolute, name.data, name.length);
     }
-    *path = store_string(&builder->store, absolute.data);
+    *path = arena_string(&builder->arena, absolute.data);
     return 0;
 }
 
@@ -213,7 +213,7 @@ static void place_at_link(const char *path, bool ends_in_link, void *context)
     if (is_allow(placing->model.rule.kind) && (!is_first || placing->climbs))
         return;
     placing->ends_in_link |= is_first && ends_in_link;
-    place(placing, store_string(&placing->builder->store, path), UINT32_MAX);
+    place(placing, arena_string(&placing->builder->arena, path), UINT32_MAX);
 }
 
 static void warn_of_sockets(struct policy_builder *builder, const struct clause *clause)
@@ -287,7 +287,7 @@ int paths_add(struct policy_builder *builder, const struct draft *draft)
         strstr(spelling.start.data, "/../") || text_ends_with(spelling.start.data, "/..");
     if (spelling.pattern.length) {
         placing.model.rule.is_glob = true;
-        placing.model.pattern = store_string(&builder->store, spelling.pattern.data);
+        placing.model.pattern = arena_string(&builder->arena, spelling.pattern.data);
         placing.model.weight = spelling.weight;
         placing.model.exact = is_allow(draft->kind) && !spelling.ends_in_any;
     }

@@ -11,12 +11,12 @@ int reading_fail(struct reading *reading, struct json_place place, const char *f
                         buffer_text(&message));
 }
 
-int reading_parse(struct reading *reading, struct store *store, const char *text, size_t length,
+int reading_parse(struct reading *reading, struct arena *arena, const char *text, size_t length,
                   const struct json **top)
 {
     struct json_fault fault = {0};
     int error =
-        (reading->is_loose ? json_parse_loosely : json_parse)(store, text, length, top, &fault);
+        (reading->is_loose ? json_parse_loosely : json_parse)(arena, text, length, top, &fault);
     if (error < 0)
         error = reading_fail(reading, fault.place, "%s", buffer_text(&fault.message));
     else if ((*top)->type != JSON_OBJECT)
@@ -55,7 +55,7 @@ static const char *passing_source(struct reading *reading, const struct json *va
 
 const char *reading_source(struct reading *reading, const struct json *value)
 {
-    return store_string(&reading->builder->store, passing_source(reading, value));
+    return arena_string(&reading->builder->arena, passing_source(reading, value));
 }
 
 int reading_add_rule(struct reading *reading, const struct key *key, enum rule_kind kind,

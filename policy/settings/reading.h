@@ -1,8 +1,8 @@
 /* One settings file on its way into a builder, shared by the files that read its keys. */
 #pragma once
 
+#include "policy/base/json.h"
 #include "policy/rules/builder.h"
-#include "policy/settings/json.h"
 #include "policy/settings/keys.h"
 
 struct reading {
@@ -18,7 +18,7 @@ struct reading {
 };
 
 /* Parses settings, which must be one object. */
-int reading_parse(struct reading *reading, struct store *store, const char *text, size_t length,
+int reading_parse(struct reading *reading, struct arena *arena, const char *text, size_t length,
                   const struct json **top);
 
 /* Sets the builder's error, with its place in the file, and returns -EINVAL. */

@@ -20,7 +20,7 @@ int reading_proxy_port(struct reading *reading, const struct key *key, const str
 static void keep_text(struct reading *reading, const struct json *value, const char **field)
 {
     if (value)
-        *field = store_string(&reading->builder->store, value->text);
+        *field = arena_string(&reading->builder->arena, value->text);
 }
 
 static bool has_credentials(const struct json *url)
@@ -63,7 +63,7 @@ int reading_parent_proxy(struct reading *reading, const struct key *key, const s
          item = reading_next_item(list, item))
         buffer_format(&joined, joined.length ? ",%s" : "%s", item->text);
     if (list)
-        relay->no_proxy = store_string(&reading->builder->store, buffer_text(&joined));
+        relay->no_proxy = arena_string(&reading->builder->arena, buffer_text(&joined));
     if (has_credentials(json_member(value, "http")) || has_credentials(json_member(value, "https")))
         return hide_own_file(reading, value);
     return 0;
@@ -77,7 +77,7 @@ static int read_domain(struct policy_builder *builder, const char *text, const c
     struct domain domain;
     int error = builder_parse_domain(builder, text, &domain);
     if (error == 0)
-        *word = store_string(&builder->store, text);
+        *word = arena_string(&builder->arena, text);
     return error;
 }
 
@@ -105,7 +105,7 @@ static int add_words(struct reading *reading, const struct json *list, word_read
         if (read_word(reading, list, item, read, &items[count++]) < 0)
             return -EINVAL;
     }
-    words->items = store_allocate(&reading->builder->store, count * sizeof(*items));
+    words->items = arena_allocate(&reading->builder->arena, count * sizeof(*items));
     for (words->count = 0; words->count < count; words->count++)
         words->items[words->count] = items[words->count];
     return 0;
@@ -214,7 +214,7 @@ int reading_mask(struct reading *reading, enum section section, const struct jso
              read_no_match(reading, json_member(entry, "onExtractNoMatch"), &mask.on_no_match)) < 0)
         return error;
     if (!relay->masks)
-        relay->masks = store_allocate(&builder->store, POLICY_MAX_MASKS * sizeof(mask));
+        relay->masks = arena_allocate(&builder->arena, POLICY_MAX_MASKS * sizeof(mask));
     relay->masks[relay->mask_count++] = mask;
     return 0;
 }

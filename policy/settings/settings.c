@@ -1,6 +1,6 @@
 /* Reads settings of srt's shape into a builder, by the table of keys. */
 #include "policy/base/text.h"
-#include "policy/claude/state.h"
+#include "policy/claude/scopes.h"
 #include "policy/presets/presets.h"
 
 #include <fcntl.h>
@@ -114,7 +114,7 @@ static int read_reason(struct reading *reading, const struct key *key, const str
 static int read_muting(struct reading *reading, const struct key *key, const struct json *member)
 {
     struct policy_builder *builder = reading->builder;
-    const char *command = store_string(&builder->store, member->key);
+    const char *command = arena_string(&builder->arena, member->key);
     for (const struct json *item = reading_first_item(member); item;
          item = reading_next_item(member, item)) {
         if (item->type == JSON_NULL)
@@ -124,7 +124,7 @@ static int read_muting(struct reading *reading, const struct key *key, const str
             return -EINVAL;
         if (builder_count_rule(builder) < 0)
             return reading_locate(reading, key, item->place);
-        const char *target = store_string(&builder->store, item->text);
+        const char *target = arena_string(&builder->arena, item->text);
         *ARRAY_ADD(builder->mutings) = (struct muting){command, target};
     }
     return 0;
@@ -318,10 +318,10 @@ int policy_add_settings(struct policy_builder *builder, const char *name, const 
 {
     if (length > POLICY_MAX_SETTINGS_SIZE)
         return refuse_size(builder, name);
-    AUTO_STORE struct store store = {0};
+    AUTO_ARENA struct arena arena = {0};
     struct reading reading = {builder, name};
     const struct json *top = NULL;
-    int error = reading_parse(&reading, &store, json, length, &top);
+    int error = reading_parse(&reading, &arena, json, length, &top);
     if (error == 0)
         error = claude_is_shape(top) ? claude_read(&reading, top)
                                      : reading_section(&reading, SECTION_TOP, top);

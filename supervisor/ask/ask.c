@@ -12,14 +12,14 @@ static const struct rule answer_rules[] = {
     [ANSWER_RUN] = {.text = "allowed for the run when asked", .source = "answer"},
 };
 
-int ask_start(struct run *run)
+int ask_start(struct session *session)
 {
-    const struct run_options *options = run->options;
+    const struct session_options *options = session->options;
     if (!options->channel_count)
         return 0;
-    struct ask *ask = run->ask = NEW(struct ask);
-    ask->run = run;
-    ask->lists = run->policy;
+    struct ask *ask = session->ask = NEW(struct ask);
+    ask->session = session;
+    ask->lists = session->policy;
     pthread_mutex_init(&ask->lock, NULL);
     for (; ask->channel_count < options->channel_count; ask->channel_count++) {
         const struct run_channel *channel = &options->channels[ask->channel_count];
@@ -35,27 +35,27 @@ void ask_wake_waiters(struct ask *ask)
     syscall(SYS_futex, &ask->changes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL);
 }
 
-void ask_end(struct run *run)
+void ask_end(struct session *session)
 {
-    if (!run->ask)
+    if (!session->ask)
         return;
-    LOCKED(&run->ask->lock);
-    channels_flush(run->ask);
-    for (size_t i = 0; i < run->ask->channel_count; i++)
-        run->ask->channels[i].has_ended = true;
-    run->ask->askers = 0;
-    ask_wake_waiters(run->ask);
+    LOCKED(&session->ask->lock);
+    channels_flush(session->ask);
+    for (size_t i = 0; i < session->ask->channel_count; i++)
+        session->ask->channels[i].has_ended = true;
+    session->ask->askers = 0;
+    ask_wake_waiters(session->ask);
 }
 
-const struct policy *ask_lists(struct run *run)
+const struct policy *ask_lists(struct session *session)
 {
-    return run->ask ? run->ask->lists : run->policy;
+    return session->ask ? session->ask->lists : session->policy;
 }
 
-bool ask_is_open(struct run *run, struct verdict verdict)
+bool ask_is_open(struct session *session, struct verdict verdict)
 {
-    return run->ask && run->ask->askers && policy_is_unlisted(verdict) &&
-           !policy_switches(run->policy)->strict_allowlist;
+    return session->ask && session->ask->askers && policy_is_unlisted(verdict) &&
+           !policy_switches(session->policy)->strict_allowlist;
 }
 
 /* An answer holds for every port of a name, but for one port of an address. NULL for no host. */
@@ -70,9 +70,9 @@ static char *key_of(const struct question *question)
     return text_format("[%s]:%d", text, question->port);
 }
 
-static struct verdict check_lists(struct run *run, const struct question *question)
+static struct verdict check_lists(struct session *session, const struct question *question)
 {
-    const struct policy *lists = ask_lists(run);
+    const struct policy *lists = ask_lists(session);
     return question->endpoint ? policy_check_address(lists, question->endpoint)
                               : policy_check_name(lists, question->host, question->port);
 }
@@ -90,24 +90,24 @@ static struct verdict check_answers(struct ask *ask, const char *key, struct ver
     return (struct verdict){answer != ANSWER_NO, &answer_rules[answer]};
 }
 
-static struct verdict check(struct run *run, const struct question *question)
+static struct verdict check(struct session *session, const struct question *question)
 {
-    struct verdict verdict = check_lists(run, question);
-    if (!run->ask || !policy_is_unlisted(verdict))
+    struct verdict verdict = check_lists(session, question);
+    if (!session->ask || !policy_is_unlisted(verdict))
         return verdict;
     AUTO_FREE char *key = key_of(question);
-    LOCKED(&run->ask->lock);
-    return check_answers(run->ask, key, verdict, NULL);
+    LOCKED(&session->ask->lock);
+    return check_answers(session->ask, key, verdict, NULL);
 }
 
-struct verdict ask_check_name(struct run *run, const char *name, int port)
+struct verdict ask_check_name(struct session *session, const char *name, int port)
 {
-    return check(run, &(struct question){name, port});
+    return check(session, &(struct question){name, port});
 }
 
-struct verdict ask_check_address(struct run *run, const struct endpoint *endpoint)
+struct verdict ask_check_address(struct session *session, const struct endpoint *endpoint)
 {
-    return check(run, &(struct question){NULL, endpoint->port, endpoint});
+    return check(session, &(struct question){NULL, endpoint->port, endpoint});
 }
 
 static void close_question(struct ask *ask, struct open_question *open)
@@ -143,7 +143,7 @@ void ask_replace_lists(struct ask *ask, struct policy *lists)
         struct open_question *open = &ask->questions[i];
         struct question question = {open->host, open->port,
                                     open->is_address ? &open->endpoint : NULL};
-        if (open->id && !policy_is_unlisted(check_lists(ask->run, &question)))
+        if (open->id && !policy_is_unlisted(check_lists(ask->session, &question)))
             close_question(ask, open);
     }
 }
@@ -159,10 +159,12 @@ static bool open_question(struct ask *ask, const struct question *question, cons
         vacant = open->id ? vacant : open;
     }
     if (!vacant)
-        report_limit(ask->run, ASK_MAX_QUESTIONS, "open questions; other hosts were refused unasked");
+        session_note_cap(ask->session, ASK_MAX_QUESTIONS,
+                         "open questions; other hosts were refused unasked");
     bool is_full = ask->answers.count >= ASK_MAX_ANSWERS || ask->last_id == INT_MAX;
     if (is_full)
-        report_limit(ask->run, ASK_MAX_ANSWERS, "answers; other hosts were refused unasked");
+        session_note_cap(ask->session, ASK_MAX_ANSWERS,
+                         "answers; other hosts were refused unasked");
     if (!vacant || is_full)
         return false;
     *vacant = (struct open_question){++ask->last_id, copy_string(key), copy_string(question->host),
@@ -174,7 +176,7 @@ static bool open_question(struct ask *ask, const struct question *question, cons
 }
 
 struct asking {
-    struct run *run;
+    struct session *session;
     const struct question *question;
     const char *key;
     struct verdict verdict;
@@ -183,20 +185,20 @@ struct asking {
 
 static bool must_wait(struct asking *asking)
 {
-    struct ask *ask = asking->run->ask;
+    struct ask *ask = asking->session->ask;
     LOCKED(&ask->lock);
     asking->changes = ask->changes;
-    asking->verdict = check_lists(asking->run, asking->question);
+    asking->verdict = check_lists(asking->session, asking->question);
     if (policy_is_unlisted(asking->verdict))
         asking->verdict = check_answers(ask, asking->key, asking->verdict, asking->question);
-    return ask_is_open(asking->run, asking->verdict) &&
+    return ask_is_open(asking->session, asking->verdict) &&
            open_question(ask, asking->question, asking->key);
 }
 
 static long wait_for_answer(void *argument)
 {
     struct asking *asking = argument;
-    atomic_uint *changes = &asking->run->ask->changes;
+    atomic_uint *changes = &asking->session->ask->changes;
     while (must_wait(asking)) {
         if (syscall(SYS_futex, changes, FUTEX_WAIT_PRIVATE, asking->changes, NULL) < 0 &&
             errno == EINTR)
@@ -205,11 +207,11 @@ static long wait_for_answer(void *argument)
     return 0;
 }
 
-long ask_about(struct run *run, struct call *call, const struct question *question,
+long ask_about(struct session *session, struct call *call, const struct question *question,
                struct verdict *verdict)
 {
-    AUTO_FREE char *key = run->ask ? key_of(question) : NULL;
-    struct asking asking = {run, question, key, check_lists(run, question)};
+    AUTO_FREE char *key = session->ask ? key_of(question) : NULL;
+    struct asking asking = {session, question, key, check_lists(session, question)};
     long result = 0;
     if (key && call && must_wait(&asking))
         result = call_block(call, wait_for_answer, &asking);

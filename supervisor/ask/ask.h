@@ -12,18 +12,18 @@ enum {
 };
 
 /* Sets run->ask, which stays NULL in a run that has no channel. */
-int ask_start(struct run *run);
+int ask_start(struct session *session);
 
 /* Takes every open and later question as refused. Nothing is freed: threads may still ask. */
-void ask_end(struct run *run);
+void ask_end(struct session *session);
 
 /* As their namesakes in policy.h. */
-struct verdict ask_check_name(struct run *run, const char *name, int port);
-struct verdict ask_check_address(struct run *run, const struct endpoint *endpoint);
-const struct policy *ask_lists(struct run *run);
+struct verdict ask_check_name(struct session *session, const char *name, int port);
+struct verdict ask_check_address(struct session *session, const struct endpoint *endpoint);
+const struct policy *ask_lists(struct session *session);
 
 /* Whether a refusal only means that no list names the host, and somebody is there to ask. */
-bool ask_is_open(struct run *run, struct verdict verdict);
+bool ask_is_open(struct session *session, struct verdict verdict);
 
 /* A name, or with `endpoint` the address that `host` spells. */
 struct question {
@@ -37,9 +37,10 @@ struct question {
  * Gives the verdict on a host, after asking if that is open. With a `call`, a signal for the caller
  * ends the wait: the result is then the answer for the call, and the question stays.
  */
-long ask_about(struct run *run, struct call *call, const struct question *question,
+long ask_about(struct session *session, struct call *call, const struct question *question,
                struct verdict *verdict);
 
 /* Whether a host program is told of refusals; and tells it of one. */
-bool ask_wants_refusals(const struct run *run);
-void ask_tell_refusal(struct run *run, const struct actor *actor, const struct event *event);
+bool ask_wants_refusals(const struct session *session);
+void ask_tell_refusal(struct session *session, const struct actor *actor,
+                      const struct event *event);

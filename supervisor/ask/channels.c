@@ -119,5 +119,5 @@ int channels_start(struct ask *ask)
         protocol_greet(ask, &ask->channels[i]);
     for (int i = 0; i < MAX_READS_AT_START && take_turn(ask, 0); i++)
         continue;
-    return run_start_thread(serve, ask);
+    return thread_start(serve, ask);
 }

@@ -1,6 +1,6 @@
 /* The JSON lines of the control descriptor, as docs/asking.md gives them. */
+#include "policy/base/json.h"
 #include "policy/base/text.h"
-#include "policy/settings/json.h"
 #include "supervisor/ask/state.h"
 #include "supervisor/report/audit.h"
 
@@ -79,7 +79,7 @@ static void hear_answer(struct ask *ask, struct channel *channel, const struct j
 
 static void hear_settings(struct ask *ask, struct channel *channel, const char *line, size_t length)
 {
-    const struct policy *base = ask->run->policy;
+    const struct policy *base = ask->session->policy;
     struct policy_builder *builder = policy_builder_new(policy_cwd(base), policy_home(base));
     if (policy_add_settings(builder, line_name, line, length) < 0) {
         protocol_complain(ask, channel, policy_builder_error(builder));
@@ -94,10 +94,10 @@ static void hear_settings(struct ask *ask, struct channel *channel, const char *
 
 void protocol_hear(struct ask *ask, struct channel *channel, const char *line, size_t length)
 {
-    AUTO_STORE struct store store = {0};
+    AUTO_ARENA struct arena arena = {0};
     struct json_fault fault = {0};
     const struct json *message = NULL;
-    int error = json_parse(&store, line, length, &message, &fault);
+    int error = json_parse(&arena, line, length, &message, &fault);
     bool is_object = error == 0 && message->type == JSON_OBJECT;
     if (error < 0)
         protocol_complain(ask, channel, buffer_text(&fault.message));
@@ -111,17 +111,17 @@ void protocol_hear(struct ask *ask, struct channel *channel, const char *line, s
     buffer_free(&fault.message);
 }
 
-bool ask_wants_refusals(const struct run *run)
+bool ask_wants_refusals(const struct session *session)
 {
-    for (size_t i = 0; run->ask && i < run->ask->channel_count; i++)
-        if (run->ask->channels[i].options.hears_refusals)
+    for (size_t i = 0; session->ask && i < session->ask->channel_count; i++)
+        if (session->ask->channels[i].options.hears_refusals)
             return true;
     return false;
 }
 
-void ask_tell_refusal(struct run *run, const struct actor *actor, const struct event *event)
+void ask_tell_refusal(struct session *session, const struct actor *actor, const struct event *event)
 {
-    struct ask *ask = run->ask;
+    struct ask *ask = session->ask;
     LOCKED(&ask->lock);
     for (size_t i = 0; i < ask->channel_count; i++) {
         struct channel *channel = &ask->channels[i];

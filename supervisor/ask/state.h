@@ -1,9 +1,9 @@
 /* What the questions and the channels share. `lock` covers all of it. */
 #pragma once
 
+#include "policy/base/arena.h"
 #include "policy/base/buffer.h"
 #include "policy/base/map.h"
-#include "policy/store.h"
 #include "supervisor/ask/ask.h"
 
 enum answer {
@@ -37,7 +37,7 @@ struct channel {
 };
 
 struct ask {
-    struct run *run;
+    struct session *session;
     pthread_mutex_t lock;
     atomic_uint changes; /* a futex, which whoever waits for an answer sleeps on */
     _Atomic(const struct policy *) lists;

@@ -2,7 +2,7 @@
 
 #include "policy/base/clock.h"
 #include "policy/base/scope.h"
-#include "supervisor/state.h"
+#include "supervisor/core/session.h"
 
 #include <sched.h>
 
@@ -27,7 +27,7 @@ static void ensure_receiver(struct crew *crew)
         crew->summoned++;
         crew->receivers++;
         pthread_cond_signal(&crew->wanted);
-    } else if (crew->workers < CREW_MAX_WORKERS && run_start_thread(crew->work, crew) == 0) {
+    } else if (crew->workers < CREW_MAX_WORKERS && thread_start(crew->work, crew) == 0) {
         crew->workers++;
         crew->receivers++;
     }
@@ -63,7 +63,7 @@ int crew_start(struct crew *crew, void *(*work)(void *crew))
         .workers = 1,
         .receivers = 1,
     };
-    return run_start_thread(work, crew) ?: run_start_thread(look_out, crew);
+    return thread_start(work, crew) ?: thread_start(look_out, crew);
 }
 
 /* Returns whether one thread has been making call upon call. */
@@ -96,7 +96,7 @@ static bool count_call(struct crew *crew, pid_t caller)
  */
 void crew_begin(struct crew *crew, pid_t caller)
 {
-    run_stay_on_core(count_call(crew, caller));
+    thread_stay_on_core(count_call(crew, caller));
 }
 
 void crew_block(struct crew *crew, bool blocks)

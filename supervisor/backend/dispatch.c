@@ -1,8 +1,8 @@
 #include "arch/abi.h"
 #include "policy/base/scope.h"
-#include "supervisor/backend/backend.h"
-#include "supervisor/backend/caller.h"
-#include "supervisor/backend/leftovers.h"
+#include "supervisor/core/backend.h"
+#include "supervisor/core/caller.h"
+#include "supervisor/core/deferred_close.h"
 #include "supervisor/filter/table.h"
 
 enum {
@@ -24,7 +24,7 @@ static bool kernel_lacks(int number)
 
 static long run_handler(struct call *call, const struct row *row)
 {
-    if (call->run->ending || call->run->failed)
+    if (call->session->ending || call->session->failed)
         return -EACCES;
     if (!row || row->action != ACTION_TRAP || kernel_lacks(call->number))
         return -ENOSYS;
@@ -37,13 +37,13 @@ static long run_handler(struct call *call, const struct row *row)
     long result = row->handler(call);
     call->caller = NULL;
     stats_enter(call->timing, STAGE_ANSWER);
-    leftovers_close();
+    close_deferred();
     return result;
 }
 
 static void serve_timed(struct call *call, const struct row *row)
 {
-    struct stats *stats = call->run->stats;
+    struct stats *stats = call->session->stats;
     struct timing timing;
     stats_start(&timing);
     call->timing = &timing;
@@ -56,14 +56,14 @@ static void serve_timed(struct call *call, const struct row *row)
 
 void dispatch_call(struct call *call)
 {
-    struct run *run = call->run;
-    const struct row *row = table_find(run->filter_modes, call->number, call->args);
-    run->calls_in_progress++;
-    if (run->stats && row && !run->ending)
+    struct session *session = call->session;
+    const struct row *row = table_find(call->command->filter_modes, call->number, call->args);
+    session->calls_in_progress++;
+    if (session->stats && row && !session->ending)
         serve_timed(call, row);
     else
         call->backend->answer(call, run_handler(call, row));
-    run->calls_in_progress--;
+    session->calls_in_progress--;
 }
 
 void dispatch_leave(void)
@@ -71,9 +71,9 @@ void dispatch_leave(void)
     status_close(&last_status_file);
 }
 
-void dispatch_stop(struct run *run)
+void dispatch_stop(struct session *session)
 {
-    run->ending = true;
-    while (run->calls_in_progress)
+    session->ending = true;
+    while (session->calls_in_progress)
         usleep(STOP_POLL_MICROSECONDS);
 }

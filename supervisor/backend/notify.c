@@ -1,22 +1,21 @@
 /* The seccomp user notification backend. A call is handled on the thread that received it. */
 #include "arch/abi.h"
 #include "policy/base/scope.h"
-#include "supervisor/backend/backend.h"
 #include "supervisor/backend/crew.h"
-#include "supervisor/process/status.h"
+#include "supervisor/core/backend.h"
+#include "supervisor/core/status.h"
 
 #include <fcntl.h>
 #include <poll.h>
 
 struct pool {
     struct crew crew; /* first, since the workers are given its address */
-    struct run *run;
-    int listener;
+    struct command *command;
 };
 
 static int listener_of(const struct call *call)
 {
-    return ((const struct pool *)call->channel)->listener;
+    return call->command->listener;
 }
 
 static int confirm(struct call *call)
@@ -47,8 +46,8 @@ static int install_fd(struct call *call, int fd, int at, bool close_on_exec)
 static bool has_signal(struct call *call)
 {
     struct process_status status;
-    return status_read(call->run->proc_fd, call->tid, &status) == 0 && status.state == 'D' &&
-           (status.pending & ~status.blocked);
+    return status_read(call->session->host->proc_fd, call->tid, &status) == 0 &&
+           status.state == 'D' && (status.pending & ~status.blocked);
 }
 
 static void answer(struct call *call, long result)
@@ -76,13 +75,13 @@ static bool receive(struct pool *pool, struct seccomp_notif *request)
 {
     for (;;) {
         *request = (struct seccomp_notif){0};
-        if (ioctl(pool->listener, SECCOMP_IOCTL_NOTIF_RECV, request) == 0)
+        if (ioctl(pool->command->listener, SECCOMP_IOCTL_NOTIF_RECV, request) == 0)
             return true;
         if (errno != ENOENT && errno != EINTR) {
-            run_fail(pool->run, "cannot receive calls: %s", strerror(errno));
+            session_fail(pool->command->session, "cannot receive calls: %s", strerror(errno));
             return false;
         }
-        struct pollfd listener = {.fd = pool->listener};
+        struct pollfd listener = {.fd = pool->command->listener};
         if (poll(&listener, 1, 0) > 0 && (listener.revents & POLLHUP))
             return false;
     }
@@ -93,7 +92,8 @@ static void *work(void *crew)
     struct pool *pool = crew;
     for (struct seccomp_notif request; receive(pool, &request);) {
         struct call call = {
-            .run = pool->run,
+            .session = pool->command->session,
+            .command = pool->command,
             .tid = (pid_t)request.pid,
             .number = request.data.nr,
             .backend = &notify_backend,
@@ -110,13 +110,13 @@ static void *work(void *crew)
     return NULL;
 }
 
-int notify_serve(struct run *run, int listener)
+int notify_serve(struct command *command)
 {
     static struct pool pool;
-    pool.run = run;
-    pool.listener = listener;
+    pool.command = command;
     /* Only a matter of speed, and absent before Linux 6.6. The flag is passed by value. */
-    if (run->features.sync_wake_up)
-        (void)ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+    if (command->session->host->sync_wake_up)
+        (void)ioctl(command->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+                    SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
     return crew_start(&pool.crew, work);
 }

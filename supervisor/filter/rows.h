@@ -5,7 +5,7 @@
 #pragma once
 
 #include "arch/abi.h"
-#include "supervisor/backend/ptrace.h"
+#include "supervisor/backend/ptrace/tracer.h"
 #include "supervisor/filter/table.h"
 #include "supervisor/guard/guard.h"
 
@@ -103,7 +103,7 @@ static const struct row table_rows[] = {
     ALLOW(read), ALLOW(write), ALLOW(pread64), ALLOW(pwrite64), ALLOW(readv), ALLOW(writev),
     ALLOW(preadv), ALLOW(pwritev), ALLOW(preadv2), ALLOW(pwritev2), ALLOW(lseek), ALLOW(sendfile),
     ALLOW(splice), ALLOW(tee), ALLOW(vmsplice), ALLOW(copy_file_range), ALLOW(ftruncate),
-    TRAP(fallocate, bounds_insert_range, IF(HAS(1, FALLOC_FL_INSERT_RANGE))),
+    TRAP(fallocate, limits_insert_range, IF(HAS(1, FALLOC_FL_INSERT_RANGE))),
     ALLOW(fallocate), ALLOW(fadvise64), ALLOW(readahead), ALLOW(flock), ALLOW(fsync),
     ALLOW(fdatasync), ALLOW(sync_file_range), ALLOW(syncfs), ALLOW(sync), ALLOW(pipe), ALLOW(pipe2),
     ALLOW(poll), ALLOW(ppoll), ALLOW(select), ALLOW(pselect6),
@@ -268,14 +268,14 @@ static const struct row table_rows[] = {
     REFUSE(clone, EPERM, IF(HAS(0, CLONE_NEWPID))),
     REFUSE(clone, EPERM, IF(HAS(0, CLONE_NEWNET))),
     REFUSE(clone, EPERM, IN(TRACED), IF(HAS(0, CLONE_UNTRACED))),
-    TRAP(clone, bounds_fork, IN(COUNT_PROCESSES), IF(LACKS(0, CLONE_THREAD))),
+    TRAP(clone, limits_fork, IN(COUNT_PROCESSES), IF(LACKS(0, CLONE_THREAD))),
     TRAP(clone, process_note_shared_fds, IF(SHARES_FDS_ALONE(0))),
     ALLOW(clone),
     REFUSE(clone3, ENOSYS),
     ALLOW(unshare, IF(NO_NAMESPACE(0))),
     REFUSE(unshare, EPERM),
-    TRAP(fork, bounds_fork, IN(COUNT_PROCESSES)), ALLOW(fork),
-    TRAP(vfork, bounds_fork, IN(COUNT_PROCESSES)), ALLOW(vfork),
+    TRAP(fork, limits_fork, IN(COUNT_PROCESSES)), ALLOW(fork),
+    TRAP(vfork, limits_fork, IN(COUNT_PROCESSES)), ALLOW(vfork),
     ALLOW(execve), ALLOW(execveat), ALLOW(exit), ALLOW(exit_group),
     ALLOW(wait4), ALLOW(waitid), ALLOW(set_tid_address),
 

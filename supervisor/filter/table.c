@@ -1,7 +1,7 @@
 #include "supervisor/filter/table.h"
 
-#include "supervisor/bounds/bounds.h"
 #include "supervisor/fs/handlers.h"
+#include "supervisor/limits/limits.h"
 #include "supervisor/net/net.h"
 #include "supervisor/process/handlers.h"
 

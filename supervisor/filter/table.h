@@ -4,19 +4,7 @@
  */
 #pragma once
 
-#include "supervisor/call.h"
-
-/* What differs between runs. There is a compiled filter for each combination. */
-enum filter_mode {
-    MODE_KERNEL_READS = 1 << 0,    /* Landlock alone judges opens that only read */
-    MODE_WATCH_SIGNALS = 1 << 1,   /* Landlock cannot judge signals, or they must be logged */
-    MODE_MAKE_SOCKETS = 1 << 2,    /* the supervisor cannot take a socket from its maker */
-    MODE_RESTART_SIGCHLD = 1 << 3, /* a signal can interrupt a call that is not yet received */
-    MODE_TRACED = 1 << 4,          /* calls are received by ptrace */
-    MODE_COUNT_PROCESSES = 1 << 5, /* their number is limited */
-    MODE_COMBINATIONS = 1 << 6,
-    MODE_MAILBOX = MODE_TRACED | MODE_MAKE_SOCKETS,
-};
+#include "supervisor/core/call.h"
 
 enum filter_action {
     ACTION_GROUP, /* not a rule: a heading and its reason, for the reference page */

@@ -23,7 +23,7 @@ struct survivor {
 };
 
 struct search {
-    struct run *run;
+    struct session *session;
     const char *folder;
     size_t entries;
 };
@@ -47,19 +47,19 @@ static bool remember(struct map *known, const struct stat *status, enum access a
     return true;
 }
 
-static void examine(struct run *run, int parent, const char *name, const char *path)
+static void examine(struct session *session, int parent, const char *name, const char *path)
 {
     static const enum access accesses[] = {ACCESS_READ, ACCESS_WRITE};
     struct stat status;
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !has_other_names(&status))
         return;
     /* The undo store keeps links to the user's files, which does not make them its own. */
-    if (policy_is_undo_store_rule(policy_check_path(run->policy, ACCESS_READ, path).rule))
+    if (policy_is_undo_store_rule(policy_check_path(session->policy, ACCESS_READ, path).rule))
         return;
     for (size_t i = 0; i < COUNT_OF(accesses); i++) {
-        struct verdict verdict = policy_check_path(run->policy, accesses[i], path);
+        struct verdict verdict = policy_check_path(session->policy, accesses[i], path);
         if (!verdict.allow)
-            remember(&run->files->aliases.linked, &status, accesses[i], verdict.rule);
+            remember(&session->files->aliases.linked, &status, accesses[i], verdict.rule);
     }
 }
 
@@ -75,27 +75,27 @@ static int examine_item(const struct scan_item *item, void *context)
     struct search *search = context;
     AUTO_FREE char *path = text_format("%s%s", search->folder, item->relative);
     if (item->type == DT_REG)
-        examine(search->run, item->parent, item->name, path);
+        examine(search->session, item->parent, item->name, path);
     return 0;
 }
 
 /* A large folder, such as a hidden home, may hold a package store that is linked on purpose. */
-static void search_denied_files(struct run *run)
+static void search_denied_files(struct session *session)
 {
-    if (run->files->aliases.has_scanned)
+    if (session->files->aliases.has_scanned)
         return;
-    run->files->aliases.has_scanned = true;
-    for (size_t i = 0; i < policy_rule_count(run->policy); i++) {
-        const struct rule *rule = policy_rule(run->policy, i);
+    session->files->aliases.has_scanned = true;
+    for (size_t i = 0; i < policy_rule_count(session->policy); i++) {
+        const struct rule *rule = policy_rule(session->policy, i);
         if (rule->is_glob || (rule->kind != RULE_DENY_WRITE && rule->kind != RULE_DENY_READ &&
                               rule->kind != RULE_SECRET))
             continue;
         if (policy_is_undo_store_rule(rule))
             continue;
-        struct search search = {run, rule->path};
+        struct search search = {session, rule->path};
         int error = scan_tree(AT_FDCWD, rule->path, count_item, &search);
         if (error == -ENOTDIR)
-            examine(run, AT_FDCWD, rule->path, rule->path);
+            examine(session, AT_FDCWD, rule->path, rule->path);
         else if (error != -E2BIG && search.entries)
             scan_tree(AT_FDCWD, rule->path, examine_item, &search);
     }
@@ -148,9 +148,10 @@ static void note_survivor(struct aliases *aliases, const struct entry *entry,
     aliases->has_survivors = true;
 }
 
-const struct rule *aliases_deny(struct run *run, const struct entry *entry, enum access access)
+const struct rule *aliases_deny(struct session *session, const struct entry *entry,
+                                enum access access)
 {
-    struct aliases *aliases = &run->files->aliases;
+    struct aliases *aliases = &session->files->aliases;
     const struct rule *survived =
         access == ACCESS_READ && aliases->has_survivors ? deny_survivor(aliases, entry) : NULL;
     if (survived || (!entry->is_unlinked && !has_other_names(&entry->status)))
@@ -164,34 +165,34 @@ const struct rule *aliases_deny(struct run *run, const struct entry *entry, enum
     }
     if (entry->status.st_nlink == 0)
         return NULL;
-    search_denied_files(run);
+    search_denied_files(session);
     return look_up(&aliases->linked, entry, access);
 }
 
-void aliases_note_denied(struct run *run, const struct entry *entry, enum access access,
+void aliases_note_denied(struct session *session, const struct entry *entry, enum access access,
                          const struct rule *rule)
 {
-    struct aliases *aliases = &run->files->aliases;
+    struct aliases *aliases = &session->files->aliases;
     if (entry->exists && has_other_names(&entry->status)) {
         LOCKED(&aliases->lock);
         /* First, or the run could fill the table with files of its own. */
         if (rule->kind != RULE_IMPLICIT)
-            search_denied_files(run);
+            search_denied_files(session);
         remember(&aliases->linked, &entry->status, access, rule);
     }
 }
 
-void aliases_note_removal(struct run *run, const struct entry *entry)
+void aliases_note_removal(struct session *session, const struct entry *entry)
 {
-    if (!run->supervised_reads || !entry->exists || S_ISDIR(entry->status.st_mode))
+    if (!session->supervised_reads || !entry->exists || S_ISDIR(entry->status.st_mode))
         return;
-    struct verdict verdict = policy_check_path(run->policy, ACCESS_READ, entry->path);
-    struct aliases *aliases = &run->files->aliases;
+    struct verdict verdict = policy_check_path(session->policy, ACCESS_READ, entry->path);
+    struct aliases *aliases = &session->files->aliases;
     LOCKED(&aliases->lock);
     if (!verdict.allow && !remember(&aliases->unlinked, &entry->status, ACCESS_READ, verdict.rule))
         aliases->overflow = verdict.rule;
     if (!verdict.allow && verdict.rule->kind != RULE_IMPLICIT && has_other_names(&entry->status)) {
-        search_denied_files(run);
+        search_denied_files(session);
         note_survivor(aliases, entry, verdict.rule);
     }
 }

@@ -24,11 +24,12 @@ struct aliases {
 
 /* The rule that denies reading (or else changing) this existing file under another name, or NULL.
  */
-const struct rule *aliases_deny(struct run *run, const struct entry *entry, enum access access);
+const struct rule *aliases_deny(struct session *session, const struct entry *entry,
+                                enum access access);
 
 /* Remembers a file that `rule` has just denied, if it has other names. */
-void aliases_note_denied(struct run *run, const struct entry *entry, enum access access,
+void aliases_note_denied(struct session *session, const struct entry *entry, enum access access,
                          const struct rule *rule);
 
 /* Call it before `entry` loses its name: its folder could then be moved out from under a rule. */
-void aliases_note_removal(struct run *run, const struct entry *entry);
+void aliases_note_removal(struct session *session, const struct entry *entry);

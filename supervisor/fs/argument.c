@@ -1,6 +1,6 @@
 #include "supervisor/fs/argument.h"
 
-#include "supervisor/backend/leftovers.h"
+#include "supervisor/core/deferred_close.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 
 void path_arg_release(struct path_arg *arg)
 {
-    leftovers_add(&arg->base);
+    close_later(&arg->base);
 }
 
 void path_arg_pin_base(struct call *call, struct path_arg *arg, int dirfd)
@@ -57,7 +57,7 @@ static bool is_path_only(struct call *call, int fd)
     char name[64];
     struct stat link;
     (void)snprintf(name, sizeof(name), "%d/fd/%d", call->tid, fd);
-    if (fstatat(call->run->proc_fd, name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
+    if (fstatat(call->session->host->proc_fd, name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
         (link.st_mode & (S_IRUSR | S_IWUSR)))
         return false;
     long flags = call_fd_detail(call, fd, "flags");

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "policy/base/scope.h"
-#include "supervisor/call.h"
+#include "supervisor/core/call.h"
 
 struct path_arg {
     int error;

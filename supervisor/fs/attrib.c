@@ -47,7 +47,7 @@ long attrib_apply(struct call *call, struct attrib_target target, struct change 
     if (error < 0)
         return error;
 
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->run, LOCK_SHARED);
+    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_SHARED);
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     if ((error = resolve_existing(call, &path, target.at_flags, &entry)) < 0)
         return error;

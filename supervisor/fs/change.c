@@ -1,8 +1,8 @@
 #include "supervisor/fs/change.h"
 
-#include "supervisor/bounds/kept.h"
+#include "supervisor/core/identity.h"
+#include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
-#include "supervisor/fs/identity.h"
 #include "supervisor/fs/judge.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/undo/undo.h"
@@ -59,7 +59,7 @@ static int refuse(struct call *call, struct change *change, const struct change_
         error = -ENOENT;
     change->event.muted |= error < 0 || guard_is_routine_refusal(call, change);
     change->event.created = false;
-    change->event.facts.hidden_by = find_read_deny(call->run->policy, change);
+    change->event.facts.hidden_by = find_read_deny(call->session->policy, change);
     if (!change->event.detail)
         change->event.detail = change->blamed;
     report_event(call, &change->event);
@@ -68,11 +68,11 @@ static int refuse(struct call *call, struct change *change, const struct change_
     return change->op == OP_LINK ? -EXDEV : -EACCES;
 }
 
-static void note_name(struct run *run, const struct entry *entry)
+static void note_name(struct session *session, const struct entry *entry)
 {
-    struct verdict verdict = policy_check_path(run->policy, ACCESS_WRITE, entry->path);
+    struct verdict verdict = policy_check_path(session->policy, ACCESS_WRITE, entry->path);
     if (verdict.rule->kind == RULE_SCRATCH)
-        scratch_update(&run->files->scratch, verdict.rule->path, entry);
+        scratch_update(&session->files->scratch, verdict.rule->path, entry);
 }
 
 static int act(struct call *call, struct change *change, const struct change_steps *steps,
@@ -81,7 +81,7 @@ static int act(struct call *call, struct change *change, const struct change_ste
     stats_enter(call->timing, STAGE_ACT);
     bool removes = change->op == OP_DELETE || change->op == OP_RENAME;
     if (removes)
-        aliases_note_removal(call->run, change->to ? change->to : change->entry);
+        aliases_note_removal(call->session, change->to ? change->to : change->entry);
 
     int result = report_intent(call, &change->event);
     if (result < 0)
@@ -90,23 +90,23 @@ static int act(struct call *call, struct change *change, const struct change_ste
     report_outcome(call, result);
 
     if (result >= 0)
-        kept_note(call->run, change);
+        deny_delete_note(call->session, change);
     if (result >= 0 && (removes || !change->entry->exists))
-        note_name(call->run, change->entry);
+        note_name(call->session, change->entry);
     if (result >= 0 && change->to)
-        note_name(call->run, change->to);
+        note_name(call->session, change->to);
     return result;
 }
 
 static int save_and_act(struct call *call, struct change *change, const struct change_steps *steps,
                         void *context, enum guard_answer answer)
 {
-    if (!call->run->undo)
+    if (!call->session->undo)
         return act(call, change, steps, context, answer);
-    if (undo_before(call->run, change, answer == GUARD_ACT) < 0)
+    if (undo_before(call->session, change, answer == GUARD_ACT) < 0)
         return refuse(call, change, steps);
     int result = act(call, change, steps, context, answer);
-    undo_after(call->run, change, result);
+    undo_after(call->session, change, result);
     return result;
 }
 
@@ -123,7 +123,7 @@ int change_apply(struct call *call, struct change *change, const struct change_s
         .created = change->op == OP_WRITE && !change->entry->exists,
         .facts = facts_of(change),
     };
-    change->event.verdict = judge_change(call->run, change);
+    change->event.verdict = judge_change(call->command, change);
     AUTO_FREE __attribute__((unused)) char *blamed = change->blamed;
     if (!change->event.verdict.allow)
         return refuse(call, change, steps);

@@ -1,7 +1,7 @@
 #include "supervisor/fs/entry.h"
 
 #include "policy/base/text.h"
-#include "supervisor/backend/leftovers.h"
+#include "supervisor/core/deferred_close.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,9 +9,9 @@
 void entry_release(struct entry *entry)
 {
     if (!entry->borrows_parent)
-        leftovers_add(&entry->parent);
+        close_later(&entry->parent);
     if (!entry->borrows_object)
-        leftovers_add(&entry->object);
+        close_later(&entry->object);
     free(entry->path);
     *entry = ENTRY_NONE;
 }

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "policy/base/scope.h"
-#include "supervisor/call.h"
+#include "supervisor/core/call.h"
 
 #include <sys/stat.h>
 
@@ -48,9 +48,9 @@ enum {
 const char *fd_path(int fd, char path[static FD_PATH_SIZE]);
 
 /* The resolved path of what the supervisor's `fd` is open on, at any depth. The caller frees it. */
-int fd_resolved_path(const struct run *run, int fd, char **path);
+int fd_resolved_path(const struct session *session, int fd, char **path);
 
 /* The same, and whether the file has since lost that name. */
-int fd_last_path(const struct run *run, int fd, char **path, bool *is_unlinked);
+int fd_last_path(const struct session *session, int fd, char **path, bool *is_unlinked);
 
 bool fd_same_mount(int one, int other);

@@ -5,7 +5,7 @@
 
 #include <fcntl.h>
 
-int files_new(const struct run_options *options, struct files **files)
+int files_new(struct files **files)
 {
     int root_fd = open("/", O_PATH | O_CLOEXEC);
     if (root_fd < 0)
@@ -23,14 +23,13 @@ int files_new(const struct run_options *options, struct files **files)
         .terminals.lock = PTHREAD_MUTEX_INITIALIZER,
     };
     umask(made->umask);
-    inherited_list(options, &made->inherited);
     *files = made;
     return 0;
 }
 
-struct tree_lock tree_lock(struct run *run, enum lock_mode mode)
+struct tree_lock tree_lock(struct session *session, enum lock_mode mode)
 {
-    pthread_rwlock_t *lock = &run->files->tree_lock;
+    pthread_rwlock_t *lock = &session->files->tree_lock;
     if (mode == LOCK_EXCLUSIVE)
         pthread_rwlock_wrlock(lock);
     else
@@ -46,7 +45,7 @@ void tree_unlock(struct tree_lock *lock)
 
 struct umask_hold umask_adopt(struct call *call)
 {
-    struct files *files = call->run->files;
+    struct files *files = call->session->files;
     mode_t wanted = call_umask(call);
     pthread_rwlock_rdlock(&files->umask_lock);
     if (files->umask != wanted) {

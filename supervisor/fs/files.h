@@ -2,7 +2,6 @@
 #pragma once
 
 #include "supervisor/fs/aliases.h"
-#include "supervisor/fs/inherited.h"
 #include "supervisor/fs/scratch.h"
 #include "supervisor/fs/terminals.h"
 
@@ -12,11 +11,9 @@ struct files {
     pthread_rwlock_t umask_lock;
     mode_t umask; /* the supervisor's own, at present */
     atomic_bool leases_in_use;
-    struct inherited inherited;
     struct scratch scratch;
     struct aliases aliases;
     struct terminals terminals;
 };
 
-/* Call it while the supervisor still has the descriptors that the command inherits. */
-int files_new(const struct run_options *options, struct files **files);
+int files_new(struct files **files);

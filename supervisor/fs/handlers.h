@@ -1,7 +1,7 @@
 /* The calls that open or change files. */
 #pragma once
 
-#include "supervisor/call.h"
+#include "supervisor/core/call.h"
 
 call_handler fs_open, fs_openat, fs_openat2, fs_creat, fs_open_pty_peer, fs_note_lease;
 call_handler fs_mkdir, fs_mkdirat, fs_mknod, fs_mknodat, fs_symlink, fs_symlinkat;

@@ -1,7 +1,7 @@
 #include "supervisor/fs/judge.h"
 
 #include "policy/base/text.h"
-#include "supervisor/bounds/kept.h"
+#include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/procfs.h"
 #include "supervisor/fs/scan.h"
@@ -46,10 +46,10 @@ static bool is_device(const struct entry *entry)
     return entry->exists && (S_ISCHR(entry->status.st_mode) || S_ISBLK(entry->status.st_mode));
 }
 
-static bool is_own_pty(struct run *run, struct entry *entry)
+static bool is_own_pty(struct session *session, struct entry *entry)
 {
     return is_device(entry) && entry_pin(entry) >= 0 &&
-           terminals_own(&run->files->terminals, entry);
+           terminals_own(&session->files->terminals, entry);
 }
 
 bool judge_is_device_path(const struct policy *policy, const char *path)
@@ -72,78 +72,83 @@ static bool is_kernel_path(const char *path)
  * Writing here can kill or limit other processes (cgroups, oom_score_adj) or have the kernel start
  * a program (core_pattern), so a grant of "/" is not enough.
  */
-static struct verdict judge_kernel_file(const struct run *run, const char *path,
+static struct verdict judge_kernel_file(const struct session *session, const char *path,
                                         struct verdict verdict)
 {
-    enum procfs_owner owner = procfs_owner_of(run, path);
+    enum procfs_owner owner = procfs_owner_of(session, path);
     if (owner != OWNER_NO_PROCESS)
         return owner == OWNER_IN_RUN ? verdict : deny(other_process);
-    if (is_kernel_path(verdict.rule->path) || policy_switches(run->policy)->files_disabled)
+    if (is_kernel_path(verdict.rule->path) || policy_switches(session->policy)->files_disabled)
         return verdict;
     return deny(kernel_setting);
 }
 
 /* The rules for a name, whatever file it has. */
-static struct verdict judge_name(struct run *run, const struct entry *entry, enum access access)
+static struct verdict judge_name(struct session *session, const struct entry *entry,
+                                 enum access access)
 {
-    struct verdict verdict = policy_check_path(run->policy, access, entry->path);
+    struct verdict verdict = policy_check_path(session->policy, access, entry->path);
     if (!verdict.allow || access == ACCESS_READ)
         return verdict;
     if (is_kernel_path(entry->path))
-        return judge_kernel_file(run, entry->path, verdict);
+        return judge_kernel_file(session, entry->path, verdict);
     if (verdict.rule->kind != RULE_SCRATCH)
         return verdict;
-    enum scratch_owner owner = scratch_owner_of(&run->files->scratch, verdict.rule->path, entry);
+    enum scratch_owner owner =
+        scratch_owner_of(&session->files->scratch, verdict.rule->path, entry);
     if (owner == SCRATCH_RUN)
         return verdict;
     return deny(owner == SCRATCH_FULL ? full_scratch : foreign_scratch);
 }
 
 /* The rules for a file's contents and attributes, which all of its names share. */
-static struct verdict judge_file(struct run *run, const struct entry *entry, enum access access)
+static struct verdict judge_file(struct session *session, const struct entry *entry,
+                                 enum access access)
 {
-    struct verdict verdict = judge_name(run, entry, access);
+    struct verdict verdict = judge_name(session, entry, access);
     if (!verdict.allow) {
-        aliases_note_denied(run, entry, access, verdict.rule);
+        aliases_note_denied(session, entry, access, verdict.rule);
         return verdict;
     }
     if (!entry->exists)
         return verdict;
-    if (access != ACCESS_READ && report_is_log(run->report, &entry->status))
+    if (access != ACCESS_READ && report_is_log(session->report, &entry->status))
         return deny(audit_log);
-    const struct rule *rule = aliases_deny(run, entry, access);
+    const struct rule *rule = aliases_deny(session, entry, access);
     return rule ? deny(rule) : verdict;
 }
 
 /* Other terminals and raw disks would undo the other rules, so a grant of "/" is not enough. */
-static struct verdict judge_device(struct run *run, const struct entry *entry, enum access access,
-                                   struct verdict verdict)
+static struct verdict judge_device(struct session *session, const struct entry *entry,
+                                   enum access access, struct verdict verdict)
 {
     if (!verdict.allow || names_devices(verdict))
         return verdict;
     if (access != ACCESS_READ)
         return deny(device_write);
-    verdict = policy_check_path(run->policy, ACCESS_WRITE, entry->path);
+    verdict = policy_check_path(session->policy, ACCESS_WRITE, entry->path);
     return names_devices(verdict) ? verdict : deny(device_read);
 }
 
-struct verdict judge_open(struct run *run, struct entry *entry, enum access access)
+struct verdict judge_open(struct command *command, struct entry *entry, enum access access)
 {
+    struct session *session = command->session;
     if (entry_is_anonymous(entry))
         return allow(own_descriptor);
-    struct verdict verdict = judge_file(run, entry, access);
+    struct verdict verdict = judge_file(session, entry, access);
     bool is_folder = entry->exists && S_ISDIR(entry->status.st_mode);
-    if (!is_folder && judge_is_device_path(run->policy, entry->path))
-        verdict = judge_device(run, entry, access, verdict);
+    if (!is_folder && judge_is_device_path(session->policy, entry->path))
+        verdict = judge_device(session, entry, access, verdict);
     if (verdict.allow)
         return verdict;
 
-    if ((inherited_allows(&run->files->inherited, entry, access) &&
-         !report_is_log(run->report, &entry->status)) ||
-        is_own_pty(run, entry))
+    if ((entry->exists &&
+         inherited_allows(&command->inherited, &entry->status, entry->through_procfs, access) &&
+         !report_is_log(session->report, &entry->status)) ||
+        is_own_pty(session, entry))
         return allow(own_descriptor);
     if (access == ACCESS_WRITE && verdict.rule->kind == RULE_IMPLICIT &&
-        procfs_is_runs_own(run, entry))
+        procfs_is_runs_own(session, entry))
         return allow(own_process);
     return verdict;
 }
@@ -189,78 +194,83 @@ static int judge_moved_item(const struct scan_item *item, void *context)
     return -EACCES;
 }
 
-static struct verdict judge_contents(struct run *run, struct change *change,
+static struct verdict judge_contents(struct session *session, struct change *change,
                                      const struct entry *from, const struct entry *to,
                                      struct verdict verdict)
 {
-    struct move move = {run->policy, from->path, to->path, change, deny(unlistable)};
+    struct move move = {session->policy, from->path, to->path, change, deny(unlistable)};
     return scan_tree(from->parent, from->name, judge_moved_item, &move) < 0 ? move.verdict
                                                                             : verdict;
 }
 
 /* Whether the file at `from` may have the name `to`. The verdict on `from` itself is passed in. */
-static struct verdict judge_new_name(struct run *run, struct change *change,
+static struct verdict judge_new_name(struct session *session, struct change *change,
                                      const struct entry *from, const struct entry *to,
                                      struct verdict verdict)
 {
     change->event.subject = from->path;
-    if (!verdict.allow || !(verdict = judge_exposure(run->policy, from->path, to->path)).allow)
+    if (!verdict.allow || !(verdict = judge_exposure(session->policy, from->path, to->path)).allow)
         return verdict;
     change->event.subject = to->path;
-    verdict = judge_name(run, to, access_to_make(from->status.st_mode));
+    verdict = judge_name(session, to, access_to_make(from->status.st_mode));
     if (verdict.allow && change->op == OP_RENAME && S_ISDIR(from->status.st_mode) &&
-        !policy_same_below(run->policy, from->path, to->path))
-        return judge_contents(run, change, from, to, verdict);
+        !policy_same_below(session->policy, from->path, to->path))
+        return judge_contents(session, change, from, to, verdict);
     return verdict;
 }
 
-static struct verdict judge_move(struct run *run, struct change *change, const struct entry *from,
-                                 const struct entry *to)
+static struct verdict judge_move(struct session *session, struct change *change,
+                                 const struct entry *from, const struct entry *to)
 {
-    enum access access = kept_is_save(run, change) ? ACCESS_WRITE : ACCESS_DELETE;
-    struct verdict verdict = judge_new_name(run, change, from, to, judge_name(run, from, access));
-    const struct rule *keeps = verdict.allow ? kept_from_replacing(run, change) : NULL;
+    enum access access = deny_delete_is_save(session, change) ? ACCESS_WRITE : ACCESS_DELETE;
+    struct verdict verdict =
+        judge_new_name(session, change, from, to, judge_name(session, from, access));
+    const struct rule *keeps =
+        verdict.allow ? deny_delete_forbids_replacing(session, change) : NULL;
     return keeps ? deny(keeps) : verdict;
 }
 
-static struct verdict judge_by_rules(struct run *run, struct change *change)
+static struct verdict judge_by_rules(struct command *command, struct change *change)
 {
+    struct session *session = command->session;
     struct entry *entry = change->entry;
     struct verdict verdict;
     switch (change->op) {
     case OP_MKDIR:
-        return judge_name(run, entry, ACCESS_MKDIR);
+        return judge_name(session, entry, ACCESS_MKDIR);
     case OP_MKNOD:
     case OP_SYMLINK:
-        return judge_name(run, entry, access_to_make(change->mode));
+        return judge_name(session, entry, access_to_make(change->mode));
     case OP_DELETE:
-        return judge_name(run, entry, ACCESS_DELETE);
+        return judge_name(session, entry, ACCESS_DELETE);
     case OP_LINK:
-        return judge_new_name(run, change, entry, change->to, judge_file(run, entry, ACCESS_WRITE));
+        return judge_new_name(session, change, entry, change->to,
+                              judge_file(session, entry, ACCESS_WRITE));
     case OP_RENAME:
-        verdict = judge_move(run, change, entry, change->to);
+        verdict = judge_move(session, change, entry, change->to);
         if (verdict.allow && (change->flags & RENAME_EXCHANGE))
-            return judge_move(run, change, change->to, entry);
+            return judge_move(session, change, change->to, entry);
         return verdict;
     case OP_ATTRIB:
-        return is_own_pty(run, entry) ? allow(own_descriptor)
-                                      : judge_file(run, entry, ACCESS_WRITE);
+        return is_own_pty(session, entry) ? allow(own_descriptor)
+                                          : judge_file(session, entry, ACCESS_WRITE);
     default:
-        return judge_open(run, entry, ACCESS_WRITE);
+        return judge_open(command, entry, ACCESS_WRITE);
     }
 }
 
 /* The grant of /dev/null must not let root's run remove it, or take it from other users. */
-static bool is_granted_device(const struct run *run, const struct entry *entry)
+static bool is_granted_device(const struct session *session, const struct entry *entry)
 {
-    return entry && is_device(entry) && judge_is_device_path(run->policy, entry->path);
+    return entry && is_device(entry) && judge_is_device_path(session->policy, entry->path);
 }
 
-struct verdict judge_change(struct run *run, struct change *change)
+struct verdict judge_change(struct command *command, struct change *change)
 {
-    struct verdict verdict = judge_by_rules(run, change);
+    const struct session *session = command->session;
+    struct verdict verdict = judge_by_rules(command, change);
     if (verdict.allow && verdict.rule != own_descriptor && !change->sets_times &&
-        (is_granted_device(run, change->entry) || is_granted_device(run, change->to)))
+        (is_granted_device(session, change->entry) || is_granted_device(session, change->to)))
         return deny(device_change);
     return verdict;
 }

@@ -44,7 +44,7 @@ static long link_at(struct call *call, int from_dirfd, uint64_t from_address, in
     if (error < 0)
         return error;
 
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->run, LOCK_SHARED);
+    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_SHARED);
     AUTO_ENTRY struct entry from = ENTRY_NONE;
     AUTO_ENTRY struct entry to = ENTRY_NONE;
     int follow = flags & AT_SYMLINK_FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW;

@@ -1,8 +1,8 @@
 /* Finds the path of an open descriptor. procfs gives it, unless it is longer than PATH_MAX. */
 #include "arch/abi.h"
 #include "policy/base/text.h"
+#include "supervisor/core/identity.h"
 #include "supervisor/fs/entry.h"
-#include "supervisor/fs/identity.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -17,12 +17,12 @@ enum {
 
 static const char deleted_mark[] = " (deleted)";
 
-static int read_link(const struct run *run, int fd, struct buffer *path)
+static int read_link(const struct session *session, int fd, struct buffer *path)
 {
     char name[FD_PATH_SIZE];
     char text[PATH_MAX];
     (void)snprintf(name, sizeof(name), "%d", fd);
-    ssize_t length = readlinkat(run->own_fds_fd, name, text, sizeof(text));
+    ssize_t length = readlinkat(session->own_fds_fd, name, text, sizeof(text));
     if (length < 0)
         return last_error();
     if (length == sizeof(text))
@@ -126,7 +126,7 @@ static bool use_hint(int folder, struct buffer *path)
 }
 
 /* Climbs until procfs or a hint can name an ancestor, and then adds the names that were passed. */
-static int climb(const struct run *run, int folder, struct buffer *path)
+static int climb(const struct session *session, int folder, struct buffer *path)
 {
     AUTO_BUFFER struct buffer names = {0}; /* the deepest first */
     AUTO_FD int at = -1;
@@ -138,7 +138,7 @@ static int climb(const struct run *run, int folder, struct buffer *path)
             return error;
         scope_close(&at);
         folder = at = take_fd(&parent);
-        error = use_hint(folder, path) ? 0 : read_link(run, folder, path);
+        error = use_hint(folder, path) ? 0 : read_link(session, folder, path);
     }
     while (error == 0 && names.length) {
         const char *name = strrchr(names.data, '/');
@@ -149,7 +149,7 @@ static int climb(const struct run *run, int folder, struct buffer *path)
 }
 
 /* A file has no "..", but the list of mappings shows paths of any length. */
-static int look_up_mapping(const struct run *run, int file, struct buffer *path)
+static int look_up_mapping(const struct session *session, int file, struct buffer *path)
 {
     char link[FD_PATH_SIZE];
     AUTO_FD int readable = open(fd_path(file, link), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -160,7 +160,7 @@ static int look_up_mapping(const struct run *run, int file, struct buffer *path)
         return -ENAMETOOLONG;
     AUTO_BUFFER struct buffer maps = {0};
     buffer_add_char(&maps, '\n');
-    int error = buffer_read_file(&maps, run->proc_fd, "self/maps", MAX_MAPS_SIZE);
+    int error = buffer_read_file(&maps, session->host->proc_fd, "self/maps", MAX_MAPS_SIZE);
     munmap(mapping, 1);
 
     AUTO_FREE char *start = text_format("\n%lx-", (unsigned long)mapping);
@@ -173,14 +173,14 @@ static int look_up_mapping(const struct run *run, int file, struct buffer *path)
     return strstr(path->data, "\\012") ? -ENAMETOOLONG : 0;
 }
 
-static int find_long_path(const struct run *run, int fd, struct buffer *path)
+static int find_long_path(const struct session *session, int fd, struct buffer *path)
 {
     struct stat status;
     if (fstat(fd, &status) < 0)
         return last_error();
     if (!S_ISDIR(status.st_mode))
-        return S_ISREG(status.st_mode) ? look_up_mapping(run, fd, path) : -ENAMETOOLONG;
-    int error = climb(run, fd, path);
+        return S_ISREG(status.st_mode) ? look_up_mapping(session, fd, path) : -ENAMETOOLONG;
+    int error = climb(session, fd, path);
     if (error == 0) {
         add_hint(fd, ".", path->data, path->length);
         add_hint(fd, "..", path->data, (size_t)(path_last_name(path->data) - path->data) - 1);
@@ -200,12 +200,12 @@ static bool is_marked_deleted(int fd, const char *path)
     return errno == ENOENT || !S_ISDIR(opened.st_mode) || opened.st_nlink == 0;
 }
 
-int fd_last_path(const struct run *run, int fd, char **path, bool *is_unlinked)
+int fd_last_path(const struct session *session, int fd, char **path, bool *is_unlinked)
 {
     AUTO_BUFFER struct buffer found = {0};
-    int error = read_link(run, fd, &found);
+    int error = read_link(session, fd, &found);
     if (error == -ENAMETOOLONG)
-        error = find_long_path(run, fd, &found);
+        error = find_long_path(session, fd, &found);
     if (error < 0)
         return error;
     *is_unlinked = is_marked_deleted(fd, buffer_text(&found));
@@ -215,8 +215,8 @@ int fd_last_path(const struct run *run, int fd, char **path, bool *is_unlinked)
     return 0;
 }
 
-int fd_resolved_path(const struct run *run, int fd, char **path)
+int fd_resolved_path(const struct session *session, int fd, char **path)
 {
     bool is_unlinked;
-    return fd_last_path(run, fd, path, &is_unlinked);
+    return fd_last_path(session, fd, path, &is_unlinked);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/base/scope.h"
-#include "supervisor/state.h"
+#include "supervisor/core/session.h"
 
 enum lock_mode {
     LOCK_SHARED,
@@ -15,7 +15,7 @@ struct tree_lock {
 
 #define AUTO_TREE_LOCK CLEANUP(tree_unlock) __attribute__((unused))
 
-struct tree_lock tree_lock(struct run *run, enum lock_mode mode);
+struct tree_lock tree_lock(struct session *session, enum lock_mode mode);
 
 /* May be called early, ahead of a wait; a second call does nothing. */
 void tree_unlock(struct tree_lock *lock);

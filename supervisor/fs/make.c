@@ -27,7 +27,7 @@ static long make(struct call *call, int dirfd, uint64_t address, struct change c
     if (error < 0)
         return error;
 
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->run, LOCK_SHARED);
+    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_SHARED);
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     error = resolve_new(call, &path, change.op == OP_MKDIR, &entry);
     if (error < 0)

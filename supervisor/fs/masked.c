@@ -1,6 +1,6 @@
 #include "supervisor/fs/masked.h"
 
-#include "supervisor/fs/identity.h"
+#include "supervisor/core/identity.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -2,7 +2,7 @@
 
 #include "arch/abi.h"
 #include "policy/base/text.h"
-#include "supervisor/backend/leftovers.h"
+#include "supervisor/core/deferred_close.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/judge.h"
 #include "supervisor/fs/lock.h"
@@ -38,7 +38,7 @@ static void attempt_release(struct attempt *attempt)
 {
     tree_unlock(&attempt->lock);
     entry_release(&attempt->entry);
-    leftovers_add(&attempt->fd);
+    close_later(&attempt->fd);
 }
 
 static bool reads(int flags)
@@ -98,7 +98,7 @@ static int open_blocking(struct attempt *attempt)
 static int open_file(struct attempt *attempt, int flags)
 {
     stats_enter(attempt->call->timing, STAGE_ACT);
-    bool may_block = attempt->call->run->files->leases_in_use && !(flags & O_NONBLOCK);
+    bool may_block = attempt->call->session->files->leases_in_use && !(flags & O_NONBLOCK);
     int error = keep(attempt, open_entry(&attempt->entry, flags | (may_block ? O_NONBLOCK : 0), 0));
     if (error == 0 && may_block)
         return errno_of(fcntl(attempt->fd, F_SETFL, flags));
@@ -122,7 +122,7 @@ static int authorize(struct attempt *attempt, enum access access)
     struct entry *entry = &attempt->entry;
     struct event event = {
         .op = access == ACCESS_READ ? OP_READ : OP_WRITE,
-        .verdict = judge_open(attempt->call->run, entry, access),
+        .verdict = judge_open(attempt->call->command, entry, access),
         .path = entry->path,
         .facts.type = entry->status.st_mode & S_IFMT,
     };
@@ -162,7 +162,7 @@ static long open_special(struct attempt *attempt)
         return -EMFILE;
     error = keep(attempt, open_blocking(attempt));
     if (error == 0 && device == makedev(TTYAUX_MAJOR, PTY_MASTER_MINOR))
-        terminals_adopt(&attempt->call->run->files->terminals, attempt->fd);
+        terminals_adopt(&attempt->call->session->files->terminals, attempt->fd);
     return error;
 }
 
@@ -173,7 +173,7 @@ static int open_nameless(struct attempt *attempt)
     const char *folder = attempt->entry.path;
     AUTO_ENTRY struct entry file = ENTRY_NONE;
     file.path = text_format("%s/#0", folder[1] ? folder : "");
-    struct verdict verdict = judge_open(call->run, &file, ACCESS_WRITE);
+    struct verdict verdict = judge_open(call->command, &file, ACCESS_WRITE);
     if (!verdict.allow) {
         report_event(
             call, &(struct event){
@@ -186,7 +186,7 @@ static int open_nameless(struct attempt *attempt)
     const struct opening *opening = attempt->opening;
     int error = keep(attempt, open_entry(&attempt->entry, opening->flags, opening->mode));
     if (error == 0 && verdict.rule->kind == RULE_SCRATCH)
-        scratch_adopt(&call->run->files->scratch, attempt->fd);
+        scratch_adopt(&call->session->files->scratch, attempt->fd);
     return error;
 }
 
@@ -214,7 +214,7 @@ static long open_resolved(struct attempt *attempt)
         return open_nameless(attempt);
     if (entry->exists && S_ISSOCK(entry->status.st_mode))
         return keep(attempt, open_entry(entry, flags & ~O_CREAT, 0)); /* always fails */
-    const struct masked_file *masked = masked_find(attempt->call->run->masked_files, entry);
+    const struct masked_file *masked = masked_find(attempt->call->session->masked_files, entry);
     if (masked && !writes(flags) && !(flags & O_TRUNC))
         return keep(attempt, masked_open(masked, flags));
     int error = reads(flags) ? authorize(attempt, ACCESS_READ) : 0;
@@ -254,7 +254,7 @@ static long try_open(struct attempt *attempt, const struct path_arg *path)
     struct entry *entry = &attempt->entry;
     long result = resolve_entry(attempt->call, path, &lookup, entry);
     if (result < 0 || (result = check_type(entry, flags)) < 0 ||
-        (result = procfs_check_open(attempt->call->run, entry)) < 0)
+        (result = procfs_check_open(attempt->call->session, entry)) < 0)
         return result;
 
     result = open_resolved(attempt);
@@ -288,7 +288,7 @@ long open_for_caller(struct call *call, const struct path_arg *path, const struc
     for (int i = 0; result != -ESRCH && i < MAX_ATTEMPTS; i++) {
         CLEANUP(attempt_release)
         struct attempt attempt = {
-            call, opening, tree_lock(call->run, LOCK_SHARED), ENTRY_NONE, -1,
+            call, opening, tree_lock(call->session, LOCK_SHARED), ENTRY_NONE, -1,
         };
         result = try_open(&attempt, path);
         tree_unlock(&attempt.lock);

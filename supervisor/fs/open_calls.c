@@ -70,8 +70,8 @@ long fs_openat2(struct call *call)
         return error;
 
     /* Where Landlock refuses all changes, denied reads and denied ioctls, the flags may change. */
-    const struct run *run = call->run;
-    if (!run->supervised_reads && run->features.landlock_abi >= ARCH_LANDLOCK_IOCTL &&
+    const struct session *session = call->session;
+    if (!session->supervised_reads && session->host->landlock_abi >= ARCH_LANDLOCK_IOCTL &&
         !(how.flags & (O_ACCMODE | O_TRUNC | CREATING)))
         return CALL_CONTINUE;
     /* An O_PATH descriptor cannot be handed over. Programs then fall back to openat. */
@@ -101,6 +101,6 @@ long fs_open_pty_peer(struct call *call)
 
 long fs_note_lease(struct call *call)
 {
-    call->run->files->leases_in_use = true;
+    call->session->files->leases_in_use = true;
     return CALL_CONTINUE;
 }

@@ -1,7 +1,7 @@
 #include "supervisor/fs/procfs.h"
 
 #include "policy/base/text.h"
-#include "supervisor/process/tree.h"
+#include "supervisor/core/tree.h"
 
 #include <linux/magic.h>
 #include <signal.h>
@@ -38,9 +38,9 @@ static pid_t process_of(const char *path, const char **rest)
     return thread ? thread : pid;
 }
 
-static bool is_supervisor(const struct run *run, pid_t thread)
+static bool is_supervisor(const struct session *session, pid_t thread)
 {
-    return tgkill(run->supervisor, thread, 0) == 0;
+    return tgkill(session->supervisor, thread, 0) == 0;
 }
 
 static bool is_listed(const char *name, const char *const *list)
@@ -54,7 +54,7 @@ int procfs_link_kind(struct call *call, const char *folder, const char *name, st
 {
     const char *rest;
     pid_t pid = process_of(folder, &rest);
-    if (!path_is_within(folder, mount_point) || (pid && is_supervisor(call->run, pid)))
+    if (!path_is_within(folder, mount_point) || (pid && is_supervisor(call->session, pid)))
         return -EACCES;
     if (pid)
         return LINK_MAGIC;
@@ -78,7 +78,7 @@ static bool is_in_other_procfs(const struct entry *entry)
            filesystem.f_type == PROC_SUPER_MAGIC;
 }
 
-int procfs_check_open(const struct run *run, const struct entry *entry)
+int procfs_check_open(const struct session *session, const struct entry *entry)
 {
     static const char *const public[] = {
         "",        "/task",   "/stat",      "/statm",         "/status",   "/cmdline", "/comm",
@@ -87,11 +87,11 @@ int procfs_check_open(const struct run *run, const struct entry *entry)
     const char *rest;
     pid_t pid = process_of(entry->path, &rest);
     if (pid)
-        return is_supervisor(run, pid) && !is_listed(rest, public) ? -EACCES : 0;
+        return is_supervisor(session, pid) && !is_listed(rest, public) ? -EACCES : 0;
     return entry->exists && is_in_other_procfs(entry) ? -EACCES : 0;
 }
 
-bool procfs_is_runs_own(const struct run *run, const struct entry *entry)
+bool procfs_is_runs_own(const struct session *session, const struct entry *entry)
 {
     static const char *const adjustable[] = {
         "/comm",       "/mem",           "/oom_score_adj",   "/oom_adj",
@@ -99,14 +99,14 @@ bool procfs_is_runs_own(const struct run *run, const struct entry *entry)
     };
     const char *rest;
     pid_t pid = process_of(entry->path, &rest);
-    return pid && is_listed(rest, adjustable) && tree_contains(run, pid) == 1;
+    return pid && is_listed(rest, adjustable) && tree_contains(session, pid) == 1;
 }
 
-enum procfs_owner procfs_owner_of(const struct run *run, const char *path)
+enum procfs_owner procfs_owner_of(const struct session *session, const char *path)
 {
     const char *rest;
     pid_t pid = process_of(path, &rest);
     if (!pid)
         return OWNER_NO_PROCESS;
-    return tree_contains(run, pid) == 1 ? OWNER_IN_RUN : OWNER_OUTSIDE;
+    return tree_contains(session, pid) == 1 ? OWNER_IN_RUN : OWNER_OUTSIDE;
 }

@@ -17,10 +17,10 @@ enum link_kind {
 int procfs_link_kind(struct call *call, const char *folder, const char *name, struct buffer *text);
 
 /* -EACCES for a file of procfs that only the supervisor itself may open; else 0. */
-int procfs_check_open(const struct run *run, const struct entry *entry);
+int procfs_check_open(const struct session *session, const struct entry *entry);
 
 /* Whether this is one of the few files by which a process of the run is adjusted or debugged. */
-bool procfs_is_runs_own(const struct run *run, const struct entry *entry);
+bool procfs_is_runs_own(const struct session *session, const struct entry *entry);
 
 enum procfs_owner {
     OWNER_NO_PROCESS,
@@ -29,4 +29,4 @@ enum procfs_owner {
 };
 
 /* Whose folder in /proc holds `path`, which may be any resolved path. */
-enum procfs_owner procfs_owner_of(const struct run *run, const char *path);
+enum procfs_owner procfs_owner_of(const struct session *session, const char *path);

@@ -66,7 +66,7 @@ static long remove_at(struct call *call, int dirfd, uint64_t address, int flags)
         return error;
 
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->run, LOCK_EXCLUSIVE);
+    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_EXCLUSIVE);
     error = resolve_entry(call, &path, &(struct lookup){LAST_NAME}, &entry);
     if (error < 0 || (error = check_name(&entry, flags)) < 0)
         return error;

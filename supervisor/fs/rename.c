@@ -65,7 +65,7 @@ static long rename_at(struct call *call, int from_dirfd, uint64_t from_address, 
     if (error < 0)
         return error;
 
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->run, LOCK_EXCLUSIVE);
+    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_EXCLUSIVE);
     AUTO_ENTRY struct entry from = ENTRY_NONE;
     AUTO_ENTRY struct entry to = ENTRY_NONE;
     const struct lookup lookup = {LAST_NAME};

@@ -58,7 +58,7 @@ static int open_path(const struct walk *walk, const char *text, int flags, uint6
 static int learn_path(struct walk *walk)
 {
     char *path;
-    int error = fd_last_path(walk->call->run, walk->at, &path, &walk->is_unlinked);
+    int error = fd_last_path(walk->call->session, walk->at, &path, &walk->is_unlinked);
     if (error < 0)
         return error;
     buffer_truncate(&walk->path, 0);
@@ -108,7 +108,8 @@ static bool is_protected_link(const struct walk *walk, const struct stat *link)
         (~folder.st_mode & (S_ISVTX | S_IWOTH)) || folder.st_uid == link->st_uid)
         return false;
     AUTO_BUFFER struct buffer setting = {0};
-    buffer_read_file(&setting, walk->call->run->proc_fd, "sys/fs/protected_symlinks", NAME_MAX);
+    buffer_read_file(&setting, walk->call->session->host->proc_fd, "sys/fs/protected_symlinks",
+                     NAME_MAX);
     return buffer_text(&setting)[0] != '0';
 }
 
@@ -294,7 +295,7 @@ static int resolve_text(struct walk *walk, struct buffer *text, const struct loo
 
 static int start(struct walk *walk, const struct path_arg *arg)
 {
-    walk->at = walk->root = walk->call->run->files->root_fd;
+    walk->at = walk->root = walk->call->session->files->root_fd;
     walk->root_length = 1;
     buffer_add_char(&walk->path, '/');
     if (arg->error < 0 || arg->base < 0)

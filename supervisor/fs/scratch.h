@@ -2,8 +2,8 @@
 #pragma once
 
 #include "policy/base/map.h"
+#include "supervisor/core/identity.h"
 #include "supervisor/fs/entry.h"
-#include "supervisor/fs/identity.h"
 
 enum {
     SCRATCH_MAX_ENTRIES = 1 << 20, /* at one time */

@@ -23,7 +23,7 @@ int fs_find_socket(struct call *call, const char *path, struct entry *entry)
     int error = call_confirm(call);
     if (error < 0)
         return error;
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->run, LOCK_SHARED);
+    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_SHARED);
     error = resolve_existing(call, &arg, 0, entry);
     if (error == 0 && entry->borrows_parent)
         entry->parent = -1;
@@ -62,7 +62,7 @@ int fs_bind_socket(struct call *call, int socket, const char *path, struct stat 
     if (error < 0)
         return error;
 
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->run, LOCK_EXCLUSIVE);
+    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_EXCLUSIVE);
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     error = resolve_new(call, &arg, false, &entry);
     if (error < 0)

@@ -1,7 +1,7 @@
 #include "supervisor/fs/terminals.h"
 
 #include "policy/base/text.h"
-#include "supervisor/fs/identity.h"
+#include "supervisor/core/identity.h"
 
 #include <fcntl.h>
 #include <linux/major.h>
@@ -71,12 +71,13 @@ static dev_t controlling_terminal(int proc_fd, pid_t thread)
 
 int terminals_open_controlling(struct call *call, int flags)
 {
-    dev_t device = controlling_terminal(call->run->proc_fd, call->tid);
+    dev_t device = controlling_terminal(call->session->host->proc_fd, call->tid);
     int error = call_confirm(call);
     if (error < 0)
         return error;
     flags = (flags & ~(O_CREAT | O_NOFOLLOW)) | O_NOCTTY | O_CLOEXEC;
-    if (device && device == controlling_terminal(call->run->proc_fd, call->run->supervisor))
+    if (device &&
+        device == controlling_terminal(call->session->host->proc_fd, call->session->supervisor))
         return errno_of(open("/dev/tty", flags));
     if (major(device) != UNIX98_PTY_SLAVE_MAJOR)
         return -ENXIO;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "policy/base/scope.h"
-#include "supervisor/call.h"
+#include "supervisor/core/call.h"
 
 struct umask_hold {
     pthread_rwlock_t *lock;

@@ -34,7 +34,7 @@ struct search {
     struct map searched; /* the resolved folders that were listed */
 };
 
-static const struct view present;
+static const struct tree_view present;
 
 static void add(struct map *map, const void *key, size_t key_size, const char *named,
                 enum alias_kind kind)
@@ -69,7 +69,7 @@ static char *learn_link(struct guard *guard, const char *named, const char *fold
                         const char *text, enum alias_kind kind)
 {
     struct route route = {guard, named};
-    char *target = view_resolve(&present, folder, text, add_step, &route);
+    char *target = tree_view_resolve(&present, folder, text, add_step, &route);
     /* A link back up to the project would otherwise let a clone make all of it read-only. */
     bool holds_project =
         path_is_within(named, target) && path_is_within(policy_cwd(guard->policy), target);
@@ -98,10 +98,10 @@ static void learn_contents(struct search *search, const char *named, const char 
     for (const struct dirent *item; listing && (item = readdir(listing));) {
         if (item->d_type == DT_REG || is_passed_over(item->d_name))
             continue;
-        AUTO_FREE char *inner = view_join(named, item->d_name);
-        AUTO_FREE char *path = view_join(folder, item->d_name);
+        AUTO_FREE char *inner = tree_view_join(named, item->d_name);
+        AUTO_FREE char *path = tree_view_join(folder, item->d_name);
         struct stat status;
-        if (item->d_type != DT_DIR && view_stat(&present, path, &status) == 0 &&
+        if (item->d_type != DT_DIR && tree_view_stat(&present, path, &status) == 0 &&
             S_ISLNK(status.st_mode)) {
             free(path);
             path = learn_link(search->guard, inner, folder, item->d_name, ALIAS_OF_NAME);
@@ -117,9 +117,9 @@ static bool learn_name(struct search *search, const char *name, enum alias_kind 
     if (known && (!*known || kind != ALIAS_OF_NAME))
         return *known;
     mode_t *mode = map_insert(&search->modes, name, strlen(name), sizeof(*mode));
-    AUTO_FREE char *named = view_join(search->holder, name);
+    AUTO_FREE char *named = tree_view_join(search->holder, name);
     struct stat status;
-    if (view_stat(&present, named, &status) < 0)
+    if (tree_view_stat(&present, named, &status) < 0)
         return false;
     *mode = status.st_mode;
     if (S_ISREG(status.st_mode) && status.st_nlink > 1) {
@@ -130,7 +130,7 @@ static bool learn_name(struct search *search, const char *name, enum alias_kind 
     if (S_ISLNK(status.st_mode))
         place = learn_link(search->guard, named, search->holder, name, kind);
     else if (S_ISDIR(status.st_mode) && kind == ALIAS_OF_NAME)
-        place = view_resolve(&present, search->holder, name, NULL, NULL);
+        place = tree_view_resolve(&present, search->holder, name, NULL, NULL);
     if (place && kind == ALIAS_OF_NAME)
         learn_contents(search, named, place, search->levels);
     return true;
@@ -188,7 +188,7 @@ static void learn_variables(struct guard *guard, const char *home)
     };
     for (size_t i = 0; i < COUNT_OF(moves); i++) {
         const char *value = getenv(moves[i][0]);
-        AUTO_FREE char *named = view_join(home, moves[i][1]);
+        AUTO_FREE char *named = tree_view_join(home, moves[i][1]);
         if (value && value[0] == '/' && strcmp(value, named) != 0)
             free(learn_link(guard, named, "/", value, ALIAS_ABOVE_NAMES));
     }

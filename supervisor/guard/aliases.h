@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "supervisor/guard/inquiry.h"
+#include "supervisor/guard/context.h"
 
 void aliases_start(struct guard *guard);
 void aliases_free(struct guard *guard);

@@ -8,10 +8,10 @@
 #include "supervisor/fs/change.h"
 
 /* Cheap, and scans nothing. Runs before the command starts, with only policy and tmpdir set. */
-struct guard *guard_new(const struct run *run);
+struct guard *guard_new(const struct session *session);
 
 /* Called once the tree has ended, before the report closes. */
-void guard_free(struct run *run);
+void guard_free(struct session *session);
 
 enum guard_answer {
     GUARD_ALLOW,

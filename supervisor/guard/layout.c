@@ -43,38 +43,40 @@ bool layout_is_marker(const char *path)
     return false;
 }
 
-static bool has(const struct view *view, const char *folder, const char *added, const char *name)
+static bool has(const struct tree_view *view, const char *folder, const char *added,
+                const char *name)
 {
-    return (added && guard_is_named(added, name)) || view_may_hold(view, folder, name);
+    return (added && guard_is_named(added, name)) || tree_view_may_hold(view, folder, name);
 }
 
 /*
  * Git asks only for the right to search or execute `objects` and `refs`, so any kind of entry
  * counts. The directory that linked worktrees share needs no HEAD of its own.
  */
-bool layout_is_complete(const struct view *view, const char *folder, const char *added)
+bool layout_is_complete(const struct tree_view *view, const char *folder, const char *added)
 {
     if (has(view, folder, added, "objects") && has(view, folder, added, "refs"))
         return has(view, folder, added, "HEAD") || has(view, folder, added, "worktrees");
     return has(view, folder, added, "commondir") && has(view, folder, added, "HEAD");
 }
 
-static bool is_git_dir(const struct inquiry *inquiry, const char *folder)
+static bool is_git_dir(const struct guard_context *ctx, const char *folder)
 {
-    const struct repositories *known = &inquiry->guard->repositories;
-    if (guard_is_named(folder, ".git") || leads_along(&known->leads, folder).at & LEAD_GIT_DIR)
+    const struct repositories *known = &ctx->guard->repositories;
+    if (guard_is_named(folder, ".git") ||
+        targets_along(&known->targets, folder).at & TARGET_GIT_DIR)
         return true;
     struct stat status;
-    if (view_stat(&inquiry->view, folder, &status) == 0) {
+    if (tree_view_stat(&ctx->view, folder, &status) == 0) {
         struct file_key key = file_key_of(&status);
         if (map_find(&known->git_dirs, &key, sizeof(key)))
             return true;
     }
-    return layout_is_complete(&inquiry->view, folder, NULL);
+    return layout_is_complete(&ctx->view, folder, NULL);
 }
 
 /* The length of the last `modules` or `worktrees` folder of a git directory above a path, or 0. */
-static size_t nest_length(const struct inquiry *inquiry, const char *path)
+static size_t nest_length(const struct guard_context *ctx, const char *path)
 {
     AUTO_BUFFER struct buffer above = {0};
     buffer_add(&above, path);
@@ -83,42 +85,42 @@ static size_t nest_length(const struct inquiry *inquiry, const char *path)
         bool is_nest =
             guard_is_named(above.data, "modules") || guard_is_named(above.data, "worktrees");
         path_pop(&above);
-        if (is_nest && is_git_dir(inquiry, above.data))
+        if (is_nest && is_git_dir(ctx, above.data))
             return length;
     }
     return 0;
 }
 
-bool layout_is_nested(const struct inquiry *inquiry, const char *path)
+bool layout_is_nested(const struct guard_context *ctx, const char *path)
 {
-    return nest_length(inquiry, path) > 0;
+    return nest_length(ctx, path) > 0;
 }
 
-enum standing layout_standing(const struct inquiry *inquiry, const char *folder)
+enum folder_state layout_state(const struct guard_context *ctx, const char *folder)
 {
-    if (is_git_dir(inquiry, folder))
-        return STANDING_GIT_DIR;
-    size_t nest = nest_length(inquiry, folder);
+    if (is_git_dir(ctx, folder))
+        return STATE_GIT_DIR;
+    size_t nest = nest_length(ctx, folder);
     if (!nest)
-        return STANDING_NONE;
+        return STATE_NONE;
     /* A submodule's name may have slashes, but what lies inside its git directory is its own. */
     AUTO_BUFFER struct buffer above = {0};
     buffer_add(&above, folder);
     for (path_pop(&above); above.length > nest; path_pop(&above))
-        if (is_git_dir(inquiry, above.data))
-            return STANDING_NONE;
-    return STANDING_RESERVED;
+        if (is_git_dir(ctx, above.data))
+            return STATE_NONE;
+    return STATE_RESERVED;
 }
 
 char *layout_worktree_owner(const char *path)
 {
-    AUTO_FREE char *parent = view_parent(path);
-    return strcmp(path_last_name(parent), "worktrees") == 0 ? view_parent(parent) : NULL;
+    AUTO_FREE char *parent = tree_view_parent(path);
+    return strcmp(path_last_name(parent), "worktrees") == 0 ? tree_view_parent(parent) : NULL;
 }
 
 size_t layout_size_limit(enum role role)
 {
-    return role == ROLE_INDEX ? LAYOUT_MAX_INDEX_SIZE : VIEW_MAX_FILE_SIZE;
+    return role == ROLE_INDEX ? LAYOUT_MAX_INDEX_SIZE : TREE_VIEW_MAX_FILE_SIZE;
 }
 
 bool layout_is_object_name(const char *name)
@@ -145,28 +147,28 @@ static bool has_hook_name(const char *path)
     return false;
 }
 
-bool layout_is_lfs_hook(const struct view *view, const char *path)
+bool layout_is_lfs_hook(const struct tree_view *view, const char *path)
 {
     AUTO_BUFFER struct buffer contents = {0};
     return git_hook_has_lfs_name(path_last_name(path)) &&
-           view_read_up_to(view, path, &contents, MAX_LFS_HOOK_SIZE) == 0 &&
+           tree_view_read_up_to(view, path, &contents, MAX_LFS_HOOK_SIZE) == 0 &&
            git_hook_is_lfs(path_last_name(path), &contents);
 }
 
 /* The role of a path that lies directly in a folder of hooks. */
-static enum role role_among_hooks(const struct inquiry *inquiry, const char *path)
+static enum role role_among_hooks(const struct guard_context *ctx, const char *path)
 {
     struct stat status;
     if (git_hook_has_lfs_name(path_last_name(path)) &&
-        (view_stat(&inquiry->view, path, &status) == -ENOENT ||
-         layout_is_lfs_hook(&inquiry->view, path)))
+        (tree_view_stat(&ctx->view, path, &status) == -ENOENT ||
+         layout_is_lfs_hook(&ctx->view, path)))
         return ROLE_LFS_HOOK;
     return layout_is_sample(path) ? ROLE_SAMPLE : ROLE_HOOK;
 }
 
 /* An inquiry that follows a path down by descriptor, so that no lookup starts from the root. */
 struct descent {
-    struct inquiry inquiry;
+    struct guard_context ctx;
     int fd;
     char *path;
 };
@@ -178,64 +180,63 @@ static void descent_release(struct descent *descent)
 }
 
 /* Goes on to a folder further down. If that cannot be opened, goes back to the view `first`. */
-static void descend(struct descent *descent, const struct view *first, const char *folder)
+static void descend(struct descent *descent, const struct tree_view *first, const char *folder)
 {
-    int fd = view_open(&descent->inquiry.view, folder, O_PATH | O_DIRECTORY);
+    int fd = tree_view_open(&descent->ctx.view, folder, O_PATH | O_DIRECTORY);
     descent_release(descent);
     descent->fd = fd;
-    descent->path = view_before(first, folder);
-    descent->inquiry.view = *first;
+    descent->path = tree_view_before(first, folder);
+    descent->ctx.view = *first;
     if (fd >= 0) {
-        descent->inquiry.view.near = fd;
-        descent->inquiry.view.near_path = descent->path;
+        descent->ctx.view.near = fd;
+        descent->ctx.view.near_path = descent->path;
     }
 }
 
 /* The role of a path by each `hooks` along it. A submodule may be called "src/hooks". */
-static enum role role_by_hooks(const struct inquiry *inquiry, const char *path)
+static enum role role_by_hooks(const struct guard_context *ctx, const char *path)
 {
     CLEANUP(descent_release)
-    struct descent descent = {{.guard = inquiry->guard, .view = inquiry->view}, .fd = -1};
+    struct descent descent = {{.guard = ctx->guard, .view = ctx->view}, .fd = -1};
     for (const char *slash = path; *slash;) {
         const char *name = slash + 1;
         slash = strchrnul(name, '/');
         if (!protected_folds_to(name, (size_t)(slash - name), "hooks"))
             continue;
         AUTO_FREE char *hooks = must(strndup(path, (size_t)(slash - path)));
-        AUTO_FREE char *folder = view_parent(hooks);
+        AUTO_FREE char *folder = tree_view_parent(hooks);
         bool is_direct = *slash && !strchr(slash + 1, '/');
-        if (is_git_dir(&descent.inquiry, folder)) {
+        if (is_git_dir(&descent.ctx, folder)) {
             if (!*slash)
                 return ROLE_HOOKS;
-            return is_direct ? role_among_hooks(inquiry, path) : ROLE_HOOK;
+            return is_direct ? role_among_hooks(ctx, path) : ROLE_HOOK;
         }
-        if (is_direct && has_hook_name(path) &&
-            layout_standing(inquiry, folder) == STANDING_RESERVED)
-            return role_among_hooks(inquiry, path);
+        if (is_direct && has_hook_name(path) && layout_state(ctx, folder) == STATE_RESERVED)
+            return role_among_hooks(ctx, path);
         if (*slash && !is_direct)
-            descend(&descent, &inquiry->view, folder);
+            descend(&descent, &ctx->view, folder);
     }
     return ROLE_NONE;
 }
 
-static bool is_remote_folder(const struct inquiry *inquiry, const char *path)
+static bool is_remote_folder(const struct guard_context *ctx, const char *path)
 {
     for (const char *const *name = layout_remote_folders; *name; name++) {
         if (guard_is_named(path, *name)) {
-            AUTO_FREE char *folder = view_parent(path);
-            return is_git_dir(inquiry, folder);
+            AUTO_FREE char *folder = tree_view_parent(path);
+            return is_git_dir(ctx, folder);
         }
     }
     return false;
 }
 
-static bool is_remote(const struct inquiry *inquiry, const char *path)
+static bool is_remote(const struct guard_context *ctx, const char *path)
 {
-    AUTO_FREE char *parent = view_parent(path);
-    return is_remote_folder(inquiry, path) || is_remote_folder(inquiry, parent);
+    AUTO_FREE char *parent = tree_view_parent(path);
+    return is_remote_folder(ctx, path) || is_remote_folder(ctx, parent);
 }
 
-static enum role role_by_name(const struct inquiry *inquiry, const char *path)
+static enum role role_by_name(const struct guard_context *ctx, const char *path)
 {
     const char *name = path_last_name(path);
     size_t length = strlen(name);
@@ -244,55 +245,55 @@ static enum role role_by_name(const struct inquiry *inquiry, const char *path)
     if (protected_folds_to(name, length, LAYOUT_COPY_PREFIX "*"))
         return ROLE_COPY;
     if (layout_is_object_name(name)) {
-        AUTO_FREE char *folder = view_parent(path);
-        return layout_standing(inquiry, folder) == STANDING_NONE ? ROLE_NONE : ROLE_OBJECT_NAME;
+        AUTO_FREE char *folder = tree_view_parent(path);
+        return layout_state(ctx, folder) == STATE_NONE ? ROLE_NONE : ROLE_OBJECT_NAME;
     }
     for (const struct control_file *file = layout_control_files; file->name; file++) {
         if (!protected_folds_to(name, length, file->name))
             continue;
-        AUTO_FREE char *parent = view_parent(path);
+        AUTO_FREE char *parent = tree_view_parent(path);
         if (file->folder && !guard_is_named(parent, file->folder))
             continue;
-        AUTO_FREE char *folder = file->folder ? view_parent(parent) : TAKE(parent);
-        if (layout_standing(inquiry, folder) != STANDING_NONE)
+        AUTO_FREE char *folder = file->folder ? tree_view_parent(parent) : TAKE(parent);
+        if (layout_state(ctx, folder) != STATE_NONE)
             return file->role;
     }
     return ROLE_NONE;
 }
 
-enum role layout_role(const struct inquiry *inquiry, const char *path)
+enum role layout_role(const struct guard_context *ctx, const char *path)
 {
-    struct leads_along leads = leads_along(&inquiry->guard->repositories.leads, path);
-    if ((leads.at | leads.above) & LEAD_HOOK)
+    struct targets_along targets = targets_along(&ctx->guard->repositories.targets, path);
+    if ((targets.at | targets.above) & TARGET_HOOK)
         return ROLE_HOOK;
-    if (leads.above & LEAD_HOOKS)
-        return leads.parent & LEAD_HOOKS ? role_among_hooks(inquiry, path) : ROLE_HOOK;
-    if (leads.at & LEAD_HOOKS)
+    if (targets.above & TARGET_HOOKS)
+        return targets.parent & TARGET_HOOKS ? role_among_hooks(ctx, path) : ROLE_HOOK;
+    if (targets.at & TARGET_HOOKS)
         return ROLE_HOOKS;
-    enum role role = role_by_hooks(inquiry, path);
-    if (role == ROLE_NONE && is_remote(inquiry, path))
+    enum role role = role_by_hooks(ctx, path);
+    if (role == ROLE_NONE && is_remote(ctx, path))
         return ROLE_REMOTE;
     if (role == ROLE_NONE)
-        role = leads.at & LEAD_CONFIG ? ROLE_CONFIG : role_by_name(inquiry, path);
-    if (role == ROLE_CONFIG && policy_switches(inquiry->guard->policy)->allow_git_config)
+        role = targets.at & TARGET_CONFIG ? ROLE_CONFIG : role_by_name(ctx, path);
+    if (role == ROLE_CONFIG && policy_switches(ctx->guard->policy)->allow_git_config)
         return ROLE_NONE;
     return role;
 }
 
-static bool is_admitted_hook(const struct view *view, const char *folder, const char *name)
+static bool is_admitted_hook(const struct tree_view *view, const char *folder, const char *name)
 {
     if (layout_is_sample(name))
         return true;
-    AUTO_FREE char *path = view_join(folder, name);
+    AUTO_FREE char *path = tree_view_join(folder, name);
     return layout_is_lfs_hook(view, path);
 }
 
-static bool has_entries(const struct view *view, const char *folder, bool of_hooks)
+static bool has_entries(const struct tree_view *view, const char *folder, bool of_hooks)
 {
-    AUTO_FREE char *real = view_resolve(view, "/", folder, NULL, NULL);
-    AUTO_FD int fd = view_open(view, real, O_RDONLY | O_DIRECTORY);
+    AUTO_FREE char *real = tree_view_resolve(view, "/", folder, NULL, NULL);
+    AUTO_FD int fd = tree_view_open(view, real, O_RDONLY | O_DIRECTORY);
     if (fd < 0)
-        return !view_is_absent(fd);
+        return !tree_view_is_absent(fd);
     AUTO_DIR DIR *listing = must(fdopendir(take_fd(&fd)));
     for (;;) {
         errno = 0;
@@ -305,12 +306,12 @@ static bool has_entries(const struct view *view, const char *folder, bool of_hoo
     }
 }
 
-bool layout_has_hooks(const struct view *view, const char *folder)
+bool layout_has_hooks(const struct tree_view *view, const char *folder)
 {
     return has_entries(view, folder, true);
 }
 
-bool layout_has_entries(const struct view *view, const char *folder)
+bool layout_has_entries(const struct tree_view *view, const char *folder)
 {
     return has_entries(view, folder, false);
 }

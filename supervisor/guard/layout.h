@@ -2,12 +2,12 @@
  */
 #pragma once
 
-#include "supervisor/guard/inquiry.h"
+#include "supervisor/guard/context.h"
 
-enum standing {
-    STANDING_NONE,
-    STANDING_RESERVED, /* below modules/ or worktrees/, where git will make a git directory */
-    STANDING_GIT_DIR,
+enum folder_state {
+    STATE_NONE,
+    STATE_RESERVED, /* below modules/ or worktrees/, where git will make a git directory */
+    STATE_GIT_DIR,
 };
 
 enum role {
@@ -53,28 +53,28 @@ extern const struct control_file layout_control_files[];
 bool layout_is_marker(const char *path);
 
 /* Whether a folder has all that git looks for, counting the marker `added` unless that is NULL. */
-bool layout_is_complete(const struct view *view, const char *folder, const char *added);
+bool layout_is_complete(const struct tree_view *view, const char *folder, const char *added);
 
-enum standing layout_standing(const struct inquiry *inquiry, const char *folder);
+enum folder_state layout_state(const struct guard_context *ctx, const char *folder);
 
 /* Whether a path lies where a git directory keeps those of its submodules and worktrees. */
-bool layout_is_nested(const struct inquiry *inquiry, const char *path);
+bool layout_is_nested(const struct guard_context *ctx, const char *path);
 
 /* The folder X for a path X/worktrees/NAME, else NULL. The caller frees it. */
 char *layout_worktree_owner(const char *path);
 
 /* Makes no system call unless a name along the path is one of git's. */
-enum role layout_role(const struct inquiry *inquiry, const char *path);
+enum role layout_role(const struct guard_context *ctx, const char *path);
 
 /* Whether a folder holds anything but samples and git-lfs's hooks, or may. A missing one does not.
  */
-bool layout_has_hooks(const struct view *view, const char *folder);
+bool layout_has_hooks(const struct tree_view *view, const char *folder);
 
 /* Whether a folder holds anything at all, or may. */
-bool layout_has_entries(const struct view *view, const char *folder);
+bool layout_has_entries(const struct tree_view *view, const char *folder);
 
 /* Whether a path is a regular file with the name and the text of one of git-lfs's hooks. */
-bool layout_is_lfs_hook(const struct view *view, const char *path);
+bool layout_is_lfs_hook(const struct tree_view *view, const char *path);
 
 /* The folders for ROLE_REMOTE, ending with NULL. */
 extern const char *const layout_remote_folders[];

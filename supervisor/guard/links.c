@@ -41,16 +41,16 @@ static bool is_probe(const char *path, const char *text)
             text_starts_with(name, "_git2_"));
 }
 
-static bool is_in_git_dir(const struct inquiry *inquiry, const char *path)
+static bool is_in_git_dir(const struct guard_context *ctx, const char *path)
 {
-    AUTO_FREE char *parent = view_parent(path);
-    return layout_standing(inquiry, parent) != STANDING_NONE;
+    AUTO_FREE char *parent = tree_view_parent(path);
+    return layout_state(ctx, parent) != STATE_NONE;
 }
 
-static bool is_in_gits_own(const struct inquiry *inquiry, const char *path)
+static bool is_in_gits_own(const struct guard_context *ctx, const char *path)
 {
     for (AUTO_FREE char *folder = copy_string(path); folder[1];) {
-        if (is_gits_own(folder) && is_in_git_dir(inquiry, folder))
+        if (is_gits_own(folder) && is_in_git_dir(ctx, folder))
             return true;
         char *slash = strrchr(folder, '/');
         slash[slash == folder] = '\0';
@@ -58,55 +58,54 @@ static bool is_in_gits_own(const struct inquiry *inquiry, const char *path)
     return false;
 }
 
-int links_check_one(struct inquiry *inquiry, const char *path, const char *text)
+int links_check_one(struct guard_context *ctx, const char *path, const char *text)
 {
-    AUTO_FREE char *parent = view_parent(path);
-    if (is_in_gits_own(inquiry, path) || (is_nest(parent) && is_in_git_dir(inquiry, parent)) ||
-        (!is_probe(path, text) && is_in_git_dir(inquiry, path)))
-        return inquiry_refuse(inquiry, &link_rule, NULL);
+    AUTO_FREE char *parent = tree_view_parent(path);
+    if (is_in_gits_own(ctx, path) || (is_nest(parent) && is_in_git_dir(ctx, parent)) ||
+        (!is_probe(path, text) && is_in_git_dir(ctx, path)))
+        return guard_refuse(ctx, &link_rule, NULL);
     return 0;
 }
 
-static int refuse_link(const struct scan_item *item, void *inquiry)
+static int refuse_link(const struct scan_item *item, void *ctx)
 {
-    return item->type == DT_LNK ? inquiry_refuse(inquiry, &link_rule, item->relative + 1) : 0;
+    return item->type == DT_LNK ? guard_refuse(ctx, &link_rule, item->relative + 1) : 0;
 }
 
-static int refuse_link_in_nest(const struct scan_item *item, void *inquiry)
+static int refuse_link_in_nest(const struct scan_item *item, void *ctx)
 {
-    return item->type == DT_DIR ? SCAN_SKIP : refuse_link(item, inquiry);
+    return item->type == DT_DIR ? SCAN_SKIP : refuse_link(item, ctx);
 }
 
-static int refuse_link_in_git_dir(const struct scan_item *item, void *inquiry)
+static int refuse_link_in_git_dir(const struct scan_item *item, void *ctx)
 {
     if (item->type != DT_DIR || strchr(item->relative + 1, '/'))
-        return refuse_link(item, inquiry);
+        return refuse_link(item, ctx);
     if (!is_nest(item->name))
         return is_gits_own(item->name) ? 0 : SCAN_SKIP;
-    int error = scan_tree(item->parent, item->name, refuse_link_in_nest, inquiry);
+    int error = scan_tree(item->parent, item->name, refuse_link_in_nest, ctx);
     return error < 0 ? error : SCAN_SKIP;
 }
 
-static int scan(struct inquiry *inquiry, int parent, const char *name, scan_visitor *visit)
+static int scan(struct guard_context *ctx, int parent, const char *name, scan_visitor *visit)
 {
-    int error = parent < 0 ? parent : scan_tree(parent, name, visit, inquiry);
+    int error = parent < 0 ? parent : scan_tree(parent, name, visit, ctx);
     if (error == -ELOOP && parent >= 0)
-        return inquiry_refuse(inquiry, &inquiry_cap_rule, INQUIRY_TOO_DEEP);
-    if (error < 0 && !inquiry->rule)
-        return inquiry_refuse(inquiry, &link_rule, "the folder cannot be searched for one");
+        return guard_refuse(ctx, &guard_cap_rule, GUARD_TOO_DEEP);
+    if (error < 0 && !ctx->rule)
+        return guard_refuse(ctx, &link_rule, "the folder cannot be searched for one");
     return error;
 }
 
-int links_check_arrival(struct inquiry *inquiry, const struct entry *source, const char *to)
+int links_check_arrival(struct guard_context *ctx, const struct entry *source, const char *to)
 {
-    if (is_nest(to) && is_in_git_dir(inquiry, to))
-        return scan(inquiry, source->parent, source->name, refuse_link_in_nest);
-    return is_in_gits_own(inquiry, to) ? scan(inquiry, source->parent, source->name, refuse_link)
-                                       : 0;
+    if (is_nest(to) && is_in_git_dir(ctx, to))
+        return scan(ctx, source->parent, source->name, refuse_link_in_nest);
+    return is_in_gits_own(ctx, to) ? scan(ctx, source->parent, source->name, refuse_link) : 0;
 }
 
-int links_check_git_dir(struct inquiry *inquiry, const char *folder)
+int links_check_git_dir(struct guard_context *ctx, const char *folder)
 {
-    AUTO_FD int fd = view_open(&inquiry->view, folder, O_PATH | O_DIRECTORY);
-    return scan(inquiry, fd, ".", refuse_link_in_git_dir);
+    AUTO_FD int fd = tree_view_open(&ctx->view, folder, O_PATH | O_DIRECTORY);
+    return scan(ctx, fd, ".", refuse_link_in_git_dir);
 }

@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "supervisor/guard/inquiry.h"
+#include "supervisor/guard/context.h"
 
 /* Judges a symlink that is to be at `path`. `text` may be NULL if it is not known. */
-int links_check_one(struct inquiry *inquiry, const char *path, const char *text);
+int links_check_one(struct guard_context *ctx, const char *path, const char *text);
 
 /* Judges the symlinks in a folder that is to be at `to`. */
-int links_check_arrival(struct inquiry *inquiry, const struct entry *source, const char *to);
+int links_check_arrival(struct guard_context *ctx, const struct entry *source, const char *to);
 
 /* Judges the symlinks in a folder that is about to become a git directory. */
-int links_check_git_dir(struct inquiry *inquiry, const char *folder);
+int links_check_git_dir(struct guard_context *ctx, const char *folder);

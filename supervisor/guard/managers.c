@@ -4,7 +4,7 @@
 #include "policy/git/control.h"
 #include "policy/git/hooks.h"
 #include "supervisor/fs/scan.h"
-#include "supervisor/guard/makers.h"
+#include "supervisor/guard/creators.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -20,11 +20,11 @@ static const struct rule managers_rule = {
     .advice = "an installed hook would run them later, outside the sandbox",
 };
 
-int managers_refuse(struct inquiry *inquiry, const char *detail)
+int managers_refuse(struct guard_context *ctx, const char *detail)
 {
-    buffer_truncate(&inquiry->subject, 0);
-    buffer_add(&inquiry->subject, GIT_MANAGERS_WORD);
-    return inquiry_refuse(inquiry, &managers_rule, detail);
+    buffer_truncate(&ctx->subject, 0);
+    buffer_add(&ctx->subject, GIT_MANAGERS_WORD);
+    return guard_refuse(ctx, &managers_rule, detail);
 }
 
 static void note_name(const char *name, void *context)
@@ -39,26 +39,26 @@ void managers_read_text(struct managers *managers, const char *text)
     managers->has_prek |= git_hook_starts_prek(text);
 }
 
-static void read_script(struct managers *managers, const struct view *view, const char *path)
+static void read_script(struct managers *managers, const struct tree_view *view, const char *path)
 {
     AUTO_BUFFER struct buffer text = {0};
-    if (view_read_up_to(view, path, &text, MAX_STUB_SIZE) == 0)
+    if (tree_view_read_up_to(view, path, &text, MAX_STUB_SIZE) == 0)
         managers_read_text(managers, buffer_text(&text));
 }
 
 /* Since version 9, husky keeps its stubs in a folder "_". Each runs its namesake one folder up. */
-static void read_husky_stub(struct managers *managers, const struct view *view, const char *hooks,
-                            const char *name)
+static void read_husky_stub(struct managers *managers, const struct tree_view *view,
+                            const char *hooks, const char *name)
 {
-    AUTO_FREE char *folder = view_parent(hooks);
-    AUTO_FREE char *script = view_join(folder, name);
+    AUTO_FREE char *folder = tree_view_parent(hooks);
+    AUTO_FREE char *script = tree_view_join(folder, name);
     /* A folder of the user's choosing may hold other things, which stay writable. */
     note_name(guard_is_named(folder, ".husky") ? folder : script, managers);
     managers_read_text(managers, "husky");
     read_script(managers, view, script);
 }
 
-void managers_read_hook(struct managers *managers, const struct view *view, const char *hooks,
+void managers_read_hook(struct managers *managers, const struct tree_view *view, const char *hooks,
                         const char *name, const char *path)
 {
     const char *const *known = git_hook_names;
@@ -72,28 +72,28 @@ void managers_read_hook(struct managers *managers, const struct view *view, cons
 }
 
 struct placing {
-    const struct inquiry *inquiry;
+    const struct guard_context *ctx;
     const char *common_dir, *worktree;
-    struct leads *leads;
+    struct targets *targets;
     const char *folder; /* the one being searched */
 };
 
-static void add_way(const char *path, void *leads)
+static void add_way(const char *path, void *targets)
 {
-    leads_add(leads, path, LEAD_WAY);
+    targets_add(targets, path, TARGET_WAY);
 }
 
 /* Adds a name and what it leads to, and returns that path for the caller to free. */
 static char *add_target(const struct placing *placing, const char *base, const char *name)
 {
-    const struct view *view = &placing->inquiry->view;
-    char *path = view_resolve(view, base, name, add_way, placing->leads);
+    const struct tree_view *view = &placing->ctx->view;
+    char *path = tree_view_resolve(view, base, name, add_way, placing->targets);
     struct stat status = {0};
-    (void)view_stat(view, path, &status);
+    (void)tree_view_stat(view, path, &status);
     if (!S_ISCHR(status.st_mode))
-        leads_add(placing->leads, path, LEAD_MANAGED);
+        targets_add(placing->targets, path, TARGET_MANAGED);
     if (S_ISREG(status.st_mode) && status.st_nlink > 1)
-        leads_add_file(placing->leads, &status);
+        targets_add_file(placing->targets, &status);
     return path;
 }
 
@@ -112,9 +112,9 @@ static int add_linked(const struct scan_item *item, void *context)
 
 static void add_name(struct placing *placing, const char *base, const char *name)
 {
-    const struct view *view = &placing->inquiry->view;
+    const struct tree_view *view = &placing->ctx->view;
     AUTO_FREE char *path = add_target(placing, base, name);
-    AUTO_FD int fd = view_open(view, path, O_PATH | O_DIRECTORY);
+    AUTO_FD int fd = tree_view_open(view, path, O_PATH | O_DIRECTORY);
     placing->folder = path;
     if (fd >= 0)
         (void)scan_tree(fd, ".", add_linked, placing);
@@ -123,11 +123,11 @@ static void add_name(struct placing *placing, const char *base, const char *name
     const char *slash = strrchr(name, '/');
     const char *last = slash ? slash + 1 : name;
     AUTO_FREE char *above = must(strndup(name, (size_t)(last - name)));
-    AUTO_FREE char *folder = view_resolve(view, base, above, NULL, NULL);
-    AUTO_FREE char *named = view_join(folder, last);
+    AUTO_FREE char *folder = tree_view_resolve(view, base, above, NULL, NULL);
+    AUTO_FREE char *named = tree_view_join(folder, last);
     struct stat status;
-    if (view_stat(view, named, &status) == 0 && S_ISLNK(status.st_mode))
-        leads_add(placing->leads, named, LEAD_MANAGED);
+    if (tree_view_stat(view, named, &status) == 0 && S_ISLNK(status.st_mode))
+        targets_add(placing->targets, named, TARGET_MANAGED);
 }
 
 static void place_name(const void *key, size_t length, void *value, void *context)
@@ -138,7 +138,7 @@ static void place_name(const void *key, size_t length, void *value, void *contex
     const char *base = placing->worktree;
     size_t prefix = 0;
     if (text_starts_with(name, "~/")) {
-        base = policy_home(placing->inquiry->guard->policy);
+        base = policy_home(placing->ctx->guard->policy);
         prefix = strlen("~/");
     } else if (text_starts_with(name, GIT_IN_GIT_DIR)) {
         base = placing->common_dir;
@@ -160,39 +160,39 @@ static bool is_lifted(const struct policy *policy)
     return false;
 }
 
-void managers_add_leads(const struct inquiry *inquiry, const struct managers *managers,
-                        const char *common_dir, const char *worktree, struct leads *leads)
+void managers_add_targets(const struct guard_context *ctx, const struct managers *managers,
+                          const char *common_dir, const char *worktree, struct targets *targets)
 {
-    if (!managers->names.count || is_lifted(inquiry->guard->policy))
+    if (!managers->names.count || is_lifted(ctx->guard->policy))
         return;
-    map_each(&managers->names, place_name, &(struct placing){inquiry, common_dir, worktree, leads});
+    map_each(&managers->names, place_name, &(struct placing){ctx, common_dir, worktree, targets});
     if (worktree && managers->has_prek)
-        leads_add(leads, worktree, LEAD_PREK);
+        targets_add(targets, worktree, TARGET_PREK);
 }
 
 /* As with protected names, the program that made a folder may fill it, and is flagged for that. */
-static bool may_fill(struct inquiry *inquiry, const char *folder)
+static bool may_fill(struct guard_context *ctx, const char *folder)
 {
-    struct makers *makers = &inquiry->guard->makers;
+    struct creators *creators = &ctx->guard->creators;
     struct stat status;
-    if (policy_switches(inquiry->guard->policy)->strict ||
-        view_stat(&inquiry->view, folder, &status) < 0)
+    if (policy_switches(ctx->guard->policy)->strict ||
+        tree_view_stat(&ctx->view, folder, &status) < 0)
         return false;
-    const struct made_folder *made = makers_find(makers, &status);
-    return made && makers_made_by_caller(inquiry->call, made);
+    const struct made_folder *made = creators_find(creators, &status);
+    return made && creators_made_by_caller(ctx->call, made);
 }
 
 /* A linked worktree or a submodule has no hooks of its own, so it can be removed as a whole. */
-static bool may_empty(const struct inquiry *inquiry, const char *worktree)
+static bool may_empty(const struct guard_context *ctx, const char *worktree)
 {
-    AUTO_FREE char *dot_git = view_join(worktree, ".git");
+    AUTO_FREE char *dot_git = tree_view_join(worktree, ".git");
     struct stat status;
-    return !path_is_within(policy_cwd(inquiry->guard->policy), worktree) &&
-           view_stat(&inquiry->view, dot_git, &status) == 0 && S_ISREG(status.st_mode);
+    return !path_is_within(policy_cwd(ctx->guard->policy), worktree) &&
+           tree_view_stat(&ctx->view, dot_git, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 struct attempt {
-    struct inquiry *inquiry;
+    struct guard_context *ctx;
     const char *path;
     bool removes;
     bool is_allowed;
@@ -202,9 +202,9 @@ static void ask_owner(const void *owner, size_t length, void *value, void *conte
 {
     (void)value;
     struct attempt *attempt = context;
-    attempt->is_allowed &= length && path_is_within(attempt->path, owner) &&
-                           ((attempt->removes && may_empty(attempt->inquiry, owner)) ||
-                            may_fill(attempt->inquiry, owner));
+    attempt->is_allowed &=
+        length && path_is_within(attempt->path, owner) &&
+        ((attempt->removes && may_empty(attempt->ctx, owner)) || may_fill(attempt->ctx, owner));
 }
 
 static bool has_prek_name(const char *path)
@@ -215,36 +215,36 @@ static bool has_prek_name(const char *path)
     return false;
 }
 
-static int check_entry(struct inquiry *inquiry, const struct entry *entry, bool removes)
+static int check_entry(struct guard_context *ctx, const struct entry *entry, bool removes)
 {
-    const struct leads *leads = &inquiry->guard->repositories.leads;
-    if (entry->path[0] != '/' || entry->is_unlinked || guard_in_tmpdir(inquiry->guard, entry->path))
+    const struct targets *targets = &ctx->guard->repositories.targets;
+    if (entry->path[0] != '/' || entry->is_unlinked || guard_in_tmpdir(ctx->guard, entry->path))
         return 0;
-    struct leads_along along = leads_along(leads, entry->path);
-    struct attempt attempt = {inquiry, entry->path, removes, true};
-    if ((along.at | along.above) & LEAD_MANAGED) {
+    struct targets_along along = targets_along(targets, entry->path);
+    struct attempt attempt = {ctx, entry->path, removes, true};
+    if ((along.at | along.above) & TARGET_MANAGED) {
         AUTO_MAP struct map owners = {0};
-        leads_owners_above(leads, entry->path, LEAD_MANAGED, &owners);
+        targets_owners_above(targets, entry->path, TARGET_MANAGED, &owners);
         map_each(&owners, ask_owner, &attempt);
-    } else if (along.above & LEAD_PREK && !removes && has_prek_name(entry->path)) {
-        AUTO_FREE char *folder = view_parent(entry->path);
-        attempt.is_allowed = may_fill(inquiry, folder);
+    } else if (along.above & TARGET_PREK && !removes && has_prek_name(entry->path)) {
+        AUTO_FREE char *folder = tree_view_parent(entry->path);
+        attempt.is_allowed = may_fill(ctx, folder);
     } else {
         return 0;
     }
     if (!attempt.is_allowed)
-        return managers_refuse(inquiry, NULL);
-    inquiry->flagged |= !removes;
+        return managers_refuse(ctx, NULL);
+    ctx->flagged |= !removes;
     return 0;
 }
 
-int managers_check(struct inquiry *inquiry, const struct change *change)
+int managers_check(struct guard_context *ctx, const struct change *change)
 {
     bool removes =
         change->op == OP_DELETE || (change->op == OP_RENAME && !(change->flags & RENAME_EXCHANGE));
-    bool was_flagged = inquiry->flagged;
-    int error = check_entry(inquiry, change->entry, removes);
+    bool was_flagged = ctx->flagged;
+    int error = check_entry(ctx, change->entry, removes);
     if (change->op == OP_MKDIR || change->op == OP_ATTRIB)
-        inquiry->flagged = was_flagged;
-    return error == 0 && change->to ? check_entry(inquiry, change->to, false) : error;
+        ctx->flagged = was_flagged;
+    return error == 0 && change->to ? check_entry(ctx, change->to, false) : error;
 }

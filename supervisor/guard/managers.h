@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "supervisor/guard/inquiry.h"
+#include "supervisor/guard/context.h"
 
 /* What the hooks of one repository have told. A zeroed one is empty and ready. */
 struct managers {
@@ -16,14 +16,14 @@ struct managers {
 void managers_read_text(struct managers *managers, const char *text);
 
 /* The same for the hook at a resolved path, which git finds as `name` in the folder `hooks`. */
-void managers_read_hook(struct managers *managers, const struct view *view, const char *hooks,
+void managers_read_hook(struct managers *managers, const struct tree_view *view, const char *hooks,
                         const char *name, const char *path);
 
 /* Adds the leads that the managers have in a worktree, or with NULL, those outside any. */
-void managers_add_leads(const struct inquiry *inquiry, const struct managers *managers,
-                        const char *common_dir, const char *worktree, struct leads *leads);
+void managers_add_targets(const struct guard_context *ctx, const struct managers *managers,
+                          const char *common_dir, const char *worktree, struct targets *targets);
 
-int managers_check(struct inquiry *inquiry, const struct change *change);
+int managers_check(struct guard_context *ctx, const struct change *change);
 
 /* Notes a refusal for a manager's file, and returns -EACCES. `detail` may be NULL. */
-int managers_refuse(struct inquiry *inquiry, const char *detail);
+int managers_refuse(struct guard_context *ctx, const char *detail);

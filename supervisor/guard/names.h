@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "supervisor/guard/inquiry.h"
+#include "supervisor/guard/context.h"
 
-int names_check(struct inquiry *inquiry, const struct change *change);
+int names_check(struct guard_context *ctx, const struct change *change);
 
 /* Takes note of a change that is about to be made, and of one that was. */
-void names_prepare(struct inquiry *inquiry, const struct change *change);
-void names_finish(struct inquiry *inquiry, const struct change *change);
+void names_prepare(struct guard_context *ctx, const struct change *change);
+void names_finish(struct guard_context *ctx, const struct change *change);

@@ -1,8 +1,8 @@
 #include "supervisor/guard/repositories.h"
 
 #include "policy/base/text.h"
+#include "supervisor/guard/follow.h"
 #include "supervisor/guard/layout.h"
-#include "supervisor/guard/trace.h"
 
 #include <fcntl.h>
 
@@ -11,11 +11,11 @@ struct root {
     char folder[];
 };
 
-void repositories_mark(const struct inquiry *inquiry, const char *git_dir)
+void repositories_mark(const struct guard_context *ctx, const char *git_dir)
 {
-    struct repositories *known = &inquiry->guard->repositories;
+    struct repositories *known = &ctx->guard->repositories;
     struct stat status;
-    if (view_stat(&inquiry->view, git_dir, &status) == 0 && S_ISDIR(status.st_mode)) {
+    if (tree_view_stat(&ctx->view, git_dir, &status) == 0 && S_ISDIR(status.st_mode)) {
         struct file_key key = file_key_of(&status);
         map_insert(&known->git_dirs, &key, sizeof(key), 0);
     }
@@ -28,35 +28,35 @@ void repositories_unmark(struct repositories *known, const struct stat *status)
 }
 
 /* Whether we cannot reach a path because of permissions that the run could have taken. */
-static bool is_closed_off(const struct inquiry *inquiry, const char *target)
+static bool is_closed_off(const struct guard_context *ctx, const char *target)
 {
     AUTO_BUFFER struct buffer path = {0};
     buffer_add(&path, target);
     struct stat status;
-    if (view_stat(&inquiry->view, path.data, &status) != -EACCES)
+    if (tree_view_stat(&ctx->view, path.data, &status) != -EACCES)
         return false;
     do
         path_pop(&path);
-    while (view_stat(&inquiry->view, path.data, &status) < 0 && path.length > 1);
+    while (tree_view_stat(&ctx->view, path.data, &status) < 0 && path.length > 1);
     return path.length > 1 && status.st_uid == geteuid();
 }
 
-static bool is_hidden(const struct inquiry *inquiry, const char *folder)
+static bool is_hidden(const struct guard_context *ctx, const char *folder)
 {
-    AUTO_FREE char *dot_git = view_join(folder, ".git");
-    return is_closed_off(inquiry, dot_git);
+    AUTO_FREE char *dot_git = tree_view_join(folder, ".git");
+    return is_closed_off(ctx, dot_git);
 }
 
-static int find_hidden(const char *path, unsigned mask, void *inquiry)
+static int find_hidden(const char *path, unsigned mask, void *ctx)
 {
     (void)mask;
-    return is_closed_off(inquiry, path) ? -EACCES : 0;
+    return is_closed_off(ctx, path) ? -EACCES : 0;
 }
 
 /* Behind such a folder there may be a symlink or a hook that leads further. */
-static bool has_hidden_lead(const struct inquiry *inquiry, const struct leads *leads)
+static bool has_hidden_lead(const struct guard_context *ctx, const struct targets *targets)
 {
-    return leads_each(leads, find_hidden, (void *)inquiry) < 0;
+    return targets_each(targets, find_hidden, (void *)ctx) < 0;
 }
 
 static void forget(struct repositories *known, const char *folder)
@@ -64,49 +64,49 @@ static void forget(struct repositories *known, const char *folder)
     struct root *root = map_find(&known->roots, folder, strlen(folder));
     if (!root)
         return;
-    leads_set_share(&known->leads, &root->share, &(struct leads){0}, 0);
+    targets_set_share(&known->targets, &root->share, &(struct targets){0}, 0);
     free((void *)root->share.records.items);
     map_remove(&known->roots, folder, strlen(folder));
 }
 
-void repositories_learn(const struct inquiry *inquiry, const char *folder)
+void repositories_learn(const struct guard_context *ctx, const char *folder)
 {
-    struct repositories *known = &inquiry->guard->repositories;
-    if (guard_in_tmpdir(inquiry->guard, folder))
+    struct repositories *known = &ctx->guard->repositories;
+    if (guard_in_tmpdir(ctx->guard, folder))
         return;
-    AUTO_LEADS struct leads found = {0};
-    if (!trace_root(inquiry, folder, &found)) {
-        if (!is_hidden(inquiry, folder)) {
+    AUTO_TARGETS struct targets found = {0};
+    if (!follow_root(ctx, folder, &found)) {
+        if (!is_hidden(ctx, folder)) {
             forget(known, folder);
             return;
         }
-        leads_add(&found, folder, LEAD_UNKNOWN);
+        targets_add(&found, folder, TARGET_UNKNOWN);
     }
-    leads_add(&found, folder, has_hidden_lead(inquiry, &found) ? LEAD_UNKNOWN : LEAD_WAY);
+    targets_add(&found, folder, has_hidden_lead(ctx, &found) ? TARGET_UNKNOWN : TARGET_WAY);
     size_t length = strlen(folder);
     struct root *root = map_insert(&known->roots, folder, length, sizeof(*root) + length + 1);
     root->share.owner = memcpy(root->folder, folder, length + 1);
     /* Making a config unreadable must not free what it was known to lead to. */
-    bool is_unknown = leads_exactly_at(&found, folder) & LEAD_UNKNOWN;
-    leads_set_share(&known->leads, &root->share, &found, is_unknown ? ~0U : 0);
-    if (layout_is_complete(&inquiry->view, folder, NULL) && !is_hidden(inquiry, folder))
-        repositories_mark(inquiry, folder);
+    bool is_unknown = targets_exactly_at(&found, folder) & TARGET_UNKNOWN;
+    targets_set_share(&known->targets, &root->share, &found, is_unknown ? ~0U : 0);
+    if (layout_is_complete(&ctx->view, folder, NULL) && !is_hidden(ctx, folder))
+        repositories_mark(ctx, folder);
 }
 
-static void learn_global(const struct inquiry *inquiry)
+static void learn_global(const struct guard_context *ctx)
 {
-    struct repositories *known = &inquiry->guard->repositories;
-    AUTO_LEADS struct leads found = {0};
-    trace_global(inquiry, &found);
+    struct repositories *known = &ctx->guard->repositories;
+    AUTO_TARGETS struct targets found = {0};
+    follow_global(ctx, &found);
     known->global.owner = "";
-    leads_set_share(&known->leads, &known->global, &found,
-                    has_hidden_lead(inquiry, &found) ? ~0U : 0);
+    targets_set_share(&known->targets, &known->global, &found,
+                      has_hidden_lead(ctx, &found) ? ~0U : 0);
 }
 
-void repositories_note_loss(const struct inquiry *inquiry, const char *folder)
+void repositories_note_loss(const struct guard_context *ctx, const char *folder)
 {
-    if (map_find(&inquiry->guard->repositories.roots, folder, strlen(folder)))
-        repositories_learn(inquiry, folder);
+    if (map_find(&ctx->guard->repositories.roots, folder, strlen(folder)))
+        repositories_learn(ctx, folder);
 }
 
 bool repositories_are_too_many(const struct repositories *known)
@@ -137,9 +137,9 @@ static bool may_be_root(const struct repositories *known, int fd, const char *fo
     return map_find(&known->roots, folder, length);
 }
 
-void repositories_search(const struct inquiry *inquiry, const char *path)
+void repositories_search(const struct guard_context *ctx, const char *path)
 {
-    struct repositories *known = &inquiry->guard->repositories;
+    struct repositories *known = &ctx->guard->repositories;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     if (now.tv_sec - known->searched_since > REPOSITORIES_SEARCH_SECONDS) {
@@ -155,52 +155,52 @@ void repositories_search(const struct inquiry *inquiry, const char *path)
         AUTO_FREE char *folder = must(strndup(path, length));
         AUTO_FD int below = take_fd(&fd);
         fd = below >= 0 ? openat(below, "..", O_PATH | O_DIRECTORY | O_CLOEXEC)
-                        : view_open(&inquiry->view, folder, O_PATH | O_DIRECTORY);
+                        : tree_view_open(&ctx->view, folder, O_PATH | O_DIRECTORY);
         if (fd < 0 || may_be_root(known, fd, folder, length))
-            repositories_learn(inquiry, folder);
+            repositories_learn(ctx, folder);
         note_searched(known, path, length);
     }
 }
 
-static void learn_root(const void *folder, size_t length, void *value, void *inquiry)
+static void learn_root(const void *folder, size_t length, void *value, void *ctx)
 {
     (void)value;
     if (length)
-        repositories_learn(inquiry, folder);
+        repositories_learn(ctx, folder);
     else
-        learn_global(inquiry);
+        learn_global(ctx);
 }
 
-void repositories_learn_each(const struct inquiry *inquiry, const struct map *roots)
+void repositories_learn_each(const struct guard_context *ctx, const struct map *roots)
 {
-    map_each(roots, learn_root, (void *)inquiry);
+    map_each(roots, learn_root, (void *)ctx);
 }
 
-bool repositories_refresh_at(const struct inquiry *inquiry, const char *path,
+bool repositories_refresh_at(const struct guard_context *ctx, const char *path,
                              const struct stat *status)
 {
-    const struct leads *leads = &inquiry->guard->repositories.leads;
+    const struct targets *targets = &ctx->guard->repositories.targets;
     AUTO_MAP struct map owners = {0};
-    leads_owners_below(leads, path, &owners);
-    leads_owners_above(leads, path, ~(unsigned)LEAD_WAY, &owners);
+    targets_owners_below(targets, path, &owners);
+    targets_owners_above(targets, path, ~(unsigned)TARGET_WAY, &owners);
     if (status)
-        leads_owners_of_file(leads, status, &owners);
-    repositories_learn_each(inquiry, &owners);
+        targets_owners_of_file(targets, status, &owners);
+    repositories_learn_each(ctx, &owners);
     return owners.count > 0;
 }
 
-static char *existing(const struct inquiry *inquiry, const char *folder, const char *name)
+static char *existing(const struct guard_context *ctx, const char *folder, const char *name)
 {
-    return view_may_hold(&inquiry->view, folder, name) ? view_join(folder, name) : NULL;
+    return tree_view_may_hold(&ctx->view, folder, name) ? tree_view_join(folder, name) : NULL;
 }
 
-void repositories_start(const struct inquiry *inquiry)
+void repositories_start(const struct guard_context *ctx)
 {
-    struct repositories *known = &inquiry->guard->repositories;
-    const char *cwd = policy_cwd(inquiry->guard->policy);
-    learn_global(inquiry);
-    AUTO_FREE char *inside = view_join(cwd, ".git");
-    repositories_search(inquiry, inside);
+    struct repositories *known = &ctx->guard->repositories;
+    const char *cwd = policy_cwd(ctx->guard->policy);
+    learn_global(ctx);
+    AUTO_FREE char *inside = tree_view_join(cwd, ".git");
+    repositories_search(ctx, inside);
 
     AUTO_BUFFER struct buffer folder = {0};
     buffer_add(&folder, cwd);
@@ -209,12 +209,12 @@ void repositories_start(const struct inquiry *inquiry)
             return;
         path_pop(&folder);
     }
-    AUTO_LEADS struct leads unused = {0};
-    AUTO_FREE char *git_dir = trace_git_dir(inquiry, folder.data, &unused);
+    AUTO_TARGETS struct targets unused = {0};
+    AUTO_FREE char *git_dir = follow_git_dir(ctx, folder.data, &unused);
     const char *own = git_dir ? git_dir : folder.data;
-    AUTO_FREE char *common = trace_common_dir(inquiry, own, &unused);
-    known->own_configs[0] = existing(inquiry, common, "config");
-    known->own_configs[1] = existing(inquiry, own, "config.worktree");
+    AUTO_FREE char *common = follow_common_dir(ctx, own, &unused);
+    known->own_configs[0] = existing(ctx, common, "config");
+    known->own_configs[1] = existing(ctx, own, "config.worktree");
 }
 
 bool repositories_hold_own_config(const struct repositories *known, const char *path)
@@ -243,7 +243,7 @@ void repositories_free(struct repositories *known)
     map_clear(&known->roots);
     map_clear(&known->git_dirs);
     map_clear(&known->searched);
-    leads_clear(&known->leads);
+    targets_clear(&known->targets);
     for (size_t i = 0; i < COUNT_OF(known->own_configs); i++)
         free(known->own_configs[i]);
 }

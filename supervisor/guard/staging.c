@@ -5,7 +5,7 @@
 #include "supervisor/fs/lock.h"
 #include "supervisor/guard/git.h"
 #include "supervisor/guard/publish.h"
-#include "supervisor/guard/vet.h"
+#include "supervisor/guard/validate.h"
 #include "supervisor/undo/undo.h"
 
 #include <fcntl.h>
@@ -56,24 +56,24 @@ static void stage_release(struct stage *stage)
     *stage = (struct stage){0};
 }
 
-static void report(struct run *run, const struct stage *stage, const struct rule *rule,
+static void report(struct session *session, const struct stage *stage, const struct rule *rule,
                    const char *detail)
 {
     struct event event = {
         .op = OP_WRITE, .verdict = {false, rule}, .path = stage->path, .detail = detail};
-    (void)report_event_by(run, &(struct actor){stage->opener, stage->exe}, &event);
+    (void)report_event_by(session, &(struct actor){stage->opener, stage->exe}, &event);
 }
 
 /* Whether the name still is what the path rules allowed at the open. */
-static bool is_in_place(const struct run *run, const struct stage *stage)
+static bool is_in_place(const struct session *session, const struct stage *stage)
 {
     AUTO_FREE char *folder = NULL;
-    AUTO_FREE char *expected = view_parent(stage->path);
-    return fd_resolved_path(run, stage->folder, &folder) == 0 && strcmp(folder, expected) == 0;
+    AUTO_FREE char *expected = tree_view_parent(stage->path);
+    return fd_resolved_path(session, stage->folder, &folder) == 0 && strcmp(folder, expected) == 0;
 }
 
 /* Publishes a file and logs that. Without a call to hold the log for, the record comes second. */
-static int publish_logged(struct run *run, struct call *call, const struct stage *stage,
+static int publish_logged(struct session *session, struct call *call, const struct stage *stage,
                           const struct buffer *contents, const struct stat *like)
 {
     const char *name = path_last_name(stage->path);
@@ -91,68 +91,69 @@ static int publish_logged(struct run *run, struct call *call, const struct stage
     if (call)
         report_outcome(call, event.error);
     else
-        (void)report_event_by(run, &(struct actor){stage->opener, stage->exe}, &event);
+        (void)report_event_by(session, &(struct actor){stage->opener, stage->exe}, &event);
     return event.error;
 }
 
-static int publish(struct run *run, struct call *call, const struct stage *stage,
+static int publish(struct session *session, struct call *call, const struct stage *stage,
                    const struct buffer *contents, const struct stat *like)
 {
     struct event refusal = {0};
-    if (run->undo && undo_before_publishing(run, stage->folder, stage->path, &refusal) < 0) {
-        report(run, stage, refusal.verdict.rule, refusal.detail);
+    if (session->undo &&
+        undo_before_publishing(session, stage->folder, stage->path, &refusal) < 0) {
+        report(session, stage, refusal.verdict.rule, refusal.detail);
         return -EACCES;
     }
-    int error = publish_logged(run, call, stage, contents, like);
-    if (run->undo)
-        undo_after_publishing(run, error);
+    int error = publish_logged(session, call, stage, contents, like);
+    if (session->undo)
+        undo_after_publishing(session, error);
     return error;
 }
 
 /* Judges and publishes a stage. Nothing else may be changing the tree. */
-static int settle(struct run *run, struct call *call, const struct stage *stage)
+static int settle(struct session *session, struct call *call, const struct stage *stage)
 {
-    AUTO_FREE char *folder = view_parent(stage->path);
-    AUTO_INQUIRY struct inquiry inquiry = {.guard = run->guard,
-                                           .view = {.near_path = folder, .near = stage->folder}};
+    AUTO_FREE char *folder = tree_view_parent(stage->path);
+    AUTO_GUARD_CONTEXT struct guard_context ctx = {
+        .guard = session->guard, .view = {.near_path = folder, .near = stage->folder}};
     char name[FD_PATH_SIZE];
-    enum role role = layout_role(&inquiry, stage->path);
+    enum role role = layout_role(&ctx, stage->path);
     struct stat status;
     int error = errno_of(fstat(stage->memory, &status));
     if (error == 0)
         error = errno_of(fchmod(stage->memory, S_IRUSR));
     if (error == 0)
-        error = buffer_read_file(&inquiry.contents, AT_FDCWD, fd_path(stage->memory, name),
+        error = buffer_read_file(&ctx.contents, AT_FDCWD, fd_path(stage->memory, name),
                                  layout_size_limit(role));
     if (error < 0)
-        error = vet_refuse_unread(&inquiry, role, error, "it is unreadable");
-    else if (!is_in_place(run, stage))
-        error = inquiry_refuse(&inquiry, &staged_rule, "its folder was moved while it was open");
+        error = validate_refuse_unread(&ctx, role, error, "it is unreadable");
+    else if (!is_in_place(session, stage))
+        error = guard_refuse(&ctx, &staged_rule, "its folder was moved while it was open");
     else
-        error = git_guard_check_contents(&inquiry, stage->path);
+        error = git_guard_check_contents(&ctx, stage->path);
     if (error < 0) {
-        report(run, stage, inquiry.rule, inquiry.detail.length ? inquiry.detail.data : NULL);
+        report(session, stage, ctx.rule, ctx.detail.length ? ctx.detail.data : NULL);
         return error;
     }
-    error = publish(run, call, stage, &inquiry.contents, &status);
+    error = publish(session, call, stage, &ctx.contents, &status);
     if (error == 0)
-        git_guard_note_name(&inquiry, stage->path, true);
+        git_guard_note_name(&ctx, stage->path, true);
     return error;
 }
 
 /* Settles a stage that its writer never closed, unless a later change would be lost by that. */
-static void settle_abandoned(struct run *run, struct stage *stage)
+static void settle_abandoned(struct session *session, struct stage *stage)
 {
     struct stat now = {0};
     (void)fstatat(stage->folder, path_last_name(stage->path), &now, AT_SYMLINK_NOFOLLOW);
     bool is_unchanged = is_key(&now, file_key_of(&stage->replaced)) &&
                         now.st_mtim.tv_sec == stage->replaced.st_mtim.tv_sec &&
                         now.st_mtim.tv_nsec == stage->replaced.st_mtim.tv_nsec;
-    int error = !stage->is_void && is_unchanged ? settle(run, NULL, stage) : 0;
+    int error = !stage->is_void && is_unchanged ? settle(session, NULL, stage) : 0;
     if (error < 0 && error != -EACCES)
-        report(run, stage, &staged_rule, strerrordesc_np(-error));
+        report(session, stage, &staged_rule, strerrordesc_np(-error));
     if (!stage->is_void && !is_unchanged)
-        report(run, stage, &staged_rule, "it was never closed, and has been replaced since");
+        report(session, stage, &staged_rule, "it was never closed, and has been replaced since");
     stage_release(stage);
 }
 
@@ -209,19 +210,19 @@ static int check_access(const struct entry *entry)
 }
 
 /* Notes the cap that an open has met, and returns the error for it. */
-static int meet_cap(struct inquiry *inquiry, int error)
+static int meet_cap(struct guard_context *ctx, int error)
 {
-    inquiry->cap_met = error == -ENFILE
-                           ? "a run may have 256 control files open for writing"
-                           : "a process may have 8 control files open for writing, as descriptors "
-                             "1008 to 1015, which its limit on open files must allow";
+    ctx->cap_met = error == -ENFILE
+                       ? "a run may have 256 control files open for writing"
+                       : "a process may have 8 control files open for writing, as descriptors "
+                         "1008 to 1015, which its limit on open files must allow";
     return error;
 }
 
-int staging_open(struct inquiry *inquiry, const struct change *change)
+int staging_open(struct guard_context *ctx, const struct change *change)
 {
-    struct call *call = inquiry->call;
-    struct guard *guard = call->run->guard;
+    struct call *call = ctx->call;
+    struct guard *guard = call->session->guard;
     const struct entry *entry = change->entry;
     int error = check_access(entry);
     if (error == 0 && !guard->staging)
@@ -231,7 +232,7 @@ int staging_open(struct inquiry *inquiry, const struct change *change)
     struct stage *stage = free_stage(guard->staging);
     int slot = stage ? free_slot(call, guard->staging) : -ENFILE;
     if (slot < 0)
-        return meet_cap(inquiry, slot);
+        return meet_cap(ctx, slot);
 
     mode_t mode = entry->exists ? entry->status.st_mode : change->mode & ~call_umask(call);
     AUTO_FD int memory = memfd_create("staged", MFD_CLOEXEC);
@@ -242,13 +243,13 @@ int staging_open(struct inquiry *inquiry, const struct change *change)
         return last_error();
     int installed = call_install_fd(call, memory, slot, change->flags & O_CLOEXEC);
     if (installed < 0)
-        return installed == -EBADF ? meet_cap(inquiry, -EMFILE) : installed;
+        return installed == -EBADF ? meet_cap(ctx, -EMFILE) : installed;
     *stage = (struct stage){
         .path = copy_string(entry->path),
         .exe = copy_string(call_exe(call)),
         .opener = call_pid(call),
         .verdict = change->event.verdict,
-        .is_flagged = inquiry->flagged,
+        .is_flagged = ctx->flagged,
         .is_touch = !entry->exists &&
                     (change->flags & (O_NONBLOCK | O_TRUNC | O_APPEND | O_EXCL)) == O_NONBLOCK,
         .memory = take_fd(&memory),
@@ -272,7 +273,7 @@ static struct stage *find_stage(struct guard *guard, const struct stat *status)
 /* Whether the call's first argument is a staged file, which `status` then describes. */
 static bool names_a_stage(struct call *call, struct stat *status)
 {
-    struct guard *guard = call->run->guard;
+    struct guard *guard = call->session->guard;
     LOCKED(&guard->mutex);
     return guard->staging && stat_slot(call, (int)call->args[0], status) == 0 &&
            call_confirm(call) == 0 && find_stage(guard, status);
@@ -280,17 +281,17 @@ static bool names_a_stage(struct call *call, struct stat *status)
 
 long guard_close(struct call *call)
 {
-    struct guard *guard = call->run->guard;
+    struct guard *guard = call->session->guard;
     struct stat status;
     if (!names_a_stage(call, &status))
         return CALL_CONTINUE;
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->run, LOCK_EXCLUSIVE);
+    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_EXCLUSIVE);
     LOCKED(&guard->mutex);
     struct stage *stage = find_stage(guard, &status);
     /* A child closes what it inherited long before its parent has finished writing. */
     if (!stage || stage->opener != call_pid(call))
         return CALL_CONTINUE;
-    int error = stage->is_void ? -EACCES : settle(call->run, call, stage);
+    int error = stage->is_void ? -EACCES : settle(call->session, call, stage);
     stage_release(stage);
     if (error == 0)
         return CALL_CONTINUE;
@@ -300,11 +301,11 @@ long guard_close(struct call *call)
 
 long guard_dup(struct call *call)
 {
-    struct guard *guard = call->run->guard;
+    struct guard *guard = call->session->guard;
     struct stat status;
     if (!names_a_stage(call, &status))
         return CALL_CONTINUE;
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->run, LOCK_EXCLUSIVE);
+    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_EXCLUSIVE);
     LOCKED(&guard->mutex);
     struct stage *stage = find_stage(guard, &status);
     if (!stage || stage->is_void)
@@ -312,22 +313,22 @@ long guard_dup(struct call *call)
     stage->is_void = true;
     /* When its dup fails, touch goes on by name, and succeeds if the file is there. */
     if (stage->is_touch)
-        (void)settle(call->run, call, stage);
+        (void)settle(call->session, call, stage);
     else if (git_hook_has_lfs_name(path_last_name(stage->path)))
-        report(call->run, stage, &vet_hooks_rule, NULL);
+        report(call->session, stage, &validate_hooks_rule, NULL);
     else
-        report(call->run, stage, &staged_rule, NULL);
+        report(call->session, stage, &staged_rule, NULL);
     return -EACCES;
 }
 
-void staging_free(struct run *run)
+void staging_free(struct session *session)
 {
-    struct staging *staging = run->guard->staging;
+    struct staging *staging = session->guard->staging;
     if (!staging)
         return;
     for (size_t i = 0; i < STAGING_MAX_FILES; i++)
         if (staging->stages[i].path)
-            settle_abandoned(run, &staging->stages[i]);
+            settle_abandoned(session, &staging->stages[i]);
     close(staging->filler);
     free(staging);
 }

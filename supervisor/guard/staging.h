@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#include "supervisor/guard/inquiry.h"
+#include "supervisor/guard/context.h"
 
 enum {
     STAGING_MAX_FILES = 256,
 };
 
 /* Makes an open, and returns the caller's descriptor. The guard's mutex is held. */
-int staging_open(struct inquiry *inquiry, const struct change *change);
+int staging_open(struct guard_context *ctx, const struct change *change);
 
 /* Publishes or reports what was never closed, and frees the rest. */
-void staging_free(struct run *run);
+void staging_free(struct session *session);

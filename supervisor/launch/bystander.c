@@ -12,7 +12,7 @@ int launch_reserve_standard_descriptors(void)
     return errno_of(fd < 0 ? fd : close(fd));
 }
 
-void launch_let_go_of_descriptors(const struct run_options *options)
+void launch_let_go_of_descriptors(const struct command_options *options)
 {
     AUTO_FD int nothing = open("/", O_PATH | O_CLOEXEC);
     dup3(nothing, STDIN_FILENO, O_CLOEXEC);

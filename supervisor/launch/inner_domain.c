@@ -5,8 +5,8 @@
  */
 #include "arch/abi.h"
 #include "policy/base/text.h"
-#include "supervisor/backend/leftovers.h"
-#include "supervisor/fs/files.h"
+#include "supervisor/core/deferred_close.h"
+#include "supervisor/core/landlock.h"
 #include "supervisor/fs/judge.h"
 #include "supervisor/launch/domains.h"
 
@@ -17,27 +17,27 @@ enum {
 };
 
 struct split {
-    struct run *run;
+    struct session *session;
     int ruleset;
     struct buffer path;
     size_t entries;
 };
 
 /* An open that neither reads nor writes needs no right, yet its device would take ioctls. */
-static uint64_t ioctl_right(const struct run *run)
+static uint64_t ioctl_right(const struct session *session)
 {
-    return run->features.landlock_abi >= ARCH_LANDLOCK_IOCTL ? LANDLOCK_ACCESS_FS_IOCTL_DEV : 0;
+    return session->host->landlock_abi >= ARCH_LANDLOCK_IOCTL ? LANDLOCK_ACCESS_FS_IOCTL_DEV : 0;
 }
 
-static uint64_t read_rights(const struct run *run)
+static uint64_t read_rights(const struct session *session)
 {
-    return LANDLOCK_ACCESS_FS_READ_FILE | ioctl_right(run);
+    return LANDLOCK_ACCESS_FS_READ_FILE | ioctl_right(session);
 }
 
 static int allow_reading(const struct split *split, int parent, const char *name)
 {
-    AUTO_LEFTOVER int fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    return fd < 0 ? 0 : domain_allow(split->ruleset, fd, read_rights(split->run));
+    AUTO_DEFERRED_FD int fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 ? 0 : landlock_allow(split->ruleset, fd, read_rights(split->session));
 }
 
 static int allow_readable(struct split *split, int parent, const char *name);
@@ -62,15 +62,16 @@ static int allow_entries(struct split *split, DIR *listing)
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static int split_folder(struct split *split, int parent, const char *name)
 {
-    struct run *run = split->run;
-    bool can_grow = policy_may_create_in(run->policy, split->path.data) &&
+    struct session *session = split->session;
+    bool can_grow = policy_may_create_in(session->policy, split->path.data) &&
                     faccessat(parent, name, W_OK, AT_EACCESS) == 0;
     if (!can_grow) {
         int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         AUTO_DIR DIR *listing = fd < 0 ? NULL : must(fdopendir(fd));
         int error = listing ? allow_entries(split, listing) : last_error();
         if (error == -ENOTDIR || error == -ELOOP) {
-            bool is_readable = policy_check_path(run->policy, ACCESS_READ, split->path.data).allow;
+            bool is_readable =
+                policy_check_path(session->policy, ACCESS_READ, split->path.data).allow;
             return is_readable ? allow_reading(split, parent, name) : 0;
         }
         if (error == -ENOENT || (error == -EACCES && faccessat(parent, name, X_OK, AT_EACCESS) < 0))
@@ -79,14 +80,14 @@ static int split_folder(struct split *split, int parent, const char *name)
             return error;
     }
     /* Its entries cannot all be named now, so only the supervisor can tell them apart. */
-    run->supervised_reads = true;
+    session->supervised_reads = true;
     return allow_reading(split, parent, name);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static int allow_readable(struct split *split, int parent, const char *name)
 {
-    const struct policy *policy = split->run->policy;
+    const struct policy *policy = split->session->policy;
     const char *path = split->path.data;
     enum coverage coverage = policy_read_coverage(policy, path);
     if (coverage == COVERS_NOTHING || (!strcmp(path, "/dev") && judge_is_device_path(policy, path)))
@@ -108,10 +109,10 @@ static int allow_from(struct split *split, const char *path)
 static int allow_named_devices(struct split *split, const struct rule *rule)
 {
     if ((rule->kind != RULE_ALLOW_WRITE && rule->kind != RULE_ALLOW_READ) ||
-        !judge_is_device_path(split->run->policy, rule->path))
+        !judge_is_device_path(split->session->policy, rule->path))
         return 0;
     if (rule->is_glob || !strcmp(rule->path, "/dev")) {
-        split->run->supervised_reads = true;
+        split->session->supervised_reads = true;
         return 0;
     }
     return allow_from(split, rule->path);
@@ -125,49 +126,52 @@ static bool denies_linked_file(const struct rule *rule)
            lstat(rule->path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 1;
 }
 
-static int allow_reads(struct run *run, int ruleset)
+static int allow_reads(const struct command *command, int ruleset)
 {
-    struct split split = {run, ruleset};
+    struct session *session = command->session;
+    struct split split = {session, ruleset};
     int error = allow_from(&split, "/");
     if (error == 0)
         error = allow_from(&split, "/dev/shm");
-    for (size_t i = 0; error == 0 && i < policy_rule_count(run->policy); i++) {
-        const struct rule *rule = policy_rule(run->policy, i);
+    for (size_t i = 0; error == 0 && i < policy_rule_count(session->policy); i++) {
+        const struct rule *rule = policy_rule(session->policy, i);
         error = allow_named_devices(&split, rule);
-        run->supervised_reads = run->supervised_reads || denies_linked_file(rule);
+        session->supervised_reads = session->supervised_reads || denies_linked_file(rule);
     }
     buffer_free(&split.path);
 
-    const struct inherited *inherited = &run->files->inherited;
+    const struct inherited *inherited = &command->inherited;
     for (size_t i = 0; error == 0 && i < inherited->count; i++)
         if (inherited->fds[i].can_read)
-            error = domain_allow(ruleset, inherited->fds[i].fd, read_rights(run));
+            error = landlock_allow(ruleset, inherited->fds[i].fd, read_rights(session));
     return error;
 }
 
 /* The supervisor cannot open /dev/tty for the caller, since it names the opener's terminal. */
-static int allow_terminal(const struct run *run, int ruleset)
+static int allow_terminal(const struct session *session, int ruleset)
 {
     static const char terminal[] = "/dev/tty";
     uint64_t rights = 0;
-    if (policy_check_path(run->policy, ACCESS_WRITE, terminal).allow)
-        rights = domain_file_write_rights(run) | ioctl_right(run);
-    return rights ? domain_allow_path(ruleset, terminal, rights) : 0;
+    if (policy_check_path(session->policy, ACCESS_WRITE, terminal).allow)
+        rights = landlock_file_write_rights(session->host) | ioctl_right(session);
+    return rights ? landlock_allow_path(ruleset, terminal, rights) : 0;
 }
 
-int domain_build_inner(struct run *run)
+int domain_build_inner(const struct command *command)
 {
-    int abi = run->features.landlock_abi;
-    struct arch_landlock_ruleset handled = {domain_write_rights(run) | read_rights(run)};
+    struct session *session = command->session;
+    int abi = session->host->landlock_abi;
+    struct arch_landlock_ruleset handled = {landlock_write_rights(session->host) |
+                                            read_rights(session)};
     if (abi >= ARCH_LANDLOCK_TCP)
         handled.network = LANDLOCK_ACCESS_NET_BIND_TCP | LANDLOCK_ACCESS_NET_CONNECT_TCP;
     if (abi >= ARCH_LANDLOCK_SCOPES)
         handled.scopes = LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | LANDLOCK_SCOPE_SIGNAL;
 
-    run->supervised_reads = policy_dynamic_read_rule(run->policy) || run->masked_files;
+    session->supervised_reads = policy_dynamic_read_rule(session->policy) || session->masked_files;
     AUTO_FD int ruleset = (int)syscall(__NR_landlock_create_ruleset, &handled, sizeof(handled), 0);
-    int error = ruleset < 0 ? last_error() : allow_reads(run, ruleset);
+    int error = ruleset < 0 ? last_error() : allow_reads(command, ruleset);
     if (error == 0)
-        error = allow_terminal(run, ruleset);
+        error = allow_terminal(session, ruleset);
     return error < 0 ? error : take_fd(&ruleset);
 }

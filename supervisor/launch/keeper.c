@@ -1,10 +1,10 @@
 /* The process that the user started. It stays outside both Landlock domains. */
 #include "policy/base/text.h"
-#include "supervisor/bounds/bounds.h"
+#include "supervisor/core/tree.h"
+#include "supervisor/fs/tmpdir.h"
 #include "supervisor/launch/launch.h"
-#include "supervisor/launch/tmpdir.h"
+#include "supervisor/limits/limits.h"
 #include "supervisor/process/queues.h"
-#include "supervisor/process/tree.h"
 #include "supervisor/relay/relay.h"
 #include "supervisor/undo/undo.h"
 
@@ -68,25 +68,29 @@ static void follow_command(struct keeper *keeper)
         launch_succumb(message.signal);
 }
 
-static int wait_for_supervisor(struct run *run, struct keeper *keeper)
+static int wait_for_supervisor(struct command *command, struct keeper *keeper)
 {
+    struct session *session = command->session;
     int status = 0;
     while (waitpid(keeper->supervisor, &status, keeper->link < 0 ? 0 : WNOHANG) == 0) {
-        struct pollfd events[] = {
-            {keeper->signals, POLLIN}, {keeper->link, POLLIN}, {run->relay->relay_end, POLLIN},
-            {keeper->messages.reader, POLLIN}, messages_output_event(&keeper->messages), {run->queue_socket, POLLIN}};
-        int patience = bounds_patience(run);
+        struct pollfd events[] = {{keeper->signals, POLLIN},
+                                  {keeper->link, POLLIN},
+                                  {session->relay->relay_end, POLLIN},
+                                  {keeper->messages.reader, POLLIN},
+                                  messages_output_event(&keeper->messages),
+                                  {session->queue_socket, POLLIN}};
+        int patience = limits_patience(command);
         if ((keeper->is_stuck = patience == 0))
             break;
         (void)poll(events, COUNT_OF(events), patience);
-        if (events[5].revents && queues_serve(run->queue_socket) < 0)
-            scope_close(&run->queue_socket);
+        if (events[5].revents && queues_serve(session->queue_socket) < 0)
+            scope_close(&session->queue_socket);
         if (events[3].revents || events[4].revents)
             messages_pass(&keeper->messages);
         if (events[2].revents & POLLHUP)
-            scope_close(&run->relay->relay_end);
+            scope_close(&session->relay->relay_end);
         else if (events[2].revents)
-            relay_start(run);
+            relay_start(session);
         if (events[0].revents)
             forward_signal(keeper);
         else if (events[1].revents)
@@ -105,7 +109,7 @@ static int start_supervisor(struct launch *launch, struct keeper *keeper)
         (keeper->supervisor = fork()) < 0)
         return last_error();
     bool is_supervisor = keeper->supervisor == 0;
-    launch->run->queue_socket = queues[is_supervisor];
+    launch->session->queue_socket = queues[is_supervisor];
     close(queues[!is_supervisor]);
     if (is_supervisor) {
         close(keeper->signals);
@@ -116,36 +120,37 @@ static int start_supervisor(struct launch *launch, struct keeper *keeper)
         _exit(supervise(launch));
     }
     close(link[1]);
-    bounds_keep_private(launch->run);
-    scope_close(&launch->run->relay->supervisor_end);
+    limits_keep_private(launch->command);
+    scope_close(&launch->session->relay->supervisor_end);
     keeper->link = link[0];
     return 0;
 }
 
 /* Tidies up after the supervisor, however it ended. Returns the status of the run. */
-static int conclude(struct run *run, const struct keeper *keeper, int status,
+static int conclude(struct command *command, const struct keeper *keeper, int status,
                     bool has_other_children)
 {
-    relay_finish(run);
+    struct session *session = command->session;
+    relay_finish(session);
     if (keeper->is_stuck)
-        return bounds_take_over(run, keeper->supervisor, has_other_children);
+        return limits_take_over(command, keeper->supervisor, has_other_children);
     if (WIFSIGNALED(status) || !has_other_children)
-        tree_end(run->proc_fd, has_other_children);
+        tree_end(session->host->proc_fd, has_other_children);
     if (!WIFSIGNALED(status))
         return WEXITSTATUS(status);
     text_complain("the supervisor was ended by a signal (%s), so the run was ended too",
                   strsignal(WTERMSIG(status)));
-    tmpdir_remove(run->tmpdir);
+    tmpdir_remove(session->tmpdir);
     return RUN_STATUS_FAILED;
 }
 
 /* Waits for a reader of standard error, unless stile has been asked to end or has timed out. */
-static void print_last_messages(const struct run *run, struct keeper *keeper)
+static void print_last_messages(const struct command *command, struct keeper *keeper)
 {
     struct messages *messages = &keeper->messages;
     for (messages_pass(messages); messages->pending.length; messages_pass(messages)) {
         struct pollfd events[] = {{keeper->signals, POLLIN}, messages_output_event(messages)};
-        int patience = keeper->was_asked_to_end ? HURRIED_MILLISECONDS : bounds_patience(run);
+        int patience = keeper->was_asked_to_end ? HURRIED_MILLISECONDS : limits_patience(command);
         int ready = poll(events, COUNT_OF(events), patience);
         if (patience == 0 || (ready == 0 && keeper->was_asked_to_end))
             break;
@@ -156,36 +161,37 @@ static void print_last_messages(const struct run *run, struct keeper *keeper)
     messages_close(messages);
 }
 
-static int abandon(struct run *run)
+static int abandon(struct session *session)
 {
-    relay_finish(run);
-    tmpdir_remove(run->tmpdir);
+    relay_finish(session);
+    tmpdir_remove(session->tmpdir);
     return RUN_STATUS_FAILED;
 }
 
-int keeper_run(struct run *run)
+int keeper_run(struct command *command)
 {
-    struct launch launch = {.run = run};
+    struct session *session = command->session;
+    struct launch launch = {session, command};
     sigset_t signals = launch_hold_signals(&launch);
     /* A shell that execs stile leaves it its children, such as a process substitution's. */
     siginfo_t child;
     bool has_other_children = waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 
-    if (relay_prepare(run) < 0 || bounds_new(run) < 0)
-        return abandon(run);
+    if (relay_prepare(session) < 0 || limits_new(command) < 0)
+        return abandon(session);
     struct keeper keeper = {.link = -1, .signals = signalfd(-1, &signals, SFD_CLOEXEC)};
     int error = keeper.signals < 0 ? last_error() : start_supervisor(&launch, &keeper);
     if (error < 0) {
         text_complain("cannot start the supervisor: %s", strerror(-error));
-        return abandon(run);
+        return abandon(session);
     }
-    launch_let_go_of_descriptors(run->options);
+    launch_let_go_of_descriptors(command->options);
 
-    int status = wait_for_supervisor(run, &keeper);
+    int status = wait_for_supervisor(command, &keeper);
     messages_pass(&keeper.messages);
     messages_divert(&keeper.messages);
-    status = undo_end(run, conclude(run, &keeper, status, has_other_children));
-    print_last_messages(run, &keeper);
+    status = undo_end(session, conclude(command, &keeper, status, has_other_children));
+    print_last_messages(command, &keeper);
     /* A shell stops its loop or script after ^C only if its child died of that. */
     if (keeper.was_interrupted && status == RUN_STATUS_SIGNALLED + SIGINT) {
         (void)raise(SIGINT);

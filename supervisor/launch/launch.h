@@ -5,14 +5,15 @@
  */
 #pragma once
 
+#include "supervisor/core/command.h"
 #include "supervisor/launch/messages.h"
-#include "supervisor/state.h"
 
 #include <signal.h>
 
 /* What stile changed in itself, and the command must get as it was. */
 struct launch {
-    struct run *run;
+    struct session *session;
+    struct command *command;
     sigset_t signal_mask;
     struct sigaction child_action; /* of SIGCHLD */
     int link;                      /* the socket between keeper and supervisor */
@@ -27,24 +28,19 @@ struct launch_message {
 };
 
 /* Starts the supervisor, waits for it, and returns the status of the run. */
-int keeper_run(struct run *run);
+int keeper_run(struct command *command);
 
 /* The life of the supervisor's main thread. Returns the status of the run. */
 int supervise(const struct launch *launch);
-
-struct command {
-    pid_t pid;
-    int listener; /* unless the run has a tracer */
-};
 
 /*
  * Starts the command, confined, under the backend that the options and the host call for, and
  * completes the run's filter modes. If it cannot, says why and returns the status of the run.
  */
-int command_start(const struct launch *launch, int ruleset, struct command *command);
+int command_start(const struct launch *launch, int ruleset);
 
 /* Closes this process's copies of the command's descriptors, so that their other ends see it. */
-void launch_let_go_of_descriptors(const struct run_options *options);
+void launch_let_go_of_descriptors(const struct command_options *options);
 
 /* A file of ours must not land on a closed standard descriptor. The command finds it closed. */
 int launch_reserve_standard_descriptors(void);

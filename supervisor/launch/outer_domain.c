@@ -1,8 +1,8 @@
 /* The supervisor's own Landlock domain. Rules sit on inodes, so each needs a folder that stays. */
 #include "arch/abi.h"
 #include "policy/base/text.h"
-#include "supervisor/backend/leftovers.h"
-#include "supervisor/fs/files.h"
+#include "supervisor/core/deferred_close.h"
+#include "supervisor/core/landlock.h"
 #include "supervisor/launch/domains.h"
 #include "supervisor/undo/undo.h"
 
@@ -14,13 +14,13 @@ static bool can_write_folder(const char *path)
 }
 
 /* Whether a grant's own entry may be removed or replaced, which takes rights on its parent. */
-static bool may_be_replaced(const struct run *run, const struct rule *rule)
+static bool may_be_replaced(const struct session *session, const struct rule *rule)
 {
     return rule->kind == RULE_ALLOW_WRITE && !rule->is_glob &&
-           !path_is_within(policy_cwd(run->policy), rule->path);
+           !path_is_within(policy_cwd(session->policy), rule->path);
 }
 
-static int allow_nearest_folder(const struct run *run, int ruleset, const char *missing)
+static int allow_nearest_folder(const struct session *session, int ruleset, const char *missing)
 {
     AUTO_BUFFER struct buffer path = {0};
     buffer_add(&path, missing);
@@ -29,58 +29,62 @@ static int allow_nearest_folder(const struct run *run, int ruleset, const char *
     while (path.length > 1 && access(path.data, F_OK) < 0);
     if (!can_write_folder(path.data))
         return 0;
-    int error = domain_allow_path(ruleset, path.data, domain_write_rights(run));
+    int error = landlock_allow_path(ruleset, path.data, landlock_write_rights(session->host));
     return error == -EINVAL ? 0 : error; /* a file stands where a folder would have to be */
 }
 
-static int allow_grant(const struct run *run, int ruleset, const struct rule *rule)
+static int allow_grant(const struct session *session, int ruleset, const struct rule *rule)
 {
     struct stat status;
-    AUTO_LEFTOVER int fd = open(rule->path, O_PATH | O_CLOEXEC);
+    AUTO_DEFERRED_FD int fd = open(rule->path, O_PATH | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0) {
         bool is_device = rule->kind != RULE_ALLOW_WRITE || path_is_within(rule->path, "/dev");
         return is_device && !path_is_within(rule->path, "/dev/shm")
                    ? 0
-                   : allow_nearest_folder(run, ruleset, rule->path);
+                   : allow_nearest_folder(session, ruleset, rule->path);
     }
     bool is_folder = S_ISDIR(status.st_mode);
-    int error = domain_allow(ruleset, fd,
-                             is_folder ? domain_write_rights(run) : domain_file_write_rights(run));
+    int error = landlock_allow(ruleset, fd,
+                               is_folder ? landlock_write_rights(session->host)
+                                         : landlock_file_write_rights(session->host));
     if (error == 0 && !S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode) &&
-        may_be_replaced(run, rule))
-        return allow_nearest_folder(run, ruleset, rule->path);
+        may_be_replaced(session, rule))
+        return allow_nearest_folder(session, ruleset, rule->path);
     return error;
 }
 
-static int allow_built_ins(const struct run *run, int ruleset)
+static int allow_built_ins(const struct command *command, int ruleset)
 {
-    uint64_t rights = domain_file_write_rights(run);
-    AUTO_FREE char *above_tmpdir = text_format("%s/..", run->tmpdir);
-    int error = domain_allow(ruleset, run->proc_fd, rights);
+    const struct session *session = command->session;
+    uint64_t rights = landlock_file_write_rights(session->host);
+    AUTO_FREE char *above_tmpdir = text_format("%s/..", session->tmpdir);
+    int error = landlock_allow(ruleset, session->host->proc_fd, rights);
     if (error == 0)
-        error = domain_allow_path(ruleset, "/dev/pts", rights);
+        error = landlock_allow_path(ruleset, "/dev/pts", rights);
     if (error == 0)
-        error = domain_allow_path(ruleset, above_tmpdir, LANDLOCK_ACCESS_FS_REMOVE_DIR);
-    if (error == 0 && run->undo)
-        error = domain_allow(ruleset, undo_folder(run->undo), domain_write_rights(run));
+        error = landlock_allow_path(ruleset, above_tmpdir, LANDLOCK_ACCESS_FS_REMOVE_DIR);
+    if (error == 0 && session->undo)
+        error = landlock_allow(ruleset, undo_folder(session->undo),
+                               landlock_write_rights(session->host));
 
-    const struct inherited *inherited = &run->files->inherited;
+    const struct inherited *inherited = &command->inherited;
     for (size_t i = 0; error == 0 && i < inherited->count; i++)
         if (inherited->fds[i].can_write)
-            error = domain_allow(ruleset, inherited->fds[i].fd, rights);
+            error = landlock_allow(ruleset, inherited->fds[i].fd, rights);
     return error;
 }
 
-int domain_enter_outer(const struct run *run)
+int domain_enter_outer(const struct command *command)
 {
-    struct arch_landlock_ruleset handled = {.files = domain_write_rights(run)};
+    const struct session *session = command->session;
+    struct arch_landlock_ruleset handled = {.files = landlock_write_rights(session->host)};
     AUTO_FD int ruleset = (int)syscall(__NR_landlock_create_ruleset, &handled, sizeof(handled), 0);
-    int error = ruleset < 0 ? last_error() : allow_built_ins(run, ruleset);
-    for (size_t i = 0; error == 0 && i < policy_rule_count(run->policy); i++) {
-        const struct rule *rule = policy_rule(run->policy, i);
+    int error = ruleset < 0 ? last_error() : allow_built_ins(command, ruleset);
+    for (size_t i = 0; error == 0 && i < policy_rule_count(session->policy); i++) {
+        const struct rule *rule = policy_rule(session->policy, i);
         if (rule->kind == RULE_ALLOW_WRITE || rule->kind == RULE_SCRATCH ||
             rule->kind == RULE_PRIVATE)
-            error = allow_grant(run, ruleset, rule);
+            error = allow_grant(session, ruleset, rule);
     }
-    return error < 0 ? error : domain_enter(ruleset);
+    return error < 0 ? error : landlock_enter(ruleset);
 }

@@ -1,7 +1,7 @@
 #include "supervisor/launch/stragglers.h"
 
 #include "policy/base/text.h"
-#include "supervisor/process/tree.h"
+#include "supervisor/core/tree.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -21,9 +21,9 @@ static void count_name(const char *name, void *names)
     ++*(size_t *)map_insert(names, name, strlen(name), sizeof(size_t));
 }
 
-void stragglers_signal(struct stragglers *stragglers, const struct run *run, int signal)
+void stragglers_signal(struct stragglers *stragglers, const struct session *session, int signal)
 {
-    tree_signal(run, signal, count_name,
+    tree_signal(session, signal, count_name,
                 signal == SIGKILL ? &stragglers->killed : &stragglers->terminated);
 }
 
@@ -59,12 +59,12 @@ static void add_names(struct buffer *line, const char *how, const struct map *na
         buffer_format(line, " and %zu more", list.left_out);
 }
 
-void stragglers_report(struct stragglers *stragglers, const struct run *run)
+void stragglers_report(struct stragglers *stragglers, const struct session *session)
 {
     AUTO_BUFFER struct buffer line = {0};
     add_names(&line, "SIGTERM", &stragglers->terminated);
     add_names(&line, "SIGKILL", &stragglers->killed);
-    if (line.length && !run->options->quiet)
+    if (line.length && !session->options->quiet)
         text_complain("ended what the command left running%s", line.data);
     map_clear(&stragglers->terminated);
     map_clear(&stragglers->killed);

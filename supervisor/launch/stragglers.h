@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/base/map.h"
-#include "supervisor/state.h"
+#include "supervisor/core/session.h"
 
 enum {
     /* How long they get to finish by themselves, and then to act on SIGTERM. */
@@ -20,7 +20,7 @@ struct stragglers {
 bool stragglers_remain(void);
 
 /* Sends each one SIGTERM or SIGKILL, and notes its name. */
-void stragglers_signal(struct stragglers *stragglers, const struct run *run, int signal);
+void stragglers_signal(struct stragglers *stragglers, const struct session *session, int signal);
 
 /* Prints one line that names them, if any were signalled, and frees the set. */
-void stragglers_report(struct stragglers *stragglers, const struct run *run);
+void stragglers_report(struct stragglers *stragglers, const struct session *session);

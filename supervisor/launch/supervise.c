@@ -2,23 +2,23 @@
 #include "arch/abi.h"
 #include "policy/base/text.h"
 #include "supervisor/ask/ask.h"
-#include "supervisor/backend/backend.h"
-#include "supervisor/backend/leftovers.h"
-#include "supervisor/backend/ptrace.h"
-#include "supervisor/backend/waiters.h"
-#include "supervisor/bounds/bounds.h"
-#include "supervisor/bounds/kept.h"
+#include "supervisor/backend/ptrace/tracer.h"
+#include "supervisor/core/backend.h"
+#include "supervisor/core/deferred_close.h"
+#include "supervisor/core/tree.h"
+#include "supervisor/core/waiters.h"
 #include "supervisor/filter/table.h"
+#include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
+#include "supervisor/fs/tmpdir.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/launch/domains.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/launch/privileges.h"
-#include "supervisor/launch/tmpdir.h"
 #include "supervisor/launch/watch.h"
+#include "supervisor/limits/limits.h"
 #include "supervisor/net/net.h"
 #include "supervisor/process/handlers.h"
-#include "supervisor/process/tree.h"
 #include "supervisor/relay/relay.h"
 #include "supervisor/undo/undo.h"
 
@@ -27,80 +27,83 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-static int become_subreaper(struct run *run)
+static int become_subreaper(struct session *session)
 {
     /* Under Yama only an ancestor can read a process's memory, so orphans must come here. */
-    run->supervisor = getpid();
+    session->supervisor = getpid();
     return errno_of(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0));
 }
 
-static int open_files(struct run *run)
+static int open_files(struct session *session)
 {
-    run->own_fds_fd = openat(run->proc_fd, "self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return run->own_fds_fd < 0 ? last_error() : files_new(run->options, &run->files);
+    session->own_fds_fd =
+        openat(session->host->proc_fd, "self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return session->own_fds_fd < 0 ? last_error() : files_new(&session->files);
 }
 
-static int prepare_environment(struct run *run)
+static int prepare_environment(struct session *session)
 {
-    for (size_t i = 0; i < policy_rule_count(run->policy); i++) {
-        const struct rule *rule = policy_rule(run->policy, i);
+    for (size_t i = 0; i < policy_rule_count(session->policy); i++) {
+        const struct rule *rule = policy_rule(session->policy, i);
         if (rule->kind == RULE_DENY_VARIABLE && unsetenv(rule->text) < 0)
             return last_error();
     }
-    return errno_of(setenv("TMPDIR", run->tmpdir, 1));
+    return errno_of(setenv("TMPDIR", session->tmpdir, 1));
 }
 
-static int drop_privileges(struct run *run)
+static int drop_privileges(struct session *session)
 {
-    (void)run;
+    (void)session;
     return privileges_drop();
 }
 
-static int enter_outer_domain(struct run *run)
-{
-    return domain_enter_outer(run);
-}
-
-/* Landlock needs no_new_privs first, and binds only this thread and those that it starts later. */
 static const struct {
     const char *purpose;
-    int (*take)(struct run *run);
+    int (*take)(struct session *session);
 } steps[] = {
     {"become a subreaper", become_subreaper},
     {"open the supervisor's own files", open_files},
     {"set the proxy variables", relay_enter_supervisor},
     {"prepare the environment", prepare_environment},
     {"drop privileges", drop_privileges},
-    {"confine the supervisor with Landlock", enter_outer_domain},
 };
 
 /* Returns the command's Landlock ruleset. */
-static int prepare(struct run *run)
+static int prepare(struct command *command)
 {
+    command_list_inherited(command);
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        int error = steps[i].take(run);
-        if (error < 0) {
-            text_complain("cannot %s: %s", steps[i].purpose, strerror(-error));
-            return error;
+        int failure = steps[i].take(command->session);
+        if (failure < 0) {
+            text_complain("cannot %s: %s", steps[i].purpose, strerror(-failure));
+            return failure;
         }
     }
-    int ruleset = domain_build_inner(run);
-    leftovers_close();
+    /* Landlock needs no_new_privs first, and binds only this thread and those that it starts later.
+     */
+    int error = domain_enter_outer(command);
+    if (error < 0) {
+        text_complain("cannot confine the supervisor with Landlock: %s", strerror(-error));
+        return error;
+    }
+    int ruleset = domain_build_inner(command);
+    close_deferred();
     if (ruleset < 0)
         text_complain("cannot build the read rules: %s", strerror(-ruleset));
     return ruleset;
 }
 
-static unsigned filter_modes(const struct run *run)
+static unsigned filter_modes(const struct command *command)
 {
-    const struct features *features = &run->features;
+    const struct session *session = command->session;
+    const struct host *host = session->host;
     bool watches_signals =
-        features->landlock_abi < ARCH_LANDLOCK_SCOPES || run->options->audit_path;
-    return (run->supervised_reads ? 0 : MODE_KERNEL_READS) |
+        host->landlock_abi < ARCH_LANDLOCK_SCOPES || session->options->audit_path;
+    return (session->supervised_reads ? 0 : MODE_KERNEL_READS) |
            (watches_signals ? MODE_WATCH_SIGNALS : 0) |
-           (run->options->limits[BOUND_PROCESSES].is_set ? MODE_COUNT_PROCESSES : 0) |
-           (features->can_take_fds ? 0 : MODE_MAKE_SOCKETS) |
-           (features->restart_before_receive ? 0 : MODE_RESTART_SIGCHLD);
+           (command->options->limits[LIMIT_PROCESSES].is_set ? MODE_COUNT_PROCESSES : 0) |
+           (host->can_take_fds ? 0 : MODE_MAKE_SOCKETS) |
+           (host->restart_before_receive ? 0 : MODE_RESTART_SIGCHLD);
 }
 
 /* Each waiting call holds a few descriptors here. */
@@ -115,9 +118,10 @@ static void raise_descriptor_limit(void)
 static void await_uploads(const struct launch *launch)
 {
     struct launch_message message = {0};
-    bool may_notify = !launch->run->options->quiet && isatty(launch->messages->output);
+    bool may_notify = !launch->session->options->quiet && isatty(launch->messages->output);
     while (!launch_asks_to_end(message.signal) &&
-           !net_drain(launch->run->net, launch->link, may_notify)) {
+           !net_drain(launch->session->net, launch->link, limits_deadline(launch->command),
+                      may_notify)) {
         if (recv(launch->link, &message, sizeof(message), 0) != sizeof(message)) {
             messages_restore(launch->messages);
             return;
@@ -126,67 +130,69 @@ static void await_uploads(const struct launch *launch)
 }
 
 /* Everything here comes after the command has started, because the command must not inherit it. */
-static int serve(const struct launch *launch, const struct command *command)
+static int serve(const struct launch *launch)
 {
-    struct run *run = launch->run;
+    struct session *session = launch->session;
+    struct command *command = launch->command;
     raise_descriptor_limit();
-    run->waiters = waiters_new();
-    run->ipc = ipc_new();
-    run->net = net_new(run);
-    run->kept = kept_new(run->policy);
-    launch_let_go_of_descriptors(run->options);
+    session->waiters = waiters_new();
+    session->ipc = ipc_new();
+    session->net = net_new(session);
+    session->deny_delete = deny_delete_new(session->policy);
+    launch_let_go_of_descriptors(command->options);
     messages_divert(launch->messages);
-    int error = undo_watch(run) ?: bounds_start(run) ?: ask_start(run);
-    if (error == 0 && !run->tracer)
-        error = notify_serve(run, command->listener);
+    int error = undo_watch(session) ?: limits_start(command) ?: ask_start(session);
+    if (error == 0 && !command->tracer)
+        error = notify_serve(command);
     if (error < 0)
-        run_fail(run, "cannot start a thread: %s", strerror(-error));
+        session_fail(session, "cannot start a thread: %s", strerror(-error));
 
     bool is_hurried = false;
-    int status = watch_command(launch, command->pid, &is_hurried);
-    run->ending = true;
-    if (run->tracer)
-        tracer_stop(run->tracer);
-    tree_end(run->proc_fd, false);
-    ask_end(run);
-    dispatch_stop(run);
-    bounds_settle(run);
+    int status = watch_command(launch, &is_hurried);
+    session->ending = true;
+    if (command->tracer)
+        tracer_stop(command->tracer);
+    tree_end(session->host->proc_fd, false);
+    ask_end(session);
+    dispatch_stop(session);
+    limits_settle(command);
     if (!is_hurried)
         await_uploads(launch);
-    net_free(run->net);
+    net_free(session->net);
     return status;
 }
 
 static int run_confined(const struct launch *launch)
 {
-    struct run *run = launch->run;
-    AUTO_FD int ruleset = prepare(run);
-    if (report_start(run) < 0 || ruleset < 0)
+    struct session *session = launch->session;
+    struct command *command = launch->command;
+    AUTO_FD int ruleset = prepare(command);
+    if (report_start(session, command->options->argv) < 0 || ruleset < 0)
         return RUN_STATUS_FAILED;
-    run->filter_modes = filter_modes(run);
-    run->guard = guard_new(run);
+    command->filter_modes = filter_modes(command);
+    session->guard = guard_new(session);
 
-    struct command command;
-    int status = command_start(launch, ruleset, &command);
+    int status = command_start(launch, ruleset);
     scope_close(&ruleset);
     bool has_started = status == 0;
     if (has_started)
-        status = serve(launch, &command);
-    guard_free(run);
-    if (has_started && run->stats &&
-        stats_write(run->stats, run->tracer ? "ptrace" : "notify",
-                    run->supervised_reads ? "supervisor" : "kernel") < 0)
-        run->failed = true;
-    if (run->options->status_is_commands)
-        *run->options->status_is_commands = has_started && !run->failed;
-    return run->failed ? RUN_STATUS_FAILED : status;
+        status = serve(launch);
+    guard_free(session);
+    if (has_started && session->stats &&
+        stats_write(session->stats, command->tracer ? "ptrace" : "notify",
+                    session->supervised_reads ? "supervisor" : "kernel") < 0)
+        session->failed = true;
+    if (command->options->status_is_commands)
+        *command->options->status_is_commands = has_started && !session->failed;
+    return session->failed ? RUN_STATUS_FAILED : status;
 }
 
 int supervise(const struct launch *launch)
 {
-    struct run *run = launch->run;
+    struct session *session = launch->session;
+    struct command *command = launch->command;
     int status = run_confined(launch);
-    tmpdir_remove(run->tmpdir);
-    undo_seal(run);
-    return report_finish(run, bounds_finish(run, status));
+    tmpdir_remove(session->tmpdir);
+    undo_seal(session);
+    return report_finish(session, limits_finish(command, status));
 }

@@ -1,9 +1,9 @@
 #include "supervisor/launch/watch.h"
 
 #include "policy/base/clock.h"
-#include "supervisor/backend/ptrace.h"
-#include "supervisor/bounds/bounds.h"
+#include "supervisor/backend/ptrace/tracer.h"
 #include "supervisor/launch/stragglers.h"
+#include "supervisor/limits/limits.h"
 
 #include <poll.h>
 #include <sys/ptrace.h>
@@ -125,19 +125,19 @@ static void take_turn(struct watch *watch, int milliseconds)
 
 static bool must_end_now(const struct watch *watch)
 {
-    return watch->keeper_is_gone || watch->launch->run->failed;
+    return watch->keeper_is_gone || watch->launch->session->failed;
 }
 
 /* Goes on serving the run for a while. Returns whether any process is left after that. */
 static bool outlasts(struct watch *watch, int milliseconds)
 {
-    struct run *run = watch->launch->run;
-    int allowed = bounds_time_left(run);
+    struct command *command = watch->launch->command;
+    int allowed = limits_time_left(command);
     watch->wait_until =
         clock_ms() + (allowed >= 0 && allowed < milliseconds ? allowed : milliseconds);
     while (stragglers_remain()) {
         int64_t left = watch->wait_until - clock_ms();
-        if (left <= 0 || must_end_now(watch) || bounds_have_ended_run(run))
+        if (left <= 0 || must_end_now(watch) || limits_have_ended_run(command))
             return true;
         take_turn(watch, (int)left);
     }
@@ -146,35 +146,35 @@ static bool outlasts(struct watch *watch, int milliseconds)
 
 static void end_stragglers(struct watch *watch)
 {
-    const struct run *run = watch->launch->run;
+    const struct session *session = watch->launch->session;
     if (!outlasts(watch, STRAGGLERS_FINISH_MILLISECONDS))
         return;
     struct stragglers stragglers = {0};
-    stragglers_signal(&stragglers, run, SIGTERM);
+    stragglers_signal(&stragglers, session, SIGTERM);
     if (outlasts(watch, STRAGGLERS_TERMINATE_MILLISECONDS))
-        stragglers_signal(&stragglers, run, SIGKILL);
-    stragglers_report(&stragglers, run);
+        stragglers_signal(&stragglers, session, SIGKILL);
+    stragglers_report(&stragglers, session);
 }
 
-int watch_command(const struct launch *launch, pid_t command, bool *is_hurried)
+int watch_command(const struct launch *launch, bool *is_hurried)
 {
-    struct run *run = launch->run;
+    struct command *command = launch->command;
     sigset_t child_signal;
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
     AUTO_FD int children = signalfd(-1, &child_signal, SFD_CLOEXEC);
     if (children < 0)
-        run_fail(run, "cannot wait for the command: %s", strerror(errno));
+        session_fail(launch->session, "cannot wait for the command: %s", strerror(errno));
 
-    struct watch watch = {launch,      command,  getppid(),    getpgrp(),
-                          run->tracer, children, STILL_RUNNING};
+    struct watch watch = {launch,          command->pid, getppid(),    getpgrp(),
+                          command->tracer, children,     STILL_RUNNING};
     leave_job(&watch);
     while (watch.status == STILL_RUNNING) {
-        if (bounds_are_exceeded(run))
+        if (limits_are_exceeded(command))
             tell_keeper(&watch, SIGCONT); /* it may have stopped with the command */
-        if (must_end_now(&watch) || bounds_have_ended_run(run))
+        if (must_end_now(&watch) || limits_have_ended_run(command))
             return RUN_STATUS_SIGNALLED + SIGKILL;
-        take_turn(&watch, bounds_time_left(run));
+        take_turn(&watch, limits_time_left(command));
     }
     end_stragglers(&watch);
     *is_hurried = watch.is_hurried || launch_asks_to_end(watch.status - RUN_STATUS_SIGNALLED);

@@ -5,7 +5,7 @@
 
 /*
  * Returns the status of the run once the command and its stragglers have had their time, the keeper
- * dies, or the run fails. The caller kills whatever is left. Sets `*is_hurried` if the user has asked
- * for the run to end.
+ * dies, or the run fails. The caller kills whatever is left. Sets `*is_hurried` if the user has
+ * asked for the run to end.
  */
-int watch_command(const struct launch *launch, pid_t command, bool *is_hurried);
+int watch_command(const struct launch *launch, bool *is_hurried);

@@ -24,7 +24,7 @@ static const struct rule any_address = {
 
 static bool may_bind_anywhere(const struct call *call)
 {
-    return policy_switches(call->run->policy)->allow_local_binding;
+    return policy_switches(call->session->policy)->allow_local_binding;
 }
 
 /* Returns `result`, unless that was a success that could not be recorded. */
@@ -87,7 +87,7 @@ static bool overlaps_host(struct local *local, const struct sock *sock, const st
 
 static int bind_inet(struct call *call, struct sock *sock, const struct address *address)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     struct endpoint own;
     int error = address_parse(address, sock->domain, USE_BIND, &own);
     if (error < 0 || (error = keep_off_stiles_ports(call, sock, &own)) < 0)
@@ -140,7 +140,7 @@ long net_bind(struct call *call)
         return bind_inet(call, &sock, &address);
 
     error = unix_bind(call, &sock, &address);
-    if (error == -EADDRINUSE && copies_reap(call->run->net->copies))
+    if (error == -EADDRINUSE && copies_reap(call->session->net->copies))
         error = unix_bind(call, &sock, &address);
     return error;
 }
@@ -157,7 +157,7 @@ static int listen_tcp(struct call *call, struct sock *sock, int backlog)
     /* Narrowed whatever its address: that of an unbound socket can still change. */
     if (!may_bind_anywhere(call) && (faces_outward(&own.address) || local_narrow(sock) < 0))
         return record(call, &own, false, -EACCES);
-    if ((error = caps_check_watch(call, local_claim(call->run->net->local, sock))) < 0)
+    if ((error = caps_check_watch(call, local_claim(call->session->net->local, sock))) < 0)
         return error;
 
     /* The kernel may choose such a port too: for a bind to port 0, or in this very call. */
@@ -176,7 +176,7 @@ static int listen_tcp(struct call *call, struct sock *sock, int backlog)
 
 long net_listen(struct call *call)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     int backlog = (int)call->args[1];
     /* Asked first: a thread could swap the descriptor once it was taken, and then exit. */
     bool owns_its_fds = call_owns_its_fds(call);

@@ -6,14 +6,15 @@
 static const struct rule at_a_limit = {
     .kind = RULE_IMPLICIT, .text = "a limit was reached", .source = "built-in"};
 
-void caps_record(struct run *run, struct actor actor, const char *name, const char *format, ...)
+void caps_record(struct session *session, struct actor actor, const char *name, const char *format,
+                 ...)
 {
     AUTO_BUFFER struct buffer detail = {0};
     va_list arguments;
     va_start(arguments, format);
     buffer_vformat(&detail, format, arguments);
     va_end(arguments);
-    report_event_by(run, &actor,
+    report_event_by(session, &actor,
                     &(struct event){.op = name ? OP_RESOLVE : OP_CONNECT,
                                     .verdict = {false, &at_a_limit},
                                     .host = name,
@@ -24,14 +25,14 @@ void caps_record(struct run *run, struct actor actor, const char *name, const ch
 long caps_check_descriptors(struct call *call, long result)
 {
     if (result == -EMFILE)
-        caps_record(call->run, report_actor(call), NULL, CAPS_NO_DESCRIPTORS);
+        caps_record(call->session, report_actor(call), NULL, CAPS_NO_DESCRIPTORS);
     return result;
 }
 
 int caps_check_watch(struct call *call, int result)
 {
     if (result == -ENOBUFS)
-        caps_record(call->run, report_actor(call), NULL,
+        caps_record(call->session, report_actor(call), NULL,
                     "the run can have %d open sockets of this kind, or fewer if "
                     "fs.epoll.max_user_watches is low",
                     WATCH_MAX_SOCKETS);

@@ -6,7 +6,8 @@
 
 /* Records a refusal whose detail names the limit. `name` is the one being looked up, or NULL. */
 PRINTF_LIKE(4, 5)
-void caps_record(struct run *run, struct actor actor, const char *name, const char *format, ...);
+void caps_record(struct session *session, struct actor actor, const char *name, const char *format,
+                 ...);
 
 /* Each returns `result`, having recorded the limit that it stands for, if any. */
 long caps_check_descriptors(struct call *call, long result); /* of the supervisor's own call */

@@ -48,13 +48,13 @@ static long connect_stream(struct call *call, struct sock *sock, const struct ro
     long result = is_relayed ? relayed_connect(call, sock, route)
                              : sock_block(call, sock, SO_SNDTIMEO, try_connect, &attempt);
     if (!is_relayed && (result == 0 || result == -EINPROGRESS))
-        relayed_forget(call->run->net->relayed, sock);
+        relayed_forget(call->session->net->relayed, sock);
 
     /*
      * A local port refuses at once. Asking again brings that error out now, while there is still a
      * copy to keep: programs wait for their server by retrying on one socket.
      */
-    if (result == -EINPROGRESS && call->run->net->copies && sock_tcp_state(sock) == TCP_CLOSE)
+    if (result == -EINPROGRESS && call->session->net->copies && sock_tcp_state(sock) == TCP_CLOSE)
         result = sock_block(call, sock, SO_SNDTIMEO, try_connect, &attempt);
     return result;
 }
@@ -82,6 +82,6 @@ long net_connect(struct call *call)
                             : connect_datagram(&sock, &(struct attempt){sock.fd, &route.address});
     bool is_under_way = result == 0 || result == -EINPROGRESS;
     if (is_stream && is_under_way && route.address.any.sa_family != AF_UNSPEC)
-        copies_drop(call->run->net->copies, sock.inode);
+        copies_drop(call->session->net->copies, sock.inode);
     return route_record_connect(call, &route, result);
 }

@@ -41,8 +41,8 @@ static int translate_fds(struct call *call, struct cmsghdr *header, struct contr
     for (size_t i = 0; i < count; i++) {
         if (fds[i] < 0)
             return -EBADF;
-        int fd = call->run->features.can_take_fds ? call_take_fd(call, fds[i])
-                                                  : copies_find_passed(call, fds[i]);
+        int fd = call->session->host->can_take_fds ? call_take_fd(call, fds[i])
+                                                   : copies_find_passed(call, fds[i]);
         if (fd < 0)
             return fd;
         fds[i] = control->fds[control->fd_count++] = fd;

@@ -1,11 +1,11 @@
 #include "supervisor/net/copies.h"
 
 #include "policy/base/buffer.h"
+#include "supervisor/core/tree.h"
 #include "supervisor/net/caps.h"
 #include "supervisor/net/sock.h"
 #include "supervisor/net/state.h"
 #include "supervisor/net/unheld.h"
-#include "supervisor/process/tree.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -27,7 +27,7 @@ struct copy {
 };
 
 struct copies {
-    struct run *run;
+    struct session *session;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct map by_inode;
@@ -39,10 +39,10 @@ struct copies {
     bool is_ending;
 };
 
-struct copies *copies_new(struct run *run)
+struct copies *copies_new(struct session *session)
 {
     struct copies *copies = NEW(struct copies);
-    copies->run = run;
+    copies->session = session;
     pthread_mutex_init(&copies->lock, NULL);
     pthread_cond_init(&copies->changed, NULL);
     return copies;
@@ -85,7 +85,7 @@ static void check_holder(const void *key, size_t key_size, void *value, void *co
     struct copy *copy = value;
     char link[64];
     snprintf(link, sizeof(link), "%d/fd/%d", copy->holder, copy->number);
-    ino_t inode = socket_behind(copies->run->proc_fd, link);
+    ino_t inode = socket_behind(copies->session->host->proc_fd, link);
     if (memcmp(&inode, key, key_size) != 0) {
         copy->holder = 0;
         copies->sought++;
@@ -97,7 +97,8 @@ static bool search_process(pid_t pid, void *context)
     struct copies *copies = context;
     char path[32];
     snprintf(path, sizeof(path), "%d/fd", pid);
-    AUTO_FD int fd = openat(copies->run->proc_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD int fd =
+        openat(copies->session->host->proc_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_DIR DIR *dir = fd < 0 ? NULL : fdopendir(fd);
     if (!dir)
         return false;
@@ -129,7 +130,7 @@ static void reap(struct copies *copies)
     map_each(&copies->by_inode, check_holder, copies);
     /* A descriptor that moves during one search can slip past it. */
     for (int round = 0; round < 2 && copies->sought; round++)
-        tree_any(copies->run, search_process, copies);
+        tree_any(copies->session, search_process, copies);
 
     AUTO_BUFFER struct buffer closed = {0};
     map_each(&copies->by_inode, close_if_unheld, &closed);
@@ -194,7 +195,7 @@ int copies_find_passed(struct call *call, int fd)
     struct stat status;
     int copy = -ENOENT;
     if (fstat(pin, &status) == 0 && S_ISSOCK(status.st_mode))
-        copy = copies_find(call->run->net->copies, status.st_ino);
+        copy = copies_find(call->session->net->copies, status.st_ino);
     return copy == -ENOENT ? copies_refuse_missing(call) : copy;
 }
 
@@ -220,13 +221,13 @@ static int make_room(struct call *call, struct copies *copies)
     if (copies->by_inode.count >= MIN(copies->reap_at + REAP_SLACK, COPIES_MAX))
         reap(copies);
     if (copies->by_inode.count >= COPIES_MAX) {
-        caps_record(call->run, report_actor(call), NULL,
+        caps_record(call->session, report_actor(call), NULL,
                     "this host refuses pidfd_getfd, so the run can have %d sockets that are not "
                     "connected streams or listeners",
                     COPIES_MAX);
         return -ENFILE;
     }
-    if (!copies->has_reaper && run_start_thread(run_reaper, copies) < 0)
+    if (!copies->has_reaper && thread_start(run_reaper, copies) < 0)
         return -ENOMEM;
     copies->has_reaper = true;
     return 0;
@@ -235,7 +236,7 @@ static int make_room(struct call *call, struct copies *copies)
 /* Gives the caller a new socket and keeps `sock` as its copy. Returns its number there. */
 static int hand_out(struct call *call, struct sock *sock, bool close_on_exec)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     struct copies *copies = net->copies;
     ino_t inode = sock_inode(sock);
     int error;
@@ -260,7 +261,7 @@ static int hand_out(struct call *call, struct sock *sock, bool close_on_exec)
 /* The filter has checked the kind of socket, and arguments in registers cannot change. */
 long net_socket(struct call *call)
 {
-    if (!call->run->net->copies)
+    if (!call->session->net->copies)
         return CALL_CONTINUE;
     int type = (int)call->args[1];
     AUTO_SOCK struct sock sock = {
@@ -273,7 +274,7 @@ long net_socketpair(struct call *call)
 {
     int type = (int)call->args[1];
     int plain_type = type & ~(SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (!call->run->net->copies || plain_type == SOCK_STREAM || plain_type == SOCK_SEQPACKET)
+    if (!call->session->net->copies || plain_type == SOCK_STREAM || plain_type == SOCK_SEQPACKET)
         return CALL_CONTINUE;
 
     /* An installed descriptor cannot be taken back, so a bad pointer must show first. */
@@ -300,6 +301,6 @@ void copies_adopt_inherited(struct net *net)
         struct sock sock = {.fd = (int)strtol(entry->d_name, NULL, 10),
                             .inode = socket_behind(dirfd(dir), entry->d_name)};
         if (sock.inode && sock_describe(&sock) == 0 && unheld_admit(net->unheld, NULL, &sock) < 0)
-            run_fail(net->run, "cannot keep track of the inherited socket %d", sock.fd);
+            session_fail(net->session, "cannot keep track of the inherited socket %d", sock.fd);
     }
 }

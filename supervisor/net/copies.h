@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "supervisor/call.h"
+#include "supervisor/core/call.h"
 
 enum {
     COPIES_MAX = 16384,
@@ -13,7 +13,7 @@ enum {
 
 struct copies;
 
-struct copies *copies_new(struct run *run);
+struct copies *copies_new(struct session *session);
 void copies_free(struct copies *copies);
 
 /* Takes note of the datagram sockets that the command will inherit. */

@@ -57,7 +57,7 @@ void detours_free(struct detours *detours)
 
 static struct place *place_of(struct net *net, const struct proxy *proxy)
 {
-    return proxy == &net->run->relay->proxies.http ? &net->detours->http : &net->detours->https;
+    return proxy == &net->session->relay->proxies.http ? &net->detours->http : &net->detours->https;
 }
 
 static struct hops known_hops(struct net *net, const struct proxy *proxy)
@@ -81,7 +81,7 @@ static bool needs_lookup(struct net *net, const struct proxy *proxy)
 /* Brings known_hops up to date. If the name no longer resolves, its last addresses stay. */
 static int locate(struct call *call, const struct proxy *proxy, bool may_restart)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     if (!needs_lookup(net, proxy))
         return 0;
     struct findings found;
@@ -101,7 +101,7 @@ static int locate(struct call *call, const struct proxy *proxy, bool may_restart
 
 static int locate_at_port(struct call *call, uint16_t port, bool may_restart)
 {
-    const struct proxies *proxies = &call->run->relay->proxies;
+    const struct proxies *proxies = &call->session->relay->proxies;
     int error = proxies->http.port == port ? locate(call, &proxies->http, may_restart) : 0;
     return error == 0 && proxies->https.port == port ? locate(call, &proxies->https, may_restart)
                                                      : error;
@@ -130,8 +130,8 @@ static bool leads_to(struct net *net, const struct proxy *proxy, const struct en
 /* It would take the run anywhere, unless it is the filtering proxy that the settings hand out. */
 const struct rule *proxy_refusal(struct net *net, const struct endpoint *to, const char *host)
 {
-    const struct policy_relay *settings = policy_relay(net->run->policy);
-    const struct proxies *proxies = &net->run->relay->proxies;
+    const struct policy_relay *settings = policy_relay(net->session->policy);
+    const struct proxies *proxies = &net->session->relay->proxies;
     if (ip_is_loopback(&to->address) &&
         (to->port == settings->http_proxy_port || to->port == settings->socks_proxy_port))
         return NULL;
@@ -145,8 +145,8 @@ int proxy_is_at_port(struct call *call, uint16_t port)
     int error = locate_at_port(call, port, true);
     if (error < 0)
         return error;
-    struct net *net = call->run->net;
-    const struct proxies *proxies = &net->run->relay->proxies;
+    struct net *net = call->session->net;
+    const struct proxies *proxies = &net->session->relay->proxies;
     struct endpoint here = {in6addr_loopback, port};
     return leads_to(net, &proxies->http, &here, NULL) ||
            leads_to(net, &proxies->https, &here, NULL);
@@ -154,7 +154,7 @@ int proxy_is_at_port(struct call *call, uint16_t port)
 
 bool proxy_resolves(struct net *net, const char *name)
 {
-    const struct proxies *proxies = &net->run->relay->proxies;
+    const struct proxies *proxies = &net->session->relay->proxies;
     return (proxies->fault || proxies_for_port(proxies, POLICY_ANY_PORT)) &&
            !proxies_except(proxies, name, NULL, POLICY_ANY_PORT);
 }
@@ -193,7 +193,7 @@ static int stop_datagrams(const struct sock *sock, enum address_use use, struct 
 /* A name that has only a made-up address is looked up now, and each real one is judged. */
 static int find_server(struct call *call, const struct endpoint *asked, struct route *route)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     struct findings found;
     int error =
         finder_find(net->detours->finder, call, FINDER_DNS, route->host, !route->was_asked, &found);
@@ -204,9 +204,9 @@ static int find_server(struct call *call, const struct endpoint *asked, struct r
     struct verdict refusal = {0};
     for (size_t i = 0; i < found.count; i++) {
         struct endpoint server = {found.addresses[i], asked->port};
-        struct verdict verdict = policy_check_address(ask_lists(net->run), &server);
+        struct verdict verdict = policy_check_address(ask_lists(net->session), &server);
         if (verdict.allow || policy_is_unlisted(verdict))
-            verdict = local_check_resolved(net->local, ask_lists(net->run), &server.address);
+            verdict = local_check_resolved(net->local, ask_lists(net->session), &server.address);
         if (verdict.allow && proxy_refusal(net, &server, NULL))
             verdict = (struct verdict){false, &proxy_itself};
         if (verdict.allow)
@@ -222,7 +222,7 @@ static int find_server(struct call *call, const struct endpoint *asked, struct r
 static int plan_stream(struct call *call, bool is_listed, const struct endpoint *to,
                        struct route *route)
 {
-    const struct relay *relay = call->run->relay;
+    const struct relay *relay = call->session->relay;
     const struct proxy *proxy = proxies_for_port(&relay->proxies, to->port);
     struct detour *detour = &route->detour;
     bool wants_proxy = (proxy || relay->proxies.fault) && !is_listed &&
@@ -234,7 +234,7 @@ static int plan_stream(struct call *call, bool is_listed, const struct endpoint 
         if (error < 0)
             return error;
         detour->is_proxied = true;
-        detour->hops = known_hops(call->run->net, proxy);
+        detour->hops = known_hops(call->session->net, proxy);
         return detour->hops.count ? 0 : refuse(route, &proxy_unusable, "its name does not resolve");
     }
     if (route->is_made_up)
@@ -247,7 +247,7 @@ static int plan_stream(struct call *call, bool is_listed, const struct endpoint 
 int detour_plan(struct call *call, const struct sock *sock, enum address_use use, bool is_listed,
                 struct endpoint *to, struct route *route)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     int error = use == USE_STREAM ? locate_at_port(call, to->port, !route->was_asked) : 0;
     if (error < 0)
         return error;
@@ -257,9 +257,10 @@ int detour_plan(struct call *call, const struct sock *sock, enum address_use use
         return 0;
 
     struct detour *detour = &route->detour;
-    detour->checks_names = !is_listed && policy_switches(net->run->policy)->require_host_match;
+    detour->checks_names = !is_listed && policy_switches(net->session->policy)->require_host_match;
     if (use != USE_STREAM) {
-        bool needs_look = detour->checks_names || (!is_listed && net->run->relay->reads_requests);
+        bool needs_look =
+            detour->checks_names || (!is_listed && net->session->relay->reads_requests);
         if (route->is_made_up) {
             route->event.muted = use == USE_DATAGRAM_CONNECT || is_quic_port(to->port);
             return refuse(route, &only_streams, NULL);

@@ -1,7 +1,7 @@
 #include "supervisor/net/finder.h"
 
 #include "policy/base/map.h"
-#include "supervisor/net/address.h"
+#include "policy/net/address.h"
 #include "supervisor/net/dns/resolve.h"
 #include "supervisor/net/watch.h"
 
@@ -105,7 +105,7 @@ static void *look_up_on_thread(void *search)
 static void start(struct search *search)
 {
     search->users++;
-    if (++thread_count > MAX_THREADS || run_start_thread(look_up_on_thread, search) < 0) {
+    if (++thread_count > MAX_THREADS || thread_start(look_up_on_thread, search) < 0) {
         thread_count--;
         search->users--;
         look_up(search);

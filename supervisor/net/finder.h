@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "supervisor/call.h"
+#include "supervisor/core/call.h"
 
 #include <netinet/in.h>
 

@@ -1,7 +1,7 @@
 #include "supervisor/net/holders.h"
 
 #include "policy/base/scope.h"
-#include "supervisor/net/address.h"
+#include "policy/net/address.h"
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>

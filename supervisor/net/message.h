@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/base/scope.h"
-#include "supervisor/call.h"
+#include "supervisor/core/call.h"
 
 #include <sys/socket.h>
 #include <sys/uio.h>

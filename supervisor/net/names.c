@@ -1,8 +1,8 @@
 #include "supervisor/net/names.h"
 
+#include "policy/base/arena.h"
 #include "policy/base/map.h"
-#include "policy/store.h"
-#include "supervisor/net/address.h"
+#include "policy/net/address.h"
 
 #include <fcntl.h>
 

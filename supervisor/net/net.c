@@ -6,28 +6,28 @@
 #include "supervisor/net/state.h"
 #include "supervisor/net/unheld.h"
 
-struct net *net_new(struct run *run)
+struct net *net_new(struct session *session)
 {
     struct net *net = NEW(struct net);
-    net->run = run;
+    net->session = session;
     net->unix_names = WATCH_EMPTY;
     net->redirected = WATCH_EMPTY;
     net->local = local_new();
     net->names = names_new();
     net->stub = stub_new(net);
     net->detours = detours_new();
-    net->relayed = relayed_new(run);
-    if (!run->features.can_take_fds) {
-        net->copies = copies_new(run);
+    net->relayed = relayed_new(session);
+    if (!session->host->can_take_fds) {
+        net->copies = copies_new(session);
         net->unheld = unheld_new();
         copies_adopt_inherited(net);
     }
     return net;
 }
 
-bool net_drain(struct net *net, int wake, bool may_notify)
+bool net_drain(struct net *net, int wake, int64_t deadline, bool may_notify)
 {
-    return relayed_drain(net->relayed, wake, may_notify);
+    return relayed_drain(net->relayed, wake, deadline, may_notify);
 }
 
 void net_free(struct net *net)

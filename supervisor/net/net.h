@@ -1,17 +1,17 @@
 /* The run's sockets: which may be made, where they may connect, bind and send, and name lookups. */
 #pragma once
 
-#include "supervisor/call.h"
+#include "supervisor/core/call.h"
 
 /* Cheap: threads, sockets and the resolver start on first use. */
-struct net *net_new(struct run *run);
+struct net *net_new(struct session *session);
 
 /*
  * Called once the tree has ended and every handler has returned. Waits while the relay passes on
- * what the run sent last, until --timeout at most. Returns false as soon as `wake` (which may be
- * -1) is readable, and may then be called again.
+ * what the run sent last, until `deadline` (of clock_ms) at most. Returns false as soon as `wake`
+ * (which may be -1) is readable, and may then be called again.
  */
-bool net_drain(struct net *net, int wake, bool may_notify);
+bool net_drain(struct net *net, int wake, int64_t deadline, bool may_notify);
 
 /* Likewise, before the report closes. Resets the uploads that are unfinished, and says so. */
 void net_free(struct net *net);

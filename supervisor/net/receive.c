@@ -27,7 +27,7 @@ struct reception {
 
 static bool take_redirected(struct call *call, struct sock *sock, struct endpoint *server)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     return redirect_is_in_use(net) && sock_take(call, sock) == 0 &&
            (sock->kind == SOCK_KIND_UDP || sock->kind == SOCK_KIND_TCP) &&
            redirect_find(net, sock, server) && call_confirm(call) == 0;
@@ -43,10 +43,10 @@ static void disguise(struct call *call, struct sock *sock, struct address *addre
 {
     struct endpoint endpoint;
     if (address_parse(address, sock->domain, USE_BIND, &endpoint) <= 0 ||
-        !stub_server_behind(call->run->net->stub, sock->kind, &endpoint))
+        !stub_server_behind(call->session->net->stub, sock->kind, &endpoint))
         return;
     if (ip_is_wildcard(&endpoint.address))
-        redirect_find(call->run->net, sock, &endpoint);
+        redirect_find(call->session->net, sock, &endpoint);
     *address = address_of(&endpoint, sock->domain);
 }
 

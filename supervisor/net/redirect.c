@@ -23,7 +23,7 @@ static bool has_same_port(const void *record, const void *key)
 
 int redirect_to_stub(struct call *call, struct sock *sock, struct endpoint *to)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     struct endpoint stub;
     int error = stub_endpoint_for(net->stub, sock->kind, &to->address, &stub);
     if (error < 0)

@@ -1,9 +1,9 @@
 #include "supervisor/net/referee.h"
 
+#include "policy/base/clock.h"
 #include "policy/base/text.h"
+#include "policy/net/address.h"
 #include "supervisor/ask/ask.h"
-#include "supervisor/bounds/bounds.h"
-#include "supervisor/net/address.h"
 #include "supervisor/net/dns/lookup.h"
 #include "supervisor/net/names.h"
 #include "supervisor/net/state.h"
@@ -22,9 +22,10 @@ enum {
 };
 
 struct referee {
-    struct run *run;
+    struct session *session;
     int link;
     atomic_ulong carried;
+    int64_t deadline; /* of the wait for slow servers; 0 before that */
     bool has_sent_end;
     bool has_given_notice;
     const char *_Atomic why_hurried; /* or NULL */
@@ -39,18 +40,18 @@ struct referee {
 static const struct rule ended_by_relay = {
     .kind = RULE_IMPLICIT, .text = "the relay could not carry it", .source = "built-in"};
 
-struct referee *referee_new(struct run *run)
+struct referee *referee_new(struct session *session)
 {
     struct referee *referee = NEW(struct referee);
-    referee->run = run;
-    referee->link = run->relay->supervisor_end;
+    referee->session = session;
+    referee->link = session->relay->supervisor_end;
     pthread_mutex_init(&referee->lock, NULL);
     pthread_cond_init(&referee->changed, NULL);
     return referee;
 }
 
-static void record(struct run *run, const struct link_target *target, struct verdict verdict,
-                   const char *host, const char *detail)
+static void record(struct session *session, const struct link_target *target,
+                   struct verdict verdict, const char *host, const char *detail)
 {
     char text[INET6_ADDRSTRLEN];
     struct event event = {.op = OP_CONNECT,
@@ -59,7 +60,7 @@ static void record(struct run *run, const struct link_target *target, struct ver
                           .address = ip_format(&target->endpoint.address, text),
                           .port = target->endpoint.port,
                           .detail = detail};
-    report_event_by(run, &(struct actor){target->pid, target->exe}, &event);
+    report_event_by(session, &(struct actor){target->pid, target->exe}, &event);
 }
 
 /* The program believes that these bytes were sent, so no setting silences the line. */
@@ -78,7 +79,7 @@ static void tell_unsent(struct referee *referee, const struct link_target *targe
                           .port = target->endpoint.port,
                           .detail = detail,
                           .muted = true};
-    report_event_by(referee->run, &(struct actor){target->pid, target->exe}, &event);
+    report_event_by(referee->session, &(struct actor){target->pid, target->exe}, &event);
 
     AUTO_FREE char *server = summary_target(&event);
     if (map_find(&referee->cut_off, server, strlen(server)))
@@ -88,31 +89,32 @@ static void tell_unsent(struct referee *referee, const struct link_target *targe
     text_complain("%s did not get all that was sent to it: %s", server, detail);
 }
 
-static bool is_server(struct run *run, const struct endpoint *endpoint, const char *name)
+static bool is_server(struct session *session, const struct endpoint *endpoint, const char *name)
 {
     AUTO_BUFFER struct buffer names = {0};
-    names_of(run->net->names, &endpoint->address, &names);
+    names_of(session->net->names, &endpoint->address, &names);
     for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1)
         if (strcasecmp(names.data + at, name) == 0)
-            return ask_check_name(run, name, endpoint->port).allow;
+            return ask_check_name(session, name, endpoint->port).allow;
     return false;
 }
 
 /* A client that was given `wiki` names that, though its resolver found wiki.SUFFIX. */
-static bool is_short_for_server(struct run *run, const struct link_target *target, const char *name)
+static bool is_short_for_server(struct session *session, const struct link_target *target,
+                                const char *name)
 {
     AUTO_BUFFER struct buffer suffixes = {0};
     if (!strpbrk(name, ".:"))
         lookups_read_suffixes(&suffixes);
     for (size_t at = 0; at < suffixes.length; at += strlen(suffixes.data + at) + 1) {
         AUTO_FREE char *whole = text_format("%s.%s", name, suffixes.data + at);
-        if (strcmp(whole, target->host) == 0 || is_server(run, &target->endpoint, whole))
+        if (strcmp(whole, target->host) == 0 || is_server(session, &target->endpoint, whole))
             return true;
     }
     return false;
 }
 
-static int judge(struct run *run, const struct link_target *target, const char *given)
+static int judge(struct session *session, const struct link_target *target, const char *given)
 {
     bool has_brackets = given[0] == '[' && text_ends_with(given, "]");
     AUTO_FREE char *name =
@@ -121,16 +123,17 @@ static int judge(struct run *run, const struct link_target *target, const char *
     bool is_literal = ip_parse(name, &literal.address);
     if (is_literal && endpoint_equal(&literal, &target->endpoint))
         return 0;
-    struct verdict verdict =
-        is_literal ? ask_check_address(run, &literal) : ask_check_name(run, name, literal.port);
-    if (verdict.allow || (policy_is_unlisted(verdict) && is_short_for_server(run, target, name)))
+    struct verdict verdict = is_literal ? ask_check_address(session, &literal)
+                                        : ask_check_name(session, name, literal.port);
+    if (verdict.allow ||
+        (policy_is_unlisted(verdict) && is_short_for_server(session, target, name)))
         return 0;
 
     char text[INET6_ADDRSTRLEN];
     AUTO_FREE char *detail =
         text_format("it was named inside a connection to %s",
                     target->host[0] ? target->host : ip_format(&target->endpoint.address, text));
-    record(run, target, verdict, name, detail);
+    record(session, target, verdict, name, detail);
     return -EACCES;
 }
 
@@ -142,14 +145,15 @@ static int hear(struct referee *referee)
     if (error < 0)
         return error;
     if (message.kind == LINK_QUESTION)
-        link_answer(fds.at[0], judge(referee->run, &message.target, message.text));
+        link_answer(fds.at[0], judge(referee->session, &message.target, message.text));
     else if (message.kind == LINK_IS_SERVER)
-        link_answer(fds.at[0],
-                    is_server(referee->run, &message.target.endpoint, message.text) ? 0 : -EACCES);
+        link_answer(fds.at[0], is_server(referee->session, &message.target.endpoint, message.text)
+                                   ? 0
+                                   : -EACCES);
     else if (message.kind == LINK_UNSENT)
         tell_unsent(referee, &message.target);
     else
-        record(referee->run, &message.target, (struct verdict){false, &ended_by_relay},
+        record(referee->session, &message.target, (struct verdict){false, &ended_by_relay},
                message.target.host, message.text);
     return 0;
 }
@@ -174,7 +178,7 @@ static int ensure_thread(struct referee *referee)
         return referee->has_ended ? -ENETDOWN : 0;
     struct timeval patience = {SEND_PATIENCE_SECONDS};
     setsockopt(referee->link, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-    referee->has_started = run_start_thread(listen_to_relay, referee) == 0;
+    referee->has_started = thread_start(listen_to_relay, referee) == 0;
     return referee->has_started ? 0 : -ENOBUFS;
 }
 
@@ -182,7 +186,8 @@ void referee_record_fault(struct referee *referee, const struct link_target *tar
                           const char *what, int error)
 {
     AUTO_FREE char *detail = text_format("%s: %s", what, strerror(-error));
-    record(referee->run, target, (struct verdict){false, &ended_by_relay}, target->host, detail);
+    record(referee->session, target, (struct verdict){false, &ended_by_relay}, target->host,
+           detail);
 }
 
 static int note_failure(struct referee *referee, const struct link_target *target, int error)
@@ -191,7 +196,7 @@ static int note_failure(struct referee *referee, const struct link_target *targe
         referee_record_fault(referee, target, "it could not be handed over", error);
         return -ENOBUFS;
     }
-    record(referee->run, target, (struct verdict){false, &ended_by_relay}, target->host,
+    record(referee->session, target, (struct verdict){false, &ended_by_relay}, target->host,
            "the relay has died, or could not start");
     return -ENETDOWN;
 }
@@ -234,10 +239,10 @@ static bool send_end(struct referee *referee)
     return poll(&(struct pollfd){referee->link}, 1, 0) == 0;
 }
 
-bool referee_drain(struct referee *referee, int wake, bool may_notify)
+bool referee_drain(struct referee *referee, int wake, int64_t deadline, bool may_notify)
 {
-    const struct run *run = referee->run;
-    for (int left; send_end(referee) && (left = bounds_time_left(run)) != 0;) {
+    referee->deadline = deadline;
+    for (int left; send_end(referee) && (left = clock_timeout(deadline)) != 0;) {
         bool is_notice_next = !referee->has_given_notice && (left < 0 || left > NOTICE_MS);
         struct pollfd waits[] = {{referee->link}, {wake, POLLIN}};
         int ready = poll(waits, COUNT_OF(waits), is_notice_next ? NOTICE_MS : left);
@@ -252,8 +257,9 @@ bool referee_drain(struct referee *referee, int wake, bool may_notify)
 
 static void hurry(struct referee *referee)
 {
-    referee->why_hurried =
-        bounds_time_left(referee->run) == 0 ? "the time was up (--timeout)" : "the run was stopped";
+    referee->why_hurried = referee->deadline && clock_ms() >= referee->deadline
+                               ? "the time was up (--timeout)"
+                               : "the run was stopped";
     (void)link_send(referee->link, &(struct link_message){LINK_HURRY}, LINK_NO_FDS);
     if (poll(&(struct pollfd){referee->link}, 1, HURRY_PATIENCE_MS) == 0)
         text_complain("the relay does not answer, so its unfinished connections were reset");

@@ -7,10 +7,10 @@
 struct referee;
 
 /* Cheap: its thread, and the relay, start with the first message. */
-struct referee *referee_new(struct run *run);
+struct referee *referee_new(struct session *session);
 
 /* These two work as net_drain and net_free. */
-bool referee_drain(struct referee *referee, int wake, bool may_notify);
+bool referee_drain(struct referee *referee, int wake, int64_t deadline, bool may_notify);
 void referee_free(struct referee *referee);
 
 /* Starts the thread if need be. -ENETDOWN, which is recorded, once the relay has died. */

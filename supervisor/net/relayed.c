@@ -50,10 +50,10 @@ struct knock {
     struct address address;
 };
 
-struct relayed *relayed_new(struct run *run)
+struct relayed *relayed_new(struct session *session)
 {
     struct relayed *relayed = NEW(struct relayed);
-    relayed->referee = referee_new(run);
+    relayed->referee = referee_new(session);
     relayed->guises = WATCH_EMPTY;
     relayed->cancel = -1;
     pthread_mutex_init(&relayed->doors.lock, NULL);
@@ -71,10 +71,10 @@ static void cancel_pending(struct relayed *relayed)
         pthread_cond_wait(&relayed->changed, &relayed->lock);
 }
 
-bool relayed_drain(struct relayed *relayed, int wake, bool may_notify)
+bool relayed_drain(struct relayed *relayed, int wake, int64_t deadline, bool may_notify)
 {
     cancel_pending(relayed);
-    return referee_drain(relayed->referee, wake, may_notify);
+    return referee_drain(relayed->referee, wake, deadline, may_notify);
 }
 
 void relayed_free(struct relayed *relayed)
@@ -177,7 +177,7 @@ static int count_in(struct call *call, struct relayed *relayed)
 {
     LOCKED(&relayed->lock);
     if (relayed->pending_count == RELAYED_MAX_PENDING) {
-        caps_record(call->run, report_actor(call), NULL,
+        caps_record(call->session, report_actor(call), NULL,
                     "the run can have %d relayed connects in progress", RELAYED_MAX_PENDING);
         return -ENOBUFS;
     }
@@ -233,12 +233,12 @@ static long connect_later(struct call *call, const struct sock *sock, struct att
     if ((error = sock_local_endpoint(sock, &attempt->client)) == 0 &&
         (error = caps_check_watch(call, disguise(attempt, sock->fd, false))) == 0 &&
         (error = count_in(call, attempt->relayed)) == 0) {
-        if (run_start_thread(finish_later, attempt) == 0) {
+        if (thread_start(finish_later, attempt) == 0) {
             *owner = NULL;
             return -EINPROGRESS;
         }
         count_out(attempt->relayed);
-        caps_record(call->run, report_actor(call), NULL,
+        caps_record(call->session, report_actor(call), NULL,
                     "the supervisor cannot start another thread (ulimit -u)");
     }
     hang_up(sock);
@@ -270,7 +270,7 @@ static struct attempt *new_attempt(struct call *call, struct sock *sock, const s
     sock_local_endpoint(sock, &bound);
     const struct detour *detour = &route->detour;
     struct attempt *attempt = NEW(struct attempt);
-    attempt->relayed = call->run->net->relayed;
+    attempt->relayed = call->session->net->relayed;
     attempt->inode = sock_inode(sock);
     attempt->has_own_port = bound.port != 0;
     attempt->door = DOOR_NONE;
@@ -340,7 +340,7 @@ static struct guise find_guise(struct relayed *relayed, ino_t inode)
 
 long relayed_tell_address(struct call *call, bool of_peer)
 {
-    struct relayed *relayed = call->run->net->relayed;
+    struct relayed *relayed = call->session->net->relayed;
     AUTO_SOCK struct sock sock = SOCK_NONE;
     if (relayed->guises.count == 0 || sock_take(call, &sock) < 0 || sock.kind != SOCK_KIND_TCP)
         return CALL_CONTINUE;

@@ -12,8 +12,9 @@ enum {
 
 struct relayed;
 
-struct relayed *relayed_new(struct run *run);
-bool relayed_drain(struct relayed *relayed, int wake, bool may_notify); /* as net_drain */
+struct relayed *relayed_new(struct session *session);
+bool relayed_drain(struct relayed *relayed, int wake, int64_t deadline,
+                   bool may_notify); /* as net_drain */
 void relayed_free(struct relayed *relayed);
 
 /* Does a connect whose route has a detour. Returns as connect does, or CALL_INTERRUPTED. */

@@ -48,7 +48,7 @@ long route_record_connect(struct call *call, struct route *route, long result)
 struct verdict route_judge_endpoint(struct net *net, const struct endpoint *to, char **host,
                                     bool *is_listed)
 {
-    struct verdict verdict = ask_check_address(net->run, to);
+    struct verdict verdict = ask_check_address(net->session, to);
     bool is_star = verdict.allow && verdict.rule->text[0] == '*';
     bool is_settled = !is_star && (verdict.allow || verdict.rule->kind != RULE_IMPLICIT);
     *is_listed = is_settled;
@@ -60,7 +60,7 @@ struct verdict route_judge_endpoint(struct net *net, const struct endpoint *to, 
     const char *chosen = NULL;
     for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1) {
         const char *name = names.data + at;
-        struct verdict named = ask_check_name(net->run, name, to->port);
+        struct verdict named = ask_check_name(net->session, name, to->port);
         if (!named.allow && (chosen || ip_is_loopback(&to->address)))
             continue;
         chosen = name;
@@ -73,7 +73,8 @@ struct verdict route_judge_endpoint(struct net *net, const struct endpoint *to, 
     if (is_settled || !verdict.allow)
         return verdict;
 
-    struct verdict resolved = local_check_resolved(net->local, ask_lists(net->run), &to->address);
+    struct verdict resolved =
+        local_check_resolved(net->local, ask_lists(net->session), &to->address);
     return resolved.allow ? verdict : resolved;
 }
 
@@ -84,16 +85,16 @@ static struct verdict judge_made_up(struct net *net, const struct endpoint *to, 
     names_of(net->names, &to->address, &name);
     route->host = buffer_take(&name);
     route->event.address = NULL;
-    return ask_check_name(net->run, route->host, to->port);
+    return ask_check_name(net->session, route->host, to->port);
 }
 
 /* No answer opens an address that names may not lead to, but for one port of loopback. */
 static int ask_user(struct call *call, const struct endpoint *to, struct route *route,
                     bool *is_listed)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     if (!route->is_made_up && !ip_is_loopback(&to->address) &&
-        !local_check_resolved(net->local, ask_lists(net->run), &to->address).allow)
+        !local_check_resolved(net->local, ask_lists(net->session), &to->address).allow)
         return 0;
     *is_listed = !route->host;
     route->was_asked = true;
@@ -101,7 +102,7 @@ static int ask_user(struct call *call, const struct endpoint *to, struct route *
                                 to->port,
                                 route->host ? NULL : to,
                                 {call_pid(call), call_exe(call)}};
-    return (int)ask_about(call->run, call, &question, &route->event.verdict);
+    return (int)ask_about(call->session, call, &question, &route->event.verdict);
 }
 
 static int go_ahead(struct call *call, struct sock *sock, enum address_use use, bool is_listed,
@@ -145,7 +146,7 @@ static int leave_to_socket(struct endpoint *to, struct route *route)
 static int decide(struct call *call, struct sock *sock, enum address_use use, struct endpoint *to,
                   struct route *route)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     if (to->port == DNS_PORT)
         return caps_check_watch(call, redirect_to_stub(call, sock, to));
 
@@ -172,7 +173,7 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
         return 0;
     }
 
-    if (use == USE_STREAM && ask_is_open(net->run, route->event.verdict)) {
+    if (use == USE_STREAM && ask_is_open(net->session, route->event.verdict)) {
         if (sock_tcp_state(sock) != TCP_CLOSE)
             return leave_to_socket(to, route);
         int error = ask_user(call, to, route, &is_listed);
@@ -194,7 +195,7 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
 static int prepare_datagram(struct call *call, struct sock *sock, struct endpoint *to,
                             struct route *route)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     bool leaves_machine = route->event.verdict.allow && route->event.verdict.rule != &own_server &&
                           !ip_is_loopback(&to->address);
     int error = caps_check_watch(call, local_claim(net->local, sock));

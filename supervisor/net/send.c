@@ -115,7 +115,7 @@ static long connect_through_relay(struct call *call, struct sock *sock, struct r
 {
     long result = relayed_connect(call, sock, route);
     if (result == 0 || result == -EINPROGRESS)
-        copies_drop(call->run->net->copies, sock->inode);
+        copies_drop(call->session->net->copies, sock->inode);
     route->address.length = 0;
     return result;
 }
@@ -152,7 +152,7 @@ static long send_message(struct call *call, struct sock *sock, const struct mess
     if (result == -EPIPE && is_stream(sock) && !(flags & MSG_NOSIGNAL))
         call_raise(call, SIGPIPE);
     if (connects && (result >= 0 || result == -EINPROGRESS))
-        copies_drop(call->run->net->copies, sock->inode);
+        copies_drop(call->session->net->copies, sock->inode);
     return connects ? route_record_connect(call, &route, result) : result;
 }
 
@@ -165,7 +165,7 @@ static long begin(struct call *call, int flags, struct sock *sock)
     if (error < 0)
         return error;
     if (sock->domain == AF_UNIX)
-        copies_note_passing(call->run->net->copies);
+        copies_note_passing(call->session->net->copies);
 
     if (!ignores_destination(sock, flags)) {
         if (sock->fd >= 0)

@@ -61,7 +61,7 @@ int sock_describe(struct sock *sock)
 
 static int take_copy(struct call *call, struct sock *sock)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     AUTO_FD int pin = call_pin_fd(call, (int)call->args[0]);
     if (pin < 0)
         return (int)caps_check_descriptors(call, pin);
@@ -92,7 +92,7 @@ int sock_take(struct call *call, struct sock *sock)
 {
     if ((int)call->args[0] < 0)
         return -EBADF;
-    if (!call->run->features.can_take_fds)
+    if (!call->session->host->can_take_fds)
         return take_copy(call, sock);
 
     int fd = call_take_fd(call, (int)call->args[0]);

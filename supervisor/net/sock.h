@@ -2,8 +2,8 @@
 #pragma once
 
 #include "policy/base/scope.h"
-#include "supervisor/call.h"
-#include "supervisor/net/address.h"
+#include "policy/net/address.h"
+#include "supervisor/core/call.h"
 
 enum sock_kind {
     SOCK_KIND_TCP,

@@ -5,7 +5,7 @@
 #include "supervisor/net/watch.h"
 
 struct net {
-    struct run *run;
+    struct session *session;
     struct watch unix_names; /* unix.c: the Unix sockets that the run bound */
     struct watch redirected; /* redirect.c: the sockets that were sent to the DNS stub */
     struct local *local;

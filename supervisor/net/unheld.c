@@ -42,11 +42,11 @@ void unheld_free(struct unheld *unheld)
 }
 
 /* A thread's state letter and its processor time in ticks. */
-static int read_progress(const struct run *run, pid_t tid, char *state, long *ticks)
+static int read_progress(const struct session *session, pid_t tid, char *state, long *ticks)
 {
     char text[1024];
     snprintf(text, sizeof(text), "%d/task/%d/stat", tid, tid);
-    AUTO_FD int fd = openat(run->proc_fd, text, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int fd = openat(session->host->proc_fd, text, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
     if (length < 0)
         return last_error();
@@ -73,7 +73,7 @@ static bool is_past_lookup(struct sender *sender)
 
     char state = 'R';
     long ticks = 0;
-    int error = read_progress(sender->call.run, sender->call.tid, &state, &ticks);
+    int error = read_progress(sender->call.session, sender->call.tid, &state, &ticks);
     if (error < 0)
         return error == -ENOENT || error == -ESRCH;
     if (sender->answered_at < 0)
@@ -107,7 +107,7 @@ static bool try_to_let_through(struct unheld *unheld, const struct call *call)
 
 long unheld_send(struct call *call)
 {
-    struct net *net = call->run->net;
+    struct net *net = call->session->net;
     /* A new datagram socket most likely belongs to a lookup, and is about to be closed. */
     int64_t deadline = net->unheld->admitted_ms + DATAGRAM_PATIENCE_MS;
     for (bool is_first = true; !try_to_let_through(net->unheld, call); is_first = false) {

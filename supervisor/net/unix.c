@@ -95,9 +95,9 @@ static int find_file(struct call *call, const char *path, struct binding *bindin
 static int judge(struct call *call, const struct sock *sock, const struct binding *binding,
                  struct route *route)
 {
-    struct watch *names = &call->run->net->unix_names;
+    struct watch *names = &call->session->net->unix_names;
     route->event.path = route->target;
-    route->event.verdict = policy_check_socket(call->run->policy, route->target);
+    route->event.verdict = policy_check_socket(call->session->policy, route->target);
     if (route->event.verdict.allow)
         return 0;
 
@@ -161,7 +161,7 @@ static int bind_abstract(struct call *call, const struct sock *sock, const struc
 int unix_bind(struct call *call, struct sock *sock, const struct address *address)
 {
     /* The lock makes a client that has already seen the new file wait for its record. */
-    struct watch *names = &call->run->net->unix_names;
+    struct watch *names = &call->session->net->unix_names;
     LOCKED(&names->lock);
     void *record;
     int error = watch_add(names, sock->fd, sock_inode(sock), sizeof(struct binding), &record);

@@ -66,6 +66,6 @@ long process_ioprio_set(struct call *call)
 
 long process_note_shared_fds(struct call *call)
 {
-    call->run->fds_are_shared = true;
+    call->command->fds_are_shared = true;
     return CALL_CONTINUE;
 }

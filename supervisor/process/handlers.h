@@ -1,7 +1,7 @@
 /* Calls that act on processes, or on objects that processes share by number. */
 #pragma once
 
-#include "supervisor/call.h"
+#include "supervisor/core/call.h"
 
 call_handler signal_kill, signal_send, signal_send_by_fd, signal_restart_calls;
 call_handler signal_set_owner, signal_set_owner_ex, signal_set_socket_owner, signal_set_async;

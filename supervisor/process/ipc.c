@@ -56,7 +56,7 @@ static int refuse(struct call *call, const char *address)
 
 static int refuse_for_room(struct call *call)
 {
-    report_limit(call->run, IPC_MAX_OBJECTS, "IPC objects");
+    session_note_cap(call->session, IPC_MAX_OBJECTS, "IPC objects");
     return -ENOSPC;
 }
 
@@ -115,10 +115,11 @@ static int get(const struct call *call, enum kind kind, int flags)
 
 static long get_object(struct call *call, enum kind kind, int flags)
 {
-    struct ipc *ipc = call->run->ipc;
+    struct ipc *ipc = call->session->ipc;
     LOCKED(&ipc->lock);
     if ((key_t)call->args[0] == IPC_PRIVATE || (flags & IPC_CREAT)) {
-        struct object made = {kind, has_room(ipc) ? get(call, kind, flags | IPC_EXCL) : refuse_for_room(call)};
+        struct object made = {kind, has_room(ipc) ? get(call, kind, flags | IPC_EXCL)
+                                                  : refuse_for_room(call)};
         if (made.id >= 0)
             map_insert(&ipc->objects, &made, sizeof(made), 0);
         if (made.id != -EEXIST || (flags & IPC_EXCL))
@@ -163,7 +164,7 @@ static bool only_describes(const struct call *call)
 
 static long use_object(struct call *call, enum kind kind)
 {
-    struct ipc *ipc = call->run->ipc;
+    struct ipc *ipc = call->session->ipc;
     struct object object = {kind, (int)call->args[0]};
     LOCKED(&ipc->lock);
     if (only_describes(call) || map_find(&ipc->objects, &object, sizeof(object)))
@@ -197,7 +198,7 @@ static int refuse_queue(struct call *call, const char *name)
 
 static int open_queue(struct call *call, struct queue_request *request)
 {
-    struct map *names = &call->run->ipc->queue_names;
+    struct map *names = &call->session->ipc->queue_names;
     const char *name = request->name;
     int flags = request->flags;
     bool is_own = map_find(names, name, strlen(name));
@@ -207,7 +208,7 @@ static int open_queue(struct call *call, struct queue_request *request)
         return refuse_for_room(call);
 
     request->flags |= is_own ? 0 : O_EXCL;
-    int fd = queues_open(call->run->queue_socket, request);
+    int fd = queues_open(call->session->queue_socket, request);
     if (fd >= 0)
         map_insert(names, name, strlen(name), 0);
     return fd == -EEXIST && !(flags & O_EXCL) ? refuse_queue(call, name) : fd;
@@ -230,7 +231,7 @@ long ipc_mq_open(struct call *call)
     if (call_is_out_of_fds(call))
         return -EMFILE;
 
-    LOCKED(&call->run->ipc->lock);
+    LOCKED(&call->session->ipc->lock);
     AUTO_FD int fd = open_queue(call, &request);
     return fd < 0 ? fd : call_install_fd(call, fd, -1, true);
 }
@@ -243,7 +244,7 @@ long ipc_mq_unlink(struct call *call)
     if (error < 0)
         return error;
 
-    struct ipc *ipc = call->run->ipc;
+    struct ipc *ipc = call->session->ipc;
     LOCKED(&ipc->lock);
     if (!map_find(&ipc->queue_names, name, (size_t)length))
         return refuse_queue(call, name);

@@ -46,7 +46,7 @@ long signal_set_owner(struct call *call)
     if (target_signals_are_scoped(call))
         return CALL_CONTINUE;
     struct f_owner_ex owner = owner_of((int)call->args[2]);
-    if (owner.pid == 0 && call->run->features.can_take_fds)
+    if (owner.pid == 0 && call->session->host->can_take_fds)
         return set_owner(call, &owner);
     int error = check_owner(call, &owner);
     return error < 0 ? error : CALL_CONTINUE;

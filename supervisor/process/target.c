@@ -2,7 +2,7 @@
 
 #include "arch/abi.h"
 #include "policy/base/scope.h"
-#include "supervisor/process/tree.h"
+#include "supervisor/core/tree.h"
 #include "supervisor/report/report.h"
 
 #include <signal.h>
@@ -21,7 +21,7 @@ struct members {
 
 bool target_signals_are_scoped(const struct call *call)
 {
-    return call->run->features.landlock_abi >= ARCH_LANDLOCK_SCOPES;
+    return call->session->host->landlock_abi >= ARCH_LANDLOCK_SCOPES;
 }
 
 int target_refuse(struct call *call, pid_t target)
@@ -36,7 +36,7 @@ int target_refuse(struct call *call, pid_t target)
 
 int target_check(struct call *call, pid_t target)
 {
-    int inside = target == call->tid ? 1 : tree_contains(call->run, target);
+    int inside = target == call->tid ? 1 : tree_contains(call->session, target);
     if (inside == 0)
         return target_refuse(call, target);
     return inside < 0 ? inside : 0;
@@ -45,7 +45,7 @@ int target_check(struct call *call, pid_t target)
 /* A group's id is not reused while it has members, so a leader in the run made it there. */
 bool target_group_is_own(struct call *call, pid_t group)
 {
-    return tree_contains(call->run, group) == 1;
+    return tree_contains(call->session, group) == 1;
 }
 
 static bool act_on_member(pid_t pid, void *context)
@@ -62,7 +62,7 @@ static bool act_on_member(pid_t pid, void *context)
 int target_each(struct call *call, pid_t group, int (*act)(struct call *call, pid_t pid))
 {
     struct members members = {call, group, act, -ESRCH};
-    tree_any(call->run, act_on_member, &members);
+    tree_any(call->session, act_on_member, &members);
     if (members.result == -ESRCH && group > 1 && (killpg(group, 0) == 0 || errno == EPERM))
         return target_refuse(call, -group);
     return members.result;

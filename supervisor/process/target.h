@@ -1,7 +1,7 @@
 /* Verdicts on the process, or set of processes, that a call names. */
 #pragma once
 
-#include "supervisor/call.h"
+#include "supervisor/core/call.h"
 
 /* Whether Landlock keeps the run's signals from other processes. */
 bool target_signals_are_scoped(const struct call *call);

@@ -2,7 +2,7 @@
 
 #include "arch/abi.h"
 #include "policy/base/buffer.h"
-#include "supervisor/launch/domains.h"
+#include "supervisor/core/landlock.h"
 
 #include <fcntl.h>
 #include <linux/audit.h>
@@ -97,13 +97,13 @@ static int install_filter(void)
     return errno_of(syscall(__NR_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter));
 }
 
-static int enter_empty_domain(const struct run *run)
+static int enter_empty_domain(const struct session *session)
 {
     struct arch_landlock_ruleset handled = {
-        .files = domain_write_rights(run) | LANDLOCK_ACCESS_FS_EXECUTE |
+        .files = landlock_write_rights(session->host) | LANDLOCK_ACCESS_FS_EXECUTE |
                  LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR};
     AUTO_FD int ruleset = (int)syscall(__NR_landlock_create_ruleset, &handled, sizeof(handled), 0);
-    return ruleset < 0 ? last_error() : domain_enter(ruleset);
+    return ruleset < 0 ? last_error() : landlock_enter(ruleset);
 }
 
 /* The standard ones stay taken, or a library's complaint could end up in a connection. */
@@ -124,7 +124,7 @@ static int close_others(int link)
     return errno_of(close_range((unsigned)link + 1, ~0U, 0));
 }
 
-int confine_relay(const struct run *run, int link)
+int confine_relay(const struct session *session, int link)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
@@ -132,7 +132,7 @@ int confine_relay(const struct run *run, int link)
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return last_error();
     int error;
-    if ((error = close_others(link)) < 0 || (error = enter_empty_domain(run)) < 0)
+    if ((error = close_others(link)) < 0 || (error = enter_empty_domain(session)) < 0)
         return error;
     return install_filter();
 }

@@ -1,7 +1,7 @@
 #include "supervisor/relay/connection.h"
 
 #include "policy/base/text.h"
-#include "supervisor/net/address.h"
+#include "policy/net/address.h"
 #include "supervisor/relay/tls/tls.h"
 #include "supervisor/relay/tunnel.h"
 

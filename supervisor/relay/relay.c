@@ -1,9 +1,9 @@
 #include "supervisor/relay/relay.h"
 
 #include "policy/base/text.h"
+#include "supervisor/credentials/masks.h"
 #include "supervisor/relay/confine.h"
 #include "supervisor/relay/connection.h"
-#include "supervisor/relay/masks/masks.h"
 #include "supervisor/relay/tls/tls.h"
 
 #include <fcntl.h>
@@ -85,58 +85,58 @@ static void prepare_process(void)
 }
 
 /* Whatever needs a file. Says why if it fails. */
-static int load(const struct run *run, struct relay_state *state)
+static int load(const struct session *session, struct relay_state *state)
 {
-    if (policy_relay(run->policy)->terminates_tls)
-        return tls_load(run->policy, run->tmpdir, &state->tls);
+    if (policy_relay(session->policy)->terminates_tls)
+        return tls_load(session->policy, session->tmpdir, &state->tls);
     return 0;
 }
 
 /* The life of the relay's main thread. It has the keeper's signal mask, which blocks SIGPIPE. */
-static int live(const struct run *run, struct relay_state *state, int loaded)
+static int live(const struct session *session, struct relay_state *state, int loaded)
 {
     prepare_process();
-    int error = load(run, state);
+    int error = load(session, state);
     if (loaded >= 0)
         link_answer(loaded, error < 0 ? -EINVAL : 0);
-    if (error < 0 || confine_relay(run, state->link) < 0 ||
+    if (error < 0 || confine_relay(session, state->link) < 0 ||
         idle_open(&state->idle, state->link) < 0 || workers_start(&state->pumps.workers) < 0)
         return EXIT_FAILURE;
     await_end(state);
     return EXIT_SUCCESS;
 }
 
-static void fork_relay(const struct run *run, int loaded)
+static void fork_relay(const struct session *session, int loaded)
 {
-    struct relay *relay = run->relay;
+    struct relay *relay = session->relay;
     pid_t pid = fork();
     if (pid == 0) {
         struct relay_state state = {.relay = relay,
-                                    .policy = run->policy,
-                                    .masks = run->masks,
+                                    .policy = session->policy,
+                                    .masks = session->masks,
                                     .link = relay->relay_end,
                                     .pumps.pipes.lock = PTHREAD_MUTEX_INITIALIZER,
                                     .pumps.workers = {work, &state, PTHREAD_MUTEX_INITIALIZER},
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                     .changed = PTHREAD_COND_INITIALIZER};
-        _exit(live(run, &state, loaded));
+        _exit(live(session, &state, loaded));
     }
     relay->pid = pid < 0 ? 0 : pid;
     scope_close(&relay->relay_end);
 }
 
-void relay_start(const struct run *run)
+void relay_start(const struct session *session)
 {
-    fork_relay(run, -1);
+    fork_relay(session, -1);
 }
 
 /* The command needs what `load` writes, and must not run if that fails. */
-static int start_early(const struct run *run)
+static int start_early(const struct session *session)
 {
     AUTO_LINK_FDS struct link_fds ends = LINK_NO_FDS;
     int error = errno_of(pipe2(ends.at, O_CLOEXEC));
     if (error == 0) {
-        fork_relay(run, ends.at[1]);
+        fork_relay(session, ends.at[1]);
         scope_close(&ends.at[1]);
         error = link_await(ends.at[0]);
     }
@@ -145,13 +145,13 @@ static int start_early(const struct run *run)
     return error;
 }
 
-int relay_prepare(struct run *run)
+int relay_prepare(struct session *session)
 {
-    const struct policy_relay *settings = policy_relay(run->policy);
-    struct relay *relay = run->relay = NEW(struct relay);
+    const struct policy_relay *settings = policy_relay(session->policy);
+    struct relay *relay = session->relay = NEW(struct relay);
     relay->supervisor_end = relay->relay_end = -1;
     relay->reads_requests = settings->terminates_tls || settings->mask_count;
-    int error = proxies_load(run->policy, &relay->proxies);
+    int error = proxies_load(session->policy, &relay->proxies);
     if (error < 0)
         return error;
 
@@ -162,24 +162,24 @@ int relay_prepare(struct run *run)
     }
     relay->supervisor_end = ends[0];
     relay->relay_end = ends[1];
-    return settings->terminates_tls ? start_early(run) : 0;
+    return settings->terminates_tls ? start_early(session) : 0;
 }
 
-int relay_enter_supervisor(struct run *run)
+int relay_enter_supervisor(struct session *session)
 {
-    scope_close(&run->relay->relay_end);
-    proxies_forget_credentials(&run->relay->proxies);
-    masks_free(TAKE(run->masks));
-    int error = proxies_prepare_environment(run->policy);
-    if (error == 0 && policy_relay(run->policy)->terminates_tls)
-        error = tls_prepare_environment(run->tmpdir);
+    scope_close(&session->relay->relay_end);
+    proxies_forget_credentials(&session->relay->proxies);
+    masks_free(TAKE(session->masks));
+    int error = proxies_prepare_environment(session->policy);
+    if (error == 0 && policy_relay(session->policy)->terminates_tls)
+        error = tls_prepare_environment(session->tmpdir);
     return error;
 }
 
 /* The supervisor has let it finish, or has died. */
-void relay_finish(struct run *run)
+void relay_finish(struct session *session)
 {
-    struct relay *relay = TAKE(run->relay);
+    struct relay *relay = TAKE(session->relay);
     if (relay->pid && kill(relay->pid, SIGKILL) == 0)
         waitpid(relay->pid, NULL, 0);
     scope_close(&relay->supervisor_end);

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "supervisor/core/session.h"
 #include "supervisor/relay/proxies.h"
-#include "supervisor/state.h"
 
 enum {
     RELAY_MAX_CONNECTIONS = 8192,
@@ -21,13 +21,13 @@ struct relay {
 };
 
 /* In the keeper, before it starts the supervisor. Sets run->relay, or says why it cannot. */
-int relay_prepare(struct run *run);
+int relay_prepare(struct session *session);
 
 /* In the supervisor: drops what is the relay's alone, and sets up the command's environment. */
-int relay_enter_supervisor(struct run *run);
+int relay_enter_supervisor(struct session *session);
 
 /* In the keeper, when `relay_end` has something to read. If it fails, the link closes. */
-void relay_start(const struct run *run);
+void relay_start(const struct session *session);
 
 /* In the keeper: ends the relay, if there is one, and frees run->relay. */
-void relay_finish(struct run *run);
+void relay_finish(struct session *session);

@@ -1,6 +1,6 @@
 #include "supervisor/relay/tunnel.h"
 
-#include "supervisor/net/address.h"
+#include "policy/net/address.h"
 
 #include <ctype.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 #include "supervisor/relay/workers.h"
 
 #include "policy/base/scope.h"
-#include "supervisor/state.h"
+#include "supervisor/core/session.h"
 
 static _Thread_local bool has_stepped_aside;
 
@@ -9,7 +9,7 @@ static int keep_one_idle(struct workers *workers)
 {
     if (workers->idle_count > 0 || workers->count >= WORKERS_MAX)
         return 0;
-    int error = run_start_thread(workers->body, workers->context);
+    int error = thread_start(workers->body, workers->context);
     if (error == 0) {
         workers->count++;
         workers->idle_count++;

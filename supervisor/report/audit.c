@@ -150,10 +150,9 @@ static bool uses_default_profile(const struct policy *policy)
     return false;
 }
 
-int audit_start(struct audit *audit, const struct run *run)
+int audit_start(struct audit *audit, const struct session *session, char *const *argv)
 {
-    char *const *argv = run->options->argv;
-    const struct policy *policy = run->policy;
+    const struct policy *policy = session->policy;
     struct buffer *record = begin(audit, "start");
     add_number(record, "format", FORMAT);
     add_name(record, "argv");
@@ -164,8 +163,8 @@ int audit_start(struct audit *audit, const struct run *run)
     buffer_add_char(record, ']');
     add_text(record, "cwd", policy_cwd(policy));
     add_text(record, "home", policy_home(policy));
-    add_text(record, "tmpdir", run->tmpdir);
-    add_text(record, "reads", run->supervised_reads ? "supervisor" : "kernel");
+    add_text(record, "tmpdir", session->tmpdir);
+    add_text(record, "reads", session->supervised_reads ? "supervisor" : "kernel");
     add_flag(record, "profile", uses_default_profile(policy));
     buffer_add(record, record_end);
     return flush(audit);

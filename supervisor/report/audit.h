@@ -16,7 +16,7 @@ struct audit {
 int audit_open(struct audit *audit, const char *path);
 void audit_close(struct audit *audit);
 
-int audit_start(struct audit *audit, const struct run *run);
+int audit_start(struct audit *audit, const struct session *session, char *const *argv);
 int audit_exit(struct audit *audit, int status);
 
 /* With `is_intent`, audit_amend must come next, with the result of the change. */

@@ -17,7 +17,7 @@ struct report {
     struct buffer command; /* as ignoreViolations sees it */
 };
 
-int report_new(const struct run_options *options, struct report **report)
+int report_new(const struct session_options *options, char *const *argv, struct report **report)
 {
     AUTO_FREE struct report *made = NEW(struct report);
     made->has_log = options->audit_path != NULL;
@@ -30,8 +30,8 @@ int report_new(const struct run_options *options, struct report **report)
     }
     pthread_mutex_init(&made->log_lock, NULL);
     pthread_mutex_init(&made->summary_lock, NULL);
-    for (char **word = options->argv; *word; word++)
-        buffer_format(&made->command, word == options->argv ? "%s" : " %s", *word);
+    for (char *const *word = argv; *word; word++)
+        buffer_format(&made->command, word == argv ? "%s" : " %s", *word);
     *report = TAKE(made);
     return 0;
 }
@@ -60,59 +60,52 @@ bool report_is_log(const struct report *report, const struct stat *file)
 }
 
 /* After one failure the log may end mid-line, so nothing more is written or allowed. */
-static int check_write(struct run *run, int error)
+static int check_write(struct session *session, int error)
 {
-    if (error < 0 && !run->report->log_failed) {
-        run->report->log_failed = true;
-        run_fail(run, "cannot write the audit log %s: %s", run->options->audit_path,
-                 strerror(-error));
+    if (error < 0 && !session->report->log_failed) {
+        session->report->log_failed = true;
+        session_fail(session, "cannot write the audit log %s: %s", session->options->audit_path,
+                     strerror(-error));
     }
     return error < 0 ? -EACCES : 0;
 }
 
-static int log_event(struct run *run, const struct actor *actor, const struct event *event,
+static int log_event(struct session *session, const struct actor *actor, const struct event *event,
                      bool is_intent)
 {
-    struct report *report = run->report;
+    struct report *report = session->report;
     if (report->log_failed)
         return -EACCES;
-    return check_write(run, audit_event(&report->audit, actor, event, is_intent));
+    return check_write(session, audit_event(&report->audit, actor, event, is_intent));
 }
 
-static void summarize(struct run *run, const struct event *event)
+static void summarize(struct session *session, const struct event *event)
 {
-    struct report *report = run->report;
-    if (run->options->quiet || event->muted || (event->verdict.allow && !event->flagged))
+    struct report *report = session->report;
+    if (session->options->quiet || event->muted || (event->verdict.allow && !event->flagged))
         return;
     AUTO_FREE char *target = summary_target(event);
-    if (policy_is_muted(run->policy, buffer_text(&report->command), target))
+    if (policy_is_muted(session->policy, buffer_text(&report->command), target))
         return;
     LOCKED(&report->summary_lock);
-    summary_add(&report->summary, run->policy, event, target);
+    summary_add(&report->summary, session->policy, event, target);
 }
 
-void report_limit(struct run *run, size_t most, const char *what)
+int report_event_by(struct session *session, const struct actor *actor, const struct event *event)
 {
-    LOCKED(&run->report->summary_lock);
-    if (!run->options->quiet)
-        summary_add_limit(&run->report->summary, most, what);
-}
-
-int report_event_by(struct run *run, const struct actor *actor, const struct event *event)
-{
-    summarize(run, event);
-    if (!event->verdict.allow && !event->muted && ask_wants_refusals(run))
-        ask_tell_refusal(run, actor, event);
-    if (!run->report->has_log)
+    summarize(session, event);
+    if (!event->verdict.allow && !event->muted && ask_wants_refusals(session))
+        ask_tell_refusal(session, actor, event);
+    if (!session->report->has_log)
         return 0;
-    LOCKED(&run->report->log_lock);
-    return log_event(run, actor, event, false);
+    LOCKED(&session->report->log_lock);
+    return log_event(session, actor, event, false);
 }
 
 /* Finding out who called costs system calls, and only the log and a host program need it. */
 struct actor report_actor(struct call *call)
 {
-    if (!call->run->report->has_log && !ask_wants_refusals(call->run))
+    if (!call->session->report->has_log && !ask_wants_refusals(call->session))
         return (struct actor){0};
     return (struct actor){call_pid(call), call_exe(call)};
 }
@@ -120,18 +113,18 @@ struct actor report_actor(struct call *call)
 int report_event(struct call *call, const struct event *event)
 {
     struct actor actor = report_actor(call);
-    return report_event_by(call->run, &actor, event);
+    return report_event_by(call->session, &actor, event);
 }
 
 int report_intent(struct call *call, const struct event *event)
 {
-    struct report *report = call->run->report;
-    summarize(call->run, event);
+    struct report *report = call->session->report;
+    summarize(call->session, event);
     if (!report->has_log)
         return 0;
     struct actor actor = report_actor(call);
     pthread_mutex_lock(&report->log_lock);
-    int error = log_event(call->run, &actor, event, true);
+    int error = log_event(call->session, &actor, event, true);
     if (error < 0)
         pthread_mutex_unlock(&report->log_lock);
     return error;
@@ -139,27 +132,28 @@ int report_intent(struct call *call, const struct event *event)
 
 void report_outcome(struct call *call, int result)
 {
-    struct report *report = call->run->report;
+    struct report *report = call->session->report;
     if (report->has_log) {
-        check_write(call->run, audit_amend(&report->audit, result));
+        check_write(call->session, audit_amend(&report->audit, result));
         pthread_mutex_unlock(&report->log_lock);
     }
 }
 
-int report_start(struct run *run)
+int report_start(struct session *session, char *const *argv)
 {
-    struct report *report = run->report;
+    struct report *report = session->report;
     if (!report->has_log)
         return 0;
-    return check_write(run, audit_start(&report->audit, run));
+    return check_write(session, audit_start(&report->audit, session, argv));
 }
 
-int report_finish(struct run *run, int status)
+int report_finish(struct session *session, int status)
 {
-    struct report *report = run->report;
+    struct report *report = session->report;
+    (void)buffer_write_fd(&session->caps_met, STDERR_FILENO);
     summary_print(&report->summary, report->has_log);
     if (report->has_log && !report->log_failed &&
-        check_write(run, audit_exit(&report->audit, status)) < 0)
+        check_write(session, audit_exit(&report->audit, status)) < 0)
         return RUN_STATUS_FAILED;
     return status;
 }

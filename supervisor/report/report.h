@@ -1,7 +1,7 @@
 /* Where verdicts go: the audit log, and the closing summary of refusals and flagged files. */
 #pragma once
 
-#include "supervisor/call.h"
+#include "supervisor/core/call.h"
 
 #include <sys/stat.h>
 
@@ -61,12 +61,12 @@ struct actor {
 struct actor report_actor(struct call *call);
 
 /* Opens the audit log, if one is wanted. Says why if it cannot. */
-int report_new(const struct run_options *options, struct report **report);
+int report_new(const struct session_options *options, char *const *argv, struct report **report);
 void report_free(struct report *report);
 
 /* Records an event. If the log cannot take it, the run is ended and this returns -EACCES. */
 int report_event(struct call *call, const struct event *event);
-int report_event_by(struct run *run, const struct actor *actor, const struct event *event);
+int report_event_by(struct session *session, const struct actor *actor, const struct event *event);
 
 /*
  * Records an allowed change ahead of making it. After success, the caller makes the change without
@@ -75,9 +75,6 @@ int report_event_by(struct run *run, const struct actor *actor, const struct eve
 int report_intent(struct call *call, const struct event *event);
 void report_outcome(struct call *call, int result);
 
-/* Has the summary say that the run met one of stile's own limits, of `most` of `what`. */
-void report_limit(struct run *run, size_t most, const char *what);
-
 /* The audit log's resolved path, or NULL if there is no log or it is not a file. */
 const char *report_log_path(const struct report *report);
 
@@ -85,7 +82,7 @@ const char *report_log_path(const struct report *report);
 bool report_is_log(const struct report *report, const struct stat *file);
 
 /* Writes the `start` record. Says why if it cannot. */
-int report_start(struct run *run);
+int report_start(struct session *session, char *const *argv);
 
 /* Prints the summary and writes the `exit` record. Returns the status that the run ends with. */
-int report_finish(struct run *run, int status);
+int report_finish(struct session *session, int status);

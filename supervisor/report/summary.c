@@ -1,6 +1,6 @@
 #include "supervisor/report/summary.h"
 
-#include "policy/protected.h"
+#include "policy/names/protected.h"
 #include "supervisor/report/audit.h"
 
 char *summary_target(const struct event *event)
@@ -90,13 +90,6 @@ void summary_add(struct summary *summary, const struct policy *policy, const str
     buffer_add_char(&section->lines, '\n');
 }
 
-void summary_add_limit(struct summary *summary, size_t most, const char *what)
-{
-    AUTO_FREE char *line = text_format("stile: the run met stile's limit of %zu %s\n", most, what);
-    if (!strstr(buffer_text(&summary->limits), line))
-        buffer_add(&summary->limits, line);
-}
-
 static void print_section(const struct summary_section *section, const char *what, bool has_log)
 {
     (void)buffer_write_fd(&section->lines, STDERR_FILENO);
@@ -107,7 +100,6 @@ static void print_section(const struct summary_section *section, const char *wha
 
 void summary_print(const struct summary *summary, bool has_log)
 {
-    (void)buffer_write_fd(&summary->limits, STDERR_FILENO);
     print_section(&summary->refusals, "refused", has_log);
     print_section(&summary->flagged, "flagged", has_log);
 }
@@ -116,7 +108,6 @@ void summary_free(struct summary *summary)
 {
     buffer_free(&summary->refusals.lines);
     buffer_free(&summary->flagged.lines);
-    buffer_free(&summary->limits);
     map_clear(&summary->seen);
     map_clear(&summary->rule_lines);
 }

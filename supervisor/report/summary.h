@@ -19,7 +19,6 @@ struct summary_section {
 
 /* A zeroed summary is empty and ready. */
 struct summary {
-    struct buffer limits; /* a line for each that was met */
     struct summary_section refusals;
     struct summary_section flagged;
     struct map seen;       /* hashes of the lines */
@@ -31,6 +30,5 @@ char *summary_target(const struct event *event);
 
 void summary_add(struct summary *summary, const struct policy *policy, const struct event *event,
                  const char *target);
-void summary_add_limit(struct summary *summary, size_t most, const char *what);
 void summary_print(const struct summary *summary, bool has_log);
 void summary_free(struct summary *summary);

@@ -1,7 +1,7 @@
 #include "supervisor/undo/guarded.h"
 
 #include "policy/base/text.h"
-#include "policy/protected.h"
+#include "policy/names/protected.h"
 
 #include <fcntl.h>
 

@@ -26,7 +26,7 @@ void journal_free(struct journal *journal)
     map_clear(&journal->identities);
     map_clear(&journal->slots);
     map_clear(&journal->disowned);
-    store_free(&journal->store);
+    arena_free(&journal->store);
     *journal = JOURNAL_NONE;
 }
 
@@ -79,9 +79,9 @@ static int take_start(struct journal *journal, const struct record *record)
     if (journal->cwd || length > record->length)
         return -EBADMSG;
     journal->started = record->numbers[0];
-    journal->cwd = store_bytes(&journal->store, record->bytes, length);
+    journal->cwd = arena_bytes(&journal->store, record->bytes, length);
     journal->command =
-        store_bytes(&journal->store, record->bytes + length, record->length - length);
+        arena_bytes(&journal->store, record->bytes + length, record->length - length);
     return 0;
 }
 
@@ -90,7 +90,7 @@ static int take_node(struct journal *journal, const struct record *record)
     const uint64_t *numbers = record->numbers;
     if (!journal->nodes.count && !S_ISDIR(numbers[2]))
         return -EBADMSG;
-    struct node *node = store_allocate(&journal->store, sizeof(*node));
+    struct node *node = arena_allocate(&journal->store, sizeof(*node));
     *ARRAY_ADD(journal->nodes) = node; // NOLINT(bugprone-sizeof-expression)
     node->id = (uint32_t)journal->nodes.count;
     node->before = (struct stat){
@@ -103,7 +103,7 @@ static int take_node(struct journal *journal, const struct record *record)
         .st_mtim = {(time_t)numbers[9], (long)numbers[10]},
         .st_rdev = numbers[11],
     };
-    node->link_text = store_bytes(&journal->store, record->bytes, record->length);
+    node->link_text = arena_bytes(&journal->store, record->bytes, record->length);
     bind_node(journal, node, numbers);
     return 0;
 }
@@ -128,7 +128,7 @@ static int take_slot(struct journal *journal, struct node *folder, const struct 
     size_t size = make_key(&key, folder->id, record->bytes, record->length);
     struct slot *slot = map_insert(&journal->slots, &key, size, sizeof(*slot));
     if (!slot->folder) {
-        const char *name = store_bytes(&journal->store, record->bytes, record->length);
+        const char *name = arena_bytes(&journal->store, record->bytes, record->length);
         *slot = (struct slot){folder, name, original, .next = folder->slots};
         folder->slots = slot;
         if (original && !original->home)
@@ -152,7 +152,7 @@ static int take_for_node(struct journal *journal, struct node *node, const struc
     case KIND_DESCRIBE:
         node->marks |= NODE_DESCRIBED;
         node->inode_flags = (unsigned)record->numbers[1];
-        node->xattrs = store_bytes(&journal->store, record->bytes, record->length);
+        node->xattrs = arena_bytes(&journal->store, record->bytes, record->length);
         node->xattrs_length = record->length;
         return 0;
     case KIND_MARK:

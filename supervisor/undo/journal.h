@@ -6,9 +6,9 @@
  */
 #pragma once
 
+#include "policy/base/arena.h"
 #include "policy/base/map.h"
-#include "policy/store.h"
-#include "supervisor/fs/identity.h"
+#include "supervisor/core/identity.h"
 #include "supervisor/undo/record.h"
 #include "supervisor/undo/room.h"
 
@@ -75,7 +75,7 @@ struct journal {
     struct map disowned; /* identities */
     struct room room;
     bool is_saving; /* records now set room aside; at other times they may use it up */
-    struct store store;
+    struct arena store;
 };
 
 #define JOURNAL_NONE ((struct journal){.folder = -1, .fd = -1})

@@ -41,7 +41,7 @@ static int start_journal(struct undo *undo, const char *cwd, char **argv)
                ?: seal_prepare(folder);
 }
 
-static int take_place(struct undo *undo, const struct run_options *options)
+static int take_place(struct undo *undo, const struct session_options *options, char **argv)
 {
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     int error = cwd ? shelf_take(&undo->shelf, options->state_folder, cwd, true) : last_error();
@@ -55,7 +55,7 @@ static int take_place(struct undo *undo, const struct run_options *options)
                       "'stile undo --forget' gives it up");
         return -EBUSY;
     }
-    if (error < 0 || (error = start_journal(undo, cwd, options->argv)) < 0) {
+    if (error < 0 || (error = start_journal(undo, cwd, argv)) < 0) {
         text_complain("cannot prepare the undo store in %s: %s", options->state_folder,
                       strerror(-error));
         return error;
@@ -64,13 +64,15 @@ static int take_place(struct undo *undo, const struct run_options *options)
     return 0;
 }
 
-int undo_begin(struct run *run, struct policy_builder *builder)
+int undo_begin(struct command *command, struct policy_builder *builder)
 {
-    const struct run_options *options = run->options;
+    struct session *session = command->session;
+    const struct session_options *options = session->options;
     if (!options->undoable)
         return 0;
     struct undo *undo = NEW(struct undo);
     *undo = (struct undo){
+        .inherited = &command->inherited,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .shelf = SHELF_NONE,
         .folder = -1,
@@ -78,14 +80,14 @@ int undo_begin(struct run *run, struct policy_builder *builder)
         .limit = options->undo_limit ? (uint64_t)options->undo_limit : UNDO_DEFAULT_LIMIT,
         .keeper = getpid(),
     };
-    run->undo = undo;
-    int error = take_place(undo, options);
+    session->undo = undo;
+    int error = take_place(undo, options, command->options->argv);
     if (error == 0 && (error = policy_hide_undo_store(builder, options->state_folder)) < 0)
         text_complain("%s", policy_builder_error(builder));
     if (error < 0) {
         if (undo->folder >= 0)
             (void)shelf_discard(&undo->shelf, SHELF_NEW);
-        undo_free(TAKE(run->undo));
+        undo_free(TAKE(session->undo));
     }
     return error;
 }
@@ -105,15 +107,15 @@ static void *keep_pulse(void *argument)
     return NULL;
 }
 
-int undo_watch(struct run *run)
+int undo_watch(struct session *session)
 {
     struct stat status;
-    if (!run->undo)
+    if (!session->undo)
         return 0;
-    if (stat(run->tmpdir, &status) < 0)
+    if (stat(session->tmpdir, &status) < 0)
         return last_error();
-    run->undo->tmpdir = identity_of(&status);
-    return run_start_thread(keep_pulse, run->undo);
+    session->undo->tmpdir = identity_of(&status);
+    return thread_start(keep_pulse, session->undo);
 }
 
 static int seal(struct undo *undo, int root)
@@ -141,21 +143,21 @@ static int take_back(const struct undo *undo, int root)
     return past_run_open(&past, undo->folder, root) ?: past_run_undo(&past, false);
 }
 
-void undo_seal(struct run *run)
+void undo_seal(struct session *session)
 {
-    struct undo *undo = run->undo;
+    struct undo *undo = session->undo;
     if (!undo)
         return;
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
-    if (seal(undo, root) == 0 && run->options->scratch && getppid() != undo->keeper &&
+    if (seal(undo, root) == 0 && session->options->scratch && getppid() != undo->keeper &&
         take_back(undo, root) == 0)
         (void)shelf_discard(&undo->shelf, SHELF_NEW);
     undo->has_ended = true;
 }
 
-int undo_end(struct run *run, int status)
+int undo_end(struct session *session, int status)
 {
-    struct undo *undo = run->undo;
+    struct undo *undo = session->undo;
     if (!undo)
         return status;
     /* A command that never started does not take the place of the last run. */
@@ -163,13 +165,13 @@ int undo_end(struct run *run, int status)
                    lseek(undo->journal.fd, 0, SEEK_END) == (off_t)undo->journal.size;
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
     int error = is_void ? 0 : seal(undo, root);
-    if (!is_void && run->options->scratch && (error = take_back(undo, root)) < 0)
+    if (!is_void && session->options->scratch && (error = take_back(undo, root)) < 0)
         status = RUN_STATUS_FAILED;
     /* If either fails, the shelf's next holder tries again. */
-    if (is_void || (run->options->scratch && error == 0))
+    if (is_void || (session->options->scratch && error == 0))
         (void)shelf_discard(&undo->shelf, SHELF_NEW);
     else
         (void)shelf_promote(&undo->shelf);
-    undo_free(TAKE(run->undo));
+    undo_free(TAKE(session->undo));
     return status;
 }

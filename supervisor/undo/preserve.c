@@ -93,9 +93,9 @@ static int keep(struct undo *undo, const struct node *node, int pin, const struc
 }
 
 /* The command's first descriptors are the only ones that can write a file which is not copied. */
-static bool is_inherited(const struct run *run, const struct stat *status)
+static bool is_inherited(const struct session *session, const struct stat *status)
 {
-    const struct inherited *inherited = &run->files->inherited;
+    const struct inherited *inherited = session->undo->inherited;
     for (size_t i = 0; i < inherited->count; i++)
         if (inherited->fds[i].can_write && identity_is(inherited->fds[i].file, status))
             return true;
@@ -106,14 +106,14 @@ static bool is_inherited(const struct run *run, const struct stat *status)
  * A link is enough for a file that is losing its only name. One with names from before the run
  * needs a copy, as it can be written through those, and a link, to be joined to them again.
  */
-static int save_lost(struct run *run, struct loss *loss, int pin, bool lives_on)
+static int save_lost(struct session *session, struct loss *loss, int pin, bool lives_on)
 {
-    struct undo *undo = run->undo;
+    struct undo *undo = session->undo;
     struct node *node = loss->node;
     mode_t type = loss->status.st_mode;
     bool is_shared = !S_ISDIR(type) && node->before.st_nlink > 1;
     bool link_will_do = !S_ISDIR(type) && !is_shared && !lives_on && loss->status.st_nlink == 1 &&
-                        !(node->marks & NODE_COPIED) && !is_inherited(run, &loss->status);
+                        !(node->marks & NODE_COPIED) && !is_inherited(session, &loss->status);
     int kept = link_will_do ? keep(undo, node, pin, &loss->status) : -EPERM;
     if (kept < 0) {
         int error = preserve_file(undo, node, pin, NODE_DESCRIBED | NODE_COPIED);
@@ -129,9 +129,9 @@ static int save_lost(struct run *run, struct loss *loss, int pin, bool lives_on)
     return journal_mark(&undo->journal, node, NODE_DROPPED | (differs ? NODE_WRITTEN : 0));
 }
 
-int preserve_loss(struct run *run, struct place place, struct loss *loss, bool lives_on)
+int preserve_loss(struct session *session, struct place place, struct loss *loss, bool lives_on)
 {
-    int error = known_name(run->undo, place, &loss->node);
+    int error = known_name(session->undo, place, &loss->node);
     if (error < 0)
         return error;
     AUTO_FD int pin =
@@ -142,8 +142,8 @@ int preserve_loss(struct run *run, struct place place, struct loss *loss, bool l
     if (!loss->node)
         return 0;
     /* Whoever has a deleted file open can write to it, and no guard watches it any more. */
-    lives_on = lives_on || guarded_place(place.folder, place.path, policy_home(run->policy));
-    return save_lost(run, loss, pin, lives_on);
+    lives_on = lives_on || guarded_place(place.folder, place.path, policy_home(session->policy));
+    return save_lost(session, loss, pin, lives_on);
 }
 
 /* The call's result is not asked: a call can fail and yet have replaced the file. */

@@ -3,7 +3,7 @@
 #include "policy/base/text.h"
 #include "policy/git/config.h"
 #include "policy/git/keys.h"
-#include "policy/protected.h"
+#include "policy/names/protected.h"
 #include "supervisor/undo/guarded.h"
 
 #include <fcntl.h>

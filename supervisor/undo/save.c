@@ -31,7 +31,7 @@ static struct place place_of(const struct entry *entry)
 
 /* A file or folder that is moved to where it may not come back from as it was. */
 struct departure {
-    struct run *run;
+    struct session *session;
     const char *path;
     bool enters_tmpdir; /* which is deleted with all that it holds, by no call of the run's */
     bool leaves_guard;  /* so that any run may write to it, link to it, or hold it open */
@@ -39,11 +39,11 @@ struct departure {
 
 static int save_departing(const struct departure *departure, struct place place)
 {
-    struct undo *undo = departure->run->undo;
+    struct undo *undo = departure->session->undo;
     struct loss loss = {0};
     if (!departure->enters_tmpdir && guarded_is_git_object(place.path))
         return known_name(undo, place, &loss.node);
-    int error = preserve_loss(departure->run, place, &loss, true);
+    int error = preserve_loss(departure->session, place, &loss, true);
     if (error < 0 || !loss.node || !departure->leaves_guard)
         return error;
     /* A file with other names must keep its inode, so an undo rewrites it. */
@@ -60,17 +60,17 @@ static int save_departing_item(const struct scan_item *item, void *context)
     return save_departing(departure, (struct place){item->parent, path});
 }
 
-static int before_move(struct run *run, const struct entry *from, const struct entry *to,
+static int before_move(struct session *session, const struct entry *from, const struct entry *to,
                        bool leaves_guard, struct node **node)
 {
-    int error = known_name(run->undo, place_of(from), node);
+    int error = known_name(session->undo, place_of(from), node);
     if (error < 0 || !fd_same_mount(from->parent, to->parent))
         return error;
-    struct departure departure = {run, from->path};
+    struct departure departure = {session, from->path};
     departure.enters_tmpdir =
-        path_is_within(to->path, run->tmpdir) && !path_is_within(from->path, run->tmpdir);
+        path_is_within(to->path, session->tmpdir) && !path_is_within(from->path, session->tmpdir);
     departure.leaves_guard = *node && (leaves_guard || guarded_place(from->parent, from->path,
-                                                                     policy_home(run->policy)));
+                                                                     policy_home(session->policy)));
     if (!departure.enters_tmpdir && !departure.leaves_guard)
         return 0;
     error = save_departing(&departure, place_of(from));
@@ -88,35 +88,36 @@ static bool are_one_name(const struct entry *from, const struct entry *to)
            (from->status.st_nlink == 1 && to->status.st_nlink == 1);
 }
 
-static int before_rename(struct run *run, const struct change *change, bool as_copy)
+static int before_rename(struct session *session, const struct change *change, bool as_copy)
 {
-    struct undo *undo = run->undo;
+    struct undo *undo = session->undo;
     const struct entry *from = change->entry;
     const struct entry *to = change->to;
     if (are_one_name(from, to))
         return 0;
-    int error = as_copy ? preserve_loss(run, place_of(from), &undo->losses[1], false)
-                        : before_move(run, from, to, change->leaves_guard, &undo->moved);
+    int error = as_copy ? preserve_loss(session, place_of(from), &undo->losses[1], false)
+                        : before_move(session, from, to, change->leaves_guard, &undo->moved);
     struct node *other;
     if (error == 0 && (change->flags & RENAME_EXCHANGE))
-        return before_move(run, to, from, change->leaves_guard, &other);
-    return error ?: preserve_loss(run, place_of(to), &undo->losses[0], false);
+        return before_move(session, to, from, change->leaves_guard, &other);
+    return error ?: preserve_loss(session, place_of(to), &undo->losses[0], false);
 }
 
 /* Devices and the kernel's files hold nothing to save, and the command's output is the user's. */
-static bool needs_no_saving(const struct run *run, const struct change *change)
+static bool needs_no_saving(const struct session *session, const struct change *change)
 {
     const struct entry *entry = change->entry;
     return S_ISCHR(entry->status.st_mode) || S_ISBLK(entry->status.st_mode) ||
            path_is_within(entry->path, "/proc") || path_is_within(entry->path, "/sys") ||
            (change->op == OP_WRITE &&
-            inherited_allows(&run->files->inherited, entry, ACCESS_WRITE));
+            (entry->exists && inherited_allows(session->undo->inherited, &entry->status,
+                                               entry->through_procfs, ACCESS_WRITE)));
 }
 
-static int before_edit(struct run *run, const struct change *change)
+static int before_edit(struct session *session, const struct change *change)
 {
     struct entry *entry = change->entry;
-    if (needs_no_saving(run, change))
+    if (needs_no_saving(session, change))
         return 0;
     int pin = entry->object;
     AUTO_FD int opened = -1; /* an entry that is pinned is opened in another way */
@@ -130,32 +131,33 @@ static int before_edit(struct run *run, const struct change *change)
                     (errno == EACCES || errno == EROFS))))
         return 0; /* the call will fail */
     struct node *node;
-    int error = known_file(run->undo, pin, place_of(entry), &node);
+    int error = known_file(session->undo, pin, place_of(entry), &node);
     if (error < 0 || !node)
         return error;
-    error = preserve_file(run->undo, node, pin, NODE_DESCRIBED | (writes ? NODE_COPIED : 0));
+    error = preserve_file(session->undo, node, pin, NODE_DESCRIBED | (writes ? NODE_COPIED : 0));
     return error
-               ?: journal_mark(&run->undo->journal, node,
+               ?: journal_mark(&session->undo->journal, node,
                                NODE_ALTERED | (writes ? NODE_WRITTEN : 0));
 }
 
-static int before_change(struct run *run, const struct change *change, bool guard_acts)
+static int before_change(struct session *session, const struct change *change, bool guard_acts)
 {
-    struct undo *undo = run->undo;
+    struct undo *undo = session->undo;
     struct entry *entry = change->entry;
     struct node *node;
     switch (change->op) {
     case OP_DELETE:
-        return preserve_loss(run, place_of(entry), &undo->losses[0], false);
+        return preserve_loss(session, place_of(entry), &undo->losses[0], false);
     case OP_RENAME:
-        return before_rename(run, change, guard_acts);
+        return before_rename(session, change, guard_acts);
     case OP_LINK:
         return known_file(undo, entry->object, place_of(entry), &undo->moved)
                    ?: known_name(undo, place_of(change->to), &node);
     default:
         if (guard_acts) /* the file is staged, and saved when that is published */
             return 0;
-        return entry->exists ? before_edit(run, change) : known_name(undo, place_of(entry), &node);
+        return entry->exists ? before_edit(session, change)
+                             : known_name(undo, place_of(entry), &node);
     }
 }
 
@@ -206,15 +208,15 @@ static int refuse_unless_saved(struct undo *undo, int error, struct event *event
     return -EACCES;
 }
 
-int undo_before(struct run *run, struct change *change, bool guard_acts)
+int undo_before(struct session *session, struct change *change, bool guard_acts)
 {
     bool has_target = change->op == OP_RENAME || change->op == OP_LINK;
-    int error = start(run->undo);
+    int error = start(session->undo);
     if (error == 0 && (has_target || !change->entry->exists))
-        error = set_room_aside(run->undo, (has_target ? change->to : change->entry)->path);
+        error = set_room_aside(session->undo, (has_target ? change->to : change->entry)->path);
     if (error == 0)
-        error = before_change(run, change, guard_acts);
-    return refuse_unless_saved(run->undo, error, &change->event);
+        error = before_change(session, change, guard_acts);
+    return refuse_unless_saved(session->undo, error, &change->event);
 }
 
 /* Notes which file a name that has just been made or replaced holds. */
@@ -250,23 +252,24 @@ static int after_success(struct undo *undo, const struct change *change)
     return note_arrival(undo, change, &status);
 }
 
-void undo_after(struct run *run, const struct change *change, int result)
+void undo_after(struct session *session, const struct change *change, int result)
 {
-    int error = result < 0 ? 0 : after_success(run->undo, change);
+    int error = result < 0 ? 0 : after_success(session->undo, change);
     if (error < 0)
-        run->undo->failure = error;
-    finish(run->undo, result);
+        session->undo->failure = error;
+    finish(session->undo, result);
 }
 
-int undo_before_publishing(struct run *run, int folder, const char *path, struct event *refusal)
+int undo_before_publishing(struct session *session, int folder, const char *path,
+                           struct event *refusal)
 {
-    struct undo *undo = run->undo;
+    struct undo *undo = session->undo;
     int error =
-        start(undo) ?: set_room_aside(undo, path) ?: preserve_loss(run, (struct place){folder, path}, &undo->losses[0], false);
+        start(undo) ?: set_room_aside(undo, path) ?: preserve_loss(session, (struct place){folder, path}, &undo->losses[0], false);
     return refuse_unless_saved(undo, error, refusal);
 }
 
-void undo_after_publishing(struct run *run, int result)
+void undo_after_publishing(struct session *session, int result)
 {
-    finish(run->undo, result);
+    finish(session->undo, result);
 }

@@ -40,21 +40,21 @@ static int make_parents(const char *path)
 }
 
 /* A run's folder is flat. Without its journal it is only litter, so that goes first. */
-static int discard(int shelf, const char *run)
+static int discard(int shelf, const char *session)
 {
-    int fd = open_folder(shelf, run);
+    int fd = open_folder(shelf, session);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
     AUTO_DIR DIR *listing = must(fdopendir(fd));
     (void)unlinkat(fd, JOURNAL_FILE, 0);
     for (const struct dirent *item; (item = readdir(listing));)
         (void)unlinkat(fd, item->d_name, 0);
-    return errno_of(unlinkat(shelf, run, AT_REMOVEDIR));
+    return errno_of(unlinkat(shelf, session, AT_REMOVEDIR));
 }
 
-int shelf_discard(const struct shelf *shelf, const char *run)
+int shelf_discard(const struct shelf *shelf, const char *session)
 {
-    return discard(shelf->fd, run);
+    return discard(shelf->fd, session);
 }
 
 int shelf_promote(const struct shelf *shelf)
@@ -121,10 +121,10 @@ void shelf_release(struct shelf *shelf)
     *shelf = SHELF_NONE;
 }
 
-int shelf_open(const struct shelf *shelf, const char *run)
+int shelf_open(const struct shelf *shelf, const char *session)
 {
-    int error = strcmp(run, SHELF_NEW) == 0 ? make_folder(shelf->fd, run) : 0;
-    return error ?: open_folder(shelf->fd, run);
+    int error = strcmp(session, SHELF_NEW) == 0 ? make_folder(shelf->fd, session) : 0;
+    return error ?: open_folder(shelf->fd, session);
 }
 
 bool shelf_was_undone(const struct shelf *shelf)

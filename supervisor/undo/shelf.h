@@ -35,10 +35,10 @@ int shelf_take(struct shelf *shelf, const char *state, const char *cwd, bool mak
 void shelf_release(struct shelf *shelf);
 
 /* Opens the folder of SHELF_LAST or SHELF_NEW, the second after making it. */
-int shelf_open(const struct shelf *shelf, const char *run);
+int shelf_open(const struct shelf *shelf, const char *session);
 
 int shelf_promote(const struct shelf *shelf);
-int shelf_discard(const struct shelf *shelf, const char *run);
+int shelf_discard(const struct shelf *shelf, const char *session);
 
 bool shelf_was_undone(const struct shelf *shelf);
 void shelf_set_undone(const struct shelf *shelf, bool is_undone);

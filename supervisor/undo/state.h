@@ -17,7 +17,7 @@ enum {
     UNDO_JOURNAL_FULL = -4097,
 };
 
-struct run;
+struct session;
 
 /* Where a name lies. `path` is that of the name, and resolved. */
 struct place {
@@ -34,6 +34,7 @@ struct loss {
 };
 
 struct undo {
+    const struct inherited *inherited; /* by the command whose changes are saved */
     pthread_mutex_t mutex;
     struct shelf shelf;
     int folder;
@@ -78,7 +79,7 @@ int preserve_file(struct undo *undo, struct node *node, int pin, unsigned wanted
  * Comes before a name loses its file, if it has one. With `lives_on` the file stays within reach of
  * writers, so it is copied.
  */
-int preserve_loss(struct run *run, struct place place, struct loss *loss, bool lives_on);
+int preserve_loss(struct session *session, struct place place, struct loss *loss, bool lives_on);
 
 /* Comes after the change, and looks whether the name has lost its file. */
 void preserve_settle(struct undo *undo, const struct loss *loss);

@@ -130,8 +130,8 @@ int survey_open_up(struct survey *survey, struct item *folder, mode_t permission
 static struct item *add(struct survey *survey, struct item *parent, const char *name,
                         const struct stat *status)
 {
-    struct item *item = store_allocate(&survey->store, sizeof(*item));
-    *item = (struct item){parent, store_string(&survey->store, name), *status};
+    struct item *item = arena_allocate(&survey->store, sizeof(*item));
+    *item = (struct item){parent, arena_string(&survey->store, name), *status};
     *ARRAY_ADD(survey->items) = item; // NOLINT(bugprone-sizeof-expression)
     return item;
 }
@@ -287,6 +287,6 @@ void survey_free(struct survey *survey)
     scope_close(&survey->current_fd);
     free(survey->items.items);
     free(survey->spent.items);
-    store_free(&survey->store);
+    arena_free(&survey->store);
     *survey = SURVEY_NONE;
 }

@@ -28,7 +28,7 @@ struct survey {
     int current_fd;
     const struct item *culprit; /* where something failed */
     ARRAY(struct node *) spent; /* restored, with their copies still in the store */
-    struct store store;
+    struct arena store;
 };
 
 #define SURVEY_NONE ((struct survey){.root = -1, .current_fd = -1})

@@ -10,12 +10,12 @@
  * sets run->undo, if the options ask for that; it says why if it cannot. The second comes once the
  * tree has ended, takes a scratch run back, and returns the status that the run ends with.
  */
-int undo_begin(struct run *run, struct policy_builder *builder);
-int undo_end(struct run *run, int status);
+int undo_begin(struct command *command, struct policy_builder *builder);
+int undo_end(struct session *session, int status);
 
 /* In the supervisor: before the first change, and after the last. For any run. */
-int undo_watch(struct run *run);
-void undo_seal(struct run *run);
+int undo_watch(struct session *session);
+void undo_seal(struct session *session);
 
 /* The folder in the store that the supervisor writes to. */
 int undo_folder(const struct undo *undo);
@@ -24,9 +24,10 @@ int undo_folder(const struct undo *undo);
  * Comes before an allowed change, with the tree lock held. On success no other change is saved or
  * made until undo_after. On failure change->event has the refusal.
  */
-int undo_before(struct run *run, struct change *change, bool guard_acts);
-void undo_after(struct run *run, const struct change *change, int result);
+int undo_before(struct session *session, struct change *change, bool guard_acts);
+void undo_after(struct session *session, const struct change *change, int result);
 
 /* The same pair, for a file that a guard puts at `path`, in `folder`, of its own accord. */
-int undo_before_publishing(struct run *run, int folder, const char *path, struct event *refusal);
-void undo_after_publishing(struct run *run, int result);
+int undo_before_publishing(struct session *session, int folder, const char *path,
+                           struct event *refusal);
+void undo_after_publishing(struct session *session, int result);

@@ -143,7 +143,7 @@ for number in range({most + 1}):  # one process can hold only a few
 def test_size_of_a_git_config(box, beyond):
     config = box.repo() / ".git/config"
     before = config.read_text()
-    box.write("new", before.ljust(cap("VIEW_MAX_FILE_SIZE") + beyond, "#"))
+    box.write("new", before.ljust(cap("TREE_VIEW_MAX_FILE_SIZE") + beyond, "#"))
     box.inside("cp new .git/config.lock; mv .git/config.lock .git/config", status=beyond)
     assert (config.read_text() == before) == bool(beyond)
 
@@ -176,7 +176,7 @@ for number in range(1, {most + 1}):
 
 @large
 def test_new_files_that_may_be_renamed_under_deny_delete(box):
-    most = cap("KEPT_MAX_DRAFTS")
+    most = cap("DENY_DELETE_MAX_NEW_FILES")
     box.filesystem(denyDelete=[box.mkdir("data")])
     result = box.python(PRELUDE + f"""
 for number in range({most + 1}):

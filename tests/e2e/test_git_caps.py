@@ -35,11 +35,11 @@ def test_a_git_directory_is_found_below_many_folders_named_hooks(box):
 
 def test_the_size_of_a_control_file(box):
     box.repo()
-    box.write("large", "#" * (cap("VIEW_MAX_FILE_SIZE") + 1))
+    box.write("large", "#" * (cap("TREE_VIEW_MAX_FILE_SIZE") + 1))
     for command in "cp", "mv":
         assert "4 MiB" in box.refused(f"{command} large .git/config.worktree").summary
     box.inside("truncate -s -1 large; mv large .git/config.worktree")
-    assert box.path(".git/config.worktree").stat().st_size == cap("VIEW_MAX_FILE_SIZE")
+    assert box.path(".git/config.worktree").stat().st_size == cap("TREE_VIEW_MAX_FILE_SIZE")
 
 
 @pytest.mark.parametrize("beyond", [0, 1])
@@ -82,7 +82,7 @@ except PermissionError:
 
 @large
 def test_paths_that_repositories_lead_to(box):
-    most, each = cap("LEADS_MAX"), 1 << 17
+    most, each = cap("TARGETS_MAX"), 1 << 17
     for number in range(most // each):
         config = box.repo(str(number)) / ".git/config"
         count = each - 100 * (number == 0) * (most // each)

@@ -107,7 +107,7 @@ END""")
 @large
 def test_folders_that_the_run_has_made(box):
     """At the cap the earliest folder is forgotten, so that new work goes on."""
-    most = cap("MAKERS_MAX_FOLDERS")
+    most = cap("CREATORS_MAX_FOLDERS")
     result = box.python(PRELUDE + f"""
 fill = lambda folder, name: outcome(lambda: mknod(f"{{folder}}/{{name}}"))
 for number in range({most}):

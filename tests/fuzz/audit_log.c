@@ -1,6 +1,6 @@
 /* Reads the input as an audit log, follows its changes and replays it. A fault must say why. */
-#include "policy/log/reader.h"
-#include "policy/log/replay.h"
+#include "tools/records/reader.h"
+#include "tools/replay/judge.h"
 
 #include <sys/mman.h>
 

@@ -1,5 +1,5 @@
 /* The input as an `extract` pattern, and after its first NUL as the text. */
-#include "supervisor/relay/masks/extract.h"
+#include "supervisor/credentials/extract.h"
 
 #include <stdint.h>
 

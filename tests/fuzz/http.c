@@ -4,7 +4,7 @@
  * the masks have been through must hold no real value, however it is split.
  */
 #include "supervisor/relay/http/http.h"
-#include "supervisor/relay/masks/masks.h"
+#include "supervisor/credentials/masks.h"
 
 #define REAL "real/\"value"
 

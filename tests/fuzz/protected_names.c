@@ -1,5 +1,5 @@
 /* Reads the input as a path. Its folded spelling must hold every protected name that it does. */
-#include "policy/protected.h"
+#include "policy/names/protected.h"
 
 #include <stdint.h>
 

@@ -1,5 +1,5 @@
 /* Counts, sizes and durations from the command line. */
-#include "supervisor/bounds/quantity.h"
+#include "tools/cli/quantity.h"
 #include "policy/base/scope.h"
 
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* Any shell line is reviewed, and none is excluded from the sandbox if it starts another program.
  */
-#include "policy/claude/commands.h"
+#include "tools/claude/command_rules.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
 /* Shell lines against Claude Code's Bash rules, excludedCommands and the check on removals. */
 #include "policy/base/text.h"
-#include "policy/claude/commands.h"
+#include "tools/claude/command_rules.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 /* Adding to a JSON text without disturbing the rest. */
-#include "policy/settings/edit.h"
 #include "tests/unit/policy_fixture.h"
+#include "tools/cli/json_edit.h"
 
 static const char *const keys[] = {"a", "b", NULL};
 

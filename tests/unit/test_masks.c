@@ -1,7 +1,7 @@
 /* Masks on the wire, and `extract` patterns. In these texts `$` is the stand-in and `#` the value.
  */
-#include "supervisor/relay/masks/extract.h"
-#include "supervisor/relay/masks/masks.h"
+#include "supervisor/credentials/extract.h"
+#include "supervisor/credentials/masks.h"
 #include "tests/unit/http_fixture.h"
 
 #define TOKEN "real-0123456789"

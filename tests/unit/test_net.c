@@ -1,4 +1,4 @@
-#include "supervisor/net/address.h"
+#include "policy/net/address.h"
 #include "supervisor/net/control.h"
 #include "supervisor/net/dns/lookup.h"
 #include "supervisor/net/holders.h"

@@ -1,5 +1,5 @@
 /* What path rules mean, with no file behind them. */
-#include "policy/match/fold.h"
+#include "policy/base/fold.h"
 #include "policy/match/glob.h"
 #include "tests/unit/policy_fixture.h"
 

@@ -1,5 +1,5 @@
 /* Which paths the guard of editor, shell and agent files takes for its own. */
-#include "policy/protected.h"
+#include "policy/names/protected.h"
 
 #include "policy/base/text.h"
 

@@ -1,5 +1,5 @@
 #include "policy/base/scope.h"
-#include "supervisor/bounds/quantity.h"
+#include "tools/cli/quantity.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "supervisor/net/address.h"
+#include "policy/net/address.h"
 #include "supervisor/relay/forward.h"
 #include "supervisor/relay/inspect.h"
 #include "supervisor/relay/tunnel.h"

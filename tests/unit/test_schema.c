@@ -1,6 +1,6 @@
 /* docs/settings.schema.json has the keys of the parser's table, with their types, and no others. */
+#include "policy/base/json.h"
 #include "policy/base/text.h"
-#include "policy/settings/json.h"
 #include "policy/settings/keys.h"
 
 #include <fcntl.h>
@@ -15,7 +15,7 @@ static const char *const definitions[] = {
     [SECTION_PROXY] = "parentProxy",       [SECTION_TLS] = "tlsTerminate",
 };
 
-static struct store store;
+static struct arena arena;
 static struct buffer text;
 static const struct json *schema;
 
@@ -88,7 +88,7 @@ static int read_schema(void **state)
 {
     (void)state;
     return buffer_read_file(&text, AT_FDCWD, "docs/settings.schema.json", POLICY_MAX_SETTINGS_SIZE)
-               ?: json_parse(&store, text.data, text.length, &schema, &(struct json_fault){0});
+               ?: json_parse(&arena, text.data, text.length, &schema, &(struct json_fault){0});
 }
 
 int main(void)

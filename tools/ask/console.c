@@ -1,10 +1,10 @@
 #include "tools/ask/console.h"
 
 #include "policy/base/text.h"
-#include "supervisor/launch/arguments.h"
+#include "supervisor/core/arguments.h"
 #include "supervisor/launch/launch.h"
 #include "tools/ask/prompt.h"
-#include "tools/ask/session.h"
+#include "tools/ask/terminal.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -235,9 +235,9 @@ static int open_terminal(struct console *console)
 __attribute__((noreturn)) static void serve(struct console *console,
                                             const struct run_options *options)
 {
-    launch_let_go_of_descriptors(options);
-    for (size_t i = 0; i < options->channel_count; i++)
-        close(options->channels[i].fd);
+    launch_let_go_of_descriptors(&options->command);
+    for (size_t i = 0; i < options->session.channel_count; i++)
+        close(options->session.channels[i].fd);
     for (;;)
         take_turn(console);
 }
@@ -251,7 +251,8 @@ static int split_off(struct console *console, struct run_options *options)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return last_error();
     console->prompt.channel = pair[0];
-    options->channels[options->channel_count++] = (struct run_channel){pair[1], .answers = true};
+    options->session.channels[options->session.channel_count++] =
+        (struct run_channel){pair[1], .answers = true};
 
     struct launch before;
     pid_t self = getpid();
@@ -266,7 +267,7 @@ static int split_off(struct console *console, struct run_options *options)
                   &console->prompt.channel};
     for (size_t i = 0; i < COUNT_OF(own); i++)
         scope_close(own[i]);
-    int error = session_start(self, terminal, options);
+    int error = terminal_start_session(self, terminal, options);
     sigaction(SIGCHLD, &before.child_action, NULL);
     sigprocmask(SIG_SETMASK, &before.signal_mask, NULL);
     return error;

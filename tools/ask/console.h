@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "supervisor/run.h"
+#include "supervisor/core/options.h"
 
 /* Where "always" is saved, or NULL if the user has no such place. */
 struct console_settings {

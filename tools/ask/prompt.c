@@ -1,8 +1,8 @@
 #include "tools/ask/prompt.h"
 
 #include "policy/base/text.h"
-#include "policy/settings/edit.h"
-#include "tools/user_file.h"
+#include "tools/cli/json_edit.h"
+#include "tools/cli/user_file.h"
 
 #include <strings.h>
 #include <sys/socket.h>
@@ -71,10 +71,10 @@ static void note_question(struct prompt *prompt, const struct json *message, lon
 
 static void hear_line(struct prompt *prompt, const char *line, size_t length)
 {
-    AUTO_STORE struct store store = {0};
+    AUTO_ARENA struct arena arena = {0};
     struct json_fault fault = {0};
     const struct json *message = NULL;
-    int error = json_parse(&store, line, length, &message, &fault);
+    int error = json_parse(&arena, line, length, &message, &fault);
     buffer_free(&fault.message);
     if (error < 0)
         return;

@@ -1,8 +1,8 @@
 /* The questions of a run as a person sees and answers them, one at a time. */
 #pragma once
 
+#include "policy/base/arena.h"
 #include "policy/base/buffer.h"
-#include "policy/store.h"
 #include "tools/ask/console.h"
 
 struct prompt_question {

@@ -1,13 +1,13 @@
 /* `stile hook`: Claude Code's PreToolUse hook. It decides on the prompt, and rewrites nothing. */
+#include "policy/base/json.h"
 #include "policy/base/text.h"
-#include "policy/claude/commands.h"
-#include "policy/settings/json.h"
+#include "tools/claude/command_rules.h"
 #include "tools/claude/places.h"
 #include "tools/claude/prefix.h"
 #include "tools/claude/session.h"
-#include "tools/commands.h"
-#include "tools/folders.h"
-#include "tools/options.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/folders.h"
+#include "tools/cli/options.h"
 
 #include <signal.h>
 
@@ -73,14 +73,14 @@ static const char *text_of(const struct json *object, const char *key)
     return value && value->type == JSON_STRING ? value->text : NULL;
 }
 
-static int read_payload(struct store *store, const struct json **top)
+static int read_payload(struct arena *arena, const struct json **top)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct json_fault fault = {0};
     int error = buffer_read_fd(&text, STDIN_FILENO, MAX_PAYLOAD_SIZE);
     if (error < 0)
         text_complain("cannot read the tool call: %s", strerror(-error));
-    else if ((error = json_parse(store, buffer_text(&text), text.length, top, &fault)) < 0)
+    else if ((error = json_parse(arena, buffer_text(&text), text.length, top, &fault)) < 0)
         text_complain("the tool call is not JSON: %u:%u: %s", fault.place.line, fault.place.column,
                       buffer_text(&fault.message));
     buffer_free(&fault.message);
@@ -96,10 +96,10 @@ static bool is_prompting_mode(const char *mode)
     return mode && (strcmp(mode, "default") == 0 || strcmp(mode, "acceptEdits") == 0);
 }
 
-static int read_request(struct store *store, struct request *request)
+static int read_request(struct arena *arena, struct request *request)
 {
     const struct json *top = NULL;
-    if (read_payload(store, &top) < 0)
+    if (read_payload(arena, &top) < 0)
         return -EINVAL;
     const char *tool = text_of(top, "tool_name");
     const struct json *input = member(top, "tool_input");
@@ -227,9 +227,9 @@ int command_hook(char **words)
         return STATUS_BLOCK;
     }
     block_on_faults();
-    AUTO_STORE struct store store = {0};
+    AUTO_ARENA struct arena arena = {0};
     struct request request = {0};
-    if (read_request(&store, &request) < 0 || (request.command && answer_request(&request) < 0))
+    if (read_request(&arena, &request) < 0 || (request.command && answer_request(&request) < 0))
         return STATUS_BLOCK;
     return 0;
 }

@@ -1,7 +1,7 @@
 #include "tools/claude/places.h"
 
 #include "policy/base/text.h"
-#include "tools/folders.h"
+#include "tools/cli/folders.h"
 
 void places_free(struct claude_places *places)
 {

@@ -5,13 +5,13 @@
 #include "tools/claude/prefix.h"
 
 #include "policy/base/text.h"
-#include "policy/claude/commands.h"
-#include "supervisor/run.h"
+#include "supervisor/launch/run.h"
+#include "tools/claude/command_rules.h"
 #include "tools/claude/places.h"
 #include "tools/claude/session.h"
-#include "tools/commands.h"
-#include "tools/folders.h"
-#include "tools/shell.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/folders.h"
+#include "tools/cli/shell.h"
 
 #include <sys/stat.h>
 
@@ -93,7 +93,7 @@ static const char *find_cwd_file(struct call *call)
     if (word->text[0] != '/' || word->expansions || word->is_glob || !is_cwd_file(word->text) ||
         (lstat(word->text, &status) == 0 && (!S_ISREG(status.st_mode) || status.st_nlink > 1)))
         return NULL;
-    return store_string(&call->line.store, word->text);
+    return arena_string(&call->line.arena, word->text);
 }
 
 static void read_call(struct call *call)
@@ -197,7 +197,7 @@ static int confine(struct policy_builder *builder, char **argv)
     for (size_t i = 0; (warning = policy_builder_warning(builder, i)); i++)
         text_complain("warning: %s", warning);
     const char *outer = getenv("SANDBOX_RUNTIME") ? claude_modes(builder)->own_sandbox_by : NULL;
-    int status = run_command(builder, &(struct run_options){.argv = argv});
+    int status = run_command(builder, &(struct run_options){.command.argv = argv});
     if (status == RUN_STATUS_FAILED && outer)
         text_complain("%s: sandbox.enabled puts stile inside Claude Code's own sandbox; if it "
                       "cannot start there, %s" PREFIX_OWN_SANDBOX_FIX,

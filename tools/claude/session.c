@@ -1,7 +1,7 @@
 #include "tools/claude/session.h"
 
 #include "policy/base/text.h"
-#include "tools/user_file.h"
+#include "tools/cli/user_file.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,13 +1,13 @@
 /* `stile setup claude`: wires the shell prefix and the hook into the user's settings. */
 #include "policy/base/text.h"
-#include "policy/settings/edit.h"
-#include "supervisor/run.h"
+#include "supervisor/core/options.h"
 #include "tools/claude/places.h"
 #include "tools/claude/prefix.h"
-#include "tools/commands.h"
-#include "tools/folders.h"
-#include "tools/options.h"
-#include "tools/user_file.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/folders.h"
+#include "tools/cli/json_edit.h"
+#include "tools/cli/options.h"
+#include "tools/cli/user_file.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -19,7 +19,7 @@ enum consent {
 };
 
 struct plan {
-    struct store store;
+    struct arena arena;
     char *settings;
     char *link;
     char *program;
@@ -56,7 +56,7 @@ static const char examples[] = "Examples:\n"
 
 static void plan_free(struct plan *plan)
 {
-    store_free(&plan->store);
+    arena_free(&plan->arena);
     free(plan->settings);
     free(plan->link);
     free(plan->program);
@@ -236,7 +236,7 @@ static int make_plan(struct plan *plan)
     const struct json *top = NULL;
     struct json_fault fault = {0};
     if (plan->before.length &&
-        json_parse(&plan->store, text, plan->before.length, &top, &fault) < 0)
+        json_parse(&plan->arena, text, plan->before.length, &top, &fault) < 0)
         return complain_of(plan, &fault);
     buffer_append(&plan->after, text, plan->before.length);
     plan->has_own_sandbox = json_is_true(member(member(top, "sandbox"), "enabled"));

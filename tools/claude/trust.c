@@ -1,10 +1,10 @@
 /* `stile trust`: lets a project's settings, as they read now, loosen the policy. */
 #include "policy/base/text.h"
-#include "supervisor/run.h"
+#include "supervisor/core/options.h"
 #include "tools/claude/places.h"
-#include "tools/commands.h"
-#include "tools/options.h"
-#include "tools/user_file.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/options.h"
+#include "tools/cli/user_file.h"
 
 static int note_revoke(void *target, const struct option_spec *spec, const char *value)
 {

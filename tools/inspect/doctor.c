@@ -1,9 +1,9 @@
 /* `stile doctor`: what this host has, whether a run works on it, and what to do about each gap. */
 #include "arch/abi.h"
 #include "policy/base/text.h"
-#include "supervisor/launch/features.h"
-#include "tools/colour.h"
-#include "tools/commands.h"
+#include "supervisor/core/host.h"
+#include "tools/cli/colour.h"
+#include "tools/cli/commands.h"
 #include "tools/inspect/inspection.h"
 #include "tools/inspect/self_test.h"
 
@@ -39,7 +39,7 @@ struct finding {
 
 struct checkup {
     struct utsname system;
-    struct features features;
+    struct host host;
     const char *backend; /* NULL if no run can start */
     ARRAY(struct finding) findings;
     struct self_test_result tests[SELF_TEST_COUNT];
@@ -55,7 +55,7 @@ static void checkup_free(struct checkup *checkup)
 
 static void list_findings(struct checkup *checkup, bool has_listener)
 {
-    const struct features *has = &checkup->features;
+    const struct host *has = &checkup->host;
     int abi = has->landlock_abi;
     const struct finding findings[] = {
         {"seccomp listener", has_listener,
@@ -84,9 +84,9 @@ static void list_findings(struct checkup *checkup, bool has_listener)
 
 static void examine_host(struct checkup *checkup)
 {
-    if (features_probe(0, &checkup->features) < 0)
+    if (host_probe(0, &checkup->host) < 0)
         return;
-    bool has_listener = features_auto_backend() == RUN_BACKEND_NOTIFY;
+    bool has_listener = host_auto_backend() == RUN_BACKEND_NOTIFY;
     checkup->backend = has_listener ? "notify" : "ptrace";
     list_findings(checkup, has_listener);
     self_test_run(checkup->tests);
@@ -137,7 +137,7 @@ static void add_json(const struct checkup *checkup, struct inspection *inspectio
     emit_flag(out, "ok", checkup->is_ok);
     emit_string(out, "kernel", checkup->system.release);
     emit_string(out, "machine", checkup->system.machine);
-    int abi = checkup->features.landlock_abi;
+    int abi = checkup->host.landlock_abi;
     emit_number(out, "landlock", abi < 0 ? 0 : abi);
     emit_string(out, "backend", checkup->backend);
     emit_open(out, "features", '[');
@@ -178,7 +178,7 @@ static void add_text(const struct checkup *checkup, struct inspection *inspectio
     struct buffer *out = &inspection->out;
     buffer_format(out, "Linux %s on %s", checkup->system.release, checkup->system.machine);
     if (checkup->backend)
-        buffer_format(out, ", Landlock version %d, backend %s", checkup->features.landlock_abi,
+        buffer_format(out, ", Landlock version %d, backend %s", checkup->host.landlock_abi,
                       checkup->backend);
     buffer_add_char(out, '\n');
     for (size_t i = 0; i < checkup->findings.count; i++) {

@@ -1,11 +1,11 @@
 /* `stile explain`: the verdict that a run would give on one thing, and why. */
 #include "policy/base/text.h"
-#include "policy/listing.h"
-#include "policy/protected.h"
-#include "tools/colour.h"
-#include "tools/commands.h"
-#include "tools/folders.h"
+#include "policy/names/protected.h"
+#include "tools/cli/colour.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/folders.h"
 #include "tools/inspect/inspection.h"
+#include "tools/inspect/listing.h"
 
 enum {
     STATUS_DENIED = 1,
@@ -48,7 +48,8 @@ static const struct deed *find_deed(const char *name)
     return NULL;
 }
 
-static int ask_about_host(struct rehearsal *rehearsal, const char *text, struct ruling *ruling)
+static int ask_about_host(struct dry_run *dry_run, const char *text,
+                          struct explanation *explanation)
 {
     AUTO_BUFFER struct buffer why = {0};
     struct domain host;
@@ -60,7 +61,7 @@ static int ask_about_host(struct rehearsal *rehearsal, const char *text, struct 
         text_complain("\"%s\" stands for many hosts; ask about one", text);
         return -EINVAL;
     }
-    rehearse_host(rehearsal, &host, ruling);
+    dry_run_host(dry_run, &host, explanation);
     return 0;
 }
 
@@ -71,15 +72,15 @@ static bool is_socket(const char *text)
            (strchr(text, '/') && !strstr(text, "://") && !is_block);
 }
 
-static int ask(struct rehearsal *rehearsal, const struct deed *deed, const char *text,
-               struct ruling *ruling)
+static int ask(struct dry_run *dry_run, const struct deed *deed, const char *text,
+               struct explanation *explanation)
 {
     if (deed->is_connection && !is_socket(text))
-        return ask_about_host(rehearsal, text, ruling);
+        return ask_about_host(dry_run, text, explanation);
     bool is_in_home = text[0] == '~' && (!text[1] || text[1] == '/') && folders_home();
     AUTO_FREE char *path = text_format("%s%s", is_in_home ? folders_home() : "", text + is_in_home);
-    int error = deed->is_connection ? rehearse_socket(rehearsal, path, ruling)
-                                    : rehearse_file(rehearsal, deed->access, path, ruling);
+    int error = deed->is_connection ? dry_run_socket(dry_run, path, explanation)
+                                    : dry_run_file(dry_run, deed->access, path, explanation);
     if (error < 0)
         text_complain("cannot follow the path \"%s\": %s", text, strerror(-error));
     return error;
@@ -95,10 +96,10 @@ static void add_line(struct inspection *inspection, const char *label, const cha
 }
 
 /* The flag that would turn the verdict round, or NULL if there is none. */
-static const char *opposite_flag(const struct deed *deed, const struct ruling *ruling)
+static const char *opposite_flag(const struct deed *deed, const struct explanation *explanation)
 {
-    const struct rule *rule = ruling->verdict.rule;
-    if (!ruling->verdict.allow)
+    const struct rule *rule = explanation->verdict.rule;
+    if (!explanation->verdict.allow)
         return rule->flag;
     if (deed->is_connection)
         return rule->kind == RULE_ALLOW_SOCKET ? NULL : "--deny-domain";
@@ -110,45 +111,47 @@ static const char *opposite_flag(const struct deed *deed, const struct ruling *r
 }
 
 static void add_change(struct inspection *inspection, const struct deed *deed,
-                       const struct ruling *ruling)
+                       const struct explanation *explanation)
 {
-    const struct rule *rule = ruling->verdict.rule;
-    const char *flag = opposite_flag(deed, ruling);
-    if (!ruling->verdict.allow && rule->advice)
+    const struct rule *rule = explanation->verdict.rule;
+    const char *flag = opposite_flag(deed, explanation);
+    if (!explanation->verdict.allow && rule->advice)
         add_line(inspection, flag ? "why:" : "change:", rule->advice);
     if (flag) {
         AUTO_BUFFER struct buffer line = {0};
-        buffer_format(&line, "%s it with %s ", ruling->verdict.allow ? "refuse" : "allow", flag);
-        const char *subject = ruling->subject.length ? ruling->subject.data : ruling->target.data;
+        buffer_format(&line, "%s it with %s ", explanation->verdict.allow ? "refuse" : "allow",
+                      flag);
+        const char *subject =
+            explanation->subject.length ? explanation->subject.data : explanation->target.data;
         text_add_shell_word(&line, subject);
         if (strcmp(flag, "--allow-write") == 0)
             protected_add_flags(&line, inspection->policy, subject);
         add_line(inspection, "change:", line.data);
-    } else if (ruling->verdict.allow && strcmp(rule->source, "built-in") != 0) {
+    } else if (explanation->verdict.allow && strcmp(rule->source, "built-in") != 0) {
         add_line(inspection, "change:", "remove or narrow the rule");
     }
 }
 
 static void describe(struct inspection *inspection, const struct deed *deed,
-                     const struct ruling *ruling)
+                     const struct explanation *explanation)
 {
     struct buffer *out = &inspection->out;
-    const struct rule *rule = ruling->verdict.rule;
-    bool allow = ruling->verdict.allow;
+    const struct rule *rule = explanation->verdict.rule;
+    bool allow = explanation->verdict.allow;
     colour_add(out, inspection->coloured, allow ? COLOUR_GREEN : COLOUR_RED,
                allow ? "allowed" : "denied");
     buffer_format(out, ": %s ", deed->name);
-    text_add_printable(out, ruling->target.data);
+    text_add_printable(out, explanation->target.data);
     buffer_add_char(out, '\n');
     AUTO_FREE char *text = rule->kind == RULE_IMPLICIT
                                ? copy_string(rule->text)
                                : text_format("%s %s", listing_kind_name(rule->kind), rule->text);
     add_line(inspection, "rule:", text);
     add_line(inspection, "source:", rule->source);
-    add_change(inspection, deed, ruling);
-    for (const char *note = NULL; (note = inspection_next(&ruling->notes, note));)
+    add_change(inspection, deed, explanation);
+    for (const char *note = NULL; (note = inspection_next(&explanation->notes, note));)
         add_line(inspection, "note:", note);
-    if (ruling->lacks_permission && allow)
+    if (explanation->lacks_permission && allow)
         add_line(inspection, "note:", "the file system refuses it all the same, outside a run too");
 }
 
@@ -175,12 +178,12 @@ int command_explain(char **words)
         return RUN_STATUS_FAILED;
     }
     const struct deed *deed = find_deed(question[0]);
-    AUTO_RULING struct ruling ruling = {0};
+    AUTO_EXPLANATION struct explanation explanation = {0};
     if (!deed || inspection_load(&inspection) < 0 ||
-        ask(&inspection.rehearsal, deed, question[1], &ruling) < 0)
+        ask(&inspection.dry_run, deed, question[1], &explanation) < 0)
         return RUN_STATUS_FAILED;
-    describe(&inspection, deed, &ruling);
+    describe(&inspection, deed, &explanation);
     if (options_print(&inspection.out) < 0)
         return RUN_STATUS_FAILED;
-    return ruling.verdict.allow ? 0 : STATUS_DENIED;
+    return explanation.verdict.allow ? 0 : STATUS_DENIED;
 }

@@ -1,7 +1,7 @@
 #include "tools/inspect/hazards.h"
 
+#include "policy/base/arena.h"
 #include "policy/base/text.h"
-#include "policy/store.h"
 
 enum {
     MAX_WARNINGS_PER_RULE = 3,
@@ -82,7 +82,7 @@ static const struct place socket_variables[] = {
 };
 
 struct search {
-    struct rehearsal *rehearsal;
+    struct dry_run *dry_run;
     struct buffer *warnings;
     ARRAY(struct verdict) found; /* one for each place */
 };
@@ -95,35 +95,36 @@ static size_t count_blames(const struct search *search, const struct rule *rule)
     return count;
 }
 
-static void warn(struct search *search, const struct ruling *ruling, const char *deed,
+static void warn(struct search *search, const struct explanation *explanation, const char *deed,
                  const char *danger)
 {
-    const struct rule *rule = ruling->verdict.rule;
+    const struct rule *rule = explanation->verdict.rule;
     size_t earlier = count_blames(search, rule);
-    *ARRAY_ADD(search->found) = ruling->verdict;
+    *ARRAY_ADD(search->found) = explanation->verdict;
     if (earlier > MAX_WARNINGS_PER_RULE)
         return;
     buffer_format(search->warnings, "%s (%s) lets the run ", rule->text, rule->source);
     if (earlier == MAX_WARNINGS_PER_RULE)
         buffer_format(search->warnings, "%s more places of that kind; narrow it", deed);
     else
-        buffer_format(search->warnings, "%s %s: %s", deed, ruling->target.data, danger);
+        buffer_format(search->warnings, "%s %s: %s", deed, explanation->target.data, danger);
     buffer_add_char(search->warnings, '\0');
 }
 
 static void check_file(struct search *search, const char *path, const char *danger)
 {
-    AUTO_RULING struct ruling ruling = {0};
-    if (path && rehearse_file(search->rehearsal, ACCESS_WRITE, path, &ruling) == 0 &&
-        ruling.verdict.allow && !ruling.lacks_permission)
-        warn(search, &ruling, "write", danger);
+    AUTO_EXPLANATION struct explanation explanation = {0};
+    if (path && dry_run_file(search->dry_run, ACCESS_WRITE, path, &explanation) == 0 &&
+        explanation.verdict.allow && !explanation.lacks_permission)
+        warn(search, &explanation, "write", danger);
 }
 
 static void check_socket(struct search *search, const char *path, const char *danger)
 {
-    AUTO_RULING struct ruling ruling = {0};
-    if (path && rehearse_socket(search->rehearsal, path, &ruling) == 0 && ruling.verdict.allow)
-        warn(search, &ruling, "reach", danger);
+    AUTO_EXPLANATION struct explanation explanation = {0};
+    if (path && dry_run_socket(search->dry_run, path, &explanation) == 0 &&
+        explanation.verdict.allow)
+        warn(search, &explanation, "reach", danger);
 }
 
 /* NULL if there is no such place. */
@@ -157,16 +158,16 @@ static void check_search_path(struct search *search)
 static void check_own_program(struct search *search)
 {
     AUTO_FREE char *path = realpath("/proc/self/exe", NULL);
-    AUTO_RULING struct ruling ruling = {0};
-    if (path && rehearse_file(search->rehearsal, ACCESS_DELETE, path, &ruling) == 0 &&
-        ruling.verdict.allow && !ruling.lacks_permission)
-        warn(search, &ruling, "replace", "that is stile itself, which confines the next run");
+    AUTO_EXPLANATION struct explanation explanation = {0};
+    if (path && dry_run_file(search->dry_run, ACCESS_DELETE, path, &explanation) == 0 &&
+        explanation.verdict.allow && !explanation.lacks_permission)
+        warn(search, &explanation, "replace", "that is stile itself, which confines the next run");
 }
 
-void hazards_find(struct rehearsal *rehearsal, struct buffer *warnings)
+void hazards_find(struct dry_run *dry_run, struct buffer *warnings)
 {
-    const char *home = policy_home(rehearsal->run.policy);
-    struct search search = {rehearsal, warnings};
+    const char *home = policy_home(dry_run->session.policy);
+    struct search search = {dry_run, warnings};
     check_file(&search, home, "many programs later run what they find in the home directory");
     check_own_program(&search);
     check_search_path(&search);

@@ -1,10 +1,10 @@
 /* Grants that undo the sandbox: with them, a run can have something started outside it. */
 #pragma once
 
-#include "supervisor/rehearsal/rehearsal.h"
+#include "tools/dry_run/dry_run.h"
 
 /* Adds a sentence and a NUL for each. They come from verdicts, so a deny or a guard lifts them. */
-void hazards_find(struct rehearsal *rehearsal, struct buffer *warnings);
+void hazards_find(struct dry_run *dry_run, struct buffer *warnings);
 
 /*
  * The danger in one RULE_ALLOW_WRITE or RULE_ALLOW_SOCKET for a resolved path that is such a place,

@@ -1,7 +1,7 @@
 #include "tools/inspect/inspection.h"
 
 #include "policy/base/text.h"
-#include "tools/colour.h"
+#include "tools/cli/colour.h"
 #include "tools/inspect/hazards.h"
 
 static int note_json(void *target, const struct option_spec *spec, const char *value)
@@ -26,17 +26,17 @@ const char *inspection_next(const struct buffer *strings, const char *previous)
 int inspection_load(struct inspection *inspection)
 {
     int error = policy_options_load(&inspection->options)
-                    ?: rehearsal_start(inspection->options.builder, &inspection->rehearsal);
+                    ?: dry_run_start(inspection->options.builder, &inspection->dry_run);
     if (error < 0)
         return error;
-    inspection->policy = inspection->rehearsal.run.policy;
+    inspection->policy = inspection->dry_run.session.policy;
     inspection->coloured = colour_is_wanted(STDOUT_FILENO);
     const char *warning;
     for (size_t i = 0; (warning = policy_builder_warning(inspection->options.builder, i)); i++)
         buffer_append(&inspection->warnings, warning, strlen(warning) + 1);
 
     AUTO_BUFFER struct buffer hazards = {0};
-    hazards_find(&inspection->rehearsal, &hazards);
+    hazards_find(&inspection->dry_run, &hazards);
     for (warning = NULL; (warning = inspection_next(&hazards, warning));) {
         text_complain("warning: %s", warning);
         buffer_append(&inspection->warnings, warning, strlen(warning) + 1);
@@ -46,7 +46,7 @@ int inspection_load(struct inspection *inspection)
 
 void inspection_free(struct inspection *inspection)
 {
-    rehearsal_end(&inspection->rehearsal);
+    dry_run_end(&inspection->dry_run);
     policy_options_free(&inspection->options);
     buffer_free(&inspection->warnings);
     buffer_free(&inspection->out);

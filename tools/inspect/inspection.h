@@ -2,15 +2,15 @@
  */
 #pragma once
 
-#include "supervisor/rehearsal/rehearsal.h"
-#include "tools/policy_options.h"
+#include "tools/dry_run/dry_run.h"
+#include "tools/policy/options.h"
 
 /* Zeroed, it is ready for the options. */
 struct inspection {
     struct policy_options options;
     bool wants_json;
     bool coloured;
-    struct rehearsal rehearsal;
+    struct dry_run dry_run;
     const struct policy *policy;
     struct buffer warnings; /* each ended by a NUL */
     struct buffer out;

@@ -1,9 +1,9 @@
 #include "tools/inspect/self_test.h"
 
 #include "policy/base/text.h"
-#include "supervisor/launch/tmpdir.h"
-#include "supervisor/net/address.h"
-#include "supervisor/run.h"
+#include "policy/net/address.h"
+#include "supervisor/fs/tmpdir.h"
+#include "supervisor/launch/run.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -159,7 +159,7 @@ static int start_run(const char *folder, struct stage *stage)
     }
     char *argv[] = {"/proc/self/exe", "doctor",        SELF_TEST_WORD,
                     stage->ports[0],  stage->ports[1], NULL};
-    return run_command(builder, &(struct run_options){.argv = argv, .quiet = true});
+    return run_command(builder, &(struct run_options){.session.quiet = true, .command.argv = argv});
 }
 
 /* The servers stay in this process, which is outside the run. */

@@ -2,8 +2,8 @@
 #include "tools/inspect/survey.h"
 
 #include "policy/base/text.h"
-#include "policy/listing.h"
-#include "tools/commands.h"
+#include "tools/cli/commands.h"
+#include "tools/inspect/listing.h"
 
 static const char synopsis[] =
     "Usage: stile policy [OPTIONS]\n"
@@ -46,15 +46,15 @@ static const char *why_srt_ignores(const struct rule *rule)
     return NULL;
 }
 
-static void list_rules(struct survey *survey, const struct rehearsal *rehearsal)
+static void list_rules(struct survey *survey, const struct dry_run *dry_run)
 {
-    const struct policy *policy = rehearsal->run.policy;
+    const struct policy *policy = dry_run->session.policy;
     for (enum rule_kind kind = RULE_ALLOW_WRITE; kind <= RULE_DENY_VARIABLE; kind++) {
         for (size_t i = 0; i < policy_rule_count(policy); i++) {
             const struct rule *rule = policy_rule(policy, i);
             if (rule->kind != kind)
                 continue;
-            bool is_tmpdir = strcmp(rule->text, rehearsal->run.tmpdir) == 0;
+            bool is_tmpdir = strcmp(rule->text, dry_run->session.tmpdir) == 0;
             *ARRAY_ADD(survey->rules) = (struct survey_rule){
                 rule, is_tmpdir ? "$TMPDIR" : rule->text,
                 is_tmpdir ? NULL : listing_full_path(policy, i), why_srt_ignores(rule)};
@@ -74,8 +74,8 @@ static int take_survey(struct survey *survey, struct inspection *inspection)
                                   {"requireHostMatch", on->require_host_match},
                                   {"allowPlaintextInject", on->allow_plaintext_inject},
                               }};
-    list_rules(survey, &inspection->rehearsal);
-    survey->supervised_reads = rehearse_reads(&inspection->rehearsal, &survey->reads_reason);
+    list_rules(survey, &inspection->dry_run);
+    survey->supervised_reads = dry_run_reads(&inspection->dry_run, &survey->reads_reason);
     int error = proxies_load(inspection->policy, &survey->proxies);
     const char *lower = getenv("no_proxy");
     if (survey->proxies.exceptions.length)

@@ -1,7 +1,7 @@
 /* `stile policy --json`. Within a format, keys are only ever added. */
 #include "policy/claude/claude.h"
-#include "policy/listing.h"
-#include "policy/protected.h"
+#include "policy/names/protected.h"
+#include "tools/inspect/listing.h"
 #include "tools/inspect/survey.h"
 
 enum {

@@ -1,9 +1,9 @@
 /* `stile policy` for people: headings, and under each its lines with their sources. */
 #include "policy/base/text.h"
 #include "policy/claude/claude.h"
-#include "policy/listing.h"
-#include "policy/protected.h"
-#include "tools/colour.h"
+#include "policy/names/protected.h"
+#include "tools/cli/colour.h"
+#include "tools/inspect/listing.h"
 #include "tools/inspect/survey.h"
 
 enum {

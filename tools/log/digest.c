@@ -1,7 +1,7 @@
 #include "tools/log/digest.h"
 
 #include "policy/base/text.h"
-#include "tools/log/input.h"
+#include "tools/records/input.h"
 
 enum {
     FIRST_BIN_WIDTH = 16,
@@ -27,11 +27,11 @@ struct digest *digest_new(const struct record *start, bool follows_files)
         buffer_add(&command, i ? " " : "");
         text_add_shell_word(&command, start->argv.items[i]);
     }
-    digest->command = store_string(&digest->store, buffer_text(&command));
-    digest->cwd = store_string(&digest->store, start->cwd);
+    digest->command = arena_string(&digest->arena, buffer_text(&command));
+    digest->cwd = arena_string(&digest->arena, start->cwd);
     if (start->home && record_path_is_resolved(start->home))
-        digest->home = store_string(&digest->store, start->home);
-    digest->began_text = store_string(&digest->store, start->time ?: "");
+        digest->home = arena_string(&digest->arena, start->home);
+    digest->began_text = arena_string(&digest->arena, start->time ?: "");
     digest->began = digest->ended = record_time(start);
     digest->watches_reads = record_watches_reads(start);
     digest->bin_width = FIRST_BIN_WIDTH;
@@ -50,7 +50,7 @@ void digest_free(struct digest *digest)
     map_clear(&digest->seen);
     map_clear(&digest->hosts);
     buffer_free(&digest->key);
-    store_free(&digest->store);
+    arena_free(&digest->arena);
     free(digest);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/base/map.h"
-#include "policy/log/effect.h"
+#include "tools/records/effect.h"
 
 enum {
     DIGEST_BINS = 128, /* of the timeline, whose bins widen as the run goes on */
@@ -58,7 +58,7 @@ struct digest {
     struct map seen;       /* of notes */
     struct map hosts;      /* that were connected to */
     struct buffer key;
-    struct store store;
+    struct arena arena;
 };
 
 struct digest *digest_new(const struct record *start, bool follows_files);

@@ -1,7 +1,7 @@
 /* A run's digest as JSON Lines, with names spelled as the log spells them. */
 #include "policy/base/text.h"
-#include "tools/log/input.h"
 #include "tools/log/views.h"
+#include "tools/records/input.h"
 
 static void add_text(struct buffer *out, const char *name, const char *value)
 {

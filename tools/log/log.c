@@ -1,9 +1,9 @@
 /* `stile log`: what each run in an audit log did. */
 #include "policy/base/text.h"
-#include "tools/colour.h"
-#include "tools/commands.h"
-#include "tools/log/input.h"
+#include "tools/cli/colour.h"
+#include "tools/cli/commands.h"
 #include "tools/log/views.h"
+#include "tools/records/input.h"
 
 struct request {
     struct text_style style;

@@ -1,8 +1,8 @@
 /* A run's digest for a terminal: by program, with large folders folded into one line. */
 #include "policy/base/text.h"
-#include "tools/colour.h"
-#include "tools/log/input.h"
+#include "tools/cli/colour.h"
 #include "tools/log/views.h"
+#include "tools/records/input.h"
 
 enum {
     MAX_LINES = 16, /* for one kind of thing that one program did */

@@ -1,9 +1,9 @@
 /* `stile diff`: shows what the last undoable run that was started in this folder changed. */
 #include "policy/base/text.h"
-#include "supervisor/run.h"
+#include "supervisor/core/options.h"
 #include "supervisor/undo/contents.h"
-#include "tools/colour.h"
-#include "tools/commands.h"
+#include "tools/cli/colour.h"
+#include "tools/cli/commands.h"
 #include "tools/undo/changes.h"
 #include "tools/undo/last_run.h"
 #include "tools/undo/lines.h"

@@ -1,8 +1,8 @@
 #include "tools/undo/last_run.h"
 
 #include "policy/base/text.h"
-#include "supervisor/run.h"
-#include "tools/folders.h"
+#include "supervisor/core/options.h"
+#include "tools/cli/folders.h"
 
 #include <fcntl.h>
 

@@ -3,7 +3,7 @@
 
 #include "supervisor/undo/restore.h"
 #include "supervisor/undo/shelf.h"
-#include "tools/options.h"
+#include "tools/cli/options.h"
 
 enum {
     LAST_RUN_FOUND = -1,

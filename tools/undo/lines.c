@@ -1,7 +1,7 @@
 #include "tools/undo/lines.h"
 
-#include "policy/store.h"
-#include "tools/colour.h"
+#include "policy/base/arena.h"
+#include "tools/cli/colour.h"
 
 enum {
     CONTEXT = 3,

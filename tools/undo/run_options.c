@@ -1,22 +1,23 @@
 #include "tools/undo/run_options.h"
 
 #include "policy/base/text.h"
-#include "supervisor/bounds/quantity.h"
-#include "tools/folders.h"
+#include "tools/cli/folders.h"
+#include "tools/cli/quantity.h"
 
 static int note_undoable(void *target, const struct option_spec *spec, const char *value)
 {
     (void)value;
     struct run_options *options = target;
-    options->undoable = true;
-    options->scratch |= spec->detail != 0;
+    options->session.undoable = true;
+    options->session.scratch |= spec->detail != 0;
     return 0;
 }
 
 static int note_limit(void *target, const struct option_spec *spec, const char *value)
 {
     struct run_options *options = target;
-    if (quantity_parse_size(value, &options->undo_limit) == 0 && options->undo_limit > 0)
+    if (quantity_parse_size(value, &options->session.undo_limit) == 0 &&
+        options->session.undo_limit > 0)
         return 0;
     text_complain("%s takes a size above 0, such as 500M or 20G, not \"%s\"", spec->name, value);
     return -EINVAL;
@@ -33,11 +34,11 @@ const struct option_spec undo_option_specs[] = {
 
 int undo_options_finish(struct run_options *options)
 {
-    if (options->undo_limit && !options->undoable) {
+    if (options->session.undo_limit && !options->session.undoable) {
         text_complain("--undo-limit needs --undoable or --scratch");
         return -EINVAL;
     }
-    if (options->undoable && !(options->state_folder = folders_state())) {
+    if (options->session.undoable && !(options->session.state_folder = folders_state())) {
         text_complain("there is no place for the undo store; set HOME or XDG_STATE_HOME");
         return -ENOENT;
     }

@@ -1,8 +1,8 @@
 /* The options of `stile run` that make it undoable. Their target is a struct run_options. */
 #pragma once
 
-#include "supervisor/run.h"
-#include "tools/options.h"
+#include "supervisor/core/options.h"
+#include "tools/cli/options.h"
 
 extern const struct option_spec undo_option_specs[];
 

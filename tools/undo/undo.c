@@ -1,7 +1,7 @@
 /* `stile undo`: takes back the last undoable run that was started in this folder. */
 #include "policy/base/text.h"
-#include "supervisor/run.h"
-#include "tools/commands.h"
+#include "supervisor/core/options.h"
+#include "tools/cli/commands.h"
 #include "tools/undo/last_run.h"
 
 struct request {

@@ -71,7 +71,8 @@ void held_begin(struct tracer *tracer, pid_t tid, const siginfo_t *signal)
 {
     AUTO_FREE struct held *held = NEW(struct held);
     held->call = (struct call){
-        .run = tracer->run,
+        .session = tracer->session,
+        .command = tracer->command,
         .tid = tid,
         .backend = &tracer_backend,
         .channel = tracer,

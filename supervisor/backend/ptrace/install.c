@@ -145,8 +145,8 @@ static bool has_mailbox(struct call *call)
     char name[FD_NAME_SIZE];
     struct stat status;
     (void)snprintf(name, sizeof(name), "%d/fd/%d", call->tid, TRACER_MAILBOX_FD);
-    return fstatat(call->run->proc_fd, name, &status, 0) == 0 && status.st_dev == mailbox->st_dev &&
-           status.st_ino == mailbox->st_ino;
+    return fstatat(call->session->host->proc_fd, name, &status, 0) == 0 &&
+           status.st_dev == mailbox->st_dev && status.st_ino == mailbox->st_ino;
 }
 
 static bool has_earned_mailbox(struct call *call)
@@ -175,7 +175,7 @@ static void offer_mailbox(struct call *call)
 static int deliver(struct call *call, int fd, bool close_on_exec)
 {
     struct tracer *tracer = call->channel;
-    if (!call->run->features.can_take_fds) {
+    if (!call->session->host->can_take_fds) {
         LOCKED(&tracer->mailbox_lock);
         return deliver_by_mailbox(call, fd, close_on_exec);
     }
@@ -215,7 +215,7 @@ int install_open_mailbox(struct tracer *tracer)
 int tracer_prepare_child(const struct tracer *tracer)
 {
     struct rlimit limit;
-    if (tracer->run->features.can_take_fds)
+    if (tracer->session->host->can_take_fds)
         return 0;
     if (fcntl(TRACER_MAILBOX_FD, F_GETFD) == 0)
         return -EBUSY;

@@ -3,8 +3,8 @@
 
 #include "arch/registers.h"
 #include "policy/base/map.h"
-#include "supervisor/backend/backend.h"
-#include "supervisor/backend/ptrace.h"
+#include "supervisor/backend/ptrace/tracer.h"
+#include "supervisor/core/backend.h"
 
 #include <sys/queue.h>
 #include <sys/stat.h>
@@ -48,14 +48,14 @@ struct held {
 STAILQ_HEAD(held_queue, held);
 
 struct tracer {
-    struct run *run;
+    struct session *session;
+    struct command *command;
     pthread_mutex_t lock;
     struct map held;    /* thread id to struct held * */
     struct map stopped; /* thread id to process id, for threads in a group stop */
     struct map served;  /* thread id to the descriptors given to it since its last exec */
     struct map moved;   /* main thread's id to the signals handed back to it */
     uint64_t last_id;
-    pid_t command;
     bool command_has_started; /* its first exec is done */
     bool command_is_stopped;
 

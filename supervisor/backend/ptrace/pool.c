@@ -1,6 +1,6 @@
 /* The threads that run handlers, and their side of the exchange with the tracing thread. */
 #include "supervisor/backend/ptrace/internal.h"
-#include "supervisor/process/status.h"
+#include "supervisor/core/status.h"
 
 #include <sys/eventfd.h>
 #include <time.h>
@@ -41,7 +41,7 @@ static bool is_stopping(struct tracer *tracer, pid_t pid)
 static bool has_signal(struct call *call)
 {
     struct process_status status;
-    return status_read(call->run->proc_fd, call->tid, &status) == 0 &&
+    return status_read(call->session->host->proc_fd, call->tid, &status) == 0 &&
            ((status.pending & ~status.blocked & ~status.ignored) ||
             is_stopping(call->channel, status.pid));
 }
@@ -132,11 +132,11 @@ void pool_add(struct tracer *tracer, struct held *held)
         pthread_cond_signal(&tracer->call_arrived);
         return;
     }
-    int error = tracer->workers < MAX_WORKERS ? run_start_thread(work, tracer) : -EAGAIN;
+    int error = tracer->workers < MAX_WORKERS ? thread_start(work, tracer) : -EAGAIN;
     if (error == 0) {
         tracer->workers++;
         tracer->idle_workers++;
     } else if (tracer->workers == 0) {
-        run_fail(tracer->run, "cannot start a thread: %s", strerror(-error));
+        session_fail(tracer->session, "cannot start a thread: %s", strerror(-error));
     }
 }

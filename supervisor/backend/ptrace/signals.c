@@ -1,7 +1,7 @@
 /* Undoes what tracing changes about the delivery of signals. */
 #include "arch/abi.h"
 #include "supervisor/backend/ptrace/internal.h"
-#include "supervisor/process/status.h"
+#include "supervisor/core/status.h"
 
 #define BIT(signal) (1ULL << ((signal)-1))
 
@@ -23,7 +23,7 @@ static bool restore_details(struct tracer *tracer, pid_t tid, const siginfo_t *i
     struct moved *moved = map_find(&tracer->moved, &tid, sizeof(tid));
     siginfo_t *details = moved ? &moved->details[info->si_signo] : NULL;
     if (!details || !details->si_signo || info->si_code != SI_TKILL ||
-        info->si_pid != tracer->run->supervisor)
+        info->si_pid != tracer->session->supervisor)
         return false;
     ptrace(PTRACE_SETSIGINFO, tid, 0L, details);
     details->si_signo = 0;
@@ -37,7 +37,7 @@ static bool restore_details(struct tracer *tracer, pid_t tid, const siginfo_t *i
  */
 static bool move_to_main_thread(struct tracer *tracer, pid_t tid, const siginfo_t *info)
 {
-    int proc_fd = tracer->run->proc_fd;
+    int proc_fd = tracer->session->host->proc_fd;
     struct process_status own;
     struct process_status leader;
     if ((info->si_code != SI_USER && info->si_code != SI_KERNEL) ||
@@ -73,8 +73,8 @@ static void resume_wait(const struct tracer *tracer, pid_t tid, int signal, bool
     arch_get_arguments(&saved, args);
     struct process_status status;
     if (waits_for_ever(number, args) &&
-        (is_withheld ||
-         (status_read(tracer->run->proc_fd, tid, &status) == 0 && (status.ignored & BIT(signal)))))
+        (is_withheld || (status_read(tracer->session->host->proc_fd, tid, &status) == 0 &&
+                         (status.ignored & BIT(signal)))))
         arch_set_result(tid, &saved, number, RESTART_UNLESS_HANDLED);
 }
 

@@ -6,7 +6,7 @@
  */
 #include "arch/abi.h"
 #include "supervisor/backend/ptrace/internal.h"
-#include "supervisor/process/status.h"
+#include "supervisor/core/status.h"
 
 #include <sys/eventfd.h>
 #include <sys/wait.h>
@@ -16,14 +16,15 @@ enum {
     SENT_BY_SECCOMP = 1,
 };
 
-int tracer_new(struct run *run, struct tracer **tracer)
+int tracer_new(struct command *command, struct tracer **tracer)
 {
     AUTO_FD int requests_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (requests_fd < 0)
         return last_error();
     AUTO_FREE struct tracer *made = NEW(struct tracer);
     *made = (struct tracer){
-        .run = run,
+        .session = command->session,
+        .command = command,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .requests = STAILQ_HEAD_INITIALIZER(made->requests),
         .calls = STAILQ_HEAD_INITIALIZER(made->calls),
@@ -38,13 +39,12 @@ int tracer_new(struct run *run, struct tracer **tracer)
     return 0;
 }
 
-int tracer_attach(struct tracer *tracer, pid_t command)
+int tracer_attach(struct tracer *tracer)
 {
     long options = PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD |
                    PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |
                    PTRACE_O_TRACEEXEC;
-    tracer->command = command;
-    return errno_of(ptrace(PTRACE_SEIZE, command, 0L, options));
+    return errno_of(ptrace(PTRACE_SEIZE, tracer->command->pid, 0L, options));
 }
 
 int tracer_fd(const struct tracer *tracer)
@@ -84,7 +84,7 @@ static void note_command(struct tracer *tracer, bool is_stopped, int signal, sig
     if (tracer->command_is_stopped == is_stopped)
         return;
     tracer->command_is_stopped = is_stopped;
-    info->si_pid = tracer->command;
+    info->si_pid = tracer->command->pid;
     info->si_code = is_stopped ? CLD_STOPPED : CLD_CONTINUED;
     info->si_status = signal;
 }
@@ -94,7 +94,7 @@ static void pass_group_stop(struct tracer *tracer, pid_t tid, int signal, siginf
 {
     const pid_t *stopped_in = map_find(&tracer->stopped, &tid, sizeof(tid));
     if (signal == SIGTRAP) {
-        if (stopped_in && *stopped_in == tracer->command)
+        if (stopped_in && *stopped_in == tracer->command->pid)
             note_command(tracer, false, SIGCONT, info);
         map_remove(&tracer->stopped, &tid, sizeof(tid));
         ptrace(PTRACE_CONT, tid, 0L, 0L);
@@ -102,9 +102,9 @@ static void pass_group_stop(struct tracer *tracer, pid_t tid, int signal, siginf
     }
 
     struct process_status status = {.pid = tid};
-    (void)status_read(tracer->run->proc_fd, tid, &status);
+    (void)status_read(tracer->session->host->proc_fd, tid, &status);
     *(pid_t *)map_insert(&tracer->stopped, &tid, sizeof(tid), sizeof(pid_t)) = status.pid;
-    if (status.pid == tracer->command)
+    if (status.pid == tracer->command->pid)
         note_command(tracer, true, signal, info);
     ptrace(PTRACE_LISTEN, tid, 0L, 0L);
 }

@@ -4,8 +4,8 @@
  * with the same remainder become one range of a binary search.
  */
 #include "arch/abi.h"
+#include "policy/base/arena.h"
 #include "policy/base/map.h"
-#include "policy/store.h"
 #include "supervisor/filter/generator/generator.h"
 
 #include <err.h>

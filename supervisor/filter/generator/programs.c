@@ -5,7 +5,7 @@
  */
 #include "arch/abi.h"
 #include "policy/base/scope.h"
-#include "supervisor/backend/ptrace.h"
+#include "supervisor/backend/ptrace/tracer.h"
 #include "supervisor/filter/generator/generator.h"
 
 #include <err.h>

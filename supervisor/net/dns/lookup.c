@@ -25,7 +25,7 @@ struct held {
 };
 
 struct lookups {
-    struct run *run;
+    struct session *session;
     struct buffer suffixes;
     bool tries_suffixes_first; /* also for a name with a dot */
     char host_name[HOST_NAME_MAX + 1];
@@ -85,10 +85,10 @@ void lookups_read_suffixes(struct buffer *list)
     gather_suffixes(&text, list);
 }
 
-struct lookups *lookups_new(struct run *run)
+struct lookups *lookups_new(struct session *session)
 {
     struct lookups *lookups = NEW(struct lookups);
-    lookups->run = run;
+    lookups->session = session;
     gethostname(lookups->host_name, sizeof(lookups->host_name) - 1);
 
     AUTO_BUFFER struct buffer text = {0};
@@ -123,7 +123,7 @@ static bool was_refused(const struct lookups *lookups, const char *name)
 
 static bool is_allowed(const struct lookups *lookups, const char *name)
 {
-    return ask_check_name(lookups->run, name, POLICY_ANY_PORT).allow;
+    return ask_check_name(lookups->session, name, POLICY_ANY_PORT).allow;
 }
 
 /* What programs look up unasked: addresses, this machine, and the services of an allowed name. */
@@ -154,7 +154,7 @@ static int record(struct lookups *lookups, const struct actor *actor, const char
 {
     bool muted = !verdict.allow && (is_routine(lookups, name) || is_variant(lookups, name));
     struct event event = {.op = OP_RESOLVE, .verdict = verdict, .host = name, .muted = muted};
-    return report_event_by(lookups->run, actor, &event);
+    return report_event_by(lookups->session, actor, &event);
 }
 
 static void release_oldest(struct lookups *lookups)
@@ -198,10 +198,10 @@ static bool is_worth_asking(const struct lookups *lookups, const char *name)
 char *lookups_judge(struct lookups *lookups, const struct actor *actor,
                     const struct dns_query *query, bool *is_open)
 {
-    struct run *run = lookups->run;
+    struct session *session = lookups->session;
     struct verdict verdict = {false, &not_a_host_name};
     if (query->is_host_name)
-        verdict = ask_check_name(run, query->name, POLICY_ANY_PORT);
+        verdict = ask_check_name(session, query->name, POLICY_ANY_PORT);
     AUTO_FREE char *name = copy_string(query->name);
 
     /* An allowed name without a dot can only mean that name under a search suffix. */
@@ -211,20 +211,20 @@ char *lookups_judge(struct lookups *lookups, const struct actor *actor,
         if (!base)
             break;
         if (!strchr(base, '.') && strcmp(base, "localhost") != 0 && is_allowed(lookups, base)) {
-            verdict = ask_check_name(run, base, POLICY_ANY_PORT);
+            verdict = ask_check_name(session, base, POLICY_ANY_PORT);
             free(name);
             name = TAKE(base);
         }
     }
 
-    *is_open = ask_is_open(run, verdict) && is_worth_asking(lookups, name);
+    *is_open = ask_is_open(session, verdict) && is_worth_asking(lookups, name);
     if (*is_open) {
         struct event event = {.op = OP_RESOLVE,
                               .verdict = verdict,
                               .host = name,
                               .muted = true,
                               .detail = "it has a made-up address, and a connect will ask"};
-        return report_event_by(run, actor, &event) < 0 ? NULL : TAKE(name);
+        return report_event_by(session, actor, &event) < 0 ? NULL : TAKE(name);
     }
     if (!verdict.allow) {
         refuse(lookups, actor, query->name, verdict.rule);

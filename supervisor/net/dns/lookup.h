@@ -10,7 +10,7 @@
 
 struct lookups;
 
-struct lookups *lookups_new(struct run *run);
+struct lookups *lookups_new(struct session *session);
 
 /* Records what was held back, too. */
 void lookups_free(struct lookups *lookups);

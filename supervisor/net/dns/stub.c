@@ -101,7 +101,7 @@ static void send_made_up(struct request *request, struct actor actor)
 {
     struct in6_addr ip;
     if (names_make_up(request->stub->net->names, request->name, &ip) < 0) {
-        caps_record(request->stub->net->run, actor, request->name,
+        caps_record(request->stub->net->session, actor, request->name,
                     "the run can look up %d names that are asked about or go through a proxy",
                     NAMES_MAX_MADE_UP);
         send_code(request, DNS_SERVER_FAILURE);
@@ -123,7 +123,7 @@ static void check_descriptors(const struct request *request)
 {
     AUTO_FD int spare = fcntl(request->stub->wake_fd, F_DUPFD_CLOEXEC, 0);
     if (spare < 0 && errno == EMFILE)
-        caps_record(request->stub->net->run, (struct actor){0, ""}, request->name,
+        caps_record(request->stub->net->session, (struct actor){0, ""}, request->name,
                     CAPS_NO_DESCRIPTORS);
 }
 
@@ -146,16 +146,16 @@ static void pass_upstream(struct request *request, struct actor actor)
 {
     struct stub *stub = request->stub;
     if (upstream_is_full(stub->upstream))
-        caps_record(stub->net->run, actor, request->name, "the run can have %d lookups in flight",
-                    UPSTREAM_MAX_PENDING);
+        caps_record(stub->net->session, actor, request->name,
+                    "the run can have %d lookups in flight", UPSTREAM_MAX_PENDING);
     upstream_ask(stub->upstream, request->query.name, request->query.type, relay_answer, request);
 }
 
 /* These records lead clients to QUIC and to encrypted hellos, which the relay cannot judge. */
-static bool is_withheld(const struct run *run, uint16_t type)
+static bool is_withheld(const struct session *session, uint16_t type)
 {
     return (type == DNS_TYPE_HTTPS || type == DNS_TYPE_SVCB) &&
-           (policy_switches(run->policy)->require_host_match || run->relay->reads_requests);
+           (policy_switches(session->policy)->require_host_match || session->relay->reads_requests);
 }
 
 /* Any process on the machine can reach these ports. Only the run's sockets are answered. */
@@ -184,7 +184,7 @@ static void serve(const struct request *origin, uint16_t peer_port, const void *
         request->name = lookups_judge(stub->lookups, &actor, &request->query, &is_open);
     if (request->name && (is_open || proxy_resolves(stub->net, request->name)))
         send_made_up(request, actor);
-    else if (request->name && is_withheld(stub->net->run, request->query.type))
+    else if (request->name && is_withheld(stub->net->session, request->query.type))
         send_code(request, DNS_NO_ERROR);
     else if (request->name)
         pass_upstream(request, actor);
@@ -222,7 +222,7 @@ static void accept_connection(struct stub *stub, int listener)
         if (stub->connections[i].serial < oldest->serial)
             oldest = &stub->connections[i];
     if (oldest->serial)
-        caps_record(stub->net->run, (struct actor){0, ""}, NULL,
+        caps_record(stub->net->session, (struct actor){0, ""}, NULL,
                     "the run can have %d TCP connections to name servers, so the oldest was closed",
                     STUB_MAX_CONNECTIONS);
     close_connection(oldest);
@@ -298,7 +298,7 @@ static void take_turn(struct stub *stub)
 static void *run_stub(void *argument)
 {
     struct stub *stub = argument;
-    stub->lookups = lookups_new(stub->net->run);
+    stub->lookups = lookups_new(stub->net->session);
     for (size_t i = 0; i < STUB_MAX_CONNECTIONS; i++)
         stub->connections[i].fd = -1;
 
@@ -345,7 +345,7 @@ static int start(struct stub *stub)
         return error;
     if ((stub->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return last_error();
-    if ((error = run_start_thread(run_stub, stub)) < 0)
+    if ((error = thread_start(run_stub, stub)) < 0)
         scope_close(&stub->wake_fd);
     return error;
 }

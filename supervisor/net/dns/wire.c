@@ -1,6 +1,6 @@
 #include "supervisor/net/dns/wire.h"
 
-#include "supervisor/net/address.h"
+#include "policy/net/address.h"
 
 #include <arpa/nameser.h>
 #include <stdio.h>

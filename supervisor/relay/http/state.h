@@ -1,10 +1,10 @@
 /* What the parts of the HTTP filter share. */
 #pragma once
 
+#include "supervisor/credentials/masks.h"
 #include "supervisor/relay/http/head.h"
 #include "supervisor/relay/http/http.h"
 #include "supervisor/relay/http/range.h"
-#include "supervisor/relay/masks/masks.h"
 
 enum stage {
     STAGE_HEAD,

@@ -241,7 +241,7 @@ void roots_free(struct roots *roots)
 }
 
 struct search {
-    X509_STORE *store;
+    X509_STORE *arena;
     const unsigned char *name; /* in DER; every root holds the empty one */
     size_t name_size;
     bool has_found;
@@ -256,15 +256,15 @@ static void store_if_named(const void *der, size_t size, void *value, void *cont
     search->has_found = true;
     AUTO_X509 X509 *certificate = root->is_stored ? NULL : parse(der, size);
     if (certificate)
-        openssl.X509_STORE_add_cert(search->store, certificate);
+        openssl.X509_STORE_add_cert(search->arena, certificate);
     root->is_stored = true;
 }
 
 /* Parsing all of the system's roots takes OpenSSL 3.0 tens of milliseconds. */
-static void store_candidates(struct roots *roots, X509_STORE *store, STACK_OF(X509) * chain)
+static void store_candidates(struct roots *roots, X509_STORE *arena, STACK_OF(X509) * chain)
 {
     LOCKED(&roots->lock);
-    struct search search = {store};
+    struct search search = {arena};
     for (int i = 0; i < openssl.sk_X509_num(chain); i++) {
         const X509 *link = openssl.OPENSSL_sk_value(ossl_check_const_X509_sk_type(chain), i);
         if (openssl.X509_NAME_get0_der(openssl.X509_get_issuer_name(link), &search.name,
@@ -274,7 +274,7 @@ static void store_candidates(struct roots *roots, X509_STORE *store, STACK_OF(X5
     /* Names also match if they differ in case or encoding. */
     if (!search.has_found)
         map_each(&roots->certificates, store_if_named,
-                 &(struct search){store, (const unsigned char *)""});
+                 &(struct search){arena, (const unsigned char *)""});
 }
 
 int roots_verify(X509_STORE_CTX *check, void *roots)

@@ -1,9 +1,0 @@
-/* The part of a replay that judges a logged resolve, connect or bind. */
-#pragma once
-
-#include "policy/log/record.h"
-#include "policy/policy.h"
-
-extern const struct rule replay_loopback_only;
-
-struct verdict replay_network(const struct policy *policy, const struct record *record);

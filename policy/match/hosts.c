@@ -1,0 +1,325 @@
+#include "policy/match/hosts.h"
+
+#include "policy/match/compiled.h"
+#include "policy/net/domain.h"
+
+#include <arpa/inet.h>
+#include <fnmatch.h>
+
+static const struct rule not_listed = {
+    .text = "not in allowedDomains", .source = "built-in", .flag = "--allow-domain"};
+static const struct rule not_reserved = {.text = "an ordinary address", .source = "built-in"};
+
+#define RESERVED_RULE(what)                                                     \
+    {                                                                           \
+        .text = (what), .source = "built-in", .flag = "--allow-domain",         \
+        .advice = "no name may lead there unless the address itself is listed", \
+    }
+
+static const struct rule loopback = RESERVED_RULE("a loopback address");
+static const struct rule unspecified = RESERVED_RULE("an unspecified address");
+static const struct rule link_local = RESERVED_RULE("a link-local address");
+static const struct rule multicast = RESERVED_RULE("a multicast or broadcast address");
+static const struct rule metadata = RESERVED_RULE("a cloud metadata address");
+static const struct rule own_address = RESERVED_RULE("an address of this host");
+
+#define IPV6(bits, ...)                  \
+    {                                    \
+        {.s6_addr = {__VA_ARGS__}}, bits \
+    }
+#define IPV4(bits, ...) IPV6(DOMAIN_IPV4_PREFIX + (bits), [10] = 0xff, 0xff, __VA_ARGS__)
+
+static const struct block loopback_blocks[] = {IPV4(8, 127), IPV6(128, [15] = 1)};
+
+/* The narrower of two blocks that overlap comes first. */
+static const struct {
+    struct block block;
+    const struct rule *rule;
+} reserved[] = {
+    {IPV4(32, 169, 254, 169, 254), &metadata},
+    {IPV4(32, 100, 100, 100, 200), &metadata},                           /* Alibaba */
+    {IPV4(32, 168, 63, 129, 16), &metadata},                             /* Azure */
+    {IPV4(32, 192, 0, 0, 192), &metadata},                               /* Oracle */
+    {IPV6(32, 0xfd, 0x00, 0x0e, 0xc2), &metadata},                       /* Amazon */
+    {IPV6(128, 0xfd, 0x20, 0x00, 0xce, [14] = 0x02, 0x54), &metadata},   /* Google */
+    {IPV6(128, 0xfd, 0, 0, 0xc1, [12] = 169, 254, 169, 254), &metadata}, /* Oracle */
+    {IPV4(8, 127), &loopback},
+    {IPV6(128, [15] = 1), &loopback},
+    {IPV4(8, 0), &unspecified},
+    {IPV6(128, 0), &unspecified},
+    {IPV4(16, 169, 254), &link_local},
+    {IPV6(10, 0xfe, 0x80), &link_local},
+    {IPV4(4, 224), &multicast},
+    {IPV4(32, 255, 255, 255, 255), &multicast},
+    {IPV6(8, 0xff), &multicast},
+};
+
+/* IPv6 blocks whose addresses carry an IPv4 address, and where. */
+static const struct {
+    struct block block;
+    uint8_t offset;
+    uint8_t inverted;
+} wrappers[] = {
+    {IPV6(96, 0), 12},                            /* IPv4-compatible */
+    {IPV6(96, [8] = 0xff, 0xff), 12},             /* IPv4-translated */
+    {IPV6(96, 0, 0x64, 0xff, 0x9b), 12},          /* NAT64 */
+    {IPV6(48, 0, 0x64, 0xff, 0x9b, 0, 1), 12},    /* NAT64 for local use */
+    {IPV6(16, 0x20, 0x02), 2},                    /* 6to4 */
+    {IPV6(32, 0x20, 0x01), 12, .inverted = 0xff}, /* Teredo */
+};
+
+enum {
+    EVERY_PORT = 0,
+};
+
+/* A rule that a lookup found, and the length of its block. */
+struct match {
+    const struct rule *rule;
+    unsigned prefix;
+};
+
+/* A map key, of which `size` bytes after that field count. */
+struct key {
+    size_t size;
+    int32_t port; /* or EVERY_PORT; or POLICY_ANY_PORT, under which an allowed name is filed too */
+    uint8_t kind;
+    uint8_t form;
+    char bytes[DOMAIN_MAX_NAME + 1];
+};
+
+static void make_key(struct key *key, enum rule_kind kind, enum domain_form form, const void *bytes,
+                     size_t length)
+{
+    key->size = offsetof(struct key, bytes) - offsetof(struct key, port) + length;
+    key->kind = (uint8_t)kind;
+    key->form = (uint8_t)form;
+    memcpy(key->bytes, bytes, length);
+}
+
+static const void *key_bytes(struct key *key, int port)
+{
+    key->port = port;
+    return (const char *)key + offsetof(struct key, port);
+}
+
+static void insert(struct hosts *hosts, struct key *key, int port, const struct rule *rule)
+{
+    const struct rule **slot =
+        map_insert(&hosts->rules, key_bytes(key, port), key->size, sizeof(const struct rule *));
+    if (!*slot)
+        *slot = rule;
+}
+
+/* The rule under a key that holds for a port. */
+static const struct rule *find(const struct hosts *hosts, struct key *key, int port)
+{
+    const struct rule **slot = map_find(&hosts->rules, key_bytes(key, port), key->size);
+    if (!slot && port != EVERY_PORT)
+        slot = map_find(&hosts->rules, key_bytes(key, EVERY_PORT), key->size);
+    return slot ? *slot : NULL;
+}
+
+static void add_block(struct hosts *hosts, const struct block *block, int port,
+                      const struct rule *rule)
+{
+    struct key key;
+    enum rule_kind kind = rule->kind == RULE_ALLOW_PORT ? RULE_ALLOW_DOMAIN : rule->kind;
+    make_key(&key, kind, DOMAIN_BLOCK, block, sizeof(*block));
+    insert(hosts, &key, port, rule);
+    hosts->has_prefix[block->prefix] = true;
+}
+
+static void add_loopback(struct hosts *hosts, int port, const struct rule *rule)
+{
+    for (size_t i = 0; i < COUNT_OF(loopback_blocks); i++)
+        add_block(hosts, &loopback_blocks[i], port, rule);
+}
+
+void hosts_add(struct hosts *hosts, const struct rule *rule)
+{
+    if (rule->kind == RULE_ALLOW_PORT)
+        add_loopback(hosts, domain_parse_port(rule->text), rule);
+    if (rule->kind != RULE_ALLOW_DOMAIN && rule->kind != RULE_DENY_DOMAIN &&
+        rule->kind != RULE_DENY_ADDRESS)
+        return;
+    if (rule->kind == RULE_DENY_DOMAIN && domain_is_pattern(rule->text)) {
+        // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers.
+        *ARRAY_ADD(hosts->patterns) = rule;
+        return;
+    }
+    AUTO_BUFFER struct buffer why = {0};
+    struct domain domain;
+    if (domain_parse(rule->text, &domain, &why) < 0)
+        abort();
+    if (domain.form == DOMAIN_BLOCK) {
+        add_block(hosts, &domain.block, domain.port, rule);
+        return;
+    }
+    struct key key;
+    make_key(&key, rule->kind, domain.form, domain.name, strlen(domain.name));
+    insert(hosts, &key, domain.port, rule);
+    if (rule->kind == RULE_ALLOW_DOMAIN && domain.port)
+        insert(hosts, &key, POLICY_ANY_PORT, rule);
+    if (domain.form == DOMAIN_NAME && strcmp(domain.name, "localhost") == 0)
+        add_loopback(hosts, domain.port, rule);
+}
+
+void hosts_free(struct hosts *hosts)
+{
+    map_clear(&hosts->rules);
+    free(hosts->patterns.items);
+}
+
+static const struct rule *find_pattern(const struct hosts *hosts, const char *host)
+{
+    for (size_t i = 0; i < hosts->patterns.count; i++) {
+        if (fnmatch(hosts->patterns.items[i]->text, host, 0) == 0)
+            return hosts->patterns.items[i];
+    }
+    return NULL;
+}
+
+static const struct rule *find_text(const struct hosts *hosts, enum rule_kind kind,
+                                    enum domain_form form, const char *name, int port)
+{
+    struct key key;
+    make_key(&key, kind, form, name, strlen(name));
+    return find(hosts, &key, port);
+}
+
+static const struct rule *find_name(const struct hosts *hosts, enum rule_kind kind,
+                                    const char *name, int port)
+{
+    const struct rule *rule = find_text(hosts, kind, DOMAIN_NAME, name, port);
+    for (const char *dot = name; !rule && (dot = strchr(dot + 1, '.'));)
+        rule = find_text(hosts, kind, DOMAIN_SUBDOMAINS, dot + 1, port);
+    return rule ?: find_text(hosts, kind, DOMAIN_EVERYTHING, "", port);
+}
+
+bool policy_is_unlisted(struct verdict verdict)
+{
+    return verdict.rule == &not_listed;
+}
+
+struct verdict policy_check_name(const struct policy *policy, const char *name, int port)
+{
+    char normal[DOMAIN_MAX_NAME + 1];
+    if (!domain_normalize(name, normal) || normal[0] == '.' || normal[strlen(normal) - 1] == '.' ||
+        strstr(normal, ".."))
+        return (struct verdict){false, &not_listed};
+    const struct rule *deny = find_name(&policy->hosts, RULE_DENY_DOMAIN, normal, port)
+                                  ?: find_pattern(&policy->hosts, normal);
+    if (deny)
+        return (struct verdict){false, deny};
+    const struct rule *allow = find_name(&policy->hosts, RULE_ALLOW_DOMAIN, normal, port);
+    return (struct verdict){allow != NULL, allow ?: &not_listed};
+}
+
+/* The narrowest listed block that holds an address. No IPv6 block holds an IPv4 address. */
+static struct match find_block(const struct hosts *hosts, enum rule_kind kind,
+                               const struct in6_addr *address, int port)
+{
+    int widest = IN6_IS_ADDR_V4MAPPED(address) ? DOMAIN_IPV4_PREFIX : 0;
+    for (int prefix = 128; prefix >= widest; prefix--) {
+        if (!hosts->has_prefix[prefix])
+            continue;
+        struct block block = domain_block_of(address, (unsigned)prefix);
+        struct key key;
+        make_key(&key, kind, DOMAIN_BLOCK, &block, sizeof(block));
+        const struct rule *rule = find(hosts, &key, port);
+        if (rule)
+            return (struct match){rule, block.prefix};
+    }
+    return (struct match){0};
+}
+
+/* The IPv4 address inside an IPv6 one, or else the address itself. */
+static struct in6_addr unwrap(const struct in6_addr *address)
+{
+    if (IN6_IS_ADDR_LOOPBACK(address) || IN6_IS_ADDR_UNSPECIFIED(address))
+        return *address;
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++) {
+        if (!domain_block_holds(&wrappers[i].block, address))
+            continue;
+        struct in6_addr inner = {.s6_addr = {[10] = 0xff, 0xff}};
+        for (size_t j = 0; j < 4; j++)
+            inner.s6_addr[12 + j] = address->s6_addr[wrappers[i].offset + j] ^ wrappers[i].inverted;
+        return inner;
+    }
+    return *address;
+}
+
+static const struct rule *find_denied(const struct hosts *hosts, const struct in6_addr *address,
+                                      int port)
+{
+    struct in6_addr inner = unwrap(address);
+    const struct rule *rule = find_block(hosts, RULE_DENY_DOMAIN, address, port).rule
+                                  ?: find_block(hosts, RULE_DENY_DOMAIN, &inner, port).rule;
+    if (rule || !hosts->patterns.count || !IN6_IS_ADDR_V4MAPPED(&inner))
+        return rule;
+    char text[INET_ADDRSTRLEN];
+    return find_pattern(hosts, inet_ntop(AF_INET, &inner.s6_addr[12], text, sizeof(text)));
+}
+
+/* The rule that keeps names from an address, unless a block as narrow as its own is `listed`. */
+static const struct rule *find_reserved_as(const struct hosts *hosts,
+                                           const struct in6_addr *address, struct match listed)
+{
+    struct match denied = find_block(hosts, RULE_DENY_ADDRESS, address, EVERY_PORT);
+    if (denied.rule && (!listed.rule || listed.prefix < denied.prefix))
+        return denied.rule;
+    for (size_t i = 0; i < COUNT_OF(reserved); i++) {
+        if (domain_block_holds(&reserved[i].block, address) &&
+            listed.prefix < reserved[i].block.prefix)
+            return reserved[i].rule;
+    }
+    return NULL;
+}
+
+static const struct rule *find_reserved(const struct hosts *hosts, const struct in6_addr *address,
+                                        struct match listed)
+{
+    const struct rule *rule = find_reserved_as(hosts, address, listed);
+    struct in6_addr inner = unwrap(address);
+    if (rule || listed.prefix == 128 || IN6_ARE_ADDR_EQUAL(&inner, address))
+        return rule;
+    return find_reserved_as(hosts, &inner, (struct match){0});
+}
+
+struct verdict policy_check_address(const struct policy *policy, const struct endpoint *endpoint)
+{
+    const struct hosts *hosts = &policy->hosts;
+    const struct in6_addr *address = &endpoint->address;
+    const struct rule *deny =
+        find_denied(hosts, address, endpoint->port)
+            ?: find_text(hosts, RULE_DENY_DOMAIN, DOMAIN_EVERYTHING, "", endpoint->port);
+    if (deny)
+        return (struct verdict){false, deny};
+    struct match listed = find_block(hosts, RULE_ALLOW_DOMAIN, address, endpoint->port);
+    const struct rule *allow =
+        listed.rule ?: find_text(hosts, RULE_ALLOW_DOMAIN, DOMAIN_EVERYTHING, "", endpoint->port);
+    if (!allow || find_reserved(hosts, address, listed))
+        return (struct verdict){false, &not_listed};
+    return (struct verdict){true, allow};
+}
+
+struct verdict policy_check_resolved(const struct policy *policy, const struct in6_addr *address,
+                                     const struct in6_addr *host_addresses, size_t count)
+{
+    const struct hosts *hosts = &policy->hosts;
+    /* An address listed for one port is not exempt: the name would open all its other ports. */
+    struct match listed = find_block(hosts, RULE_ALLOW_DOMAIN, address, EVERY_PORT);
+    const struct rule *deny =
+        find_denied(hosts, address, EVERY_PORT) ?: find_reserved(hosts, address, listed);
+    if (deny)
+        return (struct verdict){false, deny};
+    if (listed.rule)
+        return (struct verdict){true, listed.rule};
+    struct in6_addr inner = unwrap(address);
+    for (size_t i = 0; i < count; i++) {
+        if (IN6_ARE_ADDR_EQUAL(address, &host_addresses[i]) ||
+            IN6_ARE_ADDR_EQUAL(&inner, &host_addresses[i]))
+            return (struct verdict){false, &own_address};
+    }
+    return (struct verdict){true, &not_reserved};
+}

@@ -1,0 +1,47 @@
+/*
+ * The ptrace backend, for a host whose one seccomp listener is taken. The supervisor's main thread
+ * traces every thread of the run, and only it may call the tracer_ functions. Handlers run on a
+ * pool.
+ */
+#pragma once
+
+#include "supervisor/core/call.h"
+
+#include <signal.h>
+
+enum {
+    /* A socket through which a process gets descriptors. Without pidfd_getfd, all must keep it. */
+    TRACER_MAILBOX_FD = 1023,
+    /* Marks the SIGSYS by which the filter reports bind. */
+    TRACER_SIGNAL_MARK = 0x5354,
+};
+
+/* Call before the command's process is made. */
+int tracer_new(struct command *command, struct tracer **tracer);
+
+/* Call in the command's process, before its filter is installed. */
+int tracer_prepare_child(const struct tracer *tracer);
+
+/* Call there after that. Returns a trapped call that the host keeps from the tracer, or NULL. */
+const char *tracer_find_unseen_call(unsigned modes);
+
+/* Traces the command and all that it starts. They are killed if this thread ends. */
+int tracer_attach(struct tracer *tracer);
+
+/* Becomes readable when tracer_serve has work. */
+int tracer_fd(const struct tracer *tracer);
+
+/* Carries out what handlers have asked for. */
+void tracer_serve(struct tracer *tracer);
+
+/*
+ * Deals with one event of a child or tracee, and returns false if there was none. `info` is what a
+ * parent that did not trace would have got from waitid, with si_pid 0 if that is nothing.
+ */
+bool tracer_next(struct tracer *tracer, siginfo_t *info);
+
+/* Fails every call that is being handled. The tree must be killed next. */
+void tracer_stop(struct tracer *tracer);
+
+/* close_range, around TRACER_MAILBOX_FD. */
+long tracer_close_range(struct call *call);

@@ -1,0 +1,28 @@
+/* A way to receive trapped calls and deliver their results. Every backend shares the handlers. */
+#pragma once
+
+#include "supervisor/core/call.h"
+
+struct backend {
+    /* As call_confirm and call_install_fd. */
+    int (*confirm)(struct call *call);
+    int (*install_fd)(struct call *call, int fd, int at, bool close_on_exec);
+    /* Whether the caller will act on a signal as soon as it is answered. */
+    bool (*has_signal)(struct call *call);
+    /* Delivers the result. `call` may be gone afterwards. */
+    void (*answer)(struct call *call, long result);
+    /* Optional: the handler is about to wait for long, or has done so. */
+    void (*note_block)(struct call *call, bool blocks);
+};
+
+/* Runs the handler of a call whose fields the backend has filled in, and answers it. */
+void dispatch_call(struct call *call);
+
+/* A thread that has dispatched calls is about to end. */
+void dispatch_leave(void);
+
+/* Lets no further handler start, and waits for those under way. The tree must have ended. */
+void dispatch_stop(struct session *session);
+
+/* Serves a seccomp listener, on threads of its own, until the process ends. */
+int notify_serve(struct command *command);

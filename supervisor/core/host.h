@@ -1,0 +1,27 @@
+/* The host: what the kernel, and any filter around stile, let it do. Found by trying. */
+#pragma once
+
+#include "supervisor/core/options.h"
+
+struct host {
+    int landlock_abi;
+    bool can_take_fds; /* pidfd_getfd works; Docker's default profile refuses it */
+    bool thread_pidfds;
+    bool sync_wake_up;
+    bool restart_before_receive;
+    int proc_fd; /* /proc; host_probe does not open it */
+};
+
+#define KERNEL_RELEASE(major, minor) ((unsigned)(major)*1000 + (unsigned)(minor))
+
+/* Reads a release such as "6.1" or "6.8.0-45-generic". -EINVAL if the text is not one. */
+int host_parse_release(const char *text, unsigned *release);
+
+/*
+ * Finds what the host has, less what came after `assumed_kernel` if that is not 0. Says why, and
+ * fails, if something is missing that a run cannot be safe without. Changes nothing in the process.
+ */
+int host_probe(unsigned assumed_kernel, struct host *host);
+
+/* The backend that RUN_BACKEND_AUTO would come to in this process. Starts a child to find out. */
+enum run_backend host_auto_backend(void);

@@ -1,0 +1,41 @@
+#include "supervisor/core/landlock.h"
+
+#include "arch/abi.h"
+#include "supervisor/core/deferred_close.h"
+
+#include <fcntl.h>
+
+uint64_t landlock_file_write_rights(const struct host *host)
+{
+    bool has_truncate = host->landlock_abi >= ARCH_LANDLOCK_TRUNCATE;
+    return LANDLOCK_ACCESS_FS_WRITE_FILE | (has_truncate ? LANDLOCK_ACCESS_FS_TRUNCATE : 0);
+}
+
+uint64_t landlock_write_rights(const struct host *host)
+{
+    return landlock_file_write_rights(host) | LANDLOCK_ACCESS_FS_REMOVE_DIR |
+           LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_CHAR |
+           LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG |
+           LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO |
+           LANDLOCK_ACCESS_FS_MAKE_BLOCK | LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REFER;
+}
+
+int landlock_allow(int ruleset, int fd, uint64_t rights)
+{
+    struct landlock_path_beneath_attr rule = {rights, fd};
+    int error =
+        errno_of(syscall(__NR_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
+    return error == -EBADFD ? 0 : error; /* a pipe or the like, which Landlock never refuses */
+}
+
+/* What is missing needs no right. */
+int landlock_allow_path(int ruleset, const char *path, uint64_t rights)
+{
+    AUTO_DEFERRED_FD int fd = open(path, O_PATH | O_CLOEXEC);
+    return fd < 0 ? 0 : landlock_allow(ruleset, fd, rights);
+}
+
+int landlock_enter(int ruleset)
+{
+    return errno_of(syscall(__NR_landlock_restrict_self, ruleset, 0));
+}

@@ -1,0 +1,68 @@
+/* What the user asked for, apart from the policy; and the statuses that stile itself exits with. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    RUN_STATUS_FAILED = 125,
+    RUN_STATUS_NOT_EXECUTABLE = 126,
+    RUN_STATUS_NOT_FOUND = 127,
+    RUN_STATUS_SIGNALLED = 128, /* plus the signal that ended the command */
+    RUN_MAX_CHANNELS = 2,
+};
+
+enum run_backend {
+    RUN_BACKEND_AUTO, /* notify, or ptrace if the one listener that a process can have is taken */
+    RUN_BACKEND_NOTIFY,
+    RUN_BACKEND_PTRACE,
+};
+
+/* A control descriptor, whose lines can replace the domain lists. The command does not get it. */
+struct run_channel {
+    int fd;
+    bool answers; /* it is a socket, over which questions are asked */
+    bool hears_refusals;
+};
+
+struct session_options {
+    const char *audit_path; /* or NULL */
+    const char *stats_path; /* or NULL */
+    struct run_channel channels[RUN_MAX_CHANNELS];
+    size_t channel_count;
+    bool undoable;
+    bool scratch;       /* with `undoable`: undo the run as it ends */
+    int64_t undo_limit; /* in bytes, or 0 for the default */
+    char *state_folder; /* of an undoable run */
+    bool quiet;
+    enum run_backend backend;
+    unsigned assumed_kernel; /* a KERNEL_RELEASE, or 0 to use all that the host has */
+};
+
+enum limit_kind {
+    LIMIT_TIME, /* microseconds */
+    LIMIT_PROCESSES,
+    LIMIT_MEMORY, /* bytes */
+    LIMIT_FILE_SIZE,
+    LIMIT_COUNT,
+};
+
+struct limit {
+    bool is_set;
+    int64_t value;
+};
+
+struct command_options {
+    char **argv;
+    const int *kept_fds; /* the descriptors above 2 that the command inherits */
+    size_t kept_fd_count;
+    struct limit limits[LIMIT_COUNT];
+    bool *status_is_commands; /* NULL, or shared memory: set if the command chose the status */
+};
+
+/* A plain run is a session of one command. */
+struct run_options {
+    struct session_options session;
+    struct command_options command;
+};

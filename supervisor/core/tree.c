@@ -1,0 +1,186 @@
+#include "supervisor/core/tree.h"
+
+#include "arch/abi.h"
+#include "policy/base/clock.h"
+#include "policy/base/map.h"
+#include "supervisor/core/status.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+enum {
+    MAX_ANCESTOR_STEPS = 1 << 16,
+    MAX_PASSES = 4,
+    END_PAUSE_MICROSECONDS = 500,
+    QUIET_SCANS = 3, /* a process that forks and exits during a scan can be missed by that one */
+};
+
+typedef bool descendant_visitor(const struct process_status *status, void *context);
+
+int tree_contains(const struct session *session, pid_t pid)
+{
+    pid_t at = pid;
+    for (int step = 0; step < MAX_ANCESTOR_STEPS; step++) {
+        struct process_status status;
+        int error = status_read(session->host->proc_fd, at, &status);
+        if (error < 0 && at == pid)
+            return error == -ESRCH ? error : 0;
+        if (error < 0 && error != -ESRCH)
+            return 0;
+        if (error == 0 && status.parent == session->supervisor)
+            return 1;
+        if (error == 0 && status.parent <= 1)
+            return 0;
+        /* If an ancestor has just ended, its children have a new parent: start again. */
+        at = error < 0 ? pid : status.parent;
+    }
+    return 0;
+}
+
+/* One pass over /proc, adding to `known` the children of those in it. True if a visitor stops it.
+ */
+static bool find_children(int proc_fd, struct map *known, descendant_visitor *visit, void *context)
+{
+    int fd = openat(proc_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_DIR DIR *proc = fd < 0 ? NULL : must(fdopendir(fd));
+    for (struct dirent *item; proc && (item = readdir(proc));) {
+        struct process_status status;
+        pid_t pid = (pid_t)strtol(item->d_name, NULL, 10);
+        if (pid <= 0 || map_find(known, &pid, sizeof(pid)) ||
+            status_read(proc_fd, pid, &status) < 0 ||
+            !map_find(known, &status.parent, sizeof(status.parent)))
+            continue;
+        map_insert(known, &pid, sizeof(pid), 0);
+        if (visit(&status, context))
+            return true;
+    }
+    return false;
+}
+
+/* Process ids wrap, so a child may be listed before its parent and be found by a later pass. */
+static bool any_descendant(int proc_fd, pid_t root, int passes, descendant_visitor *visit,
+                           void *context)
+{
+    AUTO_MAP struct map known = {0};
+    map_insert(&known, &root, sizeof(root), 0);
+    for (size_t before = 0; before < known.count && passes-- > 0;) {
+        before = known.count;
+        if (find_children(proc_fd, &known, visit, context))
+            return true;
+    }
+    return false;
+}
+
+struct pid_visitor {
+    bool (*visit)(pid_t pid, void *context);
+    void *context;
+};
+
+static bool visit_pid(const struct process_status *status, void *context)
+{
+    const struct pid_visitor *visitor = context;
+    return visitor->visit(status->pid, visitor->context);
+}
+
+bool tree_any(const struct session *session, bool (*visit)(pid_t pid, void *context), void *context)
+{
+    return any_descendant(session->host->proc_fd, session->supervisor, MAX_PASSES, visit_pid,
+                          &(struct pid_visitor){visit, context});
+}
+
+/* Pins the process and then reads its parent again, in case its id has passed to another. */
+static void send_signal(int proc_fd, const struct process_status *status, int signal)
+{
+    AUTO_FD int process = (int)syscall(__NR_pidfd_open, status->pid, 0);
+    struct process_status again;
+    if (process >= 0 && status_read(proc_fd, status->pid, &again) == 0 &&
+        (again.parent == status->parent || again.parent == getpid()))
+        (void)syscall(__NR_pidfd_send_signal, process, signal, NULL, 0);
+}
+
+static bool list_if_alive(const struct process_status *status, void *living)
+{
+    if (status->state != 'Z' || status->threads > 1)
+        *(struct process_status *)map_insert(living, &status->pid, sizeof(status->pid),
+                                             sizeof(*status)) = *status;
+    return false;
+}
+
+struct signalling {
+    int proc_fd;
+    int signal;
+    void (*note)(const char *name, void *context);
+    void *context;
+};
+
+static void signal_listed(const void *pid, size_t size, void *value, void *context)
+{
+    (void)pid;
+    (void)size;
+    const struct signalling *signalling = context;
+    const struct process_status *status = value;
+    signalling->note(status->name, signalling->context);
+    send_signal(signalling->proc_fd, status, signalling->signal);
+    if (status->state == 'T' || status->state == 't') /* or it could not act on the signal */
+        send_signal(signalling->proc_fd, status, SIGCONT);
+}
+
+/* All are listed first, so that a process which a signal handler starts is left to do its work. */
+void tree_signal(const struct session *session, int signal,
+                 void (*note)(const char *name, void *context), void *context)
+{
+    AUTO_MAP struct map living = {0};
+    any_descendant(session->host->proc_fd, session->supervisor, MAX_PASSES, list_if_alive, &living);
+    map_each(&living, signal_listed,
+             &(struct signalling){session->host->proc_fd, signal, note, context});
+}
+
+struct ending {
+    int proc_fd;
+    unsigned unconfined_filters; /* a process with no more than this is not the run's */
+    bool kills_all;
+    size_t killed;
+};
+
+static bool kill_if_confined(const struct process_status *status, void *context)
+{
+    struct ending *ending = context;
+    if (!ending->kills_all && status->filters <= ending->unconfined_filters)
+        return false;
+    send_signal(ending->proc_fd, status, SIGKILL);
+    ending->killed++;
+    return false;
+}
+
+/* Whether any child is left. */
+static bool reap(void)
+{
+    pid_t pid;
+    while ((pid = waitpid(-1, NULL, WNOHANG | __WALL)) > 0)
+        continue;
+    return pid == 0;
+}
+
+void tree_end(int proc_fd, bool has_other_children)
+{
+    tree_end_within(proc_fd, has_other_children, INT_MAX);
+}
+
+void tree_end_within(int proc_fd, bool has_other_children, int milliseconds)
+{
+    int64_t give_up = clock_ms() + milliseconds;
+    struct process_status own = {0};
+    if (has_other_children)
+        (void)status_read(proc_fd, getpid(), &own);
+
+    for (int quiet = 0; reap() && !(has_other_children && quiet == QUIET_SCANS);) {
+        struct ending ending = {proc_fd, own.filters, !has_other_children, 0};
+        any_descendant(proc_fd, getpid(), 1, kill_if_confined, &ending);
+        quiet = ending.killed ? 0 : quiet + 1;
+        if (clock_ms() > give_up)
+            return;
+        usleep(END_PAUSE_MICROSECONDS);
+    }
+}

@@ -1,0 +1,135 @@
+#include "supervisor/core/waiters.h"
+
+#include "policy/base/scope.h"
+#include "supervisor/core/backend.h"
+
+#include <signal.h>
+#include <sys/queue.h>
+
+enum {
+    LOOK_MICROSECONDS = 5000,
+    /* Spaces the looks out as they get longer, so that many waiters do not occupy a core. */
+    EXTRA_MICROSECONDS_EACH = 250,
+};
+
+#define WAKE_SIGNAL SIGRTMAX
+
+struct waiter {
+    LIST_ENTRY(waiter) link;
+    struct call *call;
+    pthread_t thread;
+    atomic_bool cancelled;
+};
+
+struct waiters {
+    pthread_mutex_t lock;
+    pthread_cond_t arrived;
+    LIST_HEAD(, waiter) list;
+    unsigned count;
+    bool watching;
+};
+
+static void wake(int number)
+{
+    (void)number;
+}
+
+struct waiters *waiters_new(void)
+{
+    struct waiters *waiters = NEW(struct waiters);
+    pthread_mutex_init(&waiters->lock, NULL);
+    pthread_cond_init(&waiters->arrived, NULL);
+    sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = wake}, NULL);
+    return waiters;
+}
+
+static void look_at(struct waiter *waiter)
+{
+    struct call *call = waiter->call;
+    if (call->backend->has_signal(call) || call->backend->confirm(call) < 0)
+        waiter->cancelled = true;
+    /* Sent at every look, because one can land just before the handler starts to wait. */
+    if (waiter->cancelled)
+        pthread_kill(waiter->thread, WAKE_SIGNAL);
+}
+
+/* Returns how many waiters there are, once there is one. */
+static unsigned await_waiter(struct waiters *waiters)
+{
+    LOCKED(&waiters->lock);
+    while (!waiters->count)
+        pthread_cond_wait(&waiters->arrived, &waiters->lock);
+    return waiters->count;
+}
+
+static void look(struct waiters *waiters)
+{
+    LOCKED(&waiters->lock);
+    for (struct waiter *waiter = LIST_FIRST(&waiters->list); waiter;
+         waiter = LIST_NEXT(waiter, link))
+        look_at(waiter);
+}
+
+/* Sleeps first, because most waits are over before a look would be worth its cost. */
+static void *watch(void *waiters)
+{
+    for (;;) {
+        usleep(LOOK_MICROSECONDS + EXTRA_MICROSECONDS_EACH * await_waiter(waiters));
+        look(waiters);
+    }
+    return NULL;
+}
+
+static int enter(struct waiters *waiters, struct waiter *waiter)
+{
+    LOCKED(&waiters->lock);
+    if (waiters->count >= WAITERS_MAX)
+        return -ENOSPC;
+    if (!waiters->watching && thread_start(watch, waiters))
+        return -EAGAIN;
+    waiters->watching = true;
+    LIST_INSERT_HEAD(&waiters->list, waiter, link);
+    waiters->count++;
+    pthread_cond_signal(&waiters->arrived);
+    return 0;
+}
+
+static void leave(struct waiters *waiters, struct waiter *waiter)
+{
+    LOCKED(&waiters->lock);
+    LIST_REMOVE(waiter, link);
+    waiters->count--;
+}
+
+long call_block_by_chance(struct call *call, long (*wait)(void *), void *argument)
+{
+    struct waiter waiter = {.call = call, .thread = pthread_self()};
+    long result = enter(call->session->waiters, &waiter);
+    if (result == -ENOSPC)
+        session_note_cap(call->session, WAITERS_MAX, "calls that wait at once");
+    if (result < 0)
+        return -EAGAIN;
+
+    stats_enter(call->timing, STAGE_ACT);
+    sigset_t wake_signal;
+    sigemptyset(&wake_signal);
+    sigaddset(&wake_signal, WAKE_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &wake_signal, NULL);
+    do
+        result = wait(argument);
+    while (result == -EINTR && !waiter.cancelled);
+    leave(call->session->waiters, &waiter);
+    pthread_sigmask(SIG_BLOCK, &wake_signal, NULL);
+    return result == -EINTR ? CALL_INTERRUPTED : result;
+}
+
+long call_block(struct call *call, long (*wait)(void *), void *argument)
+{
+    void (*note_block)(struct call *, bool) = call->backend->note_block;
+    if (note_block)
+        note_block(call, true);
+    long result = call_block_by_chance(call, wait, argument);
+    if (note_block)
+        note_block(call, false);
+    return result;
+}

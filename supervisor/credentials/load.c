@@ -1,0 +1,241 @@
+#include "supervisor/credentials/load.h"
+
+#include "policy/base/text.h"
+#include "supervisor/core/arguments.h"
+#include "supervisor/credentials/extract.h"
+#include "supervisor/credentials/masks.h"
+#include "supervisor/fs/masked.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+
+struct source {
+    const struct policy_mask *mask;
+    int file; /* O_PATH, if the file is to be shown masked; else -1 */
+    struct buffer text;
+};
+
+struct loading {
+    const struct policy *policy;
+    struct policy_builder *builder;
+    struct masks *masks;
+    struct source *source; /* the one being read */
+    bool has_added_rules;
+};
+
+PRINTF_LIKE(2, 3) static int complain(const struct loading *loading, const char *format, ...)
+{
+    const struct policy_mask *mask = loading->source->mask;
+    AUTO_BUFFER struct buffer cause = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vformat(&cause, format, arguments);
+    va_end(arguments);
+    text_complain("%s: cannot mask %s: %s", mask->source, mask->variable ?: mask->path, cause.data);
+    return -EINVAL;
+}
+
+static int add_value(const char *value, size_t length, void *context)
+{
+    const struct loading *loading = context;
+    const struct policy_mask *mask = loading->source->mask;
+    int error = masks_add(loading->masks, value, length, mask->has_hosts ? &mask->hosts : NULL);
+    if (error == -ERANGE)
+        return complain(loading, "a secret must have %d to %d bytes; use the mode \"deny\"",
+                        MASKS_MIN_LENGTH, MASKS_MAX_LENGTH);
+    if (error == -E2BIG)
+        return complain(loading, "there are more than %d secrets", MASKS_MAX_VALUES);
+    return error < 0 ? complain(loading, "%s", strerror(-error)) : 0;
+}
+
+static int deny_source(struct loading *loading)
+{
+    const struct policy_mask *mask = loading->source->mask;
+    struct policy_builder *builder = loading->builder;
+    loading->has_added_rules = true;
+    int error = mask->path
+                    ? policy_add_masked_file(builder, mask->path, mask->source)
+                    : policy_add_rule(builder, RULE_DENY_VARIABLE, mask->variable, mask->source);
+    return error < 0 ? complain(loading, "%s", policy_builder_error(builder)) : 0;
+}
+
+/* What the run gets of a variable or file. */
+enum outcome {
+    OUTCOME_MASKED,
+    OUTCOME_DENIED,
+    OUTCOME_EXPOSED,
+};
+
+/* Returns an outcome. White space around a whole value, such as a file's last newline, stays. */
+static int add_values(struct loading *loading, const struct buffer *text)
+{
+    const struct policy_mask *mask = loading->source->mask;
+    if (!mask->extract) {
+        const char *start = buffer_text(text), *end = start + text->length;
+        while (start < end && isspace((unsigned char)*start))
+            start++;
+        while (start < end && isspace((unsigned char)end[-1]))
+            end--;
+        return start < end ? add_value(start, (size_t)(end - start), loading) : OUTCOME_MASKED;
+    }
+
+    AUTO_BUFFER struct buffer fault = {0};
+    int count = extract_each(mask->extract, text, add_value, loading, &fault);
+    if (count < 0)
+        return fault.length ? complain(loading, "\"extract\" %s", fault.data) : count;
+    if (count || !text->length)
+        return OUTCOME_MASKED;
+    if (mask->on_no_match == NO_MATCH_DENY)
+        return OUTCOME_DENIED;
+    if (mask->on_no_match == NO_MATCH_ERROR)
+        return complain(loading, "\"extract\" matches nothing; mend it, or set onExtractNoMatch");
+    complain(loading, "\"extract\" matches nothing, so the run can read it as it is");
+    return OUTCOME_EXPOSED;
+}
+
+/* The fault has been reported. An onExtractNoMatch of "error" still stops the run. */
+static int deny_on_fault(const struct loading *loading, int outcome)
+{
+    const struct policy_mask *mask = loading->source->mask;
+    bool denies = mask->denies_on_fault && mask->on_no_match != NO_MATCH_ERROR;
+    return outcome < 0 && denies ? OUTCOME_DENIED : outcome;
+}
+
+/* An environment can hold a name more than once. */
+static int load_variable(struct loading *loading)
+{
+    const char *name = loading->source->mask->variable;
+    size_t length = strlen(name);
+    for (char **entry = environ; *entry; entry++) {
+        if (strncmp(*entry, name, length) != 0 || (*entry)[length] != '=')
+            continue;
+        AUTO_WIPED struct buffer value = {0};
+        buffer_add(&value, *entry + length + 1);
+        int outcome = deny_on_fault(loading, add_values(loading, &value));
+        if (outcome == OUTCOME_DENIED)
+            outcome = deny_source(loading);
+        if (outcome < 0)
+            return outcome;
+    }
+    return 0;
+}
+
+/* Returns an outcome. A file that is missing now stays unreadable if it turns up later. */
+static int read_file(struct loading *loading)
+{
+    struct source *source = loading->source;
+    const char *path = source->mask->path;
+    char link[FD_PATH_SIZE];
+    source->file = open(path, O_PATH | O_CLOEXEC);
+    int error = source->file < 0
+                    ? last_error()
+                    : buffer_read_file(&source->text, AT_FDCWD, fd_path(source->file, link),
+                                       MASKS_MAX_FILE_SIZE);
+    if (error == -ENOENT || error == -ENOTDIR || error == -EACCES)
+        return OUTCOME_DENIED;
+    if (error == -EISDIR || error == -EINVAL)
+        return complain(loading, "it is not a regular file; use the mode \"deny\"");
+    if (error == -EFBIG)
+        return complain(loading, "it has more than %d bytes", MASKS_MAX_FILE_SIZE);
+    return error < 0 ? complain(loading, "%s", strerror(-error))
+                     : add_values(loading, &source->text);
+}
+
+/* The real file is denied by rules, so a way to it that is not served a copy finds it shut. */
+static int load_file(struct loading *loading)
+{
+    int outcome = deny_on_fault(loading, read_file(loading));
+    if (outcome < 0)
+        return outcome;
+    if (outcome != OUTCOME_MASKED)
+        scope_close(&loading->source->file);
+    return outcome == OUTCOME_EXPOSED ? 0 : deny_source(loading);
+}
+
+/* A rule of the user's that denies reading the file still holds. */
+static int show_file(struct loading *loading, struct session *session)
+{
+    struct source *source = loading->source;
+    AUTO_FREE char *path = realpath(source->mask->path, NULL);
+    if (!path)
+        return complain(loading, "%s", strerror(errno));
+    if (!policy_check_path(loading->policy, ACCESS_READ, path).allow)
+        return 0;
+    AUTO_BUFFER struct buffer shown = {0};
+    swap_text(masks_hiding(loading->masks), source->text.data, source->text.length, &shown);
+    int error = masked_add(&session->masked_files, path, take_fd(&source->file), &shown);
+    return error < 0 ? complain(loading, "%s", strerror(-error)) : 0;
+}
+
+/* In place, since procfs reads the memory that the kernel first put the words in. */
+static void hide_in_words(const struct masks *masks, char **words, bool are_variables)
+{
+    for (; *words; words++) {
+        char *text = are_variables ? strchrnul(*words, '=') : *words;
+        AUTO_BUFFER struct buffer hidden = {0};
+        if (swap_text(masks_hiding(masks), text, strlen(text), &hidden))
+            memcpy(text, hidden.data, hidden.length);
+    }
+}
+
+/* The command's words may be copies of those that stile was given. */
+static int hide_in_own_arguments(const struct masks *masks)
+{
+    struct arguments own;
+    int error = arguments_find(&own);
+    if (error < 0) {
+        text_complain("cannot mask stile's own command line: %s", strerror(-error));
+        return error;
+    }
+    AUTO_BUFFER struct buffer hidden = {0};
+    if (swap_text(masks_hiding(masks), own.start, own.size, &hidden))
+        memcpy(own.start, hidden.data, hidden.length);
+    return 0;
+}
+
+/* Every value is known before any copy is made, as one file may hold another's secret. */
+static int load_sources(struct loading *loading, struct source *sources, size_t count,
+                        struct session *session)
+{
+    int error = 0;
+    for (size_t i = 0; error == 0 && i < count; i++) {
+        loading->source = &sources[i];
+        error = sources[i].mask->path ? load_file(loading) : load_variable(loading);
+    }
+    for (size_t i = 0; error == 0 && i < count; i++) {
+        loading->source = &sources[i];
+        error = sources[i].file < 0 ? 0 : show_file(loading, session);
+    }
+    return error;
+}
+
+int masks_load(struct session *session, char **argv, struct policy_builder *builder,
+               struct policy **policy)
+{
+    const struct policy_relay *relay = policy_relay(*policy);
+    size_t count = relay->mask_count;
+    if (!count)
+        return 0;
+    AUTO_FREE struct source *sources = must(calloc(count, sizeof(*sources)));
+    for (size_t i = 0; i < count; i++)
+        sources[i] = (struct source){&relay->masks[i], -1};
+    struct loading loading = {*policy, builder, masks_new()};
+    int error = load_sources(&loading, sources, count, session);
+    for (size_t i = 0; i < count; i++) {
+        scope_close(&sources[i].file);
+        spelling_wipe(&sources[i].text);
+    }
+
+    hide_in_words(loading.masks, environ, true);
+    hide_in_words(loading.masks, argv, false);
+    error = error ?: hide_in_own_arguments(loading.masks);
+    if (error == 0 && masks_count(loading.masks))
+        session->masks = TAKE(loading.masks);
+    masks_free(loading.masks);
+    if (error == 0 && !loading.has_added_rules)
+        return 0;
+    policy_free(TAKE(*policy));
+    if (error == 0 && (error = policy_compile(builder, policy)) < 0)
+        text_complain("%s", policy_builder_error(builder));
+    return error;
+}

@@ -1,0 +1,39 @@
+/* Real credentials, their stand-ins, and the hosts that may have them. No file is read here. */
+#pragma once
+
+#include "policy/policy.h"
+#include "supervisor/credentials/spelling.h"
+#include "supervisor/credentials/swap.h"
+
+enum {
+    MASKS_MIN_LENGTH = 6, /* a shorter value, or its stand-in, would turn up in data by chance */
+    MASKS_MAX_LENGTH = 64 << 10,
+    MASKS_MAX_VALUES = 256,
+    MASKS_MAX_SERVERS = 4096, /* remembered as given a value; beyond that, all count as such */
+};
+
+struct masks;
+
+struct masks *masks_new(void);
+/* Also wipes the real values. Takes NULL. */
+void masks_free(struct masks *masks);
+
+/*
+ * Gives a value a random stand-in of its own length, or the one that it has already. `hosts` is
+ * copied; NULL means any. -ERANGE for a length out of bounds, -E2BIG for too many.
+ */
+int masks_add(struct masks *masks, const char *value, size_t length,
+              const struct policy_words *hosts);
+size_t masks_count(const struct masks *masks);
+
+/* Puts stand-ins for the real values in all of their spellings, and never changes a length. */
+const struct swap *masks_hiding(const struct masks *masks);
+
+/* Adds to `swap` what puts in the real values that a server may have. An unlisted one must be
+ * among a value's hosts. */
+void masks_add_revealing(const struct masks *masks, const char *server, int port, bool is_unlisted,
+                         enum spelling spelling, struct swap *swap);
+
+/* Which servers have been given a real value in this run. Safe from any thread. */
+void masks_note_given(const struct masks *masks, const char *server);
+bool masks_were_given(const struct masks *masks, const char *server);

@@ -1,0 +1,35 @@
+/* Replaces some strings by others, in a text or in a stream that comes in pieces of any size. */
+#pragma once
+
+#include "policy/base/arena.h"
+#include "policy/base/buffer.h"
+
+#include <stdbool.h>
+
+/* A zeroed swap replaces nothing. Once built, it may be used from any thread. */
+struct swap {
+    ARRAY(struct swap_pair) pairs;
+    size_t longest;
+    unsigned classes; /* of the bytes that occur in what is looked for */
+    bool changes_length;
+};
+
+void swap_free(struct swap *swap);
+
+/* `from` is not empty. Of the strings that match, the leftmost is taken, and then the longest. */
+void swap_add(struct swap *swap, const struct buffer *from, const struct buffer *to);
+
+/* The same for two strings of one length, at any place in a text that is then put in base64. */
+void swap_add_base64(struct swap *swap, const struct buffer *from, const struct buffer *to);
+
+/* Appends a whole text to `out`, and returns how many strings were replaced. */
+size_t swap_text(const struct swap *swap, const char *text, size_t length, struct buffer *out);
+
+/*
+ * The same for a piece of a stream. Its tail waits in `held` until more comes, or swap_finish.
+ * The tail is chosen by broad classes of bytes, and never by how much of a string it matches:
+ * whoever has guesses echoed could otherwise learn the string from what arrives, byte by byte.
+ */
+size_t swap_piece(const struct swap *swap, struct buffer *held, const char *piece, size_t length,
+                  struct buffer *out);
+size_t swap_finish(const struct swap *swap, struct buffer *held, struct buffer *out);

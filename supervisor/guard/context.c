@@ -1,0 +1,49 @@
+#include "supervisor/guard/context.h"
+
+#include "policy/base/text.h"
+
+const struct rule guard_cap_rule = {
+    .text = "a cap of the git guard",
+    .source = "built-in",
+};
+
+void guard_context_release(struct guard_context *ctx)
+{
+    buffer_free(&ctx->detail);
+    buffer_free(&ctx->subject);
+    buffer_free(&ctx->contents);
+    map_clear(&ctx->moved_roots);
+}
+
+void guard_restart(struct guard_context *ctx)
+{
+    ctx->rule = NULL;
+    ctx->must_act = ctx->moves_targets = ctx->needs_copies = false;
+    buffer_truncate(&ctx->subject, 0);
+    map_clear(&ctx->moved_roots);
+}
+
+int guard_refuse(struct guard_context *ctx, const struct rule *rule, const char *detail)
+{
+    ctx->rule = rule;
+    buffer_truncate(&ctx->detail, 0);
+    if (detail)
+        buffer_add(&ctx->detail, detail);
+    return -EACCES;
+}
+
+bool guard_in_tmpdir(const struct guard *guard, const char *path)
+{
+    return guard->tmpdir && path_is_within(path, guard->tmpdir);
+}
+
+bool guard_may_write(const struct guard *guard, const char *path)
+{
+    return policy_check_path(guard->policy, ACCESS_WRITE, path).allow;
+}
+
+bool guard_is_named(const char *path, const char *word)
+{
+    const char *name = path_last_name(path);
+    return protected_folds_to(name, strlen(name), word);
+}

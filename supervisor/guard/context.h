@@ -1,0 +1,85 @@
+/* What the guards remember, and the judging of one change, which all their parts share. */
+#pragma once
+
+#include "policy/names/protected.h"
+#include "supervisor/guard/guard.h"
+#include "supervisor/guard/targets.h"
+#include "supervisor/guard/tree_view.h"
+
+#include <time.h>
+
+struct repositories {
+    struct map roots;    /* each folder that holds a .git or is a git directory, to its share */
+    struct map git_dirs; /* file_key of each folder that has been a git directory in this run */
+    struct map searched; /* paths of the folders that were looked at for a repository */
+    time_t searched_since;
+    struct targets targets;
+    struct lead_share global; /* of the user's own settings; its owner is "" */
+    char *own_configs[2];
+};
+
+struct creators {
+    struct map folders;  /* file_key to the record of a folder that the run made */
+    struct map programs; /* each executable that made one */
+};
+
+struct guard {
+    const struct session *session;
+    const struct policy *policy;
+    const char *tmpdir;
+    /*
+     * Held from guard_check to guard_finish: exclusively by a change that may turn a folder into a
+     * git directory, which gives other names a new meaning. Taken after the tree lock.
+     */
+    pthread_rwlock_t gate;
+    pthread_mutex_t mutex; /* for all that follows; taken last */
+    bool has_started;
+    struct repositories repositories;
+    struct creators creators;
+    struct map aliases; /* folded path that a protected symlink leads to, to the link's path */
+    struct map linked;  /* file_key of a protected file with several names, to its path */
+    struct staging *staging;
+};
+
+struct guard_context {
+    struct guard *guard;
+    struct call *call; /* NULL once the caller is gone */
+    struct tree_view view;
+
+    /* Findings. */
+    const struct rule *rule;
+    struct buffer detail;
+    struct buffer subject;
+    bool flagged;
+    bool must_act;          /* stage the open, or publish `contents` in place of the rename */
+    struct buffer contents; /* what was judged */
+    struct map moved_roots; /* the new paths of the repositories that a rename carries */
+    bool moves_targets;
+    bool frees_lead;     /* a rename takes a config, a hook or its commands from under guard */
+    bool sets_inputs;    /* a config names files for each repository that reads it */
+    bool needs_copies;   /* control files that come under guard must be replaced with copies */
+    bool makes_copies;   /* all checks have passed once, so those copies are made now */
+    const char *cap_met; /* names the cap that made a staged open fail */
+};
+
+#define AUTO_GUARD_CONTEXT CLEANUP(guard_context_release)
+
+void guard_context_release(struct guard_context *ctx);
+
+/* Forgets what the git guard has found, so that it can judge the same change again. */
+void guard_restart(struct guard_context *ctx);
+
+/* The rule for a refusal that a cap causes. Its detail names the cap. */
+extern const struct rule guard_cap_rule;
+
+#define GUARD_TOO_DEEP "a folder is searched to a depth of 512"
+#define GUARD_TOO_MANY_TARGETS "repositories may lead to 1048576 paths and files in one run"
+
+/* Notes a refusal and returns -EACCES. `detail` may be NULL. */
+int guard_refuse(struct guard_context *ctx, const struct rule *rule, const char *detail);
+
+bool guard_in_tmpdir(const struct guard *guard, const char *path);
+bool guard_may_write(const struct guard *guard, const char *path);
+
+/* Whether the last component of a path folds to `word`. */
+bool guard_is_named(const char *path, const char *word);

@@ -1,0 +1,32 @@
+/* The folders that the run made, and the program that made each. */
+#pragma once
+
+#include "supervisor/guard/context.h"
+
+enum {
+    /* That exist at once. Each one more makes the earliest count as older than the run. */
+    CREATORS_MAX_FOLDERS = 1 << 18,
+};
+
+struct made_folder {
+    struct program *creator; /* NULL if it is not known */
+    bool is_tampered;        /* in $TMPDIR, another program has put a protected name in it */
+    struct file_key key;
+    struct made_folder *earlier, *later; /* a ring, in the order of their making */
+};
+
+void creators_free(struct creators *creators);
+
+/* Records that the caller made the folder that `status` describes. */
+void creators_note(struct creators *creators, struct call *call, const struct stat *status);
+void creators_forget(struct creators *creators, const struct stat *status);
+struct made_folder *creators_find(const struct creators *creators, const struct stat *status);
+
+/* Whether CREATORS_MAX_FOLDERS has been passed. */
+bool creators_have_forgotten(const struct creators *creators);
+
+/* Whether the caller runs the program that made a folder, or one with the same contents. */
+bool creators_made_by_caller(struct call *call, const struct made_folder *folder);
+
+/* Whether the caller runs git, and not something that the run could have given that name. */
+bool creators_caller_is_git(struct guard *guard, struct call *call);

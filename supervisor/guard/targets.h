@@ -1,0 +1,107 @@
+/*
+ * The places that repositories and protected symlinks lead to, which no name gives away: the
+ * targets of pointer files, core.hooksPath, includes and links, and each step on the way there.
+ */
+#pragma once
+
+#include "policy/base/arena.h"
+#include "policy/base/map.h"
+#include "policy/git/keys.h"
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+enum target_kind {
+    TARGET_WAY = 1 << 0,        /* every lead, and whatever is passed to reach one */
+    TARGET_GIT_DIR = 1 << 1,    /* the target of a pointer */
+    TARGET_HOOKS = 1 << 2,      /* a folder of hooks */
+    TARGET_HOOK = 1 << 3,       /* a single hook */
+    TARGET_CONFIG = 1 << 4,     /* a configuration file */
+    TARGET_WORKTREE = 1 << 5,   /* the target of core.worktree */
+    TARGET_UNKNOWN = 1 << 6,    /* a repository whose configuration cannot be read */
+    TARGET_OVERSIZE = 1 << 7,   /* beside TARGET_UNKNOWN: because it is beyond a cap */
+    TARGET_SETS_HOOKS = 1 << 8, /* a configuration file that sets hooks, or a symlink to one */
+    TARGET_MANAGED = 1 << 9,    /* a file or folder from which a hook manager takes its commands */
+    TARGET_PREK = 1 << 10,      /* a worktree in which prek looks for commands at any depth */
+    /*
+     * A file that a setting has git read. Each key for that has its own bit from this one on,
+     * so that a signing key that the user has named does not pass as a commit template.
+     */
+    TARGET_FIRST_INPUT = 1 << 11,
+    TARGET_INPUTS = ((1 << GIT_INPUT_KEY_COUNT) - 1) * TARGET_FIRST_INPUT,
+};
+
+enum {
+    TARGET_KINDS = 11 + GIT_INPUT_KEY_COUNT, /* the bits above */
+    TARGETS_MAX = 1 << 20,
+};
+
+/* A zeroed set is empty and ready. */
+struct targets {
+    struct map exact;      /* path to a struct lead_record */
+    struct map files;      /* the same by the file_key of each hook and configuration file */
+    struct lead_node *top; /* the paths again, as a tree of folded names */
+    bool is_full;          /* something was left out */
+};
+
+/* The leads that one repository has put into a set that many share. */
+struct lead_share {
+    const char *owner; /* the repository's folder */
+    ARRAY(struct lead_record *) records;
+};
+
+struct file_key {
+    dev_t device;
+    ino_t inode;
+};
+
+static inline struct file_key file_key_of(const struct stat *status)
+{
+    return (struct file_key){status->st_dev, status->st_ino};
+}
+
+#define AUTO_TARGETS CLEANUP(targets_clear)
+
+void targets_clear(struct targets *targets);
+void targets_add(struct targets *targets, const char *path, unsigned mask);
+void targets_add_file(struct targets *targets, const struct stat *status);
+void targets_add_all(struct targets *targets, const struct targets *more);
+bool targets_have_file(const struct targets *targets, const struct stat *status);
+
+/* The mask of a path as it is spelled. */
+unsigned targets_exactly_at(const struct targets *targets, const char *path);
+
+struct targets_along {
+    unsigned at;     /* the mask of the path */
+    unsigned parent; /* of its folder */
+    unsigned above;  /* of all folders above it, that one included */
+};
+
+/* Looks a path up without regard to case. */
+struct targets_along targets_along(const struct targets *targets, const char *path);
+
+/* Visits each lead that is more than a way, until a visitor fails; returns what that one did. */
+int targets_each(const struct targets *targets, int (*visit)(const char *, unsigned, void *),
+                 void *context);
+
+/*
+ * Makes `found` the contents of a share, which also keeps its old leads of the kinds in `kept`. A
+ * lead leaves the set when no share has it. None is left out: the caller asks targets_are_too_many.
+ */
+void targets_set_share(struct targets *targets, struct lead_share *share,
+                       const struct targets *found, unsigned kept);
+bool targets_are_too_many(const struct targets *targets);
+
+/*
+ * These add to the keys of `owners` the owner of each share that has a lead: at or below a path;
+ * at or above it, and of one of the `kinds`; or to a file.
+ */
+void targets_owners_below(const struct targets *targets, const char *path, struct map *owners);
+void targets_owners_above(const struct targets *targets, const char *path, unsigned kinds,
+                          struct map *owners);
+void targets_owners_of_file(const struct targets *targets, const struct stat *status,
+                            struct map *owners);
+
+/* As targets_each, for the leads at or below a path, without regard to case. */
+int targets_each_below(const struct targets *targets, const char *path,
+                       int (*visit)(const char *, unsigned, void *), void *context);

@@ -1,0 +1,351 @@
+#include "supervisor/guard/validate.h"
+
+#include "policy/base/text.h"
+#include "policy/git/control.h"
+#include "policy/git/hooks.h"
+#include "policy/git/index.h"
+#include "supervisor/fs/scan.h"
+#include "supervisor/guard/links.h"
+#include "supervisor/guard/publish.h"
+
+#include <fcntl.h>
+
+enum {
+    MAX_SHARED_INDEXES = 1024,
+};
+
+const struct rule validate_hooks_rule = {
+    .text = "git hooks",
+    .source = "built-in",
+    .advice = "git would run them later, outside the sandbox; manage hooks outside the run",
+};
+
+const struct rule validate_config_rule = {
+    .text = "git config",
+    .source = "built-in",
+    .advice = "only `git config` changes that run no program pass; filesystem.allowGitConfig "
+              "lifts this",
+};
+
+const struct rule validate_pointer_rule = {
+    .text = "git directory",
+    .source = "built-in",
+    .advice = "a repository may only lead to a place that the run cannot have prepared to run a "
+              "program",
+};
+
+const struct rule validate_steps_rule = {
+    .text = "git rebase state",
+    .source = "built-in",
+    .advice = "git would act on an exec step, a custom strategy or such an option later, outside "
+              "the sandbox",
+};
+
+const struct rule validate_hook_settings_rule = {
+    .text = "git config",
+    .source = "built-in",
+    .advice = "settings that define hooks or lead to them cannot be removed; "
+              "filesystem.allowGitConfig lifts this",
+};
+
+static const struct rule remote_rule = {
+    .text = "git remote file",
+    .source = "built-in",
+    .advice = "it could name a helper program for git to run; use `git remote add`",
+};
+
+const struct rule validate_too_many_rule = {
+    .text = "too many git repositories",
+    .source = "built-in",
+    .advice = "stile keeps track of 65536 git directories and worktrees in one run; delete some, "
+              "or start another run",
+};
+
+static const struct rule index_rule = {
+    .text = "git index",
+    .source = "built-in",
+    .advice = "git would later write this path, which is in a .git or outside the worktree",
+};
+
+const struct rule *validate_rule_of(enum role role)
+{
+    switch (role) {
+    case ROLE_HOOKS:
+    case ROLE_SAMPLE:
+    case ROLE_HOOK:
+    case ROLE_LFS_HOOK:
+        return &validate_hooks_rule;
+    case ROLE_REMOTE:
+        return &remote_rule;
+    case ROLE_CONFIG:
+        return &validate_config_rule;
+    case ROLE_STATE_FOLDER:
+    case ROLE_TODO:
+    case ROLE_STRATEGY:
+    case ROLE_OPTIONS:
+    case ROLE_APPLY_OPTIONS:
+        return &validate_steps_rule;
+    case ROLE_INDEX:
+        return &index_rule;
+    default:
+        return &validate_pointer_rule;
+    }
+}
+
+int validate_refuse_unread(struct guard_context *ctx, enum role role, int error, const char *detail)
+{
+    if (error != -EFBIG)
+        return guard_refuse(ctx, validate_rule_of(role), detail);
+    AUTO_FREE char *cap =
+        text_format("this control file may have %zu MiB at most", layout_size_limit(role) >> 20);
+    return guard_refuse(ctx, &guard_cap_rule, cap);
+}
+
+struct config_place {
+    struct guard_context *ctx;
+    const char *path;
+};
+
+static bool may_use_worktree(const char *value, void *context)
+{
+    const struct config_place *place = context;
+    struct guard_context *ctx = place->ctx;
+    /* In an included file, the value is relative to a git directory that we cannot name. */
+    if (!guard_is_named(place->path, "config") && !guard_is_named(place->path, "config.worktree"))
+        return false;
+    AUTO_FREE char *git_dir = tree_view_parent(place->path);
+    AUTO_FREE char *worktree = tree_view_resolve(&ctx->view, git_dir, value, NULL, NULL);
+    return validate_may_be_worktree(ctx, worktree) &&
+           validate_new_repository(ctx, git_dir, worktree) == 0;
+}
+
+static int validate_review(struct guard_context *ctx, enum role role, const char *path,
+                           const struct buffer *before, const struct buffer *after)
+{
+    static const enum git_file files[] = {
+        [ROLE_CONFIG] = GIT_FILE_CONFIG,       [ROLE_TODO] = GIT_FILE_TODO,
+        [ROLE_STRATEGY] = GIT_FILE_STRATEGY,   [ROLE_OPTIONS] = GIT_FILE_OPTIONS,
+        [ROLE_APPLY_OPTIONS] = GIT_FILE_APPLY,
+    };
+    struct config_place place = {ctx, path};
+    struct git_review review = {files[role], before, after, may_use_worktree, &place};
+    AUTO_BUFFER struct buffer offence = {0};
+    if (!git_review_passes(&review, &offence))
+        return guard_refuse(ctx, validate_rule_of(role), buffer_text(&offence));
+    if (role != ROLE_CONFIG)
+        return 0;
+    review.leads_to_hooks =
+        targets_along(&ctx->guard->repositories.targets, path).at & TARGET_SETS_HOOKS;
+    if (!git_review_keeps_hooks(&review, &offence))
+        return guard_refuse(ctx, &validate_hook_settings_rule, buffer_text(&offence));
+    return validate_inputs(ctx, path, after);
+}
+
+/*
+ * A common directory needs no HEAD, so only its `worktrees` folder shows a later run what it is.
+ * That is the one place where git itself points.
+ */
+static int validate_commondir(struct guard_context *ctx, const char *git_dir, const char *text)
+{
+    AUTO_FREE char *owner = layout_worktree_owner(git_dir);
+    AUTO_FREE char *target = tree_view_resolve(&ctx->view, git_dir, text, NULL, NULL);
+    bool is_direct = strcmp(text, "../..") == 0 || strcmp(text, "../../") == 0 ||
+                     (text_starts_with(text, target) && strlen(text) <= strlen(target) + 1);
+    if (!owner || strcmp(owner, target) != 0 || !is_direct)
+        return guard_refuse(ctx, &validate_pointer_rule, target);
+    return 0;
+}
+
+/* `git worktree repair` and `remove` act on the folder that this names. */
+static int validate_back_pointer(struct guard_context *ctx, const char *git_dir, const char *text)
+{
+    AUTO_FREE char *target = tree_view_resolve(&ctx->view, git_dir, text, NULL, NULL);
+    if (!guard_may_write(ctx->guard, target))
+        return guard_refuse(ctx, &validate_pointer_rule, target);
+    return 0;
+}
+
+static bool is_in_root(const char *name)
+{
+    return tree_view_may_hold(&(struct tree_view){0}, "/", name);
+}
+
+static int validate_index(struct guard_context *ctx, const struct buffer *index)
+{
+    AUTO_BUFFER struct buffer offence = {0};
+    if (git_index_passes(index, is_in_root, &offence))
+        return 0;
+    return guard_refuse(ctx, &index_rule, buffer_text(&offence));
+}
+
+int validate_contents(struct guard_context *ctx, enum role role, const char *path,
+                      const struct buffer *before, const struct buffer *after)
+{
+    if (role == ROLE_INDEX)
+        return validate_index(ctx, after);
+    if (role == ROLE_LFS_HOOK)
+        return git_hook_is_lfs(path_last_name(path), after)
+                   ? 0
+                   : guard_refuse(ctx, &validate_hooks_rule, "it is not git-lfs's own text");
+    if (role != ROLE_DOT_GIT && role != ROLE_COMMONDIR && role != ROLE_BACK_POINTER)
+        return validate_review(ctx, role, path, before, after);
+
+    const char *prefix = role == ROLE_DOT_GIT ? "gitdir: " : "";
+    AUTO_FREE char *old_text = git_pointer_text(before, prefix);
+    AUTO_FREE char *text = git_pointer_text(after, prefix);
+    AUTO_FREE char *folder = tree_view_parent(path);
+    if (text && old_text && strcmp(text, old_text) == 0)
+        return 0;
+    /* Other implementations of git are laxer about the prefix and about blanks. */
+    if (!text)
+        return strstr(buffer_text(after), "gitdir:") && role == ROLE_DOT_GIT
+                   ? guard_refuse(ctx, &validate_pointer_rule, "a malformed pointer")
+                   : 0;
+    if (!*text || strlen(text) >= PATH_MAX || strchr(" \t", text[0]) ||
+        strchr(" \t", text[strlen(text) - 1]) || strpbrk(text, "\r\n"))
+        return guard_refuse(ctx, &validate_pointer_rule, "a malformed pointer");
+    if (role == ROLE_DOT_GIT)
+        return validate_pointer(ctx, folder, text);
+    if (role == ROLE_COMMONDIR)
+        return validate_commondir(ctx, folder, text);
+    return validate_back_pointer(ctx, folder, text);
+}
+
+static int replace_with_copy(struct guard_context *ctx, const char *path,
+                             const struct buffer *contents, const struct stat *status)
+{
+    AUTO_FREE char *now = tree_view_before(&ctx->view, path);
+    if (!guard_may_write(ctx->guard, now))
+        return 0;
+    ctx->needs_copies = true;
+    if (!ctx->makes_copies)
+        return 0;
+    AUTO_FREE char *parent = tree_view_parent(path);
+    AUTO_FD int folder = tree_view_open(&ctx->view, parent, O_PATH | O_DIRECTORY);
+    return folder < 0 ? folder : publish_file(folder, path_last_name(path), contents, status, 0);
+}
+
+int validate_control_file(struct guard_context *ctx, enum role role, const char *path, bool copy)
+{
+    struct stat status;
+    int error = tree_view_stat(&ctx->view, path, &status);
+    if (tree_view_is_absent(error) || (error == 0 && S_ISDIR(status.st_mode)))
+        return 0;
+    AUTO_BUFFER struct buffer contents = {0};
+    error = role == ROLE_STATE_FOLDER
+                ? -ENOTDIR
+                : tree_view_read_up_to(&ctx->view, path, &contents, layout_size_limit(role));
+    if (error < 0)
+        return validate_refuse_unread(ctx, role, error, path);
+    error = validate_contents(ctx, role, path, &(struct buffer){0}, &contents);
+    if (error == 0 && copy && replace_with_copy(ctx, path, &contents, &status) < 0)
+        return guard_refuse(ctx, validate_rule_of(role), path);
+    return error;
+}
+
+bool validate_was_guarded(const struct guard_context *ctx, const char *folder)
+{
+    AUTO_FREE char *now = tree_view_before(&ctx->view, folder);
+    struct tree_view present = {.near_path = ctx->view.near_path, .near = ctx->view.near};
+    if (!now || guard_in_tmpdir(ctx->guard, now))
+        return false;
+    /*
+     * A pointer is no proof, as an earlier run may have left it dangling; nor is a folder that
+     * only looks complete because it cannot be searched.
+     */
+    AUTO_FREE char *inside = tree_view_join(now, ".");
+    struct stat status;
+    return guard_is_named(now, ".git") || (tree_view_stat(&present, inside, &status) == 0 &&
+                                           layout_is_complete(&present, now, NULL));
+}
+
+struct listing {
+    struct guard_context *ctx;
+    const char *folder;
+    struct map paths;
+    bool copy;
+    int error;
+};
+
+static int note_entry(const struct scan_item *item, void *context)
+{
+    struct listing *found = context;
+    AUTO_FREE char *path = tree_view_join(found->folder, item->name);
+    if (layout_is_object_name(item->name))
+        return guard_refuse(found->ctx, &validate_pointer_rule, path);
+    if (guard_is_named(path, LAYOUT_SHARED_INDEX))
+        map_insert(&found->paths, path, strlen(path), 0);
+    if (found->paths.count > MAX_SHARED_INDEXES)
+        return guard_refuse(found->ctx, &guard_cap_rule,
+                            "a new git directory may have 1024 shared indexes at most");
+    return SCAN_SKIP;
+}
+
+static void validate_shared_index(const void *path, size_t length, void *value, void *context)
+{
+    (void)length, (void)value;
+    struct listing *found = context;
+    if (found->error == 0)
+        found->error = validate_control_file(found->ctx, ROLE_INDEX, path, found->copy);
+}
+
+/* Judges the entries whose names vary. All are listed first, as each copy changes the folder. */
+static int validate_listing(struct guard_context *ctx, const char *folder, bool copy)
+{
+    struct listing found = {ctx, folder, .copy = copy};
+    AUTO_FD int fd = tree_view_open(&ctx->view, folder, O_PATH | O_DIRECTORY);
+    found.error = fd < 0 ? fd : scan_tree(fd, ".", note_entry, &found);
+    if (found.error < 0 && !ctx->rule)
+        found.error = guard_refuse(ctx, &validate_pointer_rule, "the folder cannot be searched");
+    map_each(&found.paths, validate_shared_index, &found);
+    map_clear(&found.paths);
+    return found.error;
+}
+
+int validate_hooks_folder(struct guard_context *ctx, const char *folder, bool copy)
+{
+    if (layout_has_hooks(&ctx->view, folder))
+        return guard_refuse(ctx, &validate_hooks_rule, folder);
+    int error = 0;
+    for (const char *const *name = git_lfs_hook_names; *name && error == 0; name++) {
+        AUTO_FREE char *path = tree_view_join(folder, *name);
+        error = validate_control_file(ctx, ROLE_LFS_HOOK, path, copy);
+    }
+    return error;
+}
+
+static int validate_remote_folders(struct guard_context *ctx, const char *git_dir)
+{
+    for (const char *const *name = layout_remote_folders; *name; name++) {
+        AUTO_FREE char *folder = tree_view_join(git_dir, *name);
+        if (layout_has_entries(&ctx->view, folder))
+            return guard_refuse(ctx, &remote_rule, folder);
+    }
+    return 0;
+}
+
+int validate_git_dir(struct guard_context *ctx, const char *folder)
+{
+    AUTO_FREE char *hooks = tree_view_join(folder, "hooks");
+    struct stat status;
+    bool is_link = tree_view_stat(&ctx->view, hooks, &status) == 0 && S_ISLNK(status.st_mode);
+    if (is_link)
+        return guard_refuse(ctx, &validate_hooks_rule, hooks);
+
+    bool copy = !validate_was_guarded(ctx, folder);
+    int error = validate_hooks_folder(ctx, hooks, copy);
+    if (error < 0 || (error = validate_remote_folders(ctx, folder)) < 0)
+        return error;
+    bool any_config = policy_switches(ctx->guard->policy)->allow_git_config;
+    for (const struct control_file *file = layout_control_files; file->name; file++) {
+        if (file->role == ROLE_CONFIG && any_config)
+            continue;
+        AUTO_FREE char *parent = file->folder ? tree_view_join(folder, file->folder) : NULL;
+        AUTO_FREE char *path = tree_view_join(parent ? parent : folder, file->name);
+        error = validate_control_file(ctx, file->role, path, copy);
+        if (error < 0)
+            return error;
+    }
+    error = validate_listing(ctx, folder, copy);
+    return error < 0 ? error : links_check_git_dir(ctx, folder);
+}

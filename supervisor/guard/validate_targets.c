@@ -1,0 +1,170 @@
+/* The checks of vet.h on the places that a repository is about to lead to. */
+#include "policy/base/text.h"
+#include "policy/git/config.h"
+#include "supervisor/fs/judge.h"
+#include "supervisor/fs/masked.h"
+#include "supervisor/guard/follow.h"
+#include "supervisor/guard/managers.h"
+#include "supervisor/guard/repositories.h"
+#include "supervisor/guard/validate.h"
+
+static const struct rule input_rule = {
+    .text = "git config",
+    .source = "built-in",
+    .advice = "a setting would have git read this file later, outside the sandbox, so it must be "
+              "one that the run may read, and not in $TMPDIR; filesystem.allowGitConfig lifts this",
+};
+
+static bool is_unguarded(const struct guard *guard, const char *path)
+{
+    return guard_in_tmpdir(guard, path) || path_is_within(path, "/proc");
+}
+
+bool validate_may_be_worktree(const struct guard_context *ctx, const char *folder)
+{
+    struct verdict verdict = policy_check_path(ctx->guard->policy, ACCESS_WRITE, folder);
+    if (!verdict.allow || is_unguarded(ctx->guard, folder))
+        return false;
+    if (verdict.rule->kind == RULE_SCRATCH && strcmp(verdict.rule->path, folder) == 0)
+        return false;
+    AUTO_FREE char *inside = tree_view_join(folder, "file");
+    return layout_role(ctx, inside) == ROLE_NONE && layout_state(ctx, folder) == STATE_NONE;
+}
+
+struct lead_check {
+    struct guard_context *ctx;
+    unsigned kinds;
+};
+
+/* Whether git would find nothing in a file that the run could not read for itself. */
+static bool may_be_input(const struct guard_context *ctx, const char *path)
+{
+    const struct guard *guard = ctx->guard;
+    AUTO_FREE char *name = copy_string(path);
+    struct entry entry = {.path = name};
+    int error = tree_view_stat(&ctx->view, path, &entry.status);
+    if (error < 0 && !tree_view_is_absent(error)) /* it could be a symlink to anywhere */
+        return false;
+    entry.exists = error == 0;
+    bool is_device = judge_is_device_path(guard->policy, path) && strcmp(path, "/dev/null") != 0;
+    return !is_unguarded(guard, path) && !is_device &&
+           policy_check_path(guard->policy, ACCESS_READ, path).allow &&
+           !masked_find(guard->session->masked_files, &entry);
+}
+
+/* Judges a lead to a place that has not been under guard as that kind of thing. */
+static int validate_fresh_lead(struct guard_context *ctx, const char *path, unsigned fresh)
+{
+    if (fresh & TARGET_INPUTS && !may_be_input(ctx, path))
+        return guard_refuse(ctx, &input_rule, path);
+    if (!(fresh & ~(unsigned)(TARGET_INPUTS | TARGET_SETS_HOOKS | TARGET_PREK)))
+        return 0;
+    if (is_unguarded(ctx->guard, path) || fresh & TARGET_UNKNOWN)
+        return guard_refuse(ctx, &validate_pointer_rule, path);
+    if (fresh & TARGET_WORKTREE && !validate_may_be_worktree(ctx, path))
+        return guard_refuse(ctx, &validate_config_rule, "core.worktree");
+    struct stat status;
+    int error = tree_view_stat(&ctx->view, path, &status);
+    if (tree_view_is_absent(error))
+        return 0;
+    if (fresh & TARGET_HOOK)
+        return guard_refuse(ctx, &validate_hooks_rule, path);
+    if (fresh & TARGET_HOOKS && validate_hooks_folder(ctx, path, true) < 0)
+        return -EACCES;
+    if (fresh & TARGET_MANAGED)
+        return managers_refuse(ctx, path);
+    if (fresh & TARGET_GIT_DIR && (error < 0 || !S_ISDIR(status.st_mode)))
+        return guard_refuse(ctx, &validate_pointer_rule, path);
+    /* A submodule or worktree is meant to have the hooks and settings that the user gave it. */
+    if (fresh & TARGET_GIT_DIR && !(layout_is_nested(ctx, path) && validate_was_guarded(ctx, path)))
+        error = validate_git_dir(ctx, path);
+    if (error == 0 && fresh & TARGET_CONFIG &&
+        !policy_switches(ctx->guard->policy)->allow_git_config)
+        return validate_control_file(ctx, ROLE_CONFIG, path, true);
+    if (error < 0 && !ctx->rule)
+        return guard_refuse(ctx, &validate_pointer_rule, path);
+    return error;
+}
+
+static int validate_lead(const char *path, unsigned mask, void *context)
+{
+    const struct lead_check *check = context;
+    struct guard_context *ctx = check->ctx;
+    AUTO_FREE char *now = tree_view_before(&ctx->view, path);
+    unsigned known = targets_exactly_at(&ctx->guard->repositories.targets, now ? now : path);
+    if (now && strcmp(now, path) != 0)
+        known &= ~(TARGET_WORKTREE | TARGET_UNKNOWN);
+    unsigned fresh = mask & check->kinds & ~known;
+    return fresh ? validate_fresh_lead(ctx, path, fresh) : 0;
+}
+
+static int validate_kinds(struct guard_context *ctx, const struct targets *targets, unsigned kinds)
+{
+    if (targets->is_full)
+        return guard_refuse(ctx, &guard_cap_rule, GUARD_TOO_MANY_TARGETS);
+    return targets_each(targets, validate_lead, &(struct lead_check){ctx, kinds});
+}
+
+int validate_targets(struct guard_context *ctx, const struct targets *targets)
+{
+    return validate_kinds(ctx, targets, ~(unsigned)TARGET_WAY);
+}
+
+int validate_new_repository(struct guard_context *ctx, const char *git_dir, const char *worktree)
+{
+    AUTO_TARGETS struct targets targets = {0};
+    follow_repository(ctx, git_dir, worktree, &targets);
+    return validate_kinds(ctx, &targets, TARGET_HOOKS | TARGET_HOOK | TARGET_INPUTS);
+}
+
+int validate_pointer(struct guard_context *ctx, const char *folder, const char *text)
+{
+    AUTO_TARGETS struct targets targets = {0};
+    AUTO_FREE char *target = follow_pointer(ctx, folder, text, &targets);
+    AUTO_FREE char *inside = tree_view_join(target, "HEAD");
+    repositories_search(&(struct guard_context){.guard = ctx->guard}, inside);
+    follow_repository(ctx, target, folder, &targets);
+    return validate_targets(ctx, &targets);
+}
+
+static int find_input_setting(const char *key, const char *value, void *context)
+{
+    (void)value, (void)context;
+    return git_input_key_index(key) >= 0 || strcmp(key, "core.worktree") == 0 ? -EEXIST : 0;
+}
+
+struct proposal {
+    struct guard_context ctx; /* its view shows the new config */
+    struct targets targets;
+};
+
+static void follow_reader(const void *folder, size_t length, void *value, void *context)
+{
+    (void)value;
+    struct proposal *proposal = context;
+    if (length)
+        follow_root(&proposal->ctx, folder, &proposal->targets);
+    else
+        follow_global(&proposal->ctx, &proposal->targets);
+}
+
+int validate_inputs(struct guard_context *ctx, const char *path, const struct buffer *config)
+{
+    if (git_config_read(buffer_text(config), config->length, find_input_setting, NULL) != -EEXIST)
+        return 0;
+    ctx->sets_inputs = true;
+    struct proposal proposal = {{.guard = ctx->guard, .view = ctx->view}};
+    proposal.ctx.view.proposed_path = path;
+    proposal.ctx.view.proposed = config;
+    AUTO_MAP struct map readers = {0};
+    targets_owners_below(&ctx->guard->repositories.targets, path, &readers);
+    map_each(&readers, follow_reader, &proposal);
+    /* The repository may be too new to be known. */
+    AUTO_FREE char *git_dir = tree_view_parent(path);
+    AUTO_FREE char *worktree = guard_is_named(git_dir, ".git") ? tree_view_parent(git_dir) : NULL;
+    if (layout_state(ctx, git_dir) != STATE_NONE)
+        follow_repository(&proposal.ctx, git_dir, worktree, &proposal.targets);
+    int error = validate_kinds(ctx, &proposal.targets, TARGET_INPUTS | TARGET_MANAGED);
+    targets_clear(&proposal.targets);
+    return error;
+}

@@ -1,0 +1,116 @@
+#include "supervisor/launch/run.h"
+
+#include "policy/base/text.h"
+#include "supervisor/core/host.h"
+#include "supervisor/credentials/load.h"
+#include "supervisor/credentials/masks.h"
+#include "supervisor/fs/masked.h"
+#include "supervisor/fs/tmpdir.h"
+#include "supervisor/launch/launch.h"
+#include "supervisor/limits/limits.h"
+#include "supervisor/report/report.h"
+#include "supervisor/undo/undo.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+
+static int choose_descriptors(const struct command_options *options)
+{
+    int error = errno_of(close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC));
+    for (size_t i = 0; error == 0 && i < options->kept_fd_count; i++) {
+        if (fcntl(options->kept_fds[i], F_SETFD, 0) < 0) {
+            text_complain("--keep-fd %d: that descriptor is not open", options->kept_fds[i]);
+            return -EBADF;
+        }
+    }
+    if (error < 0 || (error = launch_reserve_standard_descriptors()) < 0)
+        text_complain("cannot close inherited descriptors: %s", strerror(-error));
+    return error;
+}
+
+static int check_identity(void)
+{
+    if (getuid() == geteuid() && getgid() == getegid() && !getauxval(AT_SECURE))
+        return 0;
+    text_complain(
+        "will not run set-user-ID, set-group-ID or with file capabilities; it needs none");
+    return -EPERM;
+}
+
+/* A /proc of another pid namespace would describe other processes under our callers' ids. */
+static int open_procfs(struct host *host)
+{
+    char self[NAME_MAX] = "";
+    host->proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (readlinkat(host->proc_fd, "self", self, sizeof(self) - 1) > 0 &&
+        strtol(self, NULL, 10) == getpid())
+        return 0;
+    text_complain("/proc is not mounted for this process, and the supervisor needs it");
+    return -ENOENT;
+}
+
+static int compile(struct policy_builder *builder, struct command *command, struct policy **policy)
+{
+    struct session *session = command->session;
+    const char *log = report_log_path(session->report);
+    int error = policy_add_literal(builder, RULE_PRIVATE, session->tmpdir, "built-in");
+    if (error == 0 && log)
+        error = policy_add_literal(builder, RULE_DENY_WRITE, log, "--audit");
+    if (error == 0 && stats_path(session->stats))
+        error = policy_add_literal(builder, RULE_DENY_WRITE, stats_path(session->stats), "--stats");
+    if (error < 0 || (error = policy_compile(builder, policy)) < 0) {
+        text_complain("%s", policy_builder_error(builder));
+        return error;
+    }
+    return masks_load(session, command->options->argv, builder, policy);
+}
+
+static int open_stats(struct session *session)
+{
+    const char *log = report_log_path(session->report);
+    int error =
+        session->options->stats_path ? stats_new(session->options->stats_path, &session->stats) : 0;
+    if (error < 0 || !log || strcmp(log, stats_path(session->stats) ?: "") != 0)
+        return error;
+    text_complain("--stats and --audit name the same file; give each its own");
+    return -EINVAL;
+}
+
+static int run_with_report(struct policy_builder *builder, struct command *command)
+{
+    struct session *session = command->session;
+    AUTO_FREE char *tmpdir = NULL;
+    if (tmpdir_make(&tmpdir) < 0)
+        return RUN_STATUS_FAILED;
+    session->tmpdir = tmpdir;
+
+    struct policy *policy = NULL;
+    if (compile(builder, command, &policy) < 0) {
+        tmpdir_remove(tmpdir);
+        return RUN_STATUS_FAILED;
+    }
+    session->policy = policy;
+    int status = keeper_run(command);
+    policy_free(policy);
+    return status;
+}
+
+int run_command(struct policy_builder *builder, const struct run_options *options)
+{
+    struct host host = {0};
+    struct session session = {&host, &options->session, .caps_lock = PTHREAD_MUTEX_INITIALIZER};
+    struct command command = {&session, &options->command};
+    if (choose_descriptors(command.options) < 0 || check_identity() < 0 ||
+        host_probe(options->session.assumed_kernel, &host) < 0 || open_procfs(&host) < 0 ||
+        report_new(session.options, options->command.argv, &session.report) < 0)
+        return RUN_STATUS_FAILED;
+    bool is_ready = open_stats(&session) >= 0 && undo_begin(&command, builder) == 0;
+    int status =
+        undo_end(&session, is_ready ? run_with_report(builder, &command) : RUN_STATUS_FAILED);
+    stats_free(session.stats);
+    limits_free(&command);
+    masks_free(session.masks);
+    masked_free(session.masked_files);
+    report_free(session.report);
+    return status;
+}

@@ -1,0 +1,99 @@
+/*
+ * No process ever joins or leaves the run, so each is looked at once. An heir to a process id has
+ * another inode number in /proc, which tells it from the process that is remembered.
+ */
+#include "supervisor/limits/census.h"
+
+#include "supervisor/core/status.h"
+#include "supervisor/core/tree.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+enum {
+    NO_INODE = 1, /* what procfs lists when it could not make one */
+    MAX_FILE_SIZE = 256 << 20,
+};
+
+struct known {
+    ino_t inode;
+    bool is_member;
+};
+
+int census_read(const struct session *session, pid_t pid, const char *name, struct buffer *text)
+{
+    char path[NAME_MAX];
+    (void)snprintf(path, sizeof(path), "%d/%s", pid, name);
+    buffer_truncate(text, 0);
+    AUTO_FD int fd = errno_of(openat(session->host->proc_fd, path, O_RDONLY | O_CLOEXEC));
+    int error = fd < 0 ? fd : buffer_read_fd(text, fd, MAX_FILE_SIZE);
+    return error == -ENOENT ? -ESRCH : error;
+}
+
+const char *census_stat_field(const struct buffer *stat, int number)
+{
+    const char *at = strrchr(buffer_text(stat), ')');
+    for (int field = 2; at && field < number; field++)
+        at = strchr(at + 1, ' ');
+    return at ? at + 1 : "";
+}
+
+DIR *census_list(const struct session *session, const char *format, ...)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vformat(&path, format, arguments);
+    va_end(arguments);
+    int fd = openat(session->host->proc_fd, buffer_text(&path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? NULL : must(fdopendir(fd));
+}
+
+static int is_member(const struct session *session, const struct map *listed, pid_t pid)
+{
+    struct process_status status;
+    int error = status_read(session->host->proc_fd, pid, &status);
+    if (error < 0)
+        return error == -EACCES || error == -EPERM ? 0 : error; /* hidepid, and another user's */
+    if (status.parent == session->supervisor)
+        return 1;
+    const struct known *parent = map_find(listed, &status.parent, sizeof(status.parent));
+    return parent ? parent->is_member : tree_contains(session, pid);
+}
+
+static int count(struct census *census, const struct session *session, struct map *listed,
+                 const struct dirent *item)
+{
+    pid_t pid = (pid_t)strtol(item->d_name, NULL, 10);
+    if (pid <= 0)
+        return 0;
+    const struct known *before = map_find(&census->known, &pid, sizeof(pid));
+    struct known now;
+    if (before && before->inode == item->d_ino && item->d_ino != NO_INODE) {
+        now = *before;
+    } else {
+        int result = is_member(session, listed, pid);
+        if (result < 0)
+            return result == -ESRCH ? 0 : result;
+        now = (struct known){item->d_ino, result};
+    }
+    *(struct known *)map_insert(listed, &pid, sizeof(pid), sizeof(now)) = now;
+    if (now.is_member)
+        *ARRAY_ADD(census->members) = pid;
+    return 0;
+}
+
+int census_take(struct census *census, const struct session *session)
+{
+    AUTO_DIR DIR *proc = census_list(session, ".");
+    if (!proc)
+        return last_error();
+    struct map listed = {0};
+    int error = 0;
+    census->members.count = 0;
+    for (const struct dirent *item; error == 0 && (item = readdir(proc));)
+        error = count(census, session, &listed, item);
+    map_clear(&census->known);
+    census->known = listed;
+    return error;
+}

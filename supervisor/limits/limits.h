@@ -1,0 +1,53 @@
+/* Holds a run to its limits of time, processes, memory and file size: see docs/bounds.md. */
+#pragma once
+
+#include "supervisor/core/call.h"
+
+enum {
+    LIMITS_STATUS_TIMEOUT = 124,
+    LIMITS_STATUS_MEMORY = 137, /* as after the kernel's own SIGKILL for want of memory */
+    /* How long past the deadline the keeper lets the supervisor be stuck. */
+    LIMITS_GRACE_MILLISECONDS = 2000,
+};
+
+/* In the keeper, before there is a supervisor: starts the clock. Says why if it cannot. */
+int limits_new(struct command *command);
+void limits_free(struct command *command);
+
+/* In the keeper, once the supervisor is forked: no later child shares the clock. */
+void limits_keep_private(const struct command *command);
+
+/* In the command's process, before its filter is installed. */
+int limits_confine(const struct command *command);
+
+/* In the supervisor, once the command has started. */
+int limits_start(struct command *command);
+
+/* Milliseconds to the deadline, as poll takes them: -1 if there is none. */
+int limits_time_left(const struct command *command);
+
+/* The same as a time of clock_ms: INT64_MAX if there is none. */
+int64_t limits_deadline(const struct command *command);
+
+/* Whether the tree must end now. SIGCHLD is raised when memory makes this true. */
+bool limits_are_exceeded(struct command *command);
+
+/* Whether one has been found exceeded. Unlike the above, it does not look at the clock. */
+bool limits_have_ended_run(const struct command *command);
+
+/*
+ * The tree has ended and no call is in progress. The keeper waits for the tidying that follows,
+ * however long it takes, until limits_finish.
+ */
+void limits_settle(struct command *command);
+
+/* Says which bounds were met, and returns the status of the run in place of the command's. */
+int limits_finish(struct command *command, int status);
+
+/* In the keeper: how long to wait for the supervisor before asking again. 0 if it is stuck. */
+int limits_patience(const struct command *command);
+
+/* In the keeper: ends a stuck supervisor and the tree, reports in its place, returns the status. */
+int limits_take_over(struct command *command, pid_t supervisor, bool has_other_children);
+
+call_handler limits_fork, limits_insert_range;

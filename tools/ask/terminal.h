@@ -1,0 +1,18 @@
+/* The session on the run's own terminal. Its leader stands in for a shell, so that ^Z works. */
+#pragma once
+
+#include "supervisor/core/options.h"
+
+#include <signal.h>
+
+/*
+ * For a new process with every signal blocked. It becomes the leader, passes signals on, and stops
+ * and ends as its child does. Returns in that child, the terminal's foreground job.
+ */
+int terminal_start_session(pid_t parent, int terminal, const struct run_options *options);
+
+/* Ends this process in the way that a wait status tells. */
+__attribute__((noreturn)) void session_end_like(int status);
+
+/* Whether a descriptor is open on this process's controlling terminal. */
+bool session_is_own_terminal(int fd);

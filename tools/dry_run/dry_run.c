@@ -1,0 +1,174 @@
+#include "tools/dry_run/dry_run.h"
+
+#include "arch/abi.h"
+#include "policy/base/text.h"
+#include "supervisor/credentials/load.h"
+#include "supervisor/credentials/masks.h"
+#include "supervisor/fs/files.h"
+#include "supervisor/fs/judge.h"
+#include "supervisor/fs/masked.h"
+#include "supervisor/fs/tmpdir.h"
+#include "supervisor/guard/guard.h"
+#include "supervisor/launch/domains.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+static char *no_words[] = {NULL};
+
+void explanation_free(struct explanation *explanation)
+{
+    buffer_free(&explanation->target);
+    buffer_free(&explanation->subject);
+    buffer_free(&explanation->notes);
+}
+
+void explanation_note(struct explanation *explanation, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vformat(&explanation->notes, format, arguments);
+    va_end(arguments);
+    buffer_add_char(&explanation->notes, '\0');
+}
+
+static int start_caller(struct dry_run *dry_run)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return last_error();
+    AUTO_FD int idle = ends[0];
+    AUTO_FD int lifeline = ends[1];
+    pid_t caller = fork();
+    if (caller < 0)
+        return last_error();
+    if (caller == 0) {
+        close(lifeline);
+        _exit(read(idle, &(char){0}, 1) != 0);
+    }
+    dry_run->caller = caller;
+    dry_run->lifeline = take_fd(&lifeline);
+    return 0;
+}
+
+static int open_files(struct dry_run *dry_run)
+{
+    struct session *session = &dry_run->session;
+    command_list_inherited(&dry_run->command);
+    dry_run->host.proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    session->own_fds_fd = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return session->own_fds_fd < 0 ? last_error() : files_new(&session->files);
+}
+
+static int compile(struct policy_builder *builder, struct session *session)
+{
+    char *tmpdir;
+    int error = tmpdir_make(&tmpdir);
+    if (error < 0)
+        return error;
+    session->tmpdir = tmpdir;
+    struct policy *policy = NULL;
+    error = policy_add_literal(builder, RULE_PRIVATE, tmpdir, "built-in")
+                ?: policy_compile(builder, &policy);
+    /* Nothing will use it, and a closed pipe may end this process at any time. */
+    tmpdir_remove(tmpdir);
+    if (error < 0)
+        text_complain("%s", policy_builder_error(builder));
+    else if ((error = masks_load(session, no_words, builder, &policy)) == 0)
+        session->policy = policy;
+    return error;
+}
+
+int dry_run_start(struct policy_builder *builder, struct dry_run *dry_run)
+{
+    struct session *session = &dry_run->session;
+    dry_run->host.proc_fd = -1;
+    *session = (struct session){&dry_run->host, &dry_run->options.session, .is_dry_run = true,
+                                .own_fds_fd = -1};
+    dry_run->command = (struct command){session, &dry_run->options.command};
+    session->supervisor = getpid();
+    int error = open_files(dry_run) ?: start_caller(dry_run);
+    if (error < 0) {
+        text_complain("cannot stand in for a run: %s", strerror(-error));
+        return error;
+    }
+    if ((error = report_new(session->options, no_words, &session->report)) < 0 ||
+        (error = compile(builder, session)) < 0)
+        return error;
+    session->guard = guard_new(session);
+    return 0;
+}
+
+void dry_run_end(struct dry_run *dry_run)
+{
+    /* The supervisor never frees this part, which has no end but the process's own. */
+    static struct files *volatile kept __attribute__((unused));
+    struct session *session = &dry_run->session;
+    if (!session->options)
+        return;
+    if (dry_run->caller) {
+        close(dry_run->lifeline);
+        waitpid(dry_run->caller, NULL, 0);
+    }
+    kept = session->files;
+    guard_free(session);
+    masks_free(session->masks);
+    masked_free(session->masked_files);
+    if (session->report)
+        report_free(session->report);
+    policy_free((struct policy *)session->policy);
+    free((char *)session->tmpdir);
+    scope_close(&dry_run->host.proc_fd);
+    free(dry_run->command.inherited.fds);
+    scope_close(&session->own_fds_fd);
+}
+
+/* Why a rule takes reads away from the kernel once the file tree is looked at, or NULL. */
+static const char *unfixable(const struct policy *policy, const struct rule *rule)
+{
+    struct stat status;
+    if (rule->kind == RULE_DENY_READ || rule->kind == RULE_SECRET)
+        return lstat(rule->path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 1
+                   ? "denies a file that has several names"
+                   : NULL;
+    bool names_devices = (rule->kind == RULE_ALLOW_WRITE || rule->kind == RULE_ALLOW_READ) &&
+                         judge_is_device_path(policy, rule->path);
+    return names_devices && (rule->is_glob || !strcmp(rule->path, "/dev"))
+               ? "covers devices that cannot be named at the start"
+               : NULL;
+}
+
+static void add_cause(const struct session *session, struct buffer *why)
+{
+    if (session->masked_files) {
+        buffer_add(why, "a masked file has to be answered with a copy");
+        return;
+    }
+    const struct rule *rule = policy_dynamic_read_rule(session->policy);
+    const char *cause = !rule           ? NULL
+                        : rule->is_glob ? "is a glob"
+                                        : "lies in or beside a place that the run can write";
+    for (size_t i = 0; !cause && i < policy_rule_count(session->policy); i++) {
+        rule = policy_rule(session->policy, i);
+        cause = unfixable(session->policy, rule);
+    }
+    if (cause)
+        buffer_format(why, "%s (%s) %s", rule->text, rule->source, cause);
+    else
+        buffer_add(why, "the run can add entries to / or to a folder above a read deny, or such a "
+                        "folder cannot be listed or is too large");
+}
+
+bool dry_run_reads(struct dry_run *dry_run, struct buffer *why)
+{
+    struct session *session = &dry_run->session;
+    dry_run->host.landlock_abi = ARCH_LANDLOCK_REFER; /* the choice is the same on every version */
+    AUTO_FD int ruleset = domain_build_inner(&dry_run->command);
+    if (session->supervised_reads)
+        add_cause(session, why);
+    else if (ruleset < 0)
+        buffer_add(why, "as far as the rules tell; Landlock cannot be tried here");
+    else
+        buffer_add(why, "no read deny is a glob, or lies where the run can write");
+    return session->supervised_reads;
+}

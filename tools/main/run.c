@@ -1,0 +1,195 @@
+/* `stile run`: from a command line to a run. */
+#include "supervisor/launch/run.h"
+#include "policy/base/text.h"
+#include "supervisor/core/host.h"
+#include "tools/ask/console.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/folders.h"
+#include "tools/cli/shell.h"
+#include "tools/main/control_fd.h"
+#include "tools/main/limit_options.h"
+#include "tools/policy/options.h"
+#include "tools/undo/run_options.h"
+
+struct request {
+    struct run_options options;
+    const char *line; /* of -c */
+    ARRAY(int) kept_fds;
+    int control_fd; /* or -1 */
+    bool asks;
+};
+
+static void request_free(struct request *request)
+{
+    free(request->kept_fds.items);
+    free(request->options.session.state_folder);
+}
+
+static int set_once(const char **field, const char *flag, const char *value)
+{
+    if (*field) {
+        text_complain("%s can be given only once", flag);
+        return -EINVAL;
+    }
+    *field = value;
+    return 0;
+}
+
+static int note_line(void *target, const struct option_spec *spec, const char *value)
+{
+    (void)spec;
+    return set_once(&((struct request *)target)->line, "-c", value);
+}
+
+static int note_file(void *target, const struct option_spec *spec, const char *value)
+{
+    if (!*value) {
+        text_complain("%s needs a file, not an empty word", spec->name);
+        return -EINVAL;
+    }
+    return set_once((const char **)((char *)target + spec->detail), spec->name, value);
+}
+
+static int note_kept_fd(void *target, const struct option_spec *spec, const char *value)
+{
+    int fd = options_parse_fd(spec, value);
+    if (fd < 0)
+        return fd;
+    *ARRAY_ADD(((struct request *)target)->kept_fds) = fd;
+    return 0;
+}
+
+static int note_control_fd(void *target, const struct option_spec *spec, const char *value)
+{
+    struct request *request = target;
+    if (request->control_fd >= 0) {
+        text_complain("%s can be given only once", spec->name);
+        return -EINVAL;
+    }
+    request->control_fd = options_parse_fd(spec, value);
+    return request->control_fd < 0 ? request->control_fd : 0;
+}
+
+static int note_ask(void *target, const struct option_spec *spec, const char *value)
+{
+    (void)spec;
+    (void)value;
+    ((struct request *)target)->asks = true;
+    return 0;
+}
+
+static int note_quiet(void *target, const struct option_spec *spec, const char *value)
+{
+    (void)spec;
+    (void)value;
+    ((struct request *)target)->options.session.quiet = true;
+    return 0;
+}
+
+static int note_backend(void *target, const struct option_spec *spec, const char *value)
+{
+    static const char *const names[] = {
+        [RUN_BACKEND_AUTO] = "auto",
+        [RUN_BACKEND_NOTIFY] = "notify",
+        [RUN_BACKEND_PTRACE] = "ptrace",
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(value, names[i]) == 0) {
+            ((struct request *)target)->options.session.backend = (enum run_backend)i;
+            return 0;
+        }
+    }
+    text_complain("%s takes auto, notify or ptrace, not \"%s\"", spec->name, value);
+    return -EINVAL;
+}
+
+static int note_kernel(void *target, const struct option_spec *spec, const char *value)
+{
+    int error =
+        host_parse_release(value, &((struct request *)target)->options.session.assumed_kernel);
+    if (error < 0)
+        text_complain("%s takes a Linux release such as 6.1, not \"%s\"", spec->name, value);
+    return error;
+}
+
+static const struct option_spec run_specs[] = {
+    {'c', NULL, "STRING", "run a shell line, with bash or else sh", note_line},
+    {0, "--audit", "FILE", "log every change and refusal as JSON Lines", note_file,
+     offsetof(struct request, options.session.audit_path)},
+    {0, "--stats", "FILE", "write how long each stage of each kind of call took", note_file,
+     offsetof(struct request, options.session.stats_path)},
+    {0, "--ask", NULL, "ask on the terminal about a host that is not listed", note_ask},
+    {0, "--control-fd", "N", "exchange questions and domain lists over descriptor N",
+     note_control_fd},
+    {0, "--keep-fd", "N", "pass descriptor N on; others above 2 are closed", note_kept_fd},
+    {'q', "--quiet", NULL, "print no summary of refusals", note_quiet},
+    {0, "--backend", "NAME", "receive calls by notify or ptrace; the default is auto",
+     note_backend},
+    {0, "--assume-kernel", "VERSION", "use no feature newer than that Linux", note_kernel},
+    {0},
+};
+
+static const char synopsis[] =
+    "Usage: stile run [OPTIONS] [--] COMMAND [ARG...]\n"
+    "       stile run [OPTIONS] -c STRING\n"
+    "\n"
+    "Runs a command, and all that it starts, under a policy. Without -s, the working\n"
+    "directory is writable, credential stores are unreadable, and no host is reachable.\n"
+    "Policy options can be repeated, and a PATH can be a glob.\n";
+
+static const char examples[] =
+    "Examples:\n"
+    "  stile run -- make test\n"
+    "  stile run --deny-read '**/.env' --allow-domain example.com -c 'make fetch && make'\n"
+    "\n"
+    "The exit status is the command's own, or 128+N if signal N ended it. It is 125 if\n"
+    "stile failed, 126 if the command cannot be executed, and 127 if it was not found.\n"
+    "It is 124 after --timeout, and 137 after --max-memory.\n";
+
+static int open_channels(struct request *request, const struct policy_options *policy)
+{
+    struct run_options *options = &request->options;
+    if (request->control_fd >= 0 &&
+        control_fd_add(request->control_fd, true, options, policy->builder) < 0)
+        return -EINVAL;
+    if (!request->asks || policy_builder_switches(policy->builder)->strict_allowlist)
+        return 0;
+    AUTO_FREE char *path = folders_user_settings();
+    return console_start(options,
+                         &(struct console_settings){path, policy_options_use_default(policy)});
+}
+
+int command_run(char **words)
+{
+    CLEANUP(request_free) struct request request = {.control_fd = -1};
+    AUTO_POLICY_OPTIONS struct policy_options policy = {0};
+    const struct option_group groups[] = {
+        {"Run options", run_specs, &request},
+        {"Bounds", limit_option_specs, request.options.command.limits},
+        {"Undo options", undo_option_specs, &request.options},
+        {"Policy options", policy_option_specs, &policy},
+        {0},
+    };
+    int result = options_parse(&(struct usage){"run", synopsis, examples, groups}, &words);
+    if (result != 0)
+        return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
+    if (request.line && *words) {
+        text_complain("-c takes one string, but \"%s\" follows it; quote the whole line", *words);
+        return RUN_STATUS_FAILED;
+    }
+    if (!request.line && !*words) {
+        text_complain("no command to run; see 'stile run --help'");
+        return RUN_STATUS_FAILED;
+    }
+    if (undo_options_finish(&request.options) < 0 || policy_options_load(&policy) < 0)
+        return RUN_STATUS_FAILED;
+
+    char *shell_words[] = {request.line ? shell_find() : NULL, "-c", (char *)request.line, NULL};
+    request.options.command.argv = request.line ? shell_words : words;
+    request.options.command.kept_fds = request.kept_fds.items;
+    request.options.command.kept_fd_count = request.kept_fds.count;
+    if (open_channels(&request, &policy) < 0)
+        return RUN_STATUS_FAILED;
+    preset_set_variables(&policy.variables);
+    return run_command(policy.builder, &request.options);
+}

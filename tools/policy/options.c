@@ -1,0 +1,218 @@
+#include "tools/policy/options.h"
+
+#include "policy/base/text.h"
+#include "tools/claude/places.h"
+#include "tools/cli/folders.h"
+
+#include <sys/stat.h>
+
+static int note_settings(void *target, const struct option_spec *spec, const char *value)
+{
+    struct policy_options *options = target;
+    if (!*value) {
+        text_complain("%s needs a file or JSON, not an empty word", spec->name);
+        return -EINVAL;
+    }
+    *ARRAY_ADD(options->settings) = value;
+    return 0;
+}
+
+static int note_rule(void *target, const struct option_spec *spec, const char *value)
+{
+    struct policy_options *options = target;
+    *ARRAY_ADD(options->rules) = (struct policy_argument){spec, value};
+    return 0;
+}
+
+static int note_strict(void *target, const struct option_spec *spec, const char *value)
+{
+    (void)spec;
+    (void)value;
+    ((struct policy_options *)target)->strict = true;
+    return 0;
+}
+
+static int note_claude(void *target, const struct option_spec *spec, const char *value)
+{
+    (void)spec;
+    (void)value;
+    ((struct policy_options *)target)->claude = true;
+    return 0;
+}
+
+static void want_preset(struct policy_options *options, const struct preset *preset)
+{
+    for (size_t i = 0; i < options->presets.count; i++) {
+        if (strcmp(options->presets.items[i].group, preset->group) == 0)
+            return;
+    }
+    *ARRAY_ADD(options->presets) = *preset;
+}
+
+static int note_preset(void *target, const struct option_spec *spec, const char *value)
+{
+    struct policy_options *options = target;
+    const struct preset *preset = preset_find(value);
+    if (!preset) {
+        AUTO_BUFFER struct buffer names = {0};
+        for (preset = presets; preset->name; preset++)
+            buffer_format(&names, "%s%s", names.length ? ", " : "", preset->name);
+        text_complain("%s takes one of %s; not \"%s\"", spec->name, buffer_text(&names), value);
+        return -EINVAL;
+    }
+    want_preset(options, preset);
+    return 0;
+}
+
+const struct option_spec policy_option_specs[] = {
+    {'s', "--settings", "FILE|JSON", "use these settings, not the default profile", note_settings},
+    {0, "--claude", NULL, "use Claude Code's settings, from all its scopes", note_claude},
+    {0, "--preset", "NAME", "add a tool's hosts and a cache: npm, pip, cargo, ...", note_preset},
+    {0, "--allow-write", "PATH", "let the run change PATH", note_rule, RULE_ALLOW_WRITE},
+    {0, "--add-dir", "PATH", "the same", note_rule, RULE_ALLOW_WRITE},
+    {0, "--deny-write", "PATH", "keep PATH unchanged, whatever is allowed", note_rule,
+     RULE_DENY_WRITE},
+    {0, "--deny-delete", "PATH", "keep PATH from being removed or moved", note_rule,
+     RULE_DENY_DELETE},
+    {0, "--allow-read", "PATH", "reopen PATH inside a read deny", note_rule, RULE_ALLOW_READ},
+    {0, "--deny-read", "PATH", "make PATH unreadable", note_rule, RULE_DENY_READ},
+    {0, "--allow-domain", "HOST", "let the run reach HOST[:PORT] or *.HOST", note_rule,
+     RULE_ALLOW_DOMAIN},
+    {0, "--deny-domain", "HOST", "refuse HOST, whatever is allowed", note_rule, RULE_DENY_DOMAIN},
+    {0, "--allow-protected", "NAME", "lift the guard on an editor, shell or agent file", note_rule,
+     RULE_ALLOW_PROTECTED},
+    {0, "--strict", NULL, "guard those files in new folders too", note_strict},
+    {0},
+};
+
+void policy_options_free(struct policy_options *options)
+{
+    free(options->settings.items);
+    free(options->rules.items);
+    free(options->presets.items);
+    free(options->variables.list.items);
+    policy_builder_free(options->builder);
+}
+
+/* A file is named from `here` or, if that is NULL, from the builder's working directory. */
+static bool is_json(const char *value)
+{
+    return value[strspn(value, " \t\r\n")] == '{';
+}
+
+static int add_settings(struct policy_builder *builder, const char *value, const char *here)
+{
+    if (is_json(value))
+        return policy_add_settings(builder, "--settings", value, strlen(value));
+    AUTO_FREE char *path = here && value[0] != '/' ? text_format("%s/%s", here, value) : NULL;
+    return policy_add_settings_file(builder, path ?: value);
+}
+
+/* Only a file that is surely absent is passed over: one that cannot be read may hold denies. */
+static int add_user_settings(struct policy_builder *builder)
+{
+    AUTO_FREE char *path = folders_user_settings();
+    struct stat status;
+    if (!path || (lstat(path, &status) < 0 && (errno == ENOENT || errno == ENOTDIR)))
+        return 0;
+    return policy_add_settings_file(builder, path);
+}
+
+bool policy_options_use_default(const struct policy_options *options)
+{
+    return !options->settings.count && !options->claude;
+}
+
+/* The guard on protected names knows Claude Code's settings only in a folder named .claude. */
+static int guard_claude_settings(struct policy_builder *builder)
+{
+    int error = policy_add_literal(builder, RULE_DENY_WRITE, CLAUDE_MANAGED_FOLDER, "built-in");
+    const char *folder = getenv("CLAUDE_CONFIG_DIR");
+    if (error < 0 || !folder || folder[0] != '/')
+        return error;
+    AUTO_FREE char *path = text_format("%s/settings.json", folder);
+    return policy_add_literal(builder, RULE_DENY_WRITE, path, "built-in");
+}
+
+static int add_presets(struct policy_options *options)
+{
+    for (const struct preset *preset = presets; preset->name; preset++) {
+        if (policy_builder_switches(options->builder)->presets >> (preset - presets) & 1)
+            want_preset(options, preset);
+    }
+    AUTO_FREE char *caches = options->presets.count ? folders_cache() : NULL;
+    int error = 0;
+    for (size_t i = 0; !error && i < options->presets.count; i++)
+        error =
+            preset_add(options->builder, &options->presets.items[i], caches, &options->variables);
+    return error;
+}
+
+static int add_everything(struct policy_options *options, const struct claude_places *places,
+                          const char *here)
+{
+    struct policy_builder *builder = options->builder;
+    AUTO_FREE char *config = folders_config();
+    AUTO_FREE char *state = folders_state();
+    bool is_default = policy_options_use_default(options);
+    int error = is_default ? add_user_settings(builder) : 0;
+    if (!error)
+        error = options->claude ? claude_begin(builder, places, CLAUDE_TRUST_AS_RECORDED)
+                                : guard_claude_settings(builder);
+    for (size_t i = 0; !error && i < options->settings.count; i++)
+        error = add_settings(builder, options->settings.items[i], here);
+    if (!error && !is_default && !options->claude &&
+        policy_builder_switches(builder)->default_profile) {
+        is_default = true;
+        error = add_user_settings(builder);
+    }
+    for (size_t i = 0; !error && i < options->rules.count; i++) {
+        const struct policy_argument *rule = &options->rules.items[i];
+        error = policy_add_rule(builder, (enum rule_kind)rule->spec->detail, rule->value,
+                                rule->spec->name);
+    }
+    if (!error)
+        error = add_presets(options);
+    if (!error && options->claude)
+        error = claude_finish(builder);
+    if (!error && is_default)
+        error = policy_add_default_profile(builder);
+    policy_builder_switches(builder)->strict |= options->strict;
+    return error ?: policy_add_builtins(builder, config, state);
+}
+
+int policy_options_load(struct policy_options *options)
+{
+    int error = policy_options_load_for(options, NULL, NULL);
+    /* A run can read stile's command line, and a proxy's URL may hold a password. */
+    for (size_t i = 0; i < options->settings.count; i++) {
+        char *value = (char *)options->settings.items[i];
+        if (is_json(value) && strstr(value, "parentProxy") && strchr(value, '@'))
+            memset(value, '*', strlen(value));
+    }
+    return error;
+}
+
+int policy_options_load_for(struct policy_options *options, const char *cwd, const char *home)
+{
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    if (!here) {
+        int error = last_error();
+        text_complain("cannot find the working directory: %s", strerror(-error));
+        return error;
+    }
+    bool is_elsewhere = cwd && strcmp(cwd, here) != 0;
+    AUTO_PLACES struct claude_places places = {0};
+    if (options->claude && places_find(&places, is_elsewhere ? cwd : NULL) < 0)
+        return -EINVAL;
+    options->builder = policy_builder_new(cwd ?: here, home ?: folders_home());
+    int error = add_everything(options, &places, is_elsewhere ? here : NULL);
+    if (error < 0) {
+        text_complain("%s", policy_builder_error(options->builder));
+        return error;
+    }
+    const char *warning;
+    for (size_t i = 0; (warning = policy_builder_warning(options->builder, i)); i++)
+        text_complain("warning: %s", warning);
+    return 0;
+}

@@ -1,0 +1,39 @@
+/* The options that every command with a policy takes, and which settings apply with them. */
+#pragma once
+
+#include "policy/base/arena.h"
+#include "policy/policy.h"
+#include "policy/presets/presets.h"
+#include "tools/cli/options.h"
+
+struct policy_argument {
+    const struct option_spec *spec;
+    const char *value;
+};
+
+/* The target of policy_option_specs. Zeroed, it is ready. */
+struct policy_options {
+    ARRAY(const char *) settings;
+    ARRAY(struct policy_argument) rules;
+    ARRAY(struct preset) presets;
+    bool strict;
+    bool claude;
+    struct policy_builder *builder;    /* once loaded */
+    struct preset_variables variables; /* likewise; for whoever starts a run to set */
+};
+
+#define AUTO_POLICY_OPTIONS CLEANUP(policy_options_free)
+
+extern const struct option_spec policy_option_specs[];
+
+/* Fills the builder and prints its warnings. Returns a negative errno after saying why. */
+int policy_options_load(struct policy_options *options);
+
+/* The same for a run that started elsewhere. Files are still named from here. `home` may be NULL.
+ */
+int policy_options_load_for(struct policy_options *options, const char *cwd, const char *home);
+
+/* Whether the default profile applies, and with it the user's own settings file. */
+bool policy_options_use_default(const struct policy_options *options);
+
+void policy_options_free(struct policy_options *options);

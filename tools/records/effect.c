@@ -1,0 +1,232 @@
+/* Follows a run's changes. Paths can be of any depth, so nothing here recurses. */
+#include "policy/base/text.h"
+#include "tools/records/tree.h"
+
+/* Where a path ends: a name in a folder, which may or may not be there. */
+struct slot {
+    struct node *folder;
+    const char *name;
+    size_t length;
+};
+
+struct effect *effect_new(void)
+{
+    struct effect *effect = NEW(struct effect);
+    effect->now = NEW(struct node);
+    effect->now->origin = effect->now->file = &effect->before;
+    return effect;
+}
+
+static void gather(const void *name, size_t length, void *value, void *context)
+{
+    (void)name;
+    (void)length;
+    struct node *node = *(struct node **)value;
+    node->next = *(struct node **)context;
+    *(struct node **)context = node;
+}
+
+/* Frees a node that is in no folder, with all below it. Without a touch, its mover is blamed. */
+static void drop(struct node *node, struct touch touch)
+{
+    struct node *left = NULL;
+    bool sweeps = !touch.program;
+    while (node) {
+        map_each(&node->children, gather, &left);
+        map_clear(&node->children);
+        if (sweeps && node->touch.program)
+            touch = node->touch;
+        if (node->origin) {
+            node->origin->is_gone = true;
+            node->origin->is_swept = sweeps;
+            node->origin->touch = touch;
+        }
+        free(node);
+        node = left;
+        left = left ? left->next : NULL;
+    }
+}
+
+void effect_free(struct effect *effect)
+{
+    if (!effect)
+        return;
+    drop(effect->now, (struct touch){0});
+    for (struct place *place = effect->latest; place; place = place->earlier)
+        map_clear(&place->children);
+    map_clear(&effect->before.children);
+    map_clear(&effect->programs);
+    arena_free(&effect->arena);
+    free(effect);
+}
+
+static struct node *peek(struct slot slot)
+{
+    struct node **node = map_find(&slot.folder->children, slot.name, slot.length);
+    return node ? *node : NULL;
+}
+
+static struct node *take(struct slot slot)
+{
+    struct node *node = peek(slot);
+    if (node)
+        map_remove(&slot.folder->children, slot.name, slot.length);
+    return node;
+}
+
+static struct node *put(struct slot slot, struct node *node, struct touch touch)
+{
+    struct node **held =
+        map_insert(&slot.folder->children, slot.name, slot.length, sizeof(struct node *));
+    drop(*held, touch);
+    node->touch = touch;
+    return *held = node;
+}
+
+/* The node of a name that exists. One that the run has not touched yet is older than the run. */
+static struct node *meet(struct effect *effect, struct slot slot, bool is_folder)
+{
+    struct node *node = peek(slot);
+    if (node)
+        return node;
+    node = put(slot, NEW(struct node), (struct touch){0});
+    node->is_folder = is_folder;
+    struct place *parent = slot.folder->origin;
+    if (!parent || map_find(&parent->children, slot.name, slot.length))
+        return node; /* something outside the run has made it meanwhile */
+    struct place *place = map_insert(&parent->children, slot.name, slot.length, sizeof(*place));
+    *place = (struct place){.parent = parent, .earlier = effect->latest, .is_folder = is_folder};
+    place->name = arena_bytes(&effect->arena, slot.name, slot.length);
+    effect->latest = node->origin = node->file = place;
+    return node;
+}
+
+static struct slot find_slot(struct effect *effect, const char *path)
+{
+    struct node *folder = effect->now;
+    for (const char *name = path + 1;;) {
+        struct slot slot = {folder, name, strcspn(name, "/")};
+        if (!name[slot.length])
+            return slot;
+        folder = meet(effect, slot, true);
+        name += slot.length + 1;
+    }
+}
+
+static const struct node *find(const struct effect *effect, const char *path, size_t length)
+{
+    struct slot slot = {effect->now, path + 1};
+    for (; slot.folder && slot.name < path + length; slot.name += slot.length + 1) {
+        slot.length = strcspn(slot.name, "/");
+        slot.folder = peek(slot);
+    }
+    return slot.folder;
+}
+
+bool effect_is_new(const struct effect *effect, const char *path, size_t length)
+{
+    const struct node *node = find(effect, path, length);
+    return node && !node->origin;
+}
+
+bool effect_was_free(const struct effect *effect, const char *path)
+{
+    const struct node *node = find(effect, path, strlen(path));
+    return node && node->was_free;
+}
+
+void effect_sweep(struct effect *effect)
+{
+    if (effect->tmpdir)
+        drop(take(find_slot(effect, effect->tmpdir)), (struct touch){0});
+}
+
+static struct node *make(struct slot slot, const struct record *record, struct touch touch)
+{
+    struct node *node = put(slot, NEW(struct node), touch);
+    node->is_folder = record->op == RECORD_MKDIR;
+    node->is_flagged = record->flagged;
+    node->was_free = true;
+    return node;
+}
+
+static void alter(struct node *node, const struct record *record, struct touch touch)
+{
+    node->is_flagged |= record->flagged;
+    node->touch.time = touch.time;
+    if (!node->origin && !node->touch.program)
+        node->touch = touch;
+    if (node->file) {
+        node->file->touch = touch;
+        *(record->op == RECORD_WRITE ? &node->file->is_written : &node->file->has_attributes) =
+            true;
+    }
+}
+
+static void move(struct effect *effect, const struct record *record, struct touch touch)
+{
+    if (record->same || path_is_within(record->to, record->path) ||
+        path_is_within(record->path, record->to))
+        return;
+    bool is_folder = record_has_type(record, "folder");
+    struct slot from = find_slot(effect, record->path);
+    struct slot to = find_slot(effect, record->to);
+    struct node *node = meet(effect, from, is_folder);
+    node->is_flagged |= record->flagged;
+    take(from);
+    node->was_free = !(record->replaces || record->exchange) ||
+                     meet(effect, to, record->exchange ? record->to_folder : is_folder)->was_free;
+    if (record->exchange)
+        put(from, take(to), touch)->was_free = false;
+    put(to, node, touch);
+}
+
+static void change(struct effect *effect, const struct record *record, struct touch touch)
+{
+    if (record->to && record->op == RECORD_RENAME) {
+        move(effect, record, touch);
+    } else if (record->to && record->op == RECORD_LINK) {
+        struct place *file =
+            record->unlinked ? NULL : meet(effect, find_slot(effect, record->path), false)->file;
+        make(find_slot(effect, record->to), record, touch)->file = file;
+    } else if (!record->unlinked) {
+        struct slot slot = find_slot(effect, record->path);
+        bool is_folder = record_has_type(record, "folder");
+        if (record->op == RECORD_DELETE) {
+            meet(effect, slot, is_folder);
+            drop(take(slot), touch);
+        } else if (record->op == RECORD_ATTRIB ||
+                   (record->op == RECORD_WRITE && !record->created)) {
+            alter(meet(effect, slot, is_folder), record, touch);
+        } else {
+            make(slot, record, touch);
+        }
+    }
+}
+
+static bool is_below_root(const char *path)
+{
+    return record_path_is_resolved(path) && path[1];
+}
+
+static const char *keep_program(struct effect *effect, const char *exe)
+{
+    const char **kept = map_insert(&effect->programs, exe, strlen(exe), sizeof(*kept));
+    if (!*kept)
+        *kept = arena_string(&effect->arena, exe);
+    return *kept;
+}
+
+void effect_apply(struct effect *effect, const struct record *record)
+{
+    const char *tmpdir = effect->tmpdir ? NULL : record_tmpdir(record);
+    if (tmpdir) {
+        effect->tmpdir = arena_string(&effect->arena, tmpdir);
+        put(find_slot(effect, tmpdir), NEW(struct node), (struct touch){0})->is_folder = true;
+    }
+    if (!record_is_change(record) || !record_succeeded(record) || !is_below_root(record->path) ||
+        (record->to && !is_below_root(record->to)) ||
+        (record->op == RECORD_WRITE && record_has_type(record, "special")))
+        return;
+    change(effect, record, (struct touch){keep_program(effect, record->exe), record_time(record)});
+}

@@ -1,0 +1,53 @@
+/*
+ * The net effect of one run on the file tree, from its records alone. What came and went is
+ * forgotten as it goes, so memory follows the paths that still matter.
+ */
+#pragma once
+
+#include "tools/records/record.h"
+
+struct effect;
+
+enum effect_kind {
+    EFFECT_MADE,
+    EFFECT_CHANGED, /* opened for writing, or replaced by a new file */
+    EFFECT_MOVED,   /* with all that is in it and is not listed itself */
+    EFFECT_DELETED, /* likewise */
+};
+
+struct effect_change {
+    const char *path;    /* after the run; for what was deleted, before it */
+    const char *from;    /* where what was moved lay before the run */
+    const char *program; /* that made or moved it, or else was the last to touch it */
+    int64_t time;        /* of the last call on it, as record_time gives it */
+    enum effect_kind kind;
+    bool is_folder;
+    bool is_written;     /* its contents may differ */
+    bool has_attributes; /* its mode, owner, times or other attributes may differ */
+    bool replaces;       /* it was moved to where something else was */
+    bool is_flagged;
+};
+
+/* Zeroed, it is empty. In the order of a walk down the tree. */
+struct effect_list {
+    ARRAY(struct effect_change) changes;
+    struct arena arena;
+};
+
+struct effect *effect_new(void);
+void effect_free(struct effect *effect);
+
+/* Takes in any record of the run, from its `start` on. */
+void effect_apply(struct effect *effect, const struct record *record);
+
+/* Whether the run made what is now at the first `length` bytes of a path. */
+bool effect_is_new(const struct effect *effect, const char *path, size_t length);
+
+/* Whether a name was free until the run put something there. */
+bool effect_was_free(const struct effect *effect, const char *path);
+
+/* Lists the changes, once the run is over. The list does not depend on the effect. */
+void effect_finish(struct effect *effect, struct effect_list *list);
+void effect_list_free(struct effect_list *list);
+
+const char *effect_kind_name(enum effect_kind kind);

@@ -1,0 +1,24 @@
+/* What the commands that read an audit log share: its name on the command line, and the reading. */
+#pragma once
+
+#include "tools/cli/options.h"
+#include "tools/records/reader.h"
+
+enum {
+    INPUT_STATUS_FAILED = 125,
+};
+
+/* Applies the options on both sides of the log's name. Returns as options_parse does. */
+int input_parse(const struct usage *usage, char **words, const char **log);
+
+/* Returns a negative errno, after saying why, to end the reading. */
+typedef int input_visitor(const struct record *record, size_t line, void *context);
+
+/* Passes on each record of a file, or of standard input for "-". Tells of cuts and of faults. */
+int input_read(const char *log, input_visitor *visit, void *context);
+
+/* Prints and empties a buffer once it is large, or in any case if `is_last`. */
+int input_flush(struct buffer *out, bool is_last);
+
+/* Adds what a call was aimed at, as the summary of a run spells it. */
+void input_add_target(struct buffer *out, const struct record *record);

@@ -1,0 +1,296 @@
+#include "tools/records/record.h"
+
+#include "policy/base/text.h"
+#include "tools/records/scan.h"
+
+#include <arpa/inet.h>
+#include <limits.h>
+#include <time.h>
+
+enum value {
+    VALUE_TEXT,
+    VALUE_NUMBER,
+    VALUE_FLAG,
+    VALUE_WORDS,
+};
+
+#define FIELD(name, value)                                  \
+    {                                                       \
+#name, offsetof(struct record, name), VALUE_##value \
+    }
+
+/* The common ones come first. */
+static const struct field {
+    const char *name;
+    size_t offset;
+    enum value value;
+} fields[] = {
+    FIELD(time, TEXT),
+    {"op", offsetof(struct record, op_name), VALUE_TEXT},
+    FIELD(pid, NUMBER),
+    FIELD(exe, TEXT),
+    FIELD(path, TEXT),
+    FIELD(verdict, TEXT),
+    FIELD(rule, TEXT),
+    FIELD(source, TEXT),
+    FIELD(created, FLAG),
+    FIELD(type, TEXT),
+    FIELD(to, TEXT),
+    FIELD(host, TEXT),
+    FIELD(address, TEXT),
+    FIELD(port, NUMBER),
+    {"errno", offsetof(struct record, error), VALUE_NUMBER},
+    FIELD(target, NUMBER),
+    FIELD(detail, TEXT),
+    FIELD(subject, TEXT),
+    FIELD(hidden, TEXT),
+    FIELD(replaces, FLAG),
+    FIELD(exchange, FLAG),
+    FIELD(to_folder, FLAG),
+    FIELD(same, FLAG),
+    FIELD(unlinked, FLAG),
+    FIELD(flagged, FLAG),
+    FIELD(routine, FLAG),
+    FIELD(format, NUMBER),
+    FIELD(argv, WORDS),
+    FIELD(cwd, TEXT),
+    FIELD(home, TEXT),
+    FIELD(tmpdir, TEXT),
+    FIELD(profile, FLAG),
+    FIELD(reads, TEXT),
+    FIELD(status, NUMBER),
+};
+
+static const char *const op_names[] = {
+    [RECORD_START] = "start",     [RECORD_EXIT] = "exit",       [RECORD_WRITE] = "write",
+    [RECORD_MKDIR] = "mkdir",     [RECORD_DELETE] = "delete",   [RECORD_RENAME] = "rename",
+    [RECORD_LINK] = "link",       [RECORD_SYMLINK] = "symlink", [RECORD_MKNOD] = "mknod",
+    [RECORD_ATTRIB] = "attrib",   [RECORD_READ] = "read",       [RECORD_RESOLVE] = "resolve",
+    [RECORD_CONNECT] = "connect", [RECORD_BIND] = "bind",       [RECORD_SIGNAL] = "signal",
+};
+
+struct parse {
+    struct line_scan scan;
+    struct record *record;
+    const struct field *mistyped; /* reported last: a newer format may well have other types */
+};
+
+void record_free(struct record *record)
+{
+    free(record->argv.items);
+}
+
+static const struct field *find_field(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        if (fields[i].name[0] == name[0] && strcmp(fields[i].name, name) == 0)
+            return &fields[i];
+    }
+    return NULL;
+}
+
+static bool read_words(struct parse *parse, const struct field *field)
+{
+    struct line_scan *scan = &parse->scan;
+    parse->record->argv.count = 0;
+    if (line_take(scan, ']'))
+        return true;
+    do {
+        bool is_text = line_peek(scan) == '"';
+        if (!is_text)
+            parse->mistyped = field;
+        if (is_text ? !(*ARRAY_ADD(parse->record->argv) = line_string(scan)) : !line_skip(scan))
+            return false;
+    } while (line_take(scan, ','));
+    return line_take(scan, ']');
+}
+
+static bool read_word(struct parse *parse, const struct field *field, void *place)
+{
+    const char *word = line_word(&parse->scan);
+    if (!word || word[0] == 'n')
+        return word;
+    char *end;
+    long long number = strtoll(word, &end, 10);
+    if (field->value == VALUE_FLAG && (word[0] == 't' || word[0] == 'f'))
+        *(bool *)place = word[0] == 't';
+    else if (field->value == VALUE_NUMBER && end == parse->scan.at && number >= -INT_MAX &&
+             number <= INT_MAX)
+        *(int *)place = (int)number;
+    else
+        parse->mistyped = field;
+    return true;
+}
+
+static bool read_member(struct parse *parse)
+{
+    struct line_scan *scan = &parse->scan;
+    const char *name = line_string(scan);
+    if (!name || !line_take(scan, ':'))
+        return false;
+    const struct field *field = find_field(name);
+    if (!field)
+        return line_skip(scan);
+    void *place = (char *)parse->record + field->offset;
+    char next = line_peek(scan);
+    if (next == '"' && field->value == VALUE_TEXT)
+        return (*(const char **)place = line_string(scan));
+    if (field->value == VALUE_WORDS && line_take(scan, '['))
+        return read_words(parse, field);
+    if (next != '"' && next != '[' && next != '{')
+        return read_word(parse, field, place);
+    parse->mistyped = field;
+    return line_skip(scan);
+}
+
+static bool read_object(struct parse *parse)
+{
+    struct line_scan *scan = &parse->scan;
+    if (!line_take(scan, '{'))
+        return false;
+    if (line_peek(scan) != '}') {
+        do {
+            if (!read_member(parse))
+                return false;
+        } while (line_take(scan, ','));
+    }
+    return line_take(scan, '}') && !line_peek(scan);
+}
+
+static enum record_op find_op(const char *name)
+{
+    for (size_t op = RECORD_START; name && op < COUNT_OF(op_names); op++) {
+        if (strcmp(op_names[op], name) == 0)
+            return (enum record_op)op;
+    }
+    return RECORD_UNKNOWN;
+}
+
+/* The field that is missing or makes no sense, if any. */
+static const char *find_lack(const struct record *record)
+{
+    if (!record->op_name)
+        return "op";
+    if (record->op == RECORD_START && record->format < 1)
+        return "format";
+    if (record->op == RECORD_START)
+        return record->cwd && record_path_is_resolved(record->cwd) ? NULL : "cwd";
+    if (record->op == RECORD_EXIT || record->op == RECORD_UNKNOWN)
+        return NULL;
+    if (!record->allow && (!record->verdict || strcmp(record->verdict, "deny") != 0))
+        return "verdict";
+    if (!record->path && (record_is_change(record) || record->op == RECORD_READ))
+        return "path";
+    if (!record->to && (record->op == RECORD_RENAME || record->op == RECORD_LINK))
+        return "to";
+    if (record->port < 0 || record->port > UINT16_MAX)
+        return "port";
+    return !record->host && record->op == RECORD_RESOLVE ? "host" : NULL;
+}
+
+int record_parse(char *line, struct record *record, struct buffer *why)
+{
+    *record = (struct record){.exe = "",
+                              .rule = "",
+                              .source = "",
+                              .argv = {record->argv.items, 0, record->argv.capacity}};
+    struct parse parse = {{line}, record};
+    if (!read_object(&parse)) {
+        bool is_cut = !*parse.scan.at;
+        buffer_format(why, "%s at column %td", is_cut ? "it breaks off" : "it is not JSON",
+                      parse.scan.at - line + 1);
+        return is_cut ? -ENODATA : -EINVAL;
+    }
+    record->op = find_op(record->op_name);
+    record->allow = record->verdict && strcmp(record->verdict, "allow") == 0;
+    if (record->format > RECORD_FORMAT) {
+        buffer_format(why,
+                      "the log has format %d, and this stile reads up to %d; use a newer stile",
+                      record->format, RECORD_FORMAT);
+        return -EPROTONOSUPPORT;
+    }
+    const char *lack = parse.mistyped ? parse.mistyped->name : find_lack(record);
+    if (lack)
+        buffer_format(why, "it has no valid \"%s\"", lack);
+    return lack ? -EINVAL : 0;
+}
+
+bool record_is_change(const struct record *record)
+{
+    return record->op >= RECORD_WRITE && record->op <= RECORD_ATTRIB;
+}
+
+bool record_has_type(const struct record *record, const char *type)
+{
+    return record->type && strcmp(record->type, type) == 0;
+}
+
+bool record_succeeded(const struct record *record)
+{
+    return record->allow && (!record->error || record->error == EINPROGRESS);
+}
+
+bool record_is_probe(const struct record *record)
+{
+    return record->op == RECORD_CONNECT && record->host && record->address && !record->port;
+}
+
+bool record_is_built_in(const struct record *record)
+{
+    return strcmp(record->source, "built-in") == 0 ||
+           (!record->source[0] && text_starts_with(record->rule, "not in allow"));
+}
+
+/* Where the start does not name it, the rule that allows a change there does. */
+bool record_watches_reads(const struct record *start)
+{
+    return start->reads && strcmp(start->reads, "supervisor") == 0;
+}
+
+const char *record_tmpdir(const struct record *record)
+{
+    const char *folder = record->tmpdir;
+    if (!folder && record->allow && record_is_built_in(record) &&
+        text_starts_with(path_last_name(record->rule), "stile."))
+        folder = record->rule;
+    return folder && record_path_is_resolved(folder) && folder[1] ? folder : NULL;
+}
+
+int64_t record_time(const struct record *record)
+{
+    static const char shape[] = "0000-00-00T00:00:00.000000Z";
+    int parts[7] = {0};
+    int *part = parts;
+    const char *at = record->time ?: "";
+    for (const char *wanted = shape; *wanted; wanted++, at++) {
+        if (*wanted == '0' && *at >= '0' && *at <= '9')
+            *part = *part * 10 + (*at - '0');
+        else if (*at == *wanted)
+            part++;
+        else
+            return -1;
+    }
+    struct tm utc = {parts[5], parts[4], parts[3], parts[2], parts[1] - 1, parts[0] - 1900};
+    time_t seconds = timegm(&utc);
+    return seconds < 0 ? -1 : (int64_t)seconds * 1000000 + parts[6];
+}
+
+bool record_parse_address(const char *text, struct in6_addr *address)
+{
+    *address = (struct in6_addr){.s6_addr = {[10] = 0xff, 0xff}};
+    return text && (inet_pton(AF_INET, text, &address->s6_addr[12]) == 1 ||
+                    inet_pton(AF_INET6, text, address) == 1);
+}
+
+bool record_path_is_resolved(const char *path)
+{
+    if (path[0] != '/' || !path[1])
+        return path[0] == '/';
+    for (const char *slash = path; slash; slash = strchr(slash + 1, '/')) {
+        const char *end = slash + 1 + (slash[1] == '.');
+        end += *end == '.';
+        if (*end == '/' || !*end)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,96 @@
+/* One record of an audit log, as docs/audit-log.md describes it, and how a line becomes one. */
+#pragma once
+
+#include "policy/base/arena.h"
+#include "policy/base/buffer.h"
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    RECORD_FORMAT = 1, /* the newest that this release reads */
+};
+
+enum record_op {
+    RECORD_UNKNOWN, /* from a later release; `op_name` has it */
+    RECORD_START,
+    RECORD_EXIT,
+    RECORD_WRITE,
+    RECORD_MKDIR,
+    RECORD_DELETE,
+    RECORD_RENAME,
+    RECORD_LINK,
+    RECORD_SYMLINK,
+    RECORD_MKNOD,
+    RECORD_ATTRIB,
+    RECORD_READ,
+    RECORD_RESOLVE,
+    RECORD_CONNECT,
+    RECORD_BIND,
+    RECORD_SIGNAL,
+};
+
+/*
+ * A field that the line lacks is zero, except that `exe`, `rule` and `source` are then "". Strings
+ * hold the original bytes, which need not be UTF-8. An operation on a file always has a `path`, a
+ * rename or link a `to`, a lookup a `host`, and a start a `cwd`.
+ */
+struct record {
+    enum record_op op;
+    const char *op_name;
+    const char *time;
+    const char *exe;
+    const char *path, *to, *type;
+    const char *host, *address;
+    const char *verdict, *rule, *source, *detail, *subject, *hidden;
+    int pid, port, target;
+    int error; /* a positive errno */
+    bool allow;
+    bool created, replaces, exchange, to_folder, same, unlinked, flagged, routine;
+
+    int format, status;
+    const char *cwd, *home, *tmpdir, *reads;
+    bool profile;
+    ARRAY(const char *) argv;
+};
+
+/* Frees what record_parse keeps from one line to the next. */
+void record_free(struct record *record);
+
+/*
+ * Fills a record, zeroed or used before, from a terminated line, which is overwritten and must
+ * outlive it. Returns -ENODATA if the line is only the beginning of a record, -EPROTONOSUPPORT for
+ * the start of a newer format, or -EINVAL; and then adds the cause to `why`.
+ */
+int record_parse(char *line, struct record *record, struct buffer *why);
+
+/* Whether the call would change a file. */
+bool record_is_change(const struct record *record);
+
+/* Whether `type` says that `path` had this type before the call. */
+bool record_has_type(const struct record *record, const char *type);
+
+/* Whether the call was allowed and did not fail. A connection that was under way counts. */
+bool record_succeeded(const struct record *record);
+
+/* Whether this is a connect to port 0, which resolvers make to sort addresses. It sends nothing. */
+bool record_is_probe(const struct record *record);
+
+/* Whether the deciding rule is one of stile's own, which its text then identifies. */
+bool record_is_built_in(const struct record *record);
+
+/* Whether the log that this `start` opens is known to hold the reads that were refused. */
+bool record_watches_reads(const struct record *start);
+
+/* The run's private folder, if this record tells it; else NULL. */
+const char *record_tmpdir(const struct record *record);
+
+/* Microseconds since 1970, or -1 if the record has no time as stile writes it. */
+int64_t record_time(const struct record *record);
+
+/* Reads an `address`, which may be NULL, into the form that a policy takes. */
+bool record_parse_address(const char *text, struct in6_addr *address);
+
+/* Whether a path is as a policy needs it: absolute, with no empty, "." or ".." component. */
+bool record_path_is_resolved(const char *path);
