@@ -20,7 +20,7 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 GENERATOR_OBJECTS := $(call objects,$(call sources,supervisor/filter/generator))
 BASE_OBJECTS := $(call objects,$(call sources,policy/base))
 POLICY_OBJECTS := $(filter-out $(BASE_OBJECTS),$(call objects,$(call sources,policy)))
-SUPERVISOR_OBJECTS := $(filter-out $(GENERATOR_OBJECTS),$(call objects,$(call sources,supervisor arch/$(ARCH))))
+SUPERVISOR_OBJECTS := $(filter-out $(GENERATOR_OBJECTS),$(call objects,$(call sources,supervisor) arch/registers/$(ARCH).c))
 MAIN_OBJECTS := $(call objects,$(call sources,tools/main))
 TOOL_OBJECTS := $(filter-out $(MAIN_OBJECTS),$(call objects,$(call sources,tools)))
 
@@ -62,6 +62,11 @@ $(BUILD)/filter-programs.c: $(BUILD)/filter-generator
 
 $(BUILD)/filter-programs.o: $(BUILD)/filter-programs.c
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $<
+
+# Never run. It shows that all of the supervisor links without any code of the tools.
+$(BUILD)/supervisor-alone: $(SUPERVISOR_LIBRARIES)
+	$(CC) $(ALL_LDFLAGS) -Wl,--defsym=main=run_command -o $@ \
+		-Wl,--whole-archive $< -Wl,--no-whole-archive $(filter-out $<,$^) $(LIBS)
 
 clean:
 	rm -rf $(BUILD)

@@ -1,7 +1,8 @@
 /* Replays an audit log through the policy library and other evaluators: see docs/library.md. */
 #include "bench/replay/naive.h"
 #include "bench/replay/timing.h"
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "policy/match/compiled.h"
 
 #include <dlfcn.h>
@@ -52,7 +53,7 @@ static int add_evaluator(struct replay *replay, const char *which)
         found = object ? dlsym(object, "evaluator") : NULL;
     }
     if (!found) {
-        text_complain("no evaluator: %s", dlerror());
+        complain("no evaluator: %s", dlerror());
         return -ENOENT;
     }
     *ARRAY_ADD(replay->evaluators) = *found;
@@ -64,7 +65,7 @@ static int parse_number(const char *text, double least, double *number)
     char *end = NULL;
     double value = strtod(text, &end);
     if (end == text || *end || !(value >= least && value <= 1e9)) {
-        text_complain("\"%s\" is not a number from %g to a billion", text, least);
+        complain("\"%s\" is not a number from %g to a billion", text, least);
         return -EINVAL;
     }
     *number = value;
@@ -117,7 +118,7 @@ static int compile(struct replay *replay)
     error = error ? error : policy_compile(builder, &replay->policy);
     replay->compile_time = timing_now() - began;
     if (error < 0)
-        text_complain("%s", policy_builder_error(builder));
+        complain("%s", policy_builder_error(builder));
     return error;
 }
 
@@ -156,9 +157,9 @@ static size_t try_evaluator(const struct replay *replay, const struct evaluator 
         bool allow = subject->allows(state, question->access, question->path);
         refused += !allow;
         if (allow != verdict.allow && differences++ < MAX_SHOWN)
-            text_complain("%s %s %s %s, against the rule \"%s\"", subject->name,
-                          allow ? "allows" : "refuses", accesses[question->access], question->path,
-                          verdict.rule->text);
+            complain("%s %s %s %s, against the rule \"%s\"", subject->name,
+                     allow ? "allows" : "refuses", accesses[question->access], question->path,
+                     verdict.rule->text);
     }
     struct timing timing = {0};
     if (replay->seconds > 0)

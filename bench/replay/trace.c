@@ -1,6 +1,7 @@
 #include "bench/replay/trace.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "tools/records/reader.h"
 
 #include <fcntl.h>
@@ -45,7 +46,7 @@ int trace_load(struct trace *trace, const char *file)
 {
     AUTO_FD int fd = errno_of(open(file, O_RDONLY | O_CLOEXEC));
     if (fd < 0) {
-        text_complain("cannot open %s: %s", file, strerror(-fd));
+        complain("cannot open %s: %s", file, strerror(-fd));
         return fd;
     }
     AUTO_LOG_READER struct log_reader reader = {.fd = fd};
@@ -56,11 +57,11 @@ int trace_load(struct trace *trace, const char *file)
         take(trace, &reader.record);
     }
     if (result < 0) {
-        text_complain("%s:%zu: %s", file, reader.line, buffer_text(&reader.fault));
+        complain("%s:%zu: %s", file, reader.line, buffer_text(&reader.fault));
         return result;
     }
     if (!trace->questions.count) {
-        text_complain("%s holds no call on a file", file);
+        complain("%s holds no call on a file", file);
         return -ENODATA;
     }
     return 0;

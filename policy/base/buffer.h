@@ -7,7 +7,9 @@
 #include "policy/base/scope.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct buffer {
     char *data;

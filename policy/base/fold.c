@@ -1,6 +1,7 @@
 #include "policy/base/fold.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/utf8.h"
 
 /* Every `step`th character from `first` to `last` folds to as far beyond `folded`. Sorted. */
 static const struct span {
@@ -46,27 +47,11 @@ uint32_t fold_next(const char **at, const char *end)
         return code;
     char bytes[5] = {(char)code};
     memcpy(bytes + 1, *at, end - *at < 3 ? (size_t)(end - *at) : 3);
-    size_t length = text_utf8_length(bytes);
+    size_t length = utf8_decode(bytes, &code);
     if (!length)
-        return 0xdc00 | code;
-    code &= 0x7fU >> length;
-    for (size_t i = 1; i < length; i++)
-        code = code << 6 | ((unsigned char)bytes[i] & 0x3f);
+        return 0xdc00 | (unsigned char)bytes[0];
     *at += length - 1;
     return code;
-}
-
-size_t fold_encode(uint32_t code, char *out)
-{
-    if (code < 0x80 || (code >= 0xdc80 && code <= 0xdcff)) {
-        out[0] = (char)(code & 0xff);
-        return 1;
-    }
-    size_t length = 2 + (code >= 0x800) + (code >= 0x10000);
-    for (size_t i = length - 1; i > 0; i--, code >>= 6)
-        out[i] = (char)(0x80 | (code & 0x3f));
-    out[0] = (char)((0xf00U >> length | code) & 0xff);
-    return length;
 }
 
 uint32_t fold_character(uint32_t code)
@@ -85,7 +70,7 @@ size_t fold_text(const char *text, size_t length, char *out)
 {
     size_t written = 0;
     for (const char *end = text + length; text < end;)
-        written += fold_encode(fold_character(fold_next(&text, end)), out + written);
+        written += utf8_encode(fold_character(fold_next(&text, end)), out + written);
     return written;
 }
 
@@ -103,7 +88,7 @@ char fold_stream_refill(struct fold_stream *stream)
         uint32_t code = fold_next(&stream->at, stream->end);
         stream->pending = expansion_of(code);
         if (!stream->pending) {
-            stream->room[fold_encode(fold_character(code), stream->room)] = '\0';
+            stream->room[utf8_encode(fold_character(code), stream->room)] = '\0';
             stream->pending = stream->room;
         }
     }

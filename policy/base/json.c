@@ -7,6 +7,7 @@
 #include "policy/base/fold.h"
 #include "policy/base/map.h"
 #include "policy/base/text.h"
+#include "policy/base/utf8.h"
 
 #define JSMN_STATIC
 #include <jsmn.h>
@@ -168,7 +169,7 @@ static int read_string(struct reader *reader, const char **text)
         if (code == '\\' && !(code = read_escape(&at, end)) && !reader->is_loose)
             return fail(reader, place,
                         "this string holds a NUL or half a surrogate pair; remove it");
-        out += fold_encode(code ?: REPLACEMENT, out);
+        out += utf8_encode(code ?: REPLACEMENT, out);
     }
     advance(reader, (size_t)length + 2);
     return 0;

@@ -75,3 +75,33 @@ void map_each(const struct map *map, map_visitor *visit, void *context)
 {
     twalk_r(map->root, visit_node, &(struct visit){visit, context});
 }
+
+static void list_node(const void *node, VISIT when, void *closure)
+{
+    struct map_walk *walk = closure;
+    if (when == postorder || when == leaf)
+        walk->pairs[walk->count++] = *(void *const *)node;
+}
+
+struct map_walk map_walk_start(const struct map *map)
+{
+    struct map_walk walk = {.pairs = must(calloc(map->count + 1, sizeof(void *)))};
+    twalk_r(map->root, list_node, &walk);
+    return walk;
+}
+
+bool map_walk_next(struct map_walk *walk)
+{
+    if (walk->next == walk->count)
+        return false;
+    struct pair *pair = walk->pairs[walk->next++];
+    walk->key = pair->key;
+    walk->key_size = pair->key_size;
+    walk->value = pair->value;
+    return true;
+}
+
+void map_walk_end(struct map_walk *walk)
+{
+    free(walk->pairs);
+}

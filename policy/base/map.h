@@ -6,6 +6,7 @@
 
 #include "policy/base/scope.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct map {
@@ -27,3 +28,25 @@ void map_clear(struct map *map);
 /* Visits every pair in key order. Each key is followed by a NUL. The map must not change. */
 typedef void map_visitor(const void *key, size_t key_size, void *value, void *context);
 void map_each(const struct map *map, map_visitor *visit, void *context);
+
+/*
+ * Loops over the pairs in key order. Each key is followed by a NUL. The body may remove the pair
+ * at hand, and does not meet pairs that it adds.
+ *
+ *     MAP_FOREACH(pair, &map)
+ *         use(pair.key, pair.key_size, pair.value);
+ */
+#define MAP_FOREACH(name, map) \
+    for (CLEANUP(map_walk_end) struct map_walk name = map_walk_start(map); map_walk_next(&(name));)
+
+struct map_walk {
+    const void *key;
+    size_t key_size;
+    void *value;
+    void **pairs;
+    size_t count, next;
+};
+
+struct map_walk map_walk_start(const struct map *map);
+bool map_walk_next(struct map_walk *walk);
+void map_walk_end(struct map_walk *walk);

@@ -1,6 +1,7 @@
 #include "policy/base/pasted.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/utf8.h"
 
 /* The two joiners, U+200C and U+200D, are left out: scripts and emoji need them. */
 static const unsigned ranges[][2] = {
@@ -11,10 +12,8 @@ static const unsigned ranges[][2] = {
 unsigned pasted_find_invisible(const char *text)
 {
     for (size_t length; *text; text += length ?: 1) {
-        length = text_utf8_length(text);
-        unsigned point = (unsigned char)*text & (length > 1 ? 0xffU >> (length + 1) : 0xffU);
-        for (size_t i = 1; i < length; i++)
-            point = point << 6 | ((unsigned char)text[i] & 0x3fU);
+        uint32_t point;
+        length = utf8_decode(text, &point);
         for (size_t i = 0; length && i < COUNT_OF(ranges); i++) {
             if (point >= ranges[i][0] && point <= ranges[i][1])
                 return point;

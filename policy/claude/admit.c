@@ -1,5 +1,6 @@
 /* Which scope may set which of srt's keys. A key that is not known to tighten needs trust. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/quote.h"
 #include "policy/claude/scopes.h"
 
 bool claude_is_untrusted(const struct claude *claude)
@@ -11,13 +12,13 @@ bool claude_is_untrusted(const struct claude *claude)
 static void describe(struct buffer *out, const struct json *value)
 {
     if (value->type != JSON_ARRAY && value->type != JSON_OBJECT) {
-        (value->type == JSON_STRING ? text_add_json : buffer_add)(out, value->text ?: "null");
+        (value->type == JSON_STRING ? quote_json : buffer_add)(out, value->text ?: "null");
         return;
     }
     buffer_add_char(out, value->type == JSON_ARRAY ? '[' : '{');
     for (const struct json *item = value->first; item; item = item->next) {
         if (value->type == JSON_OBJECT) {
-            text_add_json(out, item->key);
+            quote_json(out, item->key);
             buffer_add(out, ": ");
         }
         describe(out, item);

@@ -1,6 +1,7 @@
 /* Settles what only compiled rules can show: a deny that stops the shell, or one that is reopened.
  */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
 #include "policy/claude/scopes.h"
 #include "policy/match/effort.h"
 #include "policy/rules/links.h"

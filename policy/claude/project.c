@@ -1,4 +1,5 @@
 /* The settings that come with a project. Anyone may have written them, so no fault stops a run. */
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/claude/scopes.h"
 #include "policy/rules/links.h"

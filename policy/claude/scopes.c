@@ -1,5 +1,6 @@
 /* Finds Claude Code's files and reads them, weakest first, so that the strongest scalar wins. */
 #include "policy/claude/scopes.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 #include <fcntl.h>

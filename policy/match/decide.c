@@ -1,22 +1,8 @@
 /* Verdicts on paths: one walk down the automaton, noting the rules that it passes. */
+#include "policy/builtin/rules.h"
 #include "policy/match/compiled.h"
 #include "policy/match/cursor.h"
 #include "policy/match/labels.h"
-
-static const struct rule not_denied = {.text = "no read rule", .source = "built-in"};
-static const struct rule not_writable = {
-    .text = "not in allowWrite", .source = "built-in", .flag = "--allow-write"};
-static const struct rule store_not_named = {
-    .text = "a credential store",
-    .source = "default profile",
-    .flag = "--allow-write",
-    .advice = "a grant on a folder above it does not reach it",
-};
-static const struct rule socket_not_listed = {
-    .text = "not in allowUnixSockets",
-    .source = "built-in",
-    .advice = "list the socket in network.allowUnixSockets",
-};
 
 struct walk {
     struct cursor cursor;
@@ -162,7 +148,8 @@ static struct verdict judge_read(const struct walk *walk)
     if (secret_of(walk))
         return denied_by(secret_of(walk));
     if (!walk->hidden)
-        return walk->opened ? allowed_by(walk->opened) : (struct verdict){true, &not_denied};
+        return walk->opened ? allowed_by(walk->opened)
+                            : (struct verdict){true, BUILTIN(NO_READ_RULE)};
     const struct clause *allow = reopening_glob(walk, ONLY_OPEN_GLOB);
     return allow ? allowed_by(allow) : denied_by(walk->hidden);
 }
@@ -188,9 +175,9 @@ static struct verdict judge_change(const struct walk *walk, enum access access)
     if (grant && store && grant->depth < store->depth) {
         grant = here(walk, ONLY_WRITE) ?: access == ACCESS_MKDIR ? here(walk, ABOVE_GRANT) : NULL;
         if (!grant || grant->depth < store->depth)
-            return (struct verdict){false, &store_not_named};
+            return (struct verdict){false, BUILTIN(CREDENTIAL_STORE)};
     }
-    return grant ? allowed_by(grant) : (struct verdict){false, &not_writable};
+    return grant ? allowed_by(grant) : (struct verdict){false, BUILTIN(NOT_WRITABLE)};
 }
 
 struct verdict policy_check_path(const struct policy *policy, enum access access, const char *path)
@@ -282,5 +269,5 @@ struct verdict policy_check_socket(const struct policy *policy, const char *path
         walk_path(&walk, policy, path);
         clause = walk.passed[AT_SOCKET] ?: here(&walk, ONLY_SOCKET);
     }
-    return clause ? allowed_by(clause) : (struct verdict){false, &socket_not_listed};
+    return clause ? allowed_by(clause) : (struct verdict){false, BUILTIN(SOCKET_NOT_LISTED)};
 }

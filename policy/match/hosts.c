@@ -1,27 +1,11 @@
 #include "policy/match/hosts.h"
 
+#include "policy/builtin/rules.h"
 #include "policy/match/compiled.h"
 #include "policy/net/domain.h"
 
 #include <arpa/inet.h>
 #include <fnmatch.h>
-
-static const struct rule not_listed = {
-    .text = "not in allowedDomains", .source = "built-in", .flag = "--allow-domain"};
-static const struct rule not_reserved = {.text = "an ordinary address", .source = "built-in"};
-
-#define RESERVED_RULE(what)                                                     \
-    {                                                                           \
-        .text = (what), .source = "built-in", .flag = "--allow-domain",         \
-        .advice = "no name may lead there unless the address itself is listed", \
-    }
-
-static const struct rule loopback = RESERVED_RULE("a loopback address");
-static const struct rule unspecified = RESERVED_RULE("an unspecified address");
-static const struct rule link_local = RESERVED_RULE("a link-local address");
-static const struct rule multicast = RESERVED_RULE("a multicast or broadcast address");
-static const struct rule metadata = RESERVED_RULE("a cloud metadata address");
-static const struct rule own_address = RESERVED_RULE("an address of this host");
 
 #define IPV6(bits, ...)                  \
     {                                    \
@@ -36,22 +20,22 @@ static const struct {
     struct block block;
     const struct rule *rule;
 } reserved[] = {
-    {IPV4(32, 169, 254, 169, 254), &metadata},
-    {IPV4(32, 100, 100, 100, 200), &metadata},                           /* Alibaba */
-    {IPV4(32, 168, 63, 129, 16), &metadata},                             /* Azure */
-    {IPV4(32, 192, 0, 0, 192), &metadata},                               /* Oracle */
-    {IPV6(32, 0xfd, 0x00, 0x0e, 0xc2), &metadata},                       /* Amazon */
-    {IPV6(128, 0xfd, 0x20, 0x00, 0xce, [14] = 0x02, 0x54), &metadata},   /* Google */
-    {IPV6(128, 0xfd, 0, 0, 0xc1, [12] = 169, 254, 169, 254), &metadata}, /* Oracle */
-    {IPV4(8, 127), &loopback},
-    {IPV6(128, [15] = 1), &loopback},
-    {IPV4(8, 0), &unspecified},
-    {IPV6(128, 0), &unspecified},
-    {IPV4(16, 169, 254), &link_local},
-    {IPV6(10, 0xfe, 0x80), &link_local},
-    {IPV4(4, 224), &multicast},
-    {IPV4(32, 255, 255, 255, 255), &multicast},
-    {IPV6(8, 0xff), &multicast},
+    {IPV4(32, 169, 254, 169, 254), BUILTIN(METADATA)},
+    {IPV4(32, 100, 100, 100, 200), BUILTIN(METADATA)},                           /* Alibaba */
+    {IPV4(32, 168, 63, 129, 16), BUILTIN(METADATA)},                             /* Azure */
+    {IPV4(32, 192, 0, 0, 192), BUILTIN(METADATA)},                               /* Oracle */
+    {IPV6(32, 0xfd, 0x00, 0x0e, 0xc2), BUILTIN(METADATA)},                       /* Amazon */
+    {IPV6(128, 0xfd, 0x20, 0x00, 0xce, [14] = 0x02, 0x54), BUILTIN(METADATA)},   /* Google */
+    {IPV6(128, 0xfd, 0, 0, 0xc1, [12] = 169, 254, 169, 254), BUILTIN(METADATA)}, /* Oracle */
+    {IPV4(8, 127), BUILTIN(LOOPBACK)},
+    {IPV6(128, [15] = 1), BUILTIN(LOOPBACK)},
+    {IPV4(8, 0), BUILTIN(UNSPECIFIED)},
+    {IPV6(128, 0), BUILTIN(UNSPECIFIED)},
+    {IPV4(16, 169, 254), BUILTIN(LINK_LOCAL)},
+    {IPV6(10, 0xfe, 0x80), BUILTIN(LINK_LOCAL)},
+    {IPV4(4, 224), BUILTIN(MULTICAST)},
+    {IPV4(32, 255, 255, 255, 255), BUILTIN(MULTICAST)},
+    {IPV6(8, 0xff), BUILTIN(MULTICAST)},
 };
 
 /* IPv6 blocks whose addresses carry an IPv4 address, and where. */
@@ -198,7 +182,7 @@ static const struct rule *find_name(const struct hosts *hosts, enum rule_kind ki
 
 bool policy_is_unlisted(struct verdict verdict)
 {
-    return verdict.rule == &not_listed;
+    return verdict.rule == BUILTIN(HOST_NOT_LISTED);
 }
 
 struct verdict policy_check_name(const struct policy *policy, const char *name, int port)
@@ -206,13 +190,13 @@ struct verdict policy_check_name(const struct policy *policy, const char *name, 
     char normal[DOMAIN_MAX_NAME + 1];
     if (!domain_normalize(name, normal) || normal[0] == '.' || normal[strlen(normal) - 1] == '.' ||
         strstr(normal, ".."))
-        return (struct verdict){false, &not_listed};
+        return (struct verdict){false, BUILTIN(HOST_NOT_LISTED)};
     const struct rule *deny = find_name(&policy->hosts, RULE_DENY_DOMAIN, normal, port)
                                   ?: find_pattern(&policy->hosts, normal);
     if (deny)
         return (struct verdict){false, deny};
     const struct rule *allow = find_name(&policy->hosts, RULE_ALLOW_DOMAIN, normal, port);
-    return (struct verdict){allow != NULL, allow ?: &not_listed};
+    return (struct verdict){allow != NULL, allow ?: BUILTIN(HOST_NOT_LISTED)};
 }
 
 /* The narrowest listed block that holds an address. No IPv6 block holds an IPv4 address. */
@@ -299,7 +283,7 @@ struct verdict policy_check_address(const struct policy *policy, const struct en
     const struct rule *allow =
         listed.rule ?: find_text(hosts, RULE_ALLOW_DOMAIN, DOMAIN_EVERYTHING, "", endpoint->port);
     if (!allow || find_reserved(hosts, address, listed))
-        return (struct verdict){false, &not_listed};
+        return (struct verdict){false, BUILTIN(HOST_NOT_LISTED)};
     return (struct verdict){true, allow};
 }
 
@@ -319,7 +303,7 @@ struct verdict policy_check_resolved(const struct policy *policy, const struct i
     for (size_t i = 0; i < count; i++) {
         if (IN6_ARE_ADDR_EQUAL(address, &host_addresses[i]) ||
             IN6_ARE_ADDR_EQUAL(&inner, &host_addresses[i]))
-            return (struct verdict){false, &own_address};
+            return (struct verdict){false, BUILTIN(HOST_ADDRESS)};
     }
-    return (struct verdict){true, &not_reserved};
+    return (struct verdict){true, BUILTIN(ORDINARY_ADDRESS)};
 }

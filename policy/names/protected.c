@@ -1,6 +1,7 @@
 #include "policy/names/protected.h"
 
 #include "policy/base/fold.h"
+#include "policy/base/quote.h"
 #include "policy/base/text.h"
 
 /* The names that start without a dot come first. The first two bytes of each are in lower case. */
@@ -227,6 +228,6 @@ void protected_add_flags(struct buffer *out, const struct policy *policy, const 
             continue;
         AUTO_FREE char *name = must(strndup(path + match.start, match.end - match.start));
         buffer_add(out, " --allow-protected ");
-        text_add_shell_word(out, name);
+        quote_shell_word(out, name);
     }
 }

@@ -1,6 +1,7 @@
 #include "policy/presets/presets.h"
 
 #include "policy/base/json.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/builder.h"
 

@@ -1,4 +1,5 @@
 /* Finds where the listed credential stores really are: through links, variables and other homes. */
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/builder.h"
 #include "policy/rules/credential_list.h"

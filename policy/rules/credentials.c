@@ -1,6 +1,7 @@
 #include "policy/rules/credentials.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
 #include "policy/names/protected.h"
 #include "policy/rules/builder.h"
 

@@ -1,5 +1,6 @@
 #include "policy/rules/links.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 #include <limits.h>

@@ -1,5 +1,6 @@
 /* Turns a path as people write it into clauses: a literal, absolute start, and then any pattern. */
 #include "policy/base/pasted.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/builder.h"
 #include "policy/rules/links.h"

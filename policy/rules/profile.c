@@ -1,4 +1,5 @@
 /* The rules that nobody has to write: the default profile, and the built-ins. */
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/builder.h"
 #include "policy/rules/undo_store.h"

@@ -2,6 +2,7 @@
  * A linked worktree keeps its objects and refs in another checkout's git directory. The ".git" file
  * that says where is the tree's own and proves nothing, so the other side must vouch for the tree.
  */
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/builder.h"
 #include "policy/rules/links.h"

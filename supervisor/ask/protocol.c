@@ -1,6 +1,8 @@
 /* The JSON lines of the control descriptor, as docs/asking.md gives them. */
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "policy/base/json.h"
-#include "policy/base/text.h"
+#include "policy/base/quote.h"
 #include "supervisor/ask/state.h"
 #include "supervisor/report/audit.h"
 
@@ -29,9 +31,9 @@ void protocol_put_question(struct ask *ask, unsigned id, const struct question *
     AUTO_BUFFER struct buffer line = {0};
     buffer_format(&line, "{\"type\":\"question\",\"id\":%u,\"op\":\"connect\",\"%s\":", id,
                   question->endpoint ? "address" : "host");
-    text_add_json(&line, question->host);
+    quote_json(&line, question->host);
     buffer_format(&line, ",\"port\":%d,\"pid\":%d,\"exe\":", question->port, question->actor.pid);
-    text_add_json(&line, question->actor.exe ?: "");
+    quote_json(&line, question->actor.exe ?: "");
     buffer_add(&line, "}\n");
     send_to_all(ask, &line);
 }
@@ -46,12 +48,12 @@ void protocol_close_question(struct ask *ask, unsigned id)
 void protocol_complain(struct ask *ask, struct channel *channel, const char *message)
 {
     if (!channel->options.answers) {
-        text_complain("a control line changed nothing: %s", message);
+        complain("a control line changed nothing: %s", message);
         return;
     }
     AUTO_BUFFER struct buffer line = {0};
     buffer_add(&line, "{\"type\":\"error\",\"message\":");
-    text_add_json(&line, message);
+    quote_json(&line, message);
     buffer_add(&line, "}\n");
     channels_send(ask, channel, &line);
 }

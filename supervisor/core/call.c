@@ -1,7 +1,7 @@
 #include "supervisor/core/call.h"
 
 #include "arch/abi.h"
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
 #include "supervisor/core/backend.h"
 #include "supervisor/core/caller.h"
 

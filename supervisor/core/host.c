@@ -1,7 +1,8 @@
 #include "supervisor/core/host.h"
 
 #include "arch/abi.h"
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/filter/table.h"
 
 #include <fcntl.h>
@@ -63,16 +64,16 @@ static int probe_landlock(struct host *host)
         return 0;
 
     if (abi > 0)
-        text_complain("this kernel's Landlock is too old: stile needs Linux 5.19 or later");
+        complain("this kernel's Landlock is too old: stile needs Linux 5.19 or later");
     else if (errno_of(syscall(__NR_landlock_create_ruleset, NULL, 0, FILTER_PROBE_FLAGS)) == -EBUSY)
-        text_complain("this is inside another stile run, and runs cannot nest; the outer run's "
-                      "rules already apply here");
+        complain("this is inside another stile run, and runs cannot nest; the outer run's "
+                 "rules already apply here");
     else if (abi == -EOPNOTSUPP)
-        text_complain("Landlock is switched off; add landlock to the kernel's lsm= parameter");
+        complain("Landlock is switched off; add landlock to the kernel's lsm= parameter");
     else
-        text_complain("Landlock is not available (%s): stile needs Linux 5.19 or later with "
-                      "Landlock, and a container that lets its calls through",
-                      strerror(-abi));
+        complain("Landlock is not available (%s): stile needs Linux 5.19 or later with "
+                 "Landlock, and a container that lets its calls through",
+                 strerror(-abi));
     return -ENOSYS;
 }
 
@@ -90,9 +91,9 @@ static int check_yama(void)
     long level = strtol(buffer_text(&scope), NULL, 10);
     if (level < YAMA_ADMIN_ONLY)
         return 0;
-    text_complain("kernel.yama.ptrace_scope is %ld, so the supervisor could not read the arguments "
-                  "of a call; stile needs 0 or 1",
-                  level);
+    complain("kernel.yama.ptrace_scope is %ld, so the supervisor could not read the arguments "
+             "of a call; stile needs 0 or 1",
+             level);
     return -EPERM;
 }
 
@@ -109,9 +110,9 @@ static int check_memory_access(void)
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
         int error = errno_of(syscall(calls[i].number, 0L, NULL, 0L, NULL, 0L, 0L));
         if (error < 0) {
-            text_complain("%s is not available (%s), so the supervisor could not handle the "
-                          "arguments of a call",
-                          calls[i].name, strerror(-error));
+            complain("%s is not available (%s), so the supervisor could not handle the "
+                     "arguments of a call",
+                     calls[i].name, strerror(-error));
             return error;
         }
     }
@@ -121,16 +122,16 @@ static int check_memory_access(void)
 int host_probe(unsigned assumed_kernel, struct host *host)
 {
     if (assumed_kernel && assumed_kernel < OLDEST_KERNEL) {
-        text_complain("the assumed kernel is too old: stile needs Linux 5.19 or later, because "
-                      "before that Landlock refuses every move between folders");
+        complain("the assumed kernel is too old: stile needs Linux 5.19 or later, because "
+                 "before that Landlock refuses every move between folders");
         return -ENOSYS;
     }
     int error = probe_landlock(host);
     if (error < 0 || (error = check_yama()) < 0 || (error = check_memory_access()) < 0)
         return error;
     if (!has_filter_flag(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)) {
-        text_complain("seccomp is missing, refused or too old: stile needs Linux 5.19 or later "
-                      "with seccomp filters, and a container that lets the call through");
+        complain("seccomp is missing, refused or too old: stile needs Linux 5.19 or later "
+                 "with seccomp filters, and a container that lets the call through");
         return -ENOSYS;
     }
 

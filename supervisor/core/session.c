@@ -1,5 +1,6 @@
 #include "supervisor/core/session.h"
 
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
 
 #include <sched.h>
@@ -18,7 +19,7 @@ void session_fail(struct session *session, const char *format, ...)
     va_start(arguments, format);
     buffer_vformat(&reason, format, arguments);
     va_end(arguments);
-    text_complain("%s", buffer_text(&reason));
+    complain("%s", buffer_text(&reason));
     /* This is what the main thread waits for. */
     kill(getpid(), SIGCHLD);
 }

@@ -1,8 +1,9 @@
 #include "supervisor/core/stats.h"
 
+#include "policy/base/buffer.h"
 #include "policy/base/clock.h"
+#include "policy/base/complain.h"
 #include "policy/base/map.h"
-#include "policy/base/text.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -57,10 +58,10 @@ int stats_new(const char *path, struct stats **stats)
     if (error == 0 && S_ISREG(file.st_mode))
         error = check_contents(path);
     if (error == -EEXIST)
-        text_complain(
-            "%s holds something other than stats, so it was left alone; name another file", path);
+        complain("%s holds something other than stats, so it was left alone; name another file",
+                 path);
     else if (error < 0)
-        text_complain("--stats: cannot open %s: %s", path, strerror(-error));
+        complain("--stats: cannot open %s: %s", path, strerror(-error));
     if (error < 0)
         return error;
     *stats = NEW(struct stats);
@@ -195,6 +196,6 @@ int stats_write(struct stats *stats, const char *backend, const char *reads)
     buffer_add(&out, "}}\n");
     int error = stats->path ? errno_of(ftruncate(stats->fd, 0)) : 0;
     if (error < 0 || (error = buffer_write_fd(&out, stats->fd)) < 0)
-        text_complain("--stats: cannot write %s: %s", stats->name, strerror(-error));
+        complain("--stats: cannot write %s: %s", stats->name, strerror(-error));
     return error;
 }

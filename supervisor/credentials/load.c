@@ -1,6 +1,7 @@
 #include "supervisor/credentials/load.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/core/arguments.h"
 #include "supervisor/credentials/extract.h"
 #include "supervisor/credentials/masks.h"
@@ -23,7 +24,8 @@ struct loading {
     bool has_added_rules;
 };
 
-PRINTF_LIKE(2, 3) static int complain(const struct loading *loading, const char *format, ...)
+PRINTF_LIKE(2, 3)
+static int complain_of_mask(const struct loading *loading, const char *format, ...)
 {
     const struct policy_mask *mask = loading->source->mask;
     AUTO_BUFFER struct buffer cause = {0};
@@ -31,7 +33,7 @@ PRINTF_LIKE(2, 3) static int complain(const struct loading *loading, const char 
     va_start(arguments, format);
     buffer_vformat(&cause, format, arguments);
     va_end(arguments);
-    text_complain("%s: cannot mask %s: %s", mask->source, mask->variable ?: mask->path, cause.data);
+    complain("%s: cannot mask %s: %s", mask->source, mask->variable ?: mask->path, cause.data);
     return -EINVAL;
 }
 
@@ -41,11 +43,11 @@ static int add_value(const char *value, size_t length, void *context)
     const struct policy_mask *mask = loading->source->mask;
     int error = masks_add(loading->masks, value, length, mask->has_hosts ? &mask->hosts : NULL);
     if (error == -ERANGE)
-        return complain(loading, "a secret must have %d to %d bytes; use the mode \"deny\"",
-                        MASKS_MIN_LENGTH, MASKS_MAX_LENGTH);
+        return complain_of_mask(loading, "a secret must have %d to %d bytes; use the mode \"deny\"",
+                                MASKS_MIN_LENGTH, MASKS_MAX_LENGTH);
     if (error == -E2BIG)
-        return complain(loading, "there are more than %d secrets", MASKS_MAX_VALUES);
-    return error < 0 ? complain(loading, "%s", strerror(-error)) : 0;
+        return complain_of_mask(loading, "there are more than %d secrets", MASKS_MAX_VALUES);
+    return error < 0 ? complain_of_mask(loading, "%s", strerror(-error)) : 0;
 }
 
 static int deny_source(struct loading *loading)
@@ -56,7 +58,7 @@ static int deny_source(struct loading *loading)
     int error = mask->path
                     ? policy_add_masked_file(builder, mask->path, mask->source)
                     : policy_add_rule(builder, RULE_DENY_VARIABLE, mask->variable, mask->source);
-    return error < 0 ? complain(loading, "%s", policy_builder_error(builder)) : 0;
+    return error < 0 ? complain_of_mask(loading, "%s", policy_builder_error(builder)) : 0;
 }
 
 /* What the run gets of a variable or file. */
@@ -82,14 +84,15 @@ static int add_values(struct loading *loading, const struct buffer *text)
     AUTO_BUFFER struct buffer fault = {0};
     int count = extract_each(mask->extract, text, add_value, loading, &fault);
     if (count < 0)
-        return fault.length ? complain(loading, "\"extract\" %s", fault.data) : count;
+        return fault.length ? complain_of_mask(loading, "\"extract\" %s", fault.data) : count;
     if (count || !text->length)
         return OUTCOME_MASKED;
     if (mask->on_no_match == NO_MATCH_DENY)
         return OUTCOME_DENIED;
     if (mask->on_no_match == NO_MATCH_ERROR)
-        return complain(loading, "\"extract\" matches nothing; mend it, or set onExtractNoMatch");
-    complain(loading, "\"extract\" matches nothing, so the run can read it as it is");
+        return complain_of_mask(loading,
+                                "\"extract\" matches nothing; mend it, or set onExtractNoMatch");
+    complain_of_mask(loading, "\"extract\" matches nothing, so the run can read it as it is");
     return OUTCOME_EXPOSED;
 }
 
@@ -134,10 +137,10 @@ static int read_file(struct loading *loading)
     if (error == -ENOENT || error == -ENOTDIR || error == -EACCES)
         return OUTCOME_DENIED;
     if (error == -EISDIR || error == -EINVAL)
-        return complain(loading, "it is not a regular file; use the mode \"deny\"");
+        return complain_of_mask(loading, "it is not a regular file; use the mode \"deny\"");
     if (error == -EFBIG)
-        return complain(loading, "it has more than %d bytes", MASKS_MAX_FILE_SIZE);
-    return error < 0 ? complain(loading, "%s", strerror(-error))
+        return complain_of_mask(loading, "it has more than %d bytes", MASKS_MAX_FILE_SIZE);
+    return error < 0 ? complain_of_mask(loading, "%s", strerror(-error))
                      : add_values(loading, &source->text);
 }
 
@@ -158,13 +161,13 @@ static int show_file(struct loading *loading, struct session *session)
     struct source *source = loading->source;
     AUTO_FREE char *path = realpath(source->mask->path, NULL);
     if (!path)
-        return complain(loading, "%s", strerror(errno));
+        return complain_of_mask(loading, "%s", strerror(errno));
     if (!policy_check_path(loading->policy, ACCESS_READ, path).allow)
         return 0;
     AUTO_BUFFER struct buffer shown = {0};
     swap_text(masks_hiding(loading->masks), source->text.data, source->text.length, &shown);
     int error = masked_add(&session->masked_files, path, take_fd(&source->file), &shown);
-    return error < 0 ? complain(loading, "%s", strerror(-error)) : 0;
+    return error < 0 ? complain_of_mask(loading, "%s", strerror(-error)) : 0;
 }
 
 /* In place, since procfs reads the memory that the kernel first put the words in. */
@@ -184,7 +187,7 @@ static int hide_in_own_arguments(const struct masks *masks)
     struct arguments own;
     int error = arguments_find(&own);
     if (error < 0) {
-        text_complain("cannot mask stile's own command line: %s", strerror(-error));
+        complain("cannot mask stile's own command line: %s", strerror(-error));
         return error;
     }
     AUTO_BUFFER struct buffer hidden = {0};
@@ -236,6 +239,6 @@ int masks_load(struct session *session, char **argv, struct policy_builder *buil
         return 0;
     policy_free(TAKE(*policy));
     if (error == 0 && (error = policy_compile(builder, policy)) < 0)
-        text_complain("%s", policy_builder_error(builder));
+        complain("%s", policy_builder_error(builder));
     return error;
 }

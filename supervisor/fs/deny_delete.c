@@ -5,8 +5,9 @@
  */
 #include "supervisor/fs/deny_delete.h"
 
+#include "policy/base/buffer.h"
 #include "policy/base/map.h"
-#include "policy/base/text.h"
+#include "policy/base/path.h"
 #include "supervisor/core/identity.h"
 
 #include <limits.h>

@@ -1,35 +1,14 @@
 #include "supervisor/fs/judge.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/procfs.h"
 #include "supervisor/fs/scan.h"
 
 #include <stdio.h>
-
-#define BUILT_IN(...) (&(const struct rule){.source = "built-in", __VA_ARGS__})
-
-static const struct rule *const own_descriptor = BUILT_IN(.text = "the run's own descriptors");
-static const struct rule *const own_process = BUILT_IN(.text = "the run's own processes");
-static const struct rule *const audit_log = BUILT_IN(.text = "the audit log");
-static const struct rule *const foreign_scratch =
-    BUILT_IN(.text = "temporary files that the run did not make", .flag = "--allow-write");
-static const struct rule *const full_scratch =
-    BUILT_IN(.text = "stile's limit of 1048576 entries directly in shared temporary folders",
-             .advice = "use a folder there, or $TMPDIR");
-static const struct rule *const device_write =
-    BUILT_IN(.text = "devices need a rule of their own", .flag = "--allow-write");
-static const struct rule *const device_read =
-    BUILT_IN(.text = "devices need a rule of their own", .flag = "--allow-read");
-static const struct rule *const device_change =
-    BUILT_IN(.text = "a device can be opened, but not changed");
-static const struct rule *const other_process = BUILT_IN(.text = "processes outside the run");
-static const struct rule *const kernel_setting =
-    BUILT_IN(.text = "/proc and /sys need a rule of their own", .flag = "--allow-write");
-static const struct rule *const unlistable =
-    BUILT_IN(.text = "a folder whose contents cannot be checked",
-             .advice = "every folder in it must be readable, and stile's limit is a depth of 512");
 
 static struct verdict allow(const struct rule *rule)
 {
@@ -77,10 +56,10 @@ static struct verdict judge_kernel_file(const struct session *session, const cha
 {
     enum procfs_owner owner = procfs_owner_of(session, path);
     if (owner != OWNER_NO_PROCESS)
-        return owner == OWNER_IN_RUN ? verdict : deny(other_process);
+        return owner == OWNER_IN_RUN ? verdict : deny(BUILTIN(OUTSIDE_PROCESS_FILE));
     if (is_kernel_path(verdict.rule->path) || policy_switches(session->policy)->files_disabled)
         return verdict;
-    return deny(kernel_setting);
+    return deny(BUILTIN(KERNEL_FILE));
 }
 
 /* The rules for a name, whatever file it has. */
@@ -98,7 +77,7 @@ static struct verdict judge_name(struct session *session, const struct entry *en
         scratch_owner_of(&session->files->scratch, verdict.rule->path, entry);
     if (owner == SCRATCH_RUN)
         return verdict;
-    return deny(owner == SCRATCH_FULL ? full_scratch : foreign_scratch);
+    return deny(owner == SCRATCH_FULL ? BUILTIN(SCRATCH_CAP) : BUILTIN(FOREIGN_SCRATCH));
 }
 
 /* The rules for a file's contents and attributes, which all of its names share. */
@@ -113,7 +92,7 @@ static struct verdict judge_file(struct session *session, const struct entry *en
     if (!entry->exists)
         return verdict;
     if (access != ACCESS_READ && report_is_log(session->report, &entry->status))
-        return deny(audit_log);
+        return deny(BUILTIN(AUDIT_LOG));
     const struct rule *rule = aliases_deny(session, entry, access);
     return rule ? deny(rule) : verdict;
 }
@@ -125,16 +104,16 @@ static struct verdict judge_device(struct session *session, const struct entry *
     if (!verdict.allow || names_devices(verdict))
         return verdict;
     if (access != ACCESS_READ)
-        return deny(device_write);
+        return deny(BUILTIN(DEVICE_WRITE));
     verdict = policy_check_path(session->policy, ACCESS_WRITE, entry->path);
-    return names_devices(verdict) ? verdict : deny(device_read);
+    return names_devices(verdict) ? verdict : deny(BUILTIN(DEVICE_READ));
 }
 
 struct verdict judge_open(struct command *command, struct entry *entry, enum access access)
 {
     struct session *session = command->session;
     if (entry_is_anonymous(entry))
-        return allow(own_descriptor);
+        return allow(BUILTIN(OWN_DESCRIPTOR));
     struct verdict verdict = judge_file(session, entry, access);
     bool is_folder = entry->exists && S_ISDIR(entry->status.st_mode);
     if (!is_folder && judge_is_device_path(session->policy, entry->path))
@@ -146,10 +125,10 @@ struct verdict judge_open(struct command *command, struct entry *entry, enum acc
          inherited_allows(&command->inherited, &entry->status, entry->through_procfs, access) &&
          !report_is_log(session->report, &entry->status)) ||
         is_own_pty(session, entry))
-        return allow(own_descriptor);
+        return allow(BUILTIN(OWN_DESCRIPTOR));
     if (access == ACCESS_WRITE && verdict.rule->kind == RULE_IMPLICIT &&
         procfs_is_runs_own(session, entry))
-        return allow(own_process);
+        return allow(BUILTIN(OWN_PROCESS));
     return verdict;
 }
 
@@ -198,7 +177,8 @@ static struct verdict judge_contents(struct session *session, struct change *cha
                                      const struct entry *from, const struct entry *to,
                                      struct verdict verdict)
 {
-    struct move move = {session->policy, from->path, to->path, change, deny(unlistable)};
+    struct move move = {session->policy, from->path, to->path, change,
+                        deny(BUILTIN(UNLISTABLE_FOLDER))};
     return scan_tree(from->parent, from->name, judge_moved_item, &move) < 0 ? move.verdict
                                                                             : verdict;
 }
@@ -252,7 +232,7 @@ static struct verdict judge_by_rules(struct command *command, struct change *cha
             return judge_move(session, change, change->to, entry);
         return verdict;
     case OP_ATTRIB:
-        return is_own_pty(session, entry) ? allow(own_descriptor)
+        return is_own_pty(session, entry) ? allow(BUILTIN(OWN_DESCRIPTOR))
                                           : judge_file(session, entry, ACCESS_WRITE);
     default:
         return judge_open(command, entry, ACCESS_WRITE);
@@ -269,8 +249,8 @@ struct verdict judge_change(struct command *command, struct change *change)
 {
     const struct session *session = command->session;
     struct verdict verdict = judge_by_rules(command, change);
-    if (verdict.allow && verdict.rule != own_descriptor && !change->sets_times &&
+    if (verdict.allow && verdict.rule != BUILTIN(OWN_DESCRIPTOR) && !change->sets_times &&
         (is_granted_device(session, change->entry) || is_granted_device(session, change->to)))
-        return deny(device_change);
+        return deny(BUILTIN(DEVICE_CHANGE));
     return verdict;
 }

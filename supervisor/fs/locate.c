@@ -1,5 +1,6 @@
 /* Finds the path of an open descriptor. procfs gives it, unless it is longer than PATH_MAX. */
 #include "arch/abi.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "supervisor/core/identity.h"
 #include "supervisor/fs/entry.h"

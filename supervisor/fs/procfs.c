@@ -1,5 +1,6 @@
 #include "supervisor/fs/procfs.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "supervisor/core/tree.h"
 

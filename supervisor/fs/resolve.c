@@ -5,7 +5,8 @@
 #include "supervisor/fs/resolve.h"
 
 #include "arch/abi.h"
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/procfs.h"
 

@@ -1,6 +1,7 @@
 #include "supervisor/fs/tmpdir.h"
 
 #include "arch/abi.h"
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "supervisor/fs/entry.h"
 
@@ -22,8 +23,8 @@ int tmpdir_make(char **path)
         }
         error = last_error();
     }
-    text_complain("cannot make a temporary folder in $TMPDIR, /tmp, /var/tmp or /dev/shm: %s",
-                  strerror(-error));
+    complain("cannot make a temporary folder in $TMPDIR, /tmp, /var/tmp or /dev/shm: %s",
+             strerror(-error));
     return error;
 }
 
@@ -80,5 +81,5 @@ void tmpdir_remove(const char *path)
     if (error == -ENOTDIR)
         error = errno_of(unlink(path));
     if (error < 0 && error != -ENOENT)
-        text_complain("cannot remove the temporary folder %s: %s", path, strerror(-error));
+        complain("cannot remove the temporary folder %s: %s", path, strerror(-error));
 }

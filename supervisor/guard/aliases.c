@@ -1,5 +1,6 @@
 #include "supervisor/guard/aliases.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 enum {

@@ -1,11 +1,7 @@
 #include "supervisor/guard/context.h"
 
-#include "policy/base/text.h"
-
-const struct rule guard_cap_rule = {
-    .text = "a cap of the git guard",
-    .source = "built-in",
-};
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
 
 void guard_context_release(struct guard_context *ctx)
 {

@@ -69,9 +69,6 @@ void guard_context_release(struct guard_context *ctx);
 /* Forgets what the git guard has found, so that it can judge the same change again. */
 void guard_restart(struct guard_context *ctx);
 
-/* The rule for a refusal that a cap causes. Its detail names the cap. */
-extern const struct rule guard_cap_rule;
-
 #define GUARD_TOO_DEEP "a folder is searched to a depth of 512"
 #define GUARD_TOO_MANY_TARGETS "repositories may lead to 1048576 paths and files in one run"
 

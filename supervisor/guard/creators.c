@@ -1,6 +1,7 @@
 #include "supervisor/guard/creators.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,5 +1,6 @@
 #include "supervisor/guard/follow.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/git/config.h"
 #include "policy/git/control.h"

@@ -1,6 +1,7 @@
 #include "supervisor/guard/git.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/guard/links.h"
 #include "supervisor/guard/managers.h"
 #include "supervisor/guard/move.h"
@@ -9,18 +10,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-
-static const struct rule own_config_rule = {
-    .text = "git config",
-    .source = "built-in",
-    .advice = "the config of the repository that the run started in cannot be removed or moved",
-};
-
-static const struct rule unknown_rule = {
-    .text = "unreadable git repository",
-    .source = "built-in",
-    .advice = "stile cannot tell where its hooks are; make the folder and its git config readable",
-};
 
 static int refuse(struct guard_context *ctx, enum role role)
 {
@@ -41,7 +30,7 @@ static unsigned targets_at(const struct guard_context *ctx, const char *path)
 static int check_hook_settings(struct guard_context *ctx, const char *path)
 {
     return targets_at(ctx, path) & TARGET_SETS_HOOKS
-               ? guard_refuse(ctx, &validate_hook_settings_rule, NULL)
+               ? guard_refuse(ctx, BUILTIN(GIT_HOOK_SETTINGS), NULL)
                : 0;
 }
 
@@ -59,14 +48,14 @@ static int look_around(struct guard_context *ctx, const char *path, bool may_rep
     if (may_repair)
         return 0;
     if (repositories_are_too_many(known))
-        return guard_refuse(ctx, &validate_too_many_rule, NULL);
+        return guard_refuse(ctx, BUILTIN(GIT_TOO_MANY), NULL);
     if (targets_are_too_many(&known->targets))
-        return guard_refuse(ctx, &guard_cap_rule, GUARD_TOO_MANY_TARGETS);
+        return guard_refuse(ctx, BUILTIN(GUARD_CAP), GUARD_TOO_MANY_TARGETS);
     unsigned above = targets_along(&known->targets, path).above;
     if (above & TARGET_OVERSIZE)
-        return guard_refuse(ctx, &guard_cap_rule,
+        return guard_refuse(ctx, BUILTIN(GUARD_CAP),
                             "a repository's config is at most 1024 files of 4 MiB each");
-    return above & TARGET_UNKNOWN ? guard_refuse(ctx, &unknown_rule, NULL) : 0;
+    return above & TARGET_UNKNOWN ? guard_refuse(ctx, BUILTIN(GIT_UNKNOWN), NULL) : 0;
 }
 
 /* Judges the folder of a new name, if that name is the last that it lacks to be a git directory. */
@@ -91,7 +80,7 @@ static int check_alias(struct guard_context *ctx, const struct entry *entry)
     if (entry->exists && S_ISREG(entry->status.st_mode) &&
         entry->status.st_nlink > (entry->is_unlinked ? 0 : 1) &&
         targets_have_file(&ctx->guard->repositories.targets, &entry->status))
-        return guard_refuse(ctx, &validate_hooks_rule, "a hard link to a hook or a git config");
+        return guard_refuse(ctx, BUILTIN(GIT_HOOKS), "a hard link to a hook or a git config");
     return 0;
 }
 
@@ -148,7 +137,7 @@ static int check_indirect(struct guard_context *ctx, const char *path, enum role
     if (role != ROLE_NONE)
         return refuse(ctx, role);
     if (targets_at(ctx, path) & (is_symlink ? TARGET_WAY : TARGET_GIT_DIR))
-        return guard_refuse(ctx, &validate_pointer_rule, "a repository leads through this name");
+        return guard_refuse(ctx, BUILTIN(GIT_POINTER), "a repository leads through this name");
     return is_symlink && !guard_in_tmpdir(ctx->guard, path) ? links_check_one(ctx, path, link_text)
                                                             : 0;
 }
@@ -162,7 +151,7 @@ static int check_removal(struct guard_context *ctx, const struct entry *entry, e
         return refuse(ctx, role);
     if (!is_folder && !policy_switches(guard->policy)->allow_git_config &&
         repositories_hold_own_config(&guard->repositories, entry->path))
-        return guard_refuse(ctx, &own_config_rule, NULL);
+        return guard_refuse(ctx, BUILTIN(GIT_OWN_CONFIG), NULL);
     return check_hook_settings(ctx, entry->path);
 }
 
@@ -200,7 +189,7 @@ static int check_departure(struct guard_context *ctx, const struct entry *source
     if (role == ROLE_HOOK || (role == ROLE_HOOKS && layout_has_hooks(&ctx->view, source->path)))
         return refuse(ctx, role);
     if (repositories_hold_own_config(&guard->repositories, source->path))
-        return guard_refuse(ctx, &own_config_rule, NULL);
+        return guard_refuse(ctx, BUILTIN(GIT_OWN_CONFIG), NULL);
     if (role != ROLE_DOT_GIT || layout_is_nested(ctx, to))
         return 0;
     AUTO_FREE char *hooks = tree_view_join(source->path, "hooks");

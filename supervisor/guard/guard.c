@@ -1,6 +1,8 @@
 #include "supervisor/guard/guard.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/guard/aliases.h"
 #include "supervisor/guard/creators.h"
 #include "supervisor/guard/git.h"
@@ -174,7 +176,7 @@ void guard_finish(struct call *call, struct change *change, int result)
     pthread_rwlock_unlock(&guard->gate);
     if (hearing->ctx.cap_met)
         report_event(call, &(struct event){.op = OP_WRITE,
-                                           .verdict = {false, &guard_cap_rule},
+                                           .verdict = {false, BUILTIN(GUARD_CAP)},
                                            .path = change->entry->path,
                                            .detail = hearing->ctx.cap_met});
     guard_context_release(&hearing->ctx);

@@ -1,5 +1,6 @@
 #include "supervisor/guard/layout.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/git/control.h"
 #include "policy/git/hooks.h"

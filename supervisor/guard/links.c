@@ -1,16 +1,12 @@
 #include "supervisor/guard/links.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/guard/layout.h"
 
 #include <fcntl.h>
-
-static const struct rule link_rule = {
-    .text = "symlink in a git directory",
-    .source = "built-in",
-    .advice = "git would write through it later, outside the sandbox",
-};
 
 /* The folders of a git directory in which git writes or removes files, at any depth. */
 static bool is_gits_own(const char *path)
@@ -63,13 +59,13 @@ int links_check_one(struct guard_context *ctx, const char *path, const char *tex
     AUTO_FREE char *parent = tree_view_parent(path);
     if (is_in_gits_own(ctx, path) || (is_nest(parent) && is_in_git_dir(ctx, parent)) ||
         (!is_probe(path, text) && is_in_git_dir(ctx, path)))
-        return guard_refuse(ctx, &link_rule, NULL);
+        return guard_refuse(ctx, BUILTIN(GIT_SYMLINK), NULL);
     return 0;
 }
 
 static int refuse_link(const struct scan_item *item, void *ctx)
 {
-    return item->type == DT_LNK ? guard_refuse(ctx, &link_rule, item->relative + 1) : 0;
+    return item->type == DT_LNK ? guard_refuse(ctx, BUILTIN(GIT_SYMLINK), item->relative + 1) : 0;
 }
 
 static int refuse_link_in_nest(const struct scan_item *item, void *ctx)
@@ -91,9 +87,9 @@ static int scan(struct guard_context *ctx, int parent, const char *name, scan_vi
 {
     int error = parent < 0 ? parent : scan_tree(parent, name, visit, ctx);
     if (error == -ELOOP && parent >= 0)
-        return guard_refuse(ctx, &guard_cap_rule, GUARD_TOO_DEEP);
+        return guard_refuse(ctx, BUILTIN(GUARD_CAP), GUARD_TOO_DEEP);
     if (error < 0 && !ctx->rule)
-        return guard_refuse(ctx, &link_rule, "the folder cannot be searched for one");
+        return guard_refuse(ctx, BUILTIN(GIT_SYMLINK), "the folder cannot be searched for one");
     return error;
 }
 

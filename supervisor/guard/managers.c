@@ -1,6 +1,8 @@
 #include "supervisor/guard/managers.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "policy/git/control.h"
 #include "policy/git/hooks.h"
 #include "supervisor/fs/scan.h"
@@ -13,18 +15,11 @@ enum {
     MAX_STUB_SIZE = 64 << 10, /* a larger hook is a program of its own */
 };
 
-static const struct rule managers_rule = {
-    .text = "commands of a git hook manager",
-    .source = "built-in",
-    .flag = "--allow-protected",
-    .advice = "an installed hook would run them later, outside the sandbox",
-};
-
 int managers_refuse(struct guard_context *ctx, const char *detail)
 {
     buffer_truncate(&ctx->subject, 0);
     buffer_add(&ctx->subject, GIT_MANAGERS_WORD);
-    return guard_refuse(ctx, &managers_rule, detail);
+    return guard_refuse(ctx, BUILTIN(GIT_HOOK_MANAGER), detail);
 }
 
 static void note_name(const char *name, void *context)

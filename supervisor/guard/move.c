@@ -1,6 +1,8 @@
 #include "supervisor/guard/move.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/guard/creators.h"
 #include "supervisor/guard/follow.h"
@@ -63,11 +65,11 @@ int move_gather(struct guard_context *ctx, const struct entry *source)
     }
     int error = scan_tree(source->parent, source->name, find_root, &move);
     if (error == -E2BIG)
-        return guard_refuse(ctx, &validate_too_many_rule, NULL);
+        return guard_refuse(ctx, BUILTIN(GIT_TOO_MANY), NULL);
     if (error == -ELOOP)
-        return guard_refuse(ctx, &guard_cap_rule, GUARD_TOO_DEEP);
+        return guard_refuse(ctx, BUILTIN(GUARD_CAP), GUARD_TOO_DEEP);
     if (error < 0)
-        return guard_refuse(ctx, &validate_pointer_rule,
+        return guard_refuse(ctx, BUILTIN(GIT_POINTER),
                             "the folder cannot be searched for repositories");
     return 0;
 }
@@ -155,11 +157,11 @@ static int check_hooks_stay(const char *path, unsigned mask, void *context)
     struct stat status;
     if ((lost & TARGET_HOOKS && layout_has_hooks(&present, path)) ||
         (lost & TARGET_HOOK && tree_view_stat(&present, path, &status) == 0))
-        return guard_refuse(move->ctx, &validate_hooks_rule, path);
+        return guard_refuse(move->ctx, BUILTIN(GIT_HOOKS), path);
     if (!(lost & (TARGET_SETS_HOOKS | TARGET_MANAGED)) ||
         tree_view_stat(&present, path, &status) < 0)
         return 0;
-    return lost & TARGET_SETS_HOOKS ? guard_refuse(move->ctx, &validate_hook_settings_rule, path)
+    return lost & TARGET_SETS_HOOKS ? guard_refuse(move->ctx, BUILTIN(GIT_HOOK_SETTINGS), path)
                                     : managers_refuse(move->ctx, path);
 }
 

@@ -1,6 +1,8 @@
 #include "supervisor/guard/names.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/core/identity.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/guard/aliases.h"
@@ -8,26 +10,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-
-static const struct rule name_rule = {
-    .text = "protected name",
-    .source = "built-in",
-    .flag = "--allow-protected",
-    .advice = "an editor, shell or agent would act on it later, outside the sandbox",
-};
-
-static const struct rule unsearchable_rule = {
-    .text = "protected name",
-    .source = "built-in",
-    .advice = "the folder cannot be searched for editor, shell and agent files",
-};
-
-static const struct rule protected_root_rule = {
-    .text = "protected name",
-    .source = "built-in",
-    .advice =
-        "a symlink cannot take the place of the working directory, a folder above it, or home",
-};
 
 enum operation {
     OPERATION_WRITE, /* makes or changes a file */
@@ -46,7 +28,7 @@ static int refuse(struct guard_context *ctx, const char *path, const struct prot
 {
     buffer_truncate(&ctx->subject, 0);
     buffer_append(&ctx->subject, path + match->start, match->end - match->start);
-    return guard_refuse(ctx, &name_rule, NULL);
+    return guard_refuse(ctx, BUILTIN(PROTECTED_NAME), NULL);
 }
 
 static char *holder_of(const char *path, const struct protected_match *match)
@@ -154,7 +136,7 @@ static int check_names(struct guard_context *ctx, const char *path, enum operati
 {
     /* A symlink in the place of the working directory would bring the names in its target. */
     if (is_symlink && operation == OPERATION_WRITE && is_protected_root(ctx->guard->policy, path))
-        return guard_refuse(ctx, &protected_root_rule, NULL);
+        return guard_refuse(ctx, BUILTIN(PROTECTED_ROOT), NULL);
     int error = check_path(ctx, path, operation, is_symlink);
     if (error < 0)
         return error;
@@ -251,7 +233,7 @@ static int check_move(struct guard_context *ctx, const struct entry *source, con
         !gives_meaning(guard, to->path))
         return 0;
     error = scan_tree(source->parent, source->name, check_carried, &carried);
-    return error < 0 && !ctx->rule ? guard_refuse(ctx, &unsearchable_rule, NULL) : error;
+    return error < 0 && !ctx->rule ? guard_refuse(ctx, BUILTIN(NAMES_UNSEARCHABLE), NULL) : error;
 }
 
 int names_check(struct guard_context *ctx, const struct change *change)

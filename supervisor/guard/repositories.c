@@ -1,6 +1,7 @@
 #include "supervisor/guard/repositories.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
 #include "supervisor/guard/follow.h"
 #include "supervisor/guard/layout.h"
 

@@ -1,6 +1,8 @@
 #include "supervisor/guard/staging.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
+#include "policy/builtin/rules.h"
 #include "policy/git/hooks.h"
 #include "supervisor/fs/lock.h"
 #include "supervisor/guard/git.h"
@@ -33,13 +35,6 @@ struct staging {
      */
     int filler;
     struct file_key filler_key;
-};
-
-static const struct rule staged_rule = {
-    .text = "git control file",
-    .source = "built-in",
-    .advice = "it is checked when it is closed, so it must be written through one descriptor, as "
-              "cp does and a shell redirection does not",
 };
 
 static bool is_key(const struct stat *status, struct file_key key)
@@ -128,7 +123,8 @@ static int settle(struct session *session, struct call *call, const struct stage
     if (error < 0)
         error = validate_refuse_unread(&ctx, role, error, "it is unreadable");
     else if (!is_in_place(session, stage))
-        error = guard_refuse(&ctx, &staged_rule, "its folder was moved while it was open");
+        error =
+            guard_refuse(&ctx, BUILTIN(GIT_STAGED_FILE), "its folder was moved while it was open");
     else
         error = git_guard_check_contents(&ctx, stage->path);
     if (error < 0) {
@@ -151,9 +147,10 @@ static void settle_abandoned(struct session *session, struct stage *stage)
                         now.st_mtim.tv_nsec == stage->replaced.st_mtim.tv_nsec;
     int error = !stage->is_void && is_unchanged ? settle(session, NULL, stage) : 0;
     if (error < 0 && error != -EACCES)
-        report(session, stage, &staged_rule, strerrordesc_np(-error));
+        report(session, stage, BUILTIN(GIT_STAGED_FILE), strerrordesc_np(-error));
     if (!stage->is_void && !is_unchanged)
-        report(session, stage, &staged_rule, "it was never closed, and has been replaced since");
+        report(session, stage, BUILTIN(GIT_STAGED_FILE),
+               "it was never closed, and has been replaced since");
     stage_release(stage);
 }
 
@@ -315,9 +312,9 @@ long guard_dup(struct call *call)
     if (stage->is_touch)
         (void)settle(call->session, call, stage);
     else if (git_hook_has_lfs_name(path_last_name(stage->path)))
-        report(call->session, stage, &validate_hooks_rule, NULL);
+        report(call->session, stage, BUILTIN(GIT_HOOKS), NULL);
     else
-        report(call->session, stage, &staged_rule, NULL);
+        report(call->session, stage, BUILTIN(GIT_STAGED_FILE), NULL);
     return -EACCES;
 }
 

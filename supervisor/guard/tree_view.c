@@ -1,5 +1,6 @@
 #include "supervisor/guard/tree_view.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 #include <fcntl.h>

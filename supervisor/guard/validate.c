@@ -1,6 +1,8 @@
 #include "supervisor/guard/validate.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "policy/git/control.h"
 #include "policy/git/hooks.h"
 #include "policy/git/index.h"
@@ -14,59 +16,6 @@ enum {
     MAX_SHARED_INDEXES = 1024,
 };
 
-const struct rule validate_hooks_rule = {
-    .text = "git hooks",
-    .source = "built-in",
-    .advice = "git would run them later, outside the sandbox; manage hooks outside the run",
-};
-
-const struct rule validate_config_rule = {
-    .text = "git config",
-    .source = "built-in",
-    .advice = "only `git config` changes that run no program pass; filesystem.allowGitConfig "
-              "lifts this",
-};
-
-const struct rule validate_pointer_rule = {
-    .text = "git directory",
-    .source = "built-in",
-    .advice = "a repository may only lead to a place that the run cannot have prepared to run a "
-              "program",
-};
-
-const struct rule validate_steps_rule = {
-    .text = "git rebase state",
-    .source = "built-in",
-    .advice = "git would act on an exec step, a custom strategy or such an option later, outside "
-              "the sandbox",
-};
-
-const struct rule validate_hook_settings_rule = {
-    .text = "git config",
-    .source = "built-in",
-    .advice = "settings that define hooks or lead to them cannot be removed; "
-              "filesystem.allowGitConfig lifts this",
-};
-
-static const struct rule remote_rule = {
-    .text = "git remote file",
-    .source = "built-in",
-    .advice = "it could name a helper program for git to run; use `git remote add`",
-};
-
-const struct rule validate_too_many_rule = {
-    .text = "too many git repositories",
-    .source = "built-in",
-    .advice = "stile keeps track of 65536 git directories and worktrees in one run; delete some, "
-              "or start another run",
-};
-
-static const struct rule index_rule = {
-    .text = "git index",
-    .source = "built-in",
-    .advice = "git would later write this path, which is in a .git or outside the worktree",
-};
-
 const struct rule *validate_rule_of(enum role role)
 {
     switch (role) {
@@ -74,21 +23,21 @@ const struct rule *validate_rule_of(enum role role)
     case ROLE_SAMPLE:
     case ROLE_HOOK:
     case ROLE_LFS_HOOK:
-        return &validate_hooks_rule;
+        return BUILTIN(GIT_HOOKS);
     case ROLE_REMOTE:
-        return &remote_rule;
+        return BUILTIN(GIT_REMOTE_FILE);
     case ROLE_CONFIG:
-        return &validate_config_rule;
+        return BUILTIN(GIT_CONFIG);
     case ROLE_STATE_FOLDER:
     case ROLE_TODO:
     case ROLE_STRATEGY:
     case ROLE_OPTIONS:
     case ROLE_APPLY_OPTIONS:
-        return &validate_steps_rule;
+        return BUILTIN(GIT_STEPS);
     case ROLE_INDEX:
-        return &index_rule;
+        return BUILTIN(GIT_INDEX);
     default:
-        return &validate_pointer_rule;
+        return BUILTIN(GIT_POINTER);
     }
 }
 
@@ -98,7 +47,7 @@ int validate_refuse_unread(struct guard_context *ctx, enum role role, int error,
         return guard_refuse(ctx, validate_rule_of(role), detail);
     AUTO_FREE char *cap =
         text_format("this control file may have %zu MiB at most", layout_size_limit(role) >> 20);
-    return guard_refuse(ctx, &guard_cap_rule, cap);
+    return guard_refuse(ctx, BUILTIN(GUARD_CAP), cap);
 }
 
 struct config_place {
@@ -137,7 +86,7 @@ static int validate_review(struct guard_context *ctx, enum role role, const char
     review.leads_to_hooks =
         targets_along(&ctx->guard->repositories.targets, path).at & TARGET_SETS_HOOKS;
     if (!git_review_keeps_hooks(&review, &offence))
-        return guard_refuse(ctx, &validate_hook_settings_rule, buffer_text(&offence));
+        return guard_refuse(ctx, BUILTIN(GIT_HOOK_SETTINGS), buffer_text(&offence));
     return validate_inputs(ctx, path, after);
 }
 
@@ -152,7 +101,7 @@ static int validate_commondir(struct guard_context *ctx, const char *git_dir, co
     bool is_direct = strcmp(text, "../..") == 0 || strcmp(text, "../../") == 0 ||
                      (text_starts_with(text, target) && strlen(text) <= strlen(target) + 1);
     if (!owner || strcmp(owner, target) != 0 || !is_direct)
-        return guard_refuse(ctx, &validate_pointer_rule, target);
+        return guard_refuse(ctx, BUILTIN(GIT_POINTER), target);
     return 0;
 }
 
@@ -161,7 +110,7 @@ static int validate_back_pointer(struct guard_context *ctx, const char *git_dir,
 {
     AUTO_FREE char *target = tree_view_resolve(&ctx->view, git_dir, text, NULL, NULL);
     if (!guard_may_write(ctx->guard, target))
-        return guard_refuse(ctx, &validate_pointer_rule, target);
+        return guard_refuse(ctx, BUILTIN(GIT_POINTER), target);
     return 0;
 }
 
@@ -175,7 +124,7 @@ static int validate_index(struct guard_context *ctx, const struct buffer *index)
     AUTO_BUFFER struct buffer offence = {0};
     if (git_index_passes(index, is_in_root, &offence))
         return 0;
-    return guard_refuse(ctx, &index_rule, buffer_text(&offence));
+    return guard_refuse(ctx, BUILTIN(GIT_INDEX), buffer_text(&offence));
 }
 
 int validate_contents(struct guard_context *ctx, enum role role, const char *path,
@@ -186,7 +135,7 @@ int validate_contents(struct guard_context *ctx, enum role role, const char *pat
     if (role == ROLE_LFS_HOOK)
         return git_hook_is_lfs(path_last_name(path), after)
                    ? 0
-                   : guard_refuse(ctx, &validate_hooks_rule, "it is not git-lfs's own text");
+                   : guard_refuse(ctx, BUILTIN(GIT_HOOKS), "it is not git-lfs's own text");
     if (role != ROLE_DOT_GIT && role != ROLE_COMMONDIR && role != ROLE_BACK_POINTER)
         return validate_review(ctx, role, path, before, after);
 
@@ -199,11 +148,11 @@ int validate_contents(struct guard_context *ctx, enum role role, const char *pat
     /* Other implementations of git are laxer about the prefix and about blanks. */
     if (!text)
         return strstr(buffer_text(after), "gitdir:") && role == ROLE_DOT_GIT
-                   ? guard_refuse(ctx, &validate_pointer_rule, "a malformed pointer")
+                   ? guard_refuse(ctx, BUILTIN(GIT_POINTER), "a malformed pointer")
                    : 0;
     if (!*text || strlen(text) >= PATH_MAX || strchr(" \t", text[0]) ||
         strchr(" \t", text[strlen(text) - 1]) || strpbrk(text, "\r\n"))
-        return guard_refuse(ctx, &validate_pointer_rule, "a malformed pointer");
+        return guard_refuse(ctx, BUILTIN(GIT_POINTER), "a malformed pointer");
     if (role == ROLE_DOT_GIT)
         return validate_pointer(ctx, folder, text);
     if (role == ROLE_COMMONDIR)
@@ -272,11 +221,11 @@ static int note_entry(const struct scan_item *item, void *context)
     struct listing *found = context;
     AUTO_FREE char *path = tree_view_join(found->folder, item->name);
     if (layout_is_object_name(item->name))
-        return guard_refuse(found->ctx, &validate_pointer_rule, path);
+        return guard_refuse(found->ctx, BUILTIN(GIT_POINTER), path);
     if (guard_is_named(path, LAYOUT_SHARED_INDEX))
         map_insert(&found->paths, path, strlen(path), 0);
     if (found->paths.count > MAX_SHARED_INDEXES)
-        return guard_refuse(found->ctx, &guard_cap_rule,
+        return guard_refuse(found->ctx, BUILTIN(GUARD_CAP),
                             "a new git directory may have 1024 shared indexes at most");
     return SCAN_SKIP;
 }
@@ -296,7 +245,7 @@ static int validate_listing(struct guard_context *ctx, const char *folder, bool 
     AUTO_FD int fd = tree_view_open(&ctx->view, folder, O_PATH | O_DIRECTORY);
     found.error = fd < 0 ? fd : scan_tree(fd, ".", note_entry, &found);
     if (found.error < 0 && !ctx->rule)
-        found.error = guard_refuse(ctx, &validate_pointer_rule, "the folder cannot be searched");
+        found.error = guard_refuse(ctx, BUILTIN(GIT_POINTER), "the folder cannot be searched");
     map_each(&found.paths, validate_shared_index, &found);
     map_clear(&found.paths);
     return found.error;
@@ -305,7 +254,7 @@ static int validate_listing(struct guard_context *ctx, const char *folder, bool 
 int validate_hooks_folder(struct guard_context *ctx, const char *folder, bool copy)
 {
     if (layout_has_hooks(&ctx->view, folder))
-        return guard_refuse(ctx, &validate_hooks_rule, folder);
+        return guard_refuse(ctx, BUILTIN(GIT_HOOKS), folder);
     int error = 0;
     for (const char *const *name = git_lfs_hook_names; *name && error == 0; name++) {
         AUTO_FREE char *path = tree_view_join(folder, *name);
@@ -319,7 +268,7 @@ static int validate_remote_folders(struct guard_context *ctx, const char *git_di
     for (const char *const *name = layout_remote_folders; *name; name++) {
         AUTO_FREE char *folder = tree_view_join(git_dir, *name);
         if (layout_has_entries(&ctx->view, folder))
-            return guard_refuse(ctx, &remote_rule, folder);
+            return guard_refuse(ctx, BUILTIN(GIT_REMOTE_FILE), folder);
     }
     return 0;
 }
@@ -330,7 +279,7 @@ int validate_git_dir(struct guard_context *ctx, const char *folder)
     struct stat status;
     bool is_link = tree_view_stat(&ctx->view, hooks, &status) == 0 && S_ISLNK(status.st_mode);
     if (is_link)
-        return guard_refuse(ctx, &validate_hooks_rule, hooks);
+        return guard_refuse(ctx, BUILTIN(GIT_HOOKS), hooks);
 
     bool copy = !validate_was_guarded(ctx, folder);
     int error = validate_hooks_folder(ctx, hooks, copy);

@@ -3,10 +3,6 @@
 
 #include "supervisor/guard/layout.h"
 
-extern const struct rule validate_hooks_rule, validate_config_rule, validate_pointer_rule,
-    validate_steps_rule;
-extern const struct rule validate_hook_settings_rule, validate_too_many_rule;
-
 /* Refuses a control file that could not be read: for its size if so, or else with `detail`. */
 int validate_refuse_unread(struct guard_context *ctx, enum role role, int error,
                            const char *detail);

@@ -1,5 +1,7 @@
 /* The checks of vet.h on the places that a repository is about to lead to. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
+#include "policy/builtin/rules.h"
 #include "policy/git/config.h"
 #include "supervisor/fs/judge.h"
 #include "supervisor/fs/masked.h"
@@ -7,13 +9,6 @@
 #include "supervisor/guard/managers.h"
 #include "supervisor/guard/repositories.h"
 #include "supervisor/guard/validate.h"
-
-static const struct rule input_rule = {
-    .text = "git config",
-    .source = "built-in",
-    .advice = "a setting would have git read this file later, outside the sandbox, so it must be "
-              "one that the run may read, and not in $TMPDIR; filesystem.allowGitConfig lifts this",
-};
 
 static bool is_unguarded(const struct guard *guard, const char *path)
 {
@@ -56,25 +51,25 @@ static bool may_be_input(const struct guard_context *ctx, const char *path)
 static int validate_fresh_lead(struct guard_context *ctx, const char *path, unsigned fresh)
 {
     if (fresh & TARGET_INPUTS && !may_be_input(ctx, path))
-        return guard_refuse(ctx, &input_rule, path);
+        return guard_refuse(ctx, BUILTIN(GIT_INPUT_FILE), path);
     if (!(fresh & ~(unsigned)(TARGET_INPUTS | TARGET_SETS_HOOKS | TARGET_PREK)))
         return 0;
     if (is_unguarded(ctx->guard, path) || fresh & TARGET_UNKNOWN)
-        return guard_refuse(ctx, &validate_pointer_rule, path);
+        return guard_refuse(ctx, BUILTIN(GIT_POINTER), path);
     if (fresh & TARGET_WORKTREE && !validate_may_be_worktree(ctx, path))
-        return guard_refuse(ctx, &validate_config_rule, "core.worktree");
+        return guard_refuse(ctx, BUILTIN(GIT_CONFIG), "core.worktree");
     struct stat status;
     int error = tree_view_stat(&ctx->view, path, &status);
     if (tree_view_is_absent(error))
         return 0;
     if (fresh & TARGET_HOOK)
-        return guard_refuse(ctx, &validate_hooks_rule, path);
+        return guard_refuse(ctx, BUILTIN(GIT_HOOKS), path);
     if (fresh & TARGET_HOOKS && validate_hooks_folder(ctx, path, true) < 0)
         return -EACCES;
     if (fresh & TARGET_MANAGED)
         return managers_refuse(ctx, path);
     if (fresh & TARGET_GIT_DIR && (error < 0 || !S_ISDIR(status.st_mode)))
-        return guard_refuse(ctx, &validate_pointer_rule, path);
+        return guard_refuse(ctx, BUILTIN(GIT_POINTER), path);
     /* A submodule or worktree is meant to have the hooks and settings that the user gave it. */
     if (fresh & TARGET_GIT_DIR && !(layout_is_nested(ctx, path) && validate_was_guarded(ctx, path)))
         error = validate_git_dir(ctx, path);
@@ -82,7 +77,7 @@ static int validate_fresh_lead(struct guard_context *ctx, const char *path, unsi
         !policy_switches(ctx->guard->policy)->allow_git_config)
         return validate_control_file(ctx, ROLE_CONFIG, path, true);
     if (error < 0 && !ctx->rule)
-        return guard_refuse(ctx, &validate_pointer_rule, path);
+        return guard_refuse(ctx, BUILTIN(GIT_POINTER), path);
     return error;
 }
 
@@ -101,7 +96,7 @@ static int validate_lead(const char *path, unsigned mask, void *context)
 static int validate_kinds(struct guard_context *ctx, const struct targets *targets, unsigned kinds)
 {
     if (targets->is_full)
-        return guard_refuse(ctx, &guard_cap_rule, GUARD_TOO_MANY_TARGETS);
+        return guard_refuse(ctx, BUILTIN(GUARD_CAP), GUARD_TOO_MANY_TARGETS);
     return targets_each(targets, validate_lead, &(struct lead_check){ctx, kinds});
 }
 

@@ -4,7 +4,8 @@
  * reads, these rules still decide what can be executed.
  */
 #include "arch/abi.h"
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/core/landlock.h"
 #include "supervisor/fs/judge.h"

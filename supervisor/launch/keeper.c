@@ -1,5 +1,6 @@
 /* The process that the user started. It stays outside both Landlock domains. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/launch/launch.h"
@@ -138,8 +139,8 @@ static int conclude(struct command *command, const struct keeper *keeper, int st
         tree_end(session->host->proc_fd, has_other_children);
     if (!WIFSIGNALED(status))
         return WEXITSTATUS(status);
-    text_complain("the supervisor was ended by a signal (%s), so the run was ended too",
-                  strsignal(WTERMSIG(status)));
+    complain("the supervisor was ended by a signal (%s), so the run was ended too",
+             strsignal(WTERMSIG(status)));
     tmpdir_remove(session->tmpdir);
     return RUN_STATUS_FAILED;
 }
@@ -182,7 +183,7 @@ int keeper_run(struct command *command)
     struct keeper keeper = {.link = -1, .signals = signalfd(-1, &signals, SFD_CLOEXEC)};
     int error = keeper.signals < 0 ? last_error() : start_supervisor(&launch, &keeper);
     if (error < 0) {
-        text_complain("cannot start the supervisor: %s", strerror(-error));
+        complain("cannot start the supervisor: %s", strerror(-error));
         return abandon(session);
     }
     launch_let_go_of_descriptors(command->options);

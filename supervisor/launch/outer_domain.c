@@ -1,5 +1,6 @@
 /* The supervisor's own Landlock domain. Rules sit on inodes, so each needs a folder that stays. */
 #include "arch/abi.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/core/landlock.h"

@@ -1,6 +1,7 @@
 #include "supervisor/launch/run.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/core/host.h"
 #include "supervisor/credentials/load.h"
 #include "supervisor/credentials/masks.h"
@@ -19,12 +20,12 @@ static int choose_descriptors(const struct command_options *options)
     int error = errno_of(close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC));
     for (size_t i = 0; error == 0 && i < options->kept_fd_count; i++) {
         if (fcntl(options->kept_fds[i], F_SETFD, 0) < 0) {
-            text_complain("--keep-fd %d: that descriptor is not open", options->kept_fds[i]);
+            complain("--keep-fd %d: that descriptor is not open", options->kept_fds[i]);
             return -EBADF;
         }
     }
     if (error < 0 || (error = launch_reserve_standard_descriptors()) < 0)
-        text_complain("cannot close inherited descriptors: %s", strerror(-error));
+        complain("cannot close inherited descriptors: %s", strerror(-error));
     return error;
 }
 
@@ -32,8 +33,7 @@ static int check_identity(void)
 {
     if (getuid() == geteuid() && getgid() == getegid() && !getauxval(AT_SECURE))
         return 0;
-    text_complain(
-        "will not run set-user-ID, set-group-ID or with file capabilities; it needs none");
+    complain("will not run set-user-ID, set-group-ID or with file capabilities; it needs none");
     return -EPERM;
 }
 
@@ -45,7 +45,7 @@ static int open_procfs(struct host *host)
     if (readlinkat(host->proc_fd, "self", self, sizeof(self) - 1) > 0 &&
         strtol(self, NULL, 10) == getpid())
         return 0;
-    text_complain("/proc is not mounted for this process, and the supervisor needs it");
+    complain("/proc is not mounted for this process, and the supervisor needs it");
     return -ENOENT;
 }
 
@@ -59,7 +59,7 @@ static int compile(struct policy_builder *builder, struct command *command, stru
     if (error == 0 && stats_path(session->stats))
         error = policy_add_literal(builder, RULE_DENY_WRITE, stats_path(session->stats), "--stats");
     if (error < 0 || (error = policy_compile(builder, policy)) < 0) {
-        text_complain("%s", policy_builder_error(builder));
+        complain("%s", policy_builder_error(builder));
         return error;
     }
     return masks_load(session, command->options->argv, builder, policy);
@@ -72,7 +72,7 @@ static int open_stats(struct session *session)
         session->options->stats_path ? stats_new(session->options->stats_path, &session->stats) : 0;
     if (error < 0 || !log || strcmp(log, stats_path(session->stats) ?: "") != 0)
         return error;
-    text_complain("--stats and --audit name the same file; give each its own");
+    complain("--stats and --audit name the same file; give each its own");
     return -EINVAL;
 }
 

@@ -4,6 +4,7 @@
  * It must make no trapped call.
  */
 #include "arch/abi.h"
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "supervisor/backend/ptrace/tracer.h"
 #include "supervisor/core/host.h"
@@ -118,26 +119,26 @@ static int explain_failure(const struct child *child)
     const char *name = child->launch->command->options->argv[0];
     const char *reason = strerror(-child->error);
     if (child->step == STEP_MAILBOX) {
-        text_complain("cannot reserve descriptor %d, which the ptrace backend needs where "
-                      "pidfd_getfd is refused: %s",
-                      TRACER_MAILBOX_FD, reason);
+        complain("cannot reserve descriptor %d, which the ptrace backend needs where "
+                 "pidfd_getfd is refused: %s",
+                 TRACER_MAILBOX_FD, reason);
     } else if (child->step == STEP_BOUNDS) {
-        text_complain("cannot apply --max-file-size: %s", reason);
+        complain("cannot apply --max-file-size: %s", reason);
     } else if (child->step == STEP_LANDLOCK) {
-        text_complain("cannot enter the command's Landlock domain: %s", reason);
+        complain("cannot enter the command's Landlock domain: %s", reason);
     } else if (child->step == STEP_FILTER && child->error == -EBUSY) {
-        text_complain("another seccomp listener already watches this process; "
-                      "--backend ptrace works without one");
+        complain("another seccomp listener already watches this process; "
+                 "--backend ptrace works without one");
     } else if (child->step == STEP_FILTER) {
-        text_complain("cannot install the seccomp filter: %s", reason);
+        complain("cannot install the seccomp filter: %s", reason);
     } else if (child->step == STEP_PROBE) {
-        text_complain("this host's own seccomp filter takes %s before stile could judge it",
-                      child->unseen_call);
+        complain("this host's own seccomp filter takes %s before stile could judge it",
+                 child->unseen_call);
     } else if (child->error == -ENOENT || (child->error == -EACCES && !is_on_path(name))) {
-        text_complain("%s: %s", name, strchr(name, '/') ? reason : "command not found");
+        complain("%s: %s", name, strchr(name, '/') ? reason : "command not found");
         return RUN_STATUS_NOT_FOUND;
     } else {
-        text_complain("cannot run %s: %s", name, reason);
+        complain("cannot run %s: %s", name, reason);
         return RUN_STATUS_NOT_EXECUTABLE;
     }
     return RUN_STATUS_FAILED;
@@ -160,7 +161,7 @@ static int start_with_listener(const struct launch *launch, int ruleset)
     int flags = CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD;
     pid_t pid = stack == MAP_FAILED ? -1 : clone(child_main, stack + size, flags, &child);
     if (pid < 0) {
-        text_complain("cannot start the command: %s", strerror(errno));
+        complain("cannot start the command: %s", strerror(errno));
         return RUN_STATUS_FAILED;
     }
     munmap(stack, size);
@@ -198,7 +199,7 @@ static int start_traced(const struct launch *launch, int ruleset)
     int gate[2];
     int error = tracer_new(command, &command->tracer);
     if (error < 0 || (error = errno_of(pipe2(gate, O_CLOEXEC))) < 0) {
-        text_complain("cannot set up the ptrace backend: %s", strerror(-error));
+        complain("cannot set up the ptrace backend: %s", strerror(-error));
         return RUN_STATUS_FAILED;
     }
     pid_t pid = errno_of(fork());
@@ -216,12 +217,12 @@ static int start_traced(const struct launch *launch, int ruleset)
         return 0;
 
     if (pid < 0) {
-        text_complain("cannot start the command: %s", strerror(-error));
+        complain("cannot start the command: %s", strerror(-error));
     } else {
         waitpid(pid, NULL, 0);
-        text_complain("the ptrace backend cannot trace the command (%s): a debugger follows "
-                      "stile's children, or this host forbids ptrace",
-                      strerror(-error));
+        complain("the ptrace backend cannot trace the command (%s): a debugger follows "
+                 "stile's children, or this host forbids ptrace",
+                 strerror(-error));
     }
     return RUN_STATUS_FAILED;
 }

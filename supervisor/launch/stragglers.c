@@ -1,6 +1,8 @@
 #include "supervisor/launch/stragglers.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
+#include "policy/base/quote.h"
 #include "supervisor/core/tree.h"
 
 #include <signal.h>
@@ -43,7 +45,7 @@ static void add_name(const void *name, size_t length, void *value, void *context
         return;
     }
     buffer_add(list->line, list->shown++ ? ", " : " ");
-    text_add_shell_word(list->line, name);
+    quote_shell_word(list->line, name);
     if (count > 1)
         buffer_format(list->line, " (%zu)", count);
 }
@@ -65,7 +67,7 @@ void stragglers_report(struct stragglers *stragglers, const struct session *sess
     add_names(&line, "SIGTERM", &stragglers->terminated);
     add_names(&line, "SIGKILL", &stragglers->killed);
     if (line.length && !session->options->quiet)
-        text_complain("ended what the command left running%s", line.data);
+        complain("ended what the command left running%s", line.data);
     map_clear(&stragglers->terminated);
     map_clear(&stragglers->killed);
 }

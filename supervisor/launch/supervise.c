@@ -1,6 +1,7 @@
 /* The supervisor's main thread: confines itself, starts the command, waits, and cleans up. */
 #include "arch/abi.h"
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/backend/ptrace/tracer.h"
 #include "supervisor/core/backend.h"
@@ -75,7 +76,7 @@ static int prepare(struct command *command)
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         int failure = steps[i].take(command->session);
         if (failure < 0) {
-            text_complain("cannot %s: %s", steps[i].purpose, strerror(-failure));
+            complain("cannot %s: %s", steps[i].purpose, strerror(-failure));
             return failure;
         }
     }
@@ -83,13 +84,13 @@ static int prepare(struct command *command)
      */
     int error = domain_enter_outer(command);
     if (error < 0) {
-        text_complain("cannot confine the supervisor with Landlock: %s", strerror(-error));
+        complain("cannot confine the supervisor with Landlock: %s", strerror(-error));
         return error;
     }
     int ruleset = domain_build_inner(command);
     close_deferred();
     if (ruleset < 0)
-        text_complain("cannot build the read rules: %s", strerror(-ruleset));
+        complain("cannot build the read rules: %s", strerror(-ruleset));
     return ruleset;
 }
 

@@ -1,9 +1,9 @@
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/limits/internal.h"
 #include "supervisor/report/report.h"
-#include "tools/cli/quantity.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -31,7 +31,7 @@ int limits_new(struct command *command)
     struct countdown *countdown =
         mmap(NULL, sizeof(*countdown), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (countdown == MAP_FAILED) {
-        text_complain("cannot set up --timeout: %s", strerror(errno));
+        complain("cannot set up --timeout: %s", strerror(errno));
         return -ENOMEM;
     }
     countdown->deadline = limits_now() + limits_get(command, LIMIT_TIME)->value;
@@ -121,35 +121,34 @@ void limits_settle(struct command *command)
 
 static void say_timeout(const struct command *command)
 {
-    text_complain("timed out after %.10g s (--timeout); all of the run's processes were ended",
-                  (double)limits_get(command, LIMIT_TIME)->value / 1e6);
+    complain("timed out after %.10g s (--timeout); all of the run's processes were ended",
+             (double)limits_get(command, LIMIT_TIME)->value / 1e6);
     countdown_of(command)->has_said = true;
 }
 
 static void say_memory(const struct command *command)
 {
-    char used[QUANTITY_TEXT_SIZE];
-    char limit[QUANTITY_TEXT_SIZE];
-    text_complain("the run held %s of memory, over its limit of %s (--max-memory); all of its "
-                  "processes were ended",
-                  quantity_size_text(command->limits->memory_used, used),
-                  quantity_size_text(limits_get(command, LIMIT_MEMORY)->value, limit));
+    char used[TEXT_SIZE_ROOM];
+    char limit[TEXT_SIZE_ROOM];
+    complain("the run held %s of memory, over its limit of %s (--max-memory); all of its "
+             "processes were ended",
+             text_size(command->limits->memory_used, used),
+             text_size(limits_get(command, LIMIT_MEMORY)->value, limit));
 }
 
 static void say_refusals(const struct command *command, int status)
 {
     uint64_t refused = command->limits->gate ? gate_refusals(command->limits->gate) : 0;
     if (refused)
-        text_complain("refused to start a process %" PRIu64 " time%s: the run was at its limit of "
-                      "%" PRId64 " (--max-procs)",
-                      refused, refused == 1 ? "" : "s",
-                      limits_get(command, LIMIT_PROCESSES)->value);
+        complain("refused to start a process %" PRIu64 " time%s: the run was at its limit of "
+                 "%" PRId64 " (--max-procs)",
+                 refused, refused == 1 ? "" : "s", limits_get(command, LIMIT_PROCESSES)->value);
 
     const struct limit *size = limits_get(command, LIMIT_FILE_SIZE);
-    char limit[QUANTITY_TEXT_SIZE];
+    char limit[TEXT_SIZE_ROOM];
     if (size->is_set && status == RUN_STATUS_SIGNALLED + SIGXFSZ)
-        text_complain("a file would have grown too large; the limit is %s (--max-file-size)",
-                      quantity_size_text(size->value, limit));
+        complain("a file would have grown too large; the limit is %s (--max-file-size)",
+                 text_size(size->value, limit));
 }
 
 int limits_finish(struct command *command, int status)

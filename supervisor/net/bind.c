@@ -2,6 +2,7 @@
  * bind and listen. Without allowLocalBinding a server hears loopback alone. A TCP socket is
  * narrowed when it listens, not when it binds, because clients bind too.
  */
+#include "policy/builtin/rules.h"
 #include "supervisor/net/caps.h"
 #include "supervisor/net/copies.h"
 #include "supervisor/net/detour.h"
@@ -11,16 +12,6 @@
 #include "supervisor/net/unix.h"
 
 #include <netinet/tcp.h>
-
-static const struct rule loopback_only = {
-    .kind = RULE_IMPLICIT,
-    .text = "servers listen on loopback only",
-    .source = "built-in",
-    .advice = "set network.allowLocalBinding to serve other machines",
-};
-
-static const struct rule any_address = {
-    .kind = RULE_IMPLICIT, .text = "allowLocalBinding", .source = "settings"};
 
 static bool may_bind_anywhere(const struct call *call)
 {
@@ -33,7 +24,8 @@ static int record(struct call *call, const struct endpoint *own, bool allow, int
     char text[INET6_ADDRSTRLEN];
     struct event event = {
         .op = OP_BIND,
-        .verdict = {allow, may_bind_anywhere(call) ? &any_address : &loopback_only},
+        .verdict = {allow,
+                    may_bind_anywhere(call) ? BUILTIN(LOCAL_BINDING) : BUILTIN(LOOPBACK_ONLY)},
         .address = ip_format(&own->address, text),
         .port = own->port,
         .error = allow ? result : 0,
@@ -49,10 +41,6 @@ static int record(struct call *call, const struct endpoint *own, bool allow, int
 static int keep_off_stiles_ports(struct call *call, const struct sock *sock,
                                  const struct endpoint *own)
 {
-    static const struct rule name_server = {
-        .kind = RULE_IMPLICIT, .text = "the name servers' port", .source = "built-in"};
-    static const struct rule proxy = {
-        .kind = RULE_IMPLICIT, .text = "the parent proxy's port", .source = "built-in"};
     int is_proxys = sock->kind == SOCK_KIND_TCP ? proxy_is_at_port(call, own->port) : 0;
     if (is_proxys < 0)
         return is_proxys;
@@ -60,7 +48,8 @@ static int keep_off_stiles_ports(struct call *call, const struct sock *sock,
         return 0;
     char text[INET6_ADDRSTRLEN];
     report_event(call, &(struct event){.op = OP_BIND,
-                                       .verdict = {false, is_proxys ? &proxy : &name_server},
+                                       .verdict = {false, is_proxys ? BUILTIN(PROXY_PORT)
+                                                                    : BUILTIN(NAME_SERVER_PORT)},
                                        .address = ip_format(&own->address, text),
                                        .port = own->port});
     return is_proxys ? -EADDRINUSE : -EACCES;

@@ -1,10 +1,8 @@
 #include "supervisor/net/caps.h"
 
 #include "policy/base/buffer.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/net/watch.h"
-
-static const struct rule at_a_limit = {
-    .kind = RULE_IMPLICIT, .text = "a limit was reached", .source = "built-in"};
 
 void caps_record(struct session *session, struct actor actor, const char *name, const char *format,
                  ...)
@@ -16,7 +14,7 @@ void caps_record(struct session *session, struct actor actor, const char *name, 
     va_end(arguments);
     report_event_by(session, &actor,
                     &(struct event){.op = name ? OP_RESOLVE : OP_CONNECT,
-                                    .verdict = {false, &at_a_limit},
+                                    .verdict = {false, BUILTIN(NETWORK_CAP)},
                                     .host = name,
                                     .address = name ? NULL : "socket",
                                     .detail = detail.data});

@@ -1,5 +1,6 @@
 #include "supervisor/net/detour.h"
 
+#include "policy/builtin/rules.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/net/local.h"
 #include "supervisor/net/route.h"
@@ -23,20 +24,6 @@ struct detours {
     struct place https;
     struct finder *finder;
 };
-
-#define BUILT_IN(what, ...)                                                      \
-    {                                                                            \
-        .kind = RULE_IMPLICIT, .text = (what), .source = "built-in", __VA_ARGS__ \
-    }
-
-static const struct rule proxy_itself =
-    BUILT_IN("the parent proxy itself", .advice = "stile goes through it for the allowed hosts");
-static const struct rule proxy_unusable = BUILT_IN("the parent proxy cannot be used");
-static const struct rule no_quic =
-    BUILT_IN("QUIC hides its server name", .advice = "list the address itself to allow it");
-static const struct rule only_streams =
-    BUILT_IN("a made-up address carries only TCP",
-             .advice = "list the name under noProxy, or look it up again");
 
 /* Where HTTP/3 and DNS over QUIC are served, Cloudflare's other ports for HTTPS included. */
 static const uint16_t quic_ports[] = {80, 443, 853, 2053, 2083, 2087, 2096, 4433, 8443};
@@ -137,7 +124,7 @@ const struct rule *proxy_refusal(struct net *net, const struct endpoint *to, con
         return NULL;
     bool is_proxy =
         leads_to(net, &proxies->http, to, host) || leads_to(net, &proxies->https, to, host);
-    return is_proxy ? &proxy_itself : NULL;
+    return is_proxy ? BUILTIN(PROXY_ITSELF) : NULL;
 }
 
 int proxy_is_at_port(struct call *call, uint16_t port)
@@ -183,7 +170,7 @@ static int stop_datagrams(const struct sock *sock, enum address_use use, struct 
 {
     route->event.muted = true; /* clients try it as a matter of course, and fall back to TCP */
     if (use == USE_DATAGRAM_SEND)
-        return refuse(route, &no_quic, NULL);
+        return refuse(route, BUILTIN(NO_QUIC), NULL);
     shutdown(sock->fd, SHUT_WR);
     route->event.verdict.rule = NULL;
     to->port = 0;
@@ -208,7 +195,7 @@ static int find_server(struct call *call, const struct endpoint *asked, struct r
         if (verdict.allow || policy_is_unlisted(verdict))
             verdict = local_check_resolved(net->local, ask_lists(net->session), &server.address);
         if (verdict.allow && proxy_refusal(net, &server, NULL))
-            verdict = (struct verdict){false, &proxy_itself};
+            verdict = (struct verdict){false, BUILTIN(PROXY_ITSELF)};
         if (verdict.allow)
             hops->at[hops->count++] = server;
         else
@@ -228,14 +215,16 @@ static int plan_stream(struct call *call, bool is_listed, const struct endpoint 
     bool wants_proxy = (proxy || relay->proxies.fault) && !is_listed &&
                        !proxies_except(&relay->proxies, route->host, &to->address, to->port);
     if (wants_proxy && relay->proxies.fault)
-        return refuse(route, &proxy_unusable, relay->proxies.fault);
+        return refuse(route, BUILTIN(PROXY_UNUSABLE), relay->proxies.fault);
     if (wants_proxy) {
         int error = locate(call, proxy, !route->was_asked);
         if (error < 0)
             return error;
         detour->is_proxied = true;
         detour->hops = known_hops(call->session->net, proxy);
-        return detour->hops.count ? 0 : refuse(route, &proxy_unusable, "its name does not resolve");
+        return detour->hops.count
+                   ? 0
+                   : refuse(route, BUILTIN(PROXY_UNUSABLE), "its name does not resolve");
     }
     if (route->is_made_up)
         return find_server(call, to, route);
@@ -252,7 +241,7 @@ int detour_plan(struct call *call, const struct sock *sock, enum address_use use
     if (error < 0)
         return error;
     if (use == USE_STREAM && proxy_refusal(net, to, route->host))
-        return refuse(route, &proxy_itself, NULL);
+        return refuse(route, BUILTIN(PROXY_ITSELF), NULL);
     if (ip_is_loopback(&to->address) || IN6_IS_ADDR_LINKLOCAL(&to->address))
         return 0;
 
@@ -263,7 +252,7 @@ int detour_plan(struct call *call, const struct sock *sock, enum address_use use
             detour->checks_names || (!is_listed && net->session->relay->reads_requests);
         if (route->is_made_up) {
             route->event.muted = use == USE_DATAGRAM_CONNECT || is_quic_port(to->port);
-            return refuse(route, &only_streams, NULL);
+            return refuse(route, BUILTIN(ONLY_STREAMS), NULL);
         }
         return needs_look && is_quic_port(to->port) ? stop_datagrams(sock, use, to, route) : 0;
     }

@@ -1,6 +1,7 @@
 #include "supervisor/net/local.h"
 
 #include "policy/base/buffer.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/net/holders.h"
 #include "supervisor/net/watch.h"
 
@@ -218,13 +219,10 @@ bool local_is_own_address(struct local *local, const struct in6_addr *ip)
 struct verdict local_check_resolved(struct local *local, const struct policy *policy,
                                     const struct in6_addr *ip)
 {
-    static const struct rule unknown = {.kind = RULE_IMPLICIT,
-                                        .text = "this machine's addresses cannot be listed",
-                                        .source = "built-in"};
     LOCKED(&local->claims.lock);
     int count = refresh_addresses(local);
     if (count < 0)
-        return (struct verdict){false, &unknown};
+        return (struct verdict){false, BUILTIN(ADDRESSES_UNKNOWN)};
     return policy_check_resolved(policy, ip, (const void *)local->addresses.data, (size_t)count);
 }
 

@@ -1,7 +1,9 @@
 #include "supervisor/net/referee.h"
 
 #include "policy/base/clock.h"
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "policy/net/address.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/net/dns/lookup.h"
@@ -37,9 +39,6 @@ struct referee {
     bool has_ended;
 };
 
-static const struct rule ended_by_relay = {
-    .kind = RULE_IMPLICIT, .text = "the relay could not carry it", .source = "built-in"};
-
 struct referee *referee_new(struct session *session)
 {
     struct referee *referee = NEW(struct referee);
@@ -73,7 +72,7 @@ static void tell_unsent(struct referee *referee, const struct link_target *targe
     AUTO_FREE char *detail = text_format("%s, so the connection was reset", cause);
     char text[INET6_ADDRSTRLEN];
     struct event event = {.op = OP_CONNECT,
-                          .verdict = {false, &ended_by_relay},
+                          .verdict = {false, BUILTIN(ENDED_BY_RELAY)},
                           .host = target->host[0] ? target->host : NULL,
                           .address = ip_format(&target->endpoint.address, text),
                           .port = target->endpoint.port,
@@ -86,7 +85,7 @@ static void tell_unsent(struct referee *referee, const struct link_target *targe
         return;
     if (referee->cut_off.count < SUMMARY_MAX_DISTINCT)
         map_insert(&referee->cut_off, server, strlen(server), 0);
-    text_complain("%s did not get all that was sent to it: %s", server, detail);
+    complain("%s did not get all that was sent to it: %s", server, detail);
 }
 
 static bool is_server(struct session *session, const struct endpoint *endpoint, const char *name)
@@ -153,7 +152,7 @@ static int hear(struct referee *referee)
     else if (message.kind == LINK_UNSENT)
         tell_unsent(referee, &message.target);
     else
-        record(referee->session, &message.target, (struct verdict){false, &ended_by_relay},
+        record(referee->session, &message.target, (struct verdict){false, BUILTIN(ENDED_BY_RELAY)},
                message.target.host, message.text);
     return 0;
 }
@@ -186,7 +185,7 @@ void referee_record_fault(struct referee *referee, const struct link_target *tar
                           const char *what, int error)
 {
     AUTO_FREE char *detail = text_format("%s: %s", what, strerror(-error));
-    record(referee->session, target, (struct verdict){false, &ended_by_relay}, target->host,
+    record(referee->session, target, (struct verdict){false, BUILTIN(ENDED_BY_RELAY)}, target->host,
            detail);
 }
 
@@ -196,7 +195,7 @@ static int note_failure(struct referee *referee, const struct link_target *targe
         referee_record_fault(referee, target, "it could not be handed over", error);
         return -ENOBUFS;
     }
-    record(referee->session, target, (struct verdict){false, &ended_by_relay}, target->host,
+    record(referee->session, target, (struct verdict){false, BUILTIN(ENDED_BY_RELAY)}, target->host,
            "the relay has died, or could not start");
     return -ENETDOWN;
 }
@@ -249,7 +248,7 @@ bool referee_drain(struct referee *referee, int wake, int64_t deadline, bool may
         if (ready > 0)
             return waits[0].revents != 0;
         if (ready == 0 && is_notice_next && may_notify)
-            text_complain("waiting for a slow server to take what the command sent; ^C gives up");
+            complain("waiting for a slow server to take what the command sent; ^C gives up");
         referee->has_given_notice |= ready == 0;
     }
     return true;
@@ -262,7 +261,7 @@ static void hurry(struct referee *referee)
                                : "the run was stopped";
     (void)link_send(referee->link, &(struct link_message){LINK_HURRY}, LINK_NO_FDS);
     if (poll(&(struct pollfd){referee->link}, 1, HURRY_PATIENCE_MS) == 0)
-        text_complain("the relay does not answer, so its unfinished connections were reset");
+        complain("the relay does not answer, so its unfinished connections were reset");
 }
 
 static void stop_thread(struct referee *referee)

@@ -1,6 +1,7 @@
 #include "supervisor/net/route.h"
 
 #include "policy/base/buffer.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/net/caps.h"
 #include "supervisor/net/local.h"
@@ -11,9 +12,6 @@
 
 #include <linux/netlink.h>
 #include <netinet/tcp.h>
-
-static const struct rule own_server = {
-    .kind = RULE_IMPLICIT, .text = "a server of the run", .source = "built-in"};
 
 void route_release(struct route *route)
 {
@@ -165,7 +163,7 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
     if (local_is_own_address(net->local, &to->address))
         owner = local_port_owner(net->local, sock, use, to);
     if (owner == PORT_OF_RUN) {
-        route->event.verdict = (struct verdict){true, &own_server};
+        route->event.verdict = (struct verdict){true, BUILTIN(OWN_SERVER)};
         return 0;
     }
     if (owner == PORT_VACANT) {
@@ -196,7 +194,8 @@ static int prepare_datagram(struct call *call, struct sock *sock, struct endpoin
                             struct route *route)
 {
     struct net *net = call->session->net;
-    bool leaves_machine = route->event.verdict.allow && route->event.verdict.rule != &own_server &&
+    bool leaves_machine = route->event.verdict.allow &&
+                          route->event.verdict.rule != BUILTIN(OWN_SERVER) &&
                           !ip_is_loopback(&to->address);
     int error = caps_check_watch(call, local_claim(net->local, sock));
     if (error < 0)

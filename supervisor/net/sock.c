@@ -1,5 +1,6 @@
 #include "supervisor/net/sock.h"
 
+#include "policy/builtin/rules.h"
 #include "supervisor/fs/entry.h"
 #include "supervisor/net/caps.h"
 #include "supervisor/net/copies.h"
@@ -193,10 +194,9 @@ int sock_write_address(struct call *call, const struct address *address, uint64_
 
 int sock_refuse(struct call *call, const char *what, const char *why)
 {
-    static const struct rule rule = {
-        .kind = RULE_IMPLICIT, .text = "unsupported use of a socket", .source = "built-in"};
-    report_event(call,
-                 &(struct event){
-                     .op = OP_CONNECT, .verdict = {false, &rule}, .address = what, .detail = why});
+    report_event(call, &(struct event){.op = OP_CONNECT,
+                                       .verdict = {false, BUILTIN(UNSUPPORTED_SOCKET)},
+                                       .address = what,
+                                       .detail = why});
     return -EACCES;
 }

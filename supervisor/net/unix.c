@@ -1,6 +1,8 @@
 #include "supervisor/net/unix.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/fs/sockets.h"
 #include "supervisor/net/caps.h"
 #include "supervisor/net/state.h"
@@ -15,9 +17,6 @@ struct binding {
     enum sock_kind kind;
     struct address abstract;
 };
-
-static const struct rule own_socket = {
-    .kind = RULE_IMPLICIT, .text = "a socket of the run", .source = "built-in"};
 
 /* These would look names up behind the stub's back. Without them, libc asks port 53. */
 static const char *const resolver_sockets[] = {
@@ -103,7 +102,7 @@ static int judge(struct call *call, const struct sock *sock, const struct bindin
 
     LOCKED(&names->lock);
     if (is_bound_by_run(names, binding)) {
-        route->event.verdict = (struct verdict){true, &own_socket};
+        route->event.verdict = (struct verdict){true, BUILTIN(OWN_SOCKET)};
         return 0;
     }
     /* Servers take this error as their cue to replace a socket file that was left behind. */
@@ -155,7 +154,7 @@ static int bind_abstract(struct call *call, const struct sock *sock, const struc
         return 0;
     *binding = (struct binding){.kind = sock->kind, .abstract = bound};
     return report_event(
-        call, &(struct event){.op = OP_BIND, .verdict = {true, &own_socket}, .path = name});
+        call, &(struct event){.op = OP_BIND, .verdict = {true, BUILTIN(OWN_SOCKET)}, .path = name});
 }
 
 int unix_bind(struct call *call, struct sock *sock, const struct address *address)

@@ -5,6 +5,7 @@
 #include "arch/abi.h"
 #include "policy/base/map.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/process/handlers.h"
 #include "supervisor/process/queues.h"
 #include "supervisor/report/report.h"
@@ -32,11 +33,6 @@ struct ipc {
     struct map queue_names;
 };
 
-static const struct rule foreign_rule = {
-    .text = "IPC objects that the run did not make",
-    .source = "built-in",
-};
-
 struct ipc *ipc_new(void)
 {
     struct ipc *ipc = NEW(struct ipc);
@@ -48,7 +44,7 @@ static int refuse(struct call *call, const char *address)
 {
     report_event(call, &(struct event){
                            .op = OP_CONNECT,
-                           .verdict = {false, &foreign_rule},
+                           .verdict = {false, BUILTIN(FOREIGN_IPC)},
                            .address = address,
                        });
     return -EACCES;

@@ -2,15 +2,11 @@
 
 #include "arch/abi.h"
 #include "policy/base/scope.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/report/report.h"
 
 #include <signal.h>
-
-static const struct rule outside_rule = {
-    .text = "processes outside the run",
-    .source = "built-in",
-};
 
 struct members {
     struct call *call;
@@ -28,7 +24,7 @@ int target_refuse(struct call *call, pid_t target)
 {
     report_event(call, &(struct event){
                            .op = OP_SIGNAL,
-                           .verdict = {false, &outside_rule},
+                           .verdict = {false, BUILTIN(OUTSIDE_PROCESS)},
                            .target = target,
                        });
     return -EPERM;

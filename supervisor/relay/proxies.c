@@ -1,5 +1,6 @@
 #include "supervisor/relay/proxies.h"
 
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
 
 #include <arpa/inet.h>
@@ -152,7 +153,7 @@ static int load_proxy(struct proxies *proxies, struct proxy *proxy, const char *
     if (!url || !*url || proxy_parse(url, proxy, &why) == 0)
         return 0;
     if (setting) {
-        text_complain("network.parentProxy.%s cannot be used: %s", key, why);
+        complain("network.parentProxy.%s cannot be used: %s", key, why);
         return -EINVAL;
     }
     if (!proxies->fault)
@@ -173,7 +174,7 @@ int proxies_load(const struct policy *policy, struct proxies *proxies)
     const char *list = settings->no_proxy ?: first_set(exception_names, &name);
     bool has_any = proxies_for_port(proxies, POLICY_ANY_PORT) || proxies->fault;
     if (list && has_any && (error = proxies_add_exceptions(proxies, list)) < 0)
-        text_complain("%s is longer than %d bytes", name, PROXY_MAX_EXCEPTIONS_SIZE);
+        complain("%s is longer than %d bytes", name, PROXY_MAX_EXCEPTIONS_SIZE);
     return error;
 }
 

@@ -1,6 +1,7 @@
 #include "supervisor/relay/relay.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/credentials/masks.h"
 #include "supervisor/relay/confine.h"
 #include "supervisor/relay/connection.h"
@@ -141,7 +142,7 @@ static int start_early(const struct session *session)
         error = link_await(ends.at[0]);
     }
     if (error < 0 && error != -EINVAL)
-        text_complain("cannot start the relay");
+        complain("cannot start the relay");
     return error;
 }
 
@@ -157,7 +158,7 @@ int relay_prepare(struct session *session)
 
     int ends[2];
     if ((error = errno_of(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))) < 0) {
-        text_complain("cannot make the link to the relay: %s", strerror(-error));
+        complain("cannot make the link to the relay: %s", strerror(-error));
         return error;
     }
     relay->supervisor_end = ends[0];

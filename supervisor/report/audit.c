@@ -1,6 +1,8 @@
 #include "supervisor/report/audit.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
+#include "policy/base/quote.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -72,11 +74,11 @@ int audit_open(struct audit *audit, const char *path)
     audit->fd = open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, S_IRUSR | S_IWUSR);
     int error = prepare(audit, path);
     if (error == -EEXIST)
-        text_complain("%s is not an audit log, so it was left alone; name another file", path);
+        complain("%s is not an audit log, so it was left alone; name another file", path);
     else if (error == -EWOULDBLOCK)
-        text_complain("another run is writing the audit log %s; name another file", path);
+        complain("another run is writing the audit log %s; name another file", path);
     else if (error < 0)
-        text_complain("cannot open the audit log %s: %s", path, strerror(-error));
+        complain("cannot open the audit log %s: %s", path, strerror(-error));
     if (error < 0)
         audit_close(audit);
     return error;
@@ -112,7 +114,7 @@ static void add_text(struct buffer *record, const char *name, const char *value)
 {
     if (value) {
         add_name(record, name);
-        text_add_json(record, value);
+        quote_json(record, value);
     }
 }
 
@@ -158,7 +160,7 @@ int audit_start(struct audit *audit, const struct session *session, char *const 
     add_name(record, "argv");
     for (char *const *word = argv; *word; word++) {
         buffer_add_char(record, word == argv ? '[' : ',');
-        text_add_json(record, *word);
+        quote_json(record, *word);
     }
     buffer_add_char(record, ']');
     add_text(record, "cwd", policy_cwd(policy));

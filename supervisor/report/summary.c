@@ -1,5 +1,8 @@
 #include "supervisor/report/summary.h"
 
+#include "policy/base/complain.h"
+#include "policy/base/quote.h"
+#include "policy/base/text.h"
 #include "policy/names/protected.h"
 #include "supervisor/report/audit.h"
 
@@ -32,7 +35,7 @@ static void describe_refusal(struct buffer *line, const struct policy *policy,
         buffer_format(line, "; %s", rule->advice);
     if (rule->flag) {
         buffer_format(line, "; allow it with %s ", rule->flag);
-        text_add_shell_word(line, event->subject ?: target);
+        quote_shell_word(line, event->subject ?: target);
         if (strcmp(rule->flag, "--allow-write") == 0)
             protected_add_flags(line, policy, event->subject ?: target);
     }
@@ -86,7 +89,7 @@ void summary_add(struct summary *summary, const struct policy *policy, const str
     }
     section->shown++;
     buffer_add(&section->lines, "stile: ");
-    text_add_printable(&section->lines, line.data);
+    quote_printable(&section->lines, line.data);
     buffer_add_char(&section->lines, '\n');
 }
 
@@ -94,8 +97,8 @@ static void print_section(const struct summary_section *section, const char *wha
 {
     (void)buffer_write_fd(&section->lines, STDERR_FILENO);
     if (section->hidden)
-        text_complain("and %zu more %s; %s", section->hidden, what,
-                      has_log ? "the audit log has them all" : "--audit FILE records them all");
+        complain("and %zu more %s; %s", section->hidden, what,
+                 has_log ? "the audit log has them all" : "--audit FILE records them all");
 }
 
 void summary_print(const struct summary *summary, bool has_log)

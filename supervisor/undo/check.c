@@ -1,5 +1,6 @@
 #include "supervisor/undo/check.h"
 
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "supervisor/fs/entry.h"
 #include "supervisor/undo/contents.h"
@@ -293,8 +294,8 @@ void check_say_shortfalls(struct survey *survey)
                 first = journal_path(node->home);
         }
         if (count == 1)
-            text_complain("%s: %s", first, kinds[kind].what);
+            complain("%s: %s", first, kinds[kind].what);
         else if (count)
-            text_complain("%s and %zu more: %s", first, count - 1, kinds[kind].what);
+            complain("%s and %zu more: %s", first, count - 1, kinds[kind].what);
     }
 }

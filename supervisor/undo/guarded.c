@@ -1,5 +1,6 @@
 #include "supervisor/undo/guarded.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/names/protected.h"
 

@@ -3,6 +3,7 @@
  * old file reaches a new folder or a touched name only by a rename or a link, which enter it. So a
  * file in such a place that is not yet known is new, and any other is still where it was.
  */
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "supervisor/fs/entry.h"
 #include "supervisor/fs/scan.h"

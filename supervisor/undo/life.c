@@ -1,6 +1,8 @@
 /* An undoable run from start to end. Keeper and supervisor each finish it if the other is killed.
  */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
+#include "policy/base/quote.h"
 #include "policy/rules/undo_store.h"
 #include "supervisor/undo/restore.h"
 #include "supervisor/undo/state.h"
@@ -27,7 +29,7 @@ static int start_journal(struct undo *undo, const char *cwd, char **argv)
     AUTO_BUFFER struct buffer command = {0};
     for (char **word = argv; *word && command.length < MAX_COMMAND_LENGTH; word++) {
         buffer_add(&command, word == argv ? "" : " ");
-        text_add_shell_word(&command, *word);
+        quote_shell_word(&command, *word);
     }
     if (command.length > MAX_COMMAND_LENGTH) {
         buffer_truncate(&command, MAX_COMMAND_LENGTH);
@@ -46,18 +48,18 @@ static int take_place(struct undo *undo, const struct session_options *options, 
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     int error = cwd ? shelf_take(&undo->shelf, options->state_folder, cwd, true) : last_error();
     if (error == -EBUSY) {
-        text_complain("another undoable run, or an undo, is under way in this folder; two at once "
-                      "could not be taken back apart");
+        complain("another undoable run, or an undo, is under way in this folder; two at once "
+                 "could not be taken back apart");
         return error;
     }
     if (error == 0 && shelf_is_half_undone(undo->shelf.fd)) {
-        text_complain("an undo in this folder is not finished; 'stile undo' tries again, and "
-                      "'stile undo --forget' gives it up");
+        complain("an undo in this folder is not finished; 'stile undo' tries again, and "
+                 "'stile undo --forget' gives it up");
         return -EBUSY;
     }
     if (error < 0 || (error = start_journal(undo, cwd, argv)) < 0) {
-        text_complain("cannot prepare the undo store in %s: %s", options->state_folder,
-                      strerror(-error));
+        complain("cannot prepare the undo store in %s: %s", options->state_folder,
+                 strerror(-error));
         return error;
     }
     shelf_prune(&undo->shelf);
@@ -83,7 +85,7 @@ int undo_begin(struct command *command, struct policy_builder *builder)
     session->undo = undo;
     int error = take_place(undo, options, command->options->argv);
     if (error == 0 && (error = policy_hide_undo_store(builder, options->state_folder)) < 0)
-        text_complain("%s", policy_builder_error(builder));
+        complain("%s", policy_builder_error(builder));
     if (error < 0) {
         if (undo->folder >= 0)
             (void)shelf_discard(&undo->shelf, SHELF_NEW);

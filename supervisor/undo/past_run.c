@@ -1,4 +1,5 @@
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/undo/check.h"
 #include "supervisor/undo/restore.h"
 
@@ -13,7 +14,7 @@ void past_run_free(struct past_run *run)
     journal_free(&run->journal);
 }
 
-static int complain(const struct survey *survey, const char *action, int error)
+static int complain_of_survey(const struct survey *survey, const char *action, int error)
 {
     AUTO_FREE char *path = survey->culprit ? item_path(survey, survey->culprit) : NULL;
     const char *cause = error == -ESTALE ? "it is being changed" : strerror(-error);
@@ -22,7 +23,7 @@ static int complain(const struct survey *survey, const char *action, int error)
                      : "the disk of the undo store is full";
     else if (error == -EFBIG && !path)
         cause = "a file of the undo store would exceed 1 GiB, or the limit on file size";
-    text_complain("cannot %s %s: %s", action, path ?: "the run", cause);
+    complain("cannot %s %s: %s", action, path ?: "the run", cause);
     return error;
 }
 
@@ -30,15 +31,15 @@ int past_run_open(struct past_run *run, int folder, int root)
 {
     int error = journal_open(&run->journal, folder) ?: seal_read(&run->seal, &run->journal);
     if (error == -EPROTONOSUPPORT)
-        text_complain("the run was saved in a format that only a later stile can read");
+        complain("the run was saved in a format that only a later stile can read");
     else if (error == -EBADMSG)
-        text_complain("what was saved of the run is damaged; 'stile undo --forget' discards it");
+        complain("what was saved of the run is damaged; 'stile undo --forget' discards it");
     else if (error < 0)
-        text_complain("cannot read what was saved of the run: %s", strerror(-error));
+        complain("cannot read what was saved of the run: %s", strerror(-error));
     if (error < 0)
         return error;
     error = survey_take(&run->survey, &run->journal, &run->seal, root);
-    return error < 0 ? complain(&run->survey, "look at", error) : 0;
+    return error < 0 ? complain_of_survey(&run->survey, "look at", error) : 0;
 }
 
 /*
@@ -61,14 +62,14 @@ static int write_off_missing(struct past_run *run, bool revives)
 int past_run_seal(struct past_run *run)
 {
     int error = write_off_missing(run, false) ?: seal_write(&run->survey);
-    return error < 0 ? complain(&run->survey, "record the end of", error) : 0;
+    return error < 0 ? complain_of_survey(&run->survey, "record the end of", error) : 0;
 }
 
 static void list_edit(const char *path, const char *what, void *context)
 {
     size_t *count = context;
     if (++*count <= MAX_LISTED_EDITS)
-        text_complain("%s: %s", path, what);
+        complain("%s: %s", path, what);
 }
 
 static void pass_over_edit(const char *path, const char *what, void *context)
@@ -81,7 +82,7 @@ static void pass_over_edit(const char *path, const char *what, void *context)
 static void end_list(size_t listed)
 {
     if (listed > MAX_LISTED_EDITS)
-        text_complain("and %zu more", listed - MAX_LISTED_EDITS);
+        complain("and %zu more", listed - MAX_LISTED_EDITS);
 }
 
 /* The tree is surveyed anew, so that this rests on nothing that the undo believes it has done. */
@@ -91,12 +92,12 @@ static int verify(struct past_run *run, int root)
     survey_free(&run->survey);
     int error = survey_take(&run->survey, &run->journal, &run->seal, root);
     if (error < 0)
-        return complain(&run->survey, "look at", error);
+        return complain_of_survey(&run->survey, "look at", error);
     check_say_shortfalls(&run->survey);
     end_list(check_restored(&run->survey, list_edit, &listed));
     if (listed)
-        text_complain("the undo is not complete; 'stile undo' tries again, and "
-                      "'stile undo --forget' gives it up");
+        complain("the undo is not complete; 'stile undo' tries again, and "
+                 "'stile undo --forget' gives it up");
     return listed ? -EIO : 0;
 }
 
@@ -109,8 +110,8 @@ static int restore(struct past_run *run, bool has_edits)
     if (error == 0 || room_is_lacking(error))
         error = restore_tree(&run->survey);
     if (error < 0) {
-        complain(&run->survey, "restore", error);
-        text_complain("once that is mended, 'stile undo' finishes the job");
+        complain_of_survey(&run->survey, "restore", error);
+        complain("once that is mended, 'stile undo' finishes the job");
     }
     return error;
 }
@@ -126,19 +127,19 @@ int past_run_undo(struct past_run *run, bool forces)
     end_list(listed);
     if (listed && !forces) {
         if (obstacles)
-            text_complain("nothing was undone; mend the above, and then run 'stile undo'");
+            complain("nothing was undone; mend the above, and then run 'stile undo'");
         else if (losses)
-            text_complain("nothing was undone, since the above cannot be brought back; "
-                          "'stile undo --force' undoes the rest");
+            complain("nothing was undone, since the above cannot be brought back; "
+                     "'stile undo --force' undoes the rest");
         else
-            text_complain("nothing was undone, since that would lose the above; "
-                          "'stile undo --force' goes ahead");
+            complain("nothing was undone, since that would lose the above; "
+                     "'stile undo --force' goes ahead");
         return -ECANCELED;
     }
     int error = restore(run, edits > 0);
     if (error < 0 || !losses)
         return error ?: verify(run, survey->root);
-    text_complain("the run was undone except for the above; 'stile undo --forget' discards what "
-                  "was saved");
+    complain("the run was undone except for the above; 'stile undo --forget' discards what "
+             "was saved");
     return -ECANCELED;
 }

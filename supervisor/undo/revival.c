@@ -1,5 +1,6 @@
 #include "supervisor/undo/revival.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/git/config.h"
 #include "policy/git/keys.h"

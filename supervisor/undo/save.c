@@ -1,5 +1,7 @@
 /* What is saved ahead of each kind of change. */
+#include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/undo/contents.h"
@@ -9,20 +11,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-
-static const struct rule unsaved = {.text = "what it would change cannot be saved for undo",
-                                    .source = "built-in"};
-static const struct rule full = {.text = "the run has saved all that it may for undo",
-                                 .source = "built-in",
-                                 .advice = "--undo-limit SIZE allows more"};
-static const struct rule journal_full = {
-    .text = "the run's journal for undo has reached its cap of 256 MiB",
-    .source = "built-in",
-    .advice = "split the work into several runs"};
-static const struct rule disk_full = {
-    .text = "a full disk leaves no room to save it for undo",
-    .source = "built-in",
-    .advice = "free some space, or set XDG_STATE_HOME to put the undo store on another disk"};
 
 static struct place place_of(const struct entry *entry)
 {
@@ -193,8 +181,8 @@ static int set_room_aside(struct undo *undo, const char *path)
 static const struct rule *rule_for(int error)
 {
     if (error == UNDO_FULL || error == UNDO_JOURNAL_FULL)
-        return error == UNDO_FULL ? &full : &journal_full;
-    return room_is_lacking(error) ? &disk_full : &unsaved;
+        return error == UNDO_FULL ? BUILTIN(UNDO_LIMIT) : BUILTIN(UNDO_JOURNAL_CAP);
+    return room_is_lacking(error) ? BUILTIN(UNDO_DISK_FULL) : BUILTIN(UNDO_UNSAVED);
 }
 
 static int refuse_unless_saved(struct undo *undo, int error, struct event *event)
@@ -204,7 +192,7 @@ static int refuse_unless_saved(struct undo *undo, int error, struct event *event
         return 0;
     finish(undo, error);
     event->verdict = (struct verdict){false, rule_for(error)};
-    event->detail = event->verdict.rule == &unsaved ? strerrordesc_np(-error) : NULL;
+    event->detail = event->verdict.rule == BUILTIN(UNDO_UNSAVED) ? strerrordesc_np(-error) : NULL;
     return -EACCES;
 }
 

@@ -1,6 +1,7 @@
 /* Counts, sizes and durations from the command line. */
 #include "tools/cli/quantity.h"
 #include "policy/base/scope.h"
+#include "policy/base/text.h"
 
 #include <stdbool.h>
 
@@ -12,10 +13,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int64_t count = 0;
     int64_t bytes = 0;
     int64_t microseconds = 0;
-    char spelling[QUANTITY_TEXT_SIZE];
+    char spelling[TEXT_SIZE_ROOM];
     bool is_count = quantity_parse_count(text, &count) == 0;
     if (quantity_parse_size(text, &bytes) == 0)
-        (void)quantity_size_text(bytes, spelling);
+        (void)text_size(bytes, spelling);
     (void)quantity_parse_duration(text, &microseconds);
     if (count < 0 || bytes < 0 || microseconds < 0 || (is_count && bytes != count))
         abort();

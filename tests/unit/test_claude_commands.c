@@ -1,5 +1,5 @@
 /* Shell lines against Claude Code's Bash rules, excludedCommands and the check on removals. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
 #include "tools/claude/command_rules.h"
 
 #include <setjmp.h>

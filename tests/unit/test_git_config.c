@@ -1,5 +1,6 @@
 /* Holds the config reader to `git config --list` on random files. STILE_TEST_SEED picks others. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/quote.h"
 #include "policy/git/config.h"
 
 #include <fcntl.h>
@@ -108,7 +109,7 @@ static void random_files_read_as_git_reads_them(void **state)
         bool is_valid = git_config_read(text.data, text.length, list_setting, &ours) == 0;
         if (is_valid != list_with_git(&text, &gits) || !are_alike(&ours, &gits)) {
             AUTO_BUFFER struct buffer shown = {0};
-            text_add_printable(&shown, text.data);
+            quote_printable(&shown, text.data);
             fail_msg("file %d is read differently: %s", i, buffer_text(&shown));
         }
         valid += is_valid;

@@ -1,5 +1,6 @@
 /* Masks on the wire, and `extract` patterns. In these texts `$` is the stand-in and `#` the value.
  */
+#include "policy/base/text.h"
 #include "supervisor/credentials/extract.h"
 #include "supervisor/credentials/masks.h"
 #include "tests/unit/http_fixture.h"

@@ -1,4 +1,5 @@
 /* The domain, address, port and socket lists. These are verdicts only: nothing is contacted. */
+#include "policy/base/text.h"
 #include "policy/net/domain.h"
 #include "tests/unit/policy_fixture.h"
 

@@ -1,5 +1,7 @@
 /* What path rules mean, with no file behind them. */
 #include "policy/base/fold.h"
+#include "policy/base/text.h"
+#include "policy/base/utf8.h"
 #include "policy/match/glob.h"
 #include "tests/unit/policy_fixture.h"
 
@@ -81,7 +83,7 @@ static void test_folding_is_stable_and_never_grows(void **state)
         char bytes[4];
         uint32_t folded = fold_character(code);
         assert_int_equal(fold_character(folded), folded);
-        assert_true(fold_encode(folded, bytes) <= fold_encode(code, bytes));
+        assert_true(utf8_encode(folded, bytes) <= utf8_encode(code, bytes));
     }
 }
 

@@ -1,5 +1,6 @@
 /* Reading settings: what is accepted, what warns, and what each error says. */
 #include "policy/base/json.h"
+#include "policy/base/text.h"
 #include "policy/settings/keys.h"
 #include "tests/unit/policy_fixture.h"
 

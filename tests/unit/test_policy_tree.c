@@ -1,4 +1,5 @@
 /* What a policy takes from the files that are there at the start: links, gaps and worktrees. */
+#include "policy/base/text.h"
 #include "tests/unit/policy_fixture.h"
 
 #define FILES(keys) tree_policy(state, "{'filesystem': {" keys "}}")

@@ -1,4 +1,5 @@
 #include "policy/base/scope.h"
+#include "policy/base/text.h"
 #include "tools/cli/quantity.h"
 
 #include <setjmp.h>
@@ -78,9 +79,9 @@ static void durations_and_counts(void **state)
 static void sizes_as_text(void **state)
 {
     (void)state;
-    char text[QUANTITY_TEXT_SIZE];
-    assert_string_equal(quantity_size_text(1023, text), "1023 bytes");
-    assert_string_equal(quantity_size_text(3LL << 29, text), "1.5 GiB");
+    char text[TEXT_SIZE_ROOM];
+    assert_string_equal(text_size(1023, text), "1023 bytes");
+    assert_string_equal(text_size(3LL << 29, text), "1.5 GiB");
 }
 
 int main(void)

@@ -1,4 +1,5 @@
 /* TLS termination between two peers on socket pairs. The peers use OpenSSL directly. */
+#include "policy/base/text.h"
 #include "supervisor/relay/tls/authority.h"
 #include "supervisor/relay/tls/tls.h"
 #include "tests/unit/policy_fixture.h"

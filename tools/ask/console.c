@@ -1,6 +1,7 @@
 #include "tools/ask/console.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/core/arguments.h"
 #include "supervisor/launch/launch.h"
 #include "tools/ask/prompt.h"
@@ -294,10 +295,10 @@ int console_start(struct run_options *options, const struct console_settings *se
     int error = launch_reserve_standard_descriptors();
     console.keyboard = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (console.keyboard < 0) {
-        text_complain("warning: --ask has no terminal to ask on, so it asks nothing");
+        complain("warning: --ask has no terminal to ask on, so it asks nothing");
         return 0;
     }
     if (error < 0 || (error = split_off_unlabelled(&console, options)) < 0)
-        text_complain("--ask cannot give the run a terminal: %s", strerror(-error));
+        complain("--ask cannot give the run a terminal: %s", strerror(-error));
     return error;
 }

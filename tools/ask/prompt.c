@@ -1,5 +1,7 @@
 #include "tools/ask/prompt.h"
 
+#include "policy/base/path.h"
+#include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "tools/cli/json_edit.h"
 #include "tools/cli/user_file.h"
@@ -64,7 +66,7 @@ static void note_question(struct prompt *prompt, const struct json *message, lon
     const char *exe = text_of(message, "exe");
     AUTO_FREE char *name = must(strndup(*exe ? path_last_name(exe) : "?", MAX_PROGRAM_SHOWN));
     AUTO_BUFFER struct buffer program = {0};
-    text_add_shell_word(&program, name);
+    quote_shell_word(&program, name);
     *ARRAY_ADD(prompt->questions) = (struct prompt_question){
         id, target, copy_string(*host ? host : target), buffer_take(&program)};
 }
@@ -148,7 +150,7 @@ static int add_entry(struct buffer *contents, void *context)
 {
     struct saving *saving = context;
     AUTO_BUFFER struct buffer value = {0};
-    text_add_json(&value, saving->entry);
+    quote_json(&value, saving->entry);
     return edit_json(contents, (const char *[]){"network", "allowedDomains", NULL}, EDIT_APPEND,
                      value.data, &saving->fault);
 }
@@ -168,7 +170,7 @@ static void save(struct prompt *prompt)
                       saving.fault.message.data ?: strerror(-error));
     buffer_free(&saving.fault.message);
     AUTO_BUFFER struct buffer printable = {0};
-    text_add_printable(&printable, note.data);
+    quote_printable(&printable, note.data);
     say(prompt, "stile: %s\r\n", printable.data);
 }
 

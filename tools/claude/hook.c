@@ -1,6 +1,8 @@
 /* `stile hook`: Claude Code's PreToolUse hook. It decides on the prompt, and rewrites nothing. */
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "policy/base/json.h"
-#include "policy/base/text.h"
+#include "policy/base/quote.h"
 #include "tools/claude/command_rules.h"
 #include "tools/claude/places.h"
 #include "tools/claude/prefix.h"
@@ -79,10 +81,10 @@ static int read_payload(struct arena *arena, const struct json **top)
     struct json_fault fault = {0};
     int error = buffer_read_fd(&text, STDIN_FILENO, MAX_PAYLOAD_SIZE);
     if (error < 0)
-        text_complain("cannot read the tool call: %s", strerror(-error));
+        complain("cannot read the tool call: %s", strerror(-error));
     else if ((error = json_parse(arena, buffer_text(&text), text.length, top, &fault)) < 0)
-        text_complain("the tool call is not JSON: %u:%u: %s", fault.place.line, fault.place.column,
-                      buffer_text(&fault.message));
+        complain("the tool call is not JSON: %u:%u: %s", fault.place.line, fault.place.column,
+                 buffer_text(&fault.message));
     buffer_free(&fault.message);
     return error;
 }
@@ -110,7 +112,7 @@ static int read_request(struct arena *arena, struct request *request)
         return 0;
     const struct json *retry = member(input, "dangerouslyDisableSandbox");
     if (!tool || !(request->command = text_of(input, "command"))) {
-        text_complain("the tool call has no %s", tool ? "tool_input.command" : "tool_name");
+        complain("the tool call has no %s", tool ? "tool_input.command" : "tool_name");
         return -EINVAL;
     }
     request->cwd = text_of(top, "cwd");
@@ -153,8 +155,8 @@ static void decide(const struct request *request, const struct claude_modes *mod
              request->may_skip_prompt)
         decide_for(answer, "allow", "this runs in the sandbox");
     if (!is_wired)
-        text_complain("commands are not confined, since " PREFIX_VARIABLE " does not name this "
-                      "stile; see 'stile setup claude'");
+        complain("commands are not confined, since " PREFIX_VARIABLE " does not name this "
+                 "stile; see 'stile setup claude'");
     else if (strcmp(answer->decision ?: "", "deny") != 0)
         answer->way = is_excluded || escapes ? WAY_UNCONFINED : WAY_CONFINED;
 }
@@ -178,7 +180,7 @@ static int tell_prefix(const struct claude_places *places, const struct request 
     const char *id = session_id();
     int error = id ? session_keep_root(places->state_folder, id, places->root, true) : 0;
     if (error < 0 || (error = session_announce(places, request->command, way)) < 0)
-        text_complain("cannot write in %s: %s", places->state_folder, strerror(-error));
+        complain("cannot write in %s: %s", places->state_folder, strerror(-error));
     return error;
 }
 
@@ -189,12 +191,12 @@ static int print_answer(const struct answer *answer)
     AUTO_BUFFER struct buffer reason = {0};
     AUTO_BUFFER struct buffer out = {0};
     buffer_add(&reason, "stile: ");
-    text_add_printable(&reason, buffer_text(&answer->reason));
+    quote_printable(&reason, buffer_text(&answer->reason));
     buffer_format(&out,
                   "{\"hookSpecificOutput\": {\"hookEventName\": \"PreToolUse\", "
                   "\"permissionDecision\": \"%s\", \"permissionDecisionReason\": ",
                   answer->decision);
-    text_add_json(&out, reason.data);
+    quote_json(&out, reason.data);
     buffer_add(&out, "}}\n");
     return options_print(&out);
 }
@@ -223,7 +225,7 @@ int command_hook(char **words)
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : STATUS_BLOCK;
     if (*words) {
-        text_complain("hook takes no \"%s\"; it reads standard input", *words);
+        complain("hook takes no \"%s\"; it reads standard input", *words);
         return STATUS_BLOCK;
     }
     block_on_faults();

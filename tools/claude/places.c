@@ -1,5 +1,6 @@
 #include "tools/claude/places.h"
 
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "tools/cli/folders.h"
 
@@ -20,7 +21,7 @@ static int read_variable(const char *name, const char **path)
 {
     const char *value = getenv(name);
     if (value && *value && *value != '/') {
-        text_complain("%s is \"%s\"; make it an absolute path", name, value);
+        complain("%s is \"%s\"; make it an absolute path", name, value);
         return -EINVAL;
     }
     if (value && *value)
@@ -36,7 +37,7 @@ int places_find(struct claude_places *places, const char *root)
         return -EINVAL;
     if (!(places->root = realpath(root ?: ".", NULL))) {
         int error = last_error();
-        text_complain("cannot find the project's root, %s: %s", root ?: ".", strerror(-error));
+        complain("cannot find the project's root, %s: %s", root ?: ".", strerror(-error));
         return error;
     }
     const char *home = folders_home();
@@ -52,7 +53,7 @@ int places_need_state(const struct claude_places *places)
 {
     if (places->state_folder)
         return 0;
-    text_complain("there is no folder for stile's records; set HOME to an absolute path");
+    complain("there is no folder for stile's records; set HOME to an absolute path");
     return -ENOENT;
 }
 
@@ -62,6 +63,6 @@ int places_read(const struct claude_places *places, enum claude_trust trust,
     *builder = policy_builder_new(places->root, folders_home());
     int error = claude_begin(*builder, places, trust) ?: claude_finish(*builder);
     if (error < 0)
-        text_complain("%s", policy_builder_error(*builder));
+        complain("%s", policy_builder_error(*builder));
     return error;
 }

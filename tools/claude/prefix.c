@@ -4,6 +4,7 @@
  */
 #include "tools/claude/prefix.h"
 
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "supervisor/launch/run.h"
 #include "tools/claude/command_rules.h"
@@ -135,7 +136,7 @@ static int find_places(const struct call *call, struct claude_places *places, bo
     if (error < 0 || !id || (error = places_need_state(places)) < 0)
         return error;
     if ((error = session_keep_root(state, id, places->root, false)) < 0)
-        text_complain("cannot note the project's root in %s: %s", state, strerror(-error));
+        complain("cannot note the project's root in %s: %s", state, strerror(-error));
     return error;
 }
 
@@ -174,7 +175,7 @@ static int add_rules(struct policy_builder *builder, const struct claude_places 
             add_path(builder, RULE_DENY_WRITE, path) ?: add_path(builder, RULE_ALLOW_READ, path);
     }
     if (error < 0)
-        text_complain("%s", policy_builder_error(builder));
+        complain("%s", policy_builder_error(builder));
     return error;
 }
 
@@ -195,20 +196,20 @@ static int confine(struct policy_builder *builder, char **argv)
 {
     const char *warning;
     for (size_t i = 0; (warning = policy_builder_warning(builder, i)); i++)
-        text_complain("warning: %s", warning);
+        complain("warning: %s", warning);
     const char *outer = getenv("SANDBOX_RUNTIME") ? claude_modes(builder)->own_sandbox_by : NULL;
     int status = run_command(builder, &(struct run_options){.command.argv = argv});
     if (status == RUN_STATUS_FAILED && outer)
-        text_complain("%s: sandbox.enabled puts stile inside Claude Code's own sandbox; if it "
-                      "cannot start there, %s" PREFIX_OWN_SANDBOX_FIX,
-                      outer, geteuid() == 0 ? "run 'stile setup claude' again, " : "");
+        complain("%s: sandbox.enabled puts stile inside Claude Code's own sandbox; if it "
+                 "cannot start there, %s" PREFIX_OWN_SANDBOX_FIX,
+                 outer, geteuid() == 0 ? "run 'stile setup claude' again, " : "");
     return status;
 }
 
 static int become(char **argv)
 {
     execv(argv[0], argv);
-    text_complain("cannot start %s: %s", argv[0], strerror(errno));
+    complain("cannot start %s: %s", argv[0], strerror(errno));
     return RUN_STATUS_NOT_EXECUTABLE;
 }
 
@@ -222,8 +223,7 @@ static int is_own_hook(const char *text)
 int prefix_main(char **words)
 {
     if (!words[0] || words[1]) {
-        text_complain(PREFIX_NAME
-                      " takes one shell line, from Claude Code; see 'stile setup --help'");
+        complain(PREFIX_NAME " takes one shell line, from Claude Code; see 'stile setup --help'");
         return RUN_STATUS_FAILED;
     }
     if (prefix_is_hook_line(words[0]))

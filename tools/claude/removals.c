@@ -1,4 +1,5 @@
 /* The check on rm and rmdir of critical paths. */
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/builder.h"
 #include "tools/claude/command_rules.h"

@@ -1,4 +1,6 @@
 /* `stile setup claude`: wires the shell prefix and the hook into the user's settings. */
+#include "policy/base/complain.h"
+#include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "supervisor/core/options.h"
 #include "tools/claude/places.h"
@@ -106,14 +108,14 @@ static bool has_hook(const struct json *top, const char *tool)
 static void show(struct plan *plan, const char *before, const char *text, const char *after)
 {
     buffer_add(&plan->shown, before);
-    text_add_printable(&plan->shown, text);
+    quote_printable(&plan->shown, text);
     buffer_add(&plan->shown, after);
 }
 
 static int complain_of(const struct plan *plan, struct json_fault *fault)
 {
-    text_complain("%s:%u:%u: %s", plan->settings, fault->place.line, fault->place.column,
-                  buffer_text(&fault->message));
+    complain("%s:%u:%u: %s", plan->settings, fault->place.line, fault->place.column,
+             buffer_text(&fault->message));
     buffer_free(&fault->message);
     return -EINVAL;
 }
@@ -137,13 +139,13 @@ static int add_prefix(struct plan *plan, const struct json *top)
     if (strcmp(present, plan->link) == 0)
         return 0;
     if (*present && !text_ends_with(present, "/" PREFIX_NAME)) {
-        text_complain("%s already sets " PREFIX_VARIABLE " to \"%s\", and there can be only one; "
-                      "remove that first",
-                      plan->settings, present);
+        complain("%s already sets " PREFIX_VARIABLE " to \"%s\", and there can be only one; "
+                 "remove that first",
+                 plan->settings, present);
         return -EEXIST;
     }
     AUTO_BUFFER struct buffer value = {0};
-    text_add_json(&value, plan->link);
+    quote_json(&value, plan->link);
     return add_entry(plan, (const char *[]){"env", PREFIX_VARIABLE, NULL}, EDIT_SET, value.data);
 }
 
@@ -160,15 +162,15 @@ static int add_hook(struct plan *plan, const struct json *top)
         return 0;
     AUTO_BUFFER struct buffer line = {0};
     AUTO_BUFFER struct buffer value = {0};
-    text_add_shell_word(&line, plan->program);
+    quote_shell_word(&line, plan->program);
     buffer_add(&line, " hook");
     if (!prefix_is_hook_line(line.data)) {
-        text_complain("%s must be named stile for the shell prefix to know it", plan->program);
+        complain("%s must be named stile for the shell prefix to know it", plan->program);
         return -EINVAL;
     }
     buffer_format(&value, "{\"matcher\": \"%s\", \"hooks\": [{\"type\": \"command\", \"command\": ",
                   matcher.data);
-    text_add_json(&value, line.data);
+    quote_json(&value, line.data);
     buffer_add(&value, "}]}");
     return add_entry(plan, (const char *[]){"hooks", "PreToolUse", NULL}, EDIT_APPEND, value.data);
 }
@@ -210,14 +212,14 @@ static int find_paths(struct plan *plan)
     if (places_find(&places, "/") < 0)
         return -EINVAL;
     if (!config || !places.user_folder || !(plan->program = realpath("/proc/self/exe", NULL))) {
-        text_complain("cannot find the home directory, or stile's own program");
+        complain("cannot find the home directory, or stile's own program");
         return -ENOENT;
     }
     plan->settings = text_format("%s/settings.json", places.user_folder);
     plan->link = text_format("%s/" PREFIX_NAME, config);
     if (strstr(plan->link, " -")) {
-        text_complain("Claude Code would split %s at \" -\"; set XDG_CONFIG_HOME to another folder",
-                      plan->link);
+        complain("Claude Code would split %s at \" -\"; set XDG_CONFIG_HOME to another folder",
+                 plan->link);
         return -EINVAL;
     }
     AUTO_FREE char *target = realpath(plan->link, NULL);
@@ -229,7 +231,7 @@ static int make_plan(struct plan *plan)
 {
     int error = buffer_read_file(&plan->before, AT_FDCWD, plan->settings, POLICY_MAX_SETTINGS_SIZE);
     if (error < 0 && error != -ENOENT) {
-        text_complain("cannot read %s: %s", plan->settings, strerror(-error));
+        complain("cannot read %s: %s", plan->settings, strerror(-error));
         return error;
     }
     const char *text = buffer_text(&plan->before);
@@ -266,7 +268,7 @@ static int make_link(const struct plan *plan)
     if (error == 0 && (error = errno_of(rename(draft, plan->link))) < 0)
         unlink(draft);
     if (error < 0)
-        text_complain("cannot make %s: %s", plan->link, strerror(-error));
+        complain("cannot make %s: %s", plan->link, strerror(-error));
     return error;
 }
 
@@ -275,8 +277,8 @@ static int carry_out(struct plan *plan)
 {
     int error = plan->has_link ? 0 : make_link(plan);
     if (error == 0 && (error = user_file_edit(plan->settings, write_settings, plan)) < 0)
-        text_complain("cannot change %s: %s", plan->settings,
-                      error == -ESTALE ? "it has changed meanwhile; try again" : strerror(-error));
+        complain("cannot change %s: %s", plan->settings,
+                 error == -ESTALE ? "it has changed meanwhile; try again" : strerror(-error));
     return error;
 }
 
@@ -313,9 +315,9 @@ static int set_up(enum consent consent)
         return -EINVAL;
     int error = offer(&plan, consent);
     if (error == 0 && plan.has_own_sandbox)
-        text_complain("sandbox.enabled in %s keeps Claude Code's own sandbox on around stile; to "
-                      "use stile alone, " PREFIX_OWN_SANDBOX_FIX,
-                      plan.settings);
+        complain("sandbox.enabled in %s keeps Claude Code's own sandbox on around stile; to "
+                 "use stile alone, " PREFIX_OWN_SANDBOX_FIX,
+                 plan.settings);
     return error;
 }
 
@@ -333,7 +335,7 @@ int command_setup(char **words)
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
     if (!is_named || *words) {
-        text_complain("setup knows one program: use 'stile setup claude'");
+        complain("setup knows one program: use 'stile setup claude'");
         return RUN_STATUS_FAILED;
     }
     return set_up(consent) < 0 ? RUN_STATUS_FAILED : 0;

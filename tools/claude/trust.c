@@ -1,5 +1,7 @@
 /* `stile trust`: lets a project's settings, as they read now, loosen the policy. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
+#include "policy/base/quote.h"
 #include "supervisor/core/options.h"
 #include "tools/claude/places.h"
 #include "tools/cli/commands.h"
@@ -33,7 +35,7 @@ static const char examples[] = "Examples:\n"
 static void add_line(struct buffer *out, const char *before, const char *text, const char *after)
 {
     buffer_add(out, before);
-    text_add_printable(out, text);
+    quote_printable(out, text);
     buffer_add(out, after);
 }
 
@@ -45,7 +47,7 @@ static int revoke_trust(const char *record, const char *root, struct buffer *out
     else if (error == 0)
         add_line(out, "The settings in ", root, " are no longer trusted.\n");
     else
-        text_complain("cannot remove %s: %s", record, strerror(-error));
+        complain("cannot remove %s: %s", record, strerror(-error));
     return error == -ENOENT ? 0 : error;
 }
 
@@ -65,12 +67,12 @@ static int record_trust(const char *record, const char *root, const struct claud
         return 0;
     }
     if (project->locked_by) {
-        text_complain("%s: the managed settings let a project only tighten", project->locked_by);
+        complain("%s: the managed settings let a project only tighten", project->locked_by);
         return -EPERM;
     }
     int error = user_file_edit(record, fill_record, (void *)&project->record);
     if (error < 0) {
-        text_complain("cannot write %s: %s", record, strerror(-error));
+        complain("cannot write %s: %s", record, strerror(-error));
         return error;
     }
     add_line(out, "Trusted the settings in ", root, ", until they change.\n");
@@ -94,7 +96,7 @@ static int grant_trust(const char *record, const struct claude_places *places, s
                     ?: places_read(places, CLAUDE_TRUST_NEVER, &without);
     const char *warning;
     for (size_t i = 0; !error && (warning = policy_builder_warning(with, i)); i++)
-        text_complain("warning: %s", warning);
+        complain("warning: %s", warning);
     return error ?: record_trust(record, places->root, claude_project(without), out);
 }
 
@@ -106,7 +108,7 @@ int command_trust(char **words)
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
     if (*words) {
-        text_complain("trust takes no \"%s\"; use it in the project's root", *words);
+        complain("trust takes no \"%s\"; use it in the project's root", *words);
         return RUN_STATUS_FAILED;
     }
     AUTO_PLACES struct claude_places places = {0};

@@ -1,6 +1,7 @@
 #include "tools/cli/colour.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/quote.h"
 
 bool colour_is_wanted(int fd)
 {
@@ -17,7 +18,7 @@ void colour_add(struct buffer *out, bool coloured, enum colour colour, const cha
     };
     if (coloured)
         buffer_format(out, "\033[%dm", codes[colour]);
-    text_add_printable(out, text);
+    quote_printable(out, text);
     if (coloured)
         buffer_add(out, "\033[0m");
 }

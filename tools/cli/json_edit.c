@@ -1,6 +1,7 @@
 #include "tools/cli/json_edit.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/quote.h"
 
 static void replace(struct buffer *text, size_t start, size_t end, const char *with)
 {
@@ -19,7 +20,7 @@ static void add_nested(struct buffer *out, const char *const *keys, enum edit_ki
     size_t depth = 0;
     for (; keys[depth]; depth++) {
         buffer_add_char(out, '{');
-        text_add_json(out, keys[depth]);
+        quote_json(out, keys[depth]);
         buffer_add(out, ": ");
     }
     buffer_format(out, kind == EDIT_APPEND ? "[%s]" : "%s", value);
@@ -81,7 +82,7 @@ static int edit_from(struct buffer *text, const struct json *at, const char *con
             return refuse(fault, at, "an object");
         const struct json *member = find_member(at, *keys);
         if (!member) {
-            text_add_json(&added, *keys);
+            quote_json(&added, *keys);
             buffer_add(&added, ": ");
             add_nested(&added, keys + 1, kind, value);
             add_last(text, at, added.data);

@@ -1,5 +1,6 @@
 #include "tools/cli/options.h"
 
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
 
 #include <fcntl.h>
@@ -18,7 +19,7 @@ int options_print(const struct buffer *text)
 {
     int error = buffer_write_fd(text, STDOUT_FILENO);
     if (error < 0)
-        text_complain("cannot write to standard output: %s", strerror(-error));
+        complain("cannot write to standard output: %s", strerror(-error));
     return error;
 }
 
@@ -26,11 +27,11 @@ int options_parse_fd(const struct option_spec *spec, const char *value)
 {
     long fd = strtol(value, NULL, 10);
     if (!*value || value[strspn(value, "0123456789")] || fd > INT_MAX) {
-        text_complain("%s takes the number of a descriptor, not \"%s\"", spec->name, value);
+        complain("%s takes the number of a descriptor, not \"%s\"", spec->name, value);
         return -EINVAL;
     }
     if (fcntl((int)fd, F_GETFD) < 0) {
-        text_complain("%s %ld: that descriptor is not open", spec->name, fd);
+        complain("%s %ld: that descriptor is not open", spec->name, fd);
         return -EBADF;
     }
     return (int)fd;
@@ -81,16 +82,16 @@ static int apply(const struct usage *usage, struct choice choice, const char *wo
 {
     const struct option_spec *spec = choice.spec;
     if (!spec) {
-        text_complain("unknown option %s; see 'stile %s --help'", word, usage->command);
+        complain("unknown option %s; see 'stile %s --help'", word, usage->command);
         return -EINVAL;
     }
     if (!spec->value && attached) {
-        text_complain("%s takes no value", spec->name);
+        complain("%s takes no value", spec->name);
         return -EINVAL;
     }
     /* A forgotten value must not swallow the next option, which may be a deny. */
     if (spec->value && !attached && (!**words || text_starts_with(**words, "--"))) {
-        text_complain("%s needs a value: %s", word, spec->value);
+        complain("%s needs a value: %s", word, spec->value);
         return -EINVAL;
     }
     return spec->apply(choice.target, spec, spec->value && !attached ? *(*words)++ : attached);

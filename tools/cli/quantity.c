@@ -2,7 +2,6 @@
 
 #include "policy/base/scope.h"
 
-#include <stdio.h>
 #include <strings.h>
 
 #define DIGITS "0123456789"
@@ -78,15 +77,4 @@ int quantity_parse_size(const char *text, int64_t *bytes)
 int quantity_parse_duration(const char *text, int64_t *microseconds)
 {
     return parse(text, time_units, microseconds);
-}
-
-const char *quantity_size_text(int64_t bytes, char text[static QUANTITY_TEXT_SIZE])
-{
-    static const char *const names[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
-    size_t power = 0;
-    while (power + 1 < COUNT_OF(names) && bytes >> (10 * (power + 1)))
-        power++;
-    (void)snprintf(text, QUANTITY_TEXT_SIZE, "%.4g %s",
-                   (double)bytes / (double)(1LL << (10 * power)), names[power]);
-    return text;
 }

@@ -4,10 +4,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum {
-    QUANTITY_TEXT_SIZE = 32,
-};
-
 int quantity_parse_count(const char *text, int64_t *count);
 
 /* Bytes, or 512M, 2GiB, 1.5g, "64 kB". Every unit is a power of 1024. */
@@ -15,6 +11,3 @@ int quantity_parse_size(const char *text, int64_t *bytes);
 
 /* Seconds, or 500ms, 0.5s, 10m, 2h. */
 int quantity_parse_duration(const char *text, int64_t *microseconds);
-
-/* Such as "1.5 GiB". */
-const char *quantity_size_text(int64_t bytes, char text[static QUANTITY_TEXT_SIZE]);

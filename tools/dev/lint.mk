@@ -7,14 +7,18 @@ C_FILES ?= $(call files_named,*.[ch])
 PYTHON_FILES = $(call files_named,*.py)
 SHELL_FILES = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' $(SOURCE_FOLDERS) --exclude-dir=seeds)
 # Another architecture's sources do not compile against this one's headers.
-TIDY_FILES := $(filter %.c,$(filter-out arch/%,$(C_FILES)) $(filter arch/$(ARCH)/%,$(C_FILES)))
+TIDY_FILES := $(filter %.c,$(filter-out arch/%,$(C_FILES)) $(filter arch/registers/$(ARCH).c,$(C_FILES)))
 TIDY_RUNS := $(addprefix tidy/,$(TIDY_FILES))
 # How far the analyzer explores each function. Its own default, 225000, takes seven times as long.
 ANALYZER_NODES ?= 20000
 
-.PHONY: lint lint-format lint-tidy lint-shell lint-python format $(TIDY_RUNS)
+.PHONY: lint lint-layers lint-format lint-tidy lint-shell lint-python format $(TIDY_RUNS)
 
-lint: lint-format lint-shell lint-python lint-tidy
+lint: lint-layers lint-format lint-shell lint-python lint-tidy
+
+lint-layers: $(BUILD)/supervisor-alone
+	@echo layers
+	@$(PYTHON) tools/dev/layers.py tools/dev/layers.txt
 
 lint-format:
 	@echo clang-format

@@ -1,7 +1,8 @@
 #include "tools/dry_run/dry_run.h"
 
 #include "arch/abi.h"
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/credentials/load.h"
 #include "supervisor/credentials/masks.h"
 #include "supervisor/fs/files.h"
@@ -73,7 +74,7 @@ static int compile(struct policy_builder *builder, struct session *session)
     /* Nothing will use it, and a closed pipe may end this process at any time. */
     tmpdir_remove(tmpdir);
     if (error < 0)
-        text_complain("%s", policy_builder_error(builder));
+        complain("%s", policy_builder_error(builder));
     else if ((error = masks_load(session, no_words, builder, &policy)) == 0)
         session->policy = policy;
     return error;
@@ -89,7 +90,7 @@ int dry_run_start(struct policy_builder *builder, struct dry_run *dry_run)
     session->supervisor = getpid();
     int error = open_files(dry_run) ?: start_caller(dry_run);
     if (error < 0) {
-        text_complain("cannot stand in for a run: %s", strerror(-error));
+        complain("cannot stand in for a run: %s", strerror(-error));
         return error;
     }
     if ((error = report_new(session->options, no_words, &session->report)) < 0 ||

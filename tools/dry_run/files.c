@@ -1,4 +1,5 @@
 /* Rehearses file calls. A folder that is missing is judged as made, and then taken to be there. */
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "supervisor/core/caller.h"
 #include "supervisor/fs/judge.h"

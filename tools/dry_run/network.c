@@ -1,5 +1,5 @@
 /* Rehearses connections. Of the places that a name can come from, only /etc/hosts is read. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
 #include "supervisor/net/local.h"
 #include "supervisor/net/names.h"
 #include "supervisor/net/redirect.h"

@@ -1,5 +1,8 @@
 /* `stile doctor`: what this host has, whether a run works on it, and what to do about each gap. */
 #include "arch/abi.h"
+#include "policy/base/complain.h"
+#include "policy/base/json_writer.h"
+#include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "supervisor/core/host.h"
 #include "tools/cli/colour.h"
@@ -114,7 +117,7 @@ static int examine(struct checkup *checkup, struct inspection *inspection)
     AUTO_FD int original = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (complaints < 0 || uname(&checkup->system) < 0 || dup2(complaints, STDERR_FILENO) < 0) {
         int error = last_error();
-        text_complain("cannot examine this host: %s", strerror(-error));
+        complain("cannot examine this host: %s", strerror(-error));
         return error;
     }
     examine_host(checkup);
@@ -132,35 +135,35 @@ static const char *result_name(const struct self_test_result *test)
 static void add_json(const struct checkup *checkup, struct inspection *inspection)
 {
     struct buffer *out = &inspection->out;
-    emit_open(out, NULL, '{');
-    emit_number(out, "format", FORMAT);
-    emit_flag(out, "ok", checkup->is_ok);
-    emit_string(out, "kernel", checkup->system.release);
-    emit_string(out, "machine", checkup->system.machine);
+    json_open(out, NULL, '{');
+    json_put_number(out, "format", FORMAT);
+    json_put_flag(out, "ok", checkup->is_ok);
+    json_put_string(out, "kernel", checkup->system.release);
+    json_put_string(out, "machine", checkup->system.machine);
     int abi = checkup->host.landlock_abi;
-    emit_number(out, "landlock", abi < 0 ? 0 : abi);
-    emit_string(out, "backend", checkup->backend);
-    emit_open(out, "features", '[');
+    json_put_number(out, "landlock", abi < 0 ? 0 : abi);
+    json_put_string(out, "backend", checkup->backend);
+    json_open(out, "features", '[');
     for (size_t i = 0; i < checkup->findings.count; i++) {
         const struct finding *finding = &checkup->findings.items[i];
-        emit_open(out, NULL, '{');
-        emit_string(out, "name", finding->name);
-        emit_flag(out, "present", finding->is_present);
-        emit_string(out, "advice", finding->is_present ? NULL : finding->advice);
-        emit_close(out, '}');
+        json_open(out, NULL, '{');
+        json_put_string(out, "name", finding->name);
+        json_put_flag(out, "present", finding->is_present);
+        json_put_string(out, "advice", finding->is_present ? NULL : finding->advice);
+        json_close(out, '}');
     }
-    emit_close(out, ']');
-    emit_open(out, "selfTest", '[');
+    json_close(out, ']');
+    json_open(out, "selfTest", '[');
     for (size_t i = 0; checkup->backend && i < SELF_TEST_COUNT; i++) {
-        emit_open(out, NULL, '{');
-        emit_string(out, "name", checkup->tests[i].name);
-        emit_string(out, "result", result_name(&checkup->tests[i]));
-        emit_close(out, '}');
+        json_open(out, NULL, '{');
+        json_put_string(out, "name", checkup->tests[i].name);
+        json_put_string(out, "result", result_name(&checkup->tests[i]));
+        json_close(out, '}');
     }
-    emit_close(out, ']');
+    json_close(out, ']');
     emit_strings(out, "problems", &checkup->problems);
     emit_strings(out, "warnings", &inspection->warnings);
-    emit_close(out, '}');
+    json_close(out, '}');
     buffer_add_char(out, '\n');
 }
 
@@ -169,7 +172,7 @@ static void add_line(struct buffer *out, enum colour colour, const char *mark, c
     buffer_add(out, "  ");
     colour_add(out, colour_is_wanted(STDOUT_FILENO), colour, mark);
     buffer_format(out, "%*s", (int)(sizeof("warning ") - strlen(mark)), "");
-    text_add_printable(out, text);
+    quote_printable(out, text);
     buffer_add_char(out, '\n');
 }
 
@@ -217,7 +220,7 @@ int command_doctor(char **words)
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
     if (*words) {
-        text_complain("doctor takes only options, not \"%s\"; see 'stile doctor --help'", *words);
+        complain("doctor takes only options, not \"%s\"; see 'stile doctor --help'", *words);
         return RUN_STATUS_FAILED;
     }
     CLEANUP(checkup_free) struct checkup checkup = {0};

@@ -1,4 +1,6 @@
 /* `stile explain`: the verdict that a run would give on one thing, and why. */
+#include "policy/base/complain.h"
+#include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "policy/names/protected.h"
 #include "tools/cli/colour.h"
@@ -44,7 +46,7 @@ static const struct deed *find_deed(const char *name)
         if (strcmp(name, deeds[i].name) == 0)
             return &deeds[i];
     }
-    text_complain("cannot explain \"%s\"; write read, write, delete or connect", name);
+    complain("cannot explain \"%s\"; write read, write, delete or connect", name);
     return NULL;
 }
 
@@ -54,11 +56,11 @@ static int ask_about_host(struct dry_run *dry_run, const char *text,
     AUTO_BUFFER struct buffer why = {0};
     struct domain host;
     if (domain_parse(text, &host, &why) < 0) {
-        text_complain("\"%s\" is not a host: %s", text, buffer_text(&why));
+        complain("\"%s\" is not a host: %s", text, buffer_text(&why));
         return -EINVAL;
     }
     if (host.form != DOMAIN_NAME && (host.form != DOMAIN_BLOCK || host.block.prefix != 128)) {
-        text_complain("\"%s\" stands for many hosts; ask about one", text);
+        complain("\"%s\" stands for many hosts; ask about one", text);
         return -EINVAL;
     }
     dry_run_host(dry_run, &host, explanation);
@@ -82,7 +84,7 @@ static int ask(struct dry_run *dry_run, const struct deed *deed, const char *tex
     int error = deed->is_connection ? dry_run_socket(dry_run, path, explanation)
                                     : dry_run_file(dry_run, deed->access, path, explanation);
     if (error < 0)
-        text_complain("cannot follow the path \"%s\": %s", text, strerror(-error));
+        complain("cannot follow the path \"%s\": %s", text, strerror(-error));
     return error;
 }
 
@@ -91,7 +93,7 @@ static void add_line(struct inspection *inspection, const char *label, const cha
     buffer_add(&inspection->out, "  ");
     colour_add(&inspection->out, inspection->coloured, COLOUR_DIM, label);
     buffer_format(&inspection->out, "%*s", (int)(sizeof("change:") - strlen(label)), "");
-    text_add_printable(&inspection->out, text);
+    quote_printable(&inspection->out, text);
     buffer_add_char(&inspection->out, '\n');
 }
 
@@ -123,7 +125,7 @@ static void add_change(struct inspection *inspection, const struct deed *deed,
                       flag);
         const char *subject =
             explanation->subject.length ? explanation->subject.data : explanation->target.data;
-        text_add_shell_word(&line, subject);
+        quote_shell_word(&line, subject);
         if (strcmp(flag, "--allow-write") == 0)
             protected_add_flags(&line, inspection->policy, subject);
         add_line(inspection, "change:", line.data);
@@ -141,7 +143,7 @@ static void describe(struct inspection *inspection, const struct deed *deed,
     colour_add(out, inspection->coloured, allow ? COLOUR_GREEN : COLOUR_RED,
                allow ? "allowed" : "denied");
     buffer_format(out, ": %s ", deed->name);
-    text_add_printable(out, explanation->target.data);
+    quote_printable(out, explanation->target.data);
     buffer_add_char(out, '\n');
     AUTO_FREE char *text = rule->kind == RULE_IMPLICIT
                                ? copy_string(rule->text)
@@ -173,8 +175,8 @@ int command_explain(char **words)
     if ((result = result ?: options_parse(&usage, &words)) != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
     if (!is_whole || *words) {
-        text_complain("explain takes one action and one target, such as 'write src/a.c'; see "
-                      "'stile explain --help'");
+        complain("explain takes one action and one target, such as 'write src/a.c'; see "
+                 "'stile explain --help'");
         return RUN_STATUS_FAILED;
     }
     const struct deed *deed = find_deed(question[0]);

@@ -1,6 +1,7 @@
 #include "tools/inspect/hazards.h"
 
 #include "policy/base/arena.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 enum {

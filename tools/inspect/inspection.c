@@ -1,6 +1,8 @@
 #include "tools/inspect/inspection.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
+#include "policy/base/json_writer.h"
 #include "tools/cli/colour.h"
 #include "tools/inspect/hazards.h"
 
@@ -38,7 +40,7 @@ int inspection_load(struct inspection *inspection)
     AUTO_BUFFER struct buffer hazards = {0};
     hazards_find(&inspection->dry_run, &hazards);
     for (warning = NULL; (warning = inspection_next(&hazards, warning));) {
-        text_complain("warning: %s", warning);
+        complain("warning: %s", warning);
         buffer_append(&inspection->warnings, warning, strlen(warning) + 1);
     }
     return 0;
@@ -52,50 +54,10 @@ void inspection_free(struct inspection *inspection)
     buffer_free(&inspection->out);
 }
 
-static void emit_key(struct buffer *out, const char *key)
-{
-    if (out->length && !strchr("[{", out->data[out->length - 1]))
-        buffer_add_char(out, ',');
-    if (key)
-        buffer_format(out, "\"%s\":", key);
-}
-
-void emit_open(struct buffer *out, const char *key, char bracket)
-{
-    emit_key(out, key);
-    buffer_add_char(out, bracket);
-}
-
-void emit_close(struct buffer *out, char bracket)
-{
-    buffer_add_char(out, bracket);
-}
-
-void emit_string(struct buffer *out, const char *key, const char *value)
-{
-    emit_key(out, key);
-    if (value)
-        text_add_json(out, value);
-    else
-        buffer_add(out, "null");
-}
-
-void emit_flag(struct buffer *out, const char *key, bool value)
-{
-    emit_key(out, key);
-    buffer_add(out, value ? "true" : "false");
-}
-
-void emit_number(struct buffer *out, const char *key, int value)
-{
-    emit_key(out, key);
-    buffer_format(out, "%d", value);
-}
-
 void emit_strings(struct buffer *out, const char *key, const struct buffer *strings)
 {
-    emit_open(out, key, '[');
+    json_open(out, key, '[');
     for (const char *item = NULL; (item = inspection_next(strings, item));)
-        emit_string(out, NULL, item);
-    emit_close(out, ']');
+        json_put_string(out, NULL, item);
+    json_close(out, ']');
 }

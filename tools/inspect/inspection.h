@@ -28,10 +28,5 @@ void inspection_free(struct inspection *inspection);
 /* Steps through strings that each end in a NUL: the first after NULL, and NULL after the last. */
 const char *inspection_next(const struct buffer *strings, const char *previous);
 
-/* These write JSON, commas too. `key` is NULL inside a list, and a NULL string is null. */
-void emit_open(struct buffer *out, const char *key, char bracket);
-void emit_close(struct buffer *out, char bracket);
-void emit_string(struct buffer *out, const char *key, const char *value);
-void emit_flag(struct buffer *out, const char *key, bool value);
-void emit_number(struct buffer *out, const char *key, int value);
+/* Writes the NUL-ended strings in a buffer as a JSON list. */
 void emit_strings(struct buffer *out, const char *key, const struct buffer *strings);

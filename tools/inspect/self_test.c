@@ -1,6 +1,7 @@
 #include "tools/inspect/self_test.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "policy/net/address.h"
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/launch/run.h"
@@ -101,7 +102,7 @@ void self_test_inside(char **words)
 {
     AUTO_BUFFER struct buffer out = {0};
     if (!words[0] || !words[1] || words[2] || access("granted/self-test", F_OK) < 0) {
-        text_complain(SELF_TEST_WORD " is for the self-test's own use");
+        complain(SELF_TEST_WORD " is for the self-test's own use");
         _exit(RUN_STATUS_FAILED);
     }
     alarm(PATIENCE_SECONDS);
@@ -154,7 +155,7 @@ static int start_run(const char *folder, struct stage *stage)
     if (error == 0 && port[0] != '0')
         error = policy_add_rule(builder, RULE_ALLOW_PORT, port, "self-test");
     if (error < 0) {
-        text_complain("%s", policy_builder_error(builder));
+        complain("%s", policy_builder_error(builder));
         return RUN_STATUS_FAILED;
     }
     char *argv[] = {"/proc/self/exe", "doctor",        SELF_TEST_WORD,
@@ -208,12 +209,12 @@ void self_test_run(struct self_test_result results[static SELF_TEST_COUNT])
     AUTO_BUFFER struct buffer errors = {0};
     int error = errno_of(chdir(folder)) ?: build_stage(&stage) ?: perform(folder, &stage, &errors);
     if (error < 0)
-        text_complain("cannot set up the self-test in %s: %s", folder, strerror(-error));
+        complain("cannot set up the self-test in %s: %s", folder, strerror(-error));
     else
         grade(&stage, buffer_text(&errors), results);
     for (size_t i = 0; i < SERVER_COUNT; i++)
         scope_close(&stage.servers[i]);
     if (origin >= 0 && fchdir(origin) < 0)
-        text_complain("cannot return to the working directory: %s", strerror(errno));
+        complain("cannot return to the working directory: %s", strerror(errno));
     tmpdir_remove(folder);
 }

@@ -1,7 +1,8 @@
 /* `stile policy`: every rule and setting in force. */
 #include "tools/inspect/survey.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "tools/cli/commands.h"
 #include "tools/inspect/listing.h"
 
@@ -96,8 +97,7 @@ int command_policy(char **words)
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
     if (*words) {
-        text_complain("policy takes only options, not \"%s\"; name a settings file with -s",
-                      *words);
+        complain("policy takes only options, not \"%s\"; name a settings file with -s", *words);
         return RUN_STATUS_FAILED;
     }
     CLEANUP(survey_free) struct survey survey = {0};

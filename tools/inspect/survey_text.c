@@ -1,4 +1,5 @@
 /* `stile policy` for people: headings, and under each its lines with their sources. */
+#include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "policy/claude/claude.h"
 #include "policy/names/protected.h"
@@ -31,7 +32,7 @@ static void add_line(struct page *page, const char *source, const char *format, 
     buffer_vformat(&text, format, arguments);
     va_end(arguments);
     buffer_add(page->out, "  ");
-    text_add_printable(page->out, buffer_text(&text));
+    quote_printable(page->out, buffer_text(&text));
     if (source) {
         int gap = text.length < SOURCE_COLUMN ? (int)(SOURCE_COLUMN - text.length) : 0;
         buffer_format(page->out, "%*s", gap + 2, "");

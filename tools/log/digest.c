@@ -1,5 +1,7 @@
 #include "tools/log/digest.h"
 
+#include "policy/base/path.h"
+#include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "tools/records/input.h"
 
@@ -25,7 +27,7 @@ struct digest *digest_new(const struct record *start, bool follows_files)
     AUTO_BUFFER struct buffer command = {0};
     for (size_t i = 0; i < start->argv.count; i++) {
         buffer_add(&command, i ? " " : "");
-        text_add_shell_word(&command, start->argv.items[i]);
+        quote_shell_word(&command, start->argv.items[i]);
     }
     digest->command = arena_string(&digest->arena, buffer_text(&command));
     digest->cwd = arena_string(&digest->arena, start->cwd);

@@ -1,5 +1,6 @@
 /* A run's digest as JSON Lines, with names spelled as the log spells them. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/quote.h"
 #include "tools/log/views.h"
 #include "tools/records/input.h"
 
@@ -7,7 +8,7 @@ static void add_text(struct buffer *out, const char *name, const char *value)
 {
     if (value && *value) {
         buffer_format(out, ",\"%s\":", name);
-        text_add_json(out, value);
+        quote_json(out, value);
     }
 }
 

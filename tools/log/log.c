@@ -1,5 +1,6 @@
 /* `stile log`: what each run in an audit log did. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "tools/cli/colour.h"
 #include "tools/cli/commands.h"
 #include "tools/log/views.h"
@@ -32,7 +33,7 @@ static int note_page(void *target, const struct option_spec *spec, const char *v
 {
     struct request *request = target;
     if (!*value || request->page) {
-        text_complain("%s takes the name of one file", spec->name);
+        complain("%s takes the name of one file", spec->name);
         return -EINVAL;
     }
     request->page = value;
@@ -100,7 +101,7 @@ int command_log(char **words)
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : INPUT_STATUS_FAILED;
     if (request.page && request.as_json) {
-        text_complain("--html and --json cannot be combined; choose one");
+        complain("--html and --json cannot be combined; choose one");
         return INPUT_STATUS_FAILED;
     }
     request.style.coloured = colour_is_wanted(STDOUT_FILENO);

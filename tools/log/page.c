@@ -1,4 +1,7 @@
 /* Digests as one HTML page: page.html, with the runs as JSON in the place of its marker. */
+#include "policy/base/complain.h"
+#include "policy/base/path.h"
+#include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "tools/log/views.h"
 
@@ -26,7 +29,7 @@ static void add_string(struct buffer *out, const char *prefix, const char *text)
 {
     AUTO_BUFFER struct buffer shown = {0};
     buffer_add(&shown, prefix);
-    text_add_printable(&shown, text);
+    quote_printable(&shown, text);
     buffer_add_char(out, '"');
     for (const char *at = buffer_text(&shown); *at;) {
         size_t length = strcspn(at, "\"\\<");
@@ -138,14 +141,14 @@ int view_check_page(const char *path, const char *log)
         return 0;
     /* The run may have left a link under the name. */
     if (!S_ISREG(page.st_mode)) {
-        text_complain("%s is not a plain file, so it was left alone; name another, or - for "
-                      "standard output",
-                      path);
+        complain("%s is not a plain file, so it was left alone; name another, or - for "
+                 "standard output",
+                 path);
         return -EINVAL;
     }
     if ((strcmp(log, "-") == 0 ? fstat(STDIN_FILENO, &source) : stat(log, &source)) == 0 &&
         source.st_dev == page.st_dev && source.st_ino == page.st_ino) {
-        text_complain("%s is the log itself; name another file for the page", path);
+        complain("%s is the log itself; name another file for the page", path);
         return -EINVAL;
     }
     return 0;
@@ -179,6 +182,6 @@ int view_save_page(const struct buffer *data, const char *path)
 {
     int error = strcmp(path, "-") == 0 ? write_page(STDOUT_FILENO, data) : replace(data, path);
     if (error < 0)
-        text_complain("cannot write the page %s: %s", path, strerror(-error));
+        complain("cannot write the page %s: %s", path, strerror(-error));
     return error;
 }

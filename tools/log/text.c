@@ -1,5 +1,6 @@
 /* A run's digest for a terminal: by program, with large folders folded into one line. */
 #include "policy/base/text.h"
+#include "policy/base/quote.h"
 #include "tools/cli/colour.h"
 #include "tools/log/views.h"
 #include "tools/records/input.h"
@@ -62,7 +63,7 @@ static void add_path(struct printer *printer, const char *path, bool is_folder)
     const char *prefix;
     const char *rest = digest_shorten(printer->digest, path, &prefix);
     buffer_add(&printer->out, prefix);
-    text_add_printable(&printer->out, rest);
+    quote_printable(&printer->out, rest);
     buffer_add(&printer->out, is_folder && strcmp(path, "/") != 0 ? "/" : "");
 }
 
@@ -175,7 +176,7 @@ static void print_note(struct printer *printer, const struct note *note)
                is_refusal ? COLOUR_RED : COLOUR_CYAN);
     AUTO_FREE char *text =
         is_refusal ? text_format("%s %s: %s", note->op, note->target, note->rule) : NULL;
-    text_add_printable(&printer->out, text ?: note->target);
+    quote_printable(&printer->out, text ?: note->target);
     if (note->count > 1)
         add_remark(printer, "(%zu times)", note->count);
     if (note->kind == NOTE_ROUTINE)
@@ -317,7 +318,7 @@ static void print_heading(struct printer *printer)
     else
         buffer_add(&line, ", with no end on record: still running, killed or cut off");
     buffer_add_char(&printer->out, '\n');
-    text_add_printable(&printer->out, line.data);
+    quote_printable(&printer->out, line.data);
     end_line(printer);
 }
 

@@ -1,5 +1,6 @@
 #include "tools/main/control_fd.h"
 
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "supervisor/core/identity.h"
 
@@ -26,7 +27,7 @@ static int protect_file(int fd, const struct stat *status, struct policy_builder
     if (error == 0 && path && S_ISFIFO(status->st_mode))
         error = policy_add_literal(builder, RULE_SECRET, path, "--control-fd");
     if (error < 0)
-        text_complain("%s", policy_builder_error(builder));
+        complain("%s", policy_builder_error(builder));
     return error;
 }
 
@@ -35,16 +36,16 @@ int control_fd_add(int fd, bool talks, struct run_options *options, struct polic
     struct stat status;
     int flags = fcntl(fd, F_GETFL);
     if (flags < 0 || fstat(fd, &status) < 0 || (flags & O_ACCMODE) == O_WRONLY) {
-        text_complain("--control-fd %d: that descriptor is not open for reading", fd);
+        complain("--control-fd %d: that descriptor is not open for reading", fd);
         return -EBADF;
     }
     /* Such as /dev/null: it holds no lines, and stands for nothing that the run could write to. */
     if (S_ISCHR(status.st_mode) && !isatty(fd))
         return 0;
     if (is_shared_with_run(&status, options)) {
-        text_complain("--control-fd %d: the run would have that file open too, and could lift its "
-                      "own limits; use a descriptor of its own",
-                      fd);
+        complain("--control-fd %d: the run would have that file open too, and could lift its "
+                 "own limits; use a descriptor of its own",
+                 fd);
         return -EINVAL;
     }
     talks = talks && S_ISSOCK(status.st_mode);

@@ -1,6 +1,7 @@
 #include "tools/main/limit_options.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/core/options.h"
 #include "tools/cli/quantity.h"
 
@@ -20,16 +21,16 @@ static int note_limit(void *target, const struct option_spec *spec, const char *
 {
     struct limit *limit = (struct limit *)target + spec->detail;
     if (limit->is_set) {
-        text_complain("%s can be given only once", spec->name);
+        complain("%s can be given only once", spec->name);
         return -EINVAL;
     }
     int error = kinds[spec->detail].parse(value, &limit->value);
     if (error == -ERANGE) {
-        text_complain("%s %s is too large; leave the option out for no limit", spec->name, value);
+        complain("%s %s is too large; leave the option out for no limit", spec->name, value);
         return error;
     }
     if (error < 0 || limit->value < kinds[spec->detail].least) {
-        text_complain("%s takes %s, not \"%s\"", spec->name, kinds[spec->detail].form, value);
+        complain("%s takes %s, not \"%s\"", spec->name, kinds[spec->detail].form, value);
         return -EINVAL;
     }
     limit->is_set = true;

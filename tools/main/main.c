@@ -1,5 +1,6 @@
 /* The `stile` command: picks a subcommand from a table. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/core/options.h"
 #include "tools/claude/prefix.h"
 #include "tools/cli/commands.h"
@@ -68,9 +69,9 @@ int main(int argc, char **argv)
     } else if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {
         return command_version();
     } else {
-        text_complain("unknown %s \"%s\"; to confine a program, use 'stile run -- PROGRAM', or see "
-                      "'stile --help'",
-                      word[0] == '-' ? "option" : "command", word);
+        complain("unknown %s \"%s\"; to confine a program, use 'stile run -- PROGRAM', or see "
+                 "'stile --help'",
+                 word[0] == '-' ? "option" : "command", word);
         return RUN_STATUS_FAILED;
     }
     return options_print(&out) < 0 ? RUN_STATUS_FAILED : 0;

@@ -1,6 +1,7 @@
 /* `stile run`: from a command line to a run. */
 #include "supervisor/launch/run.h"
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/core/host.h"
 #include "tools/ask/console.h"
 #include "tools/cli/commands.h"
@@ -28,7 +29,7 @@ static void request_free(struct request *request)
 static int set_once(const char **field, const char *flag, const char *value)
 {
     if (*field) {
-        text_complain("%s can be given only once", flag);
+        complain("%s can be given only once", flag);
         return -EINVAL;
     }
     *field = value;
@@ -44,7 +45,7 @@ static int note_line(void *target, const struct option_spec *spec, const char *v
 static int note_file(void *target, const struct option_spec *spec, const char *value)
 {
     if (!*value) {
-        text_complain("%s needs a file, not an empty word", spec->name);
+        complain("%s needs a file, not an empty word", spec->name);
         return -EINVAL;
     }
     return set_once((const char **)((char *)target + spec->detail), spec->name, value);
@@ -63,7 +64,7 @@ static int note_control_fd(void *target, const struct option_spec *spec, const c
 {
     struct request *request = target;
     if (request->control_fd >= 0) {
-        text_complain("%s can be given only once", spec->name);
+        complain("%s can be given only once", spec->name);
         return -EINVAL;
     }
     request->control_fd = options_parse_fd(spec, value);
@@ -99,7 +100,7 @@ static int note_backend(void *target, const struct option_spec *spec, const char
             return 0;
         }
     }
-    text_complain("%s takes auto, notify or ptrace, not \"%s\"", spec->name, value);
+    complain("%s takes auto, notify or ptrace, not \"%s\"", spec->name, value);
     return -EINVAL;
 }
 
@@ -108,7 +109,7 @@ static int note_kernel(void *target, const struct option_spec *spec, const char 
     int error =
         host_parse_release(value, &((struct request *)target)->options.session.assumed_kernel);
     if (error < 0)
-        text_complain("%s takes a Linux release such as 6.1, not \"%s\"", spec->name, value);
+        complain("%s takes a Linux release such as 6.1, not \"%s\"", spec->name, value);
     return error;
 }
 
@@ -174,11 +175,11 @@ int command_run(char **words)
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
     if (request.line && *words) {
-        text_complain("-c takes one string, but \"%s\" follows it; quote the whole line", *words);
+        complain("-c takes one string, but \"%s\" follows it; quote the whole line", *words);
         return RUN_STATUS_FAILED;
     }
     if (!request.line && !*words) {
-        text_complain("no command to run; see 'stile run --help'");
+        complain("no command to run; see 'stile run --help'");
         return RUN_STATUS_FAILED;
     }
     if (undo_options_finish(&request.options) < 0 || policy_options_load(&policy) < 0)

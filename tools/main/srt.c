@@ -1,4 +1,6 @@
 /* `srt`: the command line of Anthropic's sandbox runtime, in front of an ordinary run. */
+#include "policy/base/complain.h"
+#include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "supervisor/launch/run.h"
 #include "tools/cli/commands.h"
@@ -77,7 +79,7 @@ static char *join(char **words)
     for (; *words; words++) {
         size_t kept = assignment_length(*words);
         buffer_append(&line, *words, kept);
-        text_add_shell_word(&line, *words + kept);
+        quote_shell_word(&line, *words + kept);
         buffer_add(&line, words[1] ? " " : "");
     }
     return buffer_take(&line);
@@ -95,7 +97,7 @@ static int load(struct policy_options *policy, const char *default_file)
     if (error == 0 && default_file &&
         (error = policy_add_literal(policy->builder, RULE_DENY_WRITE, default_file, "built-in")) <
             0)
-        text_complain("%s", policy_builder_error(policy->builder));
+        complain("%s", policy_builder_error(policy->builder));
     return error;
 }
 
@@ -111,10 +113,10 @@ static int run(const struct request *request, struct policy_options *policy)
         control_fd_add(request->control_fd, false, &options, policy->builder) < 0)
         return SRT_STATUS_FAILED;
     for (size_t i = 0; request->is_debugging && i < policy->settings.count; i++)
-        text_complain("debug: settings %s; 'stile policy -s' lists their rules",
-                      policy->settings.items[i]);
+        complain("debug: settings %s; 'stile policy -s' lists their rules",
+                 policy->settings.items[i]);
     if (request->is_debugging)
-        text_complain("debug: %s -c %s", argv[0], request->line);
+        complain("debug: %s -c %s", argv[0], request->line);
     preset_set_variables(&policy->variables);
     setenv("SANDBOX_RUNTIME", "1", 1);
     int status = run_command(policy->builder, &options);
@@ -136,8 +138,8 @@ int command_srt(char **words)
     if (request.wants_version)
         return command_version() ? SRT_STATUS_FAILED : 0;
     if (!request.line == !*words) {
-        text_complain(*words ? "-c takes one string, but more words follow it; quote the whole line"
-                             : "no command to run; see 'srt --help'");
+        complain(*words ? "-c takes one string, but more words follow it; quote the whole line"
+                        : "no command to run; see 'srt --help'");
         return SRT_STATUS_FAILED;
     }
     AUTO_FREE char *joined = request.line ? NULL : join(words);

@@ -1,5 +1,6 @@
 #include "tools/policy/options.h"
 
+#include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "tools/claude/places.h"
 #include "tools/cli/folders.h"
@@ -10,7 +11,7 @@ static int note_settings(void *target, const struct option_spec *spec, const cha
 {
     struct policy_options *options = target;
     if (!*value) {
-        text_complain("%s needs a file or JSON, not an empty word", spec->name);
+        complain("%s needs a file or JSON, not an empty word", spec->name);
         return -EINVAL;
     }
     *ARRAY_ADD(options->settings) = value;
@@ -57,7 +58,7 @@ static int note_preset(void *target, const struct option_spec *spec, const char 
         AUTO_BUFFER struct buffer names = {0};
         for (preset = presets; preset->name; preset++)
             buffer_format(&names, "%s%s", names.length ? ", " : "", preset->name);
-        text_complain("%s takes one of %s; not \"%s\"", spec->name, buffer_text(&names), value);
+        complain("%s takes one of %s; not \"%s\"", spec->name, buffer_text(&names), value);
         return -EINVAL;
     }
     want_preset(options, preset);
@@ -198,7 +199,7 @@ int policy_options_load_for(struct policy_options *options, const char *cwd, con
     AUTO_FREE char *here = getcwd(NULL, 0);
     if (!here) {
         int error = last_error();
-        text_complain("cannot find the working directory: %s", strerror(-error));
+        complain("cannot find the working directory: %s", strerror(-error));
         return error;
     }
     bool is_elsewhere = cwd && strcmp(cwd, here) != 0;
@@ -208,11 +209,11 @@ int policy_options_load_for(struct policy_options *options, const char *cwd, con
     options->builder = policy_builder_new(cwd ?: here, home ?: folders_home());
     int error = add_everything(options, &places, is_elsewhere ? here : NULL);
     if (error < 0) {
-        text_complain("%s", policy_builder_error(options->builder));
+        complain("%s", policy_builder_error(options->builder));
         return error;
     }
     const char *warning;
     for (size_t i = 0; (warning = policy_builder_warning(options->builder, i)); i++)
-        text_complain("warning: %s", warning);
+        complain("warning: %s", warning);
     return 0;
 }

@@ -1,5 +1,6 @@
 /* Lists an effect's changes, by holding the present tree against the one before the run. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
 #include "tools/records/tree.h"
 
 struct visit {

@@ -1,5 +1,6 @@
 /* Follows a run's changes. Paths can be of any depth, so nothing here recurses. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
 #include "tools/records/tree.h"
 
 /* Where a path ends: a name in a folder, which may or may not be there. */

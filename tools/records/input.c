@@ -1,6 +1,7 @@
 #include "tools/records/input.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 
 #include <fcntl.h>
 
@@ -14,15 +15,15 @@ int input_parse(const struct usage *usage, char **words, const char **log)
     if (result != 0)
         return result;
     if (!*words || !**words) {
-        text_complain("name a log that 'stile run --audit' wrote; see 'stile %s --help'",
-                      usage->command);
+        complain("name a log that 'stile run --audit' wrote; see 'stile %s --help'",
+                 usage->command);
         return -EINVAL;
     }
     *log = *words++;
     result = options_parse(usage, &words);
     if (result == 0 && *words) {
-        text_complain("%s takes one log, but \"%s\" follows it; join several with cat",
-                      usage->command, *words);
+        complain("%s takes one log, but \"%s\" follows it; join several with cat", usage->command,
+                 *words);
         return -EINVAL;
     }
     return result;
@@ -36,22 +37,22 @@ int input_read(const char *log, input_visitor *visit, void *context)
                               : open(log, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     if (fd < 0) {
         int error = last_error();
-        text_complain("cannot open the log %s: %s", name, strerror(-error));
+        complain("cannot open the log %s: %s", name, strerror(-error));
         return error;
     }
     AUTO_LOG_READER struct log_reader reader = {.fd = fd};
     int result;
     while ((result = log_read(&reader)) > 0) {
         if (result == LOG_CUT)
-            text_complain("%s:%zu: the log is cut off here; that last record is left out", name,
-                          reader.line);
+            complain("%s:%zu: the log is cut off here; that last record is left out", name,
+                     reader.line);
         else if ((result = visit(&reader.record, reader.line, context)) < 0)
             return result;
     }
     if (result < 0 && reader.line)
-        text_complain("%s:%zu: %s", name, reader.line, buffer_text(&reader.fault));
+        complain("%s:%zu: %s", name, reader.line, buffer_text(&reader.fault));
     else if (result < 0)
-        text_complain("%s: %s", name, buffer_text(&reader.fault));
+        complain("%s: %s", name, buffer_text(&reader.fault));
     return result;
 }
 

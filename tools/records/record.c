@@ -1,5 +1,6 @@
 #include "tools/records/record.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "tools/records/scan.h"
 

@@ -4,6 +4,7 @@
  */
 #include "tools/replay/judge.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/names/protected.h"
 #include "tools/replay/network.h"

@@ -1,6 +1,8 @@
 /* `stile replay`: which logged calls other settings would judge differently. */
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "policy/base/map.h"
-#include "policy/base/text.h"
+#include "policy/base/quote.h"
 #include "tools/cli/colour.h"
 #include "tools/cli/commands.h"
 #include "tools/policy/options.h"
@@ -57,7 +59,7 @@ static int compile(struct replay *replay)
     policy_free(TAKE(replay->policy));
     int error = policy_compile(replay->options.builder, &replay->policy);
     if (error < 0)
-        text_complain("%s", policy_builder_error(replay->options.builder));
+        complain("%s", policy_builder_error(replay->options.builder));
     return error;
 }
 
@@ -68,7 +70,7 @@ static int deny_masked_files(struct replay *replay)
         const struct policy_mask *mask = &relay->masks[i];
         if (mask->path &&
             policy_add_masked_file(replay->options.builder, mask->path, mask->source)) {
-            text_complain("%s", policy_builder_error(replay->options.builder));
+            complain("%s", policy_builder_error(replay->options.builder));
             return -EINVAL;
         }
     }
@@ -99,7 +101,7 @@ static int add_tmpdir(struct replay *replay, const char *tmpdir)
     replay->knows_tmpdir = true;
     if (policy_add_literal(replay->options.builder, RULE_PRIVATE, tmpdir, "built-in") == 0)
         return compile(replay);
-    text_complain("%s", policy_builder_error(replay->options.builder));
+    complain("%s", policy_builder_error(replay->options.builder));
     return -EINVAL;
 }
 
@@ -119,7 +121,7 @@ static int list(struct replay *replay, const struct record *record, struct repla
     is_listed[now.allow] = true;
     colour_add(&replay->out, replay->coloured, now.allow ? COLOUR_GREEN : COLOUR_RED,
                now.allow ? "would allow " : "would refuse");
-    text_add_printable(&replay->out, line->data);
+    quote_printable(&replay->out, line->data);
     buffer_add_char(&replay->out, '\n');
     return input_flush(&replay->out, false);
 }
@@ -157,17 +159,17 @@ static bool denies_reads(const struct policy *policy)
 static void sum_up(const struct replay *replay)
 {
     if (replay->differences[false] || replay->differences[true])
-        text_complain("of %zu logged calls, %zu would now be refused and %zu allowed",
-                      replay->calls, replay->differences[false], replay->differences[true]);
+        complain("of %zu logged calls, %zu would now be refused and %zu allowed", replay->calls,
+                 replay->differences[false], replay->differences[true]);
     else
-        text_complain("of %zu logged calls, none would be judged differently", replay->calls);
+        complain("of %zu logged calls, none would be judged differently", replay->calls);
     for (enum replay_doubt doubt = REPLAY_CERTAIN + 1; doubt < REPLAY_DOUBTS; doubt++) {
         if (replay->doubts[doubt])
-            text_complain("%zu cannot be replayed in full: %s", replay->doubts[doubt],
-                          replay_doubt_text(doubt));
+            complain("%zu cannot be replayed in full: %s", replay->doubts[doubt],
+                     replay_doubt_text(doubt));
     }
     if (denies_reads(replay->policy))
-        text_complain("allowed reads are not logged, so what a read deny would stop is not listed");
+        complain("allowed reads are not logged, so what a read deny would stop is not listed");
 }
 
 int command_replay(char **words)
@@ -184,8 +186,8 @@ int command_replay(char **words)
         return INPUT_STATUS_FAILED;
     sum_up(&replay);
     if (replay.runs_without_end)
-        text_complain("the log is incomplete: a run in it has no end on record, so it may have "
-                      "made other calls");
+        complain("the log is incomplete: a run in it has no end on record, so it may have "
+                 "made other calls");
     if (replay.listed.count)
         return 1;
     return replay.runs_without_end ? INPUT_STATUS_FAILED : 0;

@@ -1,5 +1,6 @@
 #include "tools/suggest/proposal.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/net/domain.h"
 #include "policy/presets/presets.h"

@@ -1,6 +1,8 @@
 #include "tools/suggest/safety.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/base/utf8.h"
 #include "policy/names/protected.h"
 #include "supervisor/fs/scan.h"
 #include "tools/cli/folders.h"
@@ -98,7 +100,7 @@ static const char *check_spelling(const char *path)
     if (strlen(path) >= POLICY_MAX_RULE_LENGTH)
         return "it is longer than a rule can be";
     for (const char *at = path; *at;) {
-        size_t length = text_utf8_length(at);
+        size_t length = utf8_decode(at, &(uint32_t){0});
         if (!length || (*at == '/' && strcspn(at + 1, "/") > NAME_MAX))
             return "settings cannot spell it";
         at += length;

@@ -1,4 +1,7 @@
 /* `stile suggest`: prints a proposal as settings, and tells on standard error what they lack. */
+#include "policy/base/complain.h"
+#include "policy/base/path.h"
+#include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/folders.h"
@@ -62,7 +65,7 @@ static void add_path(struct buffer *out, const char *path, const char *home)
         text_format("%s%s", is_in_home ? "~" : "", path + (is_in_home ? strlen(home) : 0));
     bool is_special = strpbrk(text, "*?[]\\{}") || text_ends_with(text, " ");
     buffer_add(out, is_special ? "{\"path\": " : "");
-    text_add_json(out, text);
+    quote_json(out, text);
     buffer_add(out, is_special ? ", \"literal\": true}" : "");
 }
 
@@ -78,7 +81,7 @@ static void add_item(const void *key, size_t key_size, void *value, void *contex
     if (list->holds_paths)
         add_path(&writer->out, key, writer->home);
     else
-        (writer->list == PROPOSE_PORTS ? buffer_add : text_add_json)(&writer->out, key);
+        (writer->list == PROPOSE_PORTS ? buffer_add : quote_json)(&writer->out, key);
 }
 
 static void add_settings(struct writer *writer)
@@ -112,15 +115,15 @@ static void tell(const void *key, size_t key_size, void *value, void *context)
     (void)key_size;
     (void)value;
     if ((*(size_t *)context)++ < PROPOSAL_MAX_REMARKS)
-        text_complain("%s", (const char *)key);
+        complain("%s", (const char *)key);
 }
 
 static void tell_all(const struct map *remarks, const char *what)
 {
     map_each(remarks, tell, &(size_t){0});
     if (remarks->count > PROPOSAL_MAX_REMARKS)
-        text_complain("and %zu more %s; 'stile log --denied' lists every refusal",
-                      remarks->count - PROPOSAL_MAX_REMARKS, what);
+        complain("and %zu more %s; 'stile log --denied' lists every refusal",
+                 remarks->count - PROPOSAL_MAX_REMARKS, what);
 }
 
 static int take_record(const struct record *record, size_t line, void *context)
@@ -149,10 +152,10 @@ int command_suggest(char **words)
     tell_all(&proposal.notes, "notes");
     tell_all(&proposal.omissions, "left out");
     if (proposal.paths > PROPOSAL_MAX_PATHS)
-        text_complain("left out %zu more refused paths: the limit is %d",
-                      proposal.paths - PROPOSAL_MAX_PATHS, PROPOSAL_MAX_PATHS);
+        complain("left out %zu more refused paths: the limit is %d",
+                 proposal.paths - PROPOSAL_MAX_PATHS, PROPOSAL_MAX_PATHS);
     if (!proposal.seen.count)
-        text_complain("the log holds no refusal that needs a setting%s",
-                      proposal.may_lack_reads ? " (refused reads may be missing)" : "");
+        complain("the log holds no refusal that needs a setting%s",
+                 proposal.may_lack_reads ? " (refused reads may be missing)" : "");
     return result < 0 ? INPUT_STATUS_FAILED : 0;
 }

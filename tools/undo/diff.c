@@ -1,4 +1,7 @@
 /* `stile diff`: shows what the last undoable run that was started in this folder changed. */
+#include "policy/base/complain.h"
+#include "policy/base/path.h"
+#include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "supervisor/core/options.h"
 #include "supervisor/undo/contents.h"
@@ -51,7 +54,7 @@ static const char *shorten(const struct view *view, const char *path)
 
 static void add_path(const struct view *view, const char *path, mode_t type)
 {
-    text_add_printable(view->out, shorten(view, path));
+    quote_printable(view->out, shorten(view, path));
     buffer_add(view->out, S_ISDIR(type) && path[1] ? "/" : "");
 }
 
@@ -180,7 +183,7 @@ static int flush(struct buffer *out)
 {
     int error = buffer_write_fd(out, STDOUT_FILENO);
     if (error < 0 && error != -EPIPE)
-        text_complain("cannot write to standard output: %s", strerror(-error));
+        complain("cannot write to standard output: %s", strerror(-error));
     buffer_truncate(out, 0);
     return error;
 }

@@ -1,6 +1,8 @@
 #include "tools/undo/last_run.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
+#include "policy/base/quote.h"
 #include "supervisor/core/options.h"
 #include "tools/cli/folders.h"
 
@@ -24,15 +26,15 @@ int last_run_note_switch(void *target, const struct option_spec *spec, const cha
 static int explain(const struct shelf *shelf, const char *cwd, int error)
 {
     if (error == -ENOENT && shelf->marker && shelf_was_undone(shelf)) {
-        text_complain("the last undoable run in this folder has been undone already");
+        complain("the last undoable run in this folder has been undone already");
         return 0;
     }
     if (error == -ENOENT)
-        text_complain("no undoable run was started in %s; 'stile run --undoable' starts one", cwd);
+        complain("no undoable run was started in %s; 'stile run --undoable' starts one", cwd);
     else if (error == -EBUSY)
-        text_complain("an undoable run, or an undo, is still under way in this folder");
+        complain("an undoable run, or an undo, is still under way in this folder");
     else
-        text_complain("cannot open the undo store at %s: %s", shelf->path, strerror(-error));
+        complain("cannot open the undo store at %s: %s", shelf->path, strerror(-error));
     return error == -ENOENT || error == -EBUSY ? LAST_RUN_STATUS_REFUSED : RUN_STATUS_FAILED;
 }
 
@@ -42,13 +44,13 @@ int last_run_find(struct last_run *run, const struct usage *usage, char **words)
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
     if (*words) {
-        text_complain("%s takes no \"%s\"; use it in the folder that the run was started in",
-                      usage->command, *words);
+        complain("%s takes no \"%s\"; use it in the folder that the run was started in",
+                 usage->command, *words);
         return RUN_STATUS_FAILED;
     }
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     if (!cwd) {
-        text_complain("cannot find the working directory: %s", strerror(errno));
+        complain("cannot find the working directory: %s", strerror(errno));
         return RUN_STATUS_FAILED;
     }
     AUTO_FREE char *state = folders_state();
@@ -68,6 +70,6 @@ void last_run_describe(struct buffer *out, const struct journal *journal)
     if (localtime_r(&started, &parts))
         (void)strftime(text, sizeof(text), "%F %T", &parts);
     buffer_format(out, "run of %s: ", text);
-    text_add_printable(out, journal->command);
+    quote_printable(out, journal->command);
     buffer_add_char(out, '\n');
 }

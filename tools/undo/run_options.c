@@ -1,6 +1,7 @@
 #include "tools/undo/run_options.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "tools/cli/folders.h"
 #include "tools/cli/quantity.h"
 
@@ -19,7 +20,7 @@ static int note_limit(void *target, const struct option_spec *spec, const char *
     if (quantity_parse_size(value, &options->session.undo_limit) == 0 &&
         options->session.undo_limit > 0)
         return 0;
-    text_complain("%s takes a size above 0, such as 500M or 20G, not \"%s\"", spec->name, value);
+    complain("%s takes a size above 0, such as 500M or 20G, not \"%s\"", spec->name, value);
     return -EINVAL;
 }
 
@@ -35,11 +36,11 @@ const struct option_spec undo_option_specs[] = {
 int undo_options_finish(struct run_options *options)
 {
     if (options->session.undo_limit && !options->session.undoable) {
-        text_complain("--undo-limit needs --undoable or --scratch");
+        complain("--undo-limit needs --undoable or --scratch");
         return -EINVAL;
     }
     if (options->session.undoable && !(options->session.state_folder = folders_state())) {
-        text_complain("there is no place for the undo store; set HOME or XDG_STATE_HOME");
+        complain("there is no place for the undo store; set HOME or XDG_STATE_HOME");
         return -ENOENT;
     }
     return 0;

@@ -1,5 +1,6 @@
 /* `stile undo`: takes back the last undoable run that was started in this folder. */
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/core/options.h"
 #include "tools/cli/commands.h"
 #include "tools/undo/last_run.h"
@@ -55,7 +56,7 @@ int command_undo(char **words)
     if (status != LAST_RUN_FOUND)
         return status;
     if (request.forces && request.forgets) {
-        text_complain("--force takes the run back and --forget keeps it; give one of them");
+        complain("--force takes the run back and --forget keeps it; give one of them");
         return RUN_STATUS_FAILED;
     }
 
@@ -66,7 +67,7 @@ int command_undo(char **words)
     if (request.forgets)
         buffer_add(&out, "The last run's changes stay, and can no longer be undone.\n");
     if ((error = shelf_discard(&run.shelf, SHELF_LAST)) < 0) {
-        text_complain("cannot empty %s: %s", run.shelf.path, strerror(-error));
+        complain("cannot empty %s: %s", run.shelf.path, strerror(-error));
         return RUN_STATUS_FAILED;
     }
     return options_print(&out) < 0 ? RUN_STATUS_FAILED : 0;

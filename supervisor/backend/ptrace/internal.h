@@ -1,7 +1,7 @@
 /* What the parts of the ptrace backend share. One lock, the tracer's, covers all of it. */
 #pragma once
 
-#include "arch/registers.h"
+#include "arch/registers/registers.h"
 #include "policy/base/map.h"
 #include "supervisor/backend/ptrace/tracer.h"
 #include "supervisor/core/backend.h"

@@ -1,6 +1,7 @@
 #include "supervisor/net/dns/lookup.h"
 
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "policy/net/domain.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/net/watch.h"
@@ -34,9 +35,6 @@ struct lookups {
     struct held held[MAX_HELD]; /* oldest first */
     size_t held_count;
 };
-
-static const struct rule not_a_host_name = {
-    .kind = RULE_IMPLICIT, .text = "not a host name", .source = "built-in"};
 
 static void add_suffixes(const char *line, struct buffer *list)
 {
@@ -199,7 +197,7 @@ char *lookups_judge(struct lookups *lookups, const struct actor *actor,
                     const struct dns_query *query, bool *is_open)
 {
     struct session *session = lookups->session;
-    struct verdict verdict = {false, &not_a_host_name};
+    struct verdict verdict = {false, BUILTIN(NOT_A_HOST_NAME)};
     if (query->is_host_name)
         verdict = ask_check_name(session, query->name, POLICY_ANY_PORT);
     AUTO_FREE char *name = copy_string(query->name);

@@ -1,5 +1,6 @@
 #include "supervisor/relay/tls/authority.h"
 
+#include "policy/base/complain.h"
 #include "policy/base/map.h"
 #include "policy/base/text.h"
 
@@ -151,13 +152,13 @@ static int make_ca(struct authority *authority)
         (authority->certificate = draft(name, authority->key, CA_LIFETIME)) &&
         sign(authority, authority->certificate, ca_extensions))
         return 0;
-    text_complain("cannot make a CA for tlsTerminate: %s", openssl_reason());
+    complain("cannot make a CA for tlsTerminate: %s", openssl_reason());
     return -EIO;
 }
 
 static int refuse(const char *setting, const char *path, const char *cause)
 {
-    text_complain("tlsTerminate.%s: %s: %s", setting, path, cause);
+    complain("tlsTerminate.%s: %s: %s", setting, path, cause);
     return -EINVAL;
 }
 

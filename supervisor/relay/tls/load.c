@@ -1,4 +1,5 @@
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 #include "supervisor/relay/tls/session.h"
 #include "supervisor/relay/tls/state.h"
 #include "supervisor/relay/tls/tls.h"
@@ -30,7 +31,7 @@ static int make_contexts(struct tls *tls)
 {
     openssl.ERR_clear_error();
     if (!(tls->for_clients = make_context()) || !(tls->for_servers = make_context())) {
-        text_complain("cannot set up TLS: %s", openssl_reason());
+        complain("cannot set up TLS: %s", openssl_reason());
         return -EIO;
     }
     tls_set_callbacks(tls->for_clients);
@@ -49,7 +50,7 @@ static int try_authority(struct tls *tls)
     AUTO_SESSION struct session *session = session_new(tls->for_clients, tls->transport, -1);
     if (authority_equip(tls->authority, &(struct identity){"trial.invalid"}, session->ssl) == 0)
         return 0;
-    text_complain("tlsTerminate: the CA cannot be used: %s", openssl_reason());
+    complain("tlsTerminate: the CA cannot be used: %s", openssl_reason());
     return -EINVAL;
 }
 

@@ -1,6 +1,7 @@
 #include "supervisor/relay/tls/openssl.h"
 
-#include "policy/base/text.h"
+#include "policy/base/buffer.h"
+#include "policy/base/complain.h"
 
 #include <dlfcn.h>
 #include <time.h>
@@ -21,7 +22,7 @@ int openssl_load(void)
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         if (!library || !(functions[i] = dlsym(library, strsep(&rest, " ")))) {
-            text_complain("tlsTerminate needs OpenSSL 3 (Debian's libssl3): %s", dlerror());
+            complain("tlsTerminate needs OpenSSL 3 (Debian's libssl3): %s", dlerror());
             return -ELIBACC;
         }
     }
@@ -31,7 +32,7 @@ int openssl_load(void)
     uint64_t options = OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_LOAD_SSL_STRINGS |
                        OPENSSL_INIT_LOAD_CRYPTO_STRINGS;
     if (!openssl.OPENSSL_init_ssl(options, NULL)) {
-        text_complain("cannot start OpenSSL: %s", openssl_reason());
+        complain("cannot start OpenSSL: %s", openssl_reason());
         return -ELIBBAD;
     }
     /* glibc's first gmtime_r would read the time zone. */

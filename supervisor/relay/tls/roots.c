@@ -1,5 +1,6 @@
 #include "supervisor/relay/tls/roots.h"
 
+#include "policy/base/complain.h"
 #include "policy/base/map.h"
 #include "policy/base/text.h"
 #include "supervisor/relay/tls/tls.h"
@@ -164,12 +165,12 @@ static int add_server_roots(struct gathering *gathering, const struct policy_wor
         add_folders(gathering, folders);
     int error = file && *file ? add_file(gathering, AT_FDCWD, file, USER_ROOT) : 0;
     if (error < 0)
-        text_complain("warning: SSL_CERT_FILE: %s: %s", file, explain(error));
+        complain("warning: SSL_CERT_FILE: %s: %s", file, explain(error));
 
     for (size_t i = 0; i < extra_paths->count; i++) {
         const char *path = extra_paths->items[i];
         if ((error = add_file(gathering, AT_FDCWD, path, USER_ROOT)) < 0) {
-            text_complain("tlsTerminate.extraCaCertPaths: %s: %s", path, explain(error));
+            complain("tlsTerminate.extraCaCertPaths: %s: %s", path, explain(error));
             return error;
         }
     }
@@ -206,7 +207,7 @@ static int write_bundle(BIO *bundle, const char *folder)
     AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR);
     int error = fd < 0 ? last_error() : buffer_write_fd(&text, fd);
     if (error < 0)
-        text_complain("cannot write the run's CA bundle %s: %s", path, strerror(-error));
+        complain("cannot write the run's CA bundle %s: %s", path, strerror(-error));
     return error;
 }
 

@@ -2,7 +2,7 @@
  * The number of the call in progress is a register set of its own. x0 is both the first argument
  * and the result; the kernel keeps a copy for restarts, which a tracer cannot change.
  */
-#include "arch/registers.h"
+#include "arch/registers/registers.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "arch/registers.h"
+#include "arch/registers/registers.h"
 
 enum {
     CALL_INSTRUCTION_SIZE = 2,

@@ -1,0 +1,7 @@
+/* stile's own messages. */
+#pragma once
+
+#include "policy/base/scope.h"
+
+/* Prints "stile: ", the message made printable, and a newline on standard error. */
+PRINTF_LIKE(1, 2) void complain(const char *format, ...);
