@@ -25,6 +25,8 @@ int ask_start(struct session *session)
         const struct run_channel *channel = &options->channels[ask->channel_count];
         ask->channels[ask->channel_count].options = *channel;
         ask->askers += channel->answers;
+        if (channel->hears_refusals)
+            report_set_listener(session->report, ask_tell_refusal);
     }
     return channels_start(ask);
 }

@@ -40,7 +40,6 @@ struct question {
 long ask_about(struct session *session, struct call *call, const struct question *question,
                struct verdict *verdict);
 
-/* Whether a host program is told of refusals; and tells it of one. */
-bool ask_wants_refusals(const struct session *session);
+/* Tells each channel that hears refusals of one. */
 void ask_tell_refusal(struct session *session, const struct actor *actor,
                       const struct event *event);

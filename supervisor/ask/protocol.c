@@ -113,14 +113,6 @@ void protocol_hear(struct ask *ask, struct channel *channel, const char *line, s
     buffer_free(&fault.message);
 }
 
-bool ask_wants_refusals(const struct session *session)
-{
-    for (size_t i = 0; session->ask && i < session->ask->channel_count; i++)
-        if (session->ask->channels[i].options.hears_refusals)
-            return true;
-    return false;
-}
-
 void ask_tell_refusal(struct session *session, const struct actor *actor, const struct event *event)
 {
     struct ask *ask = session->ask;

@@ -3,7 +3,6 @@
 #include "arch/abi.h"
 #include "policy/base/buffer.h"
 #include "policy/base/complain.h"
-#include "supervisor/filter/table.h"
 
 #include <fcntl.h>
 #include <linux/filter.h>

@@ -3,6 +3,11 @@
 
 #include "supervisor/core/options.h"
 
+enum {
+    /* landlock_create_ruleset with these flags fails with EBUSY in a run, and only there. */
+    FILTER_PROBE_FLAGS = 0x7374696c,
+};
+
 struct host {
     int landlock_abi;
     bool can_take_fds; /* pidfd_getfd works; Docker's default profile refuses it */

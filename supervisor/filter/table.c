@@ -2,7 +2,7 @@
 
 #include "supervisor/fs/handlers.h"
 #include "supervisor/limits/limits.h"
-#include "supervisor/net/net.h"
+#include "supervisor/net/calls/net.h"
 #include "supervisor/process/handlers.h"
 
 #define HANDLER(name) name

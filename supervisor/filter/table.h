@@ -23,8 +23,6 @@ struct condition {
 
 enum {
     ROW_MAX_CONDITIONS = 3,
-    /* landlock_create_ruleset with these flags fails with EBUSY in a run, and only there. */
-    FILTER_PROBE_FLAGS = 0x7374696c,
 };
 
 struct row {

@@ -65,7 +65,7 @@ static int allow_built_ins(const struct command *command, int ruleset)
     if (error == 0)
         error = landlock_allow_path(ruleset, above_tmpdir, LANDLOCK_ACCESS_FS_REMOVE_DIR);
     if (error == 0 && session->undo)
-        error = landlock_allow(ruleset, undo_folder(session->undo),
+        error = landlock_allow(ruleset, undo_folder_fd(session->undo),
                                landlock_write_rights(session->host));
 
     const struct inherited *inherited = &command->inherited;

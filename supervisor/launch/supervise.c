@@ -18,7 +18,7 @@
 #include "supervisor/launch/privileges.h"
 #include "supervisor/launch/watch.h"
 #include "supervisor/limits/limits.h"
-#include "supervisor/net/net.h"
+#include "supervisor/net/calls/net.h"
 #include "supervisor/process/handlers.h"
 #include "supervisor/relay/relay.h"
 #include "supervisor/undo/undo.h"
@@ -194,6 +194,6 @@ int supervise(const struct launch *launch)
     struct command *command = launch->command;
     int status = run_confined(launch);
     tmpdir_remove(session->tmpdir);
-    undo_seal(session);
+    undo_record_end_state(session);
     return report_finish(session, limits_finish(command, status));
 }

@@ -1,10 +1,11 @@
 #include "supervisor/report/report.h"
 
-#include "supervisor/ask/ask.h"
 #include "supervisor/report/audit.h"
 #include "supervisor/report/summary.h"
 
 struct report {
+    report_listener *listener; /* or NULL */
+
     /* Held from an intent to its outcome, so the log's order is the order of the changes. */
     pthread_mutex_t log_lock;
     bool has_log;
@@ -46,6 +47,11 @@ void report_free(struct report *report)
     buffer_free(&report->command);
     free(report->log_path);
     free(report);
+}
+
+void report_set_listener(struct report *report, report_listener *listener)
+{
+    report->listener = listener;
 }
 
 const char *report_log_path(const struct report *report)
@@ -94,8 +100,8 @@ static void summarize(struct session *session, const struct event *event)
 int report_event_by(struct session *session, const struct actor *actor, const struct event *event)
 {
     summarize(session, event);
-    if (!event->verdict.allow && !event->muted && ask_wants_refusals(session))
-        ask_tell_refusal(session, actor, event);
+    if (!event->verdict.allow && !event->muted && session->report->listener)
+        session->report->listener(session, actor, event);
     if (!session->report->has_log)
         return 0;
     LOCKED(&session->report->log_lock);
@@ -105,7 +111,7 @@ int report_event_by(struct session *session, const struct actor *actor, const st
 /* Finding out who called costs system calls, and only the log and a host program need it. */
 struct actor report_actor(struct call *call)
 {
-    if (!call->session->report->has_log && !ask_wants_refusals(call->session))
+    if (!call->session->report->has_log && !call->session->report->listener)
         return (struct actor){0};
     return (struct actor){call_pid(call), call_exe(call)};
 }

@@ -64,6 +64,10 @@ struct actor report_actor(struct call *call);
 int report_new(const struct session_options *options, char *const *argv, struct report **report);
 void report_free(struct report *report);
 
+/* Has a function told of each refusal that is not routine. Set it before any call is handled. */
+typedef void report_listener(struct session *, const struct actor *, const struct event *);
+void report_set_listener(struct report *report, report_listener *listener);
+
 /* Records an event. If the log cannot take it, the run is ended and this returns -EACCES. */
 int report_event(struct call *call, const struct event *event);
 int report_event_by(struct session *session, const struct actor *actor, const struct event *event);

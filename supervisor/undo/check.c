@@ -11,7 +11,7 @@
 
 struct findings {
     struct survey *survey;
-    seal_listener *tell;
+    end_state_listener *tell;
     void *context;
     size_t count;
 };
@@ -36,7 +36,7 @@ static bool needs_copy(const struct survey *survey, const struct node *node)
     if (!S_ISREG(node->before.st_mode) || !(node->marks & NODE_COPIED))
         return false;
     return node->item ? (node->marks & (NODE_WRITTEN | NODE_RESTORED)) == NODE_WRITTEN
-                      : seal_wants_back(survey->seal, node);
+                      : end_state_wants_back(survey->end_state, node);
 }
 
 static bool copy_is_whole(const struct journal *journal, const struct node *node)
@@ -57,8 +57,9 @@ static const char *find_loss(struct survey *survey, struct node *node)
     if (node->is_damaged)
         return "its saved copy is damaged or missing";
     if (node->item)
-        return !seal_link_is_whole(survey, node->item) ? "it was changed after it was saved" : NULL;
-    if (!seal_wants_back(survey->seal, node))
+        return !end_state_link_is_whole(survey, node->item) ? "it was changed after it was saved"
+                                                            : NULL;
+    if (!end_state_wants_back(survey->end_state, node))
         return NULL;
     if (!node_can_be_made(node))
         return "it cannot be found, and there is no copy of it";
@@ -76,10 +77,10 @@ static bool is_to_be_filled(const struct survey *survey, const struct slot *slot
 {
     const struct node *node = slot->original;
     return node && !(slot->item && item_is_home(slot->item)) &&
-           (node->item || seal_wants_back(survey->seal, node));
+           (node->item || end_state_wants_back(survey->end_state, node));
 }
 
-size_t check_saved(struct survey *survey, seal_listener *tell, void *context)
+size_t check_saved(struct survey *survey, end_state_listener *tell, void *context)
 {
     struct findings findings = {survey, tell, context};
     for (size_t i = 1; i < survey->journal->nodes.count; i++) {
@@ -87,7 +88,7 @@ size_t check_saved(struct survey *survey, seal_listener *tell, void *context)
         const char *what = node->home ? find_loss(survey, node) : NULL;
         if (what)
             tell_of_slot(&findings, node->home, what);
-        if (node->item || seal_wants_back(survey->seal, node))
+        if (node->item || end_state_wants_back(survey->end_state, node))
             continue;
         for (const struct slot *slot = node->slots; slot; slot = slot->next)
             if (is_to_be_filled(survey, slot))
@@ -188,7 +189,7 @@ static void check_file(struct findings *findings, const struct item *item)
     tell_of_item(findings, item, what);
 }
 
-size_t check_obstacles(struct survey *survey, seal_listener *tell, void *context)
+size_t check_obstacles(struct survey *survey, end_state_listener *tell, void *context)
 {
     struct findings findings = {survey, tell, context};
     AUTO_MAP struct map disks = {0};
@@ -227,7 +228,7 @@ static const char *find_difference(const struct survey *survey, const struct slo
                                                                : NULL;
 }
 
-size_t check_restored(struct survey *survey, seal_listener *tell, void *context)
+size_t check_restored(struct survey *survey, end_state_listener *tell, void *context)
 {
     struct findings findings = {survey, tell, context};
     for (size_t i = 0; i < survey->journal->nodes.count; i++) {

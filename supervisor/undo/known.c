@@ -8,7 +8,7 @@
 #include "supervisor/fs/entry.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/undo/contents.h"
-#include "supervisor/undo/state.h"
+#include "supervisor/undo/saver.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

@@ -5,7 +5,7 @@
 #include "policy/base/quote.h"
 #include "policy/rules/undo_store.h"
 #include "supervisor/undo/restore.h"
-#include "supervisor/undo/state.h"
+#include "supervisor/undo/saver.h"
 #include "supervisor/undo/undo.h"
 
 #include <fcntl.h>
@@ -20,7 +20,7 @@ static void undo_free(struct undo *undo)
     map_clear(&undo->made);
     free(undo->unguarded.items);
     scope_close(&undo->folder);
-    shelf_release(&undo->shelf);
+    undo_folder_release(&undo->undo_folder);
     free(undo);
 }
 
@@ -35,24 +35,25 @@ static int start_journal(struct undo *undo, const char *cwd, char **argv)
         buffer_truncate(&command, MAX_COMMAND_LENGTH);
         buffer_add(&command, "...");
     }
-    int folder = shelf_open(&undo->shelf, SHELF_NEW);
+    int folder = undo_folder_open(&undo->undo_folder, UNDO_FOLDER_NEW);
     if (folder < 0)
         return folder;
     undo->folder = folder;
     return journal_create(&undo->journal, folder, cwd, buffer_text(&command))
-               ?: seal_prepare(folder);
+               ?: end_state_prepare(folder);
 }
 
 static int take_place(struct undo *undo, const struct session_options *options, char **argv)
 {
     AUTO_FREE char *cwd = getcwd(NULL, 0);
-    int error = cwd ? shelf_take(&undo->shelf, options->state_folder, cwd, true) : last_error();
+    int error =
+        cwd ? undo_folder_take(&undo->undo_folder, options->state_folder, cwd, true) : last_error();
     if (error == -EBUSY) {
         complain("another undoable run, or an undo, is under way in this folder; two at once "
                  "could not be taken back apart");
         return error;
     }
-    if (error == 0 && shelf_is_half_undone(undo->shelf.fd)) {
+    if (error == 0 && undo_folder_is_half_undone(undo->undo_folder.fd)) {
         complain("an undo in this folder is not finished; 'stile undo' tries again, and "
                  "'stile undo --forget' gives it up");
         return -EBUSY;
@@ -62,7 +63,7 @@ static int take_place(struct undo *undo, const struct session_options *options, 
                  strerror(-error));
         return error;
     }
-    shelf_prune(&undo->shelf);
+    undo_folder_prune(&undo->undo_folder);
     return 0;
 }
 
@@ -76,7 +77,7 @@ int undo_begin(struct command *command, struct policy_builder *builder)
     *undo = (struct undo){
         .inherited = &command->inherited,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .shelf = SHELF_NONE,
+        .undo_folder = UNDO_FOLDER_NONE,
         .folder = -1,
         .journal = JOURNAL_NONE,
         .limit = options->undo_limit ? (uint64_t)options->undo_limit : UNDO_DEFAULT_LIMIT,
@@ -88,23 +89,23 @@ int undo_begin(struct command *command, struct policy_builder *builder)
         complain("%s", policy_builder_error(builder));
     if (error < 0) {
         if (undo->folder >= 0)
-            (void)shelf_discard(&undo->shelf, SHELF_NEW);
+            (void)undo_folder_discard(&undo->undo_folder, UNDO_FOLDER_NEW);
         undo_free(TAKE(session->undo));
     }
     return error;
 }
 
-int undo_folder(const struct undo *undo)
+int undo_folder_fd(const struct undo *undo)
 {
-    return undo->shelf.fd;
+    return undo->undo_folder.fd;
 }
 
-static void *keep_pulse(void *argument)
+static void *keep_heartbeat(void *argument)
 {
     const struct undo *undo = argument;
     while (!undo->has_ended) {
         (void)futimens(undo->journal.fd, NULL);
-        (void)usleep(SEAL_PULSE_MILLISECONDS * 1000);
+        (void)usleep(END_STATE_HEARTBEAT_MILLISECONDS * 1000);
     }
     return NULL;
 }
@@ -117,13 +118,13 @@ int undo_watch(struct session *session)
     if (stat(session->tmpdir, &status) < 0)
         return last_error();
     session->undo->tmpdir = identity_of(&status);
-    return thread_start(keep_pulse, session->undo);
+    return thread_start(keep_heartbeat, session->undo);
 }
 
-static int seal(struct undo *undo, int root)
+static int end_state(struct undo *undo, int root)
 {
     AUTO_PAST_RUN struct past_run past = PAST_RUN_NONE;
-    if (faccessat(undo->folder, SEAL_FILE, F_OK, 0) == 0)
+    if (faccessat(undo->folder, END_STATE_FILE, F_OK, 0) == 0)
         return 0;
     if (getpid() == undo->keeper) /* whose journal has not followed the run */
         journal_free(&undo->journal);
@@ -134,26 +135,26 @@ static int seal(struct undo *undo, int root)
         if (past_run_open(&opener, undo->folder, root) == 0)
             known_find_twins(undo);
     }
-    return past_run_open(&past, undo->folder, root) ?: past_run_seal(&past);
+    return past_run_open(&past, undo->folder, root) ?: past_run_end_state(&past);
 }
 
 /* Output can reach a file after the seal, and a run that touches that file must not get away. */
 static int take_back(const struct undo *undo, int root)
 {
     AUTO_PAST_RUN struct past_run past = PAST_RUN_NONE;
-    past.seal.is_early = true;
+    past.end_state.is_early = true;
     return past_run_open(&past, undo->folder, root) ?: past_run_undo(&past, false);
 }
 
-void undo_seal(struct session *session)
+void undo_record_end_state(struct session *session)
 {
     struct undo *undo = session->undo;
     if (!undo)
         return;
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
-    if (seal(undo, root) == 0 && session->options->scratch && getppid() != undo->keeper &&
+    if (end_state(undo, root) == 0 && session->options->scratch && getppid() != undo->keeper &&
         take_back(undo, root) == 0)
-        (void)shelf_discard(&undo->shelf, SHELF_NEW);
+        (void)undo_folder_discard(&undo->undo_folder, UNDO_FOLDER_NEW);
     undo->has_ended = true;
 }
 
@@ -166,14 +167,14 @@ int undo_end(struct session *session, int status)
     bool is_void = status >= RUN_STATUS_FAILED && status <= RUN_STATUS_NOT_FOUND &&
                    lseek(undo->journal.fd, 0, SEEK_END) == (off_t)undo->journal.size;
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
-    int error = is_void ? 0 : seal(undo, root);
+    int error = is_void ? 0 : end_state(undo, root);
     if (!is_void && session->options->scratch && (error = take_back(undo, root)) < 0)
         status = RUN_STATUS_FAILED;
     /* If either fails, the shelf's next holder tries again. */
     if (is_void || (session->options->scratch && error == 0))
-        (void)shelf_discard(&undo->shelf, SHELF_NEW);
+        (void)undo_folder_discard(&undo->undo_folder, UNDO_FOLDER_NEW);
     else
-        (void)shelf_promote(&undo->shelf);
+        (void)undo_folder_promote(&undo->undo_folder);
     undo_free(TAKE(session->undo));
     return status;
 }

@@ -10,7 +10,7 @@ enum {
 void past_run_free(struct past_run *run)
 {
     survey_free(&run->survey);
-    seal_free(&run->seal);
+    end_state_free(&run->end_state);
     journal_free(&run->journal);
 }
 
@@ -29,7 +29,8 @@ static int complain_of_survey(const struct survey *survey, const char *action, i
 
 int past_run_open(struct past_run *run, int folder, int root)
 {
-    int error = journal_open(&run->journal, folder) ?: seal_read(&run->seal, &run->journal);
+    int error =
+        journal_open(&run->journal, folder) ?: end_state_read(&run->end_state, &run->journal);
     if (error == -EPROTONOSUPPORT)
         complain("the run was saved in a format that only a later stile can read");
     else if (error == -EBADMSG)
@@ -38,7 +39,7 @@ int past_run_open(struct past_run *run, int folder, int root)
         complain("cannot read what was saved of the run: %s", strerror(-error));
     if (error < 0)
         return error;
-    error = survey_take(&run->survey, &run->journal, &run->seal, root);
+    error = survey_take(&run->survey, &run->journal, &run->end_state, root);
     return error < 0 ? complain_of_survey(&run->survey, "look at", error) : 0;
 }
 
@@ -52,16 +53,16 @@ static int write_off_missing(struct past_run *run, bool revives)
     run->survey.culprit = NULL;
     for (size_t i = 0; error == 0 && i < run->journal.nodes.count; i++) {
         struct node *node = run->journal.nodes.items[i];
-        bool is_wanted = revives && (node->sealed || !run->seal.exists);
+        bool is_wanted = revives && (node->sealed || !run->end_state.exists);
         if (!node->item)
             error = journal_mark(&run->journal, node, NODE_GONE | (is_wanted ? NODE_DROPPED : 0));
     }
     return error;
 }
 
-int past_run_seal(struct past_run *run)
+int past_run_end_state(struct past_run *run)
 {
-    int error = write_off_missing(run, false) ?: seal_write(&run->survey);
+    int error = write_off_missing(run, false) ?: end_state_write(&run->survey);
     return error < 0 ? complain_of_survey(&run->survey, "record the end of", error) : 0;
 }
 
@@ -90,7 +91,7 @@ static int verify(struct past_run *run, int root)
 {
     size_t listed = 0;
     survey_free(&run->survey);
-    int error = survey_take(&run->survey, &run->journal, &run->seal, root);
+    int error = survey_take(&run->survey, &run->journal, &run->end_state, root);
     if (error < 0)
         return complain_of_survey(&run->survey, "look at", error);
     check_say_shortfalls(&run->survey);
@@ -105,8 +106,8 @@ static int restore(struct past_run *run, bool has_edits)
 {
     int error = write_off_missing(run, true);
     /* What has been accepted now must not stop the undo that finishes this one. */
-    if (error == 0 && (has_edits || !run->seal.exists))
-        error = seal_write(&run->survey);
+    if (error == 0 && (has_edits || !run->end_state.exists))
+        error = end_state_write(&run->survey);
     if (error == 0 || room_is_lacking(error))
         error = restore_tree(&run->survey);
     if (error < 0) {
@@ -120,8 +121,8 @@ int past_run_undo(struct past_run *run, bool forces)
 {
     struct survey *survey = &run->survey;
     size_t listed = 0;
-    seal_listener *tell = forces ? pass_over_edit : list_edit;
-    size_t edits = seal_find_edits(survey, tell, &listed);
+    end_state_listener *tell = forces ? pass_over_edit : list_edit;
+    size_t edits = end_state_find_edits(survey, tell, &listed);
     size_t losses = check_saved(survey, list_edit, &listed);
     size_t obstacles = forces ? 0 : check_obstacles(survey, list_edit, &listed);
     end_list(listed);

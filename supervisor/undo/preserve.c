@@ -5,7 +5,7 @@
 #include "supervisor/fs/files.h"
 #include "supervisor/undo/contents.h"
 #include "supervisor/undo/guarded.h"
-#include "supervisor/undo/state.h"
+#include "supervisor/undo/saver.h"
 
 #include <fcntl.h>
 

@@ -249,7 +249,7 @@ static int bring_home(struct survey *survey, struct slot *slot)
     if (!node || slot->item || !slot->folder->item)
         return 0;
     if (!node->item)
-        return seal_wants_back(survey->seal, node) && node_can_be_made(node)
+        return end_state_wants_back(survey->end_state, node) && node_can_be_made(node)
                    ? recreate(survey, slot)
                    : 0;
     const struct slot *at = node->item->slot;

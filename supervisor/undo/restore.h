@@ -1,11 +1,11 @@
 /* A run in the store, and taking it back. Each function here says why if it fails. */
 #pragma once
 
-#include "supervisor/undo/seal.h"
+#include "supervisor/undo/end_state.h"
 
 struct past_run {
     struct journal journal;
-    struct seal seal;
+    struct end_state end_state;
     struct survey survey;
 };
 
@@ -17,7 +17,7 @@ int past_run_open(struct past_run *run, int folder, int root);
 void past_run_free(struct past_run *run);
 
 /* Records the present state as the one that the run left. */
-int past_run_seal(struct past_run *run);
+int past_run_end_state(struct past_run *run);
 
 /*
  * Undoes the run, and checks the result. If that would lose later edits or could not be exact, it

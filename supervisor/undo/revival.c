@@ -17,7 +17,7 @@ enum {
 struct revival {
     struct survey *survey;
     uint64_t moment;
-    seal_listener *tell;
+    end_state_listener *tell;
     void *context;
     size_t count;
     struct map seen;    /* the paths that have been looked at */
@@ -37,7 +37,7 @@ static void check_item(struct revival *revival, const struct item *item)
 {
     AUTO_FREE char *path = item_path(revival->survey, item);
     int folder = item->parent ? survey_enter(revival->survey, item->parent) : -1;
-    if (folder < 0 || seal_has_changed(folder, item->name, revival->moment))
+    if (folder < 0 || end_state_has_changed(folder, item->name, revival->moment))
         tell_of(revival, path);
 }
 
@@ -70,8 +70,8 @@ static bool check_path(struct revival *revival, const char *path)
         return false;
     map_insert(&revival->seen, path, strlen(path), 0);
     AUTO_FREE char *real = realpath(path, NULL);
-    if (seal_has_changed(AT_FDCWD, path, revival->moment) ||
-        (real && strcmp(real, path) != 0 && seal_has_changed(AT_FDCWD, real, revival->moment)))
+    if (end_state_has_changed(AT_FDCWD, path, revival->moment) ||
+        (real && strcmp(real, path) != 0 && end_state_has_changed(AT_FDCWD, real, revival->moment)))
         tell_of(revival, path);
     return true;
 }
@@ -202,7 +202,7 @@ static void check_moved(struct revival *revival, const struct item *item)
         check_item(revival, item);
 }
 
-size_t revival_find_edits(struct survey *survey, uint64_t moment, seal_listener *tell,
+size_t revival_find_edits(struct survey *survey, uint64_t moment, end_state_listener *tell,
                           void *context)
 {
     struct revival revival = {survey, moment, tell, context};

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "supervisor/undo/seal.h"
+#include "supervisor/undo/end_state.h"
 
 /* Tells of each such place that has changed since `moment`. Returns how many. */
-size_t revival_find_edits(struct survey *survey, uint64_t moment, seal_listener *tell,
+size_t revival_find_edits(struct survey *survey, uint64_t moment, end_state_listener *tell,
                           void *context);

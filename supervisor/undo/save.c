@@ -6,7 +6,7 @@
 #include "supervisor/fs/scan.h"
 #include "supervisor/undo/contents.h"
 #include "supervisor/undo/guarded.h"
-#include "supervisor/undo/state.h"
+#include "supervisor/undo/saver.h"
 #include "supervisor/undo/undo.h"
 
 #include <fcntl.h>

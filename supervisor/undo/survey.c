@@ -2,7 +2,7 @@
 
 #include "supervisor/fs/entry.h"
 #include "supervisor/undo/contents.h"
-#include "supervisor/undo/seal.h"
+#include "supervisor/undo/end_state.h"
 
 #include <fcntl.h>
 
@@ -173,7 +173,7 @@ static int look_at(struct survey *survey, struct item *parent, const char *name,
     if (!item)
         return error == -ENOENT ? 0 : error;
     item->slot = slot;
-    item->sealed = seal_find(survey->seal, item);
+    item->sealed = end_state_find(survey->end_state, item);
     struct node *node = journal_find_node(survey->journal, &item->status);
     if (!node || !(node->home || node->id == 1))
         node = find_heir(survey, item);
@@ -245,9 +245,10 @@ static void look_in_store(struct survey *survey, struct node *node)
     node->item->node = node;
 }
 
-int survey_take(struct survey *survey, struct journal *journal, const struct seal *seal, int root)
+int survey_take(struct survey *survey, struct journal *journal, const struct end_state *end_state,
+                int root)
 {
-    *survey = (struct survey){journal, seal, root, .current_fd = -1};
+    *survey = (struct survey){journal, end_state, root, .current_fd = -1};
     struct stat status;
     if (!journal->nodes.count || fstat(root, &status) < 0)
         return journal->nodes.count ? last_error() : 0;

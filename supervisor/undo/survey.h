@@ -20,8 +20,8 @@ struct item {
 
 struct survey {
     struct journal *journal;
-    const struct seal *seal; /* or NULL */
-    int root;                /* borrowed */
+    const struct end_state *end_state; /* or NULL */
+    int root;                          /* borrowed */
     struct item store_item;
     ARRAY(struct item *) items; /* each after its parent */
     const struct item *current; /* the folder that `current_fd` is open on */
@@ -35,7 +35,8 @@ struct survey {
 #define AUTO_SURVEY CLEANUP(survey_free)
 
 /* `root` stands for "/". A journal serves one survey at a time. */
-int survey_take(struct survey *survey, struct journal *journal, const struct seal *seal, int root);
+int survey_take(struct survey *survey, struct journal *journal, const struct end_state *end_state,
+                int root);
 
 /* Also closes the folders that it had to open up. */
 void survey_free(struct survey *survey);

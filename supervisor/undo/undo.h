@@ -15,10 +15,10 @@ int undo_end(struct session *session, int status);
 
 /* In the supervisor: before the first change, and after the last. For any run. */
 int undo_watch(struct session *session);
-void undo_seal(struct session *session);
+void undo_record_end_state(struct session *session);
 
 /* The folder in the store that the supervisor writes to. */
-int undo_folder(const struct undo *undo);
+int undo_folder_fd(const struct undo *undo);
 
 /*
  * Comes before an allowed change, with the tree lock held. On success no other change is saved or

@@ -1,7 +1,7 @@
 /* The input as /etc/hosts, /etc/resolv.conf and a line of /proc/net/tcp. */
 #include "supervisor/net/dns/lookup.h"
-#include "supervisor/net/holders.h"
-#include "supervisor/net/names.h"
+#include "supervisor/net/sockets/names.h"
+#include "supervisor/net/sockets/port_owners.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,5 +1,5 @@
 /* The input as a socket address and as control messages. */
-#include "supervisor/net/control.h"
+#include "supervisor/net/calls/control.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,16 +2,17 @@
  * Reads the input as a journal and as a seal. Checksums would stop nearly every mutation, so it is
  * also cut into records that are framed properly.
  */
-#include "supervisor/undo/seal.h"
+#include "supervisor/undo/end_state.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* Each record is a kind, a count of numbers, a length, a byte for each number, and the text. */
-static void frame(const uint8_t *data, size_t size, struct buffer *journal, struct buffer *seal)
+static void frame(const uint8_t *data, size_t size, struct buffer *journal,
+                  struct buffer *end_state)
 {
     for (size_t at = 0; at + 3 <= size;) {
         struct record record = {data[at] & 15, .length = data[at + 2]};
-        struct buffer *file = data[at] & 16 ? seal : journal;
+        struct buffer *file = data[at] & 16 ? end_state : journal;
         size_t count = data[at + 1] % (RECORD_MAX_NUMBERS + 1);
         at += 3;
         if (at + count + record.length > size)
@@ -25,12 +26,12 @@ static void frame(const uint8_t *data, size_t size, struct buffer *journal, stru
 }
 
 /* Every path that an undo could act on ends, and stays below the root. */
-static void read_both(const struct buffer *journal_file, const struct buffer *seal_file)
+static void read_both(const struct buffer *journal_file, const struct buffer *end_state_file)
 {
     AUTO_JOURNAL struct journal journal = JOURNAL_NONE;
-    AUTO_SEAL struct seal seal = {0};
+    AUTO_END_STATE struct end_state end_state = {0};
     (void)journal_parse(&journal, journal_file);
-    (void)seal_parse(&seal, &journal, seal_file);
+    (void)end_state_parse(&end_state, &journal, end_state_file);
     for (size_t i = 0; i < journal.nodes.count; i++) {
         for (const struct slot *slot = journal.nodes.items[i]->slots; slot; slot = slot->next) {
             AUTO_FREE char *path = journal_path(slot);
@@ -43,14 +44,14 @@ static void read_both(const struct buffer *journal_file, const struct buffer *se
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_BUFFER struct buffer journal = {0};
-    AUTO_BUFFER struct buffer seal = {0};
+    AUTO_BUFFER struct buffer end_state = {0};
     buffer_add(&journal, RECORD_FIRST_LINE);
     buffer_append(&journal, data, size);
     read_both(&journal, &journal);
 
     buffer_truncate(&journal, strlen(RECORD_FIRST_LINE));
-    buffer_add(&seal, RECORD_FIRST_LINE);
-    frame(data, size, &journal, &seal);
-    read_both(&journal, &seal);
+    buffer_add(&end_state, RECORD_FIRST_LINE);
+    frame(data, size, &journal, &end_state);
+    read_both(&journal, &end_state);
     return 0;
 }

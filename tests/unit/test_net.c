@@ -1,9 +1,9 @@
 #include "policy/net/address.h"
-#include "supervisor/net/control.h"
+#include "supervisor/net/calls/control.h"
 #include "supervisor/net/dns/lookup.h"
-#include "supervisor/net/holders.h"
-#include "supervisor/net/names.h"
-#include "supervisor/net/watch.h"
+#include "supervisor/net/sockets/names.h"
+#include "supervisor/net/sockets/port_owners.h"
+#include "supervisor/net/sockets/watch.h"
 
 #include <fcntl.h>
 #include <setjmp.h>

@@ -8,7 +8,7 @@
 #include "arch/abi.h"
 #include "supervisor/filter/table.h"
 #include "supervisor/fs/change.h"
-#include "supervisor/net/route.h"
+#include "supervisor/net/decide/route.h"
 
 #include <stdarg.h>
 

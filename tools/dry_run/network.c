@@ -1,11 +1,11 @@
 /* Rehearses connections. Of the places that a name can come from, only /etc/hosts is read. */
 #include "policy/base/buffer.h"
-#include "supervisor/net/local.h"
-#include "supervisor/net/names.h"
-#include "supervisor/net/redirect.h"
-#include "supervisor/net/route.h"
-#include "supervisor/net/state.h"
-#include "supervisor/net/unix.h"
+#include "supervisor/net/decide/route.h"
+#include "supervisor/net/decide/unix.h"
+#include "supervisor/net/dns/redirect.h"
+#include "supervisor/net/sockets/local.h"
+#include "supervisor/net/sockets/names.h"
+#include "supervisor/net/sockets/state.h"
 #include "supervisor/relay/relay.h"
 #include "tools/dry_run/dry_run.h"
 

@@ -1,4 +1,4 @@
-/* The order of the questions follows supervisor/net/route.c and bind.c. */
+/* The order of the questions follows supervisor/net/decide/route.c and bind.c. */
 #include "tools/replay/network.h"
 
 #include "policy/base/text.h"

@@ -209,7 +209,7 @@ int command_diff(char **words)
     last_run_describe(&out, &run.past.journal);
     for (size_t i = 0; i < found.list.count; i++)
         add_entry(&view, &found.list.items[i]);
-    seal_find_edits(view.survey, add_edit, &view);
+    end_state_find_edits(view.survey, add_edit, &view);
     int error = flush(&out);
     for (size_t i = 0; error == 0 && !is_brief && i < found.list.count; i++) {
         add_text(&view, &found.list.items[i]);

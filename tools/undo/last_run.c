@@ -13,7 +13,7 @@ void last_run_free(struct last_run *run)
     past_run_free(&run->past);
     scope_close(&run->folder);
     scope_close(&run->root);
-    shelf_release(&run->shelf);
+    undo_folder_release(&run->undo_folder);
 }
 
 int last_run_note_switch(void *target, const struct option_spec *spec, const char *value)
@@ -23,9 +23,9 @@ int last_run_note_switch(void *target, const struct option_spec *spec, const cha
     return 0;
 }
 
-static int explain(const struct shelf *shelf, const char *cwd, int error)
+static int explain(const struct undo_folder *undo_folder, const char *cwd, int error)
 {
-    if (error == -ENOENT && shelf->marker && shelf_was_undone(shelf)) {
+    if (error == -ENOENT && undo_folder->marker && undo_folder_was_undone(undo_folder)) {
         complain("the last undoable run in this folder has been undone already");
         return 0;
     }
@@ -34,7 +34,7 @@ static int explain(const struct shelf *shelf, const char *cwd, int error)
     else if (error == -EBUSY)
         complain("an undoable run, or an undo, is still under way in this folder");
     else
-        complain("cannot open the undo store at %s: %s", shelf->path, strerror(-error));
+        complain("cannot open the undo store at %s: %s", undo_folder->path, strerror(-error));
     return error == -ENOENT || error == -EBUSY ? LAST_RUN_STATUS_REFUSED : RUN_STATUS_FAILED;
 }
 
@@ -54,9 +54,9 @@ int last_run_find(struct last_run *run, const struct usage *usage, char **words)
         return RUN_STATUS_FAILED;
     }
     AUTO_FREE char *state = folders_state();
-    int folder = state ? shelf_take(&run->shelf, state, cwd, false) : -ENOENT;
-    if (folder < 0 || (folder = shelf_open(&run->shelf, SHELF_LAST)) < 0)
-        return explain(&run->shelf, cwd, folder);
+    int folder = state ? undo_folder_take(&run->undo_folder, state, cwd, false) : -ENOENT;
+    if (folder < 0 || (folder = undo_folder_open(&run->undo_folder, UNDO_FOLDER_LAST)) < 0)
+        return explain(&run->undo_folder, cwd, folder);
     run->folder = folder;
     run->root = open("/", O_PATH | O_CLOEXEC);
     return LAST_RUN_FOUND;

@@ -1,8 +1,8 @@
 /* What `stile diff` and `stile undo` share: the way to the last undoable run in this folder. */
 #pragma once
 
+#include "supervisor/undo/folder.h"
 #include "supervisor/undo/restore.h"
-#include "supervisor/undo/shelf.h"
 #include "tools/cli/options.h"
 
 enum {
@@ -11,12 +11,12 @@ enum {
 };
 
 struct last_run {
-    struct shelf shelf;
+    struct undo_folder undo_folder;
     int folder, root;
     struct past_run past;
 };
 
-#define LAST_RUN_NONE ((struct last_run){SHELF_NONE, -1, -1, PAST_RUN_NONE})
+#define LAST_RUN_NONE ((struct last_run){UNDO_FOLDER_NONE, -1, -1, PAST_RUN_NONE})
 #define AUTO_LAST_RUN CLEANUP(last_run_free)
 
 /*

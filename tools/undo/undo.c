@@ -43,7 +43,7 @@ static int take_back(struct last_run *run, bool forces, struct buffer *out)
     buffer_add(out, "Undid the ");
     last_run_describe(out, &run->past.journal);
     past_run_free(&run->past);
-    shelf_set_undone(&run->shelf, true);
+    undo_folder_set_undone(&run->undo_folder, true);
     return 0;
 }
 
@@ -66,8 +66,8 @@ int command_undo(char **words)
         return error == -ECANCELED ? LAST_RUN_STATUS_REFUSED : RUN_STATUS_FAILED;
     if (request.forgets)
         buffer_add(&out, "The last run's changes stay, and can no longer be undone.\n");
-    if ((error = shelf_discard(&run.shelf, SHELF_LAST)) < 0) {
-        complain("cannot empty %s: %s", run.shelf.path, strerror(-error));
+    if ((error = undo_folder_discard(&run.undo_folder, UNDO_FOLDER_LAST)) < 0) {
+        complain("cannot empty %s: %s", run.undo_folder.path, strerror(-error));
         return RUN_STATUS_FAILED;
     }
     return options_print(&out) < 0 ? RUN_STATUS_FAILED : 0;

@@ -4,7 +4,7 @@
 #include "policy/builtin/rules.h"
 #include "policy/net/domain.h"
 #include "supervisor/ask/ask.h"
-#include "supervisor/net/watch.h"
+#include "supervisor/net/sockets/watch.h"
 
 #include <ctype.h>
 #include <fcntl.h>

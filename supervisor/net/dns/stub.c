@@ -1,12 +1,12 @@
 #include "supervisor/net/dns/stub.h"
 
-#include "supervisor/net/caps.h"
-#include "supervisor/net/detour.h"
+#include "supervisor/net/decide/relay_plan.h"
 #include "supervisor/net/dns/lookup.h"
+#include "supervisor/net/dns/redirect.h"
 #include "supervisor/net/dns/upstream.h"
-#include "supervisor/net/names.h"
-#include "supervisor/net/redirect.h"
-#include "supervisor/net/state.h"
+#include "supervisor/net/sockets/caps.h"
+#include "supervisor/net/sockets/names.h"
+#include "supervisor/net/sockets/state.h"
 #include "supervisor/relay/relay.h"
 
 #include <fcntl.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "supervisor/net/sock.h"
+#include "supervisor/net/sockets/sock.h"
 
 enum {
     STUB_MAX_PORTS = 64,         /* one for each name server and protocol */

@@ -1,0 +1,179 @@
+#include "supervisor/net/decide/unix.h"
+
+#include "policy/base/buffer.h"
+#include "policy/base/path.h"
+#include "policy/builtin/rules.h"
+#include "supervisor/fs/sockets.h"
+#include "supervisor/net/sockets/caps.h"
+#include "supervisor/net/sockets/state.h"
+
+/*
+ * What a socket is bound to. While it is open, no other socket can have the same: it holds its
+ * file's inode, or its abstract name among the sockets of its kind.
+ */
+struct binding {
+    dev_t device;
+    ino_t inode;
+    enum sock_kind kind;
+    struct address abstract;
+};
+
+/* These would look names up behind the stub's back. Without them, libc asks port 53. */
+static const char *const resolver_sockets[] = {
+    "/run/nscd/socket",
+    "/var/run/nscd/socket",
+    "/run/systemd/resolve/io.systemd.Resolve",
+    "/run/avahi-daemon/socket",
+};
+
+/* libc tries these whenever it looks up a user. */
+static const char user_database[] = "/run/systemd/userdb";
+
+static bool is_same_binding(const void *record, const void *key)
+{
+    const struct binding *one = record, *other = key;
+    if (!other->abstract.length)
+        return one->device == other->device && one->inode == other->inode;
+    return one->kind == other->kind && one->abstract.length == other->abstract.length &&
+           memcmp(&one->abstract.local, &other->abstract.local, one->abstract.length) == 0;
+}
+
+static bool is_bound_by_run(struct watch *names, const struct binding *binding)
+{
+    return watch_search(names, is_same_binding, binding) && watch_sweep(names) == 0 &&
+           watch_search(names, is_same_binding, binding);
+}
+
+/* Whether nothing is bound there. Neither probe can be seen by a server that is. */
+static bool is_vacant(const struct sock *sock, const struct address *address)
+{
+    bool is_path = address->local.sun_path[0] != '\0';
+    int type = is_path ? SOCK_DGRAM : sock_option(sock, SO_TYPE);
+    AUTO_FD int probe = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
+    if (is_path)
+        return connect(probe, &address->any, address->length) < 0 && errno == ECONNREFUSED;
+    return bind(probe, &address->any, address->length) == 0;
+}
+
+bool unix_is_resolver(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(resolver_sockets); i++)
+        if (strcmp(path, resolver_sockets[i]) == 0)
+            return true;
+    return false;
+}
+
+/* Pins the socket's file, so that the file judged is the file reached. */
+static int find_file(struct call *call, const char *path, struct binding *binding,
+                     struct route *route)
+{
+    if (unix_is_resolver(path))
+        return -ENOENT;
+
+    AUTO_ENTRY struct entry entry = ENTRY_NONE;
+    int error = fs_find_socket(call, path, &entry);
+    if (error < 0)
+        return error;
+    if (unix_is_resolver(entry.path))
+        return -ENOENT;
+
+    struct stat status;
+    if (fstat(entry.object, &status) < 0)
+        return last_error();
+    if (!S_ISSOCK(status.st_mode))
+        return -ECONNREFUSED;
+
+    *binding = (struct binding){.device = status.st_dev, .inode = status.st_ino};
+    route->pin = take_fd(&entry.object);
+    route->target = copy_string(entry.path);
+    route->address = (struct address){sizeof(struct sockaddr_un), .local.sun_family = AF_UNIX};
+    fd_path(route->pin, route->address.local.sun_path);
+    return 0;
+}
+
+static int judge(struct call *call, const struct sock *sock, const struct binding *binding,
+                 struct route *route)
+{
+    struct watch *names = &call->session->net->unix_names;
+    route->event.path = route->target;
+    route->event.verdict = policy_check_socket(call->session->policy, route->target);
+    if (route->event.verdict.allow)
+        return 0;
+
+    LOCKED(&names->lock);
+    if (is_bound_by_run(names, binding)) {
+        route->event.verdict = (struct verdict){true, BUILTIN(OWN_SOCKET)};
+        return 0;
+    }
+    /* Servers take this error as their cue to replace a socket file that was left behind. */
+    return is_vacant(sock, &route->address) ? -ECONNREFUSED : -EACCES;
+}
+
+int unix_route(struct call *call, struct sock *sock, enum address_use use,
+               const struct address *asked, struct route *route)
+{
+    if (use == USE_DATAGRAM_CONNECT && asked->length >= sizeof(sa_family_t) &&
+        asked->any.sa_family == AF_UNSPEC) {
+        route->address = *asked;
+        return 0;
+    }
+
+    char name[UNIX_NAME_SIZE];
+    int error = address_unix_name(asked, name);
+    if (error < 0)
+        return error;
+
+    struct binding binding = {.kind = sock->kind, .abstract = *asked};
+    if (asked->local.sun_path[0]) {
+        if ((error = find_file(call, name, &binding, route)) < 0)
+            return error;
+    } else {
+        route->address = *asked;
+        route->target = copy_string(name);
+    }
+
+    error = judge(call, sock, &binding, route);
+    if (error == -EACCES) {
+        route->event.muted = route->pin >= 0 && path_is_within(route->target, user_database);
+        route_record(call, route, 0);
+    }
+    return error;
+}
+
+/* An address of the family alone asks the kernel to choose an abstract name. */
+static int bind_abstract(struct call *call, const struct sock *sock, const struct address *address,
+                         struct binding *binding)
+{
+    struct address bound = {.length = sizeof(bound.storage)};
+    if (bind(sock->fd, &address->any, address->length) < 0 ||
+        getsockname(sock->fd, &bound.any, &bound.length) < 0)
+        return last_error();
+
+    char name[UNIX_NAME_SIZE];
+    if (bound.local.sun_path[0] || address_unix_name(&bound, name) < 0)
+        return 0;
+    *binding = (struct binding){.kind = sock->kind, .abstract = bound};
+    return report_event(
+        call, &(struct event){.op = OP_BIND, .verdict = {true, BUILTIN(OWN_SOCKET)}, .path = name});
+}
+
+int unix_bind(struct call *call, struct sock *sock, const struct address *address)
+{
+    /* The lock makes a client that has already seen the new file wait for its record. */
+    struct watch *names = &call->session->net->unix_names;
+    LOCKED(&names->lock);
+    void *record;
+    int error = watch_add(names, sock->fd, sock_inode(sock), sizeof(struct binding), &record);
+    if (error < 0)
+        return caps_check_watch(call, error);
+    if (!address->local.sun_path[0])
+        return bind_abstract(call, sock, address, record);
+
+    char path[UNIX_NAME_SIZE];
+    struct stat made;
+    if ((error = address_unix_name(address, path)) < 0 ||
+        (error = fs_bind_socket(call, sock->fd, path, &made)) < 0)
+        return error;
+    *(struct binding *)record = (struct binding){.device = made.st_dev, .inode = made.st_ino};
+    return 0;
+}

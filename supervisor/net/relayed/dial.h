@@ -1,0 +1,31 @@
+/* The far half of a relayed connection: reaching the server, or a proxy and through it the server.
+ */
+#pragma once
+
+#include "supervisor/net/decide/relay_plan.h"
+#include "supervisor/net/relayed/relay_link.h"
+
+struct dial {
+    struct referee *referee;
+    struct link_target target;
+    struct hops hops;
+    struct in6_addr source; /* that the client bound, or a wildcard */
+    atomic_bool *forwards;  /* of the run: the proxy has refused a tunnel for plain HTTP */
+
+    size_t tried;
+    int64_t hop_deadline_ms; /* when to try the next hop instead */
+    int fd;                  /* -1 at first */
+    int answer;              /* -1 at first; the pipe from referee_tunnel */
+};
+
+void dial_release(struct dial *dial);
+
+/*
+ * Goes on for `timeout_ms` at most, or for ever if that is -1, or until `cancel` (which may be -1)
+ * is readable. Returns 0 once `fd` leads to the server, and a failure as connect would. After
+ * -EINPROGRESS or -EINTR it may be called again.
+ */
+int dial_advance(struct dial *dial, int timeout_ms, int cancel);
+
+/* This machine's end of the connection; port 0 if there is none. */
+struct endpoint dial_own_endpoint(const struct dial *dial);

@@ -1,0 +1,27 @@
+/*
+ * Connects a client's socket to the relay in place of its server, and keeps it from noticing. The
+ * server is reached first, so that the client's connect fails if the real one does.
+ */
+#pragma once
+
+#include "supervisor/net/decide/route.h"
+
+enum {
+    RELAYED_MAX_PENDING = 2048,
+};
+
+struct relayed;
+
+struct relayed *relayed_new(struct session *session);
+bool relayed_drain(struct relayed *relayed, int wake, int64_t deadline,
+                   bool may_notify); /* as net_drain */
+void relayed_free(struct relayed *relayed);
+
+/* Does a connect whose route has a detour. Returns as connect does, or CALL_INTERRUPTED. */
+long relayed_connect(struct call *call, struct sock *sock, const struct route *route);
+
+/* Says that a socket has been connected somewhere without the relay. */
+void relayed_forget(struct relayed *relayed, struct sock *sock);
+
+/* Answers getpeername or getsockname for a relayed socket, and is CALL_CONTINUE for any other. */
+long relayed_tell_address(struct call *call, bool of_peer);

@@ -1,0 +1,45 @@
+/* This machine's side of the network: its addresses, and which of its ports are the run's. */
+#pragma once
+
+#include "supervisor/net/sockets/sock.h"
+
+enum port_owner {
+    PORT_VACANT,
+    PORT_OF_RUN,  /* and of nobody else */
+    PORT_OF_HOST, /* or it cannot be told */
+};
+
+struct local;
+
+struct local *local_new(void);
+void local_free(struct local *local);
+
+/* Counts a socket as the run's. Call it before the socket can be reached. */
+int local_claim(struct local *local, struct sock *sock);
+bool local_is_claimed(struct local *local, ino_t inode);
+
+/* Whether a claimed socket's last datagram went elsewhere, so that this one is worth a record. */
+bool local_note_destination(struct local *local, ino_t inode, const struct endpoint *destination);
+
+/* Who would get, now, what a TCP or UDP socket sent to an endpoint of this machine. */
+enum port_owner local_port_owner(struct local *local, const struct sock *sock, enum address_use use,
+                                 const struct endpoint *endpoint);
+
+/* Changes `to` to a UDP port on loopback that the supervisor holds, and never reads. */
+int local_aim_at_sink(struct local *local, struct endpoint *to);
+
+bool local_is_own_address(struct local *local, const struct in6_addr *ip);
+
+/* policy_check_resolved, with this machine's addresses. */
+struct verdict local_check_resolved(struct local *local, const struct policy *policy,
+                                    const struct in6_addr *ip);
+
+/*
+ * Ties a socket to the loopback device, so that a wildcard address covers 127.0.0.1 and ::1 and
+ * nothing from outside. Undoing that takes CAP_NET_RAW, or for UDP a disconnect.
+ */
+int local_narrow(const struct sock *sock);
+bool local_is_narrowed(const struct sock *sock);
+
+/* Lets a UDP socket that was narrowed talk to other machines, from the port that it has. */
+int local_widen(const struct sock *sock);

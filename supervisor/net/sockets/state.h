@@ -1,0 +1,18 @@
+/* What the network handlers share. Each part has its own lock. */
+#pragma once
+
+#include "supervisor/net/calls/net.h"
+#include "supervisor/net/sockets/watch.h"
+
+struct net {
+    struct session *session;
+    struct watch unix_names; /* unix.c: the Unix sockets that the run bound */
+    struct watch redirected; /* redirect.c: the sockets that were sent to the DNS stub */
+    struct local *local;
+    struct names *names;
+    struct stub *stub;
+    struct detours *detours;
+    struct relayed *relayed;
+    struct copies *copies; /* NULL with features.can_take_fds */
+    struct unheld *unheld; /* likewise */
+};

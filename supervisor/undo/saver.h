@@ -1,0 +1,85 @@
+/* What the parts of saving share. All of it is under `mutex`. */
+#pragma once
+
+#include "supervisor/undo/folder.h"
+#include "supervisor/undo/journal.h"
+
+#include <stdatomic.h>
+
+enum {
+    UNDO_MAX_MADE = 1 << 20, /* beyond this, what the run made is known by its place alone */
+    UNDO_MAX_JOURNAL = 256 << 20,
+};
+
+/* In place of an errno. */
+enum {
+    UNDO_FULL = -4096, /* the run's limit has been reached */
+    UNDO_JOURNAL_FULL = -4097,
+};
+
+struct session;
+
+/* Where a name lies. `path` is that of the name, and resolved. */
+struct place {
+    int folder;
+    const char *path;
+};
+
+/* A file that the change in progress may take a name from. */
+struct loss {
+    struct place place;
+    struct stat status; /* zeroed if there is none */
+    struct node *node;  /* NULL if the run made it */
+    bool was_just_kept;
+};
+
+struct undo {
+    const struct inherited *inherited; /* by the command whose changes are saved */
+    pthread_mutex_t mutex;
+    struct undo_folder undo_folder;
+    int folder;
+    struct journal journal;
+    uint64_t limit, used; /* bytes of saved files */
+    struct map made;      /* the identities of what the run made */
+    struct identity tmpdir;
+    pid_t keeper;
+    atomic_bool has_ended;
+
+    struct loss losses[2];
+    struct node *moved;
+    ARRAY(struct node *) unguarded; /* what the change in progress takes from a guarded name */
+    uint64_t room_for_name;         /* promised for the name that it makes */
+    int failure; /* of a record that followed a change; nothing more is allowed */
+};
+
+/*
+ * Finds or adds the node for a pinned file, with the folders above it. Gives NULL if the run made
+ * the file. `place.folder` may be -1.
+ */
+int known_file(struct undo *undo, int pin, struct place place, struct node **node);
+
+/* Records what a name holds, if anything, before it is given to another file or taken away. */
+int known_name(struct undo *undo, struct place place, struct node **node);
+
+/* Whether a deleted file has other names and no link in the store. */
+bool known_lacks_twins(const struct undo *undo);
+
+/* Looks for those names in the run's folder. An undo tells of any that are not found. */
+void known_find_twins(struct undo *undo);
+
+/* FUSE and NFS keep a file that was deleted while open under such a name, until it is closed. */
+bool known_is_hidden_name(const char *name);
+
+void known_add_made(struct undo *undo, const struct stat *status);
+
+/* Saves what is missing of NODE_DESCRIBED and NODE_COPIED in `wanted`. */
+int preserve_file(struct undo *undo, struct node *node, int pin, unsigned wanted);
+
+/*
+ * Comes before a name loses its file, if it has one. With `lives_on` the file stays within reach of
+ * writers, so it is copied.
+ */
+int preserve_loss(struct session *session, struct place place, struct loss *loss, bool lives_on);
+
+/* Comes after the change, and looks whether the name has lost its file. */
+void preserve_settle(struct undo *undo, const struct loss *loss);
