@@ -1,5 +1,4 @@
-/* The memory that procfs shows as this process's command line, to every process and so to the run.
- */
+/* The memory that procfs shows as this process's command line, which the run can read. */
 #pragma once
 
 #include <stddef.h>

@@ -136,7 +136,7 @@ long call_fd_detail(struct call *call, int fd, const char *field)
     return value ? strtol(value, NULL, 0) : -ENOENT;
 }
 
-/* A caller that has died is given values that are safe to act on. */
+/* If the caller has died, this makes up values that are safe to act on. */
 static const struct process_status *status_of(struct call *call)
 {
     struct caller *caller = call->caller;

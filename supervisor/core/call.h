@@ -1,9 +1,8 @@
 /*
- * One trapped system call, and all that a handler may do to its caller, whichever backend
- * received it. The caller waits until the handler returns; its other threads do not.
- *
- * A handler copies each argument once, pins what it needs, and then calls call_confirm: only then
- * is it certain that all of that came from the caller and not from an heir to its process id.
+ * One trapped system call, and all that a handler may do to its caller, whichever backend received
+ * it. The calling thread waits until the handler returns, but its other threads go on. So a handler
+ * copies each argument once and opens what it needs, and then calls call_confirm. Only that proves
+ * that all of it came from the caller, and not from a new process with the same id.
  */
 #pragma once
 
@@ -32,7 +31,10 @@ struct call {
 /* Returns the call's result, a negative errno, or one of the values below. */
 typedef long call_handler(struct call *call);
 
-/* Lets the kernel run the call. Right only if it would enforce the policy on any arguments. */
+/*
+ * Lets the kernel run the call. That is safe only if nothing which the run could change after the
+ * check, such as memory, bears on the verdict: see docs/architecture.md.
+ */
 #define CALL_CONTINUE LONG_MIN
 /* A signal cut the wait short: the call restarts or gets EINTR, as the signal's handler asked. */
 #define CALL_INTERRUPTED (-512)
@@ -43,14 +45,17 @@ typedef long call_handler(struct call *call);
 int call_read(struct call *call, uint64_t address, void *into, size_t size);
 int call_write(struct call *call, uint64_t address, const void *from, size_t size);
 
-/* Copies a structure that can grow, given at `given_size`: what follows our `size` must be zero. */
+/*
+ * Copies a structure that newer kernels may extend. The caller says that it has `given_size` bytes;
+ * any beyond our `size` must be zero.
+ */
 int call_read_struct(struct call *call, uint64_t address, size_t given_size, void *into,
                      size_t size);
 
 /* Returns the length, or -ENAMETOOLONG if `size` bytes hold no NUL. */
 int call_read_string(struct call *call, uint64_t address, char *into, size_t size);
 
-/* 0 if the caller still waits in this call, else -ESRCH. Only this works on a copy of a call. */
+/* 0 if the caller still waits in this call, else -ESRCH. It alone may be given a copy of a call. */
 int call_confirm(struct call *call);
 
 /* An O_PATH descriptor for what the caller's `fd` (or AT_FDCWD) is open on. Works on every host. */
@@ -92,5 +97,8 @@ void call_raise(struct call *call, int signal);
  */
 long call_block(struct call *call, long (*wait)(void *), void *argument);
 
-/* The same for what is not expected to wait. If it does, other calls are held up for a moment. */
+/*
+ * The same for a call that is not expected to wait. No other worker is woken first, so if it does
+ * wait, other calls are held up for a moment.
+ */
 long call_block_by_chance(struct call *call, long (*wait)(void *), void *argument);

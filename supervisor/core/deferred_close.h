@@ -1,6 +1,6 @@
 /*
- * Descriptors that a thread has finished with. They are usually neighbours, so they are closed
- * together: before each answer, and before the command starts.
+ * Descriptors that a thread has finished with. Their numbers are usually adjacent, so one
+ * close_range closes several. That is done before each answer, and before the command starts.
  */
 #pragma once
 

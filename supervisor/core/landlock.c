@@ -28,7 +28,7 @@ int landlock_allow(int ruleset, int fd, uint64_t rights)
     return error == -EBADFD ? 0 : error; /* a pipe or the like, which Landlock never refuses */
 }
 
-/* What is missing needs no right. */
+/* A path that is missing needs no rule. */
 int landlock_allow_path(int ruleset, const char *path, uint64_t rights)
 {
     AUTO_DEFERRED_FD int fd = open(path, O_PATH | O_CLOEXEC);

@@ -1,15 +1,14 @@
 #include "supervisor/core/stats.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/clock.h"
 #include "policy/base/complain.h"
+#include "policy/base/json_writer.h"
 #include "policy/base/map.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/stat.h>
 
-/* A bucket is a 32nd of a doubling wide, and the last one takes all beyond 36 minutes. */
+/* Each doubling of the time has 32 buckets. The last bucket takes all beyond 36 minutes. */
 enum {
     FINE_BITS = 5,
     FINE = 1 << FINE_BITS,
@@ -27,7 +26,7 @@ struct histogram {
     uint64_t buckets[BUCKETS];
 };
 
-struct kind {
+struct call_kind {
     struct histogram stages[STAGE_COUNT + 1];
 };
 
@@ -132,7 +131,7 @@ void stats_finish(struct stats *stats, const char *kind, struct timing *timing)
 {
     timing->spent_ns[STAGE_ANSWER] += clock_ns(CLOCK_THREAD_CPUTIME_ID) - timing->since_ns;
     LOCKED(&stats->lock);
-    struct kind *own = map_insert(&stats->kinds, kind, strlen(kind), sizeof(*own));
+    struct call_kind *own = map_insert(&stats->kinds, kind, strlen(kind), sizeof(*own));
     uint64_t total = 0;
     for (size_t stage = 0; stage < STAGE_COUNT; stage++) {
         if (timing->entered & 1U << stage)
@@ -151,48 +150,55 @@ static uint64_t percentile(const struct histogram *histogram, unsigned per_mille
     return top_of(histogram, bucket);
 }
 
-static void add_histogram(struct buffer *out, const struct histogram *histogram)
+static void add_histogram(struct buffer *out, const char *name, const struct histogram *histogram)
 {
-    buffer_format(out,
-                  "{\"count\":%" PRIu64 ",\"mean\":%" PRIu64 ",\"p50\":%" PRIu64 ",\"p99\":%" PRIu64
-                  ",\"p99.9\":%" PRIu64 ",\"max\":%" PRIu64 ",\"histogram\":[",
-                  histogram->count, histogram->sum / histogram->count, percentile(histogram, 500),
-                  percentile(histogram, 990), percentile(histogram, 999), histogram->max);
-    const char *comma = "";
+    json_open(out, name, '{');
+    json_put_number(out, "count", (int64_t)histogram->count);
+    json_put_number(out, "mean", (int64_t)(histogram->sum / histogram->count));
+    json_put_number(out, "p50", (int64_t)percentile(histogram, 500));
+    json_put_number(out, "p99", (int64_t)percentile(histogram, 990));
+    json_put_number(out, "p99.9", (int64_t)percentile(histogram, 999));
+    json_put_number(out, "max", (int64_t)histogram->max);
+    json_open(out, "histogram", '[');
     for (size_t i = 0; i < BUCKETS; i++) {
         if (!histogram->buckets[i])
             continue;
-        buffer_format(out, "%s[%" PRIu64 ",%" PRIu64 "]", comma, top_of(histogram, i),
-                      histogram->buckets[i]);
-        comma = ",";
+        json_open(out, NULL, '[');
+        json_put_number(out, NULL, (int64_t)top_of(histogram, i));
+        json_put_number(out, NULL, (int64_t)histogram->buckets[i]);
+        json_close(out, ']');
     }
     buffer_add(out, "]}");
 }
 
-static void add_kind(const void *name, size_t length, void *value, void *context)
+/* Each kind of call, and each of its stages, starts a line. */
+static void add_kind(struct buffer *out, const char *name, const struct call_kind *kind)
 {
     static const char *const names[] = {"fetch", "resolve", "decide", "act", "answer", "total"};
-    const struct kind *kind = value;
-    struct buffer *out = context;
-    buffer_format(out, "%s\n\"%.*s\":{\"count\":%" PRIu64,
-                  out->data[out->length - 1] == '{' ? "" : ",", (int)length, (const char *)name,
-                  kind->stages[TOTAL].count);
+    buffer_add(out, out->data[out->length - 1] == '{' ? "\n" : ",\n");
+    json_open(out, name, '{');
+    json_put_number(out, "count", (int64_t)kind->stages[TOTAL].count);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (!kind->stages[i].count)
             continue;
-        buffer_format(out, ",\n \"%s\":", names[i]);
-        add_histogram(out, &kind->stages[i]);
+        buffer_add(out, ",\n");
+        add_histogram(out, names[i], &kind->stages[i]);
     }
-    buffer_add_char(out, '}');
+    json_close(out, '}');
 }
 
 int stats_write(struct stats *stats, const char *backend, const char *reads)
 {
     AUTO_BUFFER struct buffer out = {0};
-    buffer_format(&out, "%s\"backend\":\"%s\",\"reads\":\"%s\",\"unit\":\"ns\",\"calls\":{",
-                  file_start, backend, reads);
+    json_open(&out, NULL, '{');
+    json_put_number(&out, "stileStats", 1);
+    json_put_string(&out, "backend", backend);
+    json_put_string(&out, "reads", reads);
+    json_put_string(&out, "unit", "ns");
+    json_open(&out, "calls", '{');
     LOCKED(&stats->lock);
-    map_each(&stats->kinds, add_kind, &out);
+    MAP_FOREACH(kind, &stats->kinds)
+        add_kind(&out, kind.key, kind.value);
     buffer_add(&out, "}}\n");
     int error = stats->path ? errno_of(ftruncate(stats->fd, 0)) : 0;
     if (error < 0 || (error = buffer_write_fd(&out, stats->fd)) < 0)

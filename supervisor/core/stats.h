@@ -40,8 +40,9 @@ static inline void stats_enter(struct timing *timing, enum stats_stage stage)
 }
 
 /*
- * Brackets the step that wakes the caller. The caller may take the core from within that step, so
- * it is counted in this thread's own processor time. The second files the call under `kind`.
+ * Call these before and after the step that wakes the caller. The caller may take over the core
+ * during that step, so it is measured in this thread's processor time. stats_finish also adds the
+ * call to the histograms of `kind`.
  */
 void stats_before_waking(struct timing *timing);
 void stats_finish(struct stats *stats, const char *kind, struct timing *timing);

@@ -26,7 +26,7 @@ struct process_status {
 /* -ESRCH if there is no such process. */
 int status_read(int proc_fd, pid_t pid, struct process_status *status);
 
-/* A file that is kept open, since one process tends to make many calls. Zeroed, there is none. */
+/* A status file that is kept open, since a process makes many calls. Zeroed, there is none. */
 struct status_file {
     pid_t pid;
     int fd;

@@ -2,7 +2,6 @@
 
 #include "arch/abi.h"
 #include "policy/base/clock.h"
-#include "policy/base/map.h"
 #include "supervisor/core/status.h"
 
 #include <fcntl.h>
@@ -39,8 +38,7 @@ int tree_contains(const struct session *session, pid_t pid)
     return 0;
 }
 
-/* One pass over /proc, adding to `known` the children of those in it. True if a visitor stops it.
- */
+/* One pass over /proc, which adds to `known` their children. True if a visitor stopped it. */
 static bool find_children(int proc_fd, struct map *known, descendant_visitor *visit, void *context)
 {
     int fd = openat(proc_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -108,36 +106,22 @@ static bool list_if_alive(const struct process_status *status, void *living)
     return false;
 }
 
-struct signalling {
-    int proc_fd;
-    int signal;
-    void (*note)(const char *name, void *context);
-    void *context;
-};
-
-static void signal_listed(const void *pid, size_t size, void *value, void *context)
-{
-    (void)pid;
-    (void)size;
-    const struct signalling *signalling = context;
-    const struct process_status *status = value;
-    signalling->note(status->name, signalling->context);
-    send_signal(signalling->proc_fd, status, signalling->signal);
-    if (status->state == 'T' || status->state == 't') /* or it could not act on the signal */
-        send_signal(signalling->proc_fd, status, SIGCONT);
-}
-
 /* All are listed first, so that a process which a signal handler starts is left to do its work. */
-void tree_signal(const struct session *session, int signal,
-                 void (*note)(const char *name, void *context), void *context)
+void tree_signal(const struct session *session, int signal, struct map *names)
 {
+    int proc_fd = session->host->proc_fd;
     AUTO_MAP struct map living = {0};
-    any_descendant(session->host->proc_fd, session->supervisor, MAX_PASSES, list_if_alive, &living);
-    map_each(&living, signal_listed,
-             &(struct signalling){session->host->proc_fd, signal, note, context});
+    any_descendant(proc_fd, session->supervisor, MAX_PASSES, list_if_alive, &living);
+    MAP_FOREACH(process, &living) {
+        const struct process_status *status = process.value;
+        ++*(size_t *)map_insert(names, status->name, strlen(status->name), sizeof(size_t));
+        send_signal(proc_fd, status, signal);
+        if (status->state == 'T' || status->state == 't') /* or it could not act on the signal */
+            send_signal(proc_fd, status, SIGCONT);
+    }
 }
 
-struct ending {
+struct kill_pass {
     int proc_fd;
     unsigned unconfined_filters; /* a process with no more than this is not the run's */
     bool kills_all;
@@ -146,11 +130,11 @@ struct ending {
 
 static bool kill_if_confined(const struct process_status *status, void *context)
 {
-    struct ending *ending = context;
-    if (!ending->kills_all && status->filters <= ending->unconfined_filters)
+    struct kill_pass *pass = context;
+    if (!pass->kills_all && status->filters <= pass->unconfined_filters)
         return false;
-    send_signal(ending->proc_fd, status, SIGKILL);
-    ending->killed++;
+    send_signal(pass->proc_fd, status, SIGKILL);
+    pass->killed++;
     return false;
 }
 
@@ -176,9 +160,9 @@ void tree_end_within(int proc_fd, bool has_other_children, int milliseconds)
         (void)status_read(proc_fd, getpid(), &own);
 
     for (int quiet = 0; reap() && !(has_other_children && quiet == QUIET_SCANS);) {
-        struct ending ending = {proc_fd, own.filters, !has_other_children, 0};
-        any_descendant(proc_fd, getpid(), 1, kill_if_confined, &ending);
-        quiet = ending.killed ? 0 : quiet + 1;
+        struct kill_pass pass = {proc_fd, own.filters, !has_other_children, 0};
+        any_descendant(proc_fd, getpid(), 1, kill_if_confined, &pass);
+        quiet = pass.killed ? 0 : quiet + 1;
         if (clock_ms() > give_up)
             return;
         usleep(END_PAUSE_MICROSECONDS);

@@ -1,19 +1,18 @@
 /* Which processes belong to the run: the descendants of the supervisor, which reaps orphans. */
 #pragma once
 
+#include "policy/base/map.h"
 #include "supervisor/core/session.h"
 
 /* 1 if a process or thread is in the run, 0 if it is outside, -ESRCH if there is none. */
 int tree_contains(const struct session *session, pid_t pid);
 
-/* Visits the run's processes, parents first, until a visitor returns true; returns whether one did.
- */
+/* Visits the run's processes, parents first. Stops and returns true when a visitor does. */
 bool tree_any(const struct session *session, bool (*visit)(pid_t pid, void *context),
               void *context);
 
-/* Signals each living process of the run once, and tells `note` its name. */
-void tree_signal(const struct session *session, int signal,
-                 void (*note)(const char *name, void *context), void *context);
+/* Signals each living process of the run once. `names` maps program names to a size_t count. */
+void tree_signal(const struct session *session, int signal, struct map *names);
 
 /*
  * Kills and reaps every confined descendant of this process, which must be their subreaper. With
@@ -21,5 +20,5 @@ void tree_signal(const struct session *session, int signal,
  */
 void tree_end(int proc_fd, bool has_other_children);
 
-/* The same, but leaves behind what the kernel has not let die in about this time. */
+/* The same, but gives up on processes that have not died after about this time. */
 void tree_end_within(int proc_fd, bool has_other_children, int milliseconds);

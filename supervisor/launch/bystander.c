@@ -1,4 +1,6 @@
-/* What a process does that stands between the user and the command. */
+/*
+ * The descriptors and signals of a process of stile's that stands between the user and the command.
+ */
 #include "policy/base/scope.h"
 #include "supervisor/launch/launch.h"
 

@@ -1,7 +1,7 @@
 /*
- * The command's Landlock domain. Landlock can only allow, so a read deny is a hole: each folder on
- * the way to it is split, and its other entries are allowed one by one. Where the supervisor judges
- * reads, these rules still decide what can be executed.
+ * The command's Landlock domain. Landlock can only allow. So to deny a path, each folder on the way
+ * to it is split: its other entries are allowed one by one. Where the supervisor judges reads,
+ * these rules still decide what can be executed.
  */
 #include "arch/abi.h"
 #include "policy/base/buffer.h"
@@ -24,7 +24,7 @@ struct split {
     size_t entries;
 };
 
-/* An open that neither reads nor writes needs no right, yet its device would take ioctls. */
+/* An open for neither reading nor writing needs no right, but would let a device take ioctls. */
 static uint64_t ioctl_right(const struct session *session)
 {
     return session->host->landlock_abi >= ARCH_LANDLOCK_IOCTL ? LANDLOCK_ACCESS_FS_IOCTL_DEV : 0;

@@ -25,7 +25,7 @@ struct keeper {
     pid_t supervisor;
     int link;
     int signals;
-    bool is_stuck;        /* the supervisor, well past the timeout */
+    bool is_stuck;        /* the supervisor has not ended, well past the timeout */
     bool was_interrupted; /* by ^C */
     bool was_asked_to_end;
     struct messages messages;
@@ -52,8 +52,9 @@ static void forward_signal(struct keeper *keeper)
 }
 
 /*
- * Stops as the command did, so that the shell sees its job stop. If the command goes on, the
- * supervisor says so and then sends SIGCONT, which cancels a stop that is raised but not yet taken.
+ * Stops with the same signal as the command, so that the shell sees its job stop. If the command
+ * goes on meanwhile, the supervisor says so and then sends SIGCONT. That cancels a stop signal
+ * which has been raised here but is still blocked.
  */
 static void follow_command(struct keeper *keeper)
 {

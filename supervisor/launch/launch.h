@@ -10,7 +10,9 @@
 
 #include <signal.h>
 
-/* What stile changed in itself, and the command must get as it was. */
+/*
+ * What the start of a run passes along. The command gets the signal state that stile started with.
+ */
 struct launch {
     struct session *session;
     struct command *command;
@@ -20,7 +22,9 @@ struct launch {
     struct messages *messages;
 };
 
-/* To the supervisor: a signal that the keeper got. To the keeper: a stop, or SIGCONT for its end.
+/*
+ * Sent to the supervisor, it is a signal that the keeper got. Sent to the keeper, it is the signal
+ * that stopped the command, or SIGCONT when the command goes on.
  */
 struct launch_message {
     int signal;
@@ -39,10 +43,16 @@ int supervise(const struct launch *launch);
  */
 int command_start(const struct launch *launch, int ruleset);
 
-/* Closes this process's copies of the command's descriptors, so that their other ends see it. */
+/*
+ * Closes this process's copies of the command's descriptors, so that the other end of a pipe
+ * notices when the command closes it.
+ */
 void launch_let_go_of_descriptors(const struct command_options *options);
 
-/* A file of ours must not land on a closed standard descriptor. The command finds it closed. */
+/*
+ * Fills any of descriptors 0 to 2 that is closed, so that no file of stile's lands there. The
+ * command still finds it closed.
+ */
 int launch_reserve_standard_descriptors(void);
 
 /* Blocks every signal but the faults, and returns that set. `launch` keeps what was before. */

@@ -1,4 +1,7 @@
-/* The supervisor's own Landlock domain. Rules sit on inodes, so each needs a folder that stays. */
+/*
+ * The supervisor's own Landlock domain. A rule is tied to an inode, so where a grant is missing or
+ * could be replaced, the rule goes on the nearest folder above it.
+ */
 #include "arch/abi.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"

@@ -11,7 +11,10 @@
 static const uint32_t kept = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH |
                              1U << CAP_FOWNER | 1U << CAP_FSETID;
 
-/* Not needed for safety, but without it each exec by root would count as an attempt to gain. */
+/*
+ * Not needed for safety. But without it, the kernel would treat each exec by root as an attempt to
+ * gain capabilities.
+ */
 static void narrow_bounding_set(void)
 {
     for (unsigned capability = 0;; capability++) {

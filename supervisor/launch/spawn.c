@@ -59,7 +59,9 @@ static int install_filter(const struct command *command)
 static int become_command(struct child *child)
 {
     const struct launch *launch = child->launch;
-    /* This matters only if keeper and supervisor are killed together. */
+    /*
+     * This matters only if keeper and supervisor are killed together; else the other ends the run.
+     */
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     sigaction(SIGCHLD, &launch->child_action, NULL);
 

@@ -1,22 +1,21 @@
-/* What the parts of the bounds share. */
+/* What the files of this folder share. */
 #pragma once
 
+#include "policy/base/clock.h"
 #include "supervisor/limits/limits.h"
 
-#include <time.h>
-
-/* In memory that keeper and supervisor share. */
+/* The timeout, in microseconds. It lies in memory that keeper and supervisor share. */
 struct countdown {
     int64_t deadline;
-    _Atomic int64_t stuck_after; /* INT64_MAX while the supervisor tidies up */
-    atomic_bool has_said;        /* why the run ended */
+    _Atomic int64_t stuck_after; /* when the keeper takes over; INT64_MAX during clean-up */
+    atomic_bool has_said;        /* the line about the timeout has been printed */
 };
 
 struct limits {
     struct countdown *countdown; /* NULL without a timeout */
-    struct gate *gate;           /* NULL without a limit on processes */
-    atomic_int status;           /* of the first bound that ended the run, or 0 */
-    _Atomic int64_t memory_used; /* when that was the bound */
+    struct fork_counter *forks;  /* NULL without a limit on processes */
+    atomic_int status;           /* of the first limit that ended the run, or 0 */
+    _Atomic int64_t memory_used; /* when that was the limit */
 };
 
 static inline const struct limit *limits_get(const struct command *command, enum limit_kind kind)
@@ -24,17 +23,14 @@ static inline const struct limit *limits_get(const struct command *command, enum
     return &command->options->limits[kind];
 }
 
-/* Microseconds. */
-static inline int64_t limits_now(void)
+static inline int64_t clock_us(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+    return clock_ns(CLOCK_MONOTONIC) / 1000;
 }
 
-/* gate.c */
-struct gate *gate_new(void);
-uint64_t gate_refusals(const struct gate *gate);
+/* processes.c */
+struct fork_counter *fork_counter_new(void);
+uint64_t fork_counter_refusals(const struct fork_counter *forks);
 
 /* memory.c: the thread that ends the run when it holds too much. */
 void *memory_watch(void *argument);

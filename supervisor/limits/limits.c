@@ -34,7 +34,7 @@ int limits_new(struct command *command)
         complain("cannot set up --timeout: %s", strerror(errno));
         return -ENOMEM;
     }
-    countdown->deadline = limits_now() + limits_get(command, LIMIT_TIME)->value;
+    countdown->deadline = clock_us() + limits_get(command, LIMIT_TIME)->value;
     countdown->stuck_after = countdown->deadline + GRACE;
     command->limits->countdown = countdown;
     return 0;
@@ -69,7 +69,7 @@ int limits_confine(const struct command *command)
     return errno_of(setrlimit(RLIMIT_FSIZE, &limit));
 }
 
-/* This makes a file longer, and ext4 does not hold it to RLIMIT_FSIZE. */
+/* fallocate's INSERT_RANGE makes a file longer, and ext4 does not hold it to RLIMIT_FSIZE. */
 long limits_insert_range(struct call *call)
 {
     return limits_get(call->command, LIMIT_FILE_SIZE)->is_set ? -EOPNOTSUPP : CALL_CONTINUE;
@@ -78,27 +78,18 @@ long limits_insert_range(struct call *call)
 int limits_start(struct command *command)
 {
     if (limits_get(command, LIMIT_PROCESSES)->is_set)
-        command->limits->gate = gate_new();
+        command->limits->forks = fork_counter_new();
     return limits_get(command, LIMIT_MEMORY)->is_set ? thread_start(memory_watch, command) : 0;
-}
-
-static int milliseconds_until(int64_t moment, int most)
-{
-    int64_t left = moment - limits_now();
-    if (left <= 0)
-        return 0;
-    return left / 1000 < most ? (int)(left / 1000) + 1 : most;
 }
 
 int limits_time_left(const struct command *command)
 {
-    return countdown_of(command) ? milliseconds_until(countdown_of(command)->deadline, INT_MAX)
-                                 : -1;
+    return clock_timeout(limits_deadline(command));
 }
 
 int64_t limits_deadline(const struct command *command)
 {
-    return countdown_of(command) ? countdown_of(command)->deadline / 1000 : INT64_MAX;
+    return countdown_of(command) ? (countdown_of(command)->deadline + 999) / 1000 : INT64_MAX;
 }
 
 bool limits_are_exceeded(struct command *command)
@@ -138,7 +129,7 @@ static void say_memory(const struct command *command)
 
 static void say_refusals(const struct command *command, int status)
 {
-    uint64_t refused = command->limits->gate ? gate_refusals(command->limits->gate) : 0;
+    uint64_t refused = command->limits->forks ? fork_counter_refusals(command->limits->forks) : 0;
     if (refused)
         complain("refused to start a process %" PRIu64 " time%s: the run was at its limit of "
                  "%" PRId64 " (--max-procs)",
@@ -157,7 +148,7 @@ int limits_finish(struct command *command, int status)
         return status;
     /* The log, and the keeper's last messages, can block on a pipe that nobody reads. */
     struct countdown *countdown = countdown_of(command);
-    int64_t now = limits_now();
+    int64_t now = clock_us();
     if (countdown)
         countdown->stuck_after = (now > countdown->deadline ? now : countdown->deadline) + GRACE;
 
@@ -174,7 +165,10 @@ int limits_finish(struct command *command, int status)
 int limits_patience(const struct command *command)
 {
     const struct countdown *countdown = countdown_of(command);
-    return countdown ? milliseconds_until(countdown->stuck_after, LIMITS_GRACE_MILLISECONDS) : -1;
+    if (!countdown)
+        return -1;
+    int left = clock_timeout(countdown->stuck_after / 1000);
+    return left < LIMITS_GRACE_MILLISECONDS ? left : LIMITS_GRACE_MILLISECONDS;
 }
 
 int limits_take_over(struct command *command, pid_t supervisor, bool has_other_children)

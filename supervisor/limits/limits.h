@@ -32,19 +32,19 @@ int64_t limits_deadline(const struct command *command);
 /* Whether the tree must end now. SIGCHLD is raised when memory makes this true. */
 bool limits_are_exceeded(struct command *command);
 
-/* Whether one has been found exceeded. Unlike the above, it does not look at the clock. */
+/* Whether a limit has been found exceeded. It does not look at the clock again. */
 bool limits_have_ended_run(const struct command *command);
 
 /*
- * The tree has ended and no call is in progress. The keeper waits for the tidying that follows,
- * however long it takes, until limits_finish.
+ * Call it when the tree has ended and no call is in progress. From then until limits_finish, the
+ * keeper waits for the supervisor's clean-up, however long that takes.
  */
 void limits_settle(struct command *command);
 
-/* Says which bounds were met, and returns the status of the run in place of the command's. */
+/* Says which limits were met. Returns the status of the run, given that of the command. */
 int limits_finish(struct command *command, int status);
 
-/* In the keeper: how long to wait for the supervisor before asking again. 0 if it is stuck. */
+/* In the keeper: milliseconds to wait before asking again; 0 if the supervisor is stuck. */
 int limits_patience(const struct command *command);
 
 /* In the keeper: ends a stuck supervisor and the tree, reports in its place, returns the status. */

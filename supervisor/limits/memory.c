@@ -5,9 +5,9 @@
  */
 #include "arch/abi.h"
 #include "supervisor/core/status.h"
-#include "supervisor/limits/census.h"
 #include "supervisor/limits/internal.h"
-#include "supervisor/limits/shared.h"
+#include "supervisor/limits/process_list.h"
+#include "supervisor/limits/shared_memory.h"
 
 #include <linux/kcmp.h>
 #include <sched.h>
@@ -15,7 +15,7 @@
 
 enum {
     KERNEL_STACK_SIZE = 16 << 10,
-    /* The pause follows how soon the room that is left could be filled at this rate. */
+    /* The pause is the time in which the room that is left could be filled at this rate. */
     FAST_BYTES_PER_MICROSECOND = 8 << 10,
     SHORTEST_PAUSE = 10000,
     LONGEST_PAUSE = 250000,
@@ -42,14 +42,14 @@ static int64_t bytes_in(const struct buffer *text, const char *name)
 /* Reads the status of a process or, if its first thread has exited, of another. 0 if none has. */
 static pid_t read_live_task(const struct session *session, pid_t pid, struct buffer *status)
 {
-    if (census_read(session, pid, "status", status) < 0)
+    if (proc_read(session, pid, "status", status) < 0)
         return 0;
     if (bytes_in(status, "VmSize"))
         return pid;
-    AUTO_DIR DIR *tasks = census_list(session, "%d/task", pid);
+    AUTO_DIR DIR *tasks = proc_list(session, "%d/task", pid);
     for (const struct dirent *item; tasks && (item = readdir(tasks));) {
         pid_t task = (pid_t)strtol(item->d_name, NULL, 10);
-        if (task > 0 && census_read(session, task, "status", status) == 0 &&
+        if (task > 0 && proc_read(session, task, "status", status) == 0 &&
             bytes_in(status, "VmSize"))
             return task;
     }
@@ -71,10 +71,10 @@ static struct usage rough_usage(const struct session *session, pid_t pid, struct
 static bool waits_in_vfork(const struct session *session, pid_t pid)
 {
     AUTO_BUFFER struct buffer call = {0};
-    AUTO_DIR DIR *tasks = census_list(session, "%d/task", pid);
+    AUTO_DIR DIR *tasks = proc_list(session, "%d/task", pid);
     for (const struct dirent *item; tasks && (item = readdir(tasks));) {
         pid_t task = (pid_t)strtol(item->d_name, NULL, 10);
-        if (task <= 0 || census_read(session, task, "syscall", &call) < 0)
+        if (task <= 0 || proc_read(session, task, "syscall", &call) < 0)
             continue;
         char *arguments;
         long number = strtol(buffer_text(&call), &arguments, 10);
@@ -86,9 +86,10 @@ static bool waits_in_vfork(const struct session *session, pid_t pid)
 }
 
 /*
- * The child of a vfork shows all of its parent's memory as its own, and so does LeakSanitizer's
- * helper, which has no exit signal. Where kcmp is refused, they are known by those marks. `pid`
- * must be a live thread: to kcmp, any two that have exited share their memory.
+ * Whether a process shares its parent's memory, and so shows all of that as its own. The child of a
+ * vfork does, and so does LeakSanitizer's helper, which has no exit signal. Where kcmp is refused,
+ * they are recognized by those two signs. `pid` must be a live thread, because kcmp reports that
+ * any two exited ones share their memory.
  */
 static bool borrows_memory(const struct session *session, pid_t pid, const struct buffer *status)
 {
@@ -99,60 +100,57 @@ static bool borrows_memory(const struct session *session, pid_t pid, const struc
     if (order >= 0)
         return order == 0;
     AUTO_BUFFER struct buffer text = {0};
-    if (census_read(session, parent, "status", &text) < 0 ||
+    if (proc_read(session, parent, "status", &text) < 0 ||
         bytes_in(&text, "VmSize") != bytes_in(status, "VmSize"))
         return false;
-    return waits_in_vfork(session, parent) || (census_read(session, pid, "stat", &text) == 0 &&
-                                               *census_stat_field(&text, STAT_EXIT_SIGNAL) == '0');
+    return waits_in_vfork(session, parent) || (proc_read(session, pid, "stat", &text) == 0 &&
+                                               *proc_stat_field(&text, STAT_EXIT_SIGNAL) == '0');
 }
 
-static int64_t exact_usage(const struct session *session, pid_t pid, const struct shared *shared)
+static int64_t exact_usage(const struct session *session, pid_t pid,
+                           const struct shared_memory *shared)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct usage usage = rough_usage(session, pid, &text);
     if (!usage.task || borrows_memory(session, usage.task, &text))
         return 0;
     /* A process that hides its page tables is charged in full. */
-    int error = census_read(session, usage.task, "smaps_rollup", &text);
+    int error = proc_read(session, usage.task, "smaps_rollup", &text);
     if (error < 0)
         return error == -ESRCH ? 0 : usage.mapped + usage.overhead;
     int64_t in_files = bytes_in(&text, "Pss_Shmem");
     if (in_files)
-        in_files -= shared_mapped_by(shared, session, usage.task);
+        in_files -= shared_memory_mapped_by(shared, session, usage.task);
     return bytes_in(&text, "Pss_Anon") + bytes_in(&text, "SwapPss") +
            (in_files > 0 ? in_files : 0) + usage.overhead;
 }
 
-/* The bytes in use, or a number between that and `limit`. */
-static int64_t measure(const struct session *session, struct census *census, int64_t limit)
+/*
+ * The bytes in use. While those are within `limit`, the result may be a higher estimate that is
+ * too.
+ */
+static int64_t measure(const struct session *session, struct process_list *processes, int64_t limit)
 {
-    int error = census_take(census, session);
+    int error = process_list_update(processes, session);
     if (error < 0)
         return error;
-    CLEANUP(shared_free) struct shared shared = {0};
+    CLEANUP(shared_memory_free) struct shared_memory shared = {0};
     AUTO_BUFFER struct buffer status = {0};
-    shared_add_named(&shared, session);
+    shared_memory_add_named(&shared, session);
     int64_t rough = 0;
-    for (size_t i = 0; i < census->members.count; i++) {
-        struct usage usage = rough_usage(session, census->members.items[i], &status);
+    for (size_t i = 0; i < processes->members.count; i++) {
+        struct usage usage = rough_usage(session, processes->members.items[i], &status);
         rough += usage.mapped + usage.overhead;
         if (usage.task)
-            shared_add_open(&shared, session, usage.task);
+            shared_memory_add_open(&shared, session, usage.task);
     }
     if (rough + shared.bytes <= limit)
         return rough + shared.bytes;
 
     int64_t exact = shared.bytes;
-    for (size_t i = 0; i < census->members.count; i++)
-        exact += exact_usage(session, census->members.items[i], &shared);
+    for (size_t i = 0; i < processes->members.count; i++)
+        exact += exact_usage(session, processes->members.items[i], &shared);
     return exact;
-}
-
-static int64_t thread_time(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }
 
 static void pause_for(int64_t room, int64_t effort)
@@ -170,19 +168,22 @@ void *memory_watch(void *argument)
     struct command *command = argument;
     struct session *session = command->session;
     int64_t limit = limits_get(command, LIMIT_MEMORY)->value;
-    struct census census = {0};
+    struct process_list processes = {0};
     int64_t used = 0;
     while (!session->ending && used >= 0 && used <= limit) {
-        int64_t start = thread_time();
-        used = measure(session, &census, limit);
-        /* Shares shift as processes come and go, so that one pass can count a page twice. */
+        int64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        used = measure(session, &processes, limit);
+        /*
+         * A process's share of a page changes as others come and go, so one pass can count it
+         * twice.
+         */
         if (used > limit)
-            used = measure(session, &census, limit);
+            used = measure(session, &processes, limit);
         if (used >= 0 && used <= limit)
-            pause_for(limit - used, thread_time() - start);
+            pause_for(limit - used, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) / 1000);
     }
-    map_clear(&census.known);
-    free(census.members.items);
+    map_clear(&processes.known);
+    free(processes.members.items);
     if (session->ending)
         return NULL;
     if (used < 0) {

@@ -1,117 +1,120 @@
 /*
- * The limit on processes. Each fork asks here, and nothing tells when one is done or a process has
- * gone. So the gate keeps a number that is never too low, and counts anew when that meets the
- * limit.
+ * The limit on processes. Each fork is trapped, but the kernel does not say when a fork has
+ * finished or a process has exited. So this keeps an upper bound on their number, and counts the
+ * processes again whenever that bound reaches the limit.
  */
 #include "arch/abi.h"
-#include "supervisor/limits/census.h"
 #include "supervisor/limits/internal.h"
+#include "supervisor/limits/process_list.h"
 #include "supervisor/process/handlers.h"
 
 #include <sched.h>
 
 enum {
     RECOUNT_MICROSECONDS = 1000,
-    DOUBT_MICROSECONDS = 2000000, /* a fork that is in doubt for this long is refused */
-    LONGEST_FORK_TICKS = 10,      /* of processor time, in hundredths of a second */
+    MAX_WAIT_MICROSECONDS = 2000000, /* for other forks to finish; then it is refused */
+    LONGEST_FORK_TICKS = 10,         /* of processor time, in hundredths of a second */
     STAT_STATE = 3,
     STAT_USER_TIME = 14,
     STAT_SYSTEM_TIME = 15,
     NOT_SEEN = -1,
 };
 
-/* A thread that was let through, and whose child may not exist yet. */
-struct passage {
+/* A thread whose fork was allowed, and whose child may not exist yet. */
+struct pending_fork {
     pid_t tid;
     int64_t ticks; /* when it was first looked at */
 };
 
-struct gate {
+struct fork_counter {
     pthread_mutex_t lock;
-    struct census census;
+    struct process_list processes;
     int64_t at_most;
-    ARRAY(struct passage) passages; /* no more than at_most */
+    ARRAY(struct pending_fork) pending; /* no more than at_most */
     _Atomic uint64_t refusals;
 };
 
-struct gate *gate_new(void)
+struct fork_counter *fork_counter_new(void)
 {
-    struct gate *gate = NEW(struct gate);
-    pthread_mutex_init(&gate->lock, NULL);
-    gate->at_most = 1;
-    return gate;
+    struct fork_counter *forks = NEW(struct fork_counter);
+    pthread_mutex_init(&forks->lock, NULL);
+    forks->at_most = 1;
+    return forks;
 }
 
-uint64_t gate_refusals(const struct gate *gate)
+uint64_t fork_counter_refusals(const struct fork_counter *forks)
 {
-    return gate->refusals;
+    return forks->refusals;
 }
 
-/* procfs names the call that a thread sleeps in. Of one that runs, only its time tells. */
-static bool is_through(const struct session *session, struct passage *passage)
+/*
+ * procfs names the call that a thread sleeps in. If the thread is running, its fork is taken to be
+ * over once it has used more processor time than any fork would.
+ */
+static bool has_finished(const struct session *session, struct pending_fork *pending)
 {
     AUTO_BUFFER struct buffer text = {0};
-    int error = census_read(session, passage->tid, "syscall", &text);
+    int error = proc_read(session, pending->tid, "syscall", &text);
     if (error == 0 && buffer_text(&text)[0] != 'r') {
         long number = strtol(buffer_text(&text), NULL, 10);
         return number < 0 || (number != __NR_clone && number != __NR_fork && number != __NR_vfork);
     }
-    if ((error = census_read(session, passage->tid, "stat", &text)) < 0)
+    if ((error = proc_read(session, pending->tid, "stat", &text)) < 0)
         return error == -ESRCH;
-    if (*census_stat_field(&text, STAT_STATE) == 'Z')
+    if (*proc_stat_field(&text, STAT_STATE) == 'Z')
         return true;
-    int64_t ticks = strtoll(census_stat_field(&text, STAT_USER_TIME), NULL, 10) +
-                    strtoll(census_stat_field(&text, STAT_SYSTEM_TIME), NULL, 10);
-    if (passage->ticks == NOT_SEEN)
-        passage->ticks = ticks;
-    return ticks - passage->ticks >= LONGEST_FORK_TICKS;
+    int64_t ticks = strtoll(proc_stat_field(&text, STAT_USER_TIME), NULL, 10) +
+                    strtoll(proc_stat_field(&text, STAT_SYSTEM_TIME), NULL, 10);
+    if (pending->ticks == NOT_SEEN)
+        pending->ticks = ticks;
+    return ticks - pending->ticks >= LONGEST_FORK_TICKS;
 }
 
-static void drop_passage(struct gate *gate, size_t index)
+static void drop_pending(struct fork_counter *forks, size_t index)
 {
-    gate->passages.items[index] = gate->passages.items[--gate->passages.count];
+    forks->pending.items[index] = forks->pending.items[--forks->pending.count];
 }
 
-/* In this order, the child of a fork that is through is in the census. */
-static int recount(struct gate *gate, const struct session *session)
+/* Finished forks are dropped first, so that their children are in the list made afterwards. */
+static int recount(struct fork_counter *forks, const struct session *session)
 {
-    for (size_t i = gate->passages.count; i-- > 0;)
-        if (is_through(session, &gate->passages.items[i]))
-            drop_passage(gate, i);
-    int error = census_take(&gate->census, session);
+    for (size_t i = forks->pending.count; i-- > 0;)
+        if (has_finished(session, &forks->pending.items[i]))
+            drop_pending(forks, i);
+    int error = process_list_update(&forks->processes, session);
     if (error == 0)
-        gate->at_most = (int64_t)(gate->census.members.count + gate->passages.count);
+        forks->at_most = (int64_t)(forks->processes.members.count + forks->pending.count);
     return error;
 }
 
 /* -EAGAIN if the run is full, -EBUSY if that depends on forks that are under way. */
-static int admit(struct gate *gate, const struct command *command, pid_t tid)
+static int admit(struct fork_counter *forks, const struct command *command, pid_t tid)
 {
     const struct session *session = command->session;
     int64_t limit = limits_get(command, LIMIT_PROCESSES)->value;
-    LOCKED(&gate->lock);
-    for (size_t i = gate->passages.count; i-- > 0;)
-        if (gate->passages.items[i].tid == tid)
-            drop_passage(gate, i);
-    if (gate->at_most >= limit && (session->ending || recount(gate, session) < 0))
+    LOCKED(&forks->lock);
+    for (size_t i = forks->pending.count; i-- > 0;)
+        if (forks->pending.items[i].tid == tid)
+            drop_pending(forks, i);
+    if (forks->at_most >= limit && (session->ending || recount(forks, session) < 0))
         return -EAGAIN;
-    if (gate->at_most >= limit)
-        return (int64_t)gate->census.members.count >= limit ? -EAGAIN : -EBUSY;
-    gate->at_most++;
-    *ARRAY_ADD(gate->passages) = (struct passage){tid, NOT_SEEN};
+    if (forks->at_most >= limit)
+        return (int64_t)forks->processes.members.count >= limit ? -EAGAIN : -EBUSY;
+    forks->at_most++;
+    *ARRAY_ADD(forks->pending) = (struct pending_fork){tid, NOT_SEEN};
     return 0;
 }
 
-/* The verdict rests on no memory of the caller's, so the kernel may run the call. */
+/* The verdict does not depend on the caller's memory, so the kernel may run the call. */
 long limits_fork(struct call *call)
 {
-    struct gate *gate = call->command->limits->gate;
-    int64_t give_up = limits_now() + DOUBT_MICROSECONDS;
+    struct fork_counter *forks = call->command->limits->forks;
+    int64_t give_up = clock_us() + MAX_WAIT_MICROSECONDS;
     int error;
-    while ((error = admit(gate, call->command, call->tid)) == -EBUSY && limits_now() < give_up)
+    while ((error = admit(forks, call->command, call->tid)) == -EBUSY && clock_us() < give_up)
         usleep(RECOUNT_MICROSECONDS);
     if (error < 0) {
-        gate->refusals++;
+        forks->refusals++;
         return -EAGAIN;
     }
     if (call->number == __NR_clone && (call->args[0] & CLONE_FILES))

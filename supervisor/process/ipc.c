@@ -1,6 +1,7 @@
 /*
- * System V IPC and POSIX message queues. The supervisor makes each object and remembers it. An id
- * sits in a register and is not soon reused, so the kernel may run the calls that use a known one.
+ * System V IPC and POSIX message queues. The supervisor makes each object and remembers it. Later
+ * calls give the object's id in a register, and ids are not soon reused, so the kernel may run the
+ * calls that use a known one.
  */
 #include "arch/abi.h"
 #include "policy/base/map.h"
@@ -16,14 +17,14 @@
 #include <sys/sem.h>
 #include <sys/shm.h>
 
-enum kind {
+enum ipc_kind {
     MEMORY,
     SEMAPHORES,
     QUEUE,
 };
 
-struct object {
-    enum kind kind;
+struct ipc_object {
+    enum ipc_kind kind;
     int id;
 };
 
@@ -56,14 +57,14 @@ static int refuse_for_room(struct call *call)
     return -ENOSPC;
 }
 
-static int refuse_object(struct call *call, struct object object)
+static int refuse_object(struct call *call, struct ipc_object object)
 {
     static const char *const names[] = {"shm", "sem", "msg"};
     AUTO_FREE char *address = text_format("%s:%d", names[object.kind], object.id);
     return refuse(call, address);
 }
 
-static bool exists(struct object object)
+static bool exists(struct ipc_object object)
 {
     union {
         struct shmid_ds memory;
@@ -80,27 +81,20 @@ static bool exists(struct object object)
     return result == 0 || errno == EACCES;
 }
 
-static void keep_if_alive(const void *key, size_t key_size, void *value, void *alive)
-{
-    (void)value;
-    struct object object;
-    memcpy(&object, key, sizeof(object));
-    if (exists(object))
-        map_insert(alive, key, key_size, 0);
-}
-
 static bool has_room(struct ipc *ipc)
 {
-    if (ipc->objects.count >= IPC_MAX_OBJECTS) {
-        struct map alive = {0};
-        map_each(&ipc->objects, keep_if_alive, &alive);
-        map_clear(&ipc->objects);
-        ipc->objects = alive;
+    if (ipc->objects.count < IPC_MAX_OBJECTS)
+        return true;
+    MAP_FOREACH(known, &ipc->objects) {
+        struct ipc_object object;
+        memcpy(&object, known.key, sizeof(object));
+        if (!exists(object))
+            map_remove(&ipc->objects, &object, sizeof(object));
     }
     return ipc->objects.count < IPC_MAX_OBJECTS;
 }
 
-static int get(const struct call *call, enum kind kind, int flags)
+static int get(const struct call *call, enum ipc_kind kind, int flags)
 {
     key_t key = (key_t)call->args[0];
     if (kind == MEMORY)
@@ -109,19 +103,19 @@ static int get(const struct call *call, enum kind kind, int flags)
                                        : msgget(key, flags));
 }
 
-static long get_object(struct call *call, enum kind kind, int flags)
+static long get_object(struct call *call, enum ipc_kind kind, int flags)
 {
     struct ipc *ipc = call->session->ipc;
     LOCKED(&ipc->lock);
     if ((key_t)call->args[0] == IPC_PRIVATE || (flags & IPC_CREAT)) {
-        struct object made = {kind, has_room(ipc) ? get(call, kind, flags | IPC_EXCL)
-                                                  : refuse_for_room(call)};
+        struct ipc_object made = {kind, has_room(ipc) ? get(call, kind, flags | IPC_EXCL)
+                                                      : refuse_for_room(call)};
         if (made.id >= 0)
             map_insert(&ipc->objects, &made, sizeof(made), 0);
         if (made.id != -EEXIST || (flags & IPC_EXCL))
             return made.id;
     }
-    struct object found = {kind, get(call, kind, flags & ~IPC_CREAT)};
+    struct ipc_object found = {kind, get(call, kind, flags & ~IPC_CREAT)};
     if (found.id < 0 || map_find(&ipc->objects, &found, sizeof(found)))
         return found.id;
     return refuse_object(call, found);
@@ -158,10 +152,10 @@ static bool only_describes(const struct call *call)
     }
 }
 
-static long use_object(struct call *call, enum kind kind)
+static long use_object(struct call *call, enum ipc_kind kind)
 {
     struct ipc *ipc = call->session->ipc;
-    struct object object = {kind, (int)call->args[0]};
+    struct ipc_object object = {kind, (int)call->args[0]};
     LOCKED(&ipc->lock);
     if (only_describes(call) || map_find(&ipc->objects, &object, sizeof(object)))
         return CALL_CONTINUE;

@@ -1,4 +1,7 @@
-/* The owners of descriptors, which the kernel signals, where Landlock does not scope signals. */
+/*
+ * Calls that choose which process the kernel signals about a descriptor: its owner. They are
+ * checked here where Landlock cannot confine signals.
+ */
 #include "arch/abi.h"
 #include "policy/base/scope.h"
 #include "supervisor/process/handlers.h"
@@ -28,7 +31,10 @@ static struct f_owner_ex owner_of(int id)
     return (struct f_owner_ex){F_OWNER_PID, id};
 }
 
-/* For an owner that came from memory, where it could be swapped, and for clearing one. */
+/*
+ * Makes the call for the caller. That is needed to clear an owner, and for one that is given in
+ * memory, where another thread could change it after the check.
+ */
 static long set_owner(struct call *call, const struct f_owner_ex *owner)
 {
     AUTO_FD int fd = call_take_fd(call, (int)call->args[0]);
@@ -73,7 +79,10 @@ long signal_set_socket_owner(struct call *call)
     return set_owner(call, &owner);
 }
 
-/* A terminal without an owner would take its foreground group, which may reach outside the run. */
+/*
+ * With O_ASYNC, a terminal that has no owner signals its foreground process group, which may have
+ * members outside the run.
+ */
 static int give_terminal_an_owner(struct call *call, int fd)
 {
     struct f_owner_ex owner;

@@ -1,6 +1,7 @@
 /*
- * Signals, where Landlock does not scope them or a log is kept. A target in a register cannot be
- * swapped, so the kernel may deliver the signal, and the receiver sees the true sender.
+ * Calls that send signals. They are trapped where Landlock cannot confine signals, or a log is
+ * kept. A target that is given in a register cannot be changed after the check, so the kernel may
+ * deliver the signal, and the receiver sees the true sender.
  */
 #include "arch/abi.h"
 #include "policy/base/scope.h"
@@ -9,7 +10,7 @@
 
 #include <signal.h>
 
-/* tkill, tgkill and both sigqueue calls: the first argument bounds who can be reached. */
+/* tkill, tgkill and both sigqueue calls. Each can only reach the process in its first argument. */
 long signal_send(struct call *call)
 {
     pid_t target = (pid_t)call->args[0];
@@ -46,7 +47,9 @@ long signal_send_by_fd(struct call *call)
 {
     if (target_signals_are_scoped(call))
         return CALL_CONTINUE;
-    /* Asked first: a thread could swap the descriptor once it was read, and then exit. */
+    /*
+     * Checked first, since another thread could replace the descriptor after the check, and exit.
+     */
     bool owns_its_fds = call_owns_its_fds(call);
     long pid = call_fd_detail(call, (int)call->args[0], "Pid");
     if (pid <= 0)
@@ -70,9 +73,10 @@ long signal_send_by_fd(struct call *call)
 }
 
 /*
- * Until a trapped call is received, any handled signal interrupts it, and programs do not expect
- * EINTR from mkdir. SIGCHLD is the one signal that ordinary programs get at arbitrary times. This
- * is no verdict, so it does not matter if the write fails or is undone.
+ * Adds SA_RESTART to a handler for SIGCHLD. Until a trapped call is received, any handled signal
+ * interrupts it, and programs do not expect EINTR from mkdir. SIGCHLD is the one signal that
+ * ordinary programs get at arbitrary times. Nothing is enforced here, so it does not matter if the
+ * write fails or is undone.
  */
 long signal_restart_calls(struct call *call)
 {

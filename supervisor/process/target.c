@@ -38,7 +38,7 @@ int target_check(struct call *call, pid_t target)
     return inside < 0 ? inside : 0;
 }
 
-/* A group's id is not reused while it has members, so a leader in the run made it there. */
+/* A group's id is not reused while it has members, so a leader in the run made the group. */
 bool target_group_is_own(struct call *call, pid_t group)
 {
     return tree_contains(call->session, group) == 1;

@@ -12,7 +12,7 @@ int target_refuse(struct call *call, pid_t target);
 /* 0 for a process or thread of the run; else -ESRCH, or -EPERM with the refusal recorded. */
 int target_check(struct call *call, pid_t target);
 
-/* Whether a process group has only members of the run. Only the run could have made such a one. */
+/* Whether the leader of a process group is in the run, so that all its members are. */
 bool target_group_is_own(struct call *call, pid_t group);
 
 enum {

@@ -1,8 +1,8 @@
 /*
- * No process ever joins or leaves the run, so each is looked at once. An heir to a process id has
- * another inode number in /proc, which tells it from the process that is remembered.
+ * No process ever joins or leaves the run, so each is looked at once. A new process that reuses an
+ * id has another inode number in /proc, and is told from the remembered one by that.
  */
-#include "supervisor/limits/census.h"
+#include "supervisor/limits/process_list.h"
 
 #include "supervisor/core/status.h"
 #include "supervisor/core/tree.h"
@@ -15,12 +15,12 @@ enum {
     MAX_FILE_SIZE = 256 << 20,
 };
 
-struct known {
+struct listed_process {
     ino_t inode;
     bool is_member;
 };
 
-int census_read(const struct session *session, pid_t pid, const char *name, struct buffer *text)
+int proc_read(const struct session *session, pid_t pid, const char *name, struct buffer *text)
 {
     char path[NAME_MAX];
     (void)snprintf(path, sizeof(path), "%d/%s", pid, name);
@@ -30,7 +30,7 @@ int census_read(const struct session *session, pid_t pid, const char *name, stru
     return error == -ENOENT ? -ESRCH : error;
 }
 
-const char *census_stat_field(const struct buffer *stat, int number)
+const char *proc_stat_field(const struct buffer *stat, int number)
 {
     const char *at = strrchr(buffer_text(stat), ')');
     for (int field = 2; at && field < number; field++)
@@ -38,7 +38,7 @@ const char *census_stat_field(const struct buffer *stat, int number)
     return at ? at + 1 : "";
 }
 
-DIR *census_list(const struct session *session, const char *format, ...)
+DIR *proc_list(const struct session *session, const char *format, ...)
 {
     AUTO_BUFFER struct buffer path = {0};
     va_list arguments;
@@ -57,43 +57,43 @@ static int is_member(const struct session *session, const struct map *listed, pi
         return error == -EACCES || error == -EPERM ? 0 : error; /* hidepid, and another user's */
     if (status.parent == session->supervisor)
         return 1;
-    const struct known *parent = map_find(listed, &status.parent, sizeof(status.parent));
+    const struct listed_process *parent = map_find(listed, &status.parent, sizeof(status.parent));
     return parent ? parent->is_member : tree_contains(session, pid);
 }
 
-static int count(struct census *census, const struct session *session, struct map *listed,
+static int count(struct process_list *processes, const struct session *session, struct map *listed,
                  const struct dirent *item)
 {
     pid_t pid = (pid_t)strtol(item->d_name, NULL, 10);
     if (pid <= 0)
         return 0;
-    const struct known *before = map_find(&census->known, &pid, sizeof(pid));
-    struct known now;
+    const struct listed_process *before = map_find(&processes->known, &pid, sizeof(pid));
+    struct listed_process now;
     if (before && before->inode == item->d_ino && item->d_ino != NO_INODE) {
         now = *before;
     } else {
         int result = is_member(session, listed, pid);
         if (result < 0)
             return result == -ESRCH ? 0 : result;
-        now = (struct known){item->d_ino, result};
+        now = (struct listed_process){item->d_ino, result};
     }
-    *(struct known *)map_insert(listed, &pid, sizeof(pid), sizeof(now)) = now;
+    *(struct listed_process *)map_insert(listed, &pid, sizeof(pid), sizeof(now)) = now;
     if (now.is_member)
-        *ARRAY_ADD(census->members) = pid;
+        *ARRAY_ADD(processes->members) = pid;
     return 0;
 }
 
-int census_take(struct census *census, const struct session *session)
+int process_list_update(struct process_list *processes, const struct session *session)
 {
-    AUTO_DIR DIR *proc = census_list(session, ".");
+    AUTO_DIR DIR *proc = proc_list(session, ".");
     if (!proc)
         return last_error();
     struct map listed = {0};
     int error = 0;
-    census->members.count = 0;
+    processes->members.count = 0;
     for (const struct dirent *item; error == 0 && (item = readdir(proc));)
-        error = count(census, session, &listed, item);
-    map_clear(&census->known);
-    census->known = listed;
+        error = count(processes, session, &listed, item);
+    map_clear(&processes->known);
+    processes->known = listed;
     return error;
 }

@@ -1,9 +1,9 @@
-#include "supervisor/limits/shared.h"
+#include "supervisor/limits/shared_memory.h"
 
 #include "policy/base/text.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/scan.h"
-#include "supervisor/limits/census.h"
+#include "supervisor/limits/process_list.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -19,7 +19,7 @@ enum {
     SEGMENT_COLUMNS,
 };
 
-void shared_free(struct shared *shared)
+void shared_memory_free(struct shared_memory *shared)
 {
     map_clear(&shared->files);
 }
@@ -30,7 +30,7 @@ static bool is_in_memory(const char *path)
     return statfs(path, &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC;
 }
 
-static void add_file(struct shared *shared, const struct stat *status)
+static void add_file(struct shared_memory *shared, const struct stat *status)
 {
     struct identity key = identity_of(status);
     if (!S_ISREG(status->st_mode) || !status->st_blocks ||
@@ -51,7 +51,7 @@ static int add_item(const struct scan_item *item, void *shared)
     return 0;
 }
 
-static void add_tree(struct shared *shared, const char *path, const struct identity *made)
+static void add_tree(struct shared_memory *shared, const char *path, const struct identity *made)
 {
     struct stat status;
     if (lstat(path, &status) < 0 || (made && !identity_is(*made, &status)) ||
@@ -62,28 +62,20 @@ static void add_tree(struct shared *shared, const char *path, const struct ident
         (void)scan_tree(AT_FDCWD, path, add_item, shared);
 }
 
-static void copy_made(const void *path, size_t size, void *made, void *copy)
-{
-    memcpy(map_insert(copy, path, size, sizeof(struct identity)), made, sizeof(struct identity));
-}
-
-static void add_made(const void *path, size_t size, void *made, void *shared)
-{
-    (void)size;
-    add_tree(shared, path, made);
-}
-
+/* Copied, so that the lock is not held while the trees are scanned. */
 static void copy_scratch(struct scratch *scratch, struct map *copy)
 {
     LOCKED(&scratch->lock);
-    map_each(&scratch->made, copy_made, copy);
+    MAP_FOREACH(made, &scratch->made)
+        memcpy(map_insert(copy, made.key, made.key_size, sizeof(struct identity)), made.value,
+               sizeof(struct identity));
 }
 
 /* The supervisor makes each segment for the run, and so is listed as its creator. */
-static void add_segments(struct shared *shared, const struct session *session)
+static void add_segments(struct shared_memory *shared, const struct session *session)
 {
     AUTO_BUFFER struct buffer text = {0};
-    if (census_read(session, session->supervisor, "../sysvipc/shm", &text) < 0)
+    if (proc_read(session, session->supervisor, "../sysvipc/shm", &text) < 0)
         return;
     for (char *at = strchr(buffer_text(&text), '\n'); at && at[1]; at = strchr(at, '\n')) {
         int64_t columns[SEGMENT_COLUMNS];
@@ -95,18 +87,19 @@ static void add_segments(struct shared *shared, const struct session *session)
     }
 }
 
-void shared_add_named(struct shared *shared, const struct session *session)
+void shared_memory_add_named(struct shared_memory *shared, const struct session *session)
 {
     AUTO_MAP struct map made = {0};
     copy_scratch(&session->files->scratch, &made);
-    map_each(&made, add_made, shared);
+    MAP_FOREACH(entry, &made)
+        add_tree(shared, entry.key, entry.value);
     add_tree(shared, session->tmpdir, NULL);
     add_segments(shared, session);
 }
 
-void shared_add_open(struct shared *shared, const struct session *session, pid_t pid)
+void shared_memory_add_open(struct shared_memory *shared, const struct session *session, pid_t pid)
 {
-    AUTO_DIR DIR *fds = census_list(session, "%d/fd", pid);
+    AUTO_DIR DIR *fds = proc_list(session, "%d/fd", pid);
     for (const struct dirent *item; fds && (item = readdir(fds));) {
         /* Reading the link first keeps this thread out of most file systems that could stall it. */
         char target[PATH_MAX];
@@ -123,7 +116,7 @@ void shared_add_open(struct shared *shared, const struct session *session, pid_t
 }
 
 /* A heading reads "START-END rw-s OFFSET MAJOR:MINOR INODE PATH". */
-static bool is_tallied(const struct shared *shared, const char *heading)
+static bool is_counted(const struct shared_memory *shared, const char *heading)
 {
     const char *permissions = strchr(heading, ' ');
     if (!permissions || strnlen(permissions, sizeof(" rw-s")) < sizeof(" rw-s") ||
@@ -138,17 +131,18 @@ static bool is_tallied(const struct shared *shared, const char *heading)
            text_starts_with(at + strspn(at, " "), "/SYSV");
 }
 
-int64_t shared_mapped_by(const struct shared *shared, const struct session *session, pid_t pid)
+int64_t shared_memory_mapped_by(const struct shared_memory *shared, const struct session *session,
+                                pid_t pid)
 {
     AUTO_BUFFER struct buffer text = {0};
-    if (!shared->bytes || census_read(session, pid, "smaps", &text) < 0)
+    if (!shared->bytes || proc_read(session, pid, "smaps", &text) < 0)
         return 0;
     int64_t bytes = 0;
     bool counts = false;
     char *rest = text.data;
     for (const char *line; (line = strsep(&rest, "\n"));) {
         if (*line < 'A' || *line > 'Z')
-            counts = is_tallied(shared, line);
+            counts = is_counted(shared, line);
         else if (counts && text_starts_with(line, "Pss:"))
             bytes += strtoll(line + strlen("Pss:"), NULL, 10) * 1024;
     }

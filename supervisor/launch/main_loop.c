@@ -1,0 +1,184 @@
+#include "supervisor/launch/main_loop.h"
+
+#include "policy/base/clock.h"
+#include "supervisor/backend/ptrace/tracer.h"
+#include "supervisor/core/tree.h"
+#include "supervisor/launch/stragglers.h"
+#include "supervisor/limits/limits.h"
+
+#include <poll.h>
+#include <sys/param.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+enum {
+    STILL_RUNNING = -1,
+    EVENTS_IN_A_TURN = 32, /* so that busy children do not keep signals and answers waiting */
+};
+
+struct main_loop {
+    const struct launch *launch;
+    pid_t command;
+    pid_t keeper;
+    pid_t job; /* the process group that the keeper is in, and that the command starts in */
+    struct tracer *tracer; /* or NULL */
+    int children;          /* a signalfd for SIGCHLD */
+    int status;            /* of the command */
+    int64_t wait_until;    /* the end of the stragglers' present grace period */
+    bool may_have_events;
+    bool keeper_is_gone;
+    bool is_hurried;
+};
+
+/*
+ * Leaves the job's process group, so that the supervisor outlives a SIGKILL of the whole job and
+ * goes on when the job is stopped. A terminal does not stop an orphaned group, and a parent in
+ * another group of the same session would keep the job from being orphaned. So if the job is
+ * orphaned, the supervisor leaves the session too.
+ */
+static void leave_job(const struct main_loop *loop)
+{
+    if (loop->job == getsid(0))
+        setsid();
+    else
+        setpgid(0, 0);
+}
+
+/* The terminal signals a whole group, so the command has had that signal unless it left the job. */
+static void deliver(const struct main_loop *loop, const struct launch_message *message)
+{
+    bool leads_a_group = getpgid(loop->command) == loop->command;
+    if (leads_a_group && (message->is_from_terminal || message->signal == SIGCONT))
+        killpg(loop->command, message->signal);
+    else if (!message->is_from_terminal)
+        kill(loop->command, message->signal);
+}
+
+static void tell_keeper(const struct main_loop *loop, int number)
+{
+    struct launch_message message = {number};
+    if (number != SIGSTOP)
+        (void)send(loop->launch->link, &message, sizeof(message), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if ((number == SIGSTOP || number == SIGCONT) && getppid() == loop->keeper)
+        kill(loop->keeper, number);
+}
+
+static bool next_event(const struct main_loop *loop, siginfo_t *info)
+{
+    if (loop->tracer)
+        return tracer_next(loop->tracer, info);
+    if (waitid(P_ALL, 0, info, WEXITED | WSTOPPED | WCONTINUED | WNOHANG | __WALL) < 0 ||
+        info->si_pid == 0)
+        return false;
+    /* A child that asked to be traced by its parent would otherwise stay stopped. */
+    if (info->si_code == CLD_TRAPPED) {
+        ptrace(PTRACE_DETACH, info->si_pid, 0L, info->si_status == SIGTRAP ? 0L : info->si_status);
+        info->si_pid = 0;
+    }
+    return true;
+}
+
+static void reap(struct main_loop *loop)
+{
+    for (int i = 0; i < EVENTS_IN_A_TURN && loop->may_have_events; i++) {
+        siginfo_t info = {0};
+        loop->may_have_events = next_event(loop, &info);
+        if (info.si_pid != loop->command || loop->status != STILL_RUNNING)
+            continue;
+        if (info.si_code == CLD_STOPPED || info.si_code == CLD_CONTINUED)
+            tell_keeper(loop, info.si_status);
+        else
+            loop->status = info.si_status + (info.si_code == CLD_EXITED ? 0 : RUN_STATUS_SIGNALLED);
+    }
+}
+
+static void hear_keeper(struct main_loop *loop)
+{
+    struct launch_message message;
+    if (recv(loop->launch->link, &message, sizeof(message), 0) != sizeof(message)) {
+        loop->keeper_is_gone = true;
+        messages_restore(loop->launch->messages);
+    } else if (loop->status == STILL_RUNNING) {
+        deliver(loop, &message);
+    } else if (launch_asks_to_end(message.signal)) {
+        loop->wait_until = 0;
+        loop->is_hurried = true;
+    }
+}
+
+/* Waits for something to happen, for at most `milliseconds` unless that is -1, and acts on it. */
+static void take_turn(struct main_loop *loop, int milliseconds)
+{
+    struct pollfd events[] = {{loop->children, POLLIN},
+                              {loop->launch->link, POLLIN},
+                              {loop->tracer ? tracer_fd(loop->tracer) : -1, POLLIN}};
+    struct signalfd_siginfo info;
+    (void)poll(events, COUNT_OF(events), loop->may_have_events ? 0 : milliseconds);
+    if (events[2].revents)
+        tracer_serve(loop->tracer);
+    if (events[0].revents && read(loop->children, &info, sizeof(info)) > 0)
+        loop->may_have_events = true;
+    reap(loop);
+    if (events[1].revents)
+        hear_keeper(loop);
+}
+
+static bool must_end_now(const struct main_loop *loop)
+{
+    return loop->keeper_is_gone || loop->launch->session->failed;
+}
+
+/* Goes on serving the run for a while. Returns whether any process is left after that. */
+static bool remain_after(struct main_loop *loop, int milliseconds)
+{
+    struct command *command = loop->launch->command;
+    loop->wait_until = MIN(clock_ms() + milliseconds, limits_deadline(command));
+    while (stragglers_remain()) {
+        int left = clock_timeout(loop->wait_until);
+        if (left == 0 || must_end_now(loop) || limits_have_ended_run(command))
+            return true;
+        take_turn(loop, left);
+    }
+    return false;
+}
+
+static void end_stragglers(struct main_loop *loop)
+{
+    const struct session *session = loop->launch->session;
+    if (!remain_after(loop, STRAGGLERS_FINISH_MILLISECONDS))
+        return;
+    AUTO_MAP struct map terminated = {0};
+    AUTO_MAP struct map killed = {0};
+    tree_signal(session, SIGTERM, &terminated);
+    if (remain_after(loop, STRAGGLERS_TERMINATE_MILLISECONDS))
+        tree_signal(session, SIGKILL, &killed);
+    if (!session->options->quiet)
+        stragglers_report(&terminated, &killed);
+}
+
+int watch_command(const struct launch *launch, bool *is_hurried)
+{
+    struct command *command = launch->command;
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    AUTO_FD int children = signalfd(-1, &child_signal, SFD_CLOEXEC);
+    if (children < 0)
+        session_fail(launch->session, "cannot wait for the command: %s", strerror(errno));
+
+    struct main_loop loop = {launch,          command->pid, getppid(),    getpgrp(),
+                             command->tracer, children,     STILL_RUNNING};
+    leave_job(&loop);
+    while (loop.status == STILL_RUNNING) {
+        if (limits_are_exceeded(command))
+            tell_keeper(&loop, SIGCONT); /* it may have stopped with the command */
+        if (must_end_now(&loop) || limits_have_ended_run(command))
+            return RUN_STATUS_SIGNALLED + SIGKILL;
+        take_turn(&loop, limits_time_left(command));
+    }
+    end_stragglers(&loop);
+    *is_hurried = loop.is_hurried || launch_asks_to_end(loop.status - RUN_STATUS_SIGNALLED);
+    return loop.status;
+}
