@@ -10,6 +10,9 @@ programs_of = $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard $(1))))
 
 UNIT_TESTS := $(call programs_of,tests/unit/test_*.c)
 FUZZERS := $(call programs_of,tests/fuzz/*.c)
+# Each fuzz target is also linked as a cmocka program, which runs its seeds without libFuzzer.
+SEED_TESTS := $(FUZZERS:%=%.seeds)
+CMOCKA_PROGRAMS := $(UNIT_TESTS) $(SEED_TESTS)
 TEST_PROGRAMS := $(call programs_of,tests/programs/*.c)
 TEST_LIBRARIES := $(BUILD)/libtest-support.a $(LIBRARIES)
 
@@ -22,10 +25,10 @@ SANITIZER_LDFLAGS := $(if $(findstring clang,$(CC)),,-static-libasan -static-lib
 run_tests = STILE_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py
 
 test: test-build
-	@$(run_tests) --units $(UNIT_TESTS) --e2e $(PYTEST_FLAGS)
+	@$(run_tests) --units $(CMOCKA_PROGRAMS) --e2e $(PYTEST_FLAGS)
 
-test-unit: $(UNIT_TESTS)
-	@$(run_tests) --units $(UNIT_TESTS)
+test-unit: $(CMOCKA_PROGRAMS)
+	@$(run_tests) --units $(CMOCKA_PROGRAMS)
 
 test-e2e: all test-programs
 	@$(run_tests) --e2e $(PYTEST_FLAGS)
@@ -36,7 +39,7 @@ test-claude: all test-programs
 	@STILE_BUILD=$(abspath $(BUILD)) STILE_TEST_CLAUDE=$(abspath $(CLAUDE)) $(PYTHON) -m pytest -q -rs \
 		tests/e2e/test_claude_schema.py tests/e2e/test_claude_real.py $(PYTEST_FLAGS)
 
-test-build: all test-programs $(UNIT_TESTS)
+test-build: all test-programs $(CMOCKA_PROGRAMS)
 
 test-programs: $(TEST_PROGRAMS)
 
@@ -48,6 +51,9 @@ test-sanitized:
 $(BUILD)/libtest-support.a: $(call objects,$(call sources,tests/support))
 
 $(UNIT_TESTS): %: %.o $(TEST_LIBRARIES)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+$(SEED_TESTS): %.seeds: %.o $(BUILD)/tests/fuzz/driver/seeds.o $(TEST_LIBRARIES)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
 # Its peers call OpenSSL directly.
