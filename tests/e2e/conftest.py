@@ -1,6 +1,7 @@
 """The fixtures of the end-to-end tests: see tests/README.md."""
 
 import os
+import signal
 
 import pytest
 
@@ -9,6 +10,14 @@ pytest.register_assert_rewrite("harness")
 from harness.box import Box  # noqa: E402
 from harness.network import Network, NetworkUnavailable  # noqa: E402
 from harness.site import Site, User  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_signals():
+    """Commands would inherit what nohup or `&` ignores. They do not inherit a handler."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

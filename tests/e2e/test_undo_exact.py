@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import absent, snapshot
+from harness import BUILD, absent, snapshot
 from harness.mounts import Mounts
 
 UNDOABLE = ["--undoable"]
@@ -120,7 +120,7 @@ def test_what_was_saved_is_checked_before_it_is_used(box, saved, spoil):
 @pytest.mark.parametrize("name", ["journal", "seal"])
 @pytest.mark.parametrize("size", ["3G", "1023M"])
 def test_a_huge_file_in_the_store_gets_a_message(box, name, size):
-    if box.execute("prlimit", f"--as={1 << 30}", "stile", "--version", status=None).status:
+    if BUILD.name == "sanitized":
         pytest.skip("a sanitized build needs more address space")
     box.inside("touch new", flags=UNDOABLE)
     box.outside(f"truncate -s {size} {STORE}/*/last/{name}")
