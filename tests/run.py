@@ -1,8 +1,14 @@
-"""Runs the cmocka programs and pytest, and adds their results up in one last line."""
+"""Runs the cmocka programs and pytest, and adds their results up in one last line.
+
+STILE_TEST_PASS names a pass of CI. The pass runs its own share of the end-to-end tests, and a test
+fails if it skips for a reason that tests/ci/skips.ini does not allow there.
+"""
 
 import argparse
+import configparser
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -13,7 +19,27 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).resolve().parent.parent
 UNIT_SECONDS = 120
 MAX_WORKERS = 8
-CMOCKA_OUTCOMES = {"RUN": "started", "OK": "passed", "SKIPPED": "skipped"}
+CI_FOLDER = ROOT / "tests/ci"
+CI_PASS = os.environ.get("STILE_TEST_PASS")
+
+
+def share_of_pass() -> list[str]:
+    """The arguments that make pytest select the tests of this pass."""
+    if not CI_PASS:
+        return []
+    return shlex.split((CI_FOLDER / f"{CI_PASS}.txt").read_text(), comments=True)
+
+
+def outcome_of_skip(test: str, message: str) -> str:
+    if not CI_PASS:
+        return "skipped"
+    allowed = configparser.ConfigParser(interpolation=None)
+    allowed.read_string((CI_FOLDER / "skips.ini").read_text())
+    if {CI_PASS, "all"} & set(allowed.get(message, "passes", fallback="").split()):
+        return "skipped"
+    print(f"FAIL {test} skipped, which tests/ci/skips.ini does not allow in the {CI_PASS} pass:",
+          message, flush=True)
+    return "failed"
 
 
 def run_unit(program: str) -> Counter[str]:
@@ -26,19 +52,22 @@ def run_unit(program: str) -> Counter[str]:
             text=True, errors="replace", check=False)
 
     counts: Counter[str] = Counter()
-    running = None
-    for word, name in re.findall(r"\[ +(RUN|OK|SKIPPED) +\] (.*)", done.stdout):
-        if word == "RUN" or name == running:  # the closing list names skipped cases again
-            counts[CMOCKA_OUTCOMES[word]] += 1
-            running = name if word == "RUN" else None
-    started = counts.pop("started", 0)
-    counts["failed"] = started - counts["passed"] - counts["skipped"]
-    if done.returncode != 0 or not started:
+    cases = done.stdout.split("[ RUN      ] ")[1:]
+    for case in cases:
+        name, _, output = case.partition("\n")
+        end = re.search(rf"\[ +(OK|SKIPPED) +\] {re.escape(name)}$", output, re.MULTILINE)
+        if not end:
+            counts["failed"] += 1
+        elif end[1] == "OK":
+            counts["passed"] += 1
+        else:  # what the case printed before it skipped is its message
+            counts[outcome_of_skip(f"{program}: {name}", output[:end.start()].strip())] += 1
+    if done.returncode != 0 or not cases:
         counts["failed"] = max(counts["failed"], 1)
 
     if counts["failed"] or counts["skipped"]:
         print(done.stdout)
-    print("FAIL" if counts["failed"] else "ok  ", f"{program} ({started} cases)", flush=True)
+    print("FAIL" if counts["failed"] else "ok  ", f"{program} ({len(cases)} cases)", flush=True)
     return counts
 
 
@@ -48,14 +77,16 @@ def run_e2e(flags: list[str]) -> Counter[str]:
     with tempfile.TemporaryDirectory(prefix="stile-results-") as scratch:
         report = Path(scratch, "results.xml")
         status = subprocess.call(
-            [sys.executable, "-m", "pytest", "-q", f"-n{workers}", f"--junitxml={report}", *flags],
-            cwd=ROOT)
+            [sys.executable, "-m", "pytest", "-q", f"-n{workers}", f"--junitxml={report}",
+             *share_of_pass(), *flags], cwd=ROOT)
         for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
-            marks = {child.tag for child in case}
-            if marks & {"failure", "error"}:
+            if {child.tag for child in case} & {"failure", "error"}:
                 counts["failed"] += 1
+            elif (skip := case.find("skipped")) is not None:
+                test = f"{case.get('classname')}: {case.get('name')}"
+                counts[outcome_of_skip(test, skip.get("message", ""))] += 1
             else:
-                counts["skipped" if "skipped" in marks else "passed"] += 1
+                counts["passed"] += 1
     if status != 0:
         counts["failed"] = max(counts["failed"], 1)
     return counts
@@ -66,6 +97,8 @@ def main() -> int:
     parser.add_argument("--units", nargs="*", default=[], metavar="PROGRAM")
     parser.add_argument("--e2e", nargs=argparse.REMAINDER, help="the rest goes to pytest")
     options = parser.parse_args()
+    if CI_PASS and not (CI_FOLDER / f"{CI_PASS}.txt").exists():
+        parser.error(f"STILE_TEST_PASS names no pass: there is no tests/ci/{CI_PASS}.txt")
 
     total: Counter[str] = Counter()
     for program in options.units:

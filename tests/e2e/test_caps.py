@@ -93,8 +93,8 @@ def test_entries_beside_a_denied_folder(box):
 def test_folders_beyond_path_max_cost_the_supervisor_no_listing_each(box):
     """Counts calls: finding each folder's path by climbing would take about 20,000 listings."""
     code = "import os\nfor _ in range(240): os.mkdir('d' * 100); os.chdir('d' * 100)"
-    if "with_listener" in box.wrapper or "ptrace" in box.flags:
-        pytest.skip("strace cannot follow a run under the ptrace backend")
+    if box.is_traced():
+        pytest.skip("nothing can be traced under the ptrace backend")
     box.execute("strace", "-fqqo", "../calls", "-e", "trace=getdents64", *box.sandbox(), "--",
                 "python3", "-Sc", code)
     assert box.read("~/calls").count("getdents64(") < 1000

@@ -74,7 +74,7 @@ def test_a_saved_file_is_still_kept_and_a_new_one_cannot_leave(box, kept):
 
 
 @pytest.mark.skipif(not os.environ.get("STILE_TEST_FULL_LOAD"),
-                    reason="makes 65,537 files: run `make test-load`")
+                    reason="too large for every run: make test-load")
 def test_new_files_beyond_the_cap_cannot_be_renamed(box):
     box.mkdir("data")
     result = box.python(PRELUDE + """
