@@ -10,6 +10,7 @@ import termios
 import pytest
 
 from harness import Terminal, absent, alive, process_stat, wait_for
+from harness.waiting import is_in_call
 
 # Prints the pid of a process that has left its session and its parent, and ignores polite signals.
 DAEMON = "(trap '' TERM HUP INT; setsid sleep 60 >/dev/null 2>&1 & echo $!)"
@@ -145,15 +146,20 @@ class TestSignals:
         assert other.wait().status == -signal.SIGTERM
 
     def test_a_waiting_open_holds_up_nobody_and_can_be_interrupted(self, box, read_mode):
-        result = box.inside("""
+        job = box.start_script("""
             mkfifo f g; (echo through >f) & touch other; cat f; wait
             python3 -Sc 'if True:
-                import signal, sys
+                import os, signal, sys
                 signal.signal(signal.SIGALRM, lambda *_: sys.exit(9))
-                signal.setitimer(signal.ITIMER_REAL, 0.2)
-                open("g", "w")' || echo $?
+                print(os.getpid(), flush=True)
+                open("g", "w")' &
+            read -r; touch meanwhile; kill -ALRM $!; wait $! || echo $?
         """)
-        assert result.stdout == "through\n9\n"
+        assert job.readline() == "through"
+        opener = job.readline()
+        wait_for(lambda: is_in_call(opener, "openat"))
+        result = job.wait(input="\n")
+        assert (result.status, result.stdout) == (0, "9\n")
 
 
 class TestTree:
@@ -171,9 +177,12 @@ class TestTree:
 
     def test_it_ends_while_it_keeps_forking(self, box):
         box.inside("""
-            exec 9>lock; flock 9
-            hop() { if (($1)); then hop $(($1 - 1)) & else sleep 5; fi; }
-            hop 300 >/dev/null 2>&1; sleep 0.05
+            exec 9>lock; flock 9; mkfifo forking
+            hop() {
+                (($1 != 280)) || : >forking
+                if (($1)); then hop $(($1 - 1)) & else sleep 60; fi
+            }
+            hop 300 >/dev/null 2>&1; cat forking
         """)
         box.execute("flock", "--nonblock", "lock", "true")
 
@@ -216,9 +225,8 @@ class TestStragglers:
 
     def test_a_stopped_one_is_continued_to_hear_sigterm(self, box):
         result = box.inside("""
-            mkfifo ready
             sh -c 'trap "touch tidied; exit" TERM; : >ready; kill -STOP $$; touch went-on' &
-            cat ready""")
+            until [ -e ready ] && grep -qi '^State:.t' /proc/$!/status; do sleep 0.01; done""")
         assert box.path("tidied").exists() and "SIGKILL" not in result.summary
 
     def test_one_that_ignores_sigterm_is_killed(self, box):
@@ -228,8 +236,10 @@ class TestStragglers:
 
     def test_many_make_one_line_of_plain_text(self, box):
         result = box.inside(r"""
-            for name in $'\e[2J' {a..j}; do ln -s "$(command -v sleep)" "$name"; "./$name" 60 & done
-            ./a 60 &""")
+            for name in $'\e[2J' {a..j} a; do
+                ln -sf "$(command -v sleep)" "$name"; "./$name" 60 &
+                until [ "$(</proc/$!/comm)" = "$name" ]; do sleep 0.01; done
+            done""")
         assert result.summary == ("stile: ended what the command left running: SIGTERM to "
                                   "$'\\x1b[2J', a (2), b, c, d, e, f, g and 3 more")
 

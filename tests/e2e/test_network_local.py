@@ -8,12 +8,13 @@ import pytest
 
 from harness import BUILD, absent
 from harness.sockets import SOCKETS
+from harness.waiting import AWAIT_CALL
 
 pytestmark = pytest.mark.usefixtures("socket_mode")
 
 
 def program(code):
-    return "python3", "-S", "-c", SOCKETS + textwrap.dedent(code)
+    return "python3", "-S", "-c", SOCKETS + AWAIT_CALL + textwrap.dedent(code)
 
 
 def host_server(net, address=("127.0.0.1", 0), family=socket.AF_INET, type=socket.SOCK_STREAM):
@@ -216,11 +217,16 @@ def test_sends_behave_as_outside(box, net, threads):
               outcome(one.sendmsg, [large], [], MSG_DONTWAIT))
 
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        try:
-            signal.setitimer(signal.ITIMER_REAL, 0.1)
-            one.sendmsg([large])
-        except KeyboardInterrupt:
-            print("interrupted")
+        sys.stdout.flush()
+        if not (sender := os.fork()):
+            try:
+                one.sendmsg([large])
+            except KeyboardInterrupt:
+                print("interrupted", flush=True)
+            os._exit(0)
+        await_call(sender, "sendmsg")
+        os.kill(sender, signal.SIGALRM)
+        os.wait()
 
         signal.signal(signal.SIGPIPE, lambda *_: print("SIGPIPE"))
         one.shutdown(SHUT_WR)
@@ -251,11 +257,12 @@ def test_a_blocked_connect_holds_up_nobody_and_can_be_interrupted(box, net):
         server = create_server("full.sock", family=AF_UNIX, backlog=0)
         socket(AF_UNIX).connect("full.sock")
         def meanwhile():
+            await_call(os.getpid(), "connect")
             print(outcome(udp().bind, ("127.0.0.1", 0)))
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
-            threading.Timer(0.2, meanwhile).start()
+            threading.Thread(target=meanwhile).start()
             socket(AF_UNIX).connect("full.sock")
         except KeyboardInterrupt:
             print("interrupted")

@@ -9,6 +9,7 @@ import pytest
 
 from harness import Terminal, absent, alive, process_stat, wait_for
 from harness.syscalls import PRELUDE
+from harness.waiting import is_in_call
 
 # Prints the address of a secret in its memory. Yama would otherwise refuse in the sandbox's place.
 BYSTANDER = """
@@ -176,7 +177,8 @@ print(*map(outcome, [
         os.kill(supervisor, signal.SIGSTOP)
         wait_for(lambda: process_stat(supervisor)[0] == "T")
         job.send("\n")
-        assert not select.select([job.process.stdout], [], [], 0.3)[0]
+        wait_for(lambda: is_in_call(child, "openat"))
+        assert not select.select([job.process.stdout], [], [], 0)[0]
         os.kill(supervisor, signal.SIGCONT)
         assert job.readline().split() == [*["EACCES"] * 5, "EBUSY"]
 

@@ -7,6 +7,7 @@ import pytest
 from harness import absent, alive, wait_for
 from harness.job import process_stat
 from harness.syscalls import NUMBERS, PRELUDE
+from harness.waiting import AWAIT_CALL
 
 TRACE = 0x7FF00000  # SECCOMP_RET_TRACE
 CLONE_UNTRACED = 0x800000
@@ -95,12 +96,13 @@ class TestProcesses:
         assert program in box.run(program, status=status).summary
 
     def test_a_parent_sees_stops_and_exits_as_outside(self, box):
-        assert same_as_outside(box, """
+        assert same_as_outside(box, AWAIT_CALL + """
 import signal, subprocess, threading, time
 mkfifo("f")
 if (child := fork()) == 0:
-    threading.Thread(target=lambda: _exit(write(open("f", O_WRONLY), b"1234567"))).start()
-    time.sleep(0.1)
+    opener = threading.Thread(target=lambda: _exit(write(open("f", O_WRONLY), b"1234567")))
+    opener.start()
+    await_call(opener.native_id, "openat")
     kill(getpid(), signal.SIGSTOP)
     time.sleep(60)
 print(WSTOPSIG(waitpid(child, WUNTRACED)[1]))
@@ -118,37 +120,57 @@ print(WEXITSTATUS(wait()[1]), subprocess.call(["sh", "-c", "kill -SYS $$"]))
         assert job.wait().status == 4 and box.path("after").exists()
 
     def test_a_thread_can_exec_while_the_leader_waits_in_a_call(self, box):
-        box.python(PRELUDE + """
+        box.python(PRELUDE + AWAIT_CALL + """
 import threading
 mkfifo("f")
-threading.Timer(0.1, execlp, ["sh", "sh", "-c", "touch ok ~/no; exit 5"]).start()
+def meanwhile():
+    await_call(getpid(), "openat")
+    execlp("sh", "sh", "-c", "touch ok ~/no; exit 5")
+threading.Thread(target=meanwhile).start()
 open("f", O_WRONLY)""", status=5)
         assert box.path("ok").exists() and absent(box.path("~/no"))
 
     @pytest.mark.parametrize("interrupts, expected", [(True, "EINTR"), (False, "ok")])
     def test_a_handler_ends_or_restarts_a_wait(self, box, interrupts, expected):
         """With another thread, which the kernel would pick for the signal."""
-        assert box.python(PRELUDE + f"""
-import signal, subprocess, threading
-threading.Thread(target=threading.Event().wait, daemon=True).start()
+        assert box.python(PRELUDE + AWAIT_CALL + f"""
+import signal, threading
 mkfifo("f")
 signal.signal(signal.SIGALRM, lambda *_: None)
 signal.siginterrupt(signal.SIGALRM, {interrupts})
-signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
-if {not interrupts}:
-    subprocess.Popen("sleep 0.2; cat f", shell=True)
+handled, wakeup = pipe()
+set_blocking(wakeup, False)
+signal.set_wakeup_fd(wakeup)
+def meanwhile():
+    await_call(getpid(), "openat")
+    signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+    if {not interrupts}:
+        for _ in range(3):
+            read(handled, 1)
+        open("f", O_RDONLY)
+    threading.Event().wait()
+threading.Thread(target=meanwhile, daemon=True).start()
 print(outcome(lambda: call("openat", AT_FDCWD, "f", O_WRONLY)))
 signal.setitimer(signal.ITIMER_REAL, 0)""").stdout == f"{expected}\n"
 
     @pytest.mark.skipif(os.uname().machine != "x86_64", reason="a limit that docs/hosts.md lists")
     def test_an_ignored_signal_does_not_end_a_wait(self, box):
-        assert same_as_outside(box, """
-import select, subprocess
-child = subprocess.Popen(f"for _ in 1 2 3; do sleep 0.05; kill -WINCH {getpid()}; done; echo",
-                         shell=True, stdout=subprocess.PIPE)
-poll = select.epoll()
-poll.register(child.stdout, select.EPOLLIN)
-print(outcome(lambda: call("epoll_wait", poll.fileno(), bytes(16), 1, -1)))""") == "ok\n"
+        assert same_as_outside(box, AWAIT_CALL + """
+import pathlib, select, signal, time
+reader, writer = pipe()
+if (child := fork()) == 0:
+    poll = select.epoll()
+    poll.register(reader, select.EPOLLIN)
+    print(outcome(lambda: call("epoll_wait", poll.fileno(), bytes(16), 1, -1)), flush=True)
+    _exit(0)
+await_call(child, "epoll_wait")
+for _ in range(3):
+    kill(child, signal.SIGWINCH)
+    while "ShdPnd:\\t" + "0" * 16 not in pathlib.Path(f"/proc/{child}/status").read_text():
+        time.sleep(0.01)
+    await_call(child, "epoll_wait")
+write(writer, b"x")
+wait()""") == "ok\n"
 
 
 class TestEscapes:

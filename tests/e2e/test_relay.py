@@ -160,9 +160,10 @@ def test_a_reset_stays_a_reset_and_follows_the_last_bytes(box, net):
 
 def test_what_was_written_last_still_gets_out(box, net):
     server = Peer(net, read_all)
+    server.narrow()
     job = start_python(box, r"""
         sock, sent = dial(sys.argv[1]), 0
-        while select.select([], [sock], [], 0.1)[1]:
+        while select.select([], [sock], [], 0)[1]:
             sent += sock.send(b"\1" * 65536, MSG_DONTWAIT)
         print(sent)
         os._exit(0)

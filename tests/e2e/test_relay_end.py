@@ -5,25 +5,24 @@ import os
 import signal
 import socket
 import ssl
-import subprocess
 import threading
 import time
 
 import pytest
 
-from harness.job import wait_for
+from harness.job import process_stat, wait_for
 from harness.peers import Peer, Proxy
 from harness.secure import Pair, make_pair
 from test_caps import cap, large
 from test_relay import relays
 
-# Sends until every buffer on the way is full, and says how much that was.
+# Sends until its own buffer is full, and says how much that was.
 FILL = r"""
 import contextlib, select, socket, ssl, sys
 sock, sent = socket.create_connection(("v4.test", int(sys.argv[1]))), 0
 if sys.argv[2] == "tls":
     sock = ssl.create_default_context().wrap_socket(sock, server_hostname="v4.test")
-while select.select([], [sock], [], 0.2)[1]:
+while select.select([], [sock], [], 0)[1]:
     sent += sock.send(b"\1" * 4096)
 sock.close()
 print(sent, flush=True)
@@ -63,10 +62,16 @@ def allow(box, net):
 
 def fill(box, sink, way="plain", **options):
     """Returns once the command is gone, and only the two helpers of the keeper are left."""
+    sink.narrow()
     job = box.start("python3", "-Sc", FILL, sink.port, way, **options)
     sent = int(job.readline())
     wait_for(lambda: len(job.descendants()) <= 2)
     return job, sent
+
+
+def is_idle(pid):
+    """Asleep or gone, with nothing more to do by itself."""
+    return (process_stat(pid) or "X")[0] in "SZX"
 
 
 @pytest.mark.parametrize("way", ["plain", "tls", "proxy"])
@@ -78,9 +83,10 @@ def test_an_upload_arrives_whole_after_the_run(box, net, way):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(pair.certificate, pair.key)
     with Sink(net, context) as sink, Proxy(net) as proxy:
+        proxy.narrow()
         job, sent = fill(box, sink, way, env={"https_proxy": proxy.url} if way == "proxy" else {})
-        with pytest.raises(subprocess.TimeoutExpired):
-            job.process.wait(1)
+        wait_for(lambda: all(map(is_idle, [job.pid, *job.descendants()])))
+        assert job.process.poll() is None and relays(job)
         assert sink.outcome() == (sent, "end")
         result = job.wait()
     assert (result.status, result.stderr, bool(proxy.heads)) == (0, "", way == "proxy")
@@ -150,7 +156,7 @@ def test_a_server_that_keeps_taking_a_little_is_waited_for(box, net):
         count = 0
         for _ in range(cap("PATIENCE_UPLOAD_SECONDS") + 10):
             count += len(sock.recv(16 << 10, socket.MSG_WAITALL))
-            time.sleep(1)
+            time.sleep(1)  # the server's slow pace is what is tested
         return count + sum(map(len, iter(lambda: sock.recv(1 << 20), b"")))
 
     with Peer(net, trickle) as server:

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import absent, snapshot
+from harness import absent, snapshot, wait_for
 
 STORE = "~/.local/state/stile/undo"
 
@@ -17,8 +17,9 @@ def test_touching_its_own_output_does_not_save_a_scratch_run(box, redirection):
 
 
 def test_a_scratch_run_spares_an_older_file_that_was_put_in_its_folder(box):
-    box.write("~/mine", "mine")
-    box.execute("sleep", "0.05")  # times of birth are coarse
+    born = box.write("~/mine", "mine").stat().st_mtime
+    # Times of birth are coarse, so the file system's clock must be well past this one.
+    wait_for(lambda: box.write("~/clock", "tick").stat().st_mtime > born + 0.05)
     if box.execute("stat", "-c", "%W", box.path("~/mine")).stdout.strip() == "0":
         pytest.skip("this file system keeps no times of birth")
     job = box.start_script("mkdir n; echo ready; read -r _", flags=["--scratch"])

@@ -17,6 +17,15 @@ class Peer:
         self.port = self.listener.getsockname()[1]
         self._handle = handle
 
+    def narrow(self):
+        """Keeps the buffers on the way to this server small.
+
+        A client's own buffer on loopback then holds more than all of them. So once the client
+        cannot write, it has sent more than the relay can pass on before the server reads.
+        """
+        self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 << 10)
+        self.listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
+
     def start(self):
         threading.Thread(target=self._serve, daemon=True).start()
         return self

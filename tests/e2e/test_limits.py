@@ -1,14 +1,19 @@
 """--timeout, --max-procs, --max-memory and --max-file-size. Every load here is finite."""
 
+import ctypes
 import errno
 import os
+import select
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
 from harness import absent, alive, wait_for
 from harness.syscalls import NUMBERS, PRELUDE
+
+IN_OPEN = 0x20
 
 
 @pytest.fixture(params=["auto", "ptrace", pytest.param("root", marks=pytest.mark.as_root)])
@@ -23,10 +28,28 @@ def ended_by_itself(job):
     return job.wait()
 
 
-def hold_for_a_while(box, load):
+def await_measurements(job, pid, count):
+    """Each measurement opens the list of a process's descriptors once, which inotify reports."""
+    libc = ctypes.CDLL(None)
+    folder = os.open(f"/proc/{pid}/fd", os.O_PATH)  # keeps procfs from making the inode anew
+    try:
+        with open(libc.inotify_init1(os.O_CLOEXEC), "rb", 0) as events:
+            assert libc.inotify_add_watch(events.fileno(), b"/proc/%d/fd" % pid, IN_OPEN) >= 0
+            for _ in range(count):
+                wait_for(lambda: select.select([events], [], [], 0)[0] or not alive(job.pid))
+                assert alive(job.pid), job.wait()
+                events.read(4096)
+    finally:
+        os.close(folder)
+
+
+def hold_until_measured(box, load):
     job = box.start("hog", *load.split())
-    assert job.readline() == "held"
-    box.execute("sleep", "0.2")  # so that it is measured; a shorter look could only pass
+    for _ in range(int((load.split()[2:] or [1])[0])):
+        assert job.readline() == "held"
+    hog = next(pid for pid in job.descendants() if Path(f"/proc/{pid}/comm").read_text() == "hog\n")
+    # The first may have begun too early, and it takes two to end a run. The fourth follows those.
+    await_measurements(job, hog, 4)
     return job.wait()
 
 
@@ -35,13 +58,13 @@ def hold_for_a_while(box, load):
     ("--timeout", "-1", "above zero"), ("--max-procs", "0", "at least 1"),
     ("--max-procs", "2.5", "whole number"), ("--max-memory", "512", "such as 512M"),
     ("--max-memory", "99999999T", "too large"), ("--max-file-size", "1X", "such as 4096")])
-def test_a_bad_bound_is_named_and_nothing_runs(box, option, value, words):
+def test_a_bad_limit_is_named_and_nothing_runs(box, option, value, words):
     result = box.run("touch", "ran", flags=[option, value], status=125)
     assert option in result.summary and value in result.summary and words in result.summary
     assert absent(box.path("ran"))
 
 
-def test_a_run_within_its_bounds_keeps_its_status_and_hears_nothing(box, each_way):
+def test_a_run_within_its_limits_keeps_its_status_and_hears_nothing(box, each_way):
     flags = ["--timeout", "1h", "--max-procs", "9", "--max-memory", "1.5g", "--max-file-size=2GiB"]
     result = box.inside("echo x | cat >made; exit 7", flags=flags, status=7)
     assert result.stderr == "" and box.read("made") == "x\n"
@@ -126,7 +149,7 @@ def test_memory_of_each_kind_counts(box, load):
     assert box.audit(op="exit", status=137)
 
 
-def test_memory_is_bounded_each_way(box, each_way):
+def test_memory_is_limited_each_way(box, each_way):
     job = box.start("hog", "private", "16", "3", flags=["--max-memory", "32M"])
     assert ended_by_itself(job).status == 137
 
@@ -135,7 +158,7 @@ def test_twins_are_told_from_a_vfork_without_kcmp(box):
     box.wrapper = [*box.wrapper, "with_verdict", str(NUMBERS["kcmp"]), str(0x50000 | errno.EPERM)]
     box.flags += ["--max-memory", "32M"]
     assert ended_by_itself(box.start("hog", "private", "4", "12")).status == 137
-    assert hold_for_a_while(box, "borrowed 20").status == 0
+    assert hold_until_measured(box, "borrowed 20").status == 0
 
 
 def test_closed_files_in_dev_shm_count(box):
@@ -152,7 +175,7 @@ def test_closed_files_in_dev_shm_count(box):
                                   "segment 20", "borrowed 20"])
 def test_memory_counts_once_and_only_when_used(box, load):
     box.flags += ["--max-memory", "32M"]
-    result = hold_for_a_while(box, load)
+    result = hold_until_measured(box, load)
     assert (result.status, result.stderr) == (0, "")
 
 
