@@ -42,7 +42,8 @@ in /home/me/project, 2026-01-02 03:04:05 UTC, 2.4 s, status 2
 /usr/bin/sed
   changed    main.c
 
-7 made, 2 changed, 1 moved, 1 deleted, 1 flagged, 4 refused (refused reads may be missing), 1 routine (see --denied)
+7 made, 2 changed, 1 moved, 1 deleted, 1 flagged, 4 refused (refused reads may be missing), \
+1 routine (see --denied)
 """
 
 
