@@ -75,6 +75,8 @@ def test_no_call_is_done_twice_in_a_storm_of_signals(box, weakened):
 
 @pytest.mark.parametrize("kind", ["connect", "address", "descriptor"])
 def test_a_server_of_the_host_is_not_reached(box, net, weakened, kind):
+    if weakened and kind != "descriptor" and "without_getfd" in box.wrapper:
+        pytest.skip("without pidfd_getfd, the weakened build cannot make the run's sockets")
     box.networking(allowedDomains=[net.ALLOWED])
     with net.socket(socket.AF_INET, socket.SOCK_DGRAM) as server:
         server.bind(("127.0.0.1", 0))
