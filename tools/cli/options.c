@@ -50,14 +50,20 @@ static void describe(struct buffer *out, const struct option_spec *spec)
                   spec->help);
 }
 
-static int show_help(const struct usage *usage)
+static void describe_as_data(struct buffer *out, const struct option_spec *spec)
+{
+    buffer_format(out, "option\t%.1s\t%s\t%s\t%s\n", &spec->letter, spec->name ?: "",
+                  spec->value ?: "", spec->help);
+}
+
+static int show_help(const struct usage *usage, bool as_data)
 {
     AUTO_BUFFER struct buffer out = {0};
     buffer_add(&out, usage->synopsis);
     for (const struct option_group *group = usage->groups; group->specs; group++) {
-        buffer_format(&out, "\n%s:\n", group->title);
+        buffer_format(&out, as_data ? "\nheading\t%s\n" : "\n%s:\n", group->title);
         for (const struct option_spec *spec = group->specs; spec->apply; spec++)
-            describe(&out, spec);
+            (as_data ? describe_as_data : describe)(&out, spec);
     }
     buffer_format(&out, "\n%s", usage->examples);
     return options_print(&out) ?: OPTIONS_HELP_SHOWN;
@@ -122,8 +128,9 @@ int options_parse(const struct usage *usage, char ***words)
         const char *word = *(*words)++;
         if (strcmp(word, "--") == 0)
             break;
-        if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
-            return show_help(usage);
+        bool as_data = strcmp(word, OPTIONS_HELP_AS_DATA) == 0;
+        if (as_data || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+            return show_help(usage, as_data);
         int error = (word[1] == '-' ? parse_long : parse_letters)(usage, word, words);
         if (error < 0)
             return error;

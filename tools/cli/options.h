@@ -31,6 +31,9 @@ struct usage {
     const struct option_group *groups;
 };
 
+/* Like --help, but prints the tables as rows of fields. tools/package/table.awk reads them. */
+#define OPTIONS_HELP_AS_DATA "--help-as-data"
+
 enum {
     OPTIONS_HELP_SHOWN = 1,
 };

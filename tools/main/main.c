@@ -1,10 +1,13 @@
 /* The `stile` command: picks a subcommand from a table. */
 #include "policy/base/buffer.h"
 #include "policy/base/complain.h"
+#include "policy/presets/presets.h"
 #include "supervisor/core/options.h"
 #include "tools/claude/prefix.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/options.h"
+
+#include <stdio.h>
 
 #define STILE_VERSION "0.1.0"
 
@@ -41,6 +44,19 @@ static void add_help(struct buffer *out)
     buffer_add(out, "\n'stile COMMAND --help' lists a command's options, with examples.\n");
 }
 
+/* Prints all that the man pages and the shell completions are made from. */
+static int print_help_as_data(void)
+{
+    bool failed = dprintf(STDOUT_FILENO, "version\t" STILE_VERSION "\n") < 0;
+    for (const struct preset *preset = presets; preset->name; preset++)
+        failed |= dprintf(STDOUT_FILENO, "preset\t%s\n", preset->name) < 0;
+    for (const struct command *at = commands; at < commands + COUNT_OF(commands); at++) {
+        failed |= dprintf(STDOUT_FILENO, "command\t%s\t%s\n", at->name, at->summary) < 0;
+        failed |= at->start((char *[]){OPTIONS_HELP_AS_DATA, NULL}) != 0;
+    }
+    return failed ? RUN_STATUS_FAILED : 0;
+}
+
 int command_version(void)
 {
     static char line[] = "stile " STILE_VERSION "\n";
@@ -64,15 +80,16 @@ int main(int argc, char **argv)
         if (strcmp(word, commands[i].name) == 0)
             return commands[i].start(argv + 2);
     }
+    if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0)
+        return command_version();
+    if (strcmp(word, OPTIONS_HELP_AS_DATA) == 0)
+        return print_help_as_data();
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         add_help(&out);
-    } else if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {
-        return command_version();
-    } else {
-        complain("unknown %s \"%s\"; to confine a program, use 'stile run -- PROGRAM', or see "
-                 "'stile --help'",
-                 word[0] == '-' ? "option" : "command", word);
-        return RUN_STATUS_FAILED;
+        return options_print(&out) < 0 ? RUN_STATUS_FAILED : 0;
     }
-    return options_print(&out) < 0 ? RUN_STATUS_FAILED : 0;
+    complain("unknown %s \"%s\"; to confine a program, use 'stile run -- PROGRAM', or see "
+             "'stile --help'",
+             word[0] == '-' ? "option" : "command", word);
+    return RUN_STATUS_FAILED;
 }

@@ -1,4 +1,4 @@
-# Completion of stile for bash. The commands and options are filled in from the program's help.
+# Completion of stile for bash. The commands and options are filled in from the program's tables.
 # shellcheck shell=bash
 
 # Sets the caller's options, fixed (first words), runs, and values (what each option takes).

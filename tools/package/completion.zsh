@@ -1,5 +1,5 @@
 #compdef stile
-# Completion of stile for zsh. The commands and options are filled in from the program's help.
+# Completion of stile for zsh. The commands and options are filled in from the program's tables.
 
 local command=
 if ((CURRENT > 2)); then

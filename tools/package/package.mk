@@ -10,10 +10,10 @@ DOCDIR ?= $(DATADIR)/doc/stile
 BASH_COMPLETION_DIR ?= $(DATADIR)/bash-completion/completions
 ZSH_COMPLETION_DIR ?= $(DATADIR)/zsh/site-functions
 
-# What is made from the program's help, and the packages. Directly in the build folder, where its
-# owner can still remove what `sudo make install` has left.
+# Where the man pages, the completions and the packages are made. They lie directly in the build
+# folder, so that its owner can still remove what `sudo make install` has left there.
 GENERATED ?= $(BUILD)
-FROM_HELP := $(addprefix $(GENERATED)/,stile.1 stile-settings.5 stile.bash _stile)
+FROM_TABLES := $(addprefix $(GENERATED)/,stile.1 stile-settings.5 stile.bash _stile)
 
 # Everything that is installed, for both install and uninstall. Each line is
 #     $(call $(1),MODE,FOLDER,FILES[,NEW NAME])
@@ -40,7 +40,7 @@ srt_is_ours = [ "$$(readlink $(srt_link))" = stile ]
 
 .PHONY: install install-srt uninstall deb test-install
 
-install: $(BUILD)/stile $(FROM_HELP)
+install: $(BUILD)/stile $(FROM_TABLES)
 	$(call installed_files,install_files)
 
 # Anthropic's own srt may be there, and is never replaced or removed.
@@ -53,7 +53,7 @@ uninstall:
 	for folder in $(own_folders); do \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder" || exit; done
 
-deb: $(BUILD)/stile $(FROM_HELP)
+deb: $(BUILD)/stile $(FROM_TABLES)
 	rm -rf $(GENERATED)/deb
 	$(MAKE) --no-print-directory -o $(BUILD)/stile install DESTDIR=$(abspath $(GENERATED))/deb/stile \
 		PREFIX=/usr ZSH_COMPLETION_DIR=/usr/share/zsh/vendor-completions
@@ -63,13 +63,16 @@ deb: $(BUILD)/stile $(FROM_HELP)
 test-install: all test-programs
 	@STILE_TEST_INSTALL=1 $(run_tests) --e2e -n0 tests/e2e/test_install.py $(PYTEST_FLAGS)
 
-$(GENERATED)/help.tsv: $(BUILD)/stile tools/package/describe tools/package/describe.awk
+release_seconds = $${SOURCE_DATE_EPOCH:-$$(git log -1 --format=%ct 2>/dev/null || date +%s)}
+
+$(GENERATED)/help.tsv: $(BUILD)/stile tools/package/package.mk
 	@mkdir -p $(@D) && rm -f $@
-	tools/package/describe $(TARGET_RUNNER) $(abspath $<) >$@
+	$(TARGET_RUNNER) $(abspath $<) --help-as-data >$@
+	date --utc --date="@$(release_seconds)" +date%t%F >>$@
 
 fill_in = rm -f $@ && awk -f tools/package/table.awk -f $(filter %.awk,$(1)) $(GENERATED)/help.tsv \
 	$(filter-out %.awk,$(1)) >$@
-$(FROM_HELP): $(GENERATED)/help.tsv $(wildcard tools/package/*.awk)
+$(FROM_TABLES): $(GENERATED)/help.tsv $(wildcard tools/package/*.awk)
 
 $(GENERATED)/stile.1 $(GENERATED)/stile-settings.5: $(GENERATED)/%: docs/man/%.in
 	$(call fill_in,tools/package/man.awk $<)

@@ -1,20 +1,27 @@
-# Reads the table that `describe` prints, then copies a template. The script that follows this one
-# defines print_commands, for the template's line that holds @COMMANDS@.
+# Reads what `stile --help-as-data` printed, and then copies a template, filling in @VERSION@,
+# @DATE@ and @COMMANDS@. For the last, the script that follows this one defines print_commands.
+#
+# The rows come from the tables in the C source, with tabs between their fields:
+#   version  the number
+#   date     of the release; package.mk adds this row
+#   preset   a name that --preset takes
+#   command  its name and summary; the lines up to the next such row belong to it
+#   heading  the title of a group of options
+#   option   its letter, name, value and help, any of which may be empty
+# A line without a tab is from the text that a command shows before and after its options.
 BEGIN { FS = "\t" }
 
 NR == FNR {
-    if ($1 == "version" || $1 == "date")
+    if (NF < 2)
+        add_text($0)
+    else if ($1 == "version" || $1 == "date")
         fact[$1] = $2
     else if ($1 == "preset")
-        presets = presets (presets ? " " : "") $2
+        presets = add_word(presets, $2)
     else if ($1 == "command")
-        summary[commands[++command_count] = $2] = $3
-    else if ($1 == "word")
-        words[$2] = words[$2] (words[$2] ? " " : "") $3
+        summary[current = commands[++command_count] = $2] = $3
     else
-        rows[$2, ++row_count[$2]] = $0
-    if ($1 == "usage" && $3 ~ / COMMAND /)
-        runs_a_command[$2] = 1
+        add_row($0)
     next
 }
 
@@ -26,13 +33,47 @@ NR == FNR {
     print
 }
 
-# Loads a row of a command, and returns its kind.
+function add_word(list, word) {
+    return list (list ? " " : "") word
+}
+
+function add_row(row) {
+    rows[current, ++row_count[current]] = row
+}
+
+# Stores a line of text as a row of the kind "usage", "heading", "example" or "text".
+function add_text(line) {
+    in_usage = sub(/^Usage: /, "", line) || (in_usage && sub(/^ +/, "", line))
+    if (in_usage)
+        add_usage(line)
+    else if (line == "Examples:")
+        add_row("heading\tExamples")
+    else
+        add_row((sub(/^  /, "", line) ? "example" : "text") "\t" line)
+}
+
+# A form of the command line also tells which fixed words come first, as in "explain read|write".
+function add_usage(line,    part, first, fixed, count, i) {
+    add_row("usage\t" line)
+    if (line ~ / COMMAND /)
+        runs_a_command[current] = 1
+    split(line, part, " ")
+    for (first = 3; part[first] ~ /^\[/; first++)
+        continue
+    count = split(part[first], fixed, "|")
+    for (i = 1; i <= count; i++)
+        if (fixed[i] ~ /^[a-z]+$/)
+            words[current] = add_word(words[current], fixed[i])
+}
+
+# Sets text, or letter, name, value and help, from a row of a command. Returns the row's kind.
 function load(command, number,    field) {
     split(rows[command, number], field, "\t")
-    text = letter = field[3]
-    name = field[4]
-    value = field[5]
-    help = field[6]
+    text = field[2]
+    letter = field[2] == "" ? "" : "-" field[2]
+    name = field[3]
+    value = field[4]
+    help = field[5]
     return field[1]
 }
 
