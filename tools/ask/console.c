@@ -1,6 +1,5 @@
 #include "tools/ask/console.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "supervisor/core/arguments.h"
 #include "supervisor/launch/launch.h"
@@ -128,7 +127,7 @@ static bool come_to_front(struct console *console)
 static void ask(struct console *console)
 {
     if (!console->is_raw && !come_to_front(console)) {
-        prompt_refuse(&console->prompt);
+        prompt_answer(&console->prompt, "no");
         return;
     }
     copy_backlog(console);
@@ -232,17 +231,6 @@ static int open_terminal(struct console *console)
     return errno_of(ioctl(console->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
 }
 
-/* It keeps its copy of the run's side, so that its own side never hangs up. */
-__attribute__((noreturn)) static void serve(struct console *console,
-                                            const struct run_options *options)
-{
-    launch_let_go_of_descriptors(&options->command);
-    for (size_t i = 0; i < options->session.channel_count; i++)
-        close(options->session.channels[i].fd);
-    for (;;)
-        take_turn(console);
-}
-
 static int split_off(struct console *console, struct run_options *options)
 {
     int pair[2];
@@ -261,8 +249,12 @@ static int split_off(struct console *console, struct run_options *options)
     if ((console->signals = signalfd(-1, &signals, SFD_CLOEXEC)) < 0 ||
         (console->leader = fork()) < 0)
         return last_error();
-    if (console->leader > 0)
-        serve(console, options);
+    if (console->leader > 0) {
+        /* `terminal` stays open here, so that the master side never sees a hang-up. */
+        terminal_close_run_descriptors(options);
+        for (;;)
+            take_turn(console);
+    }
 
     int *own[] = {&console->keyboard, &console->master, &console->signals, &console->prompt.screen,
                   &console->prompt.channel};
@@ -289,9 +281,10 @@ static int split_off_unlabelled(struct console *console, struct run_options *opt
     return error;
 }
 
-int console_start(struct run_options *options, const struct console_settings *settings)
+int console_start(struct run_options *options, const char *settings_path, bool uses_settings)
 {
-    struct console console = {.prompt.settings = settings};
+    struct console console = {
+        .prompt = {.settings_path = settings_path, .uses_settings = uses_settings}};
     int error = launch_reserve_standard_descriptors();
     console.keyboard = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (console.keyboard < 0) {

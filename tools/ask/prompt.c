@@ -1,11 +1,13 @@
 #include "tools/ask/prompt.h"
 
+#include "policy/base/json_writer.h"
 #include "policy/base/path.h"
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "tools/cli/json_edit.h"
 #include "tools/cli/user_file.h"
 
+#include <stdio.h>
 #include <strings.h>
 #include <sys/socket.h>
 #include <sys/ttydefaults.h>
@@ -30,16 +32,6 @@ static const struct {
     const char *answer;
     bool is_saved;
 } choices[] = {{"yes", "run"}, {"once", "once"}, {"always", "run", true}, {"no", "no"}};
-
-PRINTF_LIKE(2, 3) static void say(const struct prompt *prompt, const char *format, ...)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&text, format, arguments);
-    va_end(arguments);
-    (void)buffer_write_fd(&text, prompt->screen);
-}
 
 static void forget(struct prompt *prompt, size_t index)
 {
@@ -89,7 +81,7 @@ static void hear_line(struct prompt *prompt, const char *line, size_t length)
         if (prompt->questions.items[i].id != id)
             continue;
         if (i == 0 && prompt->is_shown)
-            say(prompt, "(settled by the host program)\r\n");
+            dprintf(prompt->screen, "(settled by the host program)\r\n");
         forget(prompt, i);
         return;
     }
@@ -114,31 +106,29 @@ void prompt_hear(struct prompt *prompt)
 static void offer_choices(struct prompt *prompt)
 {
     buffer_truncate(&prompt->typed, 0);
-    say(prompt, "stile: y for this run, o once, a always, n no; then Enter: ");
+    dprintf(prompt->screen, "stile: y for this run, o once, a always, n no; then Enter: ");
 }
 
 void prompt_show(struct prompt *prompt)
 {
     const struct prompt_question *question = prompt->questions.items;
     bool is_dumb = strcmp(getenv("TERM") ?: "", "dumb") == 0;
-    say(prompt, "%s\r\n%sstile: allow a connection to %s? The program is %s.\r\n",
-        is_dumb ? "" : reset_screen, is_dumb ? "" : clear_below, question->target,
-        question->program);
+    dprintf(prompt->screen, "%s\r\n%sstile: allow a connection to %s? The program is %s.\r\n",
+            is_dumb ? "" : reset_screen, is_dumb ? "" : clear_below, question->target,
+            question->program);
     offer_choices(prompt);
     prompt->is_shown = true;
 }
 
-static void send_answer(struct prompt *prompt, const char *answer)
+void prompt_answer(struct prompt *prompt, const char *answer)
 {
-    AUTO_FREE char *line =
-        text_format("{\"id\":%ld,\"answer\":\"%s\"}\n", prompt->questions.items[0].id, answer);
-    (void)send(prompt->channel, line, strlen(line), MSG_NOSIGNAL);
+    AUTO_BUFFER struct buffer line = {0};
+    json_open(&line, NULL, '{');
+    json_put_number(&line, "id", prompt->questions.items[0].id);
+    json_put_string(&line, "answer", answer);
+    buffer_add(&line, "}\n");
+    (void)send(prompt->channel, line.data, line.length, MSG_NOSIGNAL);
     forget(prompt, 0);
-}
-
-void prompt_refuse(struct prompt *prompt)
-{
-    send_answer(prompt, "no");
 }
 
 struct saving {
@@ -157,35 +147,34 @@ static int add_entry(struct buffer *contents, void *context)
 
 static void save(struct prompt *prompt)
 {
-    const struct console_settings *settings = prompt->settings;
+    const char *path = prompt->settings_path;
     struct saving saving = {prompt->questions.items[0].entry};
-    int error = settings->path ? user_file_edit(settings->path, add_entry, &saving) : -ENOENT;
+    int error = path ? user_file_edit(path, add_entry, &saving) : -ENOENT;
     AUTO_BUFFER struct buffer note = {0};
     if (error == 0)
-        buffer_format(&note, "saved in %s%s", settings->path,
-                      settings->is_in_use ? "" : ", which only runs without -s or --claude read");
+        buffer_format(&note, "saved in %s%s", path,
+                      prompt->uses_settings ? "" : ", which only runs without -s or --claude read");
     else
         buffer_format(&note, "allowed for this run, but not saved in %s: %s",
-                      settings->path ?: "your settings",
-                      saving.fault.message.data ?: strerror(-error));
+                      path ?: "your settings", saving.fault.message.data ?: strerror(-error));
     buffer_free(&saving.fault.message);
     AUTO_BUFFER struct buffer printable = {0};
     quote_printable(&printable, note.data);
-    say(prompt, "stile: %s\r\n", printable.data);
+    dprintf(prompt->screen, "stile: %s\r\n", printable.data);
 }
 
 /* A terminal's reply to something that the run printed holds an escape, so it is no answer. */
 static void take_line(struct prompt *prompt)
 {
     const struct buffer *typed = &prompt->typed;
-    say(prompt, "\r\n");
+    dprintf(prompt->screen, "\r\n");
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
         if ((typed->length != 1 && typed->length != strlen(choices[i].word)) ||
             strncasecmp(typed->data, choices[i].word, typed->length) != 0)
             continue;
         if (choices[i].is_saved)
             save(prompt);
-        send_answer(prompt, choices[i].answer);
+        prompt_answer(prompt, choices[i].answer);
         return;
     }
     offer_choices(prompt);
@@ -197,14 +186,14 @@ void prompt_take_key(struct prompt *prompt, char key)
     if (key == '\r' || key == '\n') {
         take_line(prompt);
     } else if (key == CINTR || key == CQUIT || key == CEOF) {
-        say(prompt, "\r\n");
-        prompt_refuse(prompt);
+        dprintf(prompt->screen, "\r\n");
+        prompt_answer(prompt, "no");
     } else if (key == CERASE || key == '\b') {
         if (typed->length)
-            say(prompt, "\b \b");
+            dprintf(prompt->screen, "\b \b");
         buffer_truncate(typed, typed->length - (typed->length > 0));
     } else if (typed->length < MAX_TYPED) {
         buffer_add_char(typed, (char)(key >= ' ' && key <= '~' ? key : '?'));
-        say(prompt, "%c", typed->data[typed->length - 1]);
+        dprintf(prompt->screen, "%c", typed->data[typed->length - 1]);
     }
 }

@@ -3,7 +3,6 @@
 
 #include "policy/base/arena.h"
 #include "policy/base/buffer.h"
-#include "tools/ask/console.h"
 
 struct prompt_question {
     long id;
@@ -15,7 +14,8 @@ struct prompt_question {
 struct prompt {
     int channel;
     int screen; /* the real terminal, which is in raw mode while a question is shown */
-    const struct console_settings *settings;
+    const char *settings_path; /* as console_start takes these two */
+    bool uses_settings;
     bool is_shown; /* the first question is */
     ARRAY(struct prompt_question) questions;
     struct buffer heard;
@@ -28,5 +28,5 @@ void prompt_hear(struct prompt *prompt);
 void prompt_show(struct prompt *prompt);
 void prompt_take_key(struct prompt *prompt, char key);
 
-/* Answers the first question with "no". */
-void prompt_refuse(struct prompt *prompt);
+/* Sends the supervisor an answer to the first question, such as "no", and drops the question. */
+void prompt_answer(struct prompt *prompt, const char *answer);

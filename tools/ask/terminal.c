@@ -1,6 +1,5 @@
 #include "tools/ask/terminal.h"
 
-#include "policy/base/scope.h"
 #include "supervisor/launch/launch.h"
 
 #include <sys/ioctl.h>
@@ -20,6 +19,13 @@ void session_end_like(int status)
         launch_succumb(WTERMSIG(status));
     }
     _exit(WIFEXITED(status) ? WEXITSTATUS(status) : RUN_STATUS_FAILED);
+}
+
+void terminal_close_run_descriptors(const struct run_options *options)
+{
+    launch_let_go_of_descriptors(&options->command);
+    for (size_t i = 0; i < options->session.channel_count; i++)
+        close(options->session.channels[i].fd);
 }
 
 static int die_with(pid_t parent)
@@ -70,9 +76,7 @@ int terminal_start_session(pid_t parent, int terminal, const struct run_options 
         return last_error();
     if (job > 0) {
         setpgid(job, job);
-        launch_let_go_of_descriptors(&options->command);
-        for (size_t i = 0; i < options->session.channel_count; i++)
-            close(options->session.channels[i].fd);
+        terminal_close_run_descriptors(options);
         lead(job);
     }
     if (setpgid(0, 0) < 0 || tcsetpgrp(terminal, getpid()) < 0)

@@ -3,13 +3,16 @@
 
 #include "supervisor/core/options.h"
 
-#include <signal.h>
+#include <sys/types.h>
 
 /*
  * For a new process with every signal blocked. It becomes the leader, passes signals on, and stops
  * and ends as its child does. Returns in that child, the terminal's foreground job.
  */
 int terminal_start_session(pid_t parent, int terminal, const struct run_options *options);
+
+/* For a process that stays outside the run: closes its copies of descriptors meant for the run. */
+void terminal_close_run_descriptors(const struct run_options *options);
 
 /* Ends this process in the way that a wait status tells. */
 __attribute__((noreturn)) void session_end_like(int status);

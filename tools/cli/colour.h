@@ -3,18 +3,16 @@
 
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
-
+/* Each value is the colour's code in a terminal's escape sequence. */
 enum colour {
-    COLOUR_BOLD,
-    COLOUR_DIM,
-    COLOUR_RED,
-    COLOUR_GREEN,
-    COLOUR_YELLOW,
-    COLOUR_CYAN,
+    COLOUR_BOLD = 1,
+    COLOUR_DIM = 2,
+    COLOUR_RED = 31,
+    COLOUR_GREEN = 32,
+    COLOUR_YELLOW = 33,
+    COLOUR_CYAN = 36,
 };
 
-/* Whether output to `fd` should be coloured. */
 bool colour_is_wanted(int fd);
 
 /* Adds text, made printable, and in a colour if `coloured`. */

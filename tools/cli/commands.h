@@ -15,5 +15,4 @@ int command_setup(char **words);
 int command_hook(char **words);
 int command_srt(char **words);
 
-/* Prints the version. */
 int command_version(void);

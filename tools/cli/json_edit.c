@@ -1,6 +1,5 @@
 #include "tools/cli/json_edit.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/quote.h"
 
 static void replace(struct buffer *text, size_t start, size_t end, const char *with)

@@ -23,6 +23,13 @@ int options_print(const struct buffer *text)
     return error;
 }
 
+int options_set_flag(void *target, const struct option_spec *spec, const char *value)
+{
+    (void)value;
+    *((bool *)target + spec->detail) = true;
+    return 0;
+}
+
 int options_parse_fd(const struct option_spec *spec, const char *value)
 {
     long fd = strtol(value, NULL, 10);
@@ -103,13 +110,6 @@ static int apply(const struct usage *usage, struct choice choice, const char *wo
     return spec->apply(choice.target, spec, spec->value && !attached ? *(*words)++ : attached);
 }
 
-static int parse_long(const struct usage *usage, const char *word, char ***words)
-{
-    size_t length = strcspn(word, "=");
-    const char *attached = word[length] ? word + length + 1 : NULL;
-    return apply(usage, find(usage, 0, word, length), word, attached, words);
-}
-
 static int parse_letters(const struct usage *usage, const char *word, char ***words)
 {
     for (const char *at = word + 1; *at; at++) {
@@ -131,7 +131,11 @@ int options_parse(const struct usage *usage, char ***words)
         bool as_data = strcmp(word, OPTIONS_HELP_AS_DATA) == 0;
         if (as_data || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
             return show_help(usage, as_data);
-        int error = (word[1] == '-' ? parse_long : parse_letters)(usage, word, words);
+        size_t length = strcspn(word, "=");
+        const char *attached = word[length] ? word + length + 1 : NULL;
+        int error = word[1] == '-'
+                        ? apply(usage, find(usage, 0, word, length), word, attached, words)
+                        : parse_letters(usage, word, words);
         if (error < 0)
             return error;
     }

@@ -3,8 +3,6 @@
 
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
-
 /* A row of a table. A row without `apply` ends it. */
 struct option_spec {   // NOLINT(clang-analyzer-optin.performance.Padding): rows read best this way
     char letter;       /* or 0 */
@@ -15,6 +13,10 @@ struct option_spec {   // NOLINT(clang-analyzer-optin.performance.Padding): rows
     int (*apply)(void *target, const struct option_spec *spec, const char *value);
     int detail; /* for `apply` */
 };
+
+/* The `apply` and `detail` of an option that sets a bool in its group's target, of type `type`. */
+#define OPTION_FLAG(type, field) options_set_flag, offsetof(type, field)
+int options_set_flag(void *target, const struct option_spec *spec, const char *value);
 
 /* A table and what its options act on. A group without `specs` ends a list of them. */
 struct option_group {

@@ -1,7 +1,6 @@
 /* Counts, sizes and durations as people write them. -EINVAL if not one, -ERANGE if too large. */
 #pragma once
 
-#include <stddef.h>
 #include <stdint.h>
 
 int quantity_parse_count(const char *text, int64_t *count);

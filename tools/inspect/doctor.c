@@ -2,10 +2,7 @@
 #include "arch/abi.h"
 #include "policy/base/complain.h"
 #include "policy/base/json_writer.h"
-#include "policy/base/quote.h"
 #include "policy/base/text.h"
-#include "supervisor/core/host.h"
-#include "tools/cli/colour.h"
 #include "tools/cli/commands.h"
 #include "tools/inspect/inspection.h"
 #include "tools/inspect/self_test.h"
@@ -16,6 +13,7 @@
 
 enum {
     FORMAT = 1,
+    FEATURE_COUNT = 8,
     STATUS_UNWELL = 1,
     MAX_COMPLAINTS_SIZE = 64 << 10,
 };
@@ -43,24 +41,18 @@ struct finding {
 struct checkup {
     struct utsname system;
     struct host host;
-    const char *backend; /* NULL if no run can start */
-    ARRAY(struct finding) findings;
+    const char *backend;                    /* NULL if no run can start */
+    struct finding findings[FEATURE_COUNT]; /* only with a backend */
     struct self_test_result tests[SELF_TEST_COUNT];
-    struct buffer problems; /* each ended by a NUL */
+    struct buffer *problems; /* each ended by a NUL */
     bool is_ok;
 };
-
-static void checkup_free(struct checkup *checkup)
-{
-    free(checkup->findings.items);
-    buffer_free(&checkup->problems);
-}
 
 static void list_findings(struct checkup *checkup, bool has_listener)
 {
     const struct host *has = &checkup->host;
     int abi = has->landlock_abi;
-    const struct finding findings[] = {
+    const struct finding findings[FEATURE_COUNT] = {
         {"seccomp listener", has_listener,
          "the host holds it, as WSL2 does with mirrored networking; under ptrace, debuggers and "
          "LeakSanitizer cannot run, and calls cost more"},
@@ -81,8 +73,7 @@ static void list_findings(struct checkup *checkup, bool has_listener)
          "a signal handler without SA_RESTART can, rarely, make a file call fail with EINTR; no "
          "action is needed, and a later kernel removes that"},
     };
-    for (size_t i = 0; i < COUNT_OF(findings); i++)
-        *ARRAY_ADD(checkup->findings) = findings[i];
+    memcpy(checkup->findings, findings, sizeof(findings));
 }
 
 static void examine_host(struct checkup *checkup)
@@ -106,7 +97,7 @@ static void keep_problems(struct checkup *checkup, int complaints)
     for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
         line += text_starts_with(line, "stile: ") ? strlen("stile: ") : 0;
         if (*line && !text_starts_with(line, "warning: "))
-            buffer_append(&checkup->problems, line, strlen(line) + 1);
+            buffer_append(checkup->problems, line, strlen(line) + 1);
     }
 }
 
@@ -144,8 +135,8 @@ static void add_json(const struct checkup *checkup, struct inspection *inspectio
     json_put_number(out, "landlock", abi < 0 ? 0 : abi);
     json_put_string(out, "backend", checkup->backend);
     json_open(out, "features", '[');
-    for (size_t i = 0; i < checkup->findings.count; i++) {
-        const struct finding *finding = &checkup->findings.items[i];
+    for (size_t i = 0; checkup->backend && i < FEATURE_COUNT; i++) {
+        const struct finding *finding = &checkup->findings[i];
         json_open(out, NULL, '{');
         json_put_string(out, "name", finding->name);
         json_put_flag(out, "present", finding->is_present);
@@ -161,18 +152,9 @@ static void add_json(const struct checkup *checkup, struct inspection *inspectio
         json_close(out, '}');
     }
     json_close(out, ']');
-    emit_strings(out, "problems", &checkup->problems);
+    emit_strings(out, "problems", checkup->problems);
     emit_strings(out, "warnings", &inspection->warnings);
     json_close(out, '}');
-    buffer_add_char(out, '\n');
-}
-
-static void add_line(struct buffer *out, enum colour colour, const char *mark, const char *text)
-{
-    buffer_add(out, "  ");
-    colour_add(out, colour_is_wanted(STDOUT_FILENO), colour, mark);
-    buffer_format(out, "%*s", (int)(sizeof("warning ") - strlen(mark)), "");
-    quote_printable(out, text);
     buffer_add_char(out, '\n');
 }
 
@@ -184,25 +166,26 @@ static void add_text(const struct checkup *checkup, struct inspection *inspectio
         buffer_format(out, ", Landlock version %d, backend %s", checkup->host.landlock_abi,
                       checkup->backend);
     buffer_add_char(out, '\n');
-    for (size_t i = 0; i < checkup->findings.count; i++) {
-        const struct finding *finding = &checkup->findings.items[i];
+    for (size_t i = 0; checkup->backend && i < FEATURE_COUNT; i++) {
+        const struct finding *finding = &checkup->findings[i];
         AUTO_FREE char *gap = text_format("%s: %s", finding->name, finding->advice);
         if (finding->is_present)
-            add_line(out, COLOUR_GREEN, "found", finding->name);
+            inspection_add_line(inspection, COLOUR_GREEN, "found", finding->name);
         else
-            add_line(out, COLOUR_YELLOW, "missing", gap);
+            inspection_add_line(inspection, COLOUR_YELLOW, "missing", gap);
     }
     buffer_add(out, checkup->backend ? "Self-test\n" : "");
     for (size_t i = 0; checkup->backend && i < SELF_TEST_COUNT; i++) {
         const struct self_test_result *test = &checkup->tests[i];
         enum colour colour = test->passed ? COLOUR_GREEN : COLOUR_RED;
-        add_line(out, test->skipped ? COLOUR_YELLOW : colour, result_name(test), test->name);
+        inspection_add_line(inspection, test->skipped ? COLOUR_YELLOW : colour, result_name(test),
+                            test->name);
     }
-    buffer_add(out, checkup->problems.length || inspection->warnings.length ? "To do\n" : "");
-    for (const char *text = NULL; (text = inspection_next(&checkup->problems, text));)
-        add_line(out, COLOUR_RED, "problem", text);
+    buffer_add(out, checkup->problems->length || inspection->warnings.length ? "To do\n" : "");
+    for (const char *text = NULL; (text = inspection_next(checkup->problems, text));)
+        inspection_add_line(inspection, COLOUR_RED, "problem", text);
     for (const char *text = NULL; (text = inspection_next(&inspection->warnings, text));)
-        add_line(out, COLOUR_YELLOW, "warning", text);
+        inspection_add_line(inspection, COLOUR_YELLOW, "warning", text);
     buffer_add(out, checkup->is_ok ? "stile works here.\n" : "stile does not work here.\n");
 }
 
@@ -210,20 +193,13 @@ int command_doctor(char **words)
 {
     if (*words && strcmp(*words, SELF_TEST_WORD) == 0)
         self_test_inside(words + 1);
-    AUTO_INSPECTION struct inspection inspection = {0};
-    const struct option_group groups[] = {
-        {"Options", inspection_json_specs, &inspection},
-        {"Policy options", policy_option_specs, &inspection.options},
-        {0},
-    };
-    int result = options_parse(&(struct usage){"doctor", synopsis, examples, groups}, &words);
+    AUTO_INSPECTION struct inspection inspection = {.label_width = sizeof("warning ")};
+    int result = inspection_parse(&inspection, (struct usage){"doctor", synopsis, examples}, words,
+                                  "see 'stile doctor --help'");
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
-    if (*words) {
-        complain("doctor takes only options, not \"%s\"; see 'stile doctor --help'", *words);
-        return RUN_STATUS_FAILED;
-    }
-    CLEANUP(checkup_free) struct checkup checkup = {0};
+    AUTO_BUFFER struct buffer problems = {0};
+    struct checkup checkup = {.problems = &problems};
     if (examine(&checkup, &inspection) < 0)
         return RUN_STATUS_FAILED;
     (inspection.wants_json ? add_json : add_text)(&checkup, &inspection);

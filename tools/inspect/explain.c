@@ -3,11 +3,9 @@
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "policy/names/protected.h"
-#include "tools/cli/colour.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/folders.h"
 #include "tools/inspect/inspection.h"
-#include "tools/inspect/listing.h"
 
 enum {
     STATUS_DENIED = 1,
@@ -90,11 +88,7 @@ static int ask(struct dry_run *dry_run, const struct deed *deed, const char *tex
 
 static void add_line(struct inspection *inspection, const char *label, const char *text)
 {
-    buffer_add(&inspection->out, "  ");
-    colour_add(&inspection->out, inspection->coloured, COLOUR_DIM, label);
-    buffer_format(&inspection->out, "%*s", (int)(sizeof("change:") - strlen(label)), "");
-    quote_printable(&inspection->out, text);
-    buffer_add_char(&inspection->out, '\n');
+    inspection_add_line(inspection, COLOUR_DIM, label, text);
 }
 
 /* The flag that would turn the verdict round, or NULL if there is none. */
@@ -140,14 +134,14 @@ static void describe(struct inspection *inspection, const struct deed *deed,
     struct buffer *out = &inspection->out;
     const struct rule *rule = explanation->verdict.rule;
     bool allow = explanation->verdict.allow;
-    colour_add(out, inspection->coloured, allow ? COLOUR_GREEN : COLOUR_RED,
+    colour_add(out, colour_is_wanted(STDOUT_FILENO), allow ? COLOUR_GREEN : COLOUR_RED,
                allow ? "allowed" : "denied");
     buffer_format(out, ": %s ", deed->name);
     quote_printable(out, explanation->target.data);
     buffer_add_char(out, '\n');
     AUTO_FREE char *text = rule->kind == RULE_IMPLICIT
                                ? copy_string(rule->text)
-                               : text_format("%s %s", listing_kind_name(rule->kind), rule->text);
+                               : text_format("%s %s", inspection_kind_name(rule->kind), rule->text);
     add_line(inspection, "rule:", text);
     add_line(inspection, "source:", rule->source);
     add_change(inspection, deed, explanation);
@@ -159,7 +153,7 @@ static void describe(struct inspection *inspection, const struct deed *deed,
 
 int command_explain(char **words)
 {
-    AUTO_INSPECTION struct inspection inspection = {0};
+    AUTO_INSPECTION struct inspection inspection = {.label_width = sizeof("change:")};
     const struct option_group groups[] = {
         {"Policy options", policy_option_specs, &inspection.options},
         {0},

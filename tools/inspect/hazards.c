@@ -1,6 +1,6 @@
 #include "tools/inspect/hazards.h"
 
-#include "policy/base/arena.h"
+#include "policy/base/map.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
@@ -9,7 +9,7 @@ enum {
 };
 
 struct place {
-    const char *path; /* may start with "~", "$CONFIG" or "$RUNTIME"; a folder ends in "/" */
+    const char *path; /* as expand takes it; a folder ends in "/" */
     const char *danger;
 };
 
@@ -18,6 +18,8 @@ static const char by_shell[] = "a later shell runs what is there";
 static const char by_tool[] = "its tool later runs what is there, outside the sandbox";
 static const char by_system[] = "the system runs what is there";
 static const char starts_programs[] = "it starts programs outside the sandbox";
+static const char on_path[] = "it is on PATH, so a program put there runs outside later";
+static const char is_stile[] = "that is stile itself, which confines the next run";
 
 static const struct place files[] = {
     {"~/.ssh/authorized_keys", "a key there lets its owner log in"},
@@ -74,34 +76,23 @@ static const struct place sockets[] = {
     {"/run/systemd/private", starts_programs},
     {"$RUNTIME/systemd/private", starts_programs},
     {"/tmp/.X11-unix/X0", "a client of the display can type into other windows"},
-};
-
-/* Variables whose value, up to any comma, is a socket. */
-static const struct place socket_variables[] = {
-    {"TMUX", starts_programs},
-    {"SSH_AUTH_SOCK", "the agent logs in to other machines with your keys"},
+    {"$TMUX", starts_programs},
+    {"$SSH_AUTH_SOCK", "the agent logs in to other machines with your keys"},
 };
 
 struct search {
     struct dry_run *dry_run;
     struct buffer *warnings;
-    ARRAY(struct verdict) found; /* one for each place */
+    struct map counts; /* from the address of a rule to how many places it opens */
 };
-
-static size_t count_blames(const struct search *search, const struct rule *rule)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < search->found.count; i++)
-        count += search->found.items[i].rule == rule;
-    return count;
-}
 
 static void warn(struct search *search, const struct explanation *explanation, const char *deed,
                  const char *danger)
 {
     const struct rule *rule = explanation->verdict.rule;
-    size_t earlier = count_blames(search, rule);
-    *ARRAY_ADD(search->found) = explanation->verdict;
+    uintptr_t key = (uintptr_t)rule;
+    size_t *count = map_insert(&search->counts, &key, sizeof(key), sizeof(*count));
+    size_t earlier = (*count)++;
     if (earlier > MAX_WARNINGS_PER_RULE)
         return;
     buffer_format(search->warnings, "%s (%s) lets the run ", rule->text, rule->source);
@@ -112,12 +103,13 @@ static void warn(struct search *search, const struct explanation *explanation, c
     buffer_add_char(search->warnings, '\0');
 }
 
-static void check_file(struct search *search, const char *path, const char *danger)
+static void check_file(struct search *search, enum access access, const char *path,
+                       const char *danger)
 {
     AUTO_EXPLANATION struct explanation explanation = {0};
-    if (path && dry_run_file(search->dry_run, ACCESS_WRITE, path, &explanation) == 0 &&
+    if (path && dry_run_file(search->dry_run, access, path, &explanation) == 0 &&
         explanation.verdict.allow && !explanation.lacks_permission)
-        warn(search, &explanation, "write", danger);
+        warn(search, &explanation, access == ACCESS_WRITE ? "write" : "replace", danger);
 }
 
 static void check_socket(struct search *search, const char *path, const char *danger)
@@ -128,10 +120,17 @@ static void check_socket(struct search *search, const char *path, const char *da
         warn(search, &explanation, "reach", danger);
 }
 
-/* NULL if there is no such place. */
+/*
+ * Expands a leading "~", "$CONFIG" or "$RUNTIME". A variable alone stands for its value, up to any
+ * comma. Returns NULL if this user has no such place.
+ */
 static char *expand(const char *path, const char *home)
 {
     const char *rest = strchr(path, '/');
+    if (!rest) {
+        const char *value = getenv(path + 1);
+        return value ? must(strndup(value, strcspn(value, ","))) : NULL;
+    }
     const char *config = getenv("XDG_CONFIG_HOME");
     const char *runtime = getenv("XDG_RUNTIME_DIR");
     if (text_starts_with(path, "$RUNTIME"))
@@ -151,41 +150,29 @@ static void check_search_path(struct search *search)
     AUTO_FREE char *list = value ? copy_string(value) : NULL;
     for (char *rest = list, *entry; (entry = strsep(&rest, ":"));) {
         AUTO_FREE char *folder = text_format("%s/", *entry ? entry : ".");
-        check_file(search, folder, "it is on PATH, so a program put there runs outside later");
+        check_file(search, ACCESS_WRITE, folder, on_path);
     }
-}
-
-/* A program that runs cannot be opened to write, but it can be replaced. */
-static void check_own_program(struct search *search)
-{
-    AUTO_FREE char *path = realpath("/proc/self/exe", NULL);
-    AUTO_EXPLANATION struct explanation explanation = {0};
-    if (path && dry_run_file(search->dry_run, ACCESS_DELETE, path, &explanation) == 0 &&
-        explanation.verdict.allow && !explanation.lacks_permission)
-        warn(search, &explanation, "replace", "that is stile itself, which confines the next run");
 }
 
 void hazards_find(struct dry_run *dry_run, struct buffer *warnings)
 {
     const char *home = policy_home(dry_run->session.policy);
     struct search search = {dry_run, warnings};
-    check_file(&search, home, "many programs later run what they find in the home directory");
-    check_own_program(&search);
+    check_file(&search, ACCESS_WRITE, home,
+               "many programs later run what they find in the home directory");
+    /* A running program cannot be opened for writing, but it can be replaced. */
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    check_file(&search, ACCESS_DELETE, program, is_stile);
     check_search_path(&search);
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         AUTO_FREE char *path = expand(files[i].path, home);
-        check_file(&search, path, files[i].danger);
+        check_file(&search, ACCESS_WRITE, path, files[i].danger);
     }
     for (size_t i = 0; i < COUNT_OF(sockets); i++) {
         AUTO_FREE char *path = expand(sockets[i].path, home);
         check_socket(&search, path, sockets[i].danger);
     }
-    for (size_t i = 0; i < COUNT_OF(socket_variables); i++) {
-        const char *value = getenv(socket_variables[i].path);
-        AUTO_FREE char *path = value ? must(strndup(value, strcspn(value, ","))) : NULL;
-        check_socket(&search, path, socket_variables[i].danger);
-    }
-    free(search.found.items);
+    map_clear(&search.counts);
 }
 
 /* Takes `place`, which may be NULL, and compares it as it is written and as it resolves. */
@@ -201,34 +188,20 @@ static bool overlaps(const char *path, char *place)
            (resolved && (path_is_within(path, resolved) || path_is_within(resolved, path)));
 }
 
-static const char *hazards_of_socket(const char *path, const char *home)
-{
-    for (size_t i = 0; i < COUNT_OF(sockets); i++) {
-        if (overlaps(path, expand(sockets[i].path, home)))
-            return sockets[i].danger;
-    }
-    for (size_t i = 0; i < COUNT_OF(socket_variables); i++) {
-        const char *value = getenv(socket_variables[i].path);
-        if (value && overlaps(path, must(strndup(value, strcspn(value, ",")))))
-            return socket_variables[i].danger;
-    }
-    return NULL;
-}
-
 const char *hazards_of_grant(enum rule_kind kind, const char *path, const char *home)
 {
-    if (kind == RULE_ALLOW_SOCKET)
-        return hazards_of_socket(path, home);
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
-        if (overlaps(path, expand(files[i].path, home)))
-            return files[i].danger;
+    bool is_socket = kind == RULE_ALLOW_SOCKET;
+    const struct place *places = is_socket ? sockets : files;
+    for (size_t i = 0; i < (is_socket ? COUNT_OF(sockets) : COUNT_OF(files)); i++) {
+        if (overlaps(path, expand(places[i].path, home)))
+            return places[i].danger;
     }
+    if (is_socket)
+        return NULL;
     AUTO_FREE char *list = getenv("PATH") ? copy_string(getenv("PATH")) : NULL;
     for (char *rest = list, *entry; (entry = strsep(&rest, ":"));) {
         if (overlaps(path, copy_string(entry)))
-            return "it is on PATH, so a program put there runs outside later";
+            return on_path;
     }
-    return overlaps(path, realpath("/proc/self/exe", NULL))
-               ? "that is stile itself, which confines the next run"
-               : NULL;
+    return overlaps(path, realpath("/proc/self/exe", NULL)) ? is_stile : NULL;
 }

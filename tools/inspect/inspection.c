@@ -1,23 +1,67 @@
 #include "tools/inspect/inspection.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "policy/base/json_writer.h"
-#include "tools/cli/colour.h"
+#include "policy/base/quote.h"
 #include "tools/inspect/hazards.h"
 
-static int note_json(void *target, const struct option_spec *spec, const char *value)
+int inspection_parse(struct inspection *inspection, struct usage usage, char **words,
+                     const char *hint)
 {
-    (void)spec;
-    (void)value;
-    ((struct inspection *)target)->wants_json = true;
-    return 0;
+    static const struct option_spec specs[] = {
+        {0, "--json", NULL, "print one JSON object", OPTION_FLAG(struct inspection, wants_json)},
+        {0},
+    };
+    usage.groups = (const struct option_group[]){
+        {"Options", specs, inspection},
+        {"Policy options", policy_option_specs, &inspection->options},
+        {0},
+    };
+    int result = options_parse(&usage, &words);
+    if (result != 0 || !*words)
+        return result;
+    complain("%s takes only options, not \"%s\"; %s", usage.command, *words, hint);
+    return -EINVAL;
 }
 
-const struct option_spec inspection_json_specs[] = {
-    {0, "--json", NULL, "print one JSON object", note_json},
-    {0},
-};
+const char *inspection_kind_name(enum rule_kind kind)
+{
+    switch (kind) {
+    case RULE_IMPLICIT:
+        return "implicit";
+    case RULE_ALLOW_WRITE:
+        return "allowWrite";
+    case RULE_DENY_WRITE:
+        return "denyWrite";
+    case RULE_DENY_DELETE:
+        return "denyDelete";
+    case RULE_ALLOW_READ:
+        return "allowRead";
+    case RULE_DENY_READ:
+        return "denyRead";
+    case RULE_SECRET:
+        return "credentials.files";
+    case RULE_SCRATCH:
+        return "scratch";
+    case RULE_PRIVATE:
+        return "private";
+    case RULE_ALLOW_PROTECTED:
+        return "allowProtected";
+    case RULE_ALLOW_DOMAIN:
+        return "allowedDomains";
+    case RULE_DENY_DOMAIN:
+        return "deniedDomains";
+    case RULE_DENY_ADDRESS:
+        return "deniedResolvedAddresses";
+    case RULE_ALLOW_SOCKET:
+        return "allowUnixSockets";
+    case RULE_ALLOW_PORT:
+        return "allowLocalPorts";
+    case RULE_DENY_VARIABLE:
+        return "credentials.envVars";
+    }
+    abort();
+}
 
 const char *inspection_next(const struct buffer *strings, const char *previous)
 {
@@ -32,7 +76,6 @@ int inspection_load(struct inspection *inspection)
     if (error < 0)
         return error;
     inspection->policy = inspection->dry_run.session.policy;
-    inspection->coloured = colour_is_wanted(STDOUT_FILENO);
     const char *warning;
     for (size_t i = 0; (warning = policy_builder_warning(inspection->options.builder, i)); i++)
         buffer_append(&inspection->warnings, warning, strlen(warning) + 1);
@@ -44,6 +87,17 @@ int inspection_load(struct inspection *inspection)
         buffer_append(&inspection->warnings, warning, strlen(warning) + 1);
     }
     return 0;
+}
+
+void inspection_add_line(struct inspection *inspection, enum colour colour, const char *label,
+                         const char *text)
+{
+    struct buffer *out = &inspection->out;
+    buffer_add(out, "  ");
+    colour_add(out, colour_is_wanted(STDOUT_FILENO), colour, label);
+    buffer_format(out, "%*s", inspection->label_width - (int)strlen(label), "");
+    quote_printable(out, text);
+    buffer_add_char(out, '\n');
 }
 
 void inspection_free(struct inspection *inspection)

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "tools/cli/colour.h"
 #include "tools/dry_run/dry_run.h"
 #include "tools/policy/options.h"
 
@@ -9,7 +10,7 @@
 struct inspection {
     struct policy_options options;
     bool wants_json;
-    bool coloured;
+    int label_width;
     struct dry_run dry_run;
     const struct policy *policy;
     struct buffer warnings; /* each ended by a NUL */
@@ -18,12 +19,20 @@ struct inspection {
 
 #define AUTO_INSPECTION CLEANUP(inspection_free)
 
-/* --json, for an inspection. */
-extern const struct option_spec inspection_json_specs[];
+/* Parses --json and the policy options, as options_parse. `hint` is the advice for a stray word. */
+int inspection_parse(struct inspection *inspection, struct usage usage, char **words,
+                     const char *hint);
 
 /* Loads the settings, and prints every warning. Returns a negative errno after saying why. */
 int inspection_load(struct inspection *inspection);
 void inspection_free(struct inspection *inspection);
+
+/* Adds an indented line to `out`: a label, padded to `label_width`, and then the text. */
+void inspection_add_line(struct inspection *inspection, enum colour colour, const char *label,
+                         const char *text);
+
+/* The settings key that lists rules of a kind; "scratch" and "private" for stile's own kinds. */
+const char *inspection_kind_name(enum rule_kind kind);
 
 /* Steps through strings that each end in a NUL: the first after NULL, and NULL after the last. */
 const char *inspection_next(const struct buffer *strings, const char *previous);

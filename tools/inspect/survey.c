@@ -1,10 +1,9 @@
 /* `stile policy`: every rule and setting in force. */
 #include "tools/inspect/survey.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
+#include "policy/base/text.h"
 #include "tools/cli/commands.h"
-#include "tools/inspect/listing.h"
 
 static const char synopsis[] =
     "Usage: stile policy [OPTIONS]\n"
@@ -29,14 +28,9 @@ static void survey_free(struct survey *survey)
     proxies_free(&survey->proxies);
 }
 
-static bool is_stiles_own(const struct rule *rule)
-{
-    return strcmp(rule->source, "built-in") == 0 || strcmp(rule->source, "default profile") == 0;
-}
-
 static const char *why_srt_ignores(const struct rule *rule)
 {
-    if (is_stiles_own(rule))
+    if (strcmp(rule->source, "built-in") == 0 || strcmp(rule->source, "default profile") == 0)
         return NULL;
     if (rule->kind == RULE_DENY_DELETE || rule->kind == RULE_ALLOW_PROTECTED)
         return "a key of stile's own";
@@ -45,6 +39,15 @@ static const char *why_srt_ignores(const struct rule *rule)
     if (rule->kind == RULE_ALLOW_WRITE && access(rule->path, F_OK) < 0 && errno == ENOENT)
         return "a grant for a missing path";
     return NULL;
+}
+
+/* A rule's absolute path with any glob, for the caller to free; NULL if it names no path. */
+static char *full_path(const struct clause *clause)
+{
+    const char *path = clause->rule.path;
+    if (!path)
+        return NULL;
+    return text_format("%s%s", clause->pattern && !path[1] ? "" : path, clause->pattern ?: "");
 }
 
 static void list_rules(struct survey *survey, const struct dry_run *dry_run)
@@ -58,7 +61,7 @@ static void list_rules(struct survey *survey, const struct dry_run *dry_run)
             bool is_tmpdir = strcmp(rule->text, dry_run->session.tmpdir) == 0;
             *ARRAY_ADD(survey->rules) = (struct survey_rule){
                 rule, is_tmpdir ? "$TMPDIR" : rule->text,
-                is_tmpdir ? NULL : listing_full_path(policy, i), why_srt_ignores(rule)};
+                is_tmpdir ? NULL : full_path(&policy->clauses[i]), why_srt_ignores(rule)};
         }
     }
 }
@@ -88,18 +91,10 @@ static int take_survey(struct survey *survey, struct inspection *inspection)
 int command_policy(char **words)
 {
     AUTO_INSPECTION struct inspection inspection = {0};
-    const struct option_group groups[] = {
-        {"Options", inspection_json_specs, &inspection},
-        {"Policy options", policy_option_specs, &inspection.options},
-        {0},
-    };
-    int result = options_parse(&(struct usage){"policy", synopsis, examples, groups}, &words);
+    int result = inspection_parse(&inspection, (struct usage){"policy", synopsis, examples}, words,
+                                  "name a settings file with -s");
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
-    if (*words) {
-        complain("policy takes only options, not \"%s\"; name a settings file with -s", *words);
-        return RUN_STATUS_FAILED;
-    }
     CLEANUP(survey_free) struct survey survey = {0};
     if (inspection_load(&inspection) < 0 || take_survey(&survey, &inspection) < 0)
         return RUN_STATUS_FAILED;

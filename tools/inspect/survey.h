@@ -1,6 +1,7 @@
 /* All that `stile policy` shows, and its two ways of showing it. */
 #pragma once
 
+#include "policy/match/compiled.h"
 #include "supervisor/relay/proxies.h"
 #include "tools/inspect/inspection.h"
 

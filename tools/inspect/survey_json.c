@@ -2,7 +2,6 @@
 #include "policy/base/json_writer.h"
 #include "policy/claude/claude.h"
 #include "policy/names/protected.h"
-#include "tools/inspect/listing.h"
 #include "tools/inspect/survey.h"
 
 enum {
@@ -15,7 +14,7 @@ static void add_rules(struct buffer *out, const struct survey *survey)
     for (size_t i = 0; i < survey->rules.count; i++) {
         const struct survey_rule *item = &survey->rules.items[i];
         json_open(out, NULL, '{');
-        json_put_string(out, "list", listing_kind_name(item->rule->kind));
+        json_put_string(out, "list", inspection_kind_name(item->rule->kind));
         json_put_string(out, "rule", item->text);
         json_put_string(out, "path", item->path);
         json_put_flag(out, "glob", item->rule->is_glob);
@@ -100,12 +99,12 @@ static void add_masks(struct buffer *out, const struct policy_relay *relay)
 
 static void add_extras(struct buffer *out, const struct inspection *inspection)
 {
-    const char *command, *target;
+    const struct policy *policy = inspection->policy;
     json_open(out, "ignoreViolations", '[');
-    for (size_t i = 0; listing_muting(inspection->policy, i, &command, &target); i++) {
+    for (size_t i = 0; i < policy->muting_count; i++) {
         json_open(out, NULL, '{');
-        json_put_string(out, "command", command);
-        json_put_string(out, "target", target);
+        json_put_string(out, "command", policy->mutings[i].command);
+        json_put_string(out, "target", policy->mutings[i].target);
         json_close(out, '}');
     }
     json_close(out, ']');

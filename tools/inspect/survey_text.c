@@ -3,8 +3,6 @@
 #include "policy/base/text.h"
 #include "policy/claude/claude.h"
 #include "policy/names/protected.h"
-#include "tools/cli/colour.h"
-#include "tools/inspect/listing.h"
 #include "tools/inspect/survey.h"
 
 enum {
@@ -45,7 +43,7 @@ static const char *heading_of(enum rule_kind kind)
 {
     if (kind == RULE_SCRATCH)
         return "scratch (the run can make entries, and change only those)";
-    return kind == RULE_PRIVATE ? "private (removed at the end)" : listing_kind_name(kind);
+    return kind == RULE_PRIVATE ? "private (removed at the end)" : inspection_kind_name(kind);
 }
 
 static void add_rule(struct page *page, const struct survey_rule *item, const char *home)
@@ -139,10 +137,10 @@ static void add_masks(struct page *page, const struct policy_relay *relay)
 
 static void add_extras(struct page *page, const struct inspection *inspection)
 {
-    const char *command, *target;
+    const struct policy *policy = inspection->policy;
     page->heading = "ignoreViolations";
-    for (size_t i = 0; listing_muting(inspection->policy, i, &command, &target); i++)
-        add_line(page, NULL, "%s: %s", command, target);
+    for (size_t i = 0; i < policy->muting_count; i++)
+        add_line(page, NULL, "%s: %s", policy->mutings[i].command, policy->mutings[i].target);
     page->heading = "variables";
     for (size_t i = 0; i < inspection->options.variables.list.count; i++) {
         const struct preset_variable *variable = &inspection->options.variables.list.items[i];
@@ -177,7 +175,7 @@ static void add_claude(struct page *page, const struct claude_modes *modes)
 
 void survey_add_text(const struct survey *survey, struct inspection *inspection)
 {
-    struct page page = {&inspection->out, inspection->coloured};
+    struct page page = {&inspection->out, colour_is_wanted(STDOUT_FILENO)};
     add_rules(&page, survey, policy_home(inspection->policy));
     if (!policy_switches(inspection->policy)->files_disabled)
         add_guards(&page);

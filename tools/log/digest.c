@@ -2,28 +2,19 @@
 
 #include "policy/base/path.h"
 #include "policy/base/quote.h"
-#include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "tools/records/input.h"
 
 enum {
     FIRST_BIN_WIDTH = 16,
 };
 
-struct tally {
-    int64_t time;
-    size_t count;
-};
+const char *const digest_note_names[NOTE_KINDS] = {"reached", "no answer", "looked up",
+                                                   "bound",   "refused",   "routine"};
 
-const char *digest_note_name(enum note_kind kind)
+void digest_start(struct digest *digest, const struct record *start, bool only_refusals)
 {
-    static const char *const names[] = {"reached", "no answer", "looked up",
-                                        "bound",   "refused",   "routine"};
-    return names[kind];
-}
-
-struct digest *digest_new(const struct record *start, bool follows_files)
-{
-    struct digest *digest = NEW(struct digest);
+    *digest = (struct digest){.only_refusals = only_refusals, .bin_width = FIRST_BIN_WIDTH};
     AUTO_BUFFER struct buffer command = {0};
     for (size_t i = 0; i < start->argv.count; i++) {
         buffer_add(&command, i ? " " : "");
@@ -36,16 +27,12 @@ struct digest *digest_new(const struct record *start, bool follows_files)
     digest->began_text = arena_string(&digest->arena, start->time ?: "");
     digest->began = digest->ended = record_time(start);
     digest->watches_reads = record_watches_reads(start);
-    digest->bin_width = FIRST_BIN_WIDTH;
-    if (follows_files)
+    if (!only_refusals)
         effect_apply(digest->effect = effect_new(), start);
-    return digest;
 }
 
 void digest_free(struct digest *digest)
 {
-    if (!digest)
-        return;
     effect_free(digest->effect);
     effect_list_free(&digest->files);
     free(digest->notes.items);
@@ -53,7 +40,6 @@ void digest_free(struct digest *digest)
     map_clear(&digest->hosts);
     buffer_free(&digest->key);
     arena_free(&digest->arena);
-    free(digest);
 }
 
 /* Makes the timeline long enough for a time, and gives its bin. */
@@ -75,8 +61,8 @@ static size_t reach(struct digest *digest, int64_t time)
 
 static bool is_own(const struct record *record)
 {
-    return record->allow && record_is_built_in(record) &&
-           text_ends_with(record->rule, " of the run");
+    enum builtin id = record->allow ? builtin_from_log(record->rule, record->source) : BUILTIN_NONE;
+    return id == BUILTIN_OWN_SERVER || id == BUILTIN_OWN_SOCKET;
 }
 
 static enum note_kind kind_of(const struct record *record)
@@ -91,8 +77,8 @@ static enum note_kind kind_of(const struct record *record)
 }
 
 /* A note's key holds its strings, each with its NUL, in the order in which notes are shown. */
-static void note(struct digest *digest, const struct record *record, enum note_kind kind,
-                 int64_t time)
+static void count_note(struct digest *digest, const struct record *record, enum note_kind kind,
+                       int64_t time)
 {
     struct buffer *key = &digest->key;
     buffer_truncate(key, 0);
@@ -108,9 +94,10 @@ static void note(struct digest *digest, const struct record *record, enum note_k
         buffer_format(key, " (%s)", record->source);
     if (!record->allow && record->detail)
         buffer_format(key, "; %s", record->detail);
-    struct tally *tally = map_insert(&digest->seen, key->data, key->length, sizeof(*tally));
-    if (!tally->count++)
-        tally->time = time;
+    struct note *note = map_insert(&digest->seen, key->data, key->length, sizeof(*note));
+    if (!note->count)
+        *note = (struct note){kind, .time = time};
+    note->count++;
 }
 
 void digest_add(struct digest *digest, const struct record *record)
@@ -122,7 +109,6 @@ void digest_add(struct digest *digest, const struct record *record)
         digest->status = record->status;
         return;
     }
-    digest->calls++;
     if (record->op == RECORD_UNKNOWN && (record->allow || !record->verdict)) {
         digest->unknown_calls++;
         return;
@@ -135,23 +121,8 @@ void digest_add(struct digest *digest, const struct record *record)
     if (record->op == RECORD_CONNECT && record->allow && record->host)
         map_insert(&digest->hosts, record->host, strlen(record->host), 0);
     enum note_kind kind = kind_of(record);
-    if (kind != NOTE_KINDS)
-        note(digest, record, kind, time);
-}
-
-static void list_note(const void *key, size_t key_size, void *value, void *context)
-{
-    (void)key_size;
-    struct digest *digest = context;
-    const struct tally *tally = value;
-    struct note note = {.program = key, .time = tally->time, .count = tally->count};
-    const char *kind = strchr(note.program, '\0') + 1;
-    note.kind = (enum note_kind)kind[0];
-    note.target = kind + 1;
-    note.op = strchr(note.target, '\0') + 1;
-    note.rule = strchr(note.op, '\0') + 1;
-    if (note.kind != NOTE_RESOLVED || !map_find(&digest->hosts, note.target, strlen(note.target)))
-        *ARRAY_ADD(digest->notes) = note;
+    if (kind != NOTE_KINDS && !(record->allow && digest->only_refusals))
+        count_note(digest, record, kind, time);
 }
 
 void digest_finish(struct digest *digest)
@@ -159,7 +130,16 @@ void digest_finish(struct digest *digest)
     if (digest->effect)
         effect_finish(digest->effect, &digest->files);
     effect_free(TAKE(digest->effect));
-    map_each(&digest->seen, list_note, digest);
+    MAP_FOREACH(pair, &digest->seen) {
+        struct note note = *(struct note *)pair.value;
+        note.program = pair.key;
+        note.target = strchr(note.program, '\0') + 2; /* past the kind */
+        note.op = strchr(note.target, '\0') + 1;
+        note.rule = strchr(note.op, '\0') + 1;
+        if (note.kind != NOTE_RESOLVED ||
+            !map_find(&digest->hosts, note.target, strlen(note.target)))
+            *ARRAY_ADD(digest->notes) = note;
+    }
 }
 
 const char *digest_shorten(const struct digest *digest, const char *path, const char **prefix)

@@ -45,7 +45,7 @@ struct digest {
     int status;
     bool has_exit;
     bool watches_reads;
-    size_t calls;
+    bool only_refusals; /* the lists of files and events leave out all else */
     size_t unknown_calls;
 
     size_t bins[DIGEST_BINS][LANES];
@@ -54,19 +54,19 @@ struct digest {
     struct effect_list files; /* once finished */
     ARRAY(struct note) notes; /* once finished: by program, kind and target */
 
-    struct effect *effect; /* NULL if the files are not wanted */
+    struct effect *effect; /* NULL with `only_refusals` */
     struct map seen;       /* of notes */
     struct map hosts;      /* that were connected to */
     struct buffer key;
     struct arena arena;
 };
 
-struct digest *digest_new(const struct record *start, bool follows_files);
+void digest_start(struct digest *digest, const struct record *start, bool only_refusals);
 void digest_free(struct digest *digest);
 void digest_add(struct digest *digest, const struct record *record);
 void digest_finish(struct digest *digest);
 
-const char *digest_note_name(enum note_kind kind);
+extern const char *const digest_note_names[NOTE_KINDS];
 
 /* The part of a path to show, and in `*prefix` what stands for the rest: "~/" or nothing. */
 const char *digest_shorten(const struct digest *digest, const char *path, const char **prefix);

@@ -1,32 +1,24 @@
 /* `stile log`: what each run in an audit log did. */
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
-#include "tools/cli/colour.h"
 #include "tools/cli/commands.h"
 #include "tools/log/views.h"
 #include "tools/records/input.h"
 
 struct request {
-    struct text_style style;
+    bool only_refusals;
+    bool shows_all;
     bool as_json;
     const char *page;
 
-    struct digest *digest; /* of the run being read */
-    size_t runs;
+    struct digest digest; /* of the run being read */
+    size_t runs;          /* that have started */
     struct buffer page_data;
 };
 
 static void request_free(struct request *request)
 {
-    digest_free(request->digest);
+    digest_free(&request->digest);
     buffer_free(&request->page_data);
-}
-
-static int note_switch(void *target, const struct option_spec *spec, const char *value)
-{
-    (void)value;
-    *((bool *)target + spec->detail) = true;
-    return 0;
 }
 
 static int note_page(void *target, const struct option_spec *spec, const char *value)
@@ -40,12 +32,13 @@ static int note_page(void *target, const struct option_spec *spec, const char *v
     return 0;
 }
 
-#define SWITCH(field) note_switch, offsetof(struct request, field)
-
 static const struct option_spec log_specs[] = {
-    {0, "--denied", NULL, "show only the refusals, and all of them", SWITCH(style.only_refusals)},
-    {'a', "--all", NULL, "list every path; do not fold large folders", SWITCH(style.shows_all)},
-    {0, "--json", NULL, "print one JSON object for each path, host and refusal", SWITCH(as_json)},
+    {0, "--denied", NULL, "show only the refusals, and all of them",
+     OPTION_FLAG(struct request, only_refusals)},
+    {'a', "--all", NULL, "list every path; do not fold large folders",
+     OPTION_FLAG(struct request, shows_all)},
+    {0, "--json", NULL, "print one JSON object for each path, host and refusal",
+     OPTION_FLAG(struct request, as_json)},
     {0, "--html", "FILE", "write a page with a tree, a timeline and a filter", note_page},
     {0},
 };
@@ -64,18 +57,14 @@ static const char examples[] = "Examples:\n"
 
 static int show_run(struct request *request)
 {
-    bool only_refusals = request->style.only_refusals;
-    digest_finish(request->digest);
-    request->runs++;
+    digest_finish(&request->digest);
     if (request->page) {
-        view_add_to_page(&request->page_data, request->digest, only_refusals);
+        view_add_to_page(&request->page_data, &request->digest);
         return 0;
     }
     if (request->as_json)
-        return view_json(request->digest, request->runs, only_refusals);
-    AUTO_BUFFER struct buffer gap = {0};
-    buffer_add(&gap, request->runs > 1 ? "\n" : "");
-    return input_flush(&gap, true) ?: view_text(request->digest, request->style);
+        return view_json(&request->digest, request->runs);
+    return view_text(&request->digest, request->runs, request->shows_all);
 }
 
 static int take_record(const struct record *record, size_t line, void *context)
@@ -83,12 +72,13 @@ static int take_record(const struct record *record, size_t line, void *context)
     (void)line;
     struct request *request = context;
     if (record->op != RECORD_START) {
-        digest_add(request->digest, record);
+        digest_add(&request->digest, record);
         return 0;
     }
-    int error = request->digest ? show_run(request) : 0;
-    digest_free(request->digest);
-    request->digest = digest_new(record, !request->style.only_refusals);
+    int error = request->runs ? show_run(request) : 0;
+    digest_free(&request->digest);
+    request->runs++;
+    digest_start(&request->digest, record, request->only_refusals);
     return error;
 }
 
@@ -104,7 +94,6 @@ int command_log(char **words)
         complain("--html and --json cannot be combined; choose one");
         return INPUT_STATUS_FAILED;
     }
-    request.style.coloured = colour_is_wanted(STDOUT_FILENO);
     if ((request.page && view_check_page(request.page, log) < 0) ||
         input_read(log, take_record, &request) < 0 || show_run(&request) < 0 ||
         (request.page && view_save_page(&request.page_data, request.page) < 0))

@@ -1,12 +1,12 @@
 /* Digests as one HTML page: page.html, with the runs as JSON in the place of its marker. */
 #include "policy/base/complain.h"
+#include "policy/base/json_writer.h"
 #include "policy/base/path.h"
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "tools/log/views.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -24,13 +24,16 @@ enum change_bit {
     BIT_FLAGGED = 16,
 };
 
-/* A JSON string as a terminal would show it. With no "<", it cannot end its script element. */
+/*
+ * Adds a string to a list, spelled as a terminal would show it. Unlike json_put_string it escapes
+ * "<", so that no string can end the script element that holds the data.
+ */
 static void add_string(struct buffer *out, const char *prefix, const char *text)
 {
     AUTO_BUFFER struct buffer shown = {0};
     buffer_add(&shown, prefix);
     quote_printable(&shown, text);
-    buffer_add_char(out, '"');
+    buffer_add(out, out->data[out->length - 1] == '[' ? "\"" : ",\"");
     for (const char *at = buffer_text(&shown); *at;) {
         size_t length = strcspn(at, "\"\\<");
         buffer_append(out, at, length);
@@ -38,7 +41,7 @@ static void add_string(struct buffer *out, const char *prefix, const char *text)
         if (*at)
             buffer_format(out, "\\u%04x", (unsigned)*at++);
     }
-    buffer_add(out, "\",");
+    buffer_add_char(out, '"');
 }
 
 static void add_path(struct buffer *out, const struct digest *digest, const char *path)
@@ -48,89 +51,97 @@ static void add_path(struct buffer *out, const struct digest *digest, const char
     add_string(out, prefix, rest);
 }
 
-static void end_list(struct buffer *out)
-{
-    buffer_truncate(out, out->length - (out->data[out->length - 1] == ','));
-    buffer_add(out, "],");
-}
-
-struct programs {
-    struct map numbers;
-    struct buffer names;
+/* A row names its program by an index into the list of names. */
+struct program_table {
+    struct map numbers; /* from a name to its index plus one */
+    ARRAY(const char *) names;
 };
 
-static void begin_row(struct buffer *out, const struct digest *digest, struct programs *programs,
-                      const char *program, int64_t time)
+static void begin_row(struct buffer *out, const struct digest *digest,
+                      struct program_table *programs, const char *program, int64_t time)
 {
-    size_t *number = map_insert(&programs->numbers, program, strlen(program), sizeof(*number));
+    int64_t *number = map_insert(&programs->numbers, program, strlen(program), sizeof(*number));
     if (!*number) {
-        *number = programs->numbers.count;
-        add_string(&programs->names, "", *program ? program : "(unknown program)");
+        *number = (int64_t)programs->numbers.count;
+        *ARRAY_ADD(programs->names) = *program ? program : "(unknown program)";
     }
-    buffer_format(out, "[%zu,%" PRId64 ",", *number - 1,
-                  digest->began >= 0 && time > digest->began ? time - digest->began : 0);
+    json_open(out, NULL, '[');
+    json_put_number(out, NULL, *number - 1);
+    json_put_number(out, NULL,
+                    digest->began >= 0 && time > digest->began ? time - digest->began : 0);
 }
 
-static void add_changes(struct buffer *out, const struct digest *digest, struct programs *programs)
+static void add_changes(struct buffer *out, const struct digest *digest,
+                        struct program_table *programs)
 {
-    buffer_add(out, "\"changes\":[");
+    json_open(out, "changes", '[');
     for (size_t i = 0; i < digest->files.changes.count; i++) {
         const struct effect_change *change = &digest->files.changes.items[i];
         begin_row(out, digest, programs, change->program, change->time);
-        buffer_format(out, "%d,%d,", change->kind,
-                      change->is_folder * BIT_FOLDER | change->is_written * BIT_WRITTEN |
-                          change->has_attributes * BIT_ATTRIBUTES |
-                          change->replaces * BIT_REPLACES | change->is_flagged * BIT_FLAGGED);
+        json_put_number(out, NULL, change->kind);
+        json_put_number(out, NULL,
+                        change->is_folder * BIT_FOLDER | change->is_written * BIT_WRITTEN |
+                            change->has_attributes * BIT_ATTRIBUTES |
+                            change->replaces * BIT_REPLACES | change->is_flagged * BIT_FLAGGED);
         add_path(out, digest, change->path);
         if (change->from)
             add_path(out, digest, change->from);
-        end_list(out);
+        json_close(out, ']');
     }
-    end_list(out);
+    json_close(out, ']');
 }
 
-static void add_notes(struct buffer *out, const struct digest *digest, struct programs *programs,
-                      bool only_refusals)
+static void add_notes(struct buffer *out, const struct digest *digest,
+                      struct program_table *programs)
 {
-    buffer_add(out, "\"notes\":[");
+    json_open(out, "notes", '[');
     for (size_t i = 0; i < digest->notes.count; i++) {
         const struct note *note = &digest->notes.items[i];
-        if (only_refusals && note->kind < NOTE_REFUSED)
-            continue;
         begin_row(out, digest, programs, note->program, note->time);
-        buffer_format(out, "\"%s\",%zu,", digest_note_name(note->kind), note->count);
+        json_put_string(out, NULL, digest_note_names[note->kind]);
+        json_put_number(out, NULL, (int64_t)note->count);
         add_string(out, "", note->op);
         add_string(out, "", note->target);
         add_string(out, "", note->rule);
-        end_list(out);
+        json_close(out, ']');
     }
-    end_list(out);
+    json_close(out, ']');
 }
 
-void view_add_to_page(struct buffer *data, const struct digest *digest, bool only_refusals)
+void view_add_to_page(struct buffer *data, const struct digest *digest)
 {
-    struct programs programs = {0};
-    buffer_add(data, data->length ? ",{\"about\":[" : "{\"about\":[");
+    struct program_table programs = {0};
+    if (!data->length)
+        buffer_append(data, log_page, (size_t)(strstr(log_page, marker) - log_page));
+    json_open(data, NULL, '{');
+    json_open(data, "about", '[');
     add_string(data, "", digest->command);
     add_string(data, "", digest->cwd);
     add_string(data, "", digest->began_text);
-    end_list(data);
+    json_close(data, ']');
     add_changes(data, digest, &programs);
-    add_notes(data, digest, &programs, only_refusals);
-    buffer_format(data, "\"programs\":[%s", buffer_text(&programs.names));
-    end_list(data);
-    buffer_add(data, "\"bins\":[");
-    for (size_t i = 0; i < DIGEST_BINS; i++)
-        buffer_format(data, "[%zu,%zu,%zu],", digest->bins[i][LANE_FILES],
-                      digest->bins[i][LANE_NETWORK], digest->bins[i][LANE_REFUSED]);
-    end_list(data);
-    buffer_format(data, "\"watchesReads\":%d,", digest->watches_reads);
+    add_notes(data, digest, &programs);
+    json_open(data, "programs", '[');
+    for (size_t i = 0; i < programs.names.count; i++)
+        add_string(data, "", programs.names.items[i]);
+    json_close(data, ']');
+    json_open(data, "bins", '[');
+    for (size_t i = 0; i < DIGEST_BINS; i++) {
+        json_open(data, NULL, '[');
+        for (size_t lane = 0; lane < LANES; lane++)
+            json_put_number(data, NULL, (int64_t)digest->bins[i][lane]);
+        json_close(data, ']');
+    }
+    json_close(data, ']');
+    json_put_number(data, "watchesReads", digest->watches_reads);
     if (digest->has_exit)
-        buffer_format(data, "\"status\":%d,", digest->status);
-    buffer_format(data, "\"onlyRefusals\":%d,\"binWidth\":%" PRId64 ",\"length\":%" PRId64 "}",
-                  only_refusals, digest->bin_width, digest->ended - digest->began);
+        json_put_number(data, "status", digest->status);
+    json_put_number(data, "onlyRefusals", digest->only_refusals);
+    json_put_number(data, "binWidth", digest->bin_width);
+    json_put_number(data, "length", digest->ended - digest->began);
+    json_close(data, '}');
     map_clear(&programs.numbers);
-    buffer_free(&programs.names);
+    free(programs.names.items);
 }
 
 int view_check_page(const char *path, const char *log)
@@ -154,16 +165,6 @@ int view_check_page(const char *path, const char *log)
     return 0;
 }
 
-static int write_page(int fd, const struct buffer *data)
-{
-    const char *place = must(strstr(log_page, marker));
-    AUTO_BUFFER struct buffer head = {0};
-    AUTO_BUFFER struct buffer tail = {0};
-    buffer_append(&head, log_page, (size_t)(place - log_page));
-    buffer_add(&tail, place + strlen(marker));
-    return buffer_write_fd(&head, fd) ?: buffer_write_fd(data, fd) ?: buffer_write_fd(&tail, fd);
-}
-
 /* The page tells what the log does, so it has the same mode. */
 static int replace(const struct buffer *data, const char *path)
 {
@@ -172,15 +173,16 @@ static int replace(const struct buffer *data, const char *path)
     AUTO_FD int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return last_error();
-    int error = write_page(fd, data) ?: errno_of(rename(draft, path));
+    int error = buffer_write_fd(data, fd) ?: errno_of(rename(draft, path));
     if (error < 0)
         (void)unlink(draft);
     return error;
 }
 
-int view_save_page(const struct buffer *data, const char *path)
+int view_save_page(struct buffer *data, const char *path)
 {
-    int error = strcmp(path, "-") == 0 ? write_page(STDOUT_FILENO, data) : replace(data, path);
+    buffer_add(data, strstr(log_page, marker) + strlen(marker));
+    int error = strcmp(path, "-") == 0 ? buffer_write_fd(data, STDOUT_FILENO) : replace(data, path);
     if (error < 0)
         complain("cannot write the page %s: %s", path, strerror(-error));
     return error;

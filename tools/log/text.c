@@ -13,7 +13,8 @@ enum {
 
 struct printer {
     const struct digest *digest;
-    struct text_style style;
+    bool coloured;
+    bool shows_all; /* folds nothing */
     struct buffer out;
     int error;
     bool has_folded;
@@ -35,7 +36,7 @@ struct deeds {
 static void begin_line(struct printer *printer, const char *label, enum colour colour)
 {
     buffer_add(&printer->out, "  ");
-    colour_add(&printer->out, printer->style.coloured, colour, label);
+    colour_add(&printer->out, printer->coloured, colour, label);
     buffer_format(&printer->out, "%*s", LABEL_WIDTH - (int)strlen(label), "");
 }
 
@@ -55,7 +56,7 @@ PRINTF_LIKE(2, 3) static void add_remark(struct printer *printer, const char *fo
     buffer_vformat(&text, format, arguments);
     va_end(arguments);
     buffer_add(&printer->out, "  ");
-    colour_add(&printer->out, printer->style.coloured, COLOUR_DIM, buffer_text(&text));
+    colour_add(&printer->out, printer->coloured, COLOUR_DIM, buffer_text(&text));
 }
 
 static void add_path(struct printer *printer, const char *path, bool is_folder)
@@ -143,7 +144,7 @@ static void print_folded(struct printer *printer, struct span span, size_t commo
 // NOLINTNEXTLINE(misc-no-recursion): as deep as MAX_LINES.
 static void print_span(struct printer *printer, struct span span, size_t lines, bool is_top)
 {
-    if (span.count <= lines || printer->style.shows_all) {
+    if (span.count <= lines || printer->shows_all) {
         for (size_t i = 0; i < span.count; i++)
             print_change(printer, span.items[i]);
         return;
@@ -172,7 +173,7 @@ static void print_span(struct printer *printer, struct span span, size_t lines, 
 static void print_note(struct printer *printer, const struct note *note)
 {
     bool is_refusal = note->kind >= NOTE_REFUSED;
-    begin_line(printer, is_refusal ? "refused" : digest_note_name(note->kind),
+    begin_line(printer, is_refusal ? "refused" : digest_note_names[note->kind],
                is_refusal ? COLOUR_RED : COLOUR_CYAN);
     AUTO_FREE char *text =
         is_refusal ? text_format("%s %s: %s", note->op, note->target, note->rule) : NULL;
@@ -186,14 +187,12 @@ static void print_note(struct printer *printer, const struct note *note)
 
 static bool is_shown(const struct printer *printer, enum note_kind kind)
 {
-    if (printer->style.only_refusals)
-        return kind >= NOTE_REFUSED;
-    return kind != NOTE_ROUTINE || printer->style.shows_all;
+    return kind != NOTE_ROUTINE || printer->shows_all || printer->digest->only_refusals;
 }
 
 static void print_notes(struct printer *printer, const struct deeds *deeds)
 {
-    bool shows_all = printer->style.shows_all || printer->style.only_refusals;
+    bool shows_all = printer->shows_all || printer->digest->only_refusals;
     for (enum note_kind kind = 0; kind < NOTE_KINDS; kind++) {
         size_t count = 0;
         for (size_t i = 0; is_shown(printer, kind) && i < deeds->note_count; i++) {
@@ -205,30 +204,26 @@ static void print_notes(struct printer *printer, const struct deeds *deeds)
     }
 }
 
-static void print_program(const void *name, size_t length, void *value, void *context)
+static void print_program(struct printer *printer, const char *name, struct deeds *deeds)
 {
-    struct printer *printer = context;
-    struct deeds *deeds = value;
     buffer_add_char(&printer->out, '\n');
-    colour_add(&printer->out, printer->style.coloured, COLOUR_BOLD,
-               length ? name : "(unknown program)");
+    colour_add(&printer->out, printer->coloured, COLOUR_BOLD, *name ? name : "(unknown program)");
     end_line(printer);
     for (size_t i = 0; i < COUNT_OF(deeds->changes); i++) {
         struct span span = {deeds->changes[i].items, deeds->changes[i].count};
         print_span(printer, span, MAX_LINES, true);
         free(span.items);
     }
-    size_t shown = 0;
-    for (; shown < deeds->flagged.count && (shown < MAX_LINES || printer->style.shows_all);
-         shown++) {
+    size_t count = deeds->flagged.count;
+    size_t shown = count > MAX_LINES && !printer->shows_all ? MAX_LINES : count;
+    for (size_t i = 0; i < shown; i++) {
         begin_line(printer, "flagged", COLOUR_YELLOW);
-        add_path(printer, deeds->flagged.items[shown]->path,
-                 deeds->flagged.items[shown]->is_folder);
+        add_path(printer, deeds->flagged.items[i]->path, deeds->flagged.items[i]->is_folder);
         add_remark(printer, "(a protected name; read it before you use it)");
         end_line(printer);
     }
-    if (shown < deeds->flagged.count)
-        print_rest(printer, deeds->flagged.count - shown);
+    if (shown < count)
+        print_rest(printer, count - shown);
     free(deeds->flagged.items);
     print_notes(printer, deeds);
 }
@@ -259,7 +254,8 @@ static void print_programs(struct printer *printer)
         deeds->notes = deeds->notes ?: note;
         deeds->note_count = (size_t)(note - deeds->notes) + 1;
     }
-    map_each(&programs, print_program, printer);
+    MAP_FOREACH(pair, &programs)
+        print_program(printer, pair.key, pair.value);
 }
 
 static void add_count(struct buffer *line, size_t count, const char *what)
@@ -283,7 +279,7 @@ static void print_totals(struct printer *printer)
     AUTO_BUFFER struct buffer line = {0};
     for (enum effect_kind kind = 0; kind <= EFFECT_DELETED; kind++)
         add_count(&line, changes[kind], effect_kind_name(kind));
-    if (!line.length && !printer->style.only_refusals)
+    if (!line.length && !printer->digest->only_refusals)
         buffer_add(&line, "no file changed");
     add_count(&line, flagged, "flagged");
     add_count(&line, notes[NOTE_REFUSED], "refused");
@@ -301,12 +297,12 @@ static void print_totals(struct printer *printer)
 static void print_heading(struct printer *printer)
 {
     const struct digest *digest = printer->digest;
-    size_t length = strnlen(digest->command, printer->style.shows_all ? SIZE_MAX / 2 : MAX_COMMAND);
+    size_t length = strnlen(digest->command, printer->shows_all ? SIZE_MAX / 2 : MAX_COMMAND);
     while ((digest->command[length] & 0xc0) == 0x80)
         length++;
     AUTO_FREE char *command =
         text_format("$ %.*s%s", (int)length, digest->command, digest->command[length] ? "..." : "");
-    colour_add(&printer->out, printer->style.coloured, COLOUR_BOLD, command);
+    colour_add(&printer->out, printer->coloured, COLOUR_BOLD, command);
     AUTO_BUFFER struct buffer line = {0};
     buffer_format(&line, "in %s", digest->cwd);
     if (digest->began >= 0)
@@ -322,9 +318,10 @@ static void print_heading(struct printer *printer)
     end_line(printer);
 }
 
-int view_text(const struct digest *digest, struct text_style style)
+int view_text(const struct digest *digest, size_t run, bool shows_all)
 {
-    struct printer printer = {digest, style};
+    struct printer printer = {digest, colour_is_wanted(STDOUT_FILENO), shows_all};
+    buffer_add(&printer.out, run > 1 ? "\n" : "");
     print_heading(&printer);
     print_programs(&printer);
     print_totals(&printer);

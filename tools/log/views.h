@@ -3,19 +3,13 @@
 
 #include "tools/log/digest.h"
 
-struct text_style {
-    bool coloured;
-    bool shows_all;     /* folds nothing */
-    bool only_refusals; /* and all of them */
-};
-
 /* These two print to standard output, and say why if they cannot. */
-int view_text(const struct digest *digest, struct text_style style);
-int view_json(const struct digest *digest, size_t run, bool only_refusals);
+int view_text(const struct digest *digest, size_t run, bool shows_all);
+int view_json(const struct digest *digest, size_t run);
 
 /* Adds a run to the data of a page, which view_save_page then writes to a file, or "-". */
-void view_add_to_page(struct buffer *data, const struct digest *digest, bool only_refusals);
-int view_save_page(const struct buffer *data, const char *path);
+void view_add_to_page(struct buffer *data, const struct digest *digest);
+int view_save_page(struct buffer *data, const char *path);
 
 /* Fails, and says why, if a page must not be saved under this name. */
 int view_check_page(const char *path, const char *log);

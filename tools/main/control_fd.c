@@ -5,7 +5,6 @@
 #include "supervisor/core/identity.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 static bool is_shared_with_run(const struct stat *control, const struct run_options *options)
 {

@@ -1,5 +1,4 @@
 /* The `stile` command: picks a subcommand from a table. */
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "policy/presets/presets.h"
 #include "supervisor/core/options.h"

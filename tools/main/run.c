@@ -1,14 +1,13 @@
 /* `stile run`: from a command line to a run. */
 #include "supervisor/launch/run.h"
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "supervisor/core/host.h"
 #include "tools/ask/console.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/folders.h"
+#include "tools/cli/quantity.h"
 #include "tools/cli/shell.h"
 #include "tools/main/control_fd.h"
-#include "tools/main/limit_options.h"
 #include "tools/policy/options.h"
 #include "tools/undo/run_options.h"
 
@@ -26,29 +25,28 @@ static void request_free(struct request *request)
     free(request->options.session.state_folder);
 }
 
-static int set_once(const char **field, const char *flag, const char *value)
+static int refuse_repeat(const struct option_spec *spec)
 {
-    if (*field) {
-        complain("%s can be given only once", flag);
-        return -EINVAL;
-    }
+    complain("%s can be given only once", spec->name ?: "-c");
+    return -EINVAL;
+}
+
+/* `detail` is the offset of a string in the request. */
+static int note_text(void *target, const struct option_spec *spec, const char *value)
+{
+    const char **field = (const char **)((char *)target + spec->detail);
+    if (*field)
+        return refuse_repeat(spec);
     *field = value;
     return 0;
 }
 
-static int note_line(void *target, const struct option_spec *spec, const char *value)
-{
-    (void)spec;
-    return set_once(&((struct request *)target)->line, "-c", value);
-}
-
 static int note_file(void *target, const struct option_spec *spec, const char *value)
 {
-    if (!*value) {
-        complain("%s needs a file, not an empty word", spec->name);
-        return -EINVAL;
-    }
-    return set_once((const char **)((char *)target + spec->detail), spec->name, value);
+    if (*value)
+        return note_text(target, spec, value);
+    complain("%s needs a file, not an empty word", spec->name);
+    return -EINVAL;
 }
 
 static int note_kept_fd(void *target, const struct option_spec *spec, const char *value)
@@ -63,28 +61,10 @@ static int note_kept_fd(void *target, const struct option_spec *spec, const char
 static int note_control_fd(void *target, const struct option_spec *spec, const char *value)
 {
     struct request *request = target;
-    if (request->control_fd >= 0) {
-        complain("%s can be given only once", spec->name);
-        return -EINVAL;
-    }
+    if (request->control_fd >= 0)
+        return refuse_repeat(spec);
     request->control_fd = options_parse_fd(spec, value);
     return request->control_fd < 0 ? request->control_fd : 0;
-}
-
-static int note_ask(void *target, const struct option_spec *spec, const char *value)
-{
-    (void)spec;
-    (void)value;
-    ((struct request *)target)->asks = true;
-    return 0;
-}
-
-static int note_quiet(void *target, const struct option_spec *spec, const char *value)
-{
-    (void)spec;
-    (void)value;
-    ((struct request *)target)->options.session.quiet = true;
-    return 0;
 }
 
 static int note_backend(void *target, const struct option_spec *spec, const char *value)
@@ -114,19 +94,64 @@ static int note_kernel(void *target, const struct option_spec *spec, const char 
 }
 
 static const struct option_spec run_specs[] = {
-    {'c', NULL, "STRING", "run a shell line, with bash or else sh", note_line},
+    {'c', NULL, "STRING", "run a shell line, with bash or else sh", note_text,
+     offsetof(struct request, line)},
     {0, "--audit", "FILE", "log every change and refusal as JSON Lines", note_file,
      offsetof(struct request, options.session.audit_path)},
     {0, "--stats", "FILE", "write how long each stage of each kind of call took", note_file,
      offsetof(struct request, options.session.stats_path)},
-    {0, "--ask", NULL, "ask on the terminal about a host that is not listed", note_ask},
+    {0, "--ask", NULL, "ask on the terminal about a host that is not listed",
+     OPTION_FLAG(struct request, asks)},
     {0, "--control-fd", "N", "exchange questions and domain lists over descriptor N",
      note_control_fd},
     {0, "--keep-fd", "N", "pass descriptor N on; others above 2 are closed", note_kept_fd},
-    {'q', "--quiet", NULL, "print no summary of refusals", note_quiet},
+    {'q', "--quiet", NULL, "print no summary of refusals",
+     OPTION_FLAG(struct request, options.session.quiet)},
     {0, "--backend", "NAME", "receive calls by notify or ptrace; the default is auto",
      note_backend},
     {0, "--assume-kernel", "VERSION", "use no feature newer than that Linux", note_kernel},
+    {0},
+};
+
+static const struct {
+    int (*parse)(const char *text, int64_t *value);
+    int64_t least;
+    const char *form;
+} limit_forms[] = {
+    [LIMIT_TIME] = {quantity_parse_duration, 1, "a time above zero, such as 30, 0.5 or 10m"},
+    [LIMIT_PROCESSES] = {quantity_parse_count, 1, "a whole number of processes, at least 1"},
+    /* A smaller size most likely means that the unit was forgotten. */
+    [LIMIT_MEMORY] = {quantity_parse_size, 1 << 20, "a size of at least 1M, such as 512M or 1.5G"},
+    [LIMIT_FILE_SIZE] = {quantity_parse_size, 0, "a size such as 4096, 100M or 1.5G"},
+};
+
+/* The target is an array of LIMIT_COUNT limits. */
+static int note_limit(void *target, const struct option_spec *spec, const char *value)
+{
+    struct limit *limit = (struct limit *)target + spec->detail;
+    if (limit->is_set)
+        return refuse_repeat(spec);
+    int error = limit_forms[spec->detail].parse(value, &limit->value);
+    if (error == -ERANGE) {
+        complain("%s %s is too large; leave the option out for no limit", spec->name, value);
+        return error;
+    }
+    if (error < 0 || limit->value < limit_forms[spec->detail].least) {
+        complain("%s takes %s, not \"%s\"", spec->name, limit_forms[spec->detail].form, value);
+        return -EINVAL;
+    }
+    limit->is_set = true;
+    return 0;
+}
+
+static const struct option_spec limit_specs[] = {
+    {0, "--timeout", "SECONDS", "end every process after this time, with status 124", note_limit,
+     LIMIT_TIME},
+    {0, "--max-procs", "N", "let the run have at most N processes at once", note_limit,
+     LIMIT_PROCESSES},
+    {0, "--max-memory", "SIZE", "end the run if it holds more than this, such as 2G", note_limit,
+     LIMIT_MEMORY},
+    {0, "--max-file-size", "SIZE", "let no file grow beyond this", note_limit, LIMIT_FILE_SIZE},
     {0},
 };
 
@@ -156,8 +181,7 @@ static int open_channels(struct request *request, const struct policy_options *p
     if (!request->asks || policy_builder_switches(policy->builder)->strict_allowlist)
         return 0;
     AUTO_FREE char *path = folders_user_settings();
-    return console_start(options,
-                         &(struct console_settings){path, policy_options_use_default(policy)});
+    return console_start(options, path, policy_options_use_default(policy));
 }
 
 int command_run(char **words)
@@ -166,7 +190,7 @@ int command_run(char **words)
     AUTO_POLICY_OPTIONS struct policy_options policy = {0};
     const struct option_group groups[] = {
         {"Run options", run_specs, &request},
-        {"Bounds", limit_option_specs, request.options.command.limits},
+        {"Bounds", limit_specs, request.options.command.limits},
         {"Undo options", undo_option_specs, &request.options},
         {"Policy options", policy_option_specs, &policy},
         {0},

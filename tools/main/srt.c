@@ -24,13 +24,10 @@ struct request {
     bool wants_version;
 };
 
-static int note(void *target, const struct option_spec *spec, const char *value)
+static int note_line(void *target, const struct option_spec *spec, const char *value)
 {
-    struct request *request = target;
-    if (spec->letter == 'c')
-        request->line = value;
-    request->is_debugging |= spec->letter == 'd';
-    request->wants_version |= spec->letter == 'V';
+    (void)spec;
+    ((struct request *)target)->line = value;
     return 0;
 }
 
@@ -42,10 +39,11 @@ static int note_control_fd(void *target, const struct option_spec *spec, const c
 }
 
 static const struct option_spec srt_specs[] = {
-    {'c', NULL, "STRING", "run a shell line", note},
+    {'c', NULL, "STRING", "run a shell line", note_line},
     {0, "--control-fd", "N", "read new domain lists from descriptor N", note_control_fd},
-    {'d', "--debug", NULL, "say which settings and shell line are used", note},
-    {'V', "--version", NULL, "print the version", note},
+    {'d', "--debug", NULL, "say which settings and shell line are used",
+     OPTION_FLAG(struct request, is_debugging)},
+    {'V', "--version", NULL, "print the version", OPTION_FLAG(struct request, wants_version)},
     {0},
 };
 

@@ -25,22 +25,6 @@ static int note_rule(void *target, const struct option_spec *spec, const char *v
     return 0;
 }
 
-static int note_strict(void *target, const struct option_spec *spec, const char *value)
-{
-    (void)spec;
-    (void)value;
-    ((struct policy_options *)target)->strict = true;
-    return 0;
-}
-
-static int note_claude(void *target, const struct option_spec *spec, const char *value)
-{
-    (void)spec;
-    (void)value;
-    ((struct policy_options *)target)->claude = true;
-    return 0;
-}
-
 static void want_preset(struct policy_options *options, const struct preset *preset)
 {
     for (size_t i = 0; i < options->presets.count; i++) {
@@ -67,7 +51,8 @@ static int note_preset(void *target, const struct option_spec *spec, const char 
 
 const struct option_spec policy_option_specs[] = {
     {'s', "--settings", "FILE|JSON", "use these settings, not the default profile", note_settings},
-    {0, "--claude", NULL, "use Claude Code's settings, from all its scopes", note_claude},
+    {0, "--claude", NULL, "use Claude Code's settings, from all its scopes",
+     OPTION_FLAG(struct policy_options, claude)},
     {0, "--preset", "NAME", "add a tool's hosts and a cache: npm, pip, cargo, ...", note_preset},
     {0, "--allow-write", "PATH", "let the run change PATH", note_rule, RULE_ALLOW_WRITE},
     {0, "--add-dir", "PATH", "the same", note_rule, RULE_ALLOW_WRITE},
@@ -82,7 +67,8 @@ const struct option_spec policy_option_specs[] = {
     {0, "--deny-domain", "HOST", "refuse HOST, whatever is allowed", note_rule, RULE_DENY_DOMAIN},
     {0, "--allow-protected", "NAME", "lift the guard on an editor, shell or agent file", note_rule,
      RULE_ALLOW_PROTECTED},
-    {0, "--strict", NULL, "guard those files in new folders too", note_strict},
+    {0, "--strict", NULL, "guard those files in new folders too",
+     OPTION_FLAG(struct policy_options, strict)},
     {0},
 };
 

@@ -1,8 +1,6 @@
 /* The options that every command with a policy takes, and which settings apply with them. */
 #pragma once
 
-#include "policy/base/arena.h"
-#include "policy/policy.h"
 #include "policy/presets/presets.h"
 #include "tools/cli/options.h"
 

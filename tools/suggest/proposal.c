@@ -2,6 +2,7 @@
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "policy/net/domain.h"
 #include "policy/presets/presets.h"
 #include "tools/cli/folders.h"
@@ -157,14 +158,11 @@ static void propose_write(struct proposal *proposal, const struct record *record
     note_reach(proposal, record, path);
 }
 
-static void take_change(struct proposal *proposal, const struct record *record)
+static void take_change(struct proposal *proposal, const struct record *record, enum builtin id)
 {
-    bool lacks_grant = record_is_built_in(record) &&
-                       (strcmp(record->rule, "not in allowWrite") == 0 ||
-                        strcmp(record->rule, "temporary files that the run did not make") == 0);
     bool blames_source =
         !record->to || !record->subject || !path_is_within(record->subject, record->to);
-    if (!lacks_grant) {
+    if (id != BUILTIN_NOT_WRITABLE && id != BUILTIN_FOREIGN_SCRATCH) {
         leave_to_rule(proposal, record);
     } else if (record->hidden && !safety_is_blanket(record->hidden, proposal->home)) {
         AUTO_FREE char *why =
@@ -249,11 +247,14 @@ static void take_host(struct proposal *proposal, const struct record *record)
 
 static void take_refusal(struct proposal *proposal, const struct record *record)
 {
-    bool is_unlisted = record_is_built_in(record) && text_starts_with(record->rule, "not in allow");
+    /* A record of a built-in rule may lack its source. */
+    enum builtin id =
+        record_is_built_in(record) ? builtin_from_log(record->rule, "built-in") : BUILTIN_NONE;
+    bool is_unlisted = id == BUILTIN_HOST_NOT_LISTED || id == BUILTIN_SOCKET_NOT_LISTED;
     if (record->path && ++proposal->paths > PROPOSAL_MAX_PATHS)
         return;
     if (record_is_change(record))
-        take_change(proposal, record);
+        take_change(proposal, record, id);
     else if (record->op == RECORD_READ)
         propose_path(proposal, record, PROPOSE_READS, RULE_ALLOW_READ);
     else if (record->op == RECORD_BIND)

@@ -3,6 +3,7 @@
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/base/utf8.h"
+#include "policy/builtin/rules.h"
 #include "policy/names/protected.h"
 #include "supervisor/fs/scan.h"
 #include "tools/cli/folders.h"
@@ -304,7 +305,7 @@ const char *safety_check_address(const struct endpoint *endpoint)
     if (policy_compile(builder, &policy) < 0)
         abort();
     struct verdict verdict = policy_check_resolved(policy, &endpoint->address, NULL, 0);
-    bool is_ordinary = verdict.allow || strcmp(verdict.rule->text, "a loopback address") == 0;
+    bool is_ordinary = verdict.allow || verdict.rule == BUILTIN(LOOPBACK);
     policy_free(policy);
     policy_builder_free(builder);
     return is_ordinary ? NULL : "it is a link-local, multicast or cloud metadata address";

@@ -34,13 +34,6 @@ static const struct list {
     [PROPOSE_SOCKETS] = {"network", "allowUnixSockets", true},
 };
 
-struct writer {
-    const struct proposal *proposal;
-    const char *home; /* what "~" will stand for, or NULL */
-    enum proposal_list list;
-    struct buffer out;
-};
-
 /* Starts a line for the next member or item. */
 static void add_line(struct buffer *out, int depth)
 {
@@ -69,31 +62,32 @@ static void add_path(struct buffer *out, const char *path, const char *home)
     buffer_add(out, is_special ? ", \"literal\": true}" : "");
 }
 
-static void add_item(const void *key, size_t key_size, void *value, void *context)
+static void add_items(struct buffer *out, const struct map *set, enum proposal_list which,
+                      const char *home)
 {
-    (void)key_size;
-    (void)value;
-    struct writer *writer = context;
-    const struct list *list = &lists[writer->list];
-    if (is_covered(&writer->proposal->lists[writer->list], key, list->holds_paths ? '/' : ':'))
-        return;
-    add_line(&writer->out, *list->section ? 3 : 2);
-    if (list->holds_paths)
-        add_path(&writer->out, key, writer->home);
-    else
-        (writer->list == PROPOSE_PORTS ? buffer_add : quote_json)(&writer->out, key);
+    const struct list *list = &lists[which];
+    MAP_FOREACH(item, set) {
+        if (is_covered(set, item.key, list->holds_paths ? '/' : ':'))
+            continue;
+        add_line(out, *list->section ? 3 : 2);
+        if (list->holds_paths)
+            add_path(out, item.key, home);
+        else
+            (which == PROPOSE_PORTS ? buffer_add : quote_json)(out, item.key);
+    }
 }
 
-static void add_settings(struct writer *writer)
+/* The settings are indented for people to read, so the compact JSON writer is of no use here. */
+static void add_settings(struct buffer *out, const struct proposal *proposal)
 {
-    struct buffer *out = &writer->out;
+    AUTO_FREE char *home = folders_home() ? realpath(folders_home(), NULL) : NULL;
     const char *section = "";
     buffer_add_char(out, '{');
-    if (writer->proposal->keeps_profile)
+    if (proposal->keeps_profile)
         buffer_add(out, "\n  \"defaultProfile\": true");
-    for (writer->list = 0; writer->list < PROPOSE_LISTS; writer->list++) {
-        const struct list *list = &lists[writer->list];
-        const struct map *set = &writer->proposal->lists[writer->list];
+    for (enum proposal_list i = 0; i < PROPOSE_LISTS; i++) {
+        const struct list *list = &lists[i];
+        const struct map *set = &proposal->lists[i];
         if (!set->count)
             continue;
         if (strcmp(section, list->section) != 0) {
@@ -104,23 +98,19 @@ static void add_settings(struct writer *writer)
         }
         add_line(out, *section ? 2 : 1);
         buffer_format(out, "\"%s\": [", list->key);
-        map_each(set, add_item, writer);
+        add_items(out, set, i, home);
         buffer_add(out, *section ? "\n    ]" : "\n  ]");
     }
     buffer_format(out, "%s%s}\n", *section ? "\n  }" : "", out->length > 1 ? "\n" : "");
 }
 
-static void tell(const void *key, size_t key_size, void *value, void *context)
-{
-    (void)key_size;
-    (void)value;
-    if ((*(size_t *)context)++ < PROPOSAL_MAX_REMARKS)
-        complain("%s", (const char *)key);
-}
-
 static void tell_all(const struct map *remarks, const char *what)
 {
-    map_each(remarks, tell, &(size_t){0});
+    size_t count = 0;
+    MAP_FOREACH(remark, remarks) {
+        if (count++ < PROPOSAL_MAX_REMARKS)
+            complain("%s", (const char *)remark.key);
+    }
     if (remarks->count > PROPOSAL_MAX_REMARKS)
         complain("and %zu more %s; 'stile log --denied' lists every refusal",
                  remarks->count - PROPOSAL_MAX_REMARKS, what);
@@ -144,11 +134,9 @@ int command_suggest(char **words)
     if (input_read(log, take_record, &proposal) < 0)
         return INPUT_STATUS_FAILED;
 
-    AUTO_FREE char *home = folders_home() ? realpath(folders_home(), NULL) : NULL;
-    struct writer writer = {&proposal, home};
-    add_settings(&writer);
-    result = input_flush(&writer.out, true);
-    buffer_free(&writer.out);
+    AUTO_BUFFER struct buffer out = {0};
+    add_settings(&out, &proposal);
+    result = input_flush(&out, true);
     tell_all(&proposal.notes, "notes");
     tell_all(&proposal.omissions, "left out");
     if (proposal.paths > PROPOSAL_MAX_PATHS)
