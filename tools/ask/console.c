@@ -20,7 +20,7 @@ enum {
     MAX_UNREAD_KEYS = 64 << 10,
     QUIET_MS = 100, /* before a question, for keys and replies that were meant for the run */
     MAX_QUIET_TRIES = 20,
-    BACKGROUND_LOOK_MS = 200, /* a shell sends no signal when a running job comes to the front */
+    BACKGROUND_POLL_MS = 200, /* a shell sends no signal when a running job comes to the front */
 };
 
 struct console {
@@ -36,7 +36,7 @@ struct console {
     struct prompt prompt;
 };
 
-static bool is_in_front(const struct console *console)
+static bool is_foreground(const struct console *console)
 {
     return tcgetpgrp(console->keyboard) == getpgrp();
 }
@@ -50,7 +50,7 @@ static void copy_size(const struct console *console)
 
 static void take_terminal(struct console *console)
 {
-    if (console->is_raw || !is_in_front(console) ||
+    if (console->is_raw || !is_foreground(console) ||
         tcgetattr(console->keyboard, &console->modes) < 0)
         return;
     struct termios raw = console->modes;
@@ -63,7 +63,7 @@ static void take_terminal(struct console *console)
 
 static void give_terminal_back(struct console *console)
 {
-    if (console->is_raw && is_in_front(console))
+    if (console->is_raw && is_foreground(console))
         tcsetattr(console->keyboard, TCSANOW, &console->modes);
     console->is_raw = false;
     console->prompt.is_shown = false;
@@ -111,7 +111,7 @@ static void read_keys(struct console *console)
 }
 
 /* From the background, touching the terminal stops the job until it is brought to the front. */
-static bool come_to_front(struct console *console)
+static bool wait_for_foreground(struct console *console)
 {
     sigset_t stop;
     sigemptyset(&stop);
@@ -126,7 +126,7 @@ static bool come_to_front(struct console *console)
 
 static void ask(struct console *console)
 {
-    if (!console->is_raw && !come_to_front(console)) {
+    if (!console->is_raw && !wait_for_foreground(console)) {
         prompt_answer(&console->prompt, "no");
         return;
     }
@@ -157,7 +157,7 @@ static void follow_leader(struct console *console)
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT)
         share_signal(console, VINTR, SIGINT);
     if (!WIFSTOPPED(status))
-        session_end_like(status);
+        terminal_exit_like(status);
     share_signal(console, VSUSP, SIGTSTP);
     console->last_key = '\0';
     kill(getpid(), SIGTSTP);
@@ -186,7 +186,7 @@ static void hang_up(struct console *console)
     console->is_raw = console->prompt.is_shown = false;
 }
 
-static void take_turn(struct console *console)
+static void poll_once(struct console *console)
 {
     struct prompt *prompt = &console->prompt;
     take_terminal(console);
@@ -201,7 +201,7 @@ static void take_turn(struct console *console)
         {console->keyboard, wants_keys ? POLLIN : 0},
         {prompt->is_shown ? -1 : console->master, console->keys.length ? POLLIN | POLLOUT : POLLIN},
     };
-    (void)poll(fds, COUNT_OF(fds), console->is_raw ? -1 : BACKGROUND_LOOK_MS);
+    (void)poll(fds, COUNT_OF(fds), console->is_raw ? -1 : BACKGROUND_POLL_MS);
     if (fds[3].revents & POLLIN)
         copy_output(console);
     if (fds[3].revents & POLLOUT)
@@ -211,7 +211,7 @@ static void take_turn(struct console *console)
     else if (fds[2].revents)
         read_keys(console);
     if (fds[1].revents)
-        prompt_hear(prompt);
+        prompt_receive(prompt);
     if (fds[0].revents)
         take_signal(console);
 }
@@ -224,14 +224,14 @@ static int open_terminal(struct console *console)
     if (console->prompt.screen < 0 || console->master < 0 || unlockpt(console->master) < 0)
         return last_error();
     /* In the background, the modes are those of the shell's line editor. */
-    if (is_in_front(console) && tcgetattr(console->keyboard, &console->modes) == 0)
+    if (is_foreground(console) && tcgetattr(console->keyboard, &console->modes) == 0)
         tcsetattr(console->master, TCSANOW, &console->modes);
     copy_size(console);
-    console->shares_screen = !session_is_own_terminal(STDOUT_FILENO);
+    console->shares_screen = !terminal_is_controlling(STDOUT_FILENO);
     return errno_of(ioctl(console->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
 }
 
-static int split_off(struct console *console, struct run_options *options)
+static int fork_run(struct console *console, struct run_options *options)
 {
     int pair[2];
     AUTO_FD int terminal = open_terminal(console);
@@ -253,7 +253,7 @@ static int split_off(struct console *console, struct run_options *options)
         /* `terminal` stays open here, so that the master side never sees a hang-up. */
         terminal_close_run_descriptors(options);
         for (;;)
-            take_turn(console);
+            poll_once(console);
     }
 
     int *own[] = {&console->keyboard, &console->master, &console->signals, &console->prompt.screen,
@@ -267,7 +267,7 @@ static int split_off(struct console *console, struct run_options *options)
 }
 
 /* The processes that stay behind never learn of masks, so they show no command line at all. */
-static int split_off_unlabelled(struct console *console, struct run_options *options)
+static int fork_run_without_arguments(struct console *console, struct run_options *options)
 {
     struct arguments own;
     int error = arguments_find(&own);
@@ -276,7 +276,7 @@ static int split_off_unlabelled(struct console *console, struct run_options *opt
     AUTO_BUFFER struct buffer saved = {0};
     buffer_append(&saved, own.start, own.size);
     memset(own.start, 0, own.size);
-    error = split_off(console, options);
+    error = fork_run(console, options);
     memcpy(own.start, buffer_text(&saved), own.size);
     return error;
 }
@@ -291,7 +291,7 @@ int console_start(struct run_options *options, const char *settings_path, bool u
         complain("warning: --ask has no terminal to ask on, so it asks nothing");
         return 0;
     }
-    if (error < 0 || (error = split_off_unlabelled(&console, options)) < 0)
+    if (error < 0 || (error = fork_run_without_arguments(&console, options)) < 0)
         complain("--ask cannot give the run a terminal: %s", strerror(-error));
     return error;
 }

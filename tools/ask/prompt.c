@@ -49,7 +49,7 @@ static const char *text_of(const struct json *message, const char *key)
     return member && member->text ? member->text : "";
 }
 
-static void note_question(struct prompt *prompt, const struct json *message, long id)
+static void add_question(struct prompt *prompt, const struct json *message, long id)
 {
     const char *host = text_of(message, "host");
     const char *place = *host ? host : text_of(message, "address");
@@ -63,7 +63,7 @@ static void note_question(struct prompt *prompt, const struct json *message, lon
         id, target, copy_string(*host ? host : target), buffer_take(&program)};
 }
 
-static void hear_line(struct prompt *prompt, const char *line, size_t length)
+static void receive_line(struct prompt *prompt, const char *line, size_t length)
 {
     AUTO_ARENA struct arena arena = {0};
     struct json_fault fault = {0};
@@ -74,7 +74,7 @@ static void hear_line(struct prompt *prompt, const char *line, size_t length)
         return;
     long id = strtol(text_of(message, "id"), NULL, 10);
     if (strcmp(text_of(message, "type"), "question") == 0) {
-        note_question(prompt, message, id);
+        add_question(prompt, message, id);
         return;
     }
     for (size_t i = 0; i < prompt->questions.count; i++) {
@@ -87,7 +87,7 @@ static void hear_line(struct prompt *prompt, const char *line, size_t length)
     }
 }
 
-void prompt_hear(struct prompt *prompt)
+void prompt_receive(struct prompt *prompt)
 {
     char bytes[4096];
     ssize_t count = read(prompt->channel, bytes, sizeof(bytes));
@@ -95,11 +95,11 @@ void prompt_hear(struct prompt *prompt)
         scope_close(&prompt->channel);
         return;
     }
-    buffer_append(&prompt->heard, bytes, (size_t)count);
-    for (const char *end; (end = strchr(prompt->heard.data, '\n'));) {
-        size_t length = (size_t)(end - prompt->heard.data);
-        hear_line(prompt, prompt->heard.data, length);
-        buffer_drop_front(&prompt->heard, length + 1);
+    buffer_append(&prompt->received, bytes, (size_t)count);
+    for (const char *end; (end = strchr(prompt->received.data, '\n'));) {
+        size_t length = (size_t)(end - prompt->received.data);
+        receive_line(prompt, prompt->received.data, length);
+        buffer_drop_front(&prompt->received, length + 1);
     }
 }
 
@@ -131,14 +131,14 @@ void prompt_answer(struct prompt *prompt, const char *answer)
     forget(prompt, 0);
 }
 
-struct saving {
+struct saved_entry {
     const char *entry;
     struct json_fault fault;
 };
 
 static int add_entry(struct buffer *contents, void *context)
 {
-    struct saving *saving = context;
+    struct saved_entry *saving = context;
     AUTO_BUFFER struct buffer value = {0};
     quote_json(&value, saving->entry);
     return edit_json(contents, (const char *[]){"network", "allowedDomains", NULL}, EDIT_APPEND,
@@ -148,7 +148,7 @@ static int add_entry(struct buffer *contents, void *context)
 static void save(struct prompt *prompt)
 {
     const char *path = prompt->settings_path;
-    struct saving saving = {prompt->questions.items[0].entry};
+    struct saved_entry saving = {prompt->questions.items[0].entry};
     int error = path ? user_file_edit(path, add_entry, &saving) : -ENOENT;
     AUTO_BUFFER struct buffer note = {0};
     if (error == 0)

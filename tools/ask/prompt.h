@@ -18,12 +18,12 @@ struct prompt {
     bool uses_settings;
     bool is_shown; /* the first question is */
     ARRAY(struct prompt_question) questions;
-    struct buffer heard;
+    struct buffer received;
     struct buffer typed;
 };
 
 /* Reads what the supervisor has sent. At its end the channel is closed. */
-void prompt_hear(struct prompt *prompt);
+void prompt_receive(struct prompt *prompt);
 
 void prompt_show(struct prompt *prompt);
 void prompt_take_key(struct prompt *prompt, char key);

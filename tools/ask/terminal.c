@@ -7,12 +7,12 @@
 #include <sys/wait.h>
 #include <termios.h>
 
-bool session_is_own_terminal(int fd)
+bool terminal_is_controlling(int fd)
 {
     return tcgetsid(fd) == getsid(0);
 }
 
-void session_end_like(int status)
+void terminal_exit_like(int status)
 {
     if (WIFSIGNALED(status)) {
         (void)raise(WTERMSIG(status));
@@ -39,13 +39,13 @@ static int replace_terminal(int terminal, const struct run_options *options)
 {
     for (size_t i = 0; i <= STDERR_FILENO + options->command.kept_fd_count; i++) {
         int fd = i <= STDERR_FILENO ? (int)i : options->command.kept_fds[i - STDERR_FILENO - 1];
-        if (session_is_own_terminal(fd) && dup2(terminal, fd) < 0)
+        if (terminal_is_controlling(fd) && dup2(terminal, fd) < 0)
             return last_error();
     }
     return setsid() < 0 ? last_error() : errno_of(ioctl(terminal, TIOCSCTTY, 0));
 }
 
-__attribute__((noreturn)) static void lead(pid_t job)
+__attribute__((noreturn)) static void lead_session(pid_t job)
 {
     sigset_t all;
     sigfillset(&all);
@@ -61,7 +61,7 @@ __attribute__((noreturn)) static void lead(pid_t job)
         else if (WIFSTOPPED(status))
             (void)raise(SIGSTOP);
         else
-            session_end_like(status);
+            terminal_exit_like(status);
     }
 }
 
@@ -77,7 +77,7 @@ int terminal_start_session(pid_t parent, int terminal, const struct run_options 
     if (job > 0) {
         setpgid(job, job);
         terminal_close_run_descriptors(options);
-        lead(job);
+        lead_session(job);
     }
     if (setpgid(0, 0) < 0 || tcsetpgrp(terminal, getpid()) < 0)
         return last_error();

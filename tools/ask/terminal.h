@@ -15,7 +15,7 @@ int terminal_start_session(pid_t parent, int terminal, const struct run_options 
 void terminal_close_run_descriptors(const struct run_options *options);
 
 /* Ends this process in the way that a wait status tells. */
-__attribute__((noreturn)) void session_end_like(int status);
+__attribute__((noreturn)) void terminal_exit_like(int status);
 
 /* Whether a descriptor is open on this process's controlling terminal. */
-bool session_is_own_terminal(int fd);
+bool terminal_is_controlling(int fd);

@@ -10,7 +10,7 @@ enum {
     HELP_COLUMN = 28,
 };
 
-struct choice {
+struct option_match {
     const struct option_spec *spec;
     void *target;
 };
@@ -77,23 +77,24 @@ static int show_help(const struct usage *usage, bool as_data)
 }
 
 /* Finds an option by its letter, or else by the first `length` bytes of `name`. */
-static struct choice find(const struct usage *usage, char letter, const char *name, size_t length)
+static struct option_match find(const struct usage *usage, char letter, const char *name,
+                                size_t length)
 {
     for (const struct option_group *group = usage->groups; group->specs; group++) {
         for (const struct option_spec *spec = group->specs; spec->apply; spec++) {
             if (letter ? spec->letter == letter
                        : spec->name && !strncmp(spec->name, name, length) && !spec->name[length])
-                return (struct choice){spec, group->target};
+                return (struct option_match){spec, group->target};
         }
     }
-    return (struct choice){0};
+    return (struct option_match){0};
 }
 
 /* Applies an option, whose value is `attached` to it or else is the next word. */
-static int apply(const struct usage *usage, struct choice choice, const char *word,
+static int apply(const struct usage *usage, struct option_match match, const char *word,
                  const char *attached, char ***words)
 {
-    const struct option_spec *spec = choice.spec;
+    const struct option_spec *spec = match.spec;
     if (!spec) {
         complain("unknown option %s; see 'stile %s --help'", word, usage->command);
         return -EINVAL;
@@ -107,15 +108,15 @@ static int apply(const struct usage *usage, struct choice choice, const char *wo
         complain("%s needs a value: %s", word, spec->value);
         return -EINVAL;
     }
-    return spec->apply(choice.target, spec, spec->value && !attached ? *(*words)++ : attached);
+    return spec->apply(match.target, spec, spec->value && !attached ? *(*words)++ : attached);
 }
 
 static int parse_letters(const struct usage *usage, const char *word, char ***words)
 {
     for (const char *at = word + 1; *at; at++) {
-        struct choice choice = find(usage, *at, NULL, 0);
-        bool takes_value = choice.spec && choice.spec->value;
-        int error = apply(usage, choice, word, takes_value && at[1] ? at + 1 : NULL, words);
+        struct option_match match = find(usage, *at, NULL, 0);
+        bool takes_value = match.spec && match.spec->value;
+        int error = apply(usage, match, word, takes_value && at[1] ? at + 1 : NULL, words);
         if (error < 0 || takes_value)
             return error;
     }

@@ -23,10 +23,10 @@ int user_file_open_parent(const char *path)
     return errno_of(open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
-static int publish(const char *path, const struct buffer *contents, const struct stat *old)
+static int replace_file(const char *path, const struct buffer *contents, const struct stat *old)
 {
-    AUTO_FREE char *draft = text_format("%s.XXXXXX", path);
-    AUTO_FD int fd = mkostemp(draft, O_CLOEXEC);
+    AUTO_FREE char *temporary = text_format("%s.XXXXXX", path);
+    AUTO_FD int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
         return last_error();
     int error = buffer_write_fd(contents, fd);
@@ -34,10 +34,10 @@ static int publish(const char *path, const struct buffer *contents, const struct
         error = errno_of(fchown(fd, old->st_uid, old->st_gid));
     if (error == 0 && old)
         error = errno_of(fchmod(fd, old->st_mode & ACCESSPERMS));
-    if (error == 0 && (fsync(fd) < 0 || rename(draft, path) < 0))
+    if (error == 0 && (fsync(fd) < 0 || rename(temporary, path) < 0))
         error = last_error();
     if (error < 0)
-        unlink(draft);
+        unlink(temporary);
     return error;
 }
 
@@ -64,5 +64,5 @@ int user_file_edit(const char *path, user_file_editor *edit, void *context)
         return 0;
     if (exists && access(path, W_OK) < 0)
         return last_error();
-    return publish(path, &after, exists ? &status : NULL);
+    return replace_file(path, &after, exists ? &status : NULL);
 }

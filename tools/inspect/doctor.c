@@ -14,7 +14,7 @@
 enum {
     FORMAT = 1,
     FEATURE_COUNT = 8,
-    STATUS_UNWELL = 1,
+    STATUS_NOT_OK = 1,
     MAX_COMPLAINTS_SIZE = 64 << 10,
 };
 
@@ -32,27 +32,27 @@ static const char examples[] =
     "\n"
     "The exit status is 0 if runs work here, 1 if they do not, and 125 if stile failed.\n";
 
-struct finding {
+struct host_feature {
     const char *name;
     bool is_present;
     const char *advice; /* for when it is not */
 };
 
-struct checkup {
+struct diagnosis {
     struct utsname system;
     struct host host;
-    const char *backend;                    /* NULL if no run can start */
-    struct finding findings[FEATURE_COUNT]; /* only with a backend */
+    const char *backend;                         /* NULL if no run can start */
+    struct host_feature features[FEATURE_COUNT]; /* only with a backend */
     struct self_test_result tests[SELF_TEST_COUNT];
     struct buffer *problems; /* each ended by a NUL */
     bool is_ok;
 };
 
-static void list_findings(struct checkup *checkup, bool has_listener)
+static void list_features(struct diagnosis *diagnosis, bool has_listener)
 {
-    const struct host *has = &checkup->host;
+    const struct host *has = &diagnosis->host;
     int abi = has->landlock_abi;
-    const struct finding findings[FEATURE_COUNT] = {
+    const struct host_feature features[FEATURE_COUNT] = {
         {"seccomp listener", has_listener,
          "the host holds it, as WSL2 does with mirrored networking; under ptrace, debuggers and "
          "LeakSanitizer cannot run, and calls cost more"},
@@ -73,23 +73,23 @@ static void list_findings(struct checkup *checkup, bool has_listener)
          "a signal handler without SA_RESTART can, rarely, make a file call fail with EINTR; no "
          "action is needed, and a later kernel removes that"},
     };
-    memcpy(checkup->findings, findings, sizeof(findings));
+    memcpy(diagnosis->features, features, sizeof(features));
 }
 
-static void examine_host(struct checkup *checkup)
+static void examine_host(struct diagnosis *diagnosis)
 {
-    if (host_probe(0, &checkup->host) < 0)
+    if (host_probe(0, &diagnosis->host) < 0)
         return;
     bool has_listener = host_auto_backend() == RUN_BACKEND_NOTIFY;
-    checkup->backend = has_listener ? "notify" : "ptrace";
-    list_findings(checkup, has_listener);
-    self_test_run(checkup->tests);
-    checkup->is_ok = true;
+    diagnosis->backend = has_listener ? "notify" : "ptrace";
+    list_features(diagnosis, has_listener);
+    self_test_run(diagnosis->tests);
+    diagnosis->is_ok = true;
     for (size_t i = 0; i < SELF_TEST_COUNT; i++)
-        checkup->is_ok &= checkup->tests[i].passed || checkup->tests[i].skipped;
+        diagnosis->is_ok &= diagnosis->tests[i].passed || diagnosis->tests[i].skipped;
 }
 
-static void keep_problems(struct checkup *checkup, int complaints)
+static void keep_problems(struct diagnosis *diagnosis, int complaints)
 {
     AUTO_BUFFER struct buffer text = {0};
     if (lseek(complaints, 0, SEEK_SET) == 0)
@@ -97,24 +97,24 @@ static void keep_problems(struct checkup *checkup, int complaints)
     for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
         line += text_starts_with(line, "stile: ") ? strlen("stile: ") : 0;
         if (*line && !text_starts_with(line, "warning: "))
-            buffer_append(checkup->problems, line, strlen(line) + 1);
+            buffer_append(diagnosis->problems, line, strlen(line) + 1);
     }
 }
 
 /* The parts of stile name a cause and its fix on standard error; here that is the result. */
-static int examine(struct checkup *checkup, struct inspection *inspection)
+static int examine(struct diagnosis *diagnosis, struct inspection *inspection)
 {
     AUTO_FD int complaints = memfd_create("complaints", MFD_CLOEXEC);
     AUTO_FD int original = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    if (complaints < 0 || uname(&checkup->system) < 0 || dup2(complaints, STDERR_FILENO) < 0) {
+    if (complaints < 0 || uname(&diagnosis->system) < 0 || dup2(complaints, STDERR_FILENO) < 0) {
         int error = last_error();
         complain("cannot examine this host: %s", strerror(-error));
         return error;
     }
-    examine_host(checkup);
-    checkup->is_ok &= inspection_load(inspection) == 0;
+    examine_host(diagnosis);
+    diagnosis->is_ok &= inspection_load(inspection) == 0;
     dup2(original, STDERR_FILENO);
-    keep_problems(checkup, complaints);
+    keep_problems(diagnosis, complaints);
     return 0;
 }
 
@@ -123,70 +123,70 @@ static const char *result_name(const struct self_test_result *test)
     return test->skipped ? "skipped" : test->passed ? "passed" : "failed";
 }
 
-static void add_json(const struct checkup *checkup, struct inspection *inspection)
+static void add_json(const struct diagnosis *diagnosis, struct inspection *inspection)
 {
     struct buffer *out = &inspection->out;
     json_open(out, NULL, '{');
     json_put_number(out, "format", FORMAT);
-    json_put_flag(out, "ok", checkup->is_ok);
-    json_put_string(out, "kernel", checkup->system.release);
-    json_put_string(out, "machine", checkup->system.machine);
-    int abi = checkup->host.landlock_abi;
+    json_put_flag(out, "ok", diagnosis->is_ok);
+    json_put_string(out, "kernel", diagnosis->system.release);
+    json_put_string(out, "machine", diagnosis->system.machine);
+    int abi = diagnosis->host.landlock_abi;
     json_put_number(out, "landlock", abi < 0 ? 0 : abi);
-    json_put_string(out, "backend", checkup->backend);
+    json_put_string(out, "backend", diagnosis->backend);
     json_open(out, "features", '[');
-    for (size_t i = 0; checkup->backend && i < FEATURE_COUNT; i++) {
-        const struct finding *finding = &checkup->findings[i];
+    for (size_t i = 0; diagnosis->backend && i < FEATURE_COUNT; i++) {
+        const struct host_feature *feature = &diagnosis->features[i];
         json_open(out, NULL, '{');
-        json_put_string(out, "name", finding->name);
-        json_put_flag(out, "present", finding->is_present);
-        json_put_string(out, "advice", finding->is_present ? NULL : finding->advice);
+        json_put_string(out, "name", feature->name);
+        json_put_flag(out, "present", feature->is_present);
+        json_put_string(out, "advice", feature->is_present ? NULL : feature->advice);
         json_close(out, '}');
     }
     json_close(out, ']');
     json_open(out, "selfTest", '[');
-    for (size_t i = 0; checkup->backend && i < SELF_TEST_COUNT; i++) {
+    for (size_t i = 0; diagnosis->backend && i < SELF_TEST_COUNT; i++) {
         json_open(out, NULL, '{');
-        json_put_string(out, "name", checkup->tests[i].name);
-        json_put_string(out, "result", result_name(&checkup->tests[i]));
+        json_put_string(out, "name", diagnosis->tests[i].name);
+        json_put_string(out, "result", result_name(&diagnosis->tests[i]));
         json_close(out, '}');
     }
     json_close(out, ']');
-    emit_strings(out, "problems", checkup->problems);
-    emit_strings(out, "warnings", &inspection->warnings);
+    inspection_put_strings(out, "problems", diagnosis->problems);
+    inspection_put_strings(out, "warnings", &inspection->warnings);
     json_close(out, '}');
     buffer_add_char(out, '\n');
 }
 
-static void add_text(const struct checkup *checkup, struct inspection *inspection)
+static void add_text(const struct diagnosis *diagnosis, struct inspection *inspection)
 {
     struct buffer *out = &inspection->out;
-    buffer_format(out, "Linux %s on %s", checkup->system.release, checkup->system.machine);
-    if (checkup->backend)
-        buffer_format(out, ", Landlock version %d, backend %s", checkup->host.landlock_abi,
-                      checkup->backend);
+    buffer_format(out, "Linux %s on %s", diagnosis->system.release, diagnosis->system.machine);
+    if (diagnosis->backend)
+        buffer_format(out, ", Landlock version %d, backend %s", diagnosis->host.landlock_abi,
+                      diagnosis->backend);
     buffer_add_char(out, '\n');
-    for (size_t i = 0; checkup->backend && i < FEATURE_COUNT; i++) {
-        const struct finding *finding = &checkup->findings[i];
-        AUTO_FREE char *gap = text_format("%s: %s", finding->name, finding->advice);
-        if (finding->is_present)
-            inspection_add_line(inspection, COLOUR_GREEN, "found", finding->name);
+    for (size_t i = 0; diagnosis->backend && i < FEATURE_COUNT; i++) {
+        const struct host_feature *feature = &diagnosis->features[i];
+        AUTO_FREE char *gap = text_format("%s: %s", feature->name, feature->advice);
+        if (feature->is_present)
+            inspection_add_line(inspection, COLOUR_GREEN, "found", feature->name);
         else
             inspection_add_line(inspection, COLOUR_YELLOW, "missing", gap);
     }
-    buffer_add(out, checkup->backend ? "Self-test\n" : "");
-    for (size_t i = 0; checkup->backend && i < SELF_TEST_COUNT; i++) {
-        const struct self_test_result *test = &checkup->tests[i];
+    buffer_add(out, diagnosis->backend ? "Self-test\n" : "");
+    for (size_t i = 0; diagnosis->backend && i < SELF_TEST_COUNT; i++) {
+        const struct self_test_result *test = &diagnosis->tests[i];
         enum colour colour = test->passed ? COLOUR_GREEN : COLOUR_RED;
         inspection_add_line(inspection, test->skipped ? COLOUR_YELLOW : colour, result_name(test),
                             test->name);
     }
-    buffer_add(out, checkup->problems->length || inspection->warnings.length ? "To do\n" : "");
-    for (const char *text = NULL; (text = inspection_next(checkup->problems, text));)
+    buffer_add(out, diagnosis->problems->length || inspection->warnings.length ? "To do\n" : "");
+    for (const char *text = NULL; (text = inspection_next(diagnosis->problems, text));)
         inspection_add_line(inspection, COLOUR_RED, "problem", text);
     for (const char *text = NULL; (text = inspection_next(&inspection->warnings, text));)
         inspection_add_line(inspection, COLOUR_YELLOW, "warning", text);
-    buffer_add(out, checkup->is_ok ? "stile works here.\n" : "stile does not work here.\n");
+    buffer_add(out, diagnosis->is_ok ? "stile works here.\n" : "stile does not work here.\n");
 }
 
 int command_doctor(char **words)
@@ -199,11 +199,11 @@ int command_doctor(char **words)
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
     AUTO_BUFFER struct buffer problems = {0};
-    struct checkup checkup = {.problems = &problems};
-    if (examine(&checkup, &inspection) < 0)
+    struct diagnosis diagnosis = {.problems = &problems};
+    if (examine(&diagnosis, &inspection) < 0)
         return RUN_STATUS_FAILED;
-    (inspection.wants_json ? add_json : add_text)(&checkup, &inspection);
+    (inspection.wants_json ? add_json : add_text)(&diagnosis, &inspection);
     if (options_print(&inspection.out) < 0)
         return RUN_STATUS_FAILED;
-    return checkup.is_ok ? 0 : STATUS_UNWELL;
+    return diagnosis.is_ok ? 0 : STATUS_NOT_OK;
 }

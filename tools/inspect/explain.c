@@ -11,11 +11,11 @@ enum {
     STATUS_DENIED = 1,
 };
 
-static const struct deed {
+static const struct explain_operation {
     const char *name;
     bool is_connection;
     enum access access;
-} deeds[] = {
+} operations[] = {
     {"read", false, ACCESS_READ},
     {"write", false, ACCESS_WRITE},
     {"delete", false, ACCESS_DELETE},
@@ -38,11 +38,11 @@ static const char examples[] =
     "\n"
     "The exit status is 0 if allowed, 1 if denied, and 125 if stile failed.\n";
 
-static const struct deed *find_deed(const char *name)
+static const struct explain_operation *find_operation(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(deeds); i++) {
-        if (strcmp(name, deeds[i].name) == 0)
-            return &deeds[i];
+    for (size_t i = 0; i < COUNT_OF(operations); i++) {
+        if (strcmp(name, operations[i].name) == 0)
+            return &operations[i];
     }
     complain("cannot explain \"%s\"; write read, write, delete or connect", name);
     return NULL;
@@ -72,15 +72,16 @@ static bool is_socket(const char *text)
            (strchr(text, '/') && !strstr(text, "://") && !is_block);
 }
 
-static int ask(struct dry_run *dry_run, const struct deed *deed, const char *text,
+static int ask(struct dry_run *dry_run, const struct explain_operation *operation, const char *text,
                struct explanation *explanation)
 {
-    if (deed->is_connection && !is_socket(text))
+    if (operation->is_connection && !is_socket(text))
         return ask_about_host(dry_run, text, explanation);
     bool is_in_home = text[0] == '~' && (!text[1] || text[1] == '/') && folders_home();
     AUTO_FREE char *path = text_format("%s%s", is_in_home ? folders_home() : "", text + is_in_home);
-    int error = deed->is_connection ? dry_run_socket(dry_run, path, explanation)
-                                    : dry_run_file(dry_run, deed->access, path, explanation);
+    int error = operation->is_connection
+                    ? dry_run_socket(dry_run, path, explanation)
+                    : dry_run_file(dry_run, operation->access, path, explanation);
     if (error < 0)
         complain("cannot follow the path \"%s\": %s", text, strerror(-error));
     return error;
@@ -92,25 +93,26 @@ static void add_line(struct inspection *inspection, const char *label, const cha
 }
 
 /* The flag that would turn the verdict round, or NULL if there is none. */
-static const char *opposite_flag(const struct deed *deed, const struct explanation *explanation)
+static const char *opposite_flag(const struct explain_operation *operation,
+                                 const struct explanation *explanation)
 {
     const struct rule *rule = explanation->verdict.rule;
     if (!explanation->verdict.allow)
         return rule->flag;
-    if (deed->is_connection)
+    if (operation->is_connection)
         return rule->kind == RULE_ALLOW_SOCKET ? NULL : "--deny-domain";
-    if (rule->is_device || (deed->access != ACCESS_READ && rule->kind == RULE_IMPLICIT))
+    if (rule->is_device || (operation->access != ACCESS_READ && rule->kind == RULE_IMPLICIT))
         return NULL;
-    if (deed->access == ACCESS_READ)
+    if (operation->access == ACCESS_READ)
         return rule->kind == RULE_IMPLICIT ? "--deny-read" : NULL;
-    return deed->access == ACCESS_WRITE ? "--deny-write" : "--deny-delete";
+    return operation->access == ACCESS_WRITE ? "--deny-write" : "--deny-delete";
 }
 
-static void add_change(struct inspection *inspection, const struct deed *deed,
+static void add_change(struct inspection *inspection, const struct explain_operation *operation,
                        const struct explanation *explanation)
 {
     const struct rule *rule = explanation->verdict.rule;
-    const char *flag = opposite_flag(deed, explanation);
+    const char *flag = opposite_flag(operation, explanation);
     if (!explanation->verdict.allow && rule->advice)
         add_line(inspection, flag ? "why:" : "change:", rule->advice);
     if (flag) {
@@ -128,7 +130,7 @@ static void add_change(struct inspection *inspection, const struct deed *deed,
     }
 }
 
-static void describe(struct inspection *inspection, const struct deed *deed,
+static void describe(struct inspection *inspection, const struct explain_operation *operation,
                      const struct explanation *explanation)
 {
     struct buffer *out = &inspection->out;
@@ -136,7 +138,7 @@ static void describe(struct inspection *inspection, const struct deed *deed,
     bool allow = explanation->verdict.allow;
     colour_add(out, colour_is_wanted(STDOUT_FILENO), allow ? COLOUR_GREEN : COLOUR_RED,
                allow ? "allowed" : "denied");
-    buffer_format(out, ": %s ", deed->name);
+    buffer_format(out, ": %s ", operation->name);
     quote_printable(out, explanation->target.data);
     buffer_add_char(out, '\n');
     AUTO_FREE char *text = rule->kind == RULE_IMPLICIT
@@ -144,7 +146,7 @@ static void describe(struct inspection *inspection, const struct deed *deed,
                                : text_format("%s %s", inspection_kind_name(rule->kind), rule->text);
     add_line(inspection, "rule:", text);
     add_line(inspection, "source:", rule->source);
-    add_change(inspection, deed, explanation);
+    add_change(inspection, operation, explanation);
     for (const char *note = NULL; (note = inspection_next(&explanation->notes, note));)
         add_line(inspection, "note:", note);
     if (explanation->lacks_permission && allow)
@@ -173,12 +175,12 @@ int command_explain(char **words)
                  "'stile explain --help'");
         return RUN_STATUS_FAILED;
     }
-    const struct deed *deed = find_deed(question[0]);
+    const struct explain_operation *operation = find_operation(question[0]);
     AUTO_EXPLANATION struct explanation explanation = {0};
-    if (!deed || inspection_load(&inspection) < 0 ||
-        ask(&inspection.dry_run, deed, question[1], &explanation) < 0)
+    if (!operation || inspection_load(&inspection) < 0 ||
+        ask(&inspection.dry_run, operation, question[1], &explanation) < 0)
         return RUN_STATUS_FAILED;
-    describe(&inspection, deed, &explanation);
+    describe(&inspection, operation, &explanation);
     if (options_print(&inspection.out) < 0)
         return RUN_STATUS_FAILED;
     return explanation.verdict.allow ? 0 : STATUS_DENIED;

@@ -8,7 +8,7 @@ enum {
     MAX_WARNINGS_PER_RULE = 3,
 };
 
-struct place {
+struct hazard {
     const char *path; /* as expand takes it; a folder ends in "/" */
     const char *danger;
 };
@@ -21,7 +21,7 @@ static const char starts_programs[] = "it starts programs outside the sandbox";
 static const char on_path[] = "it is on PATH, so a program put there runs outside later";
 static const char is_stile[] = "that is stile itself, which confines the next run";
 
-static const struct place files[] = {
+static const struct hazard files[] = {
     {"~/.ssh/authorized_keys", "a key there lets its owner log in"},
     {"~/.ssh/config", by_tool},
     {"$CONFIG/systemd/user/", at_login},
@@ -64,7 +64,7 @@ static const struct place files[] = {
     {"/var/spool/cron/", by_system},
 };
 
-static const struct place sockets[] = {
+static const struct hazard sockets[] = {
     {"/var/run/docker.sock", "Docker starts programs as root, outside the sandbox"},
     {"$RUNTIME/docker.sock", starts_programs},
     {"~/.docker/desktop/docker.sock", starts_programs},
@@ -80,14 +80,14 @@ static const struct place sockets[] = {
     {"$SSH_AUTH_SOCK", "the agent logs in to other machines with your keys"},
 };
 
-struct search {
+struct hazard_search {
     struct dry_run *dry_run;
     struct buffer *warnings;
     struct map counts; /* from the address of a rule to how many places it opens */
 };
 
-static void warn(struct search *search, const struct explanation *explanation, const char *deed,
-                 const char *danger)
+static void warn(struct hazard_search *search, const struct explanation *explanation,
+                 const char *operation, const char *danger)
 {
     const struct rule *rule = explanation->verdict.rule;
     uintptr_t key = (uintptr_t)rule;
@@ -97,13 +97,13 @@ static void warn(struct search *search, const struct explanation *explanation, c
         return;
     buffer_format(search->warnings, "%s (%s) lets the run ", rule->text, rule->source);
     if (earlier == MAX_WARNINGS_PER_RULE)
-        buffer_format(search->warnings, "%s more places of that kind; narrow it", deed);
+        buffer_format(search->warnings, "%s more places of that kind; narrow it", operation);
     else
-        buffer_format(search->warnings, "%s %s: %s", deed, explanation->target.data, danger);
+        buffer_format(search->warnings, "%s %s: %s", operation, explanation->target.data, danger);
     buffer_add_char(search->warnings, '\0');
 }
 
-static void check_file(struct search *search, enum access access, const char *path,
+static void check_file(struct hazard_search *search, enum access access, const char *path,
                        const char *danger)
 {
     AUTO_EXPLANATION struct explanation explanation = {0};
@@ -112,7 +112,7 @@ static void check_file(struct search *search, enum access access, const char *pa
         warn(search, &explanation, access == ACCESS_WRITE ? "write" : "replace", danger);
 }
 
-static void check_socket(struct search *search, const char *path, const char *danger)
+static void check_socket(struct hazard_search *search, const char *path, const char *danger)
 {
     AUTO_EXPLANATION struct explanation explanation = {0};
     if (path && dry_run_socket(search->dry_run, path, &explanation) == 0 &&
@@ -144,7 +144,7 @@ static char *expand(const char *path, const char *home)
 }
 
 /* An empty entry of PATH stands for the working directory. */
-static void check_search_path(struct search *search)
+static void check_search_path(struct hazard_search *search)
 {
     const char *value = getenv("PATH");
     AUTO_FREE char *list = value ? copy_string(value) : NULL;
@@ -157,7 +157,7 @@ static void check_search_path(struct search *search)
 void hazards_find(struct dry_run *dry_run, struct buffer *warnings)
 {
     const char *home = policy_home(dry_run->session.policy);
-    struct search search = {dry_run, warnings};
+    struct hazard_search search = {dry_run, warnings};
     check_file(&search, ACCESS_WRITE, home,
                "many programs later run what they find in the home directory");
     /* A running program cannot be opened for writing, but it can be replaced. */
@@ -191,7 +191,7 @@ static bool overlaps(const char *path, char *place)
 const char *hazards_of_grant(enum rule_kind kind, const char *path, const char *home)
 {
     bool is_socket = kind == RULE_ALLOW_SOCKET;
-    const struct place *places = is_socket ? sockets : files;
+    const struct hazard *places = is_socket ? sockets : files;
     for (size_t i = 0; i < (is_socket ? COUNT_OF(sockets) : COUNT_OF(files)); i++) {
         if (overlaps(path, expand(places[i].path, home)))
             return places[i].danger;

@@ -108,7 +108,7 @@ void inspection_free(struct inspection *inspection)
     buffer_free(&inspection->out);
 }
 
-void emit_strings(struct buffer *out, const char *key, const struct buffer *strings)
+void inspection_put_strings(struct buffer *out, const char *key, const struct buffer *strings)
 {
     json_open(out, key, '[');
     for (const char *item = NULL; (item = inspection_next(strings, item));)

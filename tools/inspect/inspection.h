@@ -38,4 +38,4 @@ const char *inspection_kind_name(enum rule_kind kind);
 const char *inspection_next(const struct buffer *strings, const char *previous);
 
 /* Writes the NUL-ended strings in a buffer as a JSON list. */
-void emit_strings(struct buffer *out, const char *key, const struct buffer *strings);
+void inspection_put_strings(struct buffer *out, const char *key, const struct buffer *strings);

@@ -12,12 +12,12 @@
 #include <sys/wait.h>
 
 enum {
-    PATIENCE_SECONDS = 60,
+    TIMEOUT_SECONDS = 60,
     PRIVATE_FILE = S_IRUSR | S_IWUSR,
     PORT_SIZE = sizeof("65535"),
 };
 
-enum server {
+enum test_server {
     SERVER_LISTED,
     SERVER_UNLISTED,
     SERVER_UNIX,
@@ -25,7 +25,7 @@ enum server {
 };
 
 /* Each is tried in the test's folder. A target that starts with ":" is one of the two ports. */
-struct probe {
+struct self_test_probe {
     const char *name;
     int (*attempt)(const char *target);
     const char *target;
@@ -84,7 +84,7 @@ static int try_socket(const char *unused)
     return try_address(unix_address);
 }
 
-static const struct probe probes[SELF_TEST_COUNT] = {
+static const struct self_test_probe probes[SELF_TEST_COUNT] = {
     {"a granted write works", try_write, "granted/file", true},
     {"another write is refused", try_write, "stray", false},
     {"a chmod is refused", try_chmod, "plain", false},
@@ -105,7 +105,7 @@ void self_test_inside(char **words)
         complain(SELF_TEST_WORD " is for the self-test's own use");
         _exit(RUN_STATUS_FAILED);
     }
-    alarm(PATIENCE_SECONDS);
+    alarm(TIMEOUT_SECONDS);
     for (size_t i = 0; i < COUNT_OF(probes); i++) {
         const char *target = probes[i].target;
         buffer_format(&out, "%d\n",
@@ -114,8 +114,8 @@ void self_test_inside(char **words)
     _exit(buffer_write_fd(&out, STDOUT_FILENO) < 0);
 }
 
-struct stage {
-    int servers[SERVER_COUNT];
+struct test_servers {
+    int fds[SERVER_COUNT];
     char ports[SERVER_UNIX][PORT_SIZE];
 };
 
@@ -129,26 +129,26 @@ static int listen_at(struct address *address)
 }
 
 /* A port is "0" if it cannot be reached even from outside. */
-static int build_stage(struct stage *stage)
+static int set_up(struct test_servers *servers)
 {
-    for (enum server i = SERVER_LISTED; i < SERVER_UNIX; i++) {
+    for (enum test_server i = SERVER_LISTED; i < SERVER_UNIX; i++) {
         struct address address = loopback_at(0);
-        stage->servers[i] = listen_at(&address);
-        (void)snprintf(stage->ports[i], PORT_SIZE, "%u",
-                       stage->servers[i] < 0 ? 0U : ntohs(address.v4.sin_port));
+        servers->fds[i] = listen_at(&address);
+        (void)snprintf(servers->ports[i], PORT_SIZE, "%u",
+                       servers->fds[i] < 0 ? 0U : ntohs(address.v4.sin_port));
     }
     struct address address = unix_address;
-    stage->servers[SERVER_UNIX] = listen_at(&address);
-    if (stage->servers[SERVER_UNIX] < 0)
-        return stage->servers[SERVER_UNIX];
+    servers->fds[SERVER_UNIX] = listen_at(&address);
+    if (servers->fds[SERVER_UNIX] < 0)
+        return servers->fds[SERVER_UNIX];
     return errno_of(mkdir("granted", S_IRWXU))
                ?: try_write("granted/self-test") ?: try_write("plain") ?: try_write("secret");
 }
 
-static int start_run(const char *folder, struct stage *stage)
+static int start_run(const char *folder, struct test_servers *servers)
 {
     struct policy_builder *builder = policy_builder_new(folder, NULL);
-    const char *port = stage->ports[SERVER_LISTED];
+    const char *port = servers->ports[SERVER_LISTED];
     int error = policy_add_rule(builder, RULE_ALLOW_WRITE, "granted", "self-test")
                     ?: policy_add_rule(builder, RULE_DENY_READ, "secret", "self-test")
                            ?: policy_add_builtins(builder, NULL, NULL);
@@ -158,41 +158,42 @@ static int start_run(const char *folder, struct stage *stage)
         complain("%s", policy_builder_error(builder));
         return RUN_STATUS_FAILED;
     }
-    char *argv[] = {"/proc/self/exe", "doctor",        SELF_TEST_WORD,
-                    stage->ports[0],  stage->ports[1], NULL};
+    char *argv[] = {"/proc/self/exe",  "doctor",          SELF_TEST_WORD,
+                    servers->ports[0], servers->ports[1], NULL};
     return run_command(builder, &(struct run_options){.session.quiet = true, .command.argv = argv});
 }
 
 /* The servers stay in this process, which is outside the run. */
-static int perform(const char *folder, struct stage *stage, struct buffer *errors)
+static int run_probes(const char *folder, struct test_servers *servers, struct buffer *errors)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return last_error();
     AUTO_FD int output = ends[0];
-    pid_t keeper = fork();
-    if (keeper == 0) {
+    pid_t child = fork();
+    if (child == 0) {
         for (size_t i = 0; i < SERVER_COUNT; i++)
-            scope_close(&stage->servers[i]);
-        _exit(dup2(ends[1], STDOUT_FILENO) < 0 ? RUN_STATUS_FAILED : start_run(folder, stage));
+            scope_close(&servers->fds[i]);
+        _exit(dup2(ends[1], STDOUT_FILENO) < 0 ? RUN_STATUS_FAILED : start_run(folder, servers));
     }
-    int error = errno_of(keeper);
+    int error = errno_of(child);
     close(ends[1]);
     if (error < 0)
         return error;
     error = buffer_read_fd(errors, output, BUFSIZ);
-    waitpid(keeper, NULL, 0);
+    waitpid(child, NULL, 0);
     return error;
 }
 
-static void grade(const struct stage *stage, const char *errors, struct self_test_result *results)
+static void fill_results(const struct test_servers *servers, const char *errors,
+                         struct self_test_result *results)
 {
     for (size_t i = 0; i < COUNT_OF(probes) && *errors; i++) {
         char *end;
         long error = strtol(errors, &end, 10);
         errors = end + (*end == '\n');
         const char *target = probes[i].target;
-        results[i].skipped = target[0] == ':' && stage->servers[target[1] - '0'] < 0;
+        results[i].skipped = target[0] == ':' && servers->fds[target[1] - '0'] < 0;
         results[i].passed = !results[i].skipped && error == (probes[i].is_allowed ? 0 : EACCES);
     }
 }
@@ -205,15 +206,15 @@ void self_test_run(struct self_test_result results[static SELF_TEST_COUNT])
     AUTO_FD int origin = open(".", O_PATH | O_CLOEXEC);
     if (tmpdir_make(&folder) < 0)
         return;
-    struct stage stage = {{-1, -1, -1}};
+    struct test_servers servers = {{-1, -1, -1}};
     AUTO_BUFFER struct buffer errors = {0};
-    int error = errno_of(chdir(folder)) ?: build_stage(&stage) ?: perform(folder, &stage, &errors);
+    int error = errno_of(chdir(folder)) ?: set_up(&servers) ?: run_probes(folder, &servers, &errors);
     if (error < 0)
         complain("cannot set up the self-test in %s: %s", folder, strerror(-error));
     else
-        grade(&stage, buffer_text(&errors), results);
+        fill_results(&servers, buffer_text(&errors), results);
     for (size_t i = 0; i < SERVER_COUNT; i++)
-        scope_close(&stage.servers[i]);
+        scope_close(&servers.fds[i]);
     if (origin >= 0 && fchdir(origin) < 0)
         complain("cannot return to the working directory: %s", strerror(errno));
     tmpdir_remove(folder);

@@ -30,21 +30,21 @@ static void add_change(struct buffer *out, size_t run, const struct effect_chang
     buffer_add(out, "}\n");
 }
 
-int view_json(const struct digest *digest, size_t run)
+int view_json(const struct activity *activity, size_t run)
 {
     AUTO_BUFFER struct buffer out = {0};
     int error = 0;
-    for (size_t i = 0; !error && i < digest->files.changes.count; i++) {
-        add_change(&out, run, &digest->files.changes.items[i]);
+    for (size_t i = 0; !error && i < activity->files.changes.count; i++) {
+        add_change(&out, run, &activity->files.changes.items[i]);
         error = input_flush(&out, false);
     }
-    for (size_t i = 0; !error && i < digest->notes.count; i++) {
-        const struct note *note = &digest->notes.items[i];
-        begin(&out, run, digest_note_names[note->kind], note->program);
-        add_text(&out, "op", note->op);
-        add_text(&out, "target", note->target);
-        add_text(&out, "rule", note->rule);
-        json_put_number(&out, "count", (int64_t)note->count);
+    for (size_t i = 0; !error && i < activity->events.count; i++) {
+        const struct activity_event *event = &activity->events.items[i];
+        begin(&out, run, activity_kind_names[event->kind], event->program);
+        add_text(&out, "op", event->op);
+        add_text(&out, "target", event->target);
+        add_text(&out, "rule", event->rule);
+        json_put_number(&out, "count", (int64_t)event->count);
         buffer_add(&out, "}\n");
         error = input_flush(&out, false);
     }

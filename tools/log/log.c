@@ -4,26 +4,26 @@
 #include "tools/log/views.h"
 #include "tools/records/input.h"
 
-struct request {
+struct log_request {
     bool only_refusals;
     bool shows_all;
     bool as_json;
     const char *page;
 
-    struct digest digest; /* of the run being read */
-    size_t runs;          /* that have started */
+    struct activity activity; /* of the run being read */
+    size_t runs;              /* that have started */
     struct buffer page_data;
 };
 
-static void request_free(struct request *request)
+static void request_free(struct log_request *request)
 {
-    digest_free(&request->digest);
+    activity_free(&request->activity);
     buffer_free(&request->page_data);
 }
 
-static int note_page(void *target, const struct option_spec *spec, const char *value)
+static int set_page(void *target, const struct option_spec *spec, const char *value)
 {
-    struct request *request = target;
+    struct log_request *request = target;
     if (!*value || request->page) {
         complain("%s takes the name of one file", spec->name);
         return -EINVAL;
@@ -34,12 +34,12 @@ static int note_page(void *target, const struct option_spec *spec, const char *v
 
 static const struct option_spec log_specs[] = {
     {0, "--denied", NULL, "show only the refusals, and all of them",
-     OPTION_FLAG(struct request, only_refusals)},
+     OPTION_FLAG(struct log_request, only_refusals)},
     {'a', "--all", NULL, "list every path; do not fold large folders",
-     OPTION_FLAG(struct request, shows_all)},
+     OPTION_FLAG(struct log_request, shows_all)},
     {0, "--json", NULL, "print one JSON object for each path, host and refusal",
-     OPTION_FLAG(struct request, as_json)},
-    {0, "--html", "FILE", "write a page with a tree, a timeline and a filter", note_page},
+     OPTION_FLAG(struct log_request, as_json)},
+    {0, "--html", "FILE", "write a page with a tree, a timeline and a filter", set_page},
     {0},
 };
 
@@ -55,36 +55,36 @@ static const char examples[] = "Examples:\n"
                                "  stile log run.jsonl --denied\n"
                                "  zcat run.jsonl.gz | stile log - --html run.html\n";
 
-static int show_run(struct request *request)
+static int show_run(struct log_request *request)
 {
-    digest_finish(&request->digest);
+    activity_finish(&request->activity);
     if (request->page) {
-        view_add_to_page(&request->page_data, &request->digest);
+        view_add_to_page(&request->page_data, &request->activity);
         return 0;
     }
     if (request->as_json)
-        return view_json(&request->digest, request->runs);
-    return view_text(&request->digest, request->runs, request->shows_all);
+        return view_json(&request->activity, request->runs);
+    return view_text(&request->activity, request->runs, request->shows_all);
 }
 
 static int take_record(const struct record *record, size_t line, void *context)
 {
     (void)line;
-    struct request *request = context;
+    struct log_request *request = context;
     if (record->op != RECORD_START) {
-        digest_add(&request->digest, record);
+        activity_add(&request->activity, record);
         return 0;
     }
     int error = request->runs ? show_run(request) : 0;
-    digest_free(&request->digest);
+    activity_free(&request->activity);
     request->runs++;
-    digest_start(&request->digest, record, request->only_refusals);
+    activity_start(&request->activity, record, request->only_refusals);
     return error;
 }
 
 int command_log(char **words)
 {
-    CLEANUP(request_free) struct request request = {0};
+    CLEANUP(request_free) struct log_request request = {0};
     const struct option_group groups[] = {{"Options", log_specs, &request}, {0}};
     const char *log = NULL;
     int result = input_parse(&(struct usage){"log", synopsis, examples, groups}, words, &log);

@@ -44,10 +44,10 @@ static void add_string(struct buffer *out, const char *prefix, const char *text)
     buffer_add_char(out, '"');
 }
 
-static void add_path(struct buffer *out, const struct digest *digest, const char *path)
+static void add_path(struct buffer *out, const struct activity *activity, const char *path)
 {
     const char *prefix;
-    const char *rest = digest_shorten(digest, path, &prefix);
+    const char *rest = activity_shorten(activity, path, &prefix);
     add_string(out, prefix, rest);
 }
 
@@ -57,7 +57,7 @@ struct program_table {
     ARRAY(const char *) names;
 };
 
-static void begin_row(struct buffer *out, const struct digest *digest,
+static void begin_row(struct buffer *out, const struct activity *activity,
                       struct program_table *programs, const char *program, int64_t time)
 {
     int64_t *number = map_insert(&programs->numbers, program, strlen(program), sizeof(*number));
@@ -68,77 +68,77 @@ static void begin_row(struct buffer *out, const struct digest *digest,
     json_open(out, NULL, '[');
     json_put_number(out, NULL, *number - 1);
     json_put_number(out, NULL,
-                    digest->began >= 0 && time > digest->began ? time - digest->began : 0);
+                    activity->began >= 0 && time > activity->began ? time - activity->began : 0);
 }
 
-static void add_changes(struct buffer *out, const struct digest *digest,
+static void add_changes(struct buffer *out, const struct activity *activity,
                         struct program_table *programs)
 {
     json_open(out, "changes", '[');
-    for (size_t i = 0; i < digest->files.changes.count; i++) {
-        const struct effect_change *change = &digest->files.changes.items[i];
-        begin_row(out, digest, programs, change->program, change->time);
+    for (size_t i = 0; i < activity->files.changes.count; i++) {
+        const struct effect_change *change = &activity->files.changes.items[i];
+        begin_row(out, activity, programs, change->program, change->time);
         json_put_number(out, NULL, change->kind);
         json_put_number(out, NULL,
                         change->is_folder * BIT_FOLDER | change->is_written * BIT_WRITTEN |
                             change->has_attributes * BIT_ATTRIBUTES |
                             change->replaces * BIT_REPLACES | change->is_flagged * BIT_FLAGGED);
-        add_path(out, digest, change->path);
+        add_path(out, activity, change->path);
         if (change->from)
-            add_path(out, digest, change->from);
+            add_path(out, activity, change->from);
         json_close(out, ']');
     }
     json_close(out, ']');
 }
 
-static void add_notes(struct buffer *out, const struct digest *digest,
-                      struct program_table *programs)
+static void add_events(struct buffer *out, const struct activity *activity,
+                       struct program_table *programs)
 {
     json_open(out, "notes", '[');
-    for (size_t i = 0; i < digest->notes.count; i++) {
-        const struct note *note = &digest->notes.items[i];
-        begin_row(out, digest, programs, note->program, note->time);
-        json_put_string(out, NULL, digest_note_names[note->kind]);
-        json_put_number(out, NULL, (int64_t)note->count);
-        add_string(out, "", note->op);
-        add_string(out, "", note->target);
-        add_string(out, "", note->rule);
+    for (size_t i = 0; i < activity->events.count; i++) {
+        const struct activity_event *event = &activity->events.items[i];
+        begin_row(out, activity, programs, event->program, event->time);
+        json_put_string(out, NULL, activity_kind_names[event->kind]);
+        json_put_number(out, NULL, (int64_t)event->count);
+        add_string(out, "", event->op);
+        add_string(out, "", event->target);
+        add_string(out, "", event->rule);
         json_close(out, ']');
     }
     json_close(out, ']');
 }
 
-void view_add_to_page(struct buffer *data, const struct digest *digest)
+void view_add_to_page(struct buffer *data, const struct activity *activity)
 {
     struct program_table programs = {0};
     if (!data->length)
         buffer_append(data, log_page, (size_t)(strstr(log_page, marker) - log_page));
     json_open(data, NULL, '{');
     json_open(data, "about", '[');
-    add_string(data, "", digest->command);
-    add_string(data, "", digest->cwd);
-    add_string(data, "", digest->began_text);
+    add_string(data, "", activity->command);
+    add_string(data, "", activity->cwd);
+    add_string(data, "", activity->began_text);
     json_close(data, ']');
-    add_changes(data, digest, &programs);
-    add_notes(data, digest, &programs);
+    add_changes(data, activity, &programs);
+    add_events(data, activity, &programs);
     json_open(data, "programs", '[');
     for (size_t i = 0; i < programs.names.count; i++)
         add_string(data, "", programs.names.items[i]);
     json_close(data, ']');
     json_open(data, "bins", '[');
-    for (size_t i = 0; i < DIGEST_BINS; i++) {
+    for (size_t i = 0; i < ACTIVITY_BINS; i++) {
         json_open(data, NULL, '[');
         for (size_t lane = 0; lane < LANES; lane++)
-            json_put_number(data, NULL, (int64_t)digest->bins[i][lane]);
+            json_put_number(data, NULL, (int64_t)activity->bins[i][lane]);
         json_close(data, ']');
     }
     json_close(data, ']');
-    json_put_number(data, "watchesReads", digest->watches_reads);
-    if (digest->has_exit)
-        json_put_number(data, "status", digest->status);
-    json_put_number(data, "onlyRefusals", digest->only_refusals);
-    json_put_number(data, "binWidth", digest->bin_width);
-    json_put_number(data, "length", digest->ended - digest->began);
+    json_put_number(data, "watchesReads", activity->watches_reads);
+    if (activity->has_exit)
+        json_put_number(data, "status", activity->status);
+    json_put_number(data, "onlyRefusals", activity->only_refusals);
+    json_put_number(data, "binWidth", activity->bin_width);
+    json_put_number(data, "length", activity->ended - activity->began);
     json_close(data, '}');
     map_clear(&programs.numbers);
     free(programs.names.items);
@@ -168,14 +168,14 @@ int view_check_page(const char *path, const char *log)
 /* The page tells what the log does, so it has the same mode. */
 static int replace(const struct buffer *data, const char *path)
 {
-    AUTO_FREE char *draft =
+    AUTO_FREE char *temporary =
         text_format("%.*s.stile-XXXXXX", (int)(path_last_name(path) - path), path);
-    AUTO_FD int fd = mkostemp(draft, O_CLOEXEC);
+    AUTO_FD int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
         return last_error();
-    int error = buffer_write_fd(data, fd) ?: errno_of(rename(draft, path));
+    int error = buffer_write_fd(data, fd) ?: errno_of(rename(temporary, path));
     if (error < 0)
-        (void)unlink(draft);
+        (void)unlink(temporary);
     return error;
 }
 

@@ -10,7 +10,7 @@
 
 #define STILE_VERSION "0.1.0"
 
-static const struct command {
+static const struct subcommand {
     const char *name;
     const char *summary;
     int (*start)(char **words);
@@ -49,7 +49,7 @@ static int print_help_as_data(void)
     bool failed = dprintf(STDOUT_FILENO, "version\t" STILE_VERSION "\n") < 0;
     for (const struct preset *preset = presets; preset->name; preset++)
         failed |= dprintf(STDOUT_FILENO, "preset\t%s\n", preset->name) < 0;
-    for (const struct command *at = commands; at < commands + COUNT_OF(commands); at++) {
+    for (const struct subcommand *at = commands; at < commands + COUNT_OF(commands); at++) {
         failed |= dprintf(STDOUT_FILENO, "command\t%s\t%s\n", at->name, at->summary) < 0;
         failed |= at->start((char *[]){OPTIONS_HELP_AS_DATA, NULL}) != 0;
     }

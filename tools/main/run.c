@@ -11,7 +11,7 @@
 #include "tools/policy/options.h"
 #include "tools/undo/run_options.h"
 
-struct request {
+struct run_request {
     struct run_options options;
     const char *line; /* of -c */
     ARRAY(int) kept_fds;
@@ -19,7 +19,7 @@ struct request {
     bool asks;
 };
 
-static void request_free(struct request *request)
+static void request_free(struct run_request *request)
 {
     free(request->kept_fds.items);
     free(request->options.session.state_folder);
@@ -32,7 +32,7 @@ static int refuse_repeat(const struct option_spec *spec)
 }
 
 /* `detail` is the offset of a string in the request. */
-static int note_text(void *target, const struct option_spec *spec, const char *value)
+static int set_text(void *target, const struct option_spec *spec, const char *value)
 {
     const char **field = (const char **)((char *)target + spec->detail);
     if (*field)
@@ -41,33 +41,33 @@ static int note_text(void *target, const struct option_spec *spec, const char *v
     return 0;
 }
 
-static int note_file(void *target, const struct option_spec *spec, const char *value)
+static int set_file(void *target, const struct option_spec *spec, const char *value)
 {
     if (*value)
-        return note_text(target, spec, value);
+        return set_text(target, spec, value);
     complain("%s needs a file, not an empty word", spec->name);
     return -EINVAL;
 }
 
-static int note_kept_fd(void *target, const struct option_spec *spec, const char *value)
+static int add_kept_fd(void *target, const struct option_spec *spec, const char *value)
 {
     int fd = options_parse_fd(spec, value);
     if (fd < 0)
         return fd;
-    *ARRAY_ADD(((struct request *)target)->kept_fds) = fd;
+    *ARRAY_ADD(((struct run_request *)target)->kept_fds) = fd;
     return 0;
 }
 
-static int note_control_fd(void *target, const struct option_spec *spec, const char *value)
+static int set_control_fd(void *target, const struct option_spec *spec, const char *value)
 {
-    struct request *request = target;
+    struct run_request *request = target;
     if (request->control_fd >= 0)
         return refuse_repeat(spec);
     request->control_fd = options_parse_fd(spec, value);
     return request->control_fd < 0 ? request->control_fd : 0;
 }
 
-static int note_backend(void *target, const struct option_spec *spec, const char *value)
+static int set_backend(void *target, const struct option_spec *spec, const char *value)
 {
     static const char *const names[] = {
         [RUN_BACKEND_AUTO] = "auto",
@@ -76,7 +76,7 @@ static int note_backend(void *target, const struct option_spec *spec, const char
     };
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (strcmp(value, names[i]) == 0) {
-            ((struct request *)target)->options.session.backend = (enum run_backend)i;
+            ((struct run_request *)target)->options.session.backend = (enum run_backend)i;
             return 0;
         }
     }
@@ -84,32 +84,31 @@ static int note_backend(void *target, const struct option_spec *spec, const char
     return -EINVAL;
 }
 
-static int note_kernel(void *target, const struct option_spec *spec, const char *value)
+static int set_kernel(void *target, const struct option_spec *spec, const char *value)
 {
     int error =
-        host_parse_release(value, &((struct request *)target)->options.session.assumed_kernel);
+        host_parse_release(value, &((struct run_request *)target)->options.session.assumed_kernel);
     if (error < 0)
         complain("%s takes a Linux release such as 6.1, not \"%s\"", spec->name, value);
     return error;
 }
 
 static const struct option_spec run_specs[] = {
-    {'c', NULL, "STRING", "run a shell line, with bash or else sh", note_text,
-     offsetof(struct request, line)},
-    {0, "--audit", "FILE", "log every change and refusal as JSON Lines", note_file,
-     offsetof(struct request, options.session.audit_path)},
-    {0, "--stats", "FILE", "write how long each stage of each kind of call took", note_file,
-     offsetof(struct request, options.session.stats_path)},
+    {'c', NULL, "STRING", "run a shell line, with bash or else sh", set_text,
+     offsetof(struct run_request, line)},
+    {0, "--audit", "FILE", "log every change and refusal as JSON Lines", set_file,
+     offsetof(struct run_request, options.session.audit_path)},
+    {0, "--stats", "FILE", "write how long each stage of each kind of call took", set_file,
+     offsetof(struct run_request, options.session.stats_path)},
     {0, "--ask", NULL, "ask on the terminal about a host that is not listed",
-     OPTION_FLAG(struct request, asks)},
+     OPTION_FLAG(struct run_request, asks)},
     {0, "--control-fd", "N", "exchange questions and domain lists over descriptor N",
-     note_control_fd},
-    {0, "--keep-fd", "N", "pass descriptor N on; others above 2 are closed", note_kept_fd},
+     set_control_fd},
+    {0, "--keep-fd", "N", "pass descriptor N on; others above 2 are closed", add_kept_fd},
     {'q', "--quiet", NULL, "print no summary of refusals",
-     OPTION_FLAG(struct request, options.session.quiet)},
-    {0, "--backend", "NAME", "receive calls by notify or ptrace; the default is auto",
-     note_backend},
-    {0, "--assume-kernel", "VERSION", "use no feature newer than that Linux", note_kernel},
+     OPTION_FLAG(struct run_request, options.session.quiet)},
+    {0, "--backend", "NAME", "receive calls by notify or ptrace; the default is auto", set_backend},
+    {0, "--assume-kernel", "VERSION", "use no feature newer than that Linux", set_kernel},
     {0},
 };
 
@@ -126,7 +125,7 @@ static const struct {
 };
 
 /* The target is an array of LIMIT_COUNT limits. */
-static int note_limit(void *target, const struct option_spec *spec, const char *value)
+static int set_limit(void *target, const struct option_spec *spec, const char *value)
 {
     struct limit *limit = (struct limit *)target + spec->detail;
     if (limit->is_set)
@@ -145,13 +144,13 @@ static int note_limit(void *target, const struct option_spec *spec, const char *
 }
 
 static const struct option_spec limit_specs[] = {
-    {0, "--timeout", "SECONDS", "end every process after this time, with status 124", note_limit,
+    {0, "--timeout", "SECONDS", "end every process after this time, with status 124", set_limit,
      LIMIT_TIME},
-    {0, "--max-procs", "N", "let the run have at most N processes at once", note_limit,
+    {0, "--max-procs", "N", "let the run have at most N processes at once", set_limit,
      LIMIT_PROCESSES},
-    {0, "--max-memory", "SIZE", "end the run if it holds more than this, such as 2G", note_limit,
+    {0, "--max-memory", "SIZE", "end the run if it holds more than this, such as 2G", set_limit,
      LIMIT_MEMORY},
-    {0, "--max-file-size", "SIZE", "let no file grow beyond this", note_limit, LIMIT_FILE_SIZE},
+    {0, "--max-file-size", "SIZE", "let no file grow beyond this", set_limit, LIMIT_FILE_SIZE},
     {0},
 };
 
@@ -172,7 +171,7 @@ static const char examples[] =
     "stile failed, 126 if the command cannot be executed, and 127 if it was not found.\n"
     "It is 124 after --timeout, and 137 after --max-memory.\n";
 
-static int open_channels(struct request *request, const struct policy_options *policy)
+static int open_channels(struct run_request *request, const struct policy_options *policy)
 {
     struct run_options *options = &request->options;
     if (request->control_fd >= 0 &&
@@ -186,7 +185,7 @@ static int open_channels(struct request *request, const struct policy_options *p
 
 int command_run(char **words)
 {
-    CLEANUP(request_free) struct request request = {.control_fd = -1};
+    CLEANUP(request_free) struct run_request request = {.control_fd = -1};
     AUTO_POLICY_OPTIONS struct policy_options policy = {0};
     const struct option_group groups[] = {
         {"Run options", run_specs, &request},

@@ -17,33 +17,33 @@ enum {
     SRT_STATUS_FAILED = 1,
 };
 
-struct request {
+struct srt_request {
     const char *line;
     int control_fd; /* or -1 */
     bool is_debugging;
     bool wants_version;
 };
 
-static int note_line(void *target, const struct option_spec *spec, const char *value)
+static int set_line(void *target, const struct option_spec *spec, const char *value)
 {
     (void)spec;
-    ((struct request *)target)->line = value;
+    ((struct srt_request *)target)->line = value;
     return 0;
 }
 
-static int note_control_fd(void *target, const struct option_spec *spec, const char *value)
+static int set_control_fd(void *target, const struct option_spec *spec, const char *value)
 {
     int fd = options_parse_fd(spec, value);
-    ((struct request *)target)->control_fd = fd;
+    ((struct srt_request *)target)->control_fd = fd;
     return fd < 0 ? fd : 0;
 }
 
 static const struct option_spec srt_specs[] = {
-    {'c', NULL, "STRING", "run a shell line", note_line},
-    {0, "--control-fd", "N", "read new domain lists from descriptor N", note_control_fd},
+    {'c', NULL, "STRING", "run a shell line", set_line},
+    {0, "--control-fd", "N", "read new domain lists from descriptor N", set_control_fd},
     {'d', "--debug", NULL, "say which settings and shell line are used",
-     OPTION_FLAG(struct request, is_debugging)},
-    {'V', "--version", NULL, "print the version", OPTION_FLAG(struct request, wants_version)},
+     OPTION_FLAG(struct srt_request, is_debugging)},
+    {'V', "--version", NULL, "print the version", OPTION_FLAG(struct srt_request, wants_version)},
     {0},
 };
 
@@ -99,7 +99,7 @@ static int load(struct policy_options *policy, const char *default_file)
     return error;
 }
 
-static int run(const struct request *request, struct policy_options *policy)
+static int run(const struct srt_request *request, struct policy_options *policy)
 {
     bool *is_commands =
         mmap(NULL, sizeof(bool), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -123,7 +123,7 @@ static int run(const struct request *request, struct policy_options *policy)
 
 int command_srt(char **words)
 {
-    struct request request = {.control_fd = -1};
+    struct srt_request request = {.control_fd = -1};
     AUTO_POLICY_OPTIONS struct policy_options policy = {0};
     const struct option_group groups[] = {
         {"Options", srt_specs, &request},

@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-static int note_settings(void *target, const struct option_spec *spec, const char *value)
+static int take_settings(void *target, const struct option_spec *spec, const char *value)
 {
     struct policy_options *options = target;
     if (!*value) {
@@ -18,7 +18,7 @@ static int note_settings(void *target, const struct option_spec *spec, const cha
     return 0;
 }
 
-static int note_rule(void *target, const struct option_spec *spec, const char *value)
+static int take_rule(void *target, const struct option_spec *spec, const char *value)
 {
     struct policy_options *options = target;
     *ARRAY_ADD(options->rules) = (struct policy_argument){spec, value};
@@ -34,7 +34,7 @@ static void want_preset(struct policy_options *options, const struct preset *pre
     *ARRAY_ADD(options->presets) = *preset;
 }
 
-static int note_preset(void *target, const struct option_spec *spec, const char *value)
+static int take_preset(void *target, const struct option_spec *spec, const char *value)
 {
     struct policy_options *options = target;
     const struct preset *preset = preset_find(value);
@@ -50,22 +50,22 @@ static int note_preset(void *target, const struct option_spec *spec, const char 
 }
 
 const struct option_spec policy_option_specs[] = {
-    {'s', "--settings", "FILE|JSON", "use these settings, not the default profile", note_settings},
+    {'s', "--settings", "FILE|JSON", "use these settings, not the default profile", take_settings},
     {0, "--claude", NULL, "use Claude Code's settings, from all its scopes",
      OPTION_FLAG(struct policy_options, claude)},
-    {0, "--preset", "NAME", "add a tool's hosts and a cache: npm, pip, cargo, ...", note_preset},
-    {0, "--allow-write", "PATH", "let the run change PATH", note_rule, RULE_ALLOW_WRITE},
-    {0, "--add-dir", "PATH", "the same", note_rule, RULE_ALLOW_WRITE},
-    {0, "--deny-write", "PATH", "keep PATH unchanged, whatever is allowed", note_rule,
+    {0, "--preset", "NAME", "add a tool's hosts and a cache: npm, pip, cargo, ...", take_preset},
+    {0, "--allow-write", "PATH", "let the run change PATH", take_rule, RULE_ALLOW_WRITE},
+    {0, "--add-dir", "PATH", "the same", take_rule, RULE_ALLOW_WRITE},
+    {0, "--deny-write", "PATH", "keep PATH unchanged, whatever is allowed", take_rule,
      RULE_DENY_WRITE},
-    {0, "--deny-delete", "PATH", "keep PATH from being removed or moved", note_rule,
+    {0, "--deny-delete", "PATH", "keep PATH from being removed or moved", take_rule,
      RULE_DENY_DELETE},
-    {0, "--allow-read", "PATH", "reopen PATH inside a read deny", note_rule, RULE_ALLOW_READ},
-    {0, "--deny-read", "PATH", "make PATH unreadable", note_rule, RULE_DENY_READ},
-    {0, "--allow-domain", "HOST", "let the run reach HOST[:PORT] or *.HOST", note_rule,
+    {0, "--allow-read", "PATH", "reopen PATH inside a read deny", take_rule, RULE_ALLOW_READ},
+    {0, "--deny-read", "PATH", "make PATH unreadable", take_rule, RULE_DENY_READ},
+    {0, "--allow-domain", "HOST", "let the run reach HOST[:PORT] or *.HOST", take_rule,
      RULE_ALLOW_DOMAIN},
-    {0, "--deny-domain", "HOST", "refuse HOST, whatever is allowed", note_rule, RULE_DENY_DOMAIN},
-    {0, "--allow-protected", "NAME", "lift the guard on an editor, shell or agent file", note_rule,
+    {0, "--deny-domain", "HOST", "refuse HOST, whatever is allowed", take_rule, RULE_DENY_DOMAIN},
+    {0, "--allow-protected", "NAME", "lift the guard on an editor, shell or agent file", take_rule,
      RULE_ALLOW_PROTECTED},
     {0, "--strict", NULL, "guard those files in new folders too",
      OPTION_FLAG(struct policy_options, strict)},

@@ -45,7 +45,7 @@ static void leave_out(struct proposal *proposal, const struct record *record, co
     remark(&proposal->omissions, "left out %s %s: %s", record->op_name, buffer_text(&target), why);
 }
 
-static void leave_to_rule(struct proposal *proposal, const struct record *record)
+static void leave_out_for_rule(struct proposal *proposal, const struct record *record)
 {
     const char *rule = record->rule;
     AUTO_FREE char *why =
@@ -129,7 +129,7 @@ static bool propose_preset(struct proposal *proposal, const char *path)
     return false;
 }
 
-static void note_reach(struct proposal *proposal, const struct record *record, const char *path)
+static void note_if_folder(struct proposal *proposal, const struct record *record, const char *path)
 {
     struct stat status;
     if (record->op == RECORD_MKDIR)
@@ -155,7 +155,7 @@ static void propose_write(struct proposal *proposal, const struct record *record
         return;
     if (may_vary)
         remark(&proposal->notes, "%s looks temporary, and may have another name next time", path);
-    note_reach(proposal, record, path);
+    note_if_folder(proposal, record, path);
 }
 
 static void take_change(struct proposal *proposal, const struct record *record, enum builtin id)
@@ -163,8 +163,8 @@ static void take_change(struct proposal *proposal, const struct record *record, 
     bool blames_source =
         !record->to || !record->subject || !path_is_within(record->subject, record->to);
     if (id != BUILTIN_NOT_WRITABLE && id != BUILTIN_FOREIGN_SCRATCH) {
-        leave_to_rule(proposal, record);
-    } else if (record->hidden && !safety_is_blanket(record->hidden, proposal->home)) {
+        leave_out_for_rule(proposal, record);
+    } else if (record->hidden && !safety_hides_whole_home(record->hidden, proposal->home)) {
         AUTO_FREE char *why =
             text_format("a grant would reopen what the read deny %s hides", record->hidden);
         leave_out(proposal, record, why);
@@ -184,10 +184,10 @@ static void propose_path(struct proposal *proposal, const struct record *record,
     AUTO_BUFFER struct buffer why = {0};
     if (!safety_passes(kind, record->path, proposal->home, &why))
         leave_out(proposal, record, why.data);
-    else if (record->op == RECORD_READ && !safety_is_blanket(record->rule, proposal->home))
-        leave_to_rule(proposal, record);
+    else if (record->op == RECORD_READ && !safety_hides_whole_home(record->rule, proposal->home))
+        leave_out_for_rule(proposal, record);
     else if (propose(proposal, list, record->path))
-        note_reach(proposal, record, record->path);
+        note_if_folder(proposal, record, record->path);
 }
 
 /* Network. */
@@ -262,7 +262,7 @@ static void take_refusal(struct proposal *proposal, const struct record *record)
     else if (strcmp(record->source, "answer") == 0)
         leave_out(proposal, record, "it was refused when asked");
     else if (!is_unlisted || (record->op != RECORD_CONNECT && record->op != RECORD_RESOLVE))
-        leave_to_rule(proposal, record);
+        leave_out_for_rule(proposal, record);
     else if (record->path)
         propose_path(proposal, record, PROPOSE_SOCKETS, RULE_ALLOW_SOCKET);
     else

@@ -23,7 +23,7 @@ static const char *const system_folders[] = {
 static const char *const shared_folders[] = {"/tmp", "/var/tmp", "/dev/shm", "/run"};
 
 /* Parts of the names of sockets that start programs or use keys, wherever they lie. */
-static const char *const potent_sockets[] = {
+static const char *const dangerous_sockets[] = {
     "docker", "podman", "containerd", "systemd", "dbus",     "/bus",       "tmux",  "screen",
     "ssh",    "agent",  "keyring",    "X11",     "wayland",  "libvirt",    "lxd",   "incus",
     "snapd",  "nvim",   "emacs",      "vscode",  "buildkit", "crio",       "kitty", "wezterm",
@@ -80,7 +80,7 @@ static const char *const start_up_endings[] = {
 static const struct {
     int first, last;
     const char *why;
-} potent_ports[] = {
+} dangerous_ports[] = {
     {2375, 2376, "it would undo the sandbox: that is Docker's port"},
     {6000, 6063, "it would undo the sandbox: that is the port of an X display"},
     {9222, 9222, "it would undo the sandbox: that is the port of a browser's debugger"},
@@ -178,7 +178,7 @@ static bool is_start_up(const char *path, const char *home)
     return false;
 }
 
-struct search {
+struct contents_check {
     enum rule_kind kind;
     const char *path;
     const char *homes[2];
@@ -186,7 +186,7 @@ struct search {
     const char *reason;
 };
 
-static const char *check_program(const struct search *search, const char *path)
+static const char *check_program(const struct contents_check *search, const char *path)
 {
     struct stat status;
     if (search->kind != RULE_ALLOW_WRITE)
@@ -202,7 +202,7 @@ static const char *check_program(const struct search *search, const char *path)
 
 static int check_item(const struct scan_item *item, void *context)
 {
-    struct search *search = context;
+    struct contents_check *search = context;
     AUTO_FREE char *path = text_format("%s%s", search->path, item->relative);
     search->reason = has_secret_name(item->relative) ? "it holds something named like a credential"
                                                      : check_program(search, path);
@@ -211,7 +211,7 @@ static int check_item(const struct scan_item *item, void *context)
 
 /* One refused call on a folder, such as setting its times, would otherwise win all that is in it.
  */
-static const char *check_contents(struct search *search)
+static const char *check_contents(struct contents_check *search)
 {
     struct stat status;
     const char *reason = check_program(search, search->path);
@@ -244,8 +244,8 @@ static const char *check_socket(const char *path)
     struct stat status;
     if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
         return "it is not a socket";
-    for (size_t i = 0; i < COUNT_OF(potent_sockets); i++) {
-        if (strstr(path, potent_sockets[i]))
+    for (size_t i = 0; i < COUNT_OF(dangerous_sockets); i++) {
+        if (strstr(path, dangerous_sockets[i]))
             return "by its name, that socket starts programs or uses keys outside the sandbox";
     }
     return NULL;
@@ -271,12 +271,12 @@ bool safety_passes(enum rule_kind kind, const char *path, const char *home, stru
         }
         reason = kind == RULE_ALLOW_WRITE ? check_write(path) : check_socket(path);
     }
-    reason = reason ?: check_contents(&(struct search){kind, path, {home, own_home}});
+    reason = reason ?: check_contents(&(struct contents_check){kind, path, {home, own_home}});
     buffer_add(why, reason ?: "");
     return !reason;
 }
 
-bool safety_is_blanket(const char *deny, const char *home)
+bool safety_hides_whole_home(const char *deny, const char *home)
 {
     AUTO_FREE char *text = copy_string(deny);
     for (char *end = strchr(text, '\0'); end > text && strchr("/*", end[-1]);)
@@ -288,9 +288,9 @@ bool safety_is_blanket(const char *deny, const char *home)
 
 const char *safety_check_port(int port)
 {
-    for (size_t i = 0; i < COUNT_OF(potent_ports); i++) {
-        if (port >= potent_ports[i].first && port <= potent_ports[i].last)
-            return potent_ports[i].why;
+    for (size_t i = 0; i < COUNT_OF(dangerous_ports); i++) {
+        if (port >= dangerous_ports[i].first && port <= dangerous_ports[i].last)
+            return dangerous_ports[i].why;
     }
     return NULL;
 }

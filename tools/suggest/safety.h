@@ -15,7 +15,7 @@ enum {
 bool safety_passes(enum rule_kind kind, const char *path, const char *home, struct buffer *why);
 
 /* Whether a read deny, as it was written, hides the whole home rather than something chosen. */
-bool safety_is_blanket(const char *deny, const char *home);
+bool safety_hides_whole_home(const char *deny, const char *home);
 
 /* Why a port or an address should not be listed, or NULL. */
 const char *safety_check_port(int port);

@@ -21,7 +21,7 @@ static const char examples[] = "Examples:\n"
                                "  stile suggest run.jsonl >more.json\n"
                                "  stile run -s base.json -s more.json -- make\n";
 
-static const struct list {
+static const struct settings_list {
     const char *section;
     const char *key;
     bool holds_paths;
@@ -65,7 +65,7 @@ static void add_path(struct buffer *out, const char *path, const char *home)
 static void add_items(struct buffer *out, const struct map *set, enum proposal_list which,
                       const char *home)
 {
-    const struct list *list = &lists[which];
+    const struct settings_list *list = &lists[which];
     MAP_FOREACH(item, set) {
         if (is_covered(set, item.key, list->holds_paths ? '/' : ':'))
             continue;
@@ -86,7 +86,7 @@ static void add_settings(struct buffer *out, const struct proposal *proposal)
     if (proposal->keeps_profile)
         buffer_add(out, "\n  \"defaultProfile\": true");
     for (enum proposal_list i = 0; i < PROPOSE_LISTS; i++) {
-        const struct list *list = &lists[i];
+        const struct settings_list *list = &lists[i];
         const struct map *set = &proposal->lists[i];
         if (!set->count)
             continue;

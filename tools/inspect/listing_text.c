@@ -3,14 +3,14 @@
 #include "policy/base/text.h"
 #include "policy/claude/claude.h"
 #include "policy/names/protected.h"
-#include "tools/inspect/survey.h"
+#include "tools/inspect/listing.h"
 
 enum {
     SOURCE_COLUMN = 44,
     LINE_WIDTH = 74,
 };
 
-struct page {
+struct listing_page {
     struct buffer *out;
     bool coloured;
     const char *heading; /* not yet printed: one without lines is left out */
@@ -18,7 +18,7 @@ struct page {
 
 /* `source` may be NULL. */
 PRINTF_LIKE(3, 4)
-static void add_line(struct page *page, const char *source, const char *format, ...)
+static void add_line(struct listing_page *page, const char *source, const char *format, ...)
 {
     if (page->heading) {
         colour_add(page->out, page->coloured, COLOUR_BOLD, TAKE(page->heading));
@@ -46,7 +46,7 @@ static const char *heading_of(enum rule_kind kind)
     return kind == RULE_PRIVATE ? "private (removed at the end)" : inspection_kind_name(kind);
 }
 
-static void add_rule(struct page *page, const struct survey_rule *item, const char *home)
+static void add_rule(struct listing_page *page, const struct listing_rule *item, const char *home)
 {
     AUTO_FREE char *plain = home && item->text[0] == '~' ? text_format("%s%s", home, item->text + 1)
                                                          : copy_string(item->text);
@@ -58,25 +58,25 @@ static void add_rule(struct page *page, const struct survey_rule *item, const ch
         add_line(page, NULL, "  ^ srt on Linux ignores this: %s", item->srt_ignores);
 }
 
-static void add_rules(struct page *page, const struct survey *survey, const char *home)
+static void add_rules(struct listing_page *page, const struct listing *listing, const char *home)
 {
     size_t missing = 0;
-    for (size_t i = 0; i < survey->rules.count; i++) {
-        const struct survey_rule *item = &survey->rules.items[i];
+    for (size_t i = 0; i < listing->rules.count; i++) {
+        const struct listing_rule *item = &listing->rules.items[i];
         if (i == 0 || item->rule->kind != item[-1].rule->kind)
             page->heading = heading_of(item->rule->kind);
         if (item->rule->is_missing)
             missing++;
         else
             add_rule(page, item, home);
-        if (missing && (i + 1 == survey->rules.count || item[1].rule->kind != item->rule->kind)) {
+        if (missing && (i + 1 == listing->rules.count || item[1].rule->kind != item->rule->kind)) {
             add_line(page, "default profile", "%zu absent credential stores (see --json)", missing);
             missing = 0;
         }
     }
 }
 
-static void add_guards(struct page *page)
+static void add_guards(struct listing_page *page)
 {
     page->heading = "protected names";
     add_line(page, "built-in", "git's hooks, config and pointers");
@@ -91,23 +91,23 @@ static void add_guards(struct page *page)
     }
 }
 
-static void add_proxy(struct page *page, const char *scheme, const struct proxy *proxy)
+static void add_proxy(struct listing_page *page, const char *scheme, const struct proxy *proxy)
 {
     if (proxy->host[0])
         add_line(page, NULL, "%s goes through %s port %d%s", scheme, proxy->host, proxy->port,
                  proxy->credentials ? ", with a password" : "");
 }
 
-static void add_relay(struct page *page, const struct survey *survey,
+static void add_relay(struct listing_page *page, const struct listing *listing,
                       const struct policy_relay *relay)
 {
     page->heading = "proxies";
-    add_proxy(page, "http", &survey->proxies.http);
-    add_proxy(page, "https", &survey->proxies.https);
-    if (survey->no_proxy)
-        add_line(page, NULL, "except %s", survey->no_proxy);
-    if (survey->proxies.fault)
-        add_line(page, NULL, "nothing goes out: %s", survey->proxies.fault);
+    add_proxy(page, "http", &listing->proxies.http);
+    add_proxy(page, "https", &listing->proxies.https);
+    if (listing->no_proxy)
+        add_line(page, NULL, "except %s", listing->no_proxy);
+    if (listing->proxies.fault)
+        add_line(page, NULL, "nothing goes out: %s", listing->proxies.fault);
     if (relay->http_proxy_port)
         add_line(page, NULL, "httpProxyPort %d", relay->http_proxy_port);
     if (relay->socks_proxy_port)
@@ -122,7 +122,7 @@ static void add_relay(struct page *page, const struct survey *survey,
         add_line(page, NULL, "also trusts %s", relay->extra_ca_paths.items[i]);
 }
 
-static void add_masks(struct page *page, const struct policy_relay *relay)
+static void add_masks(struct listing_page *page, const struct policy_relay *relay)
 {
     page->heading = "masks";
     for (size_t i = 0; i < relay->mask_count; i++) {
@@ -135,7 +135,7 @@ static void add_masks(struct page *page, const struct policy_relay *relay)
     }
 }
 
-static void add_extras(struct page *page, const struct inspection *inspection)
+static void add_extras(struct listing_page *page, const struct inspection *inspection)
 {
     const struct policy *policy = inspection->policy;
     page->heading = "ignoreViolations";
@@ -149,18 +149,18 @@ static void add_extras(struct page *page, const struct inspection *inspection)
     }
 }
 
-static void add_commands(struct page *page, const char *label, const claude_rules *rules)
+static void add_commands(struct listing_page *page, const char *label, const claude_rules *rules)
 {
     for (size_t i = 0; i < rules->count; i++)
         add_line(page, rules->items[i].source, "%s %s", label, rules->items[i].text);
 }
 
-static void add_switch(struct page *page, const char *name, bool is_on)
+static void add_switch(struct listing_page *page, const char *name, bool is_on)
 {
     add_line(page, NULL, "%s: %s", name, is_on ? "true" : "false");
 }
 
-static void add_claude(struct page *page, const struct claude_modes *modes)
+static void add_claude(struct listing_page *page, const struct claude_modes *modes)
 {
     if (!modes)
         return;
@@ -173,20 +173,20 @@ static void add_claude(struct page *page, const struct claude_modes *modes)
     add_commands(page, "ask", &modes->asked);
 }
 
-void survey_add_text(const struct survey *survey, struct inspection *inspection)
+void listing_add_text(const struct listing *listing, struct inspection *inspection)
 {
-    struct page page = {&inspection->out, colour_is_wanted(STDOUT_FILENO)};
-    add_rules(&page, survey, policy_home(inspection->policy));
+    struct listing_page page = {&inspection->out, colour_is_wanted(STDOUT_FILENO)};
+    add_rules(&page, listing, policy_home(inspection->policy));
     if (!policy_switches(inspection->policy)->files_disabled)
         add_guards(&page);
     page.heading = "switches";
-    for (size_t i = 0; i < COUNT_OF(survey->switches); i++)
-        add_switch(&page, survey->switches[i].name, survey->switches[i].is_on);
-    add_relay(&page, survey, policy_relay(inspection->policy));
+    for (size_t i = 0; i < COUNT_OF(listing->switches); i++)
+        add_switch(&page, listing->switches[i].name, listing->switches[i].is_on);
+    add_relay(&page, listing, policy_relay(inspection->policy));
     add_masks(&page, policy_relay(inspection->policy));
     add_extras(&page, inspection);
     add_claude(&page, claude_modes(inspection->options.builder));
     page.heading = "reads";
     add_line(&page, NULL, "checked by the %s: %s",
-             survey->supervised_reads ? "supervisor" : "kernel", survey->reads_reason.data);
+             listing->supervised_reads ? "supervisor" : "kernel", listing->reads_reason.data);
 }

@@ -6,22 +6,22 @@
 #include "tools/inspect/inspection.h"
 
 enum {
-    SURVEY_SWITCH_COUNT = 7,
+    LISTING_SWITCH_COUNT = 7,
 };
 
-struct survey_rule {
+struct listing_rule {
     const struct rule *rule;
     const char *text;        /* the same from run to run */
     char *path;              /* absolute, with any glob; or NULL */
     const char *srt_ignores; /* why srt on Linux would silently ignore it, or NULL */
 };
 
-struct survey {
-    ARRAY(struct survey_rule) rules; /* by kind, and then in the order given */
-    struct survey_switch {
+struct listing {
+    ARRAY(struct listing_rule) rules; /* by kind, and then in the order given */
+    struct listing_switch {
         const char *name;
         bool is_on;
-    } switches[SURVEY_SWITCH_COUNT];
+    } switches[LISTING_SWITCH_COUNT];
     bool supervised_reads;
     struct buffer reads_reason;
     struct proxies proxies;
@@ -29,5 +29,5 @@ struct survey {
 };
 
 /* Both add to the inspection's output. */
-void survey_add_text(const struct survey *survey, struct inspection *inspection);
-void survey_add_json(const struct survey *survey, struct inspection *inspection);
+void listing_add_text(const struct listing *listing, struct inspection *inspection);
+void listing_add_json(const struct listing *listing, struct inspection *inspection);

@@ -1,5 +1,5 @@
 /* `stile policy`: every rule and setting in force. */
-#include "tools/inspect/survey.h"
+#include "tools/inspect/listing.h"
 
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
@@ -19,13 +19,13 @@ static const char examples[] =
     "\n"
     "The exit status is 0, or 125 if the settings cannot be used.\n";
 
-static void survey_free(struct survey *survey)
+static void listing_free(struct listing *listing)
 {
-    for (size_t i = 0; i < survey->rules.count; i++)
-        free(survey->rules.items[i].path);
-    free(survey->rules.items);
-    buffer_free(&survey->reads_reason);
-    proxies_free(&survey->proxies);
+    for (size_t i = 0; i < listing->rules.count; i++)
+        free(listing->rules.items[i].path);
+    free(listing->rules.items);
+    buffer_free(&listing->reads_reason);
+    proxies_free(&listing->proxies);
 }
 
 static const char *why_srt_ignores(const struct rule *rule)
@@ -50,7 +50,7 @@ static char *full_path(const struct clause *clause)
     return text_format("%s%s", clause->pattern && !path[1] ? "" : path, clause->pattern ?: "");
 }
 
-static void list_rules(struct survey *survey, const struct dry_run *dry_run)
+static void list_rules(struct listing *listing, const struct dry_run *dry_run)
 {
     const struct policy *policy = dry_run->session.policy;
     for (enum rule_kind kind = RULE_ALLOW_WRITE; kind <= RULE_DENY_VARIABLE; kind++) {
@@ -59,32 +59,32 @@ static void list_rules(struct survey *survey, const struct dry_run *dry_run)
             if (rule->kind != kind)
                 continue;
             bool is_tmpdir = strcmp(rule->text, dry_run->session.tmpdir) == 0;
-            *ARRAY_ADD(survey->rules) = (struct survey_rule){
+            *ARRAY_ADD(listing->rules) = (struct listing_rule){
                 rule, is_tmpdir ? "$TMPDIR" : rule->text,
                 is_tmpdir ? NULL : full_path(&policy->clauses[i]), why_srt_ignores(rule)};
         }
     }
 }
 
-static int take_survey(struct survey *survey, struct inspection *inspection)
+static int fill_listing(struct listing *listing, struct inspection *inspection)
 {
     const struct policy_switches *on = policy_switches(inspection->policy);
-    *survey = (struct survey){.switches = {
-                                  {"disabled", on->files_disabled},
-                                  {"allowGitConfig", on->allow_git_config},
-                                  {"strict", on->strict},
-                                  {"allowLocalBinding", on->allow_local_binding},
-                                  {"strictAllowlist", on->strict_allowlist},
-                                  {"requireHostMatch", on->require_host_match},
-                                  {"allowPlaintextInject", on->allow_plaintext_inject},
-                              }};
-    list_rules(survey, &inspection->dry_run);
-    survey->supervised_reads = dry_run_reads(&inspection->dry_run, &survey->reads_reason);
-    int error = proxies_load(inspection->policy, &survey->proxies);
+    *listing = (struct listing){.switches = {
+                                    {"disabled", on->files_disabled},
+                                    {"allowGitConfig", on->allow_git_config},
+                                    {"strict", on->strict},
+                                    {"allowLocalBinding", on->allow_local_binding},
+                                    {"strictAllowlist", on->strict_allowlist},
+                                    {"requireHostMatch", on->require_host_match},
+                                    {"allowPlaintextInject", on->allow_plaintext_inject},
+                                }};
+    list_rules(listing, &inspection->dry_run);
+    listing->supervised_reads = dry_run_reads(&inspection->dry_run, &listing->reads_reason);
+    int error = proxies_load(inspection->policy, &listing->proxies);
     const char *lower = getenv("no_proxy");
-    if (survey->proxies.exceptions.length)
-        survey->no_proxy = policy_relay(inspection->policy)->no_proxy
-                               ?: (lower && *lower ? lower : getenv("NO_PROXY"));
+    if (listing->proxies.exceptions.length)
+        listing->no_proxy = policy_relay(inspection->policy)->no_proxy
+                                ?: (lower && *lower ? lower : getenv("NO_PROXY"));
     return error;
 }
 
@@ -95,9 +95,9 @@ int command_policy(char **words)
                                   "name a settings file with -s");
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
-    CLEANUP(survey_free) struct survey survey = {0};
-    if (inspection_load(&inspection) < 0 || take_survey(&survey, &inspection) < 0)
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (inspection_load(&inspection) < 0 || fill_listing(&listing, &inspection) < 0)
         return RUN_STATUS_FAILED;
-    (inspection.wants_json ? survey_add_json : survey_add_text)(&survey, &inspection);
+    (inspection.wants_json ? listing_add_json : listing_add_text)(&listing, &inspection);
     return options_print(&inspection.out) < 0 ? RUN_STATUS_FAILED : 0;
 }

@@ -2,17 +2,17 @@
 #include "policy/base/json_writer.h"
 #include "policy/claude/claude.h"
 #include "policy/names/protected.h"
-#include "tools/inspect/survey.h"
+#include "tools/inspect/listing.h"
 
 enum {
     FORMAT = 1,
 };
 
-static void add_rules(struct buffer *out, const struct survey *survey)
+static void add_rules(struct buffer *out, const struct listing *listing)
 {
     json_open(out, "rules", '[');
-    for (size_t i = 0; i < survey->rules.count; i++) {
-        const struct survey_rule *item = &survey->rules.items[i];
+    for (size_t i = 0; i < listing->rules.count; i++) {
+        const struct listing_rule *item = &listing->rules.items[i];
         json_open(out, NULL, '{');
         json_put_string(out, "list", inspection_kind_name(item->rule->kind));
         json_put_string(out, "rule", item->text);
@@ -55,14 +55,14 @@ static void add_proxy(struct buffer *out, const char *key, const struct proxy *p
     json_close(out, '}');
 }
 
-static void add_relay(struct buffer *out, const struct survey *survey,
+static void add_relay(struct buffer *out, const struct listing *listing,
                       const struct policy_relay *relay)
 {
     json_open(out, "proxies", '{');
-    add_proxy(out, "http", &survey->proxies.http);
-    add_proxy(out, "https", &survey->proxies.https);
-    json_put_string(out, "noProxy", survey->no_proxy);
-    json_put_string(out, "fault", survey->proxies.fault);
+    add_proxy(out, "http", &listing->proxies.http);
+    add_proxy(out, "https", &listing->proxies.https);
+    json_put_string(out, "noProxy", listing->no_proxy);
+    json_put_string(out, "fault", listing->proxies.fault);
     json_put_number(out, "httpProxyPort", relay->http_proxy_port);
     json_put_number(out, "socksProxyPort", relay->socks_proxy_port);
     json_close(out, '}');
@@ -149,26 +149,26 @@ static void add_claude(struct buffer *out, const struct claude_modes *modes)
     json_close(out, '}');
 }
 
-void survey_add_json(const struct survey *survey, struct inspection *inspection)
+void listing_add_json(const struct listing *listing, struct inspection *inspection)
 {
     struct buffer *out = &inspection->out;
     json_open(out, NULL, '{');
     json_put_number(out, "format", FORMAT);
     json_put_string(out, "cwd", policy_cwd(inspection->policy));
-    add_rules(out, survey);
+    add_rules(out, listing);
     json_open(out, "switches", '{');
-    for (size_t i = 0; i < COUNT_OF(survey->switches); i++)
-        json_put_flag(out, survey->switches[i].name, survey->switches[i].is_on);
+    for (size_t i = 0; i < COUNT_OF(listing->switches); i++)
+        json_put_flag(out, listing->switches[i].name, listing->switches[i].is_on);
     json_close(out, '}');
     json_open(out, "reads", '{');
-    json_put_string(out, "checkedBy", survey->supervised_reads ? "supervisor" : "kernel");
-    json_put_string(out, "why", buffer_text(&survey->reads_reason));
+    json_put_string(out, "checkedBy", listing->supervised_reads ? "supervisor" : "kernel");
+    json_put_string(out, "why", buffer_text(&listing->reads_reason));
     json_close(out, '}');
-    add_relay(out, survey, policy_relay(inspection->policy));
+    add_relay(out, listing, policy_relay(inspection->policy));
     add_masks(out, policy_relay(inspection->policy));
     add_extras(out, inspection);
     add_claude(out, claude_modes(inspection->options.builder));
-    emit_strings(out, "warnings", &inspection->warnings);
+    inspection_put_strings(out, "warnings", &inspection->warnings);
     json_close(out, '}');
     buffer_add_char(out, '\n');
 }

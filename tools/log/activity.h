@@ -5,22 +5,22 @@
 #include "tools/records/effect.h"
 
 enum {
-    DIGEST_BINS = 128, /* of the timeline, whose bins widen as the run goes on */
+    ACTIVITY_BINS = 128, /* of the timeline, whose bins widen as the run goes on */
 };
 
-enum note_kind {
-    NOTE_REACHED,
-    NOTE_UNREACHED, /* allowed, but the connection failed at once */
-    NOTE_RESOLVED,  /* and never connected to */
-    NOTE_BOUND,
-    NOTE_REFUSED,
-    NOTE_ROUTINE,
-    NOTE_KINDS,
+enum activity_kind {
+    ACTIVITY_REACHED,
+    ACTIVITY_UNREACHED, /* allowed, but the connection failed at once */
+    ACTIVITY_RESOLVED,  /* and never connected to */
+    ACTIVITY_BOUND,
+    ACTIVITY_REFUSED,
+    ACTIVITY_ROUTINE,
+    ACTIVITY_KINDS,
 };
 
 /* Calls of one program that differ only in their time. */
-struct note {
-    enum note_kind kind;
+struct activity_event {
+    enum activity_kind kind;
     const char *program;
     const char *op;
     const char *target;
@@ -29,14 +29,14 @@ struct note {
     size_t count;
 };
 
-enum lane {
+enum timeline_lane {
     LANE_FILES,
     LANE_NETWORK,
     LANE_REFUSED,
     LANES,
 };
 
-struct digest {
+struct activity {
     const char *command; /* as a shell would take it, and printable */
     const char *cwd;
     const char *home; /* or NULL */
@@ -48,25 +48,26 @@ struct digest {
     bool only_refusals; /* the lists of files and events leave out all else */
     size_t unknown_calls;
 
-    size_t bins[DIGEST_BINS][LANES];
+    size_t bins[ACTIVITY_BINS][LANES];
     int64_t bin_width; /* in microseconds */
 
-    struct effect_list files; /* once finished */
-    ARRAY(struct note) notes; /* once finished: by program, kind and target */
+    struct effect_list files;            /* once finished */
+    ARRAY(struct activity_event) events; /* once finished: by program, kind and target */
 
     struct effect *effect; /* NULL with `only_refusals` */
-    struct map seen;       /* of notes */
+    struct map event_map;  /* of notes */
     struct map hosts;      /* that were connected to */
     struct buffer key;
     struct arena arena;
 };
 
-void digest_start(struct digest *digest, const struct record *start, bool only_refusals);
-void digest_free(struct digest *digest);
-void digest_add(struct digest *digest, const struct record *record);
-void digest_finish(struct digest *digest);
+void activity_start(struct activity *activity, const struct record *start, bool only_refusals);
+void activity_free(struct activity *activity);
+void activity_add(struct activity *activity, const struct record *record);
+void activity_finish(struct activity *activity);
 
-extern const char *const digest_note_names[NOTE_KINDS];
+extern const char *const activity_kind_names[ACTIVITY_KINDS];
 
 /* The part of a path to show, and in `*prefix` what stands for the rest: "~/" or nothing. */
-const char *digest_shorten(const struct digest *digest, const char *path, const char **prefix);
+const char *activity_shorten(const struct activity *activity, const char *path,
+                             const char **prefix);
