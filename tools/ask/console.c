@@ -16,11 +16,11 @@
 
 enum {
     CHUNK_SIZE = 4096,
-    MAX_BACKLOG_CHUNKS = 64, /* more than a terminal holds */
+    MAX_BACKLOG_CHUNKS = 64, /* more than a pseudo-terminal buffers */
     MAX_UNREAD_KEYS = 64 << 10,
-    QUIET_MS = 100, /* before a question, for keys and replies that were meant for the run */
+    QUIET_MS = 100, /* wait so long before a question, for input that was meant for the run */
     MAX_QUIET_TRIES = 20,
-    BACKGROUND_POLL_MS = 200, /* a shell sends no signal when a running job comes to the front */
+    BACKGROUND_POLL_MS = 200, /* a shell sends no signal when `fg` moves a running job */
 };
 
 struct console {
@@ -28,7 +28,7 @@ struct console {
     int master;
     int signals;
     pid_t leader;
-    bool shares_screen; /* with the rest of a pipeline, whose newlines need the usual modes */
+    bool shares_screen; /* with the rest of a pipeline, which needs newlines translated as usual */
     bool is_raw;
     struct termios modes; /* from before it was raw */
     struct buffer keys;   /* that the run's terminal has not taken yet */
@@ -105,12 +105,12 @@ static void read_keys(struct console *console)
         if (is_for_run)
             buffer_add_char(&console->keys, bytes[i]);
     }
-    /* A program that fills the screen draws it anew. */
+    /* Make a full-screen program redraw what the question covered. */
     if (was_asking && !prompt->is_shown && tcgetpgrp(console->master) > 0)
         killpg(tcgetpgrp(console->master), SIGWINCH);
 }
 
-/* From the background, touching the terminal stops the job until it is brought to the front. */
+/* In a background job, tcdrain raises SIGTTOU, which stops the job until the user runs `fg`. */
 static bool wait_for_foreground(struct console *console)
 {
     sigset_t stop;
@@ -138,7 +138,7 @@ static void ask(struct console *console)
     prompt_show(&console->prompt);
 }
 
-/* What the user's key did to the run, it would have done to the rest of the job. */
+/* If the user's ^C or ^Z signalled the run, signal the rest of the shell's job too. */
 static void share_signal(const struct console *console, int key, int number)
 {
     if (console->last_key && (cc_t)console->last_key == console->modes.c_cc[key])
@@ -223,7 +223,7 @@ static int open_terminal(struct console *console)
     console->master = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
     if (console->prompt.screen < 0 || console->master < 0 || unlockpt(console->master) < 0)
         return last_error();
-    /* In the background, the modes are those of the shell's line editor. */
+    /* A background job would copy the modes of the shell's line editor, so it copies none. */
     if (is_foreground(console) && tcgetattr(console->keyboard, &console->modes) == 0)
         tcsetattr(console->master, TCSANOW, &console->modes);
     copy_size(console);
@@ -266,7 +266,7 @@ static int fork_run(struct console *console, struct run_options *options)
     return error;
 }
 
-/* The processes that stay behind never learn of masks, so they show no command line at all. */
+/* The parent processes cannot mask secrets in their command line, so they show none at all. */
 static int fork_run_without_arguments(struct console *console, struct run_options *options)
 {
     struct arguments own;

@@ -1,14 +1,16 @@
 /*
- * `--ask`. The run gets a terminal of its own, and the process that the user started copies between
- * that and the real one. While a question stands it copies nothing, so the run can neither write
- * over the question nor see or give the answer.
+ * `--ask`. The run gets a pseudo-terminal, and the process that the user started copies between
+ * that and the real terminal. It stops copying while a question is shown, so the run cannot write
+ * over the question, nor see or give the answer.
  */
 #pragma once
 
 #include "supervisor/core/options.h"
 
 /*
- * Returns in a new process, which goes on to the run with a channel added to `options`. The calling
- * process exits with the run's status. With no terminal it only warns. Says why if it fails.
+ * Forks, and returns in a new process, which starts the run with a channel added to `options`. The
+ * caller's process exits with the run's status. Only warns if there is no terminal. Prints any
+ * error. The answer "always" is saved in `settings_path`, which may be NULL; `uses_settings` says
+ * whether this run reads that file.
  */
 int console_start(struct run_options *options, const char *settings_path, bool uses_settings);

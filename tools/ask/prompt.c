@@ -163,7 +163,7 @@ static void save(struct prompt *prompt)
     dprintf(prompt->screen, "stile: %s\r\n", printable.data);
 }
 
-/* A terminal's reply to something that the run printed holds an escape, so it is no answer. */
+/* The run can make the terminal type a reply. That holds an escape, so it matches no choice. */
 static void take_line(struct prompt *prompt)
 {
     const struct buffer *typed = &prompt->typed;

@@ -16,13 +16,13 @@ struct prompt {
     int screen; /* the real terminal, which is in raw mode while a question is shown */
     const char *settings_path; /* as console_start takes these two */
     bool uses_settings;
-    bool is_shown; /* the first question is */
+    bool is_shown; /* the first question is on the screen */
     ARRAY(struct prompt_question) questions;
     struct buffer received;
     struct buffer typed;
 };
 
-/* Reads what the supervisor has sent. At its end the channel is closed. */
+/* Reads what the supervisor has sent. Closes the channel at end of file. */
 void prompt_receive(struct prompt *prompt);
 
 void prompt_show(struct prompt *prompt);

@@ -15,5 +15,5 @@ enum colour {
 
 bool colour_is_wanted(int fd);
 
-/* Adds text, made printable, and in a colour if `coloured`. */
+/* Adds text as quote_printable does, and in a colour if `coloured`. */
 void colour_add(struct buffer *out, bool coloured, enum colour colour, const char *text);

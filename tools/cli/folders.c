@@ -13,7 +13,7 @@ const char *folders_home(void)
     return user && user->pw_dir[0] == '/' ? user->pw_dir : NULL;
 }
 
-/* stile's folder in an XDG base directory. A relative value is invalid. */
+/* stile's folder in an XDG base directory. The XDG standard says to ignore a relative value. */
 static char *own_folder(const char *variable, const char *fallback)
 {
     const char *base = getenv(variable);

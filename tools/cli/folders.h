@@ -1,4 +1,4 @@
-/* Where the user's home is, and stile's own folders. Each is NULL if there is no such place. */
+/* The user's home and stile's XDG folders. Each is NULL if the user has no such place. */
 #pragma once
 
 const char *folders_home(void);

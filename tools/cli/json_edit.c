@@ -12,7 +12,7 @@ static void replace(struct buffer *text, size_t start, size_t end, const char *w
     *text = edited;
 }
 
-/* The value for a member that is missing or null: an object for each of the keys that remain. */
+/* Adds the value for a missing or null member, wrapped in one object for each remaining key. */
 static void add_nested(struct buffer *out, const char *const *keys, enum edit_kind kind,
                        const char *value)
 {

@@ -1,4 +1,4 @@
-/* Adds to a JSON text as people save it, and leaves every other byte as it is. */
+/* Adds to a JSON text that may hold comments, and leaves every other byte as it is. */
 #pragma once
 
 #include "policy/base/json.h"

@@ -103,12 +103,19 @@ static int apply(const struct usage *usage, struct option_match match, const cha
         complain("%s takes no value", spec->name);
         return -EINVAL;
     }
-    /* A forgotten value must not swallow the next option, which may be a deny. */
+    /* If the value was forgotten, do not take the next option for it: that one may be a deny. */
     if (spec->value && !attached && (!**words || text_starts_with(**words, "--"))) {
         complain("%s needs a value: %s", word, spec->value);
         return -EINVAL;
     }
     return spec->apply(match.target, spec, spec->value && !attached ? *(*words)++ : attached);
+}
+
+static int parse_long(const struct usage *usage, const char *word, char ***words)
+{
+    size_t length = strcspn(word, "=");
+    const char *attached = word[length] ? word + length + 1 : NULL;
+    return apply(usage, find(usage, 0, word, length), word, attached, words);
 }
 
 static int parse_letters(const struct usage *usage, const char *word, char ***words)
@@ -132,11 +139,7 @@ int options_parse(const struct usage *usage, char ***words)
         bool as_data = strcmp(word, OPTIONS_HELP_AS_DATA) == 0;
         if (as_data || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
             return show_help(usage, as_data);
-        size_t length = strcspn(word, "=");
-        const char *attached = word[length] ? word + length + 1 : NULL;
-        int error = word[1] == '-'
-                        ? apply(usage, find(usage, 0, word, length), word, attached, words)
-                        : parse_letters(usage, word, words);
+        int error = (word[1] == '-' ? parse_long : parse_letters)(usage, word, words);
         if (error < 0)
             return error;
     }

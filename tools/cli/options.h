@@ -9,9 +9,9 @@ struct option_spec {   // NOLINT(clang-analyzer-optin.performance.Padding): rows
     const char *name;  /* with its dashes, or NULL */
     const char *value; /* the word for its value in the help, or NULL if it takes none */
     const char *help;
-    /* Returns a negative errno once it has said what is wrong. */
+    /* On failure, prints the cause and returns a negative errno. */
     int (*apply)(void *target, const struct option_spec *spec, const char *value);
-    int detail; /* for `apply` */
+    int detail; /* an argument for `apply` */
 };
 
 /* The `apply` and `detail` of an option that sets a bool in its group's target, of type `type`. */

@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #define DIGITS "0123456789"
-/* Leaves room to add a clock's reading. */
+/* Half the range, so that adding the present time to a duration cannot overflow. */
 #define LARGEST (INT64_MAX / 2)
 #define MAX_DENOMINATOR 1000000000000LL
 
@@ -35,7 +35,7 @@ static const struct unit time_units[] = {
     {"min", 60000000}, {"h", 3600000000}, {"d", 86400000000}, {0},
 };
 
-/* In whole numbers, since strtod would also take signs, exponents, hexadecimal and "inf". */
+/* Does not use strtod, which would also take signs, exponents, hexadecimal and "inf". */
 static int parse(const char *text, const struct unit *unit, int64_t *value)
 {
     size_t whole = strspn(text, DIGITS);

@@ -1,4 +1,4 @@
-/* Counts, sizes and durations as people write them. -EINVAL if not one, -ERANGE if too large. */
+/* Parses counts, sizes and durations. Fails with -EINVAL, or with -ERANGE if too large. */
 #pragma once
 
 #include <stdint.h>

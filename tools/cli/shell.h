@@ -1,5 +1,5 @@
-/* The shell that runs a line. */
+/* The shell that runs the string of -c. */
 #pragma once
 
-/* bash, or else sh. Fixed places only: PATH may lead into the tree that is not trusted. */
+/* bash, or else sh. PATH is not searched, since it may lead into the untrusted project. */
 char *shell_find(void);

@@ -1,11 +1,9 @@
-/* Changes a file of the user's, such as their settings, so that a crash or a rival loses nothing.
- */
+/* Edits a file of the user's, such as their settings, safely against crashes and other editors. */
 #pragma once
 
 #include "policy/base/buffer.h"
 
-/* Edits the contents, which are empty for a missing file. A negative errno leaves the file alone.
- */
+/* Gets empty contents for a missing file. If it returns a negative errno, nothing is saved. */
 typedef int user_file_editor(struct buffer *contents, void *context);
 
 /*

@@ -101,7 +101,7 @@ static void keep_problems(struct diagnosis *diagnosis, int complaints)
     }
 }
 
-/* The parts of stile name a cause and its fix on standard error; here that is the result. */
+/* Runs the checks, and captures the errors that they print, which become the list of problems. */
 static int examine(struct diagnosis *diagnosis, struct inspection *inspection)
 {
     AUTO_FD int complaints = memfd_create("complaints", MFD_CLOEXEC);

@@ -92,7 +92,7 @@ static void add_line(struct inspection *inspection, const char *label, const cha
     inspection_add_line(inspection, COLOUR_DIM, label, text);
 }
 
-/* The flag that would turn the verdict round, or NULL if there is none. */
+/* The flag that would give the opposite verdict, or NULL if there is none. */
 static const char *opposite_flag(const struct explain_operation *operation,
                                  const struct explanation *explanation)
 {

@@ -175,7 +175,7 @@ void hazards_find(struct dry_run *dry_run, struct buffer *warnings)
     map_clear(&search.counts);
 }
 
-/* Takes `place`, which may be NULL, and compares it as it is written and as it resolves. */
+/* Whether one holds the other, as written or resolved. Frees `place`, which may be NULL. */
 static bool overlaps(const char *path, char *place)
 {
     AUTO_FREE char *written = place;

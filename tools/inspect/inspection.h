@@ -1,12 +1,11 @@
-/* What `explain`, `policy` and `doctor` share: settings, loaded and rehearsed, and their warnings.
- */
+/* What `explain`, `policy` and `doctor` share: a dry run under the settings, and its warnings. */
 #pragma once
 
 #include "tools/cli/colour.h"
 #include "tools/dry_run/dry_run.h"
 #include "tools/policy/options.h"
 
-/* Zeroed, it is ready for the options. */
+/* Start with it zeroed. */
 struct inspection {
     struct policy_options options;
     bool wants_json;
@@ -34,7 +33,7 @@ void inspection_add_line(struct inspection *inspection, enum colour colour, cons
 /* The settings key that lists rules of a kind; "scratch" and "private" for stile's own kinds. */
 const char *inspection_kind_name(enum rule_kind kind);
 
-/* Steps through strings that each end in a NUL: the first after NULL, and NULL after the last. */
+/* Iterates over NUL-ended strings. Pass NULL to get the first; returns NULL after the last. */
 const char *inspection_next(const struct buffer *strings, const char *previous);
 
 /* Writes the NUL-ended strings in a buffer as a JSON list. */

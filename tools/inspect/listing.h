@@ -11,7 +11,7 @@ enum {
 
 struct listing_rule {
     const struct rule *rule;
-    const char *text;        /* the same from run to run */
+    const char *text;        /* as written, but "$TMPDIR" for that random path */
     char *path;              /* absolute, with any glob; or NULL */
     const char *srt_ignores; /* why srt on Linux would silently ignore it, or NULL */
 };

@@ -1,4 +1,4 @@
-/* `stile policy --json`. Within a format, keys are only ever added. */
+/* `stile policy --json`. Keys may be added, but any other change needs a new FORMAT. */
 #include "policy/base/json_writer.h"
 #include "policy/claude/claude.h"
 #include "policy/names/protected.h"

@@ -13,7 +13,7 @@ enum {
 struct listing_page {
     struct buffer *out;
     bool coloured;
-    const char *heading; /* not yet printed: one without lines is left out */
+    const char *heading; /* printed with its first line, so that empty sections are left out */
 };
 
 /* `source` may be NULL. */

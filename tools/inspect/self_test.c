@@ -24,7 +24,7 @@ enum test_server {
     SERVER_COUNT,
 };
 
-/* Each is tried in the test's folder. A target that starts with ":" is one of the two ports. */
+/* Each is tried in the test's folder. The targets ":0" and ":1" stand for the two ports. */
 struct self_test_probe {
     const char *name;
     int (*attempt)(const char *target);
@@ -97,7 +97,7 @@ static const struct self_test_probe probes[SELF_TEST_COUNT] = {
     {"a Unix socket is refused", try_socket, "", false},
 };
 
-/* Prints a line of the errno of each probe. No leak checker may run at the end: it needs ptrace. */
+/* Prints the errno of each probe on a line. _exit skips LeakSanitizer, which would need ptrace. */
 void self_test_inside(char **words)
 {
     AUTO_BUFFER struct buffer out = {0};
@@ -128,7 +128,7 @@ static int listen_at(struct address *address)
     return try_address(*address) ?: take_fd(&fd);
 }
 
-/* A port is "0" if it cannot be reached even from outside. */
+/* Makes the servers and files. A port is "0" if it is unreachable even without a sandbox. */
 static int set_up(struct test_servers *servers)
 {
     for (enum test_server i = SERVER_LISTED; i < SERVER_UNIX; i++) {
@@ -163,7 +163,7 @@ static int start_run(const char *folder, struct test_servers *servers)
     return run_command(builder, &(struct run_options){.session.quiet = true, .command.argv = argv});
 }
 
-/* The servers stay in this process, which is outside the run. */
+/* Collects the probes' output. The servers stay in this process, which is outside the run. */
 static int run_probes(const char *folder, struct test_servers *servers, struct buffer *errors)
 {
     int ends[2];

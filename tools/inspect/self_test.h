@@ -7,7 +7,7 @@ enum {
     SELF_TEST_COUNT = 10,
 };
 
-/* The word after `stile doctor` by which the run's command is started. */
+/* The test run's command is `stile doctor` with this word. */
 #define SELF_TEST_WORD "--inside-self-test"
 
 struct self_test_result {
@@ -16,7 +16,7 @@ struct self_test_result {
     bool skipped; /* this machine has no loopback network */
 };
 
-/* Fills every result. If the run could not take place, it has said why and none has passed. */
+/* Fills every result. If the run cannot start, prints why and marks no result as passed. */
 void self_test_run(struct self_test_result results[static SELF_TEST_COUNT]);
 
 /* The command of that run, given the words after SELF_TEST_WORD. */

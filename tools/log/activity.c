@@ -42,7 +42,7 @@ void activity_free(struct activity *activity)
     arena_free(&activity->arena);
 }
 
-/* Makes the timeline long enough for a time, and gives its bin. */
+/* Returns the bin for a time, first doubling the width of the bins until the time fits. */
 static size_t find_bin(struct activity *activity, int64_t time)
 {
     if (activity->began < 0 || time < activity->began)
@@ -77,7 +77,7 @@ static enum activity_kind kind_of(const struct record *record)
     return record->op == RECORD_RESOLVE ? ACTIVITY_RESOLVED : ACTIVITY_KINDS;
 }
 
-/* A note's key holds its strings, each with its NUL, in the order in which notes are shown. */
+/* An event's key is its program, kind, target, operation and rule, so the map sorts by those. */
 static void count_event(struct activity *activity, const struct record *record,
                         enum activity_kind kind, int64_t time)
 {

@@ -1,4 +1,4 @@
-/* All that `stile log` tells of one run, gathered record by record. */
+/* What one run did, as `stile log` shows it. It is gathered record by record. */
 #pragma once
 
 #include "policy/base/map.h"
@@ -18,7 +18,7 @@ enum activity_kind {
     ACTIVITY_KINDS,
 };
 
-/* Calls of one program that differ only in their time. */
+/* A network call or a refusal, with all its repeats by the same program. */
 struct activity_event {
     enum activity_kind kind;
     const char *program;
@@ -45,7 +45,7 @@ struct activity {
     int status;
     bool has_exit;
     bool watches_reads;
-    bool only_refusals; /* the lists of files and events leave out all else */
+    bool only_refusals; /* leave out files and allowed calls */
     size_t unknown_calls;
 
     size_t bins[ACTIVITY_BINS][LANES];
@@ -55,8 +55,8 @@ struct activity {
     ARRAY(struct activity_event) events; /* once finished: by program, kind and target */
 
     struct effect *effect; /* NULL with `only_refusals` */
-    struct map event_map;  /* of notes */
-    struct map hosts;      /* that were connected to */
+    struct map event_map;  /* the events so far; see count_event */
+    struct map hosts;      /* the set of names that were connected to */
     struct buffer key;
     struct arena arena;
 };
@@ -68,6 +68,6 @@ void activity_finish(struct activity *activity);
 
 extern const char *const activity_kind_names[ACTIVITY_KINDS];
 
-/* The part of a path to show, and in `*prefix` what stands for the rest: "~/" or nothing. */
+/* Shortens a path relative to the cwd or home. `*prefix` goes before it: "~/", "./" or "". */
 const char *activity_shorten(const struct activity *activity, const char *path,
                              const char **prefix);

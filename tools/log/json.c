@@ -1,4 +1,4 @@
-/* A run's digest as JSON Lines, with names spelled as the log spells them. */
+/* A run's activity as JSON Lines, with names spelled as the log spells them. */
 #include "policy/base/json_writer.h"
 #include "tools/log/views.h"
 #include "tools/records/input.h"

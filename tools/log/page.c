@@ -1,4 +1,4 @@
-/* Digests as one HTML page: page.html, with the runs as JSON in the place of its marker. */
+/* All runs as one HTML page: page.html, with the runs as JSON in place of its marker. */
 #include "policy/base/complain.h"
 #include "policy/base/json_writer.h"
 #include "policy/base/path.h"
@@ -150,7 +150,7 @@ int view_check_page(const char *path, const char *log)
     struct stat source;
     if (strcmp(path, "-") == 0 || lstat(path, &page) < 0)
         return 0;
-    /* The run may have left a link under the name. */
+    /* The logged run may have left a symlink under this name. */
     if (!S_ISREG(page.st_mode)) {
         complain("%s is not a plain file, so it was left alone; name another, or - for "
                  "standard output",
@@ -165,7 +165,7 @@ int view_check_page(const char *path, const char *log)
     return 0;
 }
 
-/* The page tells what the log does, so it has the same mode. */
+/* The page reveals as much as the log does, so it too gets mode 0600, from mkostemp. */
 static int replace(const struct buffer *data, const char *path)
 {
     AUTO_FREE char *temporary =

@@ -1,4 +1,4 @@
-/* A run's digest for a terminal: by program, with large folders folded into one line. */
+/* A run's activity for a terminal: by program, with large folders folded into one line. */
 #include "policy/base/text.h"
 #include "policy/base/quote.h"
 #include "tools/cli/colour.h"
@@ -99,7 +99,7 @@ static void print_rest(struct log_printer *printer, size_t count)
     end_line(printer);
 }
 
-/* The length of the deepest folder that holds, or is, every path of a span; 0 for the root. */
+/* The length of the deepest folder that holds, or is, every path of a range; 0 for the root. */
 static size_t common_length(struct change_range range)
 {
     const char *first = range.items[0]->path;
@@ -113,7 +113,7 @@ static size_t common_length(struct change_range range)
     }
 }
 
-/* Takes from a span the changes at and below its first entry in their common folder. */
+/* Splits off the changes that lie in the first entry of the common folder. */
 static struct change_range take_branch(struct change_range *range, size_t common)
 {
     const char *path = range->items[0]->path;
@@ -140,7 +140,7 @@ static void print_folded(struct log_printer *printer, struct change_range range,
     end_line(printer);
 }
 
-/* Shares some lines out among the entries of the common folder. Each level leaves fewer. */
+/* Prints a range in about `lines` lines, which it divides among the common folder's entries. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as MAX_LINES.
 static void print_range(struct log_printer *printer, struct change_range range, size_t lines,
                         bool is_top)

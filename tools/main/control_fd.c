@@ -17,7 +17,7 @@ static bool is_shared_with_run(const struct stat *control, const struct run_opti
     return false;
 }
 
-/* A reader of a FIFO could take away a line that tightens the lists. */
+/* Denies writes. A FIFO is unreadable too, or the run could consume a line that restricts it. */
 static int protect_file(int fd, const struct stat *status, struct policy_builder *builder)
 {
     AUTO_FREE char *link = text_format("/proc/self/fd/%d", fd);
@@ -38,7 +38,7 @@ int control_fd_add(int fd, bool talks, struct run_options *options, struct polic
         complain("--control-fd %d: that descriptor is not open for reading", fd);
         return -EBADF;
     }
-    /* Such as /dev/null: it holds no lines, and stands for nothing that the run could write to. */
+    /* A device such as /dev/null delivers no lines, so it needs no channel and no protection. */
     if (S_ISCHR(status.st_mode) && !isatty(fd))
         return 0;
     if (is_shared_with_run(&status, options)) {

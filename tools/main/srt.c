@@ -70,7 +70,7 @@ static size_t assignment_length(const char *word)
     return length && word[length] == '=' && !isdigit((unsigned char)word[0]) ? length + 1 : 0;
 }
 
-/* The words go through a shell so that builtins and leading assignments work, and stay as given. */
+/* Joins words into a shell line, so that builtins and leading assignments work. Each is quoted. */
 static char *join(char **words)
 {
     struct buffer line = {0};
@@ -83,7 +83,7 @@ static char *join(char **words)
     return buffer_take(&line);
 }
 
-/* The default file is out of the run's reach even while it is missing or not in use. */
+/* The run may not write the default settings file, even if it is missing or -s replaces it. */
 static int load(struct policy_options *policy, const char *default_file)
 {
     struct stat status;

@@ -81,12 +81,12 @@ void policy_options_free(struct policy_options *options)
     policy_builder_free(options->builder);
 }
 
-/* A file is named from `here` or, if that is NULL, from the builder's working directory. */
 static bool is_json(const char *value)
 {
     return value[strspn(value, " \t\r\n")] == '{';
 }
 
+/* A relative path starts at `here` or, if that is NULL, at the builder's working directory. */
 static int add_settings(struct policy_builder *builder, const char *value, const char *here)
 {
     if (is_json(value))
@@ -95,7 +95,7 @@ static int add_settings(struct policy_builder *builder, const char *value, const
     return policy_add_settings_file(builder, path ?: value);
 }
 
-/* Only a file that is surely absent is passed over: one that cannot be read may hold denies. */
+/* Skips the file only if it is missing. One that cannot be read may hold denies, so that fails. */
 static int add_user_settings(struct policy_builder *builder)
 {
     AUTO_FREE char *path = folders_user_settings();
@@ -110,7 +110,7 @@ bool policy_options_use_default(const struct policy_options *options)
     return !options->settings.count && !options->claude;
 }
 
-/* The guard on protected names knows Claude Code's settings only in a folder named .claude. */
+/* Protected names cover Claude Code's settings only in a .claude folder. This covers the rest. */
 static int guard_claude_settings(struct policy_builder *builder)
 {
     int error = policy_add_literal(builder, RULE_DENY_WRITE, CLAUDE_MANAGED_FOLDER, "built-in");
@@ -171,7 +171,7 @@ static int add_everything(struct policy_options *options, const struct claude_pl
 int policy_options_load(struct policy_options *options)
 {
     int error = policy_options_load_for(options, NULL, NULL);
-    /* A run can read stile's command line, and a proxy's URL may hold a password. */
+    /* Wipe inline settings that may hold a proxy's password: the run can read our command line. */
     for (size_t i = 0; i < options->settings.count; i++) {
         char *value = (char *)options->settings.items[i];
         if (is_json(value) && strstr(value, "parentProxy") && strchr(value, '@'))

@@ -9,7 +9,7 @@ struct policy_argument {
     const char *value;
 };
 
-/* The target of policy_option_specs. Zeroed, it is ready. */
+/* What policy_option_specs fills in. Start with it zeroed. */
 struct policy_options {
     ARRAY(const char *) settings;
     ARRAY(struct policy_argument) rules;
@@ -17,7 +17,7 @@ struct policy_options {
     bool strict;
     bool claude;
     struct policy_builder *builder;    /* once loaded */
-    struct preset_variables variables; /* likewise; for whoever starts a run to set */
+    struct preset_variables variables; /* once loaded; set them before starting a run */
 };
 
 #define AUTO_POLICY_OPTIONS CLEANUP(policy_options_free)
@@ -27,8 +27,7 @@ extern const struct option_spec policy_option_specs[];
 /* Fills the builder and prints its warnings. Returns a negative errno after saying why. */
 int policy_options_load(struct policy_options *options);
 
-/* The same for a run that started elsewhere. Files are still named from here. `home` may be NULL.
- */
+/* The same for a run in another `cwd`, which does not affect -s FILE. `home` may be NULL. */
 int policy_options_load_for(struct policy_options *options, const char *cwd, const char *home);
 
 /* Whether the default profile applies, and with it the user's own settings file. */

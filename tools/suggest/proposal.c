@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 
 enum {
-    RANDOM_LENGTH = 6, /* as mkstemp has it */
+    RANDOM_LENGTH = 6, /* the length of mkstemp's random part */
 };
 
 void proposal_free(struct proposal *proposal)
@@ -99,8 +99,7 @@ static bool folder_passes(struct proposal *proposal, const char *folder)
     return *passes;
 }
 
-/* A name that differs from run to run needs its folder, but only a tool's own hidden one will do.
- */
+/* For a name that varies between runs, proposes its folder, if that is under a ~/.* folder. */
 static bool propose_folder(struct proposal *proposal, const char *path)
 {
     const char *home = proposal->home;

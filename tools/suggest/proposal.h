@@ -20,9 +20,9 @@ enum proposal_list {
     PROPOSE_LISTS,
 };
 
-/* Zeroed, it is empty. Each map is a set of strings. */
+/* Start with it zeroed. The maps are sets of strings, except `folders`. */
 struct proposal {
-    size_t paths; /* how many distinct refusals have named one */
+    size_t paths; /* how many distinct refusals have named a path */
     bool may_lack_reads;
     struct map lists[PROPOSE_LISTS];
     bool keeps_profile; /* the last run had the default profile, which -s would drop */
@@ -31,10 +31,10 @@ struct proposal {
     struct map omissions;
     struct map notes;
     struct map seen;    /* of refusals */
-    struct map folders; /* to whether each may be granted whole */
+    struct map folders; /* from a folder to whether it may be granted whole */
 };
 
 void proposal_free(struct proposal *proposal);
 
-/* Takes in any record of a log. */
+/* Call it with every record of a log, in order. */
 void proposal_add(struct proposal *proposal, const struct record *record);

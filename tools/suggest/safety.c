@@ -70,7 +70,7 @@ static const char *const start_up_places[] = {
     ".local/share/nvim",
 };
 
-/* How the names of scripts and of settings end, among the hidden files of a home. */
+/* Endings that mark a script or a settings file, among the dot files of a home. */
 static const char *const start_up_endings[] = {
     "rc",   ".sh", ".bash", ".zsh", ".fish", ".lua",  ".vim",    ".el",      ".py",
     ".pth", ".so", ".conf", ".cfg", ".ini",  ".toml", "/config", ".desktop", ".service",
@@ -109,7 +109,7 @@ static const char *check_spelling(const char *path)
     return NULL;
 }
 
-/* A rule also covers where a link on its path leads, and the run may have put one there. */
+/* A rule also covers the target of a symlink on its path, and the run may have made the link. */
 static bool passes_a_link(const char *path)
 {
     AUTO_BUFFER struct buffer part = {0};
@@ -209,8 +209,7 @@ static int check_item(const struct scan_item *item, void *context)
     return search->reason || ++search->entries > SAFETY_MAX_ENTRIES ? -ECANCELED : 0;
 }
 
-/* One refused call on a folder, such as setting its times, would otherwise win all that is in it.
- */
+/* A grant covers a whole folder, though the run may only have tried to set its times. */
 static const char *check_contents(struct contents_check *search)
 {
     struct stat status;

@@ -1,4 +1,4 @@
-/* What `stile suggest` never proposes. A log is the work of a run that may have been hostile. */
+/* What `stile suggest` never proposes. The run that made the log may have been hostile. */
 #pragma once
 
 #include "policy/base/buffer.h"

@@ -1,4 +1,4 @@
-/* `stile suggest`: prints a proposal as settings, and tells on standard error what they lack. */
+/* `stile suggest`: prints a proposal as settings, and on standard error what it left out. */
 #include "policy/base/complain.h"
 #include "policy/base/path.h"
 #include "policy/base/quote.h"
