@@ -252,9 +252,9 @@ static void take_refusal(struct proposal *proposal, const struct record *record)
     bool is_unlisted = id == BUILTIN_HOST_NOT_LISTED || id == BUILTIN_SOCKET_NOT_LISTED;
     if (record->path && ++proposal->paths > PROPOSAL_MAX_PATHS)
         return;
-    if (record_is_change(record))
+    if (record->path && record_is_change(record))
         take_change(proposal, record, id);
-    else if (record->op == RECORD_READ)
+    else if (record->path && record->op == RECORD_READ)
         propose_path(proposal, record, PROPOSE_READS, RULE_ALLOW_READ);
     else if (record->op == RECORD_BIND)
         leave_out(proposal, record, "only allowLocalBinding allows it, and for every address");
