@@ -129,6 +129,11 @@ bool ip_is_v4(const struct in6_addr *ip)
     return IN6_IS_ADDR_V4MAPPED(ip);
 }
 
+int ip_domain(const struct in6_addr *ip)
+{
+    return ip_is_v4(ip) ? AF_INET : AF_INET6;
+}
+
 bool ip_is_loopback(const struct in6_addr *ip)
 {
     return ip_is_v4(ip) ? ip->s6_addr[V4_OFFSET] == IN_LOOPBACKNET : IN6_IS_ADDR_LOOPBACK(ip);

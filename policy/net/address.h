@@ -49,6 +49,7 @@ struct in6_addr ip_from_v4(const void *four_bytes);
 bool ip_parse(const char *text, struct in6_addr *ip);
 const char *ip_format(const struct in6_addr *ip, char text[static INET6_ADDRSTRLEN]);
 bool ip_is_v4(const struct in6_addr *ip);
+int ip_domain(const struct in6_addr *ip); /* AF_INET or AF_INET6 */
 bool ip_is_loopback(const struct in6_addr *ip);
 bool ip_is_wildcard(const struct in6_addr *ip);
 bool ip_equal(const struct in6_addr *one, const struct in6_addr *other);

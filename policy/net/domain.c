@@ -1,9 +1,7 @@
 #include "policy/net/domain.h"
 
 #include "policy/base/text.h"
-
-#include <arpa/inet.h>
-#include <stdint.h>
+#include "policy/net/address.h"
 
 #define DIGITS "0123456789"
 
@@ -63,15 +61,6 @@ static char *cut(char *text, char separator)
     return at;
 }
 
-/* Whether this is an address, and then how many leading bits its family does not count. */
-static bool parse_address(const char *text, struct in6_addr *address, unsigned *skipped)
-{
-    *address = (struct in6_addr){.s6_addr = {[10] = 0xff, [11] = 0xff}};
-    bool is_ipv4 = inet_pton(AF_INET, text, &address->s6_addr[12]) == 1;
-    *skipped = is_ipv4 ? DOMAIN_IPV4_PREFIX : 0;
-    return is_ipv4 || inet_pton(AF_INET6, text, address) == 1;
-}
-
 static int check_name(const char *name, struct buffer *why)
 {
     for (const char *at = name; *at; at++) {
@@ -127,16 +116,16 @@ static int refuse_url(const char *text, struct buffer *why)
 }
 
 /* The parts of "host/bits:port", "[host/bits]:port", "[host]/bits:port" and a bare IPv6 block. */
-struct parts {
+struct domain_parts {
     char *host;
     char *bits;
     char *port;
     bool bracketed;
 };
 
-static bool split(char *text, struct parts *parts)
+static bool split(char *text, struct domain_parts *parts)
 {
-    *parts = (struct parts){.host = text, .bracketed = text[0] == '['};
+    *parts = (struct domain_parts){.host = text, .bracketed = text[0] == '['};
     if (!parts->bracketed) {
         if (strchr(text, ':') == strrchr(text, ':'))
             parts->port = cut(text, ':');
@@ -158,14 +147,13 @@ int domain_parse(const char *text, struct domain *domain, struct buffer *why)
     if (strstr(text, "://"))
         return refuse_url(text, why);
     AUTO_FREE char *copy = copy_string(text);
-    struct parts parts;
+    struct domain_parts parts;
     if (!split(copy, &parts))
         return refuse(why, ipv6_form);
 
     struct domain parsed = {.form = DOMAIN_BLOCK};
     struct in6_addr address;
-    unsigned skipped;
-    bool is_address = parse_address(parts.host, &address, &skipped);
+    bool is_address = ip_parse(parts.host, &address);
     if (!is_address && (parts.bracketed || strchr(parts.host, ':')))
         return refuse(why, ipv6_form);
     if ((!is_address && parts.bits) || (parts.port && strchr(parts.port, '/')))
@@ -176,6 +164,7 @@ int domain_parse(const char *text, struct domain *domain, struct buffer *why)
     parsed.port = (uint16_t)port;
 
     if (is_address) {
+        unsigned skipped = strchr(parts.host, ':') ? 0 : DOMAIN_IPV4_PREFIX;
         int bits = parts.bits ? parse_number(parts.bits, 128 - skipped) : (int)(128 - skipped);
         if (bits < 0)
             return refuse(why, "a block's length is at most 32 for IPv4 and 128 for IPv6");

@@ -4,7 +4,6 @@
 #include "policy/base/buffer.h"
 
 #include <netinet/in.h>
-#include <stdbool.h>
 
 enum {
     DOMAIN_MAX_NAME = 253,

@@ -1,225 +1,152 @@
-#include "policy/base/text.h"
-#include "policy/net/domain.h"
-#include "supervisor/ask/state.h"
+/* Lines to and from the control descriptor and the terminal's process. Nothing waits on either. */
+#include "supervisor/ask/ask.h"
+#include "supervisor/ask/channels.h"
 
-#include <arpa/inet.h>
-#include <linux/futex.h>
-#include <sys/syscall.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
 
-static const struct rule answer_rules[] = {
-    [ANSWER_NO] = {.text = "refused when asked", .source = "answer", .flag = "--allow-domain"},
-    [ANSWER_ONCE] = {.text = "allowed once when asked", .source = "answer"},
-    [ANSWER_RUN] = {.text = "allowed for the run when asked", .source = "answer"},
+enum {
+    READ_SIZE = 16 << 10,
+    MAX_READS_AT_START = 1024,
 };
+
+static void write_some(struct channel *channel)
+{
+    struct buffer *output = &channel->output;
+    if (!output->length)
+        return;
+    ssize_t sent =
+        send(channel->options.fd, output->data, output->length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0)
+        sent = errno == EAGAIN ? 0 : (ssize_t)output->length;
+    buffer_drop_front(output, (size_t)sent);
+}
+
+void channels_send(struct channels *channels, struct channel *channel, const struct buffer *line)
+{
+    if (!channel->options.answers || channel->has_ended)
+        return;
+    buffer_append(&channel->output, line->data, line->length);
+    buffer_add_char(&channel->output, '\n');
+    write_some(channel);
+    if (channel->output.length)
+        eventfd_write(channels->wake_fd, 1);
+}
+
+static void channels_flush(struct channels *channels)
+{
+    for (size_t i = 0; i < channels->count; i++)
+        write_some(&channels->at[i]);
+}
+
+static void end_line(struct channels *channels, struct channel *channel)
+{
+    struct buffer *input = &channel->input;
+    if (channel->skips_line)
+        protocol_complain(channels, channel, "the line is longer than settings may be");
+    else if (strspn(buffer_text(input), " \t\r") < input->length)
+        protocol_handle_line(channels, channel, input->data, input->length);
+    channel->skips_line = false;
+    buffer_free(input);
+}
+
+static void take_bytes(struct channels *channels, struct channel *channel, const char *bytes,
+                       size_t count)
+{
+    while (count) {
+        const char *newline = memchr(bytes, '\n', count);
+        size_t length = newline ? (size_t)(newline - bytes) : count;
+        channel->skips_line |= channel->input.length + length > POLICY_MAX_SETTINGS_SIZE;
+        if (!channel->skips_line)
+            buffer_append(&channel->input, bytes, length);
+        if (!newline)
+            return;
+        end_line(channels, channel);
+        bytes += length + 1;
+        count -= length + 1;
+    }
+}
+
+static void read_some(struct channels *channels, struct channel *channel)
+{
+    char bytes[READ_SIZE];
+    ssize_t count = read(channel->options.fd, bytes, sizeof(bytes));
+    LOCKED(&channels->hosts->lock);
+    if (channel->has_ended || (count < 0 && (errno == EAGAIN || errno == EINTR)))
+        return;
+    if (count > 0) {
+        take_bytes(channels, channel, bytes, (size_t)count);
+        return;
+    }
+    end_line(channels, channel);
+    channel->has_ended = true;
+    channels->hosts->answerers -= channel->options.answers;
+    hosts_wake_waiters(channels->hosts);
+}
+
+/* False if nothing came in time. */
+static bool take_turn(struct channels *channels, int timeout)
+{
+    struct pollfd fds[RUN_MAX_CHANNELS + 1] = {{channels->wake_fd, POLLIN}};
+    pthread_mutex_lock(&channels->hosts->lock);
+    channels_flush(channels);
+    for (size_t i = 0; i < channels->count; i++) {
+        const struct channel *channel = &channels->at[i];
+        fds[i + 1] = (struct pollfd){channel->has_ended ? -1 : channel->options.fd,
+                                     channel->output.length ? POLLIN | POLLOUT : POLLIN};
+    }
+    pthread_mutex_unlock(&channels->hosts->lock);
+    if (poll(fds, channels->count + 1, timeout) <= 0)
+        return false;
+    if (fds[0].revents)
+        eventfd_read(channels->wake_fd, &(eventfd_t){0});
+    for (size_t i = 0; i < channels->count; i++)
+        if (fds[i + 1].revents & ~POLLOUT)
+            read_some(channels, &channels->at[i]);
+    return true;
+}
+
+static void *serve(void *channels)
+{
+    for (;;)
+        take_turn(channels, -1);
+    return NULL;
+}
 
 int ask_start(struct session *session)
 {
     const struct session_options *options = session->options;
     if (!options->channel_count)
         return 0;
-    struct ask *ask = session->ask = NEW(struct ask);
-    ask->session = session;
-    ask->lists = session->policy;
-    pthread_mutex_init(&ask->lock, NULL);
-    for (; ask->channel_count < options->channel_count; ask->channel_count++) {
-        const struct run_channel *channel = &options->channels[ask->channel_count];
-        ask->channels[ask->channel_count].options = *channel;
-        ask->askers += channel->answers;
-        if (channel->hears_refusals)
-            report_set_listener(session->report, ask_tell_refusal);
+    struct channels *channels = NEW(struct channels);
+    struct ask *hosts = session->ask = channels->hosts = NEW(struct ask);
+    *hosts = (struct ask){session, PTHREAD_MUTEX_INITIALIZER, .lists = session->policy,
+                          .channels = channels, .announce = protocol_announce};
+    if ((channels->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return last_error();
+    for (size_t i = 0; i < options->channel_count; i++) {
+        struct channel *channel = &channels->at[channels->count++];
+        channel->options = options->channels[i];
+        hosts->answerers += channel->options.answers;
+        if (channel->options.hears_refusals)
+            report_set_listener(session->report, protocol_tell_refusal);
+        protocol_greet(channels, channel);
     }
-    return channels_start(ask);
-}
-
-void ask_wake_waiters(struct ask *ask)
-{
-    ask->changes++;
-    syscall(SYS_futex, &ask->changes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL);
+    for (int i = 0; i < MAX_READS_AT_START && take_turn(channels, 0); i++)
+        continue;
+    return thread_start(serve, channels);
 }
 
 void ask_end(struct session *session)
 {
-    if (!session->ask)
+    struct ask *hosts = session->ask;
+    if (!hosts)
         return;
-    LOCKED(&session->ask->lock);
-    channels_flush(session->ask);
-    for (size_t i = 0; i < session->ask->channel_count; i++)
-        session->ask->channels[i].has_ended = true;
-    session->ask->askers = 0;
-    ask_wake_waiters(session->ask);
-}
-
-const struct policy *ask_lists(struct session *session)
-{
-    return session->ask ? session->ask->lists : session->policy;
-}
-
-bool ask_is_open(struct session *session, struct verdict verdict)
-{
-    return session->ask && session->ask->askers && policy_is_unlisted(verdict) &&
-           !policy_switches(session->policy)->strict_allowlist;
-}
-
-/* An answer holds for every port of a name, but for one port of an address. NULL for no host. */
-static char *key_of(const struct question *question)
-{
-    char text[DOMAIN_MAX_NAME + 1];
-    if (!question->endpoint)
-        return domain_is_name(question->host) && domain_normalize(question->host, text)
-                   ? copy_string(text)
-                   : NULL;
-    inet_ntop(AF_INET6, &question->endpoint->address, text, sizeof(text));
-    return text_format("[%s]:%d", text, question->port);
-}
-
-static struct verdict check_lists(struct session *session, const struct question *question)
-{
-    const struct policy *lists = ask_lists(session);
-    return question->endpoint ? policy_check_address(lists, question->endpoint)
-                              : policy_check_name(lists, question->host, question->port);
-}
-
-/* An answer for one connection counts only for a `user`, which uses it up. */
-static struct verdict check_answers(struct ask *ask, const char *key, struct verdict unlisted,
-                                    const struct question *user)
-{
-    const struct kept_answer *found = key ? map_find(&ask->answers, key, strlen(key)) : NULL;
-    enum answer answer = found ? found->answer : ANSWER_NONE;
-    if (answer == ANSWER_NONE || (answer == ANSWER_ONCE && (!user || user->port != found->port)))
-        return unlisted;
-    if (answer == ANSWER_ONCE)
-        map_remove(&ask->answers, key, strlen(key));
-    return (struct verdict){answer != ANSWER_NO, &answer_rules[answer]};
-}
-
-static struct verdict check(struct session *session, const struct question *question)
-{
-    struct verdict verdict = check_lists(session, question);
-    if (!session->ask || !policy_is_unlisted(verdict))
-        return verdict;
-    AUTO_FREE char *key = key_of(question);
-    LOCKED(&session->ask->lock);
-    return check_answers(session->ask, key, verdict, NULL);
-}
-
-struct verdict ask_check_name(struct session *session, const char *name, int port)
-{
-    return check(session, &(struct question){name, port});
-}
-
-struct verdict ask_check_address(struct session *session, const struct endpoint *endpoint)
-{
-    return check(session, &(struct question){NULL, endpoint->port, endpoint});
-}
-
-static void close_question(struct ask *ask, struct open_question *open)
-{
-    protocol_close_question(ask, open->id);
-    free(open->key);
-    free(open->host);
-    *open = (struct open_question){0};
-    ask_wake_waiters(ask);
-}
-
-bool ask_settle(struct ask *ask, unsigned id, enum answer answer)
-{
-    for (size_t i = 0; id && i < ASK_MAX_QUESTIONS; i++) {
-        struct open_question *open = &ask->questions[i];
-        if (open->id != id)
-            continue;
-        struct kept_answer *slot =
-            map_insert(&ask->answers, open->key, strlen(open->key), sizeof(*slot));
-        *slot = (struct kept_answer){answer, open->port};
-        close_question(ask, open);
-        return true;
-    }
-    return false;
-}
-
-void ask_replace_lists(struct ask *ask, struct policy *lists)
-{
-    *ARRAY_ADD(ask->all_lists) = lists;
-    ask->lists = lists;
-    map_clear(&ask->answers);
-    for (size_t i = 0; i < ASK_MAX_QUESTIONS; i++) {
-        struct open_question *open = &ask->questions[i];
-        struct question question = {open->host, open->port,
-                                    open->is_address ? &open->endpoint : NULL};
-        if (open->id && !policy_is_unlisted(check_lists(ask->session, &question)))
-            close_question(ask, open);
-    }
-}
-
-/* Callers that want the same host share a question. False if there is no room for it. */
-static bool open_question(struct ask *ask, const struct question *question, const char *key)
-{
-    struct open_question *vacant = NULL;
-    for (size_t i = 0; i < ASK_MAX_QUESTIONS; i++) {
-        struct open_question *open = &ask->questions[i];
-        if (open->id && strcmp(open->key, key) == 0)
-            return true;
-        vacant = open->id ? vacant : open;
-    }
-    if (!vacant)
-        session_note_cap(ask->session, ASK_MAX_QUESTIONS,
-                         "open questions; other hosts were refused unasked");
-    bool is_full = ask->answers.count >= ASK_MAX_ANSWERS || ask->last_id == INT_MAX;
-    if (is_full)
-        session_note_cap(ask->session, ASK_MAX_ANSWERS,
-                         "answers; other hosts were refused unasked");
-    if (!vacant || is_full)
-        return false;
-    *vacant = (struct open_question){++ask->last_id, copy_string(key), copy_string(question->host),
-                                     question->port, question->endpoint != NULL};
-    if (question->endpoint)
-        vacant->endpoint = *question->endpoint;
-    protocol_put_question(ask, vacant->id, question);
-    return true;
-}
-
-struct asking {
-    struct session *session;
-    const struct question *question;
-    const char *key;
-    struct verdict verdict;
-    unsigned changes;
-};
-
-static bool must_wait(struct asking *asking)
-{
-    struct ask *ask = asking->session->ask;
-    LOCKED(&ask->lock);
-    asking->changes = ask->changes;
-    asking->verdict = check_lists(asking->session, asking->question);
-    if (policy_is_unlisted(asking->verdict))
-        asking->verdict = check_answers(ask, asking->key, asking->verdict, asking->question);
-    return ask_is_open(asking->session, asking->verdict) &&
-           open_question(ask, asking->question, asking->key);
-}
-
-static long wait_for_answer(void *argument)
-{
-    struct asking *asking = argument;
-    atomic_uint *changes = &asking->session->ask->changes;
-    while (must_wait(asking)) {
-        if (syscall(SYS_futex, changes, FUTEX_WAIT_PRIVATE, asking->changes, NULL) < 0 &&
-            errno == EINTR)
-            return -EINTR;
-    }
-    return 0;
-}
-
-long ask_about(struct session *session, struct call *call, const struct question *question,
-               struct verdict *verdict)
-{
-    AUTO_FREE char *key = session->ask ? key_of(question) : NULL;
-    struct asking asking = {session, question, key, check_lists(session, question)};
-    long result = 0;
-    if (key && call && must_wait(&asking))
-        result = call_block(call, wait_for_answer, &asking);
-    while (key && !call && wait_for_answer(&asking) < 0)
-        continue;
-    *verdict = asking.verdict;
-    /* After EINTR a program would take the connection for begun, and wait for it. */
-    return result == CALL_INTERRUPTED ? CALL_REPEAT : result;
+    LOCKED(&hosts->lock);
+    channels_flush(hosts->channels);
+    for (size_t i = 0; i < hosts->channels->count; i++)
+        hosts->channels->at[i].has_ended = true;
+    hosts->answerers = 0;
+    hosts_wake_waiters(hosts);
 }

@@ -1,9 +1,8 @@
 /* The JSON lines of the control descriptor, as docs/asking.md gives them. */
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "policy/base/json.h"
-#include "policy/base/quote.h"
-#include "supervisor/ask/state.h"
+#include "policy/base/json_writer.h"
+#include "supervisor/ask/channels.h"
 #include "supervisor/report/audit.h"
 
 enum {
@@ -13,52 +12,52 @@ enum {
 
 static const char line_name[] = "--control-fd";
 
-static void send_to_all(struct ask *ask, const struct buffer *line)
+static struct buffer begin_line(const char *type)
 {
-    for (size_t i = 0; i < ask->channel_count; i++)
-        channels_send(ask, &ask->channels[i], line);
+    struct buffer line = {0};
+    json_open(&line, NULL, '{');
+    json_put_string(&line, "type", type);
+    return line;
 }
 
-void protocol_greet(struct ask *ask, struct channel *channel)
+void protocol_greet(struct channels *channels, struct channel *channel)
 {
-    AUTO_BUFFER struct buffer line = {0};
-    buffer_format(&line, "{\"type\":\"start\",\"protocol\":%d}\n", PROTOCOL);
-    channels_send(ask, channel, &line);
+    AUTO_BUFFER struct buffer line = begin_line("start");
+    json_put_number(&line, "protocol", PROTOCOL);
+    json_close(&line, '}');
+    channels_send(channels, channel, &line);
 }
 
-void protocol_put_question(struct ask *ask, unsigned id, const struct question *question)
+void protocol_announce(struct channels *channels, unsigned id, const struct host_question *question)
 {
-    AUTO_BUFFER struct buffer line = {0};
-    buffer_format(&line, "{\"type\":\"question\",\"id\":%u,\"op\":\"connect\",\"%s\":", id,
-                  question->endpoint ? "address" : "host");
-    quote_json(&line, question->host);
-    buffer_format(&line, ",\"port\":%d,\"pid\":%d,\"exe\":", question->port, question->actor.pid);
-    quote_json(&line, question->actor.exe ?: "");
-    buffer_add(&line, "}\n");
-    send_to_all(ask, &line);
+    AUTO_BUFFER struct buffer line = begin_line(question ? "question" : "settled");
+    json_put_number(&line, "id", id);
+    if (question) {
+        json_put_string(&line, "op", "connect");
+        json_put_string(&line, question->endpoint ? "address" : "host", question->host);
+        json_put_number(&line, "port", question->port);
+        json_put_number(&line, "pid", question->actor.pid);
+        json_put_string(&line, "exe", question->actor.exe ?: "");
+    }
+    json_close(&line, '}');
+    for (size_t i = 0; i < channels->count; i++)
+        channels_send(channels, &channels->at[i], &line);
 }
 
-void protocol_close_question(struct ask *ask, unsigned id)
-{
-    AUTO_BUFFER struct buffer line = {0};
-    buffer_format(&line, "{\"type\":\"settled\",\"id\":%u}\n", id);
-    send_to_all(ask, &line);
-}
-
-void protocol_complain(struct ask *ask, struct channel *channel, const char *message)
+void protocol_complain(struct channels *channels, struct channel *channel, const char *message)
 {
     if (!channel->options.answers) {
         complain("a control line changed nothing: %s", message);
         return;
     }
-    AUTO_BUFFER struct buffer line = {0};
-    buffer_add(&line, "{\"type\":\"error\",\"message\":");
-    quote_json(&line, message);
-    buffer_add(&line, "}\n");
-    channels_send(ask, channel, &line);
+    AUTO_BUFFER struct buffer line = begin_line("error");
+    json_put_string(&line, "message", message);
+    json_close(&line, '}');
+    channels_send(channels, channel, &line);
 }
 
-static void hear_answer(struct ask *ask, struct channel *channel, const struct json *message)
+static void handle_answer(struct channels *channels, struct channel *channel,
+                          const struct json *message)
 {
     static const char *const words[] = {
         [ANSWER_NO] = "no", [ANSWER_ONCE] = "once", [ANSWER_RUN] = "run"};
@@ -72,29 +71,31 @@ static void hear_answer(struct ask *ask, struct channel *channel, const struct j
     char *end = "?";
     long number = id && id->type == JSON_NUMBER ? strtol(id->text, &end, 10) : 0;
     if (answer == ANSWER_NONE || *end)
-        protocol_complain(ask, channel,
+        protocol_complain(channels, channel,
                           "an answer is {\"id\": NUMBER, \"answer\": \"once\", \"run\" or \"no\"}");
     else if (!channel->options.answers || number < 0 || number > INT_MAX ||
-             !ask_settle(ask, (unsigned)number, answer))
-        protocol_complain(ask, channel, "no question with that id is open");
+             !hosts_settle(channels->hosts, (unsigned)number, answer))
+        protocol_complain(channels, channel, "no question with that id is open");
 }
 
-static void hear_settings(struct ask *ask, struct channel *channel, const char *line, size_t length)
+static void handle_settings(struct channels *channels, struct channel *channel, const char *line,
+                            size_t length)
 {
-    const struct policy *base = ask->session->policy;
+    const struct policy *base = channels->hosts->session->policy;
     struct policy_builder *builder = policy_builder_new(policy_cwd(base), policy_home(base));
     if (policy_add_settings(builder, line_name, line, length) < 0) {
-        protocol_complain(ask, channel, policy_builder_error(builder));
+        protocol_complain(channels, channel, policy_builder_error(builder));
     } else {
-        AUTO_BUFFER struct buffer reply = {0};
-        ask_replace_lists(ask, policy_swap_domains(base, builder));
-        buffer_add(&reply, "{\"type\":\"updated\"}\n");
-        channels_send(ask, channel, &reply);
+        AUTO_BUFFER struct buffer reply = begin_line("updated");
+        hosts_replace_lists(channels->hosts, policy_swap_domains(base, builder));
+        json_close(&reply, '}');
+        channels_send(channels, channel, &reply);
     }
     policy_builder_free(builder);
 }
 
-void protocol_hear(struct ask *ask, struct channel *channel, const char *line, size_t length)
+void protocol_handle_line(struct channels *channels, struct channel *channel, const char *line,
+                          size_t length)
 {
     AUTO_ARENA struct arena arena = {0};
     struct json_fault fault = {0};
@@ -102,36 +103,36 @@ void protocol_hear(struct ask *ask, struct channel *channel, const char *line, s
     int error = json_parse(&arena, line, length, &message, &fault);
     bool is_object = error == 0 && message->type == JSON_OBJECT;
     if (error < 0)
-        protocol_complain(ask, channel, buffer_text(&fault.message));
+        protocol_complain(channels, channel, buffer_text(&fault.message));
     else if (is_object && (json_member(message, "answer") || json_member(message, "id")))
-        hear_answer(ask, channel, message);
+        handle_answer(channels, channel, message);
     else if (is_object && json_member(message, "network"))
-        hear_settings(ask, channel, line, length);
+        handle_settings(channels, channel, line, length);
     else
-        protocol_complain(ask, channel,
+        protocol_complain(channels, channel,
                           "a line is an answer, or a settings object that has \"network\"");
     buffer_free(&fault.message);
 }
 
-void ask_tell_refusal(struct session *session, const struct actor *actor, const struct event *event)
+void protocol_tell_refusal(struct session *session, const struct actor *actor,
+                           const struct event *event)
 {
-    struct ask *ask = session->ask;
-    LOCKED(&ask->lock);
-    for (size_t i = 0; i < ask->channel_count; i++) {
-        struct channel *channel = &ask->channels[i];
+    struct channels *channels = session->ask->channels;
+    LOCKED(&channels->hosts->lock);
+    for (size_t i = 0; i < channels->count; i++) {
+        struct channel *channel = &channels->at[i];
         if (!channel->options.hears_refusals)
             continue;
         if (channel->output.length > MAX_UNREAD) {
             channel->dropped++;
             continue;
         }
-        AUTO_BUFFER struct buffer line = {0};
-        buffer_format(&line, "{\"type\":\"refusal\",\"op\":\"%s\"", audit_op_name(event->op));
+        AUTO_BUFFER struct buffer line = begin_line("refusal");
+        json_put_string(&line, "op", audit_op_name(event->op));
         audit_add_fields(&line, actor, event);
-        if (channel->dropped)
-            buffer_format(&line, ",\"dropped\":%zu", channel->dropped);
+        json_put_number_if_set(&line, "dropped", (int64_t)channel->dropped);
         channel->dropped = 0;
-        buffer_add(&line, "}\n");
-        channels_send(ask, channel, &line);
+        json_close(&line, '}');
+        channels_send(channels, channel, &line);
     }
 }

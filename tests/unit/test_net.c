@@ -1,7 +1,7 @@
 #include "policy/net/address.h"
 #include "supervisor/net/calls/control.h"
 #include "supervisor/net/dns/lookup.h"
-#include "supervisor/net/sockets/names.h"
+#include "supervisor/net/dns/names.h"
 #include "supervisor/net/sockets/port_owners.h"
 #include "supervisor/net/sockets/watch.h"
 
@@ -124,26 +124,36 @@ static void a_reply_takes_the_clients_question(void **state)
     assert_true(out.length == query.head_size && out.data[2] & 2);
 }
 
+static void list_names_of_one_address(const struct in6_addr *ip, const char *name, size_t length,
+                                      void *list)
+{
+    char text[INET6_ADDRSTRLEN];
+    if (strcmp(ip_format(ip, text), "10.0.0.7") == 0) {
+        buffer_append(list, name, length);
+        buffer_add_char(list, '\0');
+    }
+}
+
 static void system_files_are_read_as_libc_reads_them(void **state)
 {
     (void)state;
     struct in6_addr ip = ip_of("10.0.0.7");
     AUTO_BUFFER struct buffer names = {0};
-    names_in_hosts("# 10.0.0.7 no\n 10.0.0.7\ta b#c\nx 10.0.0.7 d\n10.0.0.70 e\n10.0.0.7 f\r", &ip,
-                   &names);
+    names_parse_hosts("# 10.0.0.7 no\n 10.0.0.7\ta b#c\nx 10.0.0.7 d\n10.0.0.70 e\n10.0.0.7 f\r",
+                      list_names_of_one_address, &names);
     assert_list(names, "a\0b\0f");
 
     AUTO_BUFFER struct buffer suffixes = {0};
     lookups_parse_suffixes("domain old\nsearch A.corp. . b ; c\nsearching x\n", &suffixes);
     assert_list(suffixes, "a.corp\0b");
 
-    struct holder holder;
-    assert_false(holders_parse_line("  sl  local_address rem_address   st tx_queue\n", &holder));
-    assert_true(holders_parse_line("   0: 0700000A:1F90 00000000:0000 0A 00000000:00000000 "
-                                   "00:00000000 00000000  1000        0 4242 1 0 100\n",
-                                   &holder));
-    assert_true(endpoint_equal(&holder.endpoint, &(struct endpoint){ip, 8080}));
-    assert_true(holder.state == 10 && holder.inode == 4242);
+    struct bound_socket owner;
+    assert_false(port_owners_parse_line("  sl  local_address rem_address   st tx_queue\n", &owner));
+    assert_true(port_owners_parse_line("   0: 0700000A:1F90 00000000:0000 0A 00000000:00000000 "
+                                       "00:00000000 00000000  1000        0 4242 1 0 100\n",
+                                       &owner));
+    assert_true(endpoint_equal(&owner.endpoint, &(struct endpoint){ip, 8080}));
+    assert_true(owner.state == 10 && owner.inode == 4242);
 }
 
 static size_t count_names(struct names *names, const struct in6_addr *ip)
@@ -196,9 +206,9 @@ static void a_record_lasts_as_long_as_its_socket(void **state)
     watch_clear(&watch);
 }
 
-static void note_inode(const struct holder *holder, void *inode)
+static void note_inode(const struct bound_socket *owner, void *inode)
 {
-    *(ino_t *)inode = holder->inode;
+    *(ino_t *)inode = owner->inode;
 }
 
 static void procfs_finds_a_listener_when_diag_fails(void **state)
@@ -216,7 +226,7 @@ static void procfs_finds_a_listener_when_diag_fails(void **state)
 
     AUTO_FD int diag = open("/dev/null", O_RDONLY | O_CLOEXEC);
     ino_t found = 0;
-    assert_int_equal(holders_of(&diag, IPPROTO_TCP, &endpoint, note_inode, &found), 0);
+    assert_int_equal(port_owners_list(&diag, IPPROTO_TCP, &endpoint, note_inode, &found), 0);
     assert_int_equal(found, sock_inode(&sock));
 }
 
@@ -231,20 +241,20 @@ static void control_data_must_add_up(void **state)
     assert_int_equal(control_next((char *)headers, sizeof(headers), &offset, &header), -EINVAL);
 }
 
-static void test_made_up_addresses_stay_with_their_names_up_to_the_cap(void **state)
+static void synthetic_addresses_stay_with_their_names_up_to_the_cap(void **state)
 {
     (void)state;
     struct names *names = names_new();
     struct in6_addr first, ip;
-    assert_int_equal(names_make_up(names, "first.test", &first), 0);
+    assert_int_equal(names_synthesize(names, "first.test", &first), 0);
     for (int i = 1; i < NAMES_MAX_MADE_UP; i++) {
         char name[32];
         (void)snprintf(name, sizeof(name), "n%d.test", i);
-        assert_int_equal(names_make_up(names, name, &ip), 0);
+        assert_int_equal(names_synthesize(names, name, &ip), 0);
     }
-    assert_true(names_is_made_up(names, &ip));
-    assert_int_equal(names_make_up(names, "more.test", &ip), -ENOSPC);
-    assert_int_equal(names_make_up(names, "first.test", &ip), 0);
+    assert_true(names_is_synthetic(names, &ip));
+    assert_int_equal(names_synthesize(names, "more.test", &ip), -ENOSPC);
+    assert_int_equal(names_synthesize(names, "first.test", &ip), 0);
     assert_true(ip_equal(&ip, &first));
 
     AUTO_BUFFER struct buffer list = {0};
@@ -252,14 +262,14 @@ static void test_made_up_addresses_stay_with_their_names_up_to_the_cap(void **st
     assert_int_equal(list.length, sizeof("first.test"));
     assert_string_equal(list.data, "first.test");
     assert_true(ip_parse("240.1.0.1", &ip));
-    assert_false(names_is_made_up(names, &ip));
+    assert_false(names_is_synthetic(names, &ip));
     names_free(names);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_made_up_addresses_stay_with_their_names_up_to_the_cap),
+        cmocka_unit_test(synthetic_addresses_stay_with_their_names_up_to_the_cap),
         cmocka_unit_test(an_unspecified_family_means_what_it_does_to_the_kernel),
         cmocka_unit_test(abstract_names_that_differ_are_spelled_differently),
         cmocka_unit_test(queries_are_read_strictly),

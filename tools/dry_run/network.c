@@ -1,46 +1,35 @@
 /* Rehearses connections. Of the places that a name can come from, only /etc/hosts is read. */
-#include "policy/base/buffer.h"
+#include "supervisor/net/decide/proxy.h"
 #include "supervisor/net/decide/route.h"
-#include "supervisor/net/decide/unix.h"
-#include "supervisor/net/dns/redirect.h"
+#include "supervisor/net/dns/names.h"
 #include "supervisor/net/sockets/local.h"
-#include "supervisor/net/sockets/names.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
 #include "supervisor/relay/relay.h"
 #include "tools/dry_run/dry_run.h"
 
-#include <fcntl.h>
-
 enum {
     USUAL_PORT = 443,
-    MAX_HOSTS_FILE_SIZE = 16 << 20,
 };
 
-static const struct rule own_resolver = {
-    .text = "name lookups go to stile's own resolver",
-    .source = "built-in",
-    .advice = "it answers in that server's place, and only for allowed names",
-};
-
-static void refuse_proxy(struct net *net, const struct endpoint *to, const char *name,
-                         struct explanation *explanation)
+/* The verdict once the way to an allowed destination is considered, too. */
+static struct verdict judge_transport(struct net *net, const struct endpoint *to,
+                                      struct destination found)
 {
-    const struct rule *refusal = explanation->verdict.allow ? proxy_refusal(net, to, name) : NULL;
-    if (refusal)
-        explanation->verdict = (struct verdict){false, refusal};
+    struct network_facts facts = route_facts(net, NULL, USE_STREAM, to);
+    if (found.verdict.allow)
+        verdict_transport(&facts, proxy_facts(net, to, found.host), to, &found);
+    return found.verdict;
 }
 
-static void rule_on_address(struct net *net, struct endpoint to, struct explanation *explanation)
+static void explain_address(struct net *net, struct endpoint to, struct explanation *explanation)
 {
-    if (ip_is_wildcard(&to.address))
-        to.address = ip_loopback_like(&to.address);
-    AUTO_FREE char *name = NULL;
-    explanation->verdict = route_judge_endpoint(net, &to, &name, &(bool){false});
-    if (explanation->verdict.allow) {
-        refuse_proxy(net, &to, name, explanation);
+    struct network_facts facts = route_facts(net, NULL, USE_STREAM, &to);
+    struct destination found = verdict_destination(&facts, &to);
+    explanation->verdict = judge_transport(net, &to, found);
+    free(found.host);
+    if (found.verdict.allow || found.verdict.rule == &verdict_own_resolver)
         return;
-    }
-    struct verdict reserved = local_check_resolved(net->local, net->session->policy, &to.address);
+    struct verdict reserved = verdict_resolved(&facts, &to.address);
     if (policy_is_unlisted(explanation->verdict) && reserved.allow)
         explanation_note(explanation,
                          "it is reachable once an allowed name has led to it in the run");
@@ -51,35 +40,42 @@ static void rule_on_address(struct net *net, struct endpoint to, struct explanat
                          "a server that the run itself starts there is always reachable");
 }
 
+struct hosts_file_search {
+    const char *name;
+    struct in6_addr *ip;
+    bool is_found;
+};
+
+static void match_name(const struct in6_addr *ip, const char *name, size_t length, void *context)
+{
+    struct hosts_file_search *search = context;
+    if (!search->is_found && strncasecmp(name, search->name, length) == 0 &&
+        !search->name[length]) {
+        *search->ip = *ip;
+        search->is_found = true;
+    }
+}
+
 /* The first address that /etc/hosts gives a name. */
 static bool find_in_hosts(const char *name, struct in6_addr *ip)
 {
     if (strcmp(name, "localhost") == 0)
         return ip_parse("127.0.0.1", ip);
-    AUTO_BUFFER struct buffer text = {0};
-    (void)buffer_read_file(&text, AT_FDCWD, "/etc/hosts", MAX_HOSTS_FILE_SIZE);
-    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
-        *strchrnul(line, '#') = '\0';
-        char *state;
-        const char *address = strtok_r(line, " \t\r", &state);
-        for (const char *word; address && (word = strtok_r(NULL, " \t\r", &state));) {
-            if (strcasecmp(word, name) == 0 && ip_parse(address, ip))
-                return true;
-        }
-    }
-    return false;
+    struct hosts_file_search search = {name, ip};
+    names_read_hosts(match_name, &search);
+    return search.is_found;
 }
 
-static void rule_on_name(struct net *net, const struct domain *host,
+static void explain_name(struct net *net, const struct domain *host,
                          struct explanation *explanation)
 {
     const struct policy *policy = net->session->policy;
     struct verdict named = policy_check_name(policy, host->name, host->port ?: POLICY_ANY_PORT);
     struct endpoint to = {.port = host->port ?: USUAL_PORT};
     if (!find_in_hosts(host->name, &to.address)) {
-        explanation->verdict = named;
         to.address = ip_from_v4(&(uint32_t){INADDR_NONE}); /* no machine's, and so no proxy's */
-        refuse_proxy(net, &to, host->name, explanation);
+        AUTO_FREE char *name = copy_string(host->name);
+        explanation->verdict = judge_transport(net, &to, (struct destination){named, name});
         if (explanation->verdict.allow && !host->port && strchr(named.rule->text, ':'))
             explanation_note(explanation, "only on the port that the rule names");
         if (explanation->verdict.allow)
@@ -90,7 +86,7 @@ static void rule_on_name(struct net *net, const struct domain *host,
     char text[INET6_ADDRSTRLEN];
     ip_format(&to.address, text);
     explanation_note(explanation, "this machine knows the name as %s", text);
-    rule_on_address(net, to, explanation);
+    explain_address(net, to, explanation);
     if (explanation->verdict.allow || (policy_is_unlisted(named) && !ip_is_loopback(&to.address)))
         return;
     if (strcmp(host->name, "localhost") != 0)
@@ -123,17 +119,15 @@ void dry_run_host(struct dry_run *dry_run, const struct domain *host,
     struct net net = {.session = &dry_run->session,
                       .local = local_new(),
                       .names = names_new(),
-                      .detours = detours_new()};
-    if (host->port == DNS_PORT)
-        explanation->verdict = (struct verdict){false, &own_resolver};
-    else if (is_name)
-        rule_on_name(&net, host, explanation);
+                      .proxy_cache = proxy_cache_new()};
+    if (is_name && host->port != DNS_PORT)
+        explain_name(&net, host, explanation);
     else
-        rule_on_address(&net, (struct endpoint){host->block.address, host->port ?: USUAL_PORT},
+        explain_address(&net, (struct endpoint){host->block.address, host->port ?: USUAL_PORT},
                         explanation);
     names_free(net.names);
     local_free(net.local);
-    detours_free(net.detours);
+    free(net.proxy_cache);
     dry_run->session.relay = NULL;
     proxies_free(&relay.proxies);
 }
@@ -145,10 +139,8 @@ int dry_run_socket(struct dry_run *dry_run, const char *path, struct explanation
         buffer_add(&explanation->target, path);
     else if ((error = dry_run_resolve(dry_run, path, &explanation->target)) < 0)
         return error;
-    explanation->verdict =
-        unix_is_resolver(path) || unix_is_resolver(explanation->target.data)
-            ? (struct verdict){false, &own_resolver}
-            : policy_check_socket(dry_run->session.policy, explanation->target.data);
+    const char *judged = verdict_is_resolver_socket(path) ? path : explanation->target.data;
+    explanation->verdict = verdict_unix_socket(dry_run->session.policy, judged);
     if (!explanation->verdict.allow)
         explanation_note(explanation, "a socket that the run itself opens is always reachable");
     return 0;

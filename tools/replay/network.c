@@ -1,52 +1,68 @@
-/* The order of the questions follows supervisor/net/decide/route.c and bind.c. */
+/* Takes the facts for policy/verdict/network.h from a record of the log. */
 #include "tools/replay/network.h"
 
-#include "policy/base/text.h"
+#include "policy/builtin/rules.h"
+#include "policy/verdict/network.h"
 
 const struct rule replay_loopback_only = {.text = "servers listen on loopback only",
                                           .source = "built-in"};
-static const struct rule any_address = {.text = "allowLocalBinding", .source = "settings"};
 
-static struct verdict judge_connect(const struct policy *policy, const struct record *record)
+static void list_names(void *source, const struct in6_addr *ip, struct buffer *names)
 {
-    struct endpoint to = {.port = (uint16_t)record->port};
-    if (record->path)
-        return policy_check_socket(policy, record->path);
-    /* What the relay refuses is a name on the wire, whatever the address. */
-    if (record->host && !record->allow && record->detail)
-        return record_parse_address(record->host, &to.address)
-                   ? policy_check_address(policy, &to)
-                   : policy_check_name(policy, record->host, record->port);
-    if (!record_parse_address(record->address, &to.address))
-        return policy_check_name(policy, record->host ?: "", record->port);
-
-    struct verdict verdict = policy_check_address(policy, &to);
-    bool is_star = verdict.allow && verdict.rule->text[0] == '*';
-    if (!is_star && (verdict.allow || verdict.rule->kind != RULE_IMPLICIT))
-        return verdict;
+    (void)ip;
+    const struct record *record = source;
     if (record->host)
-        verdict = policy_check_name(policy, record->host, record->port);
-    if (!verdict.allow)
-        return verdict;
-    bool is_own = strcmp(record->rule, "an address of this host") == 0;
-    struct verdict resolved = policy_check_resolved(policy, &to.address, &to.address, is_own);
-    return resolved.allow ? verdict : resolved;
+        buffer_append(names, record->host, strlen(record->host) + 1);
+}
+
+/* A log shows that an address was the machine's own only where it was refused for that. */
+static int list_own_addresses(void *source, struct buffer *addresses)
+{
+    const struct record *record = source;
+    struct in6_addr ip;
+    if (builtin_from_log(record->rule, record->source) == BUILTIN_HOST_ADDRESS &&
+        ip_parse(record->address, &ip))
+        buffer_append(addresses, &ip, sizeof(ip));
+    return 0;
+}
+
+static struct verdict judge_connect(const struct policy *policy, struct record record)
+{
+    struct endpoint to = {.port = (uint16_t)record.port};
+    if (record.path)
+        return verdict_unix_socket(policy, record.path);
+    /* The relay refuses a name that the client sent, whatever the address. */
+    if (record.host && !record.allow && record.detail)
+        return ip_parse(record.host, &to.address)
+                   ? policy_check_address(policy, &to)
+                   : policy_check_name(policy, record.host, record.port);
+
+    struct network_facts facts = {
+        .lists = policy,
+        .is_synthetic = !record.address || !ip_parse(record.address, &to.address),
+        .source = &record,
+        .names_of = list_names,
+        .own_addresses = list_own_addresses,
+    };
+    struct destination found = verdict_destination(&facts, &to);
+    free(found.host);
+    return found.verdict;
 }
 
 static struct verdict judge_bind(const struct policy *policy, const struct record *record)
 {
-    if (policy_switches(policy)->allow_local_binding)
-        return (struct verdict){true, &any_address};
-    const char *address = record->address ?: "::";
-    bool stays_inside = text_starts_with(address, "127.") || !strcmp(address, "0.0.0.0") ||
-                        !strcmp(address, "::1") || !strcmp(address, "::");
-    bool passes = record->allow && (stays_inside || !record->port || record->error);
-    return (struct verdict){passes, &replay_loopback_only};
+    struct endpoint own = {.port = (uint16_t)record->port};
+    ip_parse(record->address ?: "::", &own.address);
+    struct verdict verdict = verdict_bind(policy, &own, record->port && !record->error, false);
+    /* A bind is also refused if the socket cannot be tied to loopback, which no log shows. */
+    verdict.allow &= record->allow || verdict.rule != BUILTIN(LOOPBACK_ONLY);
+    return verdict;
 }
 
 struct verdict replay_network(const struct policy *policy, const struct record *record)
 {
     if (record->op == RECORD_RESOLVE)
         return policy_check_name(policy, record->host, POLICY_ANY_PORT);
-    return (record->op == RECORD_CONNECT ? judge_connect : judge_bind)(policy, record);
+    return record->op == RECORD_CONNECT ? judge_connect(policy, *record)
+                                        : judge_bind(policy, record);
 }

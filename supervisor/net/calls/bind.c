@@ -3,61 +3,48 @@
  * narrowed when it listens, not when it binds, because clients bind too.
  */
 #include "policy/builtin/rules.h"
-#include "supervisor/net/decide/relay_plan.h"
+#include "supervisor/net/calls/socket.h"
+#include "supervisor/net/decide/proxy.h"
 #include "supervisor/net/decide/unix.h"
-#include "supervisor/net/dns/redirect.h"
 #include "supervisor/net/no_getfd/socket_cache.h"
 #include "supervisor/net/sockets/caps.h"
 #include "supervisor/net/sockets/local.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
 
 #include <netinet/tcp.h>
 
-static bool may_bind_anywhere(const struct call *call)
-{
-    return policy_switches(call->session->policy)->allow_local_binding;
-}
-
 /* Returns `result`, unless that was a success that could not be recorded. */
-static int record(struct call *call, const struct endpoint *own, bool allow, int result)
+static int record(struct call *call, const struct endpoint *own, struct verdict verdict, int result)
 {
     char text[INET6_ADDRSTRLEN];
     struct event event = {
         .op = OP_BIND,
-        .verdict = {allow,
-                    may_bind_anywhere(call) ? BUILTIN(LOCAL_BINDING) : BUILTIN(LOOPBACK_ONLY)},
+        .verdict = verdict,
         .address = ip_format(&own->address, text),
         .port = own->port,
-        .error = allow ? result : 0,
+        .error = verdict.allow ? result : 0,
     };
     int error = report_event(call, &event);
     return result < 0 ? result : error;
 }
 
-/*
- * Refuses a port that stile itself sends to. The host's server may be down, or hear only one of
- * 127.0.0.1 and ::1; the run's would then get the proxy's password, or say where names lead.
- */
-static int keep_off_stiles_ports(struct call *call, const struct sock *sock,
-                                 const struct endpoint *own)
+/* Gathers the facts for verdict_bind. A refusal is recorded, and returned as an errno. */
+static int judge(struct call *call, const struct sock *sock, const struct endpoint *own,
+                 bool serves, struct verdict *verdict)
 {
-    int is_proxys = sock->kind == SOCK_KIND_TCP ? proxy_is_at_port(call, own->port) : 0;
-    if (is_proxys < 0)
-        return is_proxys;
-    if (own->port != DNS_PORT && !is_proxys)
-        return 0;
-    char text[INET6_ADDRSTRLEN];
-    report_event(call, &(struct event){.op = OP_BIND,
-                                       .verdict = {false, is_proxys ? BUILTIN(PROXY_PORT)
-                                                                    : BUILTIN(NAME_SERVER_PORT)},
-                                       .address = ip_format(&own->address, text),
-                                       .port = own->port});
-    return is_proxys ? -EADDRINUSE : -EACCES;
+    int is_proxy_port = sock->kind == SOCK_KIND_TCP ? proxy_is_at_port(call, own->port) : 0;
+    if (is_proxy_port < 0)
+        return is_proxy_port;
+    *verdict = verdict_bind(call->session->policy, own, serves, is_proxy_port);
+    return verdict->allow ? 0 : record(call, own, *verdict, is_proxy_port ? -EADDRINUSE : -EACCES);
 }
 
-static bool faces_outward(const struct in6_addr *ip)
+static int tie_to_loopback(struct call *call, const struct sock *sock, const struct endpoint *own,
+                           struct verdict verdict)
 {
-    return !ip_is_loopback(ip) && !ip_is_wildcard(ip);
+    if (verdict.rule != BUILTIN(LOOPBACK_ONLY) || local_tie_to_loopback(sock) == 0)
+        return 0;
+    return record(call, own, (struct verdict){false, verdict.rule}, -EACCES);
 }
 
 /* With SO_REUSEPORT or SO_REUSEADDR, the kernel would let the run take a host server's traffic. */
@@ -79,17 +66,15 @@ static int bind_inet(struct call *call, struct sock *sock, const struct address 
     struct net *net = call->session->net;
     struct endpoint own;
     int error = address_parse(address, sock->domain, USE_BIND, &own);
-    if (error < 0 || (error = keep_off_stiles_ports(call, sock, &own)) < 0)
+    if (error < 0)
         return error;
-
-    /* Port 0 on a real address is how a client picks its source. The kernel refuses a foreign one.
-     */
-    bool is_limited = !may_bind_anywhere(call);
-    if (is_limited && own.port && faces_outward(&own.address) &&
-        local_is_own_address(net->local, &own.address))
-        return record(call, &own, false, -EACCES);
+    struct verdict verdict = {0};
+    bool serves =
+        own.port && !ip_is_wildcard(&own.address) && local_is_own_address(net->local, &own.address);
+    if ((error = judge(call, sock, &own, serves, &verdict)) < 0)
+        return error;
     if (overlaps_host(net->local, sock, &own))
-        return record(call, &own, true, -EADDRINUSE);
+        return record(call, &own, verdict, -EADDRINUSE);
 
     if (sock->kind == SOCK_KIND_UDP) {
         struct endpoint before;
@@ -97,39 +82,38 @@ static int bind_inet(struct call *call, struct sock *sock, const struct address 
             return error < 0 ? error : -EINVAL;
         if ((error = caps_check_watch(call, local_claim(net->local, sock))) < 0)
             return error;
-        if (is_limited && !ip_is_loopback(&own.address) && local_narrow(sock) < 0)
-            return record(call, &own, false, -EACCES);
+        if (!ip_is_loopback(&own.address) &&
+            (error = tie_to_loopback(call, sock, &own, verdict)) < 0)
+            return error;
     }
 
     error = errno_of(bind(sock->fd, &address->any, address->length));
-    if (error == -EADDRINUSE && copies_reap(net->copies))
+    if (error == -EADDRINUSE && socket_cache_reap(net->socket_cache))
         error = errno_of(bind(sock->fd, &address->any, address->length));
     if (error == 0 && own.port == 0)
         sock_local_endpoint(sock, &own);
-    return record(call, &own, true, error);
+    return record(call, &own, verdict, error);
 }
 
 long net_bind(struct call *call)
 {
     AUTO_SOCK struct sock sock = SOCK_NONE;
     struct address address;
-    int error;
-    if ((error = sock_take(call, &sock)) < 0 ||
-        (error = sock_read_address(call, call->args[1], (int)call->args[2], &address)) < 0 ||
-        (error = call_confirm(call)) < 0)
+    int error = socket_take_with_address(call, &sock, &address);
+    if (error < 0)
         return error;
 
     if (sock.kind == SOCK_KIND_OTHER)
-        return sock_refuse(call, "socket", "only TCP, UDP and Unix addresses can be judged");
+        return sock_refuse_kind(call);
     if (sock.fd < 0)
-        return sock.kind == SOCK_KIND_TCP ? -EINVAL : copies_refuse_missing(call);
+        return sock.kind == SOCK_KIND_TCP ? -EINVAL : socket_cache_refuse_missing(call);
     if (sock.kind == SOCK_KIND_NETLINK)
         return errno_of(bind(sock.fd, &address.any, address.length));
     if (sock.domain != AF_UNIX)
         return bind_inet(call, &sock, &address);
 
     error = unix_bind(call, &sock, &address);
-    if (error == -EADDRINUSE && copies_reap(call->session->net->copies))
+    if (error == -EADDRINUSE && socket_cache_reap(call->session->net->socket_cache))
         error = unix_bind(call, &sock, &address);
     return error;
 }
@@ -143,24 +127,23 @@ static int listen_tcp(struct call *call, struct sock *sock, int backlog)
     if (error < 0)
         return error;
 
-    /* Narrowed whatever its address: that of an unbound socket can still change. */
-    if (!may_bind_anywhere(call) && (faces_outward(&own.address) || local_narrow(sock) < 0))
-        return record(call, &own, false, -EACCES);
-    if ((error = caps_check_watch(call, local_claim(call->session->net->local, sock))) < 0)
+    /* Tie it whatever its address is, since another thread can still bind an unbound socket. */
+    struct verdict verdict = {0};
+    if ((error = judge(call, sock, &own, true, &verdict)) < 0 ||
+        (error = tie_to_loopback(call, sock, &own, verdict)) < 0 ||
+        (error = caps_check_watch(call, local_claim(call->session->net->local, sock))) < 0)
         return error;
 
-    /* The kernel may choose such a port too: for a bind to port 0, or in this very call. */
-    if ((error = keep_off_stiles_ports(call, sock, &own)) < 0)
-        return error;
     uint16_t bound = own.port;
     error = errno_of(listen(sock->fd, backlog));
     if (sock_local_endpoint(sock, &own) < 0 || (bound && own.port == bound))
         return error;
-    if (error == 0 && (error = keep_off_stiles_ports(call, sock, &own)) < 0) {
+    /* The kernel has chosen a port in this call, and that may be one that the run must not have. */
+    if (error == 0 && (error = judge(call, sock, &own, false, &verdict)) < 0) {
         shutdown(sock->fd, SHUT_RD);
         return error;
     }
-    return record(call, &own, true, error);
+    return record(call, &own, verdict, error);
 }
 
 long net_listen(struct call *call)
@@ -171,11 +154,11 @@ long net_listen(struct call *call)
     bool owns_its_fds = call_owns_its_fds(call);
     AUTO_SOCK struct sock sock = SOCK_NONE;
     int error;
-    if ((error = sock_take(call, &sock)) < 0 || (error = call_confirm(call)) < 0)
+    if ((error = socket_take(call, &sock)) < 0 || (error = call_confirm(call)) < 0)
         return error;
 
     if (sock.kind == SOCK_KIND_OTHER)
-        return sock_refuse(call, "socket", "only TCP, UDP and Unix addresses can be judged");
+        return sock_refuse_kind(call);
     if (sock.kind != SOCK_KIND_TCP && sock.kind != SOCK_KIND_UNIX_STREAM &&
         sock.kind != SOCK_KIND_UNIX_PACKET)
         return -EOPNOTSUPP;
@@ -184,7 +167,7 @@ long net_listen(struct call *call)
     if (sock.domain == AF_UNIX && owns_its_fds) {
         if (sock.fd >= 0 && listen(sock.fd, backlog) < 0)
             return last_error();
-        copies_drop(net->copies, sock.inode);
+        socket_cache_drop(net->socket_cache, sock.inode);
         return CALL_CONTINUE;
     }
     /* Without a copy, a listener keeps the backlog that it has. */
@@ -194,6 +177,6 @@ long net_listen(struct call *call)
     error = sock.domain == AF_UNIX ? errno_of(listen(sock.fd, backlog))
                                    : listen_tcp(call, &sock, backlog);
     if (error == 0)
-        copies_drop(net->copies, sock.inode);
+        socket_cache_drop(net->socket_cache, sock.inode);
     return error;
 }

@@ -42,7 +42,7 @@ static int translate_fds(struct call *call, struct cmsghdr *header, struct contr
         if (fds[i] < 0)
             return -EBADF;
         int fd = call->session->host->can_take_fds ? call_take_fd(call, fds[i])
-                                                   : copies_find_passed(call, fds[i]);
+                                                   : socket_cache_find_passed(call, fds[i]);
         if (fd < 0)
             return fd;
         fds[i] = control->fds[control->fd_count++] = fd;
@@ -98,7 +98,7 @@ static int translate(struct call *call, const struct sock *sock, struct cmsghdr 
     return 0;
 }
 
-int control_read(struct call *call, const struct sock *sock, const struct message *message,
+int control_read(struct call *call, const struct sock *sock, const struct socket_message *message,
                  struct control *control)
 {
     if (message->control_size == 0)

@@ -1,7 +1,7 @@
 /* The control messages of a send, judged and made fit for the supervisor to send. */
 #pragma once
 
-#include "supervisor/net/sockets/message.h"
+#include "supervisor/net/calls/message.h"
 #include "supervisor/net/sockets/sock.h"
 
 enum {
@@ -21,7 +21,7 @@ struct control {
 void control_release(struct control *control);
 
 /* Fills a zeroed `control` from the caller's message. */
-int control_read(struct call *call, const struct sock *sock, const struct message *message,
+int control_read(struct call *call, const struct sock *sock, const struct socket_message *message,
                  struct control *control);
 
 /*

@@ -1,10 +1,12 @@
+#include "supervisor/net/calls/net.h"
+#include "supervisor/net/decide/proxy.h"
+#include "supervisor/net/dns/names.h"
 #include "supervisor/net/dns/stub.h"
 #include "supervisor/net/no_getfd/kernel_send.h"
 #include "supervisor/net/no_getfd/socket_cache.h"
 #include "supervisor/net/relayed/relayed.h"
 #include "supervisor/net/sockets/local.h"
-#include "supervisor/net/sockets/names.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
 
 struct net *net_new(struct session *session)
 {
@@ -15,12 +17,13 @@ struct net *net_new(struct session *session)
     net->local = local_new();
     net->names = names_new();
     net->stub = stub_new(net);
-    net->detours = detours_new();
+    net->async_lookups = async_lookups_new();
+    net->proxy_cache = proxy_cache_new();
     net->relayed = relayed_new(session);
     if (!session->host->can_take_fds) {
-        net->copies = copies_new(session);
-        net->unheld = unheld_new();
-        copies_adopt_inherited(net);
+        net->socket_cache = socket_cache_new(session);
+        net->kernel_send = kernel_send_new();
+        socket_cache_adopt_inherited(net);
     }
     return net;
 }
@@ -36,9 +39,10 @@ void net_free(struct net *net)
         return;
     relayed_free(net->relayed);
     stub_free(net->stub);
-    detours_free(net->detours);
-    copies_free(net->copies);
-    unheld_free(net->unheld);
+    free(net->proxy_cache);
+    async_lookups_free(net->async_lookups);
+    socket_cache_free(net->socket_cache);
+    kernel_send_free(net->kernel_send);
     names_free(net->names);
     local_free(net->local);
     watch_clear(&net->redirected);

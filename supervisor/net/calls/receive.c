@@ -4,11 +4,13 @@
  * in place of the stub's. Nothing here decides anything: leaving a call to the kernel is always
  * safe.
  */
+#include "policy/base/clock.h"
+#include "supervisor/net/calls/message.h"
+#include "supervisor/net/calls/socket.h"
 #include "supervisor/net/dns/redirect.h"
 #include "supervisor/net/dns/stub.h"
 #include "supervisor/net/relayed/relayed.h"
-#include "supervisor/net/sockets/message.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
 
 #include <sys/param.h>
 
@@ -28,7 +30,7 @@ struct reception {
 static bool take_redirected(struct call *call, struct sock *sock, struct endpoint *server)
 {
     struct net *net = call->session->net;
-    return redirect_is_in_use(net) && sock_take(call, sock) == 0 &&
+    return redirect_is_in_use(net) && socket_take(call, sock) == 0 &&
            (sock->kind == SOCK_KIND_UDP || sock->kind == SOCK_KIND_TCP) &&
            redirect_find(net, sock, server) && call_confirm(call) == 0;
 }
@@ -39,7 +41,7 @@ static bool take_redirected_udp(struct call *call, struct sock *sock)
     return take_redirected(call, sock, &server) && sock->kind == SOCK_KIND_UDP && sock->fd >= 0;
 }
 
-static void disguise(struct call *call, struct sock *sock, struct address *address)
+static void restore_name_server(struct call *call, struct sock *sock, struct address *address)
 {
     struct endpoint endpoint;
     if (address_parse(address, sock->domain, USE_BIND, &endpoint) <= 0 ||
@@ -58,8 +60,8 @@ static long try_receive(void *argument)
 
 /* Receives one datagram into the caller's buffers, and leaves what else there is to tell in `it`.
  */
-static long receive(struct call *call, struct sock *sock, const struct message *message, int flags,
-                    struct reception *it)
+static long receive(struct call *call, struct sock *sock, const struct socket_message *message,
+                    int flags, struct reception *it)
 {
     size_t size = MIN(message->size, MAX_UDP_SIZE);
     AUTO_FREE char *data = must(malloc(size + 1));
@@ -84,7 +86,7 @@ static long receive(struct call *call, struct sock *sock, const struct message *
         return length;
 
     it->sender.length = it->header.msg_namelen;
-    disguise(call, sock, &it->sender);
+    restore_name_server(call, sock, &it->sender);
     int error = message_write(call, message, data, MIN((size_t)length, size));
     return error < 0 ? error : length;
 }
@@ -92,7 +94,7 @@ static long receive(struct call *call, struct sock *sock, const struct message *
 /* recvmsg for the struct msghdr at `at`. */
 static long receive_message(struct call *call, struct sock *sock, uint64_t at, int flags)
 {
-    AUTO_MESSAGE struct message message = {0};
+    AUTO_MESSAGE struct socket_message message = {0};
     int error = message_read_header(call, at, &message);
     if (error < 0)
         return error;
@@ -123,7 +125,7 @@ long net_recvfrom(struct call *call)
     if (!call->args[4] || !take_redirected_udp(call, &sock))
         return CALL_CONTINUE;
 
-    AUTO_MESSAGE struct message message = {0};
+    AUTO_MESSAGE struct socket_message message = {0};
     message_set_buffer(&message, call->args[1], call->args[2]);
     struct reception it;
     long length = receive(call, &sock, &message, (int)call->args[3], &it);
@@ -150,7 +152,7 @@ static int read_deadline(struct call *call, uint64_t at, int64_t *deadline_ms)
         return error;
     if (timeout.tv_sec < 0 || timeout.tv_nsec < 0 || timeout.tv_nsec >= 1000000000)
         return -EINVAL;
-    *deadline_ms = watch_now_ms() + MIN(timeout.tv_sec, INT_MAX) * 1000 + timeout.tv_nsec / 1000000;
+    *deadline_ms = clock_ms() + MIN(timeout.tv_sec, INT_MAX) * 1000 + timeout.tv_nsec / 1000000;
     return 0;
 }
 
@@ -175,7 +177,7 @@ long net_recvmmsg(struct call *call)
                 call_write(call, at + offsetof(struct mmsghdr, msg_len), &length, sizeof(length));
         if (result < 0)
             return done ? done : result;
-        if (watch_now_ms() >= deadline_ms)
+        if (clock_ms() >= deadline_ms)
             return done + 1;
         if (flags & MSG_WAITFORONE)
             flags |= MSG_DONTWAIT;
@@ -183,18 +185,35 @@ long net_recvmmsg(struct call *call)
     return count;
 }
 
+static long report_relayed_address(struct call *call, bool of_peer)
+{
+    struct relayed *relayed = call->session->net->relayed;
+    AUTO_SOCK struct sock sock = SOCK_NONE;
+    struct endpoint endpoint;
+    if (!relayed_is_in_use(relayed) || socket_take(call, &sock) < 0 || sock.kind != SOCK_KIND_TCP ||
+        !relayed_find_address(relayed, &sock, of_peer, &endpoint) || call_confirm(call) < 0)
+        return CALL_CONTINUE;
+    struct address address = address_of(&endpoint, sock.domain);
+    return sock_write_address(call, &address, call->args[1], call->args[2]);
+}
+
+long net_getsockname(struct call *call)
+{
+    return report_relayed_address(call, false);
+}
+
 long net_getpeername(struct call *call)
 {
     AUTO_SOCK struct sock sock = SOCK_NONE;
     struct endpoint server;
     if (!take_redirected(call, &sock, &server))
-        return relayed_tell_address(call, true);
+        return report_relayed_address(call, true);
 
     struct address peer = address_of(&server, sock.domain);
     if (sock.fd >= 0) {
         if (getpeername(sock.fd, &peer.any, &peer.length) < 0)
             return last_error();
-        disguise(call, &sock, &peer);
+        restore_name_server(call, &sock, &peer);
     }
     return sock_write_address(call, &peer, call->args[1], call->args[2]);
 }

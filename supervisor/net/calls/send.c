@@ -3,10 +3,11 @@
  * so the supervisor sends a copy, unless the socket is one that ignores destinations.
  */
 #include "supervisor/net/calls/control.h"
+#include "supervisor/net/calls/socket.h"
 #include "supervisor/net/no_getfd/kernel_send.h"
 #include "supervisor/net/no_getfd/socket_cache.h"
 #include "supervisor/net/relayed/relayed.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
 
 #include <signal.h>
 #include <sys/param.h>
@@ -56,7 +57,8 @@ static long transmit(struct call *call, struct transmission *it)
 }
 
 /* Sends a datagram whole, and a stream in pieces until one goes only in part. */
-static long send_payload(struct call *call, const struct message *message, struct transmission it)
+static long send_payload(struct call *call, const struct socket_message *message,
+                         struct transmission it)
 {
     size_t limit = is_stream(it.sock) ? MIN(message->size, STREAM_PIECE_SIZE) : message->size;
     AUTO_FREE char *piece = must(malloc(limit + 1));
@@ -83,8 +85,8 @@ static long send_payload(struct call *call, const struct message *message, struc
     }
 }
 
-static int find_destination(struct call *call, struct sock *sock, const struct message *message,
-                            int flags, struct route *route)
+static int find_destination(struct call *call, struct sock *sock,
+                            const struct socket_message *message, int flags, struct route *route)
 {
     if (!message->name)
         return 0;
@@ -115,12 +117,12 @@ static long connect_through_relay(struct call *call, struct sock *sock, struct r
 {
     long result = relayed_connect(call, sock, route);
     if (result == 0 || result == -EINPROGRESS)
-        copies_drop(call->session->net->copies, sock->inode);
+        socket_cache_drop(call->session->net->socket_cache, sock->inode);
     route->address.length = 0;
     return result;
 }
 
-static long send_message(struct call *call, struct sock *sock, const struct message *message,
+static long send_message(struct call *call, struct sock *sock, const struct socket_message *message,
                          int flags)
 {
     size_t limit = sock->kind == SOCK_KIND_UDP ? MAX_UDP_SIZE : MAX_DATAGRAM_SIZE;
@@ -134,7 +136,7 @@ static long send_message(struct call *call, struct sock *sock, const struct mess
         (error = find_destination(call, sock, message, flags, &route)) < 0)
         return error;
     bool connects = sock->kind == SOCK_KIND_TCP && flags & MSG_FASTOPEN;
-    if (route.detour.hops.count) {
+    if (route.plan.upstreams.count) {
         long result = route_record_connect(call, &route, connect_through_relay(call, sock, &route));
         if (result < 0)
             return result;
@@ -152,7 +154,7 @@ static long send_message(struct call *call, struct sock *sock, const struct mess
     if (result == -EPIPE && is_stream(sock) && !(flags & MSG_NOSIGNAL))
         call_raise(call, SIGPIPE);
     if (connects && (result >= 0 || result == -EINPROGRESS))
-        copies_drop(call->session->net->copies, sock->inode);
+        socket_cache_drop(call->session->net->socket_cache, sock->inode);
     return connects ? route_record_connect(call, &route, result) : result;
 }
 
@@ -161,22 +163,22 @@ static long begin(struct call *call, int flags, struct sock *sock)
 {
     /* Asked first: a thread could swap the descriptor once it was taken, and then exit. */
     bool owns_its_fds = call_owns_its_fds(call);
-    int error = sock_take(call, sock);
+    int error = socket_take(call, sock);
     if (error < 0)
         return error;
     if (sock->domain == AF_UNIX)
-        copies_note_passing(call->session->net->copies);
+        socket_cache_note_passing(call->session->net->socket_cache);
 
     if (!ignores_destination(sock, flags)) {
         if (sock->fd >= 0)
             return 0;
-        return sock->kind == SOCK_KIND_TCP ? -EISCONN : copies_refuse_missing(call);
+        return sock->kind == SOCK_KIND_TCP ? -EISCONN : socket_cache_refuse_missing(call);
     }
     if (owns_its_fds)
         return CALL_CONTINUE;
     if (sock->fd >= 0)
         return 0;
-    return flags & MSG_FASTOPEN ? -EOPNOTSUPP : unheld_send(call);
+    return flags & MSG_FASTOPEN ? -EOPNOTSUPP : kernel_send_answer(call);
 }
 
 long net_sendto(struct call *call)
@@ -187,7 +189,7 @@ long net_sendto(struct call *call)
     if (answer != 0)
         return answer;
 
-    AUTO_MESSAGE struct message message = {
+    AUTO_MESSAGE struct socket_message message = {
         .name = call->args[4], .name_length = (int)call->args[5], .is_sendto = true};
     message_set_buffer(&message, call->args[1], call->args[2]);
     return send_message(call, &sock, &message, flags);
@@ -201,7 +203,7 @@ long net_sendmsg(struct call *call)
     if (answer != 0)
         return answer;
 
-    AUTO_MESSAGE struct message message = {0};
+    AUTO_MESSAGE struct socket_message message = {0};
     int error = message_read_header(call, call->args[1], &message);
     return error < 0 ? error : send_message(call, &sock, &message, flags);
 }
@@ -217,7 +219,7 @@ long net_sendmmsg(struct call *call)
     long count = MIN((unsigned)call->args[2], UIO_MAXIOV);
     for (long done = 0; done < count; done++) {
         uint64_t at = call->args[1] + (uint64_t)done * sizeof(struct mmsghdr);
-        AUTO_MESSAGE struct message message = {0};
+        AUTO_MESSAGE struct socket_message message = {0};
         long result = message_read_header(call, at, &message);
         if (result == 0)
             result = send_message(call, &sock, &message, flags);

@@ -2,13 +2,15 @@
 
 #include "policy/base/buffer.h"
 #include "policy/builtin/rules.h"
-#include "supervisor/ask/ask.h"
+#include "supervisor/hosts/hosts.h"
+#include "supervisor/net/decide/proxy.h"
 #include "supervisor/net/decide/unix.h"
+#include "supervisor/net/dns/names.h"
 #include "supervisor/net/dns/redirect.h"
 #include "supervisor/net/sockets/caps.h"
 #include "supervisor/net/sockets/local.h"
-#include "supervisor/net/sockets/names.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
+#include "supervisor/relay/relay.h"
 
 #include <linux/netlink.h>
 #include <netinet/tcp.h>
@@ -16,16 +18,17 @@
 void route_release(struct route *route)
 {
     scope_close(&route->pin);
-    free(route->host);
+    free(route->destination.host);
     free(route->target);
 }
 
 int route_record(struct call *call, struct route *route, int error)
 {
-    if (!route->event.verdict.rule)
+    if (route->is_unlogged || !route->destination.verdict.rule)
         return 0;
     route->event.op = OP_CONNECT;
-    route->event.host = route->host;
+    route->event.verdict = route->destination.verdict;
+    route->event.host = route->destination.host;
     route->event.error = route->event.verdict.allow ? error : 0;
     return report_event(call, &route->event);
 }
@@ -39,149 +42,213 @@ long route_record_connect(struct call *call, struct route *route, long result)
     return error < 0 ? error : result;
 }
 
-/*
- * An address that is listed or denied for itself needs no name. Otherwise one allowed name that led
- * to it is enough. "*" stands for names, so it yields to whatever is known against them.
- */
-struct verdict route_judge_endpoint(struct net *net, const struct endpoint *to, char **host,
-                                    bool *is_listed)
+static void list_names(void *net, const struct in6_addr *ip, struct buffer *names)
 {
-    struct verdict verdict = ask_check_address(net->session, to);
-    bool is_star = verdict.allow && verdict.rule->text[0] == '*';
-    bool is_settled = !is_star && (verdict.allow || verdict.rule->kind != RULE_IMPLICIT);
-    *is_listed = is_settled;
-
-    AUTO_BUFFER struct buffer names = {0};
-    if (!ip_is_loopback(&to->address) || !is_settled)
-        names_of(net->names, &to->address, &names);
-
-    const char *chosen = NULL;
-    for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1) {
-        const char *name = names.data + at;
-        struct verdict named = ask_check_name(net->session, name, to->port);
-        if (!named.allow && (chosen || ip_is_loopback(&to->address)))
-            continue;
-        chosen = name;
-        if (!is_settled)
-            verdict = named;
-        if (named.allow)
-            break;
-    }
-    *host = chosen ? copy_string(chosen) : NULL;
-    if (is_settled || !verdict.allow)
-        return verdict;
-
-    struct verdict resolved =
-        local_check_resolved(net->local, ask_lists(net->session), &to->address);
-    return resolved.allow ? verdict : resolved;
+    names_of(((struct net *)net)->names, ip, names);
 }
 
-/* A made-up address is its name and nothing more. detour_plan judges where that name leads. */
-static struct verdict judge_made_up(struct net *net, const struct endpoint *to, struct route *route)
+static int list_own_addresses(void *net, struct buffer *addresses)
 {
-    AUTO_BUFFER struct buffer name = {0};
-    names_of(net->names, &to->address, &name);
-    route->host = buffer_take(&name);
-    route->event.address = NULL;
-    return ask_check_name(net->session, route->host, to->port);
+    return local_addresses(((struct net *)net)->local, addresses);
 }
 
-/* No answer opens an address that names may not lead to, but for one port of loopback. */
-static int ask_user(struct call *call, const struct endpoint *to, struct route *route,
-                    bool *is_listed)
+static struct verdict find_answer(void *net, const char *name, const struct endpoint *to,
+                                  struct verdict unlisted)
+{
+    struct host_question question = {name, to->port, name ? NULL : to};
+    return hosts_find_answer(((struct net *)net)->session, &question, unlisted);
+}
+
+static enum port_owner find_port_owner(const struct network_facts *facts, const struct endpoint *to)
+{
+    struct local *local = ((struct net *)facts->source)->local;
+    if (!facts->socket || !local_is_own_address(local, &to->address))
+        return PORT_OF_HOST;
+    return local_port_owner(local, facts->socket, facts->use, to);
+}
+
+struct network_facts route_facts(struct net *net, const struct sock *sock, enum address_use use,
+                                 const struct endpoint *to)
+{
+    return (struct network_facts){
+        .lists = hosts_lists(net->session),
+        .use = use,
+        .is_synthetic = names_is_synthetic(net->names, &to->address),
+        .source = net,
+        .socket = sock,
+        .names_of = list_names,
+        .own_addresses = list_own_addresses,
+        .answer = find_answer,
+        .port_owner = find_port_owner,
+    };
+}
+
+static int refuse(struct route *route, const struct rule *rule, const char *detail)
+{
+    route->destination.verdict = (struct verdict){false, rule};
+    route->event.detail = detail;
+    return -EACCES;
+}
+
+/* Looks up the name behind a synthetic address, and keeps the real addresses that are allowed. */
+static int find_servers(struct call *call, struct network_facts facts, uint16_t port,
+                        struct route *route)
 {
     struct net *net = call->session->net;
-    if (!route->is_made_up && !ip_is_loopback(&to->address) &&
-        !local_check_resolved(net->local, ask_lists(net->session), &to->address).allow)
+    struct endpoints found, *upstreams = &route->plan.upstreams;
+    int error = async_lookup_wait(net->async_lookups, call, LOOKUP_BY_DNS, route->destination.host,
+                                  port, !route->was_asked, &found);
+    if (error < 0)
+        return error;
+
+    facts.lists = hosts_lists(net->session); /* they may have been replaced during the wait */
+    struct verdict verdict = {0};
+    for (size_t i = 0; i < found.count; i++) {
+        verdict =
+            verdict_server(&facts, &found.at[i], proxy_facts(net, &found.at[i], NULL).is_proxy);
+        if (verdict.allow)
+            upstreams->at[upstreams->count++] = found.at[i];
+    }
+    if (upstreams->count)
         return 0;
-    *is_listed = !route->host;
-    route->was_asked = true;
-    struct question question = {route->host ?: route->target,
-                                to->port,
-                                route->host ? NULL : to,
-                                {call_pid(call), call_exe(call)}};
-    return (int)ask_about(call->session, call, &question, &route->event.verdict);
+    return found.count ? refuse(route, verdict.rule, "its name leads there") : -EHOSTUNREACH;
 }
 
-static int go_ahead(struct call *call, struct sock *sock, enum address_use use, bool is_listed,
-                    struct endpoint *to, struct route *route)
+/* Finds the upstreams of an allowed stream, if it needs the relay. */
+static int plan_stream(struct call *call, const struct network_facts *facts,
+                       const struct endpoint *to, struct route *route)
 {
-    int error = detour_plan(call, sock, use, is_listed, to, route);
+    const struct proxies *proxies = &call->session->relay->proxies;
+    struct destination *destination = &route->destination;
+    struct relay_plan *plan = &route->plan;
+    int error = proxy_locate_at_port(call, to->port, !route->was_asked);
+    if (error < 0)
+        return error;
+
+    struct transport_facts known = proxy_facts(call->session->net, to, destination->host);
+    enum transport transport = verdict_transport(facts, known, to, destination);
+    if (destination->verdict.rule == BUILTIN(PROXY_UNUSABLE))
+        route->event.detail = proxies->fault;
+    if (transport == TRANSPORT_DIRECT)
+        return destination->verdict.allow ? 0 : -EACCES;
+
+    *plan = (struct relay_plan){.asked = *to, .is_proxied = transport == TRANSPORT_PROXY};
+    if (transport == TRANSPORT_LOOKUP)
+        return find_servers(call, *facts, to->port, route);
+    if (transport == TRANSPORT_RELAY) {
+        plan->upstreams = (struct endpoints){1, {*to}};
+        return 0;
+    }
+    error = proxy_locate(call, proxies_for_port(proxies, to->port), !route->was_asked,
+                         &plan->upstreams);
+    if (error < 0 || plan->upstreams.count)
+        return error;
+    return refuse(route, BUILTIN(PROXY_UNUSABLE), "its name does not resolve");
+}
+
+static int plan_datagram(struct net *net, const struct network_facts *facts, struct endpoint *to,
+                         struct route *route)
+{
+    const struct sock *sock = facts->socket;
+    struct destination *destination = &route->destination;
+    verdict_transport(facts, proxy_facts(net, to, destination->host), to, destination);
+    if (destination->verdict.allow)
+        return 0;
+
+    /* Clients try QUIC as a matter of course, and then fall back to TCP. */
+    route->event.muted = facts->use == USE_DATAGRAM_CONNECT || verdict_is_quic_port(to->port);
+    if (facts->use == USE_DATAGRAM_SEND || destination->verdict.rule != BUILTIN(NO_QUIC))
+        return -EACCES;
+    /*
+     * Resolvers connect a UDP socket to each address to learn which has a route, and sort by that.
+     * So the connect is made, but to port 0, and it is the sends that fail.
+     */
+    shutdown(sock->fd, SHUT_WR);
+    route->is_unlogged = true;
+    to->port = 0;
+    return 0;
+}
+
+/* Completes a route that the lists or the user allow. If it is relayed, `to` becomes port 0. */
+static int go_ahead(struct call *call, const struct network_facts *facts, struct endpoint *to,
+                    struct route *route)
+{
+    int error = facts->use == USE_STREAM ? plan_stream(call, facts, to, route)
+                                         : plan_datagram(call->session->net, facts, to, route);
     if (error < 0 && error != CALL_REPEAT)
         route_record(call, route, error);
+    if (route->plan.upstreams.count)
+        *to = (struct endpoint){ip_loopback_like(&to->address)};
     return error;
 }
 
 /*
- * Nobody is there, and the caller should learn that as it would outside. Nothing is sent to the
- * port, as a host process might take it meanwhile: port 0 refuses a connection just as well.
- * A datagram goes to a sink, so that the kernel still checks the rest of the call.
+ * Nobody listens there, and the caller should learn that as it would outside. Nothing is sent to
+ * the port, since a host process might take it meanwhile. A stream goes to port 0, which refuses it
+ * just as well. A datagram goes to a sink, so that the kernel still checks the rest of the call.
  */
-static void aim_at_nobody(enum address_use use, struct endpoint *to, struct route *route)
+static int aim_at_nobody(enum address_use use, struct endpoint *to, struct route *route)
 {
     route->event.muted = true;
+    route->is_unlogged = use == USE_DATAGRAM_CONNECT;
     if (use == USE_STREAM)
         to->port = 0;
-    else if (use == USE_DATAGRAM_SEND)
-        route->is_discarded = true;
-    else
-        route->event.verdict.rule = NULL;
+    return 0;
 }
 
 /*
- * A connect that is repeated, to poll or after a signal, is no new use of the host. The socket
- * answers for itself, or waits; if it has been closed meanwhile, port 0 refuses it.
+ * A program repeats a connect to poll it, or after a signal. That is no reason to ask again. The
+ * kernel answers from the socket's state, and if that has been closed meanwhile, port 0 refuses it.
  */
 static int leave_to_socket(struct endpoint *to, struct route *route)
 {
     *to = (struct endpoint){ip_loopback_like(&to->address)};
-    route->detour = (struct detour){.hops = {1, {*to}}, .asked = *to};
-    route->event.verdict.rule = NULL;
+    route->plan = (struct relay_plan){.upstreams = {1, {*to}}, .asked = *to};
+    route->is_unlogged = true;
     return 0;
 }
 
-/* Decides on a TCP or UDP destination. To send the call somewhere else, change `to`. */
+static int ask_user(struct call *call, const struct endpoint *to, struct route *route)
+{
+    const char *host = route->destination.host;
+    route->destination.is_listed = !host;
+    route->was_asked = true;
+    struct host_question question = {
+        host ?: route->target, to->port, host ? NULL : to, {call_pid(call), call_exe(call)}};
+    return (int)hosts_ask(call, &question, &route->destination.verdict);
+}
+
+/* Carries out the verdict on a TCP or UDP destination. It redirects the call by changing `to`. */
 static int decide(struct call *call, struct sock *sock, enum address_use use, struct endpoint *to,
                   struct route *route)
 {
     struct net *net = call->session->net;
-    if (to->port == DNS_PORT)
+    struct network_facts facts = route_facts(net, sock, use, to);
+    struct destination found = verdict_destination(&facts, to);
+    if (found.verdict.rule == &verdict_own_resolver)
         return caps_check_watch(call, redirect_to_stub(call, sock, to));
 
     char text[INET6_ADDRSTRLEN];
-    route->event.address = route->target = copy_string(ip_format(&to->address, text));
+    route->destination = found;
+    route->target = copy_string(ip_format(&to->address, text));
+    route->event.address = facts.is_synthetic ? NULL : route->target;
     route->event.port = to->port;
-    bool is_listed = false;
-    route->is_made_up = names_is_made_up(net->names, &to->address);
-    route->event.verdict = route->is_made_up
-                               ? judge_made_up(net, to, route)
-                               : route_judge_endpoint(net, to, &route->host, &is_listed);
-    if (route->event.verdict.allow)
-        return go_ahead(call, sock, use, is_listed, to, route);
+    if (found.verdict.allow)
+        return found.verdict.rule == BUILTIN(OWN_SERVER) ? 0 : go_ahead(call, &facts, to, route);
+    if (found.is_vacant)
+        return aim_at_nobody(use, to, route);
 
-    enum port_owner owner = PORT_OF_HOST;
-    if (local_is_own_address(net->local, &to->address))
-        owner = local_port_owner(net->local, sock, use, to);
-    if (owner == PORT_OF_RUN) {
-        route->event.verdict = (struct verdict){true, BUILTIN(OWN_SERVER)};
-        return 0;
-    }
-    if (owner == PORT_VACANT) {
-        aim_at_nobody(use, to, route);
-        return 0;
-    }
-
-    if (use == USE_STREAM && ask_is_open(net->session, route->event.verdict)) {
+    if (use == USE_STREAM && hosts_can_ask(net->session, found.verdict)) {
         if (sock_tcp_state(sock) != TCP_CLOSE)
             return leave_to_socket(to, route);
-        int error = ask_user(call, to, route, &is_listed);
-        if (error < 0 || route->event.verdict.allow)
-            return error ?: go_ahead(call, sock, use, is_listed, to, route);
+        int error = verdict_is_askable(&facts, to) ? ask_user(call, to, route) : 0;
+        if (error < 0 || route->destination.verdict.allow)
+            return error ?: go_ahead(call, &facts, to, route);
     }
 
     /* Resolvers connect a UDP socket to each address of a name, only to sort them. */
-    route->event.muted = use == USE_DATAGRAM_CONNECT && (route->host || to->port == 0);
-    if (policy_is_unlisted(route->event.verdict) &&
+    route->event.muted = use == USE_DATAGRAM_CONNECT && (found.host || to->port == 0);
+    if (policy_is_unlisted(route->destination.verdict) &&
         names_may_have_forgotten(net->names, &to->address))
         route->event.detail = "if an allowed name led there, look it up again: stile remembers "
                               "only 65,536 addresses, and 16 names for each";
@@ -190,21 +257,21 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
 }
 
 /* Replies to a UDP socket are judged like any datagram, so it must be known as the run's. */
-static int prepare_datagram(struct call *call, struct sock *sock, struct endpoint *to,
-                            struct route *route)
+static int prepare_datagram(struct call *call, struct sock *sock, enum address_use use,
+                            struct endpoint *to, struct route *route)
 {
-    struct net *net = call->session->net;
-    bool leaves_machine = route->event.verdict.allow &&
-                          route->event.verdict.rule != BUILTIN(OWN_SERVER) &&
-                          !ip_is_loopback(&to->address);
-    int error = caps_check_watch(call, local_claim(net->local, sock));
+    struct local *local = call->session->net->local;
+    struct verdict verdict = route->destination.verdict;
+    int error = caps_check_watch(call, local_claim(local, sock));
     if (error < 0)
         return error;
-    if (!local_note_destination(net->local, sock_inode(sock), to))
-        route->event.verdict.rule = NULL;
-    if (route->is_discarded)
-        return (int)caps_check_descriptors(call, local_aim_at_sink(net->local, to));
-    return leaves_machine ? local_widen(sock) : 0;
+    route->is_unlogged |= !local_note_destination(local, sock_inode(sock), to);
+    if (route->destination.is_vacant && use == USE_DATAGRAM_SEND)
+        return (int)caps_check_descriptors(call, local_aim_at_sink(local, to));
+    /* The connect that plan_datagram sends to port 0 must find a route, too. */
+    bool is_routed =
+        verdict.allow ? verdict.rule != BUILTIN(OWN_SERVER) : verdict.rule == BUILTIN(NO_QUIC);
+    return is_routed && !ip_is_loopback(&to->address) ? local_untie(sock) : 0;
 }
 
 static int route_inet(struct call *call, struct sock *sock, enum address_use use,
@@ -217,12 +284,10 @@ static int route_inet(struct call *call, struct sock *sock, enum address_use use
             route->address = (struct address){sizeof(struct sockaddr), .any.sa_family = AF_UNSPEC};
         return found;
     }
-    if (ip_is_wildcard(&to.address))
-        to.address = ip_loopback_like(&to.address);
 
     int error = decide(call, sock, use, &to, route);
     if (error == 0 && sock->kind == SOCK_KIND_UDP)
-        error = prepare_datagram(call, sock, &to, route);
+        error = prepare_datagram(call, sock, use, &to, route);
     if (error < 0)
         return error;
 
@@ -242,29 +307,17 @@ static int route_netlink(struct call *call, const struct address *asked, struct 
     return 0;
 }
 
-static int route_by_kind(struct call *call, struct sock *sock, enum address_use use,
-                         const struct address *asked, struct route *route)
-{
-    switch (sock->kind) {
-    case SOCK_KIND_TCP:
-    case SOCK_KIND_UDP:
-        return route_inet(call, sock, use, asked, route);
-    case SOCK_KIND_UNIX_STREAM:
-    case SOCK_KIND_UNIX_PACKET:
-    case SOCK_KIND_UNIX_DATAGRAM:
-        return unix_route(call, sock, use, asked, route);
-    case SOCK_KIND_NETLINK:
-        return route_netlink(call, asked, route);
-    default:
-        return sock_refuse(call, "socket", "only TCP, UDP and Unix addresses can be judged");
-    }
-}
-
 int route_find(struct call *call, struct sock *sock, enum address_use use,
                const struct address *asked, struct route *route)
 {
     stats_enter(call->timing, STAGE_DECIDE);
-    int error = route_by_kind(call, sock, use, asked, route);
+    int error;
+    if (sock->kind == SOCK_KIND_OTHER)
+        error = sock_refuse_kind(call);
+    else if (sock->kind == SOCK_KIND_NETLINK)
+        error = route_netlink(call, asked, route);
+    else
+        error = (sock->domain == AF_UNIX ? unix_route : route_inet)(call, sock, use, asked, route);
     if (error == 0)
         stats_enter(call->timing, STAGE_ACT);
     return error;

@@ -1,21 +1,28 @@
 /* The verdict on where a connect or a send is aimed, and the address to use in its place. */
 #pragma once
 
-#include "supervisor/net/decide/relay_plan.h"
+#include "policy/verdict/network.h"
+#include "supervisor/net/dns/async_lookup.h"
 #include "supervisor/net/sockets/sock.h"
 #include "supervisor/report/report.h"
 
-struct route {
-    struct address address; /* for the supervisor's call; never the caller's memory */
-    bool is_discarded;      /* a datagram for a port that nobody holds: `address` is a sink */
-    bool was_asked;         /* a restart of the call could put the question to the user again */
-    bool is_made_up;        /* the address asked for only stands for `host` */
-    int pin;                /* what a Unix `address` leads to through /proc/self/fd */
-    struct detour detour;   /* if it has hops, relayed_connect makes the connection */
+/* How a connection goes through the relay. */
+struct relay_plan {
+    struct endpoints upstreams; /* the server's or the proxy's, to try in turn; none for no relay */
+    struct endpoint asked;
+    bool is_proxied;
+};
 
-    struct event event; /* for route_record, if it has a rule; its strings are below */
-    char *host;
-    char *target;
+struct route {
+    struct destination destination;
+    struct address address; /* for the supervisor's call; never the caller's memory */
+    bool was_asked;         /* so the call must not restart, which could ask the user again */
+    int pin;                /* the socket file that a Unix `address` names through /proc/self/fd */
+    struct relay_plan plan; /* if it has upstreams, relayed_connect makes the connection */
+
+    struct event event; /* the rest of what route_record logs */
+    char *target;       /* the address or path that `event` points to */
+    bool is_unlogged;
 };
 
 #define ROUTE_NONE ((struct route){.pin = -1})
@@ -27,12 +34,9 @@ void route_release(struct route *route);
 int route_find(struct call *call, struct sock *sock, enum address_use use,
                const struct address *asked, struct route *route);
 
-/*
- * The verdict of the lists on an endpoint, whoever holds its port. `host` gets the name that it
- * went by, to free, or NULL; `is_listed` whether the address was listed or denied for itself.
- */
-struct verdict route_judge_endpoint(struct net *net, const struct endpoint *to, char **host,
-                                    bool *is_listed);
+/* The facts of a live run. `explain` uses them too, with no `sock` and so no port owners. */
+struct network_facts route_facts(struct net *net, const struct sock *sock, enum address_use use,
+                                 const struct endpoint *to);
 
 /* Records a route that was taken, with the call's negative errno or 0. */
 int route_record(struct call *call, struct route *route, int error);

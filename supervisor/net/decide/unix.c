@@ -5,7 +5,7 @@
 #include "policy/builtin/rules.h"
 #include "supervisor/fs/sockets.h"
 #include "supervisor/net/sockets/caps.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
 
 /*
  * What a socket is bound to. While it is open, no other socket can have the same: it holds its
@@ -16,14 +16,6 @@ struct binding {
     ino_t inode;
     enum sock_kind kind;
     struct address abstract;
-};
-
-/* These would look names up behind the stub's back. Without them, libc asks port 53. */
-static const char *const resolver_sockets[] = {
-    "/run/nscd/socket",
-    "/var/run/nscd/socket",
-    "/run/systemd/resolve/io.systemd.Resolve",
-    "/run/avahi-daemon/socket",
 };
 
 /* libc tries these whenever it looks up a user. */
@@ -55,26 +47,18 @@ static bool is_vacant(const struct sock *sock, const struct address *address)
     return bind(probe, &address->any, address->length) == 0;
 }
 
-bool unix_is_resolver(const char *path)
-{
-    for (size_t i = 0; i < COUNT_OF(resolver_sockets); i++)
-        if (strcmp(path, resolver_sockets[i]) == 0)
-            return true;
-    return false;
-}
-
 /* Pins the socket's file, so that the file judged is the file reached. */
 static int find_file(struct call *call, const char *path, struct binding *binding,
                      struct route *route)
 {
-    if (unix_is_resolver(path))
+    if (verdict_is_resolver_socket(path))
         return -ENOENT;
 
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     int error = fs_find_socket(call, path, &entry);
     if (error < 0)
         return error;
-    if (unix_is_resolver(entry.path))
+    if (verdict_is_resolver_socket(entry.path))
         return -ENOENT;
 
     struct stat status;
@@ -96,13 +80,13 @@ static int judge(struct call *call, const struct sock *sock, const struct bindin
 {
     struct watch *names = &call->session->net->unix_names;
     route->event.path = route->target;
-    route->event.verdict = policy_check_socket(call->session->policy, route->target);
-    if (route->event.verdict.allow)
+    route->destination.verdict = verdict_unix_socket(call->session->policy, route->target);
+    if (route->destination.verdict.allow)
         return 0;
 
     LOCKED(&names->lock);
     if (is_bound_by_run(names, binding)) {
-        route->event.verdict = (struct verdict){true, BUILTIN(OWN_SOCKET)};
+        route->destination.verdict = (struct verdict){true, BUILTIN(OWN_SOCKET)};
         return 0;
     }
     /* Servers take this error as their cue to replace a socket file that was left behind. */

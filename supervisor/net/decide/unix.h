@@ -8,6 +8,3 @@ int unix_route(struct call *call, struct sock *sock, enum address_use use,
                const struct address *asked, struct route *route);
 
 int unix_bind(struct call *call, struct sock *sock, const struct address *address);
-
-/* Whether a path is the socket of a name service, which a run finds absent. */
-bool unix_is_resolver(const char *path);

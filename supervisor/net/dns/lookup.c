@@ -1,23 +1,23 @@
 #include "supervisor/net/dns/lookup.h"
 
+#include "policy/base/clock.h"
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
 #include "policy/net/domain.h"
-#include "supervisor/ask/ask.h"
-#include "supervisor/net/sockets/watch.h"
+#include "supervisor/hosts/hosts.h"
 
 #include <ctype.h>
 #include <fcntl.h>
 
 enum {
     MAX_RECENT = 256,
-    MAX_HELD = 64,
-    HOLD_MS = 250,
+    MAX_DEFERRED = 64,
+    DEFER_MS = 250,
     MAX_RESOLV_CONF_SIZE = 1 << 20,
 };
 
 /* A refusal of a name that ends in a search suffix: it may turn out to be a variant of the next. */
-struct held {
+struct deferred_refusal {
     char *name;
     char *exe;
     pid_t pid;
@@ -32,8 +32,8 @@ struct lookups {
     char host_name[HOST_NAME_MAX + 1];
     char *recent[MAX_RECENT]; /* a ring of refused names */
     size_t recent_next;
-    struct held held[MAX_HELD]; /* oldest first */
-    size_t held_count;
+    struct deferred_refusal deferred[MAX_DEFERRED]; /* oldest first */
+    size_t deferred_count;
 };
 
 static void add_suffixes(const char *line, struct buffer *list)
@@ -121,7 +121,7 @@ static bool was_refused(const struct lookups *lookups, const char *name)
 
 static bool is_allowed(const struct lookups *lookups, const char *name)
 {
-    return ask_check_name(lookups->session, name, POLICY_ANY_PORT).allow;
+    return hosts_check_name(lookups->session, name, POLICY_ANY_PORT).allow;
 }
 
 /* What programs look up unasked: addresses, this machine, and the services of an allowed name. */
@@ -155,14 +155,14 @@ static int record(struct lookups *lookups, const struct actor *actor, const char
     return report_event_by(lookups->session, actor, &event);
 }
 
-static void release_oldest(struct lookups *lookups)
+static void record_oldest(struct lookups *lookups)
 {
-    struct held *held = lookups->held;
-    record(lookups, &(struct actor){held->pid, held->exe}, held->name,
-           (struct verdict){false, held->rule});
-    free(held->name);
-    free(held->exe);
-    memmove(held, held + 1, --lookups->held_count * sizeof(*held));
+    struct deferred_refusal *deferred = lookups->deferred;
+    record(lookups, &(struct actor){deferred->pid, deferred->exe}, deferred->name,
+           (struct verdict){false, deferred->rule});
+    free(deferred->name);
+    free(deferred->exe);
+    memmove(deferred, deferred + 1, --lookups->deferred_count * sizeof(*deferred));
 }
 
 static void refuse(struct lookups *lookups, const struct actor *actor, const char *name,
@@ -179,10 +179,10 @@ static void refuse(struct lookups *lookups, const struct actor *actor, const cha
         record(lookups, actor, name, (struct verdict){false, rule});
         return;
     }
-    if (lookups->held_count == MAX_HELD)
-        release_oldest(lookups);
-    lookups->held[lookups->held_count++] = (struct held){
-        copy_string(name), copy_string(actor->exe), actor->pid, rule, watch_now_ms() + HOLD_MS};
+    if (lookups->deferred_count == MAX_DEFERRED)
+        record_oldest(lookups);
+    lookups->deferred[lookups->deferred_count++] = (struct deferred_refusal){
+        copy_string(name), copy_string(actor->exe), actor->pid, rule, clock_ms() + DEFER_MS};
 }
 
 /* A variant must not resolve, or the question would be about a name that nobody typed. */
@@ -194,12 +194,12 @@ static bool is_worth_asking(const struct lookups *lookups, const char *name)
 }
 
 char *lookups_judge(struct lookups *lookups, const struct actor *actor,
-                    const struct dns_query *query, bool *is_open)
+                    const struct dns_query *query, bool *will_ask)
 {
     struct session *session = lookups->session;
     struct verdict verdict = {false, BUILTIN(NOT_A_HOST_NAME)};
     if (query->is_host_name)
-        verdict = ask_check_name(session, query->name, POLICY_ANY_PORT);
+        verdict = hosts_check_name(session, query->name, POLICY_ANY_PORT);
     AUTO_FREE char *name = copy_string(query->name);
 
     /* An allowed name without a dot can only mean that name under a search suffix. */
@@ -209,14 +209,14 @@ char *lookups_judge(struct lookups *lookups, const struct actor *actor,
         if (!base)
             break;
         if (!strchr(base, '.') && strcmp(base, "localhost") != 0 && is_allowed(lookups, base)) {
-            verdict = ask_check_name(session, base, POLICY_ANY_PORT);
+            verdict = hosts_check_name(session, base, POLICY_ANY_PORT);
             free(name);
             name = TAKE(base);
         }
     }
 
-    *is_open = ask_is_open(session, verdict) && is_worth_asking(lookups, name);
-    if (*is_open) {
+    *will_ask = hosts_can_ask(session, verdict) && is_worth_asking(lookups, name);
+    if (*will_ask) {
         struct event event = {.op = OP_RESOLVE,
                               .verdict = verdict,
                               .host = name,
@@ -233,16 +233,16 @@ char *lookups_judge(struct lookups *lookups, const struct actor *actor,
 
 int lookups_flush(struct lookups *lookups)
 {
-    int64_t now = watch_now_ms();
-    while (lookups->held_count && lookups->held[0].due_ms <= now)
-        release_oldest(lookups);
-    return lookups->held_count ? (int)(lookups->held[0].due_ms - now) : -1;
+    int64_t now = clock_ms();
+    while (lookups->deferred_count && lookups->deferred[0].due_ms <= now)
+        record_oldest(lookups);
+    return lookups->deferred_count ? (int)(lookups->deferred[0].due_ms - now) : -1;
 }
 
 void lookups_free(struct lookups *lookups)
 {
-    while (lookups->held_count)
-        release_oldest(lookups);
+    while (lookups->deferred_count)
+        record_oldest(lookups);
     for (size_t i = 0; i < MAX_RECENT; i++)
         free(lookups->recent[i]);
     buffer_free(&lookups->suffixes);

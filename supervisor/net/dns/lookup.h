@@ -17,10 +17,10 @@ void lookups_free(struct lookups *lookups);
 
 /*
  * Judges and records a query. Returns the name that it stands for, to free, or NULL to refuse it.
- * With `*is_open` the name is not allowed yet, and will be asked about: upstream must not hear it.
+ * With `*will_ask` the name is not allowed yet, and will be asked about: upstream must not hear it.
  */
 char *lookups_judge(struct lookups *lookups, const struct actor *actor,
-                    const struct dns_query *query, bool *is_open);
+                    const struct dns_query *query, bool *will_ask);
 
 /* Records the held refusals that are due. Returns the milliseconds until the next, or -1. */
 int lookups_flush(struct lookups *lookups);

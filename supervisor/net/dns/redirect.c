@@ -1,7 +1,8 @@
 #include "supervisor/net/dns/redirect.h"
 
+#include "policy/base/clock.h"
 #include "supervisor/net/dns/stub.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
 
 enum {
     SWEEP_INTERVAL_MS = 100,
@@ -57,7 +58,7 @@ bool redirect_is_in_use(struct net *net)
     if (net->redirected.count == 0)
         return false;
     LOCKED(&net->redirected.lock);
-    if (watch_now_ms() - net->redirected.swept_ms >= SWEEP_INTERVAL_MS)
+    if (clock_ms() - net->redirected.swept_ms >= SWEEP_INTERVAL_MS)
         watch_sweep(&net->redirected);
     return net->redirected.count > 0;
 }

@@ -3,10 +3,6 @@
 
 #include "supervisor/net/sockets/sock.h"
 
-enum {
-    DNS_PORT = 53,
-};
-
 /* Replaces the name server in `to` with the stub's endpoint that stands for it. */
 int redirect_to_stub(struct call *call, struct sock *sock, struct endpoint *to);
 

@@ -1,12 +1,13 @@
 #include "supervisor/net/dns/stub.h"
 
-#include "supervisor/net/decide/relay_plan.h"
+#include "policy/base/span.h"
+#include "policy/verdict/network.h"
+#include "supervisor/net/dns/client.h"
 #include "supervisor/net/dns/lookup.h"
+#include "supervisor/net/dns/names.h"
 #include "supervisor/net/dns/redirect.h"
-#include "supervisor/net/dns/upstream.h"
 #include "supervisor/net/sockets/caps.h"
-#include "supervisor/net/sockets/names.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
 #include "supervisor/relay/relay.h"
 
 #include <fcntl.h>
@@ -21,13 +22,13 @@ enum {
     SHARED_PORTS = 4, /* TCP and UDP, over IPv4 and IPv6 */
 };
 
-struct port {
+struct stub_port {
     struct sock sock;
     struct in6_addr server;
     struct endpoint endpoint;
 };
 
-struct connection {
+struct stub_connection {
     int fd;
     uint64_t serial;
     uint16_t peer_port;
@@ -39,41 +40,41 @@ struct connection {
 struct stub {
     struct net *net;
     pthread_mutex_t lock; /* for starting, and for adding a port; a port never changes */
-    struct port ports[STUB_MAX_PORTS];
+    struct stub_port ports[STUB_MAX_PORTS];
     atomic_size_t port_count;
     int wake_fd; /* -1 until the thread runs */
     atomic_bool is_ending;
     sem_t ended;
 
     /* The thread's own. */
-    struct upstream *upstream;
+    struct dns_client *client;
     struct lookups *lookups;
-    struct connection connections[STUB_MAX_CONNECTIONS];
+    struct stub_connection connections[STUB_MAX_CONNECTIONS];
     uint64_t next_serial;
 };
 
 /* A query, and where its reply goes: over a connection if it has one, else to `peer`. */
-struct request {
+struct stub_request {
     struct stub *stub;
     struct dns_query query;
     char *name; /* the allowed name that the addresses are remembered under */
-    struct connection *connection;
+    struct stub_connection *connection;
     uint64_t serial;
     int fd;
     struct address peer;
 };
 
-static void close_connection(struct connection *connection)
+static void close_connection(struct stub_connection *connection)
 {
     scope_close(&connection->fd);
     buffer_free(&connection->input);
-    *connection = (struct connection){.fd = -1};
+    *connection = (struct stub_connection){.fd = -1};
 }
 
 /* Ends a request. A client that lets a socket buffer of replies pile up loses its connection. */
-static void send_reply(struct request *request, struct buffer *reply)
+static void send_reply(struct stub_request *request, struct buffer *reply)
 {
-    struct connection *connection = request->connection;
+    struct stub_connection *connection = request->connection;
     if (!connection) {
         sendto(request->fd, reply->data, reply->length, MSG_DONTWAIT, &request->peer.any,
                request->peer.length);
@@ -90,17 +91,17 @@ static void send_reply(struct request *request, struct buffer *reply)
     free(request);
 }
 
-static void send_code(struct request *request, enum dns_code code)
+static void send_code(struct stub_request *request, enum dns_code code)
 {
     AUTO_BUFFER struct buffer reply = {0};
     dns_add_empty_reply(&reply, &request->query, code);
     send_reply(request, &reply);
 }
 
-static void send_made_up(struct request *request, struct actor actor)
+static void send_synthetic(struct stub_request *request, struct actor actor)
 {
     struct in6_addr ip;
-    if (names_make_up(request->stub->net->names, request->name, &ip) < 0) {
+    if (names_synthesize(request->stub->net->names, request->name, &ip) < 0) {
         caps_record(request->stub->net->session, actor, request->name,
                     "the run can look up %d names that are asked about or go through a proxy",
                     NAMES_MAX_MADE_UP);
@@ -114,12 +115,12 @@ static void send_made_up(struct request *request, struct actor actor)
 
 static void remember_address(const struct in6_addr *ip, void *context)
 {
-    const struct request *request = context;
+    const struct stub_request *request = context;
     names_remember(request->stub->net->names, request->name, ip);
 }
 
 /* c-ares does not say why it had no answer. */
-static void check_descriptors(const struct request *request)
+static void check_descriptors(const struct stub_request *request)
 {
     AUTO_FD int spare = fcntl(request->stub->wake_fd, F_DUPFD_CLOEXEC, 0);
     if (spare < 0 && errno == EMFILE)
@@ -127,9 +128,9 @@ static void check_descriptors(const struct request *request)
                     CAPS_NO_DESCRIPTORS);
 }
 
-static void relay_answer(void *context, const uint8_t *answer, size_t size)
+static void return_answer(void *context, const uint8_t *answer, size_t size)
 {
-    struct request *request = context;
+    struct stub_request *request = context;
     size_t limit = request->connection ? DNS_MAX_MESSAGE_SIZE : request->query.datagram_limit;
     AUTO_BUFFER struct buffer reply = {0};
     if (!answer)
@@ -142,13 +143,13 @@ static void relay_answer(void *context, const uint8_t *answer, size_t size)
     send_reply(request, &reply);
 }
 
-static void pass_upstream(struct request *request, struct actor actor)
+static void forward_query(struct stub_request *request, struct actor actor)
 {
     struct stub *stub = request->stub;
-    if (upstream_is_full(stub->upstream))
+    if (dns_client_is_full(stub->client))
         caps_record(stub->net->session, actor, request->name,
                     "the run can have %d lookups in flight", UPSTREAM_MAX_PENDING);
-    upstream_ask(stub->upstream, request->query.name, request->query.type, relay_answer, request);
+    dns_client_ask(stub->client, request->query.name, request->query.type, return_answer, request);
 }
 
 /* These records lead clients to QUIC and to encrypted hellos, which the relay cannot judge. */
@@ -158,8 +159,16 @@ static bool is_withheld(const struct session *session, uint16_t type)
            (policy_switches(session->policy)->require_host_match || session->relay->reads_requests);
 }
 
+/* Whether the parent proxy will resolve a name, so that this machine need not be able to. */
+static bool is_proxied(const struct proxies *proxies, const char *name)
+{
+    return (proxies->fault || proxies_for_port(proxies, POLICY_ANY_PORT)) &&
+           !proxies_except(proxies, name, NULL, POLICY_ANY_PORT);
+}
+
 /* Any process on the machine can reach these ports. Only the run's sockets are answered. */
-static void serve(const struct request *origin, uint16_t peer_port, const void *bytes, size_t size)
+static void serve(const struct stub_request *origin, uint16_t peer_port, const void *bytes,
+                  size_t size)
 {
     struct stub *stub = origin->stub;
     pid_t pid;
@@ -168,7 +177,7 @@ static void serve(const struct request *origin, uint16_t peer_port, const void *
     if (!redirect_find_sender(stub->net, kind, peer_port, &pid, &exe))
         return;
 
-    struct request *request = NEW(struct request);
+    struct stub_request *request = NEW(struct stub_request);
     *request = *origin;
     int code = dns_parse_query(bytes, size, &request->query);
     if (code < 0) {
@@ -179,15 +188,16 @@ static void serve(const struct request *origin, uint16_t peer_port, const void *
         request->connection->unanswered++;
 
     struct actor actor = {pid, exe};
-    bool is_open = false;
+    bool will_ask = false;
     if (code == DNS_NO_ERROR)
-        request->name = lookups_judge(stub->lookups, &actor, &request->query, &is_open);
-    if (request->name && (is_open || proxy_resolves(stub->net, request->name)))
-        send_made_up(request, actor);
+        request->name = lookups_judge(stub->lookups, &actor, &request->query, &will_ask);
+    if (request->name &&
+        (will_ask || is_proxied(&stub->net->session->relay->proxies, request->name)))
+        send_synthetic(request, actor);
     else if (request->name && is_withheld(stub->net->session, request->query.type))
         send_code(request, DNS_NO_ERROR);
     else if (request->name)
-        pass_upstream(request, actor);
+        forward_query(request, actor);
     else
         send_code(request, code == DNS_NO_ERROR ? DNS_NO_SUCH_NAME : (enum dns_code)code);
 }
@@ -201,7 +211,7 @@ static void read_datagrams(struct stub *stub, int fd)
 {
     for (int turn = 0; turn < DATAGRAMS_PER_TURN; turn++) {
         uint8_t bytes[DNS_MAX_QUERY_SIZE];
-        struct request origin = {
+        struct stub_request origin = {
             .stub = stub, .fd = fd, .peer.length = sizeof(origin.peer.storage)};
         ssize_t size = recvfrom(fd, bytes, sizeof(bytes), 0, &origin.peer.any, &origin.peer.length);
         if (size < 0)
@@ -217,7 +227,7 @@ static void accept_connection(struct stub *stub, int listener)
     if (fd < 0)
         return;
 
-    struct connection *oldest = stub->connections; /* a free one has serial 0 */
+    struct stub_connection *oldest = stub->connections; /* a free one has serial 0 */
     for (size_t i = 1; i < STUB_MAX_CONNECTIONS; i++)
         if (stub->connections[i].serial < oldest->serial)
             oldest = &stub->connections[i];
@@ -226,10 +236,10 @@ static void accept_connection(struct stub *stub, int listener)
                     "the run can have %d TCP connections to name servers, so the oldest was closed",
                     STUB_MAX_CONNECTIONS);
     close_connection(oldest);
-    *oldest = (struct connection){fd, ++stub->next_serial, port_of(&peer)};
+    *oldest = (struct stub_connection){fd, ++stub->next_serial, port_of(&peer)};
 }
 
-static void read_connection(struct stub *stub, struct connection *connection)
+static void read_connection(struct stub *stub, struct stub_connection *connection)
 {
     uint8_t bytes[DNS_MAX_QUERY_SIZE];
     ssize_t count = recv(connection->fd, bytes, sizeof(bytes), 0);
@@ -240,21 +250,23 @@ static void read_connection(struct stub *stub, struct connection *connection)
 
     struct buffer *input = &connection->input;
     buffer_append(input, bytes, (size_t)count);
-    while (input->length >= LENGTH_SIZE) {
-        size_t size = (size_t)((uint8_t)input->data[0] << 8 | (uint8_t)input->data[1]);
+    for (;;) {
+        struct span rest = {input->data, input->length}, query;
+        size_t size = 0;
+        bool has_size = span_read_number(&rest, LENGTH_SIZE, &size);
         connection->has_ended = size > DNS_MAX_QUERY_SIZE;
-        if (connection->has_ended || input->length < LENGTH_SIZE + size)
+        if (!has_size || connection->has_ended || !span_read(&rest, size, &query))
             return;
-        struct request origin = {
+        struct stub_request origin = {
             .stub = stub, .connection = connection, .serial = connection->serial};
-        serve(&origin, connection->peer_port, input->data + LENGTH_SIZE, size);
+        serve(&origin, connection->peer_port, query.data, query.length);
         buffer_drop_front(input, LENGTH_SIZE + size);
     }
 }
 
 static int next_timeout(struct stub *stub)
 {
-    int one = lookups_flush(stub->lookups), other = upstream_timeout(stub->upstream);
+    int one = lookups_flush(stub->lookups), other = dns_client_timeout(stub->client);
     return one < 0 || (other >= 0 && other < one) ? other : one;
 }
 
@@ -262,15 +274,15 @@ static int next_timeout(struct stub *stub)
 static void take_turn(struct stub *stub)
 {
     struct pollfd fds[2 + STUB_MAX_CONNECTIONS + STUB_MAX_PORTS];
-    struct connection *listed[STUB_MAX_CONNECTIONS];
+    struct stub_connection *listed[STUB_MAX_CONNECTIONS];
     fds[0] = (struct pollfd){stub->wake_fd, POLLIN};
-    fds[1] = (struct pollfd){upstream_fd(stub->upstream), POLLIN};
+    fds[1] = (struct pollfd){dns_client_fd(stub->client), POLLIN};
     size_t port_count = stub->port_count, listed_count = 0;
     struct pollfd *of_ports = fds + 2, *of_connections = of_ports + port_count;
     for (size_t i = 0; i < port_count; i++)
         of_ports[i] = (struct pollfd){stub->ports[i].sock.fd, POLLIN};
     for (size_t i = 0; i < STUB_MAX_CONNECTIONS; i++) {
-        struct connection *connection = &stub->connections[i];
+        struct stub_connection *connection = &stub->connections[i];
         if (connection->has_ended && connection->unanswered == 0)
             close_connection(connection);
         if (connection->fd >= 0 && !connection->has_ended) {
@@ -283,7 +295,7 @@ static void take_turn(struct stub *stub)
 
     if (fds[0].revents)
         eventfd_read(stub->wake_fd, &(eventfd_t){0});
-    upstream_work(stub->upstream);
+    dns_client_work(stub->client);
     for (size_t i = 0; i < listed_count; i++)
         if (of_connections[i].revents)
             read_connection(stub, listed[i]);
@@ -305,7 +317,7 @@ static void *run_stub(void *argument)
     while (!stub->is_ending)
         take_turn(stub);
 
-    upstream_free(TAKE(stub->upstream));
+    dns_client_free(TAKE(stub->client));
     lookups_free(stub->lookups);
     for (size_t i = 0; i < STUB_MAX_CONNECTIONS; i++)
         close_connection(&stub->connections[i]);
@@ -334,13 +346,13 @@ void stub_free(struct stub *stub)
     }
     for (size_t i = 0; i < stub->port_count; i++)
         sock_release(&stub->ports[i].sock);
-    upstream_free(stub->upstream);
+    dns_client_free(stub->client);
     free(stub);
 }
 
 static int start(struct stub *stub)
 {
-    int error = stub->upstream ? 0 : upstream_new(&stub->upstream);
+    int error = stub->client ? 0 : dns_client_new(&stub->client);
     if (error < 0)
         return error;
     if ((stub->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
@@ -350,27 +362,20 @@ static int start(struct stub *stub)
     return error;
 }
 
-static int open_port(enum sock_kind kind, const struct in6_addr *server, struct port *port)
+static int open_port(enum sock_kind kind, const struct in6_addr *server, struct stub_port *port)
 {
-    int domain = ip_is_v4(server) ? AF_INET : AF_INET6;
-    int type = kind == SOCK_KIND_TCP ? SOCK_STREAM : SOCK_DGRAM;
-    struct endpoint endpoint = {.address = ip_loopback_like(server)};
-    struct address address = address_of(&endpoint, domain);
-
-    AUTO_SOCK struct sock sock = {socket(domain, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), kind,
-                                  domain};
-    if (sock.fd < 0 || bind(sock.fd, &address.any, address.length) < 0 ||
-        (type == SOCK_STREAM && listen(sock.fd, SOMAXCONN) < 0))
-        return last_error();
-    setsockopt(sock.fd, SOL_SOCKET, SO_RCVBUF, &(int){QUEUE_SIZE}, sizeof(int));
-    int error = sock_local_endpoint(&sock, &endpoint);
+    *port = (struct stub_port){.server = *server};
+    int error = sock_open_loopback(kind, server, &port->sock, &port->endpoint);
     if (error < 0)
         return error;
-    *port = (struct port){{take_fd(&sock.fd), kind, domain}, *server, endpoint};
-    return 0;
+    setsockopt(port->sock.fd, SOL_SOCKET, SO_RCVBUF, &(int){QUEUE_SIZE}, sizeof(int));
+    if (kind == SOCK_KIND_TCP && (error = errno_of(listen(port->sock.fd, SOMAXCONN))) < 0)
+        sock_release(&port->sock);
+    return error;
 }
 
-static struct port *find_port(struct stub *stub, enum sock_kind kind, const struct in6_addr *server)
+static struct stub_port *find_port(struct stub *stub, enum sock_kind kind,
+                                   const struct in6_addr *server)
 {
     for (size_t i = 0; i < stub->port_count; i++)
         if (stub->ports[i].sock.kind == kind && ip_equal(&stub->ports[i].server, server))
@@ -386,7 +391,7 @@ int stub_endpoint_for(struct stub *stub, enum sock_kind kind, const struct in6_a
     if (stub->port_count >= STUB_MAX_PORTS - SHARED_PORTS && !find_port(stub, kind, server))
         server = &anyone;
 
-    struct port *port = find_port(stub, kind, server);
+    struct stub_port *port = find_port(stub, kind, server);
     if (!port) {
         port = &stub->ports[stub->port_count];
         int error = stub->wake_fd < 0 ? start(stub) : 0;
@@ -402,7 +407,7 @@ int stub_endpoint_for(struct stub *stub, enum sock_kind kind, const struct in6_a
 bool stub_server_behind(struct stub *stub, enum sock_kind kind, struct endpoint *endpoint)
 {
     for (size_t i = 0; i < stub->port_count; i++) {
-        const struct port *port = &stub->ports[i];
+        const struct stub_port *port = &stub->ports[i];
         if (port->sock.kind == kind && endpoint_equal(&port->endpoint, endpoint)) {
             *endpoint = (struct endpoint){port->server, DNS_PORT};
             return true;

@@ -1,5 +1,6 @@
 #include "supervisor/net/dns/wire.h"
 
+#include "policy/base/span.h"
 #include "policy/net/address.h"
 
 #include <arpa/nameser.h>
@@ -16,12 +17,30 @@ enum {
 
     QUESTION_COUNT_AT = 4,
     ANSWER_COUNT_AT = 6,
-    EXTRA_COUNT_AT = 10,
 };
 
-static uint16_t number_at(const uint8_t *bytes)
+struct dns_counts {
+    size_t questions, answers, authorities, extras;
+};
+
+struct dns_record {
+    size_t type, class;
+    struct span data;
+};
+
+static bool read_header(struct span *from, struct dns_counts *counts)
 {
-    return (uint16_t)(bytes[0] << 8 | bytes[1]);
+    return span_read(from, QUESTION_COUNT_AT, &(struct span){0}) &&
+           span_read_number(from, 2, &counts->questions) &&
+           span_read_number(from, 2, &counts->answers) &&
+           span_read_number(from, 2, &counts->authorities) &&
+           span_read_number(from, 2, &counts->extras);
+}
+
+/* What follows the name, both in a question and in a record. */
+static bool read_type(struct span *from, struct dns_record *record)
+{
+    return span_read_number(from, 2, &record->type) && span_read_number(from, 2, &record->class);
 }
 
 static uint8_t lower(uint8_t byte)
@@ -29,10 +48,10 @@ static uint8_t lower(uint8_t byte)
     return byte >= 'A' && byte <= 'Z' ? (uint8_t)(byte - 'A' + 'a') : byte;
 }
 
-static char *spell_label(char *text, const uint8_t *label, struct dns_query *query)
+static char *spell_label(char *text, struct span label, struct dns_query *query)
 {
-    for (size_t i = 1; i <= label[0]; i++) {
-        uint8_t byte = lower(label[i]);
+    for (size_t i = 0; i < label.length; i++) {
+        uint8_t byte = lower((uint8_t)label.data[i]);
         if ((byte >= 'a' && byte <= 'z') || (byte >= '0' && byte <= '9') || byte == '-' ||
             byte == '_') {
             *text++ = (char)byte;
@@ -44,52 +63,55 @@ static char *spell_label(char *text, const uint8_t *label, struct dns_query *que
     return text;
 }
 
-/* Returns the offset after the question's name, or 0. The first name has nothing to point back to.
- */
-static size_t parse_name(const uint8_t *bytes, size_t size, struct dns_query *query)
+/* A question's name is the first in the message, so it cannot hold a compression pointer. */
+static bool read_name(struct span *from, struct dns_query *query)
 {
-    size_t end = MIN(size, DNS_HEADER_SIZE + DNS_MAX_NAME_SIZE);
-    size_t at = DNS_HEADER_SIZE;
     char *text = query->name;
     query->is_host_name = true;
-    for (; at < end && bytes[at]; at += 1U + bytes[at]) {
-        if (bytes[at] > NS_MAXLABEL || at + 1 + bytes[at] >= end)
-            return 0;
+    struct span label;
+    for (size_t size = 1;; size += 1 + label.length) {
+        if (!span_read_vector(from, 1, &label) || label.length > NS_MAXLABEL ||
+            size + label.length > DNS_MAX_NAME_SIZE)
+            return false;
+        if (!label.length)
+            break;
         if (text != query->name)
             *text++ = '.';
-        text = spell_label(text, bytes + at, query);
+        text = spell_label(text, label, query);
     }
     if (text == query->name) {
         *text++ = '.';
         query->is_host_name = false;
     }
     *text = '\0';
-    return at < end ? at + 1 : 0;
+    return true;
 }
 
 int dns_parse_query(const uint8_t *bytes, size_t size, struct dns_query *query)
 {
-    if (size < DNS_HEADER_SIZE || bytes[2] & IS_REPLY)
+    struct span rest = {(const char *)bytes, size};
+    struct dns_counts counts;
+    if (!read_header(&rest, &counts) || bytes[2] & IS_REPLY)
         return -EINVAL;
     *query = (struct dns_query){.head_size = DNS_HEADER_SIZE, .datagram_limit = NS_PACKETSZ};
     memcpy(query->head, bytes, DNS_HEADER_SIZE);
     if (bytes[2] & OPCODE_BITS)
         return DNS_NOT_IMPLEMENTED;
 
-    size_t at = number_at(bytes + QUESTION_COUNT_AT) == 1 ? parse_name(bytes, size, query) : 0;
-    if (!at || size - at < NS_QFIXEDSZ)
+    struct dns_record question, extra;
+    if (counts.questions != 1 || !read_name(&rest, query) || !read_type(&rest, &question))
         return DNS_FORMAT_ERROR;
-    query->type = number_at(bytes + at);
-    query->head_size = at + NS_QFIXEDSZ;
+    query->type = (uint16_t)question.type;
+    query->head_size = size - rest.length;
     memcpy(query->head, bytes, query->head_size);
-    if (number_at(bytes + at + 2) != ns_c_in || query->type == ns_t_axfr ||
-        query->type == ns_t_ixfr)
+    if (question.class != ns_c_in || query->type == ns_t_axfr || query->type == ns_t_ixfr)
         return DNS_NOT_IMPLEMENTED;
 
-    const uint8_t *extra = bytes + query->head_size;
-    if (number_at(bytes + EXTRA_COUNT_AT) && size - query->head_size > NS_RRFIXEDSZ && !extra[0] &&
-        number_at(extra + 1) == ns_t_opt)
-        query->datagram_limit = MAX(number_at(extra + 3), NS_PACKETSZ);
+    /* An EDNS record has the root for its name, and the client's limit in place of a class. */
+    size_t name_size;
+    if (counts.extras && rest.length > NS_RRFIXEDSZ && span_read_number(&rest, 1, &name_size) &&
+        name_size == 0 && read_type(&rest, &extra) && extra.type == ns_t_opt)
+        query->datagram_limit = MAX(extra.class, NS_PACKETSZ);
     return DNS_NO_ERROR;
 }
 
@@ -130,7 +152,9 @@ void dns_add_address_reply(struct buffer *out, const struct dns_query *query,
 int dns_add_reply(struct buffer *out, const struct dns_query *query, const uint8_t *reply,
                   size_t size, size_t limit)
 {
-    if (size < query->head_size || number_at(reply + QUESTION_COUNT_AT) != 1)
+    struct dns_counts counts;
+    if (size < query->head_size ||
+        !read_header(&(struct span){(const char *)reply, size}, &counts) || counts.questions != 1)
         return -EBADMSG;
     for (size_t at = DNS_HEADER_SIZE; at < query->head_size; at++)
         if (lower(reply[at]) != lower(query->head[at]))
@@ -148,38 +172,37 @@ int dns_add_reply(struct buffer *out, const struct dns_query *query, const uint8
     return 0;
 }
 
-/* The offset after a name, which lies beyond `size` if the name is cut short. */
-static size_t skip_name(const uint8_t *bytes, size_t size, size_t at)
+/* A name ends with an empty label, or with a compression pointer of two bytes. */
+static bool skip_name(struct span *from)
 {
-    while (at < size && bytes[at] && bytes[at] <= NS_MAXLABEL)
-        at += 1U + bytes[at];
-    return at + (at < size && bytes[at] ? 2 : 1);
+    for (size_t length; span_read_number(from, 1, &length);) {
+        if (length == 0 || length > NS_MAXLABEL)
+            return length == 0 || span_read(from, 1, &(struct span){0});
+        if (!span_read(from, length, &(struct span){0}))
+            break;
+    }
+    return false;
 }
 
 void dns_each_address(const uint8_t *reply, size_t size, dns_address_visitor *visit, void *context)
 {
-    if (size < DNS_HEADER_SIZE || number_at(reply + QUESTION_COUNT_AT) != 1)
+    struct span rest = {(const char *)reply, size}, time_to_live;
+    struct dns_counts counts;
+    struct dns_record record;
+    if (!read_header(&rest, &counts) || counts.questions != 1 || !skip_name(&rest) ||
+        !read_type(&rest, &record))
         return;
 
-    size_t at = skip_name(reply, size, DNS_HEADER_SIZE) + NS_QFIXEDSZ;
-    for (unsigned left = number_at(reply + ANSWER_COUNT_AT); left; left--) {
-        size_t data = skip_name(reply, size, at) + NS_RRFIXEDSZ;
-        if (data > size)
-            return;
-        const uint8_t *fixed = reply + data - NS_RRFIXEDSZ;
-        size_t length = number_at(fixed + 8);
-        if (length > size - data)
-            return;
-        at = data + length;
-
+    while (counts.answers-- && skip_name(&rest) && read_type(&rest, &record) &&
+           span_read(&rest, 4, &time_to_live) && span_read_vector(&rest, 2, &record.data)) {
         struct in6_addr ip;
-        if (number_at(fixed) == ns_t_a && length == NS_INADDRSZ)
-            ip = ip_from_v4(reply + data);
-        else if (number_at(fixed) == ns_t_aaaa && length == sizeof(ip))
-            memcpy(&ip, reply + data, sizeof(ip));
+        if (record.type == ns_t_a && record.data.length == NS_INADDRSZ)
+            ip = ip_from_v4(record.data.data);
+        else if (record.type == ns_t_aaaa && record.data.length == sizeof(ip))
+            memcpy(&ip, record.data.data, sizeof(ip));
         else
             continue;
-        if (number_at(fixed + 2) == ns_c_in)
+        if (record.class == ns_c_in)
             visit(&ip, context);
     }
 }

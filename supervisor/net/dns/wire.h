@@ -4,8 +4,6 @@
 #include "policy/base/buffer.h"
 
 #include <netinet/in.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 enum {
     DNS_HEADER_SIZE = 12,

@@ -1,8 +1,9 @@
 #include "supervisor/net/no_getfd/kernel_send.h"
 
+#include "policy/base/clock.h"
 #include "supervisor/net/no_getfd/socket_cache.h"
 #include "supervisor/net/sockets/caps.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -20,25 +21,25 @@ struct sender {
     long answered_at; /* its processor time when first seen to have its answer, or -1 */
 };
 
-struct unheld {
+struct kernel_send {
     struct watch datagrams; /* its lock covers the rest */
-    struct sender senders[UNHELD_MAX_SENDERS];
+    struct sender senders[KERNEL_SEND_MAX_SENDERS];
     size_t sender_count;
     _Atomic int64_t admitted_ms;
 };
 
-struct unheld *unheld_new(void)
+struct kernel_send *kernel_send_new(void)
 {
-    struct unheld *unheld = NEW(struct unheld);
-    unheld->datagrams = WATCH_EMPTY;
-    return unheld;
+    struct kernel_send *kernel_send = NEW(struct kernel_send);
+    kernel_send->datagrams = WATCH_EMPTY;
+    return kernel_send;
 }
 
-void unheld_free(struct unheld *unheld)
+void kernel_send_free(struct kernel_send *kernel_send)
 {
-    if (unheld)
-        watch_clear(&unheld->datagrams);
-    free(unheld);
+    if (kernel_send)
+        watch_clear(&kernel_send->datagrams);
+    free(kernel_send);
 }
 
 /* A thread's state letter and its processor time in ticks. */
@@ -82,77 +83,77 @@ static bool is_past_lookup(struct sender *sender)
 }
 
 /* A thread that is making a new call has finished its last one. */
-static void forget_senders(struct unheld *unheld, pid_t calling, bool look_at_others)
+static void forget_senders(struct kernel_send *kernel_send, pid_t calling, bool look_at_others)
 {
-    for (size_t i = unheld->sender_count; i-- > 0;) {
-        struct sender *sender = &unheld->senders[i];
+    for (size_t i = kernel_send->sender_count; i-- > 0;) {
+        struct sender *sender = &kernel_send->senders[i];
         if (sender->call.tid == calling || (look_at_others && is_past_lookup(sender)))
-            *sender = unheld->senders[--unheld->sender_count];
+            *sender = kernel_send->senders[--kernel_send->sender_count];
     }
 }
 
-static bool try_to_let_through(struct unheld *unheld, const struct call *call)
+static bool try_to_let_through(struct kernel_send *kernel_send, const struct call *call)
 {
-    LOCKED(&unheld->datagrams.lock);
-    forget_senders(unheld, call->tid, unheld->sender_count == UNHELD_MAX_SENDERS);
-    watch_sweep(&unheld->datagrams);
-    if (unheld->datagrams.count || unheld->sender_count == UNHELD_MAX_SENDERS)
+    LOCKED(&kernel_send->datagrams.lock);
+    forget_senders(kernel_send, call->tid, kernel_send->sender_count == KERNEL_SEND_MAX_SENDERS);
+    watch_sweep(&kernel_send->datagrams);
+    if (kernel_send->datagrams.count || kernel_send->sender_count == KERNEL_SEND_MAX_SENDERS)
         return false;
 
-    struct sender *sender = &unheld->senders[unheld->sender_count++];
+    struct sender *sender = &kernel_send->senders[kernel_send->sender_count++];
     *sender = (struct sender){*call, -1};
     sender->call.caller = NULL;
     return true;
 }
 
-long unheld_send(struct call *call)
+long kernel_send_answer(struct call *call)
 {
     struct net *net = call->session->net;
     /* A new datagram socket most likely belongs to a lookup, and is about to be closed. */
-    int64_t deadline = net->unheld->admitted_ms + DATAGRAM_PATIENCE_MS;
-    for (bool is_first = true; !try_to_let_through(net->unheld, call); is_first = false) {
-        if (!is_first && watch_now_ms() >= deadline)
+    int64_t deadline = net->kernel_send->admitted_ms + DATAGRAM_PATIENCE_MS;
+    for (bool is_first = true; !try_to_let_through(net->kernel_send, call); is_first = false) {
+        if (!is_first && clock_ms() >= deadline)
             return sock_refuse(call, "sendmsg",
                                "this host refuses pidfd_getfd, which a program with threads needs "
                                "for this call while the run has a datagram socket open, or "
                                "1,024 threads in the call");
         if (!is_first)
             usleep(10 * POLL_MICROSECONDS);
-        copies_reap(net->copies);
+        socket_cache_reap(net->socket_cache);
     }
     return CALL_CONTINUE;
 }
 
-int unheld_admit(struct unheld *unheld, struct call *call, struct sock *sock)
+int kernel_send_admit(struct kernel_send *kernel_send, struct call *call, struct sock *sock)
 {
     if (sock->kind != SOCK_KIND_UDP && sock->kind != SOCK_KIND_UNIX_DATAGRAM &&
         sock->kind != SOCK_KIND_OTHER)
         return 0;
 
     /* From here on no send is let through, so the list only shrinks. */
-    pthread_mutex_lock(&unheld->datagrams.lock);
+    pthread_mutex_lock(&kernel_send->datagrams.lock);
     void *record;
-    int error = watch_add(&unheld->datagrams, sock->fd, sock_inode(sock), 0, &record);
+    int error = watch_add(&kernel_send->datagrams, sock->fd, sock_inode(sock), 0, &record);
     if (call)
         caps_check_watch(call, error);
-    unheld->admitted_ms = watch_now_ms();
-    int64_t deadline = unheld->admitted_ms + PATIENCE_MS;
+    kernel_send->admitted_ms = clock_ms();
+    int64_t deadline = kernel_send->admitted_ms + PATIENCE_MS;
     while (error == 0 && call) {
-        forget_senders(unheld, call->tid, true);
-        if (unheld->sender_count == 0)
+        forget_senders(kernel_send, call->tid, true);
+        if (kernel_send->sender_count == 0)
             break;
-        if (watch_now_ms() >= deadline)
+        if (clock_ms() >= deadline)
             error = -ENOBUFS;
-        pthread_mutex_unlock(&unheld->datagrams.lock);
+        pthread_mutex_unlock(&kernel_send->datagrams.lock);
         usleep(POLL_MICROSECONDS);
-        pthread_mutex_lock(&unheld->datagrams.lock);
+        pthread_mutex_lock(&kernel_send->datagrams.lock);
     }
-    pthread_mutex_unlock(&unheld->datagrams.lock);
+    pthread_mutex_unlock(&kernel_send->datagrams.lock);
     return error;
 }
 
-bool unheld_is_datagram(struct unheld *unheld, ino_t inode)
+bool kernel_send_is_datagram(struct kernel_send *kernel_send, ino_t inode)
 {
-    LOCKED(&unheld->datagrams.lock);
-    return watch_find(&unheld->datagrams, inode) != NULL;
+    LOCKED(&kernel_send->datagrams.lock);
+    return watch_find(&kernel_send->datagrams, inode) != NULL;
 }

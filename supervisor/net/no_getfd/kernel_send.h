@@ -9,19 +9,19 @@
 #include "supervisor/net/sockets/sock.h"
 
 enum {
-    UNHELD_MAX_SENDERS = 1024,
+    KERNEL_SEND_MAX_SENDERS = 1024,
 };
 
-struct unheld;
+struct kernel_send;
 
-struct unheld *unheld_new(void);
-void unheld_free(struct unheld *unheld);
+struct kernel_send *kernel_send_new(void);
+void kernel_send_free(struct kernel_send *kernel_send);
 
 /* Answers such a send: CALL_CONTINUE, or a refusal that has been recorded. */
-long unheld_send(struct call *call);
+long kernel_send_answer(struct call *call);
 
 /* Waits until a new socket is safe to give to the run. `call` is NULL before the run has begun. */
-int unheld_admit(struct unheld *unheld, struct call *call, struct sock *sock);
+int kernel_send_admit(struct kernel_send *kernel_send, struct call *call, struct sock *sock);
 
 /* Whether this is an admitted socket that can be aimed anywhere. */
-bool unheld_is_datagram(struct unheld *unheld, ino_t inode);
+bool kernel_send_is_datagram(struct kernel_send *kernel_send, ino_t inode);

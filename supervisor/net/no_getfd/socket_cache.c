@@ -1,17 +1,15 @@
 #include "supervisor/net/no_getfd/socket_cache.h"
 
-#include "policy/base/buffer.h"
+#include "policy/base/clock.h"
 #include "supervisor/core/tree.h"
+#include "supervisor/fs/entry.h"
 #include "supervisor/net/no_getfd/kernel_send.h"
 #include "supervisor/net/sockets/caps.h"
-#include "supervisor/net/sockets/sock.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <sys/stat.h>
-#include <time.h>
 
 enum {
     REAP_SLACK = 64,
@@ -20,13 +18,13 @@ enum {
     PASSING_GRACE_MS = 1000,
 };
 
-struct copy {
+struct cached_socket {
     int fd;
-    pid_t holder; /* where the run was last seen to have it; 0 if it is being looked for */
+    pid_t pid; /* where the run was last seen to have it; 0 if it is being looked for */
     int number;
 };
 
-struct copies {
+struct socket_cache {
     struct session *session;
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -39,35 +37,30 @@ struct copies {
     bool is_ending;
 };
 
-struct copies *copies_new(struct session *session)
+struct socket_cache *socket_cache_new(struct session *session)
 {
-    struct copies *copies = NEW(struct copies);
-    copies->session = session;
-    pthread_mutex_init(&copies->lock, NULL);
-    pthread_cond_init(&copies->changed, NULL);
-    return copies;
+    struct socket_cache *cache = NEW(struct socket_cache);
+    cache->session = session;
+    pthread_mutex_init(&cache->lock, NULL);
+    pthread_cond_init(&cache->changed, NULL);
+    return cache;
 }
 
-static void close_copy(const void *key, size_t key_size, void *value, void *context)
+void socket_cache_free(struct socket_cache *cache)
 {
-    (void)key, (void)key_size, (void)context;
-    close(((struct copy *)value)->fd);
-}
-
-void copies_free(struct copies *copies)
-{
-    if (!copies)
+    if (!cache)
         return;
-    pthread_mutex_lock(&copies->lock);
-    copies->is_ending = true;
-    pthread_cond_broadcast(&copies->changed);
-    while (copies->has_reaper)
-        pthread_cond_wait(&copies->changed, &copies->lock);
-    pthread_mutex_unlock(&copies->lock);
+    pthread_mutex_lock(&cache->lock);
+    cache->is_ending = true;
+    pthread_cond_broadcast(&cache->changed);
+    while (cache->has_reaper)
+        pthread_cond_wait(&cache->changed, &cache->lock);
+    pthread_mutex_unlock(&cache->lock);
 
-    map_each(&copies->by_inode, close_copy, NULL);
-    map_clear(&copies->by_inode);
-    free(copies);
+    MAP_FOREACH(pair, &cache->by_inode)
+        close(((struct cached_socket *)pair.value)->fd);
+    map_clear(&cache->by_inode);
+    free(cache);
 }
 
 /* The inode of the socket that a link in /proc/PID/fd stands for, or 0. */
@@ -79,228 +72,200 @@ static ino_t socket_behind(int dir, const char *link)
     return strtoull(text + 8, NULL, 10);
 }
 
-static void check_holder(const void *key, size_t key_size, void *value, void *context)
-{
-    struct copies *copies = context;
-    struct copy *copy = value;
-    char link[64];
-    snprintf(link, sizeof(link), "%d/fd/%d", copy->holder, copy->number);
-    ino_t inode = socket_behind(copies->session->host->proc_fd, link);
-    if (memcmp(&inode, key, key_size) != 0) {
-        copy->holder = 0;
-        copies->sought++;
-    }
-}
-
 static bool search_process(pid_t pid, void *context)
 {
-    struct copies *copies = context;
+    struct socket_cache *cache = context;
     char path[32];
     snprintf(path, sizeof(path), "%d/fd", pid);
     AUTO_FD int fd =
-        openat(copies->session->host->proc_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        openat(cache->session->host->proc_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_DIR DIR *dir = fd < 0 ? NULL : fdopendir(fd);
     if (!dir)
         return false;
     take_fd(&fd);
 
-    for (struct dirent *entry; copies->sought && (entry = readdir(dir));) {
+    for (struct dirent *entry; cache->sought && (entry = readdir(dir));) {
         ino_t inode = socket_behind(dirfd(dir), entry->d_name);
-        struct copy *copy = map_find(&copies->by_inode, &inode, sizeof(inode));
-        if (copy && !copy->holder) {
-            *copy = (struct copy){copy->fd, pid, (int)strtol(entry->d_name, NULL, 10)};
-            copies->sought--;
+        struct cached_socket *cached = map_find(&cache->by_inode, &inode, sizeof(inode));
+        if (cached && !cached->pid) {
+            *cached = (struct cached_socket){cached->fd, pid, (int)strtol(entry->d_name, NULL, 10)};
+            cache->sought--;
         }
     }
-    return copies->sought == 0;
+    return cache->sought == 0;
 }
 
-static void close_if_unheld(const void *key, size_t key_size, void *value, void *closed)
+static void reap(struct socket_cache *cache)
 {
-    struct copy *copy = value;
-    if (!copy->holder) {
-        close(copy->fd);
-        buffer_append(closed, key, key_size);
+    cache->sought = 0;
+    MAP_FOREACH(pair, &cache->by_inode) {
+        struct cached_socket *cached = pair.value;
+        char link[64];
+        snprintf(link, sizeof(link), "%d/fd/%d", cached->pid, cached->number);
+        ino_t inode = socket_behind(cache->session->host->proc_fd, link);
+        if (memcmp(&inode, pair.key, pair.key_size) != 0) {
+            cached->pid = 0;
+            cache->sought++;
+        }
     }
-}
-
-static void reap(struct copies *copies)
-{
-    copies->sought = 0;
-    map_each(&copies->by_inode, check_holder, copies);
     /* A descriptor that moves during one search can slip past it. */
-    for (int round = 0; round < 2 && copies->sought; round++)
-        tree_any(copies->session, search_process, copies);
+    for (int round = 0; round < 2 && cache->sought; round++)
+        tree_any(cache->session, search_process, cache);
 
-    AUTO_BUFFER struct buffer closed = {0};
-    map_each(&copies->by_inode, close_if_unheld, &closed);
-    for (size_t at = 0; at < closed.length; at += sizeof(ino_t))
-        map_remove(&copies->by_inode, closed.data + at, sizeof(ino_t));
-    copies->reap_at = 2 * copies->by_inode.count;
+    MAP_FOREACH(pair, &cache->by_inode) {
+        const struct cached_socket *cached = pair.value;
+        if (!cached->pid) {
+            close(cached->fd);
+            map_remove(&cache->by_inode, pair.key, pair.key_size);
+        }
+    }
+    cache->reap_at = 2 * cache->by_inode.count;
 }
 
 /* Nothing announces a close, so this looks: soon after a socket is made, then less often. */
 static void *run_reaper(void *argument)
 {
-    struct copies *copies = argument;
-    LOCKED(&copies->lock);
-    while (!copies->is_ending) {
-        if (copies->by_inode.count == 0) {
-            pthread_cond_wait(&copies->changed, &copies->lock);
+    struct socket_cache *cache = argument;
+    LOCKED(&cache->lock);
+    while (!cache->is_ending) {
+        if (cache->by_inode.count == 0) {
+            pthread_cond_wait(&cache->changed, &cache->lock);
             continue;
         }
-        struct timespec until;
-        clock_gettime(CLOCK_MONOTONIC, &until);
-        until.tv_nsec += copies->pause_ms * 1000000L;
-        until.tv_sec += until.tv_nsec / 1000000000;
-        until.tv_nsec %= 1000000000;
-        copies->pause_ms = MIN(2 * copies->pause_ms, LONGEST_PAUSE_MS);
-        int woken =
-            pthread_cond_clockwait(&copies->changed, &copies->lock, CLOCK_MONOTONIC, &until);
-        if (woken == ETIMEDOUT && watch_now_ms() >= copies->passing_until_ms)
-            reap(copies);
+        struct timespec until = clock_after(cache->pause_ms);
+        cache->pause_ms = MIN(2 * cache->pause_ms, LONGEST_PAUSE_MS);
+        int woken = pthread_cond_clockwait(&cache->changed, &cache->lock, CLOCK_MONOTONIC, &until);
+        if (woken == ETIMEDOUT && clock_ms() >= cache->passing_until_ms)
+            reap(cache);
     }
-    copies->has_reaper = false;
-    pthread_cond_broadcast(&copies->changed);
+    cache->has_reaper = false;
+    pthread_cond_broadcast(&cache->changed);
     return NULL;
 }
 
-bool copies_reap(struct copies *copies)
+bool socket_cache_reap(struct socket_cache *cache)
 {
-    if (!copies)
+    if (!cache)
         return false;
-    LOCKED(&copies->lock);
-    reap(copies);
+    LOCKED(&cache->lock);
+    reap(cache);
     return true;
 }
 
-void copies_note_passing(struct copies *copies)
+void socket_cache_note_passing(struct socket_cache *cache)
 {
-    if (copies)
-        copies->passing_until_ms = watch_now_ms() + PASSING_GRACE_MS;
+    if (cache)
+        cache->passing_until_ms = clock_ms() + PASSING_GRACE_MS;
 }
 
-int copies_find(struct copies *copies, ino_t inode)
+static int find_duplicate(struct socket_cache *cache, ino_t inode)
 {
-    LOCKED(&copies->lock);
-    const struct copy *copy = map_find(&copies->by_inode, &inode, sizeof(inode));
-    return copy ? errno_of(fcntl(copy->fd, F_DUPFD_CLOEXEC, 0)) : -ENOENT;
+    LOCKED(&cache->lock);
+    const struct cached_socket *cached = map_find(&cache->by_inode, &inode, sizeof(inode));
+    return cached ? errno_of(fcntl(cached->fd, F_DUPFD_CLOEXEC, 0)) : -ENOENT;
 }
 
-int copies_find_passed(struct call *call, int fd)
+int socket_cache_take(struct call *call, int fd, struct sock *sock)
 {
+    struct net *net = call->session->net;
     AUTO_FD int pin = call_pin_fd(call, fd);
     if (pin < 0)
         return pin;
     struct stat status;
-    int copy = -ENOENT;
-    if (fstat(pin, &status) == 0 && S_ISSOCK(status.st_mode))
-        copy = copies_find(call->session->net->copies, status.st_ino);
-    return copy == -ENOENT ? copies_refuse_missing(call) : copy;
+    if (fstat(pin, &status) < 0 || !S_ISSOCK(status.st_mode))
+        return -ENOTSOCK;
+
+    sock->inode = status.st_ino;
+    int duplicate = find_duplicate(net->socket_cache, sock->inode);
+    if (duplicate >= 0) {
+        sock->fd = duplicate;
+        return sock_describe(sock, NULL);
+    }
+    char path[FD_PATH_SIZE];
+    int error = duplicate == -ENOENT ? sock_describe(sock, fd_path(pin, path)) : duplicate;
+    if (sock->kind == SOCK_KIND_UNIX_DATAGRAM &&
+        !kernel_send_is_datagram(net->kernel_send, sock->inode))
+        sock->kind = SOCK_KIND_UNIX_PACKET;
+    return error;
 }
 
-void copies_drop(struct copies *copies, ino_t inode)
+int socket_cache_find_passed(struct call *call, int fd)
 {
-    if (!copies)
+    AUTO_SOCK struct sock sock = SOCK_NONE;
+    int error = socket_cache_take(call, fd, &sock);
+    if (error < 0 && error != -ENOTSOCK)
+        return error;
+    return sock.fd < 0 ? socket_cache_refuse_missing(call) : take_fd(&sock.fd);
+}
+
+void socket_cache_drop(struct socket_cache *cache, ino_t inode)
+{
+    if (!cache)
         return;
-    LOCKED(&copies->lock);
-    const struct copy *copy = map_find(&copies->by_inode, &inode, sizeof(inode));
-    if (copy) {
-        close(copy->fd);
-        map_remove(&copies->by_inode, &inode, sizeof(inode));
+    LOCKED(&cache->lock);
+    const struct cached_socket *cached = map_find(&cache->by_inode, &inode, sizeof(inode));
+    if (cached) {
+        close(cached->fd);
+        map_remove(&cache->by_inode, &inode, sizeof(inode));
     }
 }
 
-int copies_refuse_missing(struct call *call)
+int socket_cache_refuse_missing(struct call *call)
 {
     return sock_refuse(call, "socket", "this host refuses pidfd_getfd, which the call needs");
 }
 
-static int make_room(struct call *call, struct copies *copies)
+static int make_room(struct call *call, struct socket_cache *cache)
 {
-    if (copies->by_inode.count >= MIN(copies->reap_at + REAP_SLACK, COPIES_MAX))
-        reap(copies);
-    if (copies->by_inode.count >= COPIES_MAX) {
+    if (cache->by_inode.count >= MIN(cache->reap_at + REAP_SLACK, COPIES_MAX))
+        reap(cache);
+    if (cache->by_inode.count >= COPIES_MAX) {
         caps_record(call->session, report_actor(call), NULL,
                     "this host refuses pidfd_getfd, so the run can have %d sockets that are not "
                     "connected streams or listeners",
                     COPIES_MAX);
         return -ENFILE;
     }
-    if (!copies->has_reaper && thread_start(run_reaper, copies) < 0)
+    if (!cache->has_reaper && thread_start(run_reaper, cache) < 0)
         return -ENOMEM;
-    copies->has_reaper = true;
+    cache->has_reaper = true;
     return 0;
 }
 
-/* Gives the caller a new socket and keeps `sock` as its copy. Returns its number there. */
-static int hand_out(struct call *call, struct sock *sock, bool close_on_exec)
+int socket_cache_hand_out(struct call *call, struct sock *sock, bool close_on_exec)
 {
     struct net *net = call->session->net;
-    struct copies *copies = net->copies;
+    struct socket_cache *cache = net->socket_cache;
     ino_t inode = sock_inode(sock);
     int error;
-    if ((error = sock_describe(sock)) < 0 || (error = unheld_admit(net->unheld, call, sock)) < 0)
+    if ((error = sock_describe(sock, NULL)) < 0 ||
+        (error = kernel_send_admit(net->kernel_send, call, sock)) < 0)
         return error;
 
-    LOCKED(&copies->lock);
-    if ((error = make_room(call, copies)) < 0)
+    LOCKED(&cache->lock);
+    if ((error = make_room(call, cache)) < 0)
         return error;
     int number = call_install_fd(call, sock->fd, -1, close_on_exec);
     if (number < 0)
         return number;
 
-    struct copy *copy = map_insert(&copies->by_inode, &inode, sizeof(inode), sizeof(*copy));
-    *copy = (struct copy){take_fd(&sock->fd), call->tid, number};
-    copies->pause_ms = FIRST_PAUSE_MS;
-    if (copies->by_inode.count == 1)
-        pthread_cond_broadcast(&copies->changed);
+    struct cached_socket *cached =
+        map_insert(&cache->by_inode, &inode, sizeof(inode), sizeof(*cached));
+    *cached = (struct cached_socket){take_fd(&sock->fd), call->tid, number};
+    cache->pause_ms = FIRST_PAUSE_MS;
+    if (cache->by_inode.count == 1)
+        pthread_cond_broadcast(&cache->changed);
     return number;
 }
 
-/* The filter has checked the kind of socket, and arguments in registers cannot change. */
-long net_socket(struct call *call)
-{
-    if (!call->session->net->copies)
-        return CALL_CONTINUE;
-    int type = (int)call->args[1];
-    AUTO_SOCK struct sock sock = {
-        socket((int)call->args[0], type | SOCK_CLOEXEC, (int)call->args[2])};
-    return sock.fd < 0 ? caps_check_descriptors(call, last_error())
-                       : hand_out(call, &sock, type & SOCK_CLOEXEC);
-}
-
-long net_socketpair(struct call *call)
-{
-    int type = (int)call->args[1];
-    int plain_type = type & ~(SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (!call->session->net->copies || plain_type == SOCK_STREAM || plain_type == SOCK_SEQPACKET)
-        return CALL_CONTINUE;
-
-    /* An installed descriptor cannot be taken back, so a bad pointer must show first. */
-    int fds[2] = {-1, -1};
-    int error = call_write(call, call->args[3], fds, sizeof(fds));
-    if (error < 0)
-        return error;
-    if (socketpair((int)call->args[0], type | SOCK_CLOEXEC, (int)call->args[2], fds) < 0)
-        return caps_check_descriptors(call, last_error());
-
-    AUTO_SOCK struct sock first = {fds[0]};
-    AUTO_SOCK struct sock second = {fds[1]};
-    if ((fds[0] = hand_out(call, &first, type & SOCK_CLOEXEC)) < 0)
-        return fds[0];
-    if ((fds[1] = hand_out(call, &second, type & SOCK_CLOEXEC)) < 0)
-        return fds[1];
-    return call_write(call, call->args[3], fds, sizeof(fds));
-}
-
-void copies_adopt_inherited(struct net *net)
+void socket_cache_adopt_inherited(struct net *net)
 {
     AUTO_DIR DIR *dir = opendir("/proc/self/fd");
     for (struct dirent *entry; dir && (entry = readdir(dir));) {
         struct sock sock = {.fd = (int)strtol(entry->d_name, NULL, 10),
                             .inode = socket_behind(dirfd(dir), entry->d_name)};
-        if (sock.inode && sock_describe(&sock) == 0 && unheld_admit(net->unheld, NULL, &sock) < 0)
+        if (sock.inode && sock_describe(&sock, NULL) == 0 &&
+            kernel_send_admit(net->kernel_send, NULL, &sock) < 0)
             session_fail(net->session, "cannot keep track of the inherited socket %d", sock.fd);
     }
 }

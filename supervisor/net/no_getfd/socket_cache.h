@@ -5,33 +5,37 @@
  */
 #pragma once
 
-#include "supervisor/core/call.h"
+#include "supervisor/net/sockets/sock.h"
 
 enum {
     COPIES_MAX = 16384,
 };
 
-struct copies;
+struct socket_cache;
 
-struct copies *copies_new(struct session *session);
-void copies_free(struct copies *copies);
+struct socket_cache *socket_cache_new(struct session *session);
+void socket_cache_free(struct socket_cache *cache);
 
 /* Takes note of the datagram sockets that the command will inherit. */
-void copies_adopt_inherited(struct net *net);
+void socket_cache_adopt_inherited(struct net *net);
 
-/* A duplicate of the copy of a socket, or -ENOENT. */
-int copies_find(struct copies *copies, ino_t inode);
+/* Gives the caller a new socket, and moves `sock` into the cache. Returns the caller's descriptor.
+ */
+int socket_cache_hand_out(struct call *call, struct sock *sock, bool close_on_exec);
 
-/* The same for a descriptor that the caller wants to pass on. A refusal is recorded. */
-int copies_find_passed(struct call *call, int fd);
+/* Describes the caller's socket `fd`. If it is cached, `sock` also gets a duplicate. */
+int socket_cache_take(struct call *call, int fd, struct sock *sock);
 
-void copies_drop(struct copies *copies, ino_t inode);
+/* A duplicate of a socket that the caller wants to pass on. If there is none, records a refusal. */
+int socket_cache_find_passed(struct call *call, int fd);
+
+void socket_cache_drop(struct socket_cache *cache, ino_t inode);
 
 /* Drops the copies of sockets that the run has closed. Returns whether this host has copies. */
-bool copies_reap(struct copies *copies);
+bool socket_cache_reap(struct socket_cache *cache);
 
 /* Says that a socket may now be on its way between processes, where no descriptor shows it. */
-void copies_note_passing(struct copies *copies);
+void socket_cache_note_passing(struct socket_cache *cache);
 
 /* Records that a call needs a copy that there is not, and returns -EACCES. */
-int copies_refuse_missing(struct call *call);
+int socket_cache_refuse_missing(struct call *call);

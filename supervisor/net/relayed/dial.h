@@ -2,20 +2,20 @@
  */
 #pragma once
 
-#include "supervisor/net/decide/relay_plan.h"
+#include "supervisor/net/dns/async_lookup.h"
 #include "supervisor/net/relayed/relay_link.h"
 
 struct dial {
-    struct referee *referee;
+    struct relay_link *relay_link;
     struct link_target target;
-    struct hops hops;
+    struct endpoints upstreams;
     struct in6_addr source; /* that the client bound, or a wildcard */
     atomic_bool *forwards;  /* of the run: the proxy has refused a tunnel for plain HTTP */
 
     size_t tried;
-    int64_t hop_deadline_ms; /* when to try the next hop instead */
-    int fd;                  /* -1 at first */
-    int answer;              /* -1 at first; the pipe from referee_tunnel */
+    int64_t upstream_deadline_ms; /* when to try the next hop instead */
+    int fd;                       /* -1 at first */
+    int answer;                   /* -1 at first; the pipe from relay_link_tunnel */
 };
 
 void dial_release(struct dial *dial);

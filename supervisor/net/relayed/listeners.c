@@ -11,11 +11,6 @@ enum {
     HIGHEST_TTL = 255,
 };
 
-static int domain_of(const struct in6_addr *ip)
-{
-    return ip_is_v4(ip) ? AF_INET : AF_INET6;
-}
-
 static int set_option(int fd, int level, int option, int value)
 {
     return errno_of(setsockopt(fd, level, option, &value, sizeof(value)));
@@ -31,7 +26,7 @@ static int demand_ttl(int fd, const struct in6_addr *like, int least)
 /* An accepted socket inherits these options. */
 static int make_socket(const struct endpoint *own, bool shares_port)
 {
-    int domain = domain_of(&own->address);
+    int domain = ip_domain(&own->address);
     struct address address = address_of(own, domain);
     AUTO_FD int fd = socket(domain, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) < 0 ||
@@ -42,81 +37,85 @@ static int make_socket(const struct endpoint *own, bool shares_port)
     return take_fd(&fd);
 }
 
-static int make_door(const struct in6_addr *like, bool is_gate, struct door *door)
+static int open_listener(const struct in6_addr *like, bool is_silent,
+                         struct loopback_listener *listener)
 {
     struct endpoint own = {ip_loopback_like(like)};
-    AUTO_SOCK struct sock sock = {make_socket(&own, false), .domain = domain_of(like)};
+    AUTO_SOCK struct sock sock = {make_socket(&own, false), .domain = ip_domain(like)};
     int error = sock.fd < 0 ? sock.fd : sock_local_endpoint(&sock, &own);
     /* Only now, or the kernel could have picked a port that another gate has. */
-    if (error == 0 && is_gate)
+    if (error == 0 && is_silent)
         error = set_option(sock.fd, SOL_SOCKET, SO_REUSEPORT, 1);
-    if (error == 0 && is_gate)
+    if (error == 0 && is_silent)
         error = demand_ttl(sock.fd, like, HIGHEST_TTL);
     if (error < 0 || (error = errno_of(listen(sock.fd, BACKLOG))) < 0)
         return error;
-    *door = (struct door){take_fd(&sock.fd), own};
+    *listener = (struct loopback_listener){take_fd(&sock.fd), own};
     return 0;
 }
 
-void door_close(struct door *door)
+void listener_close(struct loopback_listener *listener)
 {
-    scope_close(&door->fd);
+    scope_close(&listener->fd);
 }
 
-void doors_clear(struct doors *doors)
+void listener_pool_clear(struct listener_pool *pool)
 {
-    while (doors->count)
-        door_close(&doors->idle[--doors->count]);
+    while (pool->count)
+        listener_close(&pool->idle[--pool->count]);
 }
 
-int doors_take(struct doors *doors, const struct in6_addr *like, struct door *door)
+int listener_pool_take(struct listener_pool *pool, const struct in6_addr *like,
+                       struct loopback_listener *listener)
 {
-    LOCKED(&doors->lock);
-    for (size_t i = 0; i < doors->count; i++) {
-        if (ip_is_v4(&doors->idle[i].endpoint.address) == ip_is_v4(like)) {
-            *door = doors->idle[i];
-            doors->idle[i] = doors->idle[--doors->count];
+    LOCKED(&pool->lock);
+    for (size_t i = 0; i < pool->count; i++) {
+        if (ip_is_v4(&pool->idle[i].endpoint.address) == ip_is_v4(like)) {
+            *listener = pool->idle[i];
+            pool->idle[i] = pool->idle[--pool->count];
             return 0;
         }
     }
-    return make_door(like, false, door);
+    return open_listener(like, false, listener);
 }
 
-void doors_put_back(struct doors *doors, struct door *door)
+void listener_pool_put_back(struct listener_pool *pool, struct loopback_listener *listener)
 {
-    LOCKED(&doors->lock);
-    if (doors->count < DOORS_MAX_IDLE)
-        doors->idle[doors->count++] = (struct door){take_fd(&door->fd), door->endpoint};
+    LOCKED(&pool->lock);
+    if (pool->count < LISTENER_POOL_SIZE)
+        pool->idle[pool->count++] =
+            (struct loopback_listener){take_fd(&listener->fd), listener->endpoint};
 }
 
-int door_admit(const struct door *door, const struct endpoint *client)
+int listener_accept(const struct loopback_listener *listener, const struct endpoint *client)
 {
     for (int tries = 0; tries < 2 * BACKLOG; tries++) {
         struct address address = {.length = sizeof(address.storage)};
         AUTO_FD int fd =
-            accept4(door->fd, &address.any, &address.length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+            accept4(listener->fd, &address.any, &address.length, SOCK_NONBLOCK | SOCK_CLOEXEC);
         struct endpoint peer;
         if (fd >= 0 && address_parse(&address, address.any.sa_family, USE_BIND, &peer) > 0 &&
             endpoint_equal(&peer, client))
             return take_fd(&fd);
         if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED)
             return last_error();
-        if (fd < 0 && poll(&(struct pollfd){door->fd, POLLIN}, 1, PATIENCE_MS) == 0)
+        if (fd < 0 && poll(&(struct pollfd){listener->fd, POLLIN}, 1, PATIENCE_MS) == 0)
             break;
     }
     return -ETIMEDOUT;
 }
 
-int door_make_gate(const struct in6_addr *like, struct door *gate)
+int listener_open_silent(const struct in6_addr *like, struct loopback_listener *listener)
 {
-    return make_door(like, true, gate);
+    return open_listener(like, true, listener);
 }
 
 /* TCP's simultaneous open: a socket that is connecting takes a SYN from its peer as an answer. */
-static int meet(const struct door *gate, const struct endpoint *client)
+static int open_simultaneously(const struct loopback_listener *listener,
+                               const struct endpoint *client)
 {
-    struct address address = address_of(client, domain_of(&client->address));
-    AUTO_SOCK struct sock sock = {make_socket(&gate->endpoint, true)};
+    struct address address = address_of(client, ip_domain(&client->address));
+    AUTO_SOCK struct sock sock = {make_socket(&listener->endpoint, true)};
     if (sock.fd < 0)
         return sock.fd;
     if (connect(sock.fd, &address.any, address.length) < 0 && errno != EINPROGRESS)
@@ -127,14 +126,14 @@ static int meet(const struct door *gate, const struct endpoint *client)
     return wait.revents & POLLERR ? -ECONNREFUSED : take_fd(&sock.fd);
 }
 
-int door_admit_at_gate(const struct door *gate, const struct endpoint *client)
+int listener_accept_silent(const struct loopback_listener *listener, const struct endpoint *client)
 {
-    int fd = meet(gate, client);
+    int fd = open_simultaneously(listener, client);
     if (fd >= 0 || fd == -ECONNREFUSED)
         return fd;
     /* The client set the highest TTL and is in already, or else its next SYN is let through. */
-    demand_ttl(gate->fd, &client->address, 0);
-    if ((fd = door_admit(gate, client)) >= 0)
+    demand_ttl(listener->fd, &client->address, 0);
+    if ((fd = listener_accept(listener, client)) >= 0)
         demand_ttl(fd, &client->address, 0);
     return fd;
 }

@@ -12,35 +12,36 @@
 #include <pthread.h>
 
 enum {
-    DOORS_MAX_IDLE = 8,
+    LISTENER_POOL_SIZE = 8,
 };
 
-struct door {
+struct loopback_listener {
     int fd;
     struct endpoint endpoint;
 };
 
-#define DOOR_NONE ((struct door){.fd = -1})
-#define AUTO_DOOR CLEANUP(door_close)
+#define LISTENER_NONE ((struct loopback_listener){.fd = -1})
+#define AUTO_LISTENER CLEANUP(listener_close)
 
 /* Doors that are free to be used again. */
-struct doors {
+struct listener_pool {
     pthread_mutex_t lock;
     size_t count;
-    struct door idle[DOORS_MAX_IDLE];
+    struct loopback_listener idle[LISTENER_POOL_SIZE];
 };
 
-void door_close(struct door *door);
-void doors_clear(struct doors *doors);
+void listener_close(struct loopback_listener *listener);
+void listener_pool_clear(struct listener_pool *pool);
 
 /* A door on the loopback address of the same family as `like`. */
-int doors_take(struct doors *doors, const struct in6_addr *like, struct door *door);
-void doors_put_back(struct doors *doors, struct door *door);
+int listener_pool_take(struct listener_pool *pool, const struct in6_addr *like,
+                       struct loopback_listener *listener);
+void listener_pool_put_back(struct listener_pool *pool, struct loopback_listener *listener);
 
 /* Returns the other end of a client that has connected. It is non-blocking, and resets if closed.
  */
-int door_admit(const struct door *door, const struct endpoint *client);
+int listener_accept(const struct loopback_listener *listener, const struct endpoint *client);
 
 /* The same for a gate, and a client that is still connecting to it. */
-int door_make_gate(const struct in6_addr *like, struct door *gate);
-int door_admit_at_gate(const struct door *gate, const struct endpoint *client);
+int listener_open_silent(const struct in6_addr *like, struct loopback_listener *listener);
+int listener_accept_silent(const struct loopback_listener *listener, const struct endpoint *client);

@@ -3,7 +3,7 @@
 #include "supervisor/net/relayed/dial.h"
 #include "supervisor/net/relayed/listeners.h"
 #include "supervisor/net/sockets/caps.h"
-#include "supervisor/net/sockets/state.h"
+#include "supervisor/net/sockets/shared.h"
 
 #include <fcntl.h>
 #include <netinet/tcp.h>
@@ -17,9 +17,9 @@ enum {
 };
 
 struct relayed {
-    struct referee *referee;
-    struct doors doors;
-    struct watch guises;
+    struct relay_link *relay_link;
+    struct listener_pool pool;
+    struct watch reported;
     atomic_bool forwards;
 
     pthread_mutex_t lock;
@@ -29,34 +29,29 @@ struct relayed {
 };
 
 /* What a relayed socket seems to be. */
-struct guise {
+struct reported_addresses {
     struct endpoint peer;
     struct endpoint own; /* with port 0 where the socket's real one will do */
     bool is_connected;
 };
 
-struct attempt {
+struct relayed_attempt {
     struct relayed *relayed;
     struct dial dial;
     int timeout_ms;
     ino_t inode;
     bool has_own_port;      /* the client bound one */
     struct endpoint client; /* its real one, once it is connecting */
-    struct door door;
-};
-
-struct knock {
-    int fd;
-    struct address address;
+    struct loopback_listener listener;
 };
 
 struct relayed *relayed_new(struct session *session)
 {
     struct relayed *relayed = NEW(struct relayed);
-    relayed->referee = referee_new(session);
-    relayed->guises = WATCH_EMPTY;
+    relayed->relay_link = relay_link_new(session);
+    relayed->reported = WATCH_EMPTY;
     relayed->cancel = -1;
-    pthread_mutex_init(&relayed->doors.lock, NULL);
+    pthread_mutex_init(&relayed->pool.lock, NULL);
     pthread_mutex_init(&relayed->lock, NULL);
     pthread_cond_init(&relayed->changed, NULL);
     return relayed;
@@ -74,106 +69,96 @@ static void cancel_pending(struct relayed *relayed)
 bool relayed_drain(struct relayed *relayed, int wake, int64_t deadline, bool may_notify)
 {
     cancel_pending(relayed);
-    return referee_drain(relayed->referee, wake, deadline, may_notify);
+    return relay_link_drain(relayed->relay_link, wake, deadline, may_notify);
 }
 
 void relayed_free(struct relayed *relayed)
 {
     cancel_pending(relayed);
-    referee_free(relayed->referee);
-    doors_clear(&relayed->doors);
-    watch_clear(&relayed->guises);
+    relay_link_free(relayed->relay_link);
+    listener_pool_clear(&relayed->pool);
+    watch_clear(&relayed->reported);
     scope_close(&relayed->cancel);
     free(relayed);
 }
 
-static void free_attempt(struct attempt **attempt)
+static void free_attempt(struct relayed_attempt **attempt)
 {
     if (!*attempt)
         return;
     dial_release(&(*attempt)->dial);
-    door_close(&(*attempt)->door);
+    listener_close(&(*attempt)->listener);
     free(*attempt);
 }
 
 /* With `fd`, makes the record if there is none. */
-static int disguise(const struct attempt *attempt, int fd, bool is_connected)
+static int set_reported_addresses(const struct relayed_attempt *attempt, int fd, bool is_connected)
 {
-    struct guise guise = {attempt->dial.target.endpoint, dial_own_endpoint(&attempt->dial),
-                          is_connected};
-    if (ip_is_v4(&guise.own.address) != ip_is_v4(&guise.peer.address))
-        guise.own.port = 0;
+    struct reported_addresses addresses = {attempt->dial.target.endpoint,
+                                           dial_own_endpoint(&attempt->dial), is_connected};
+    if (ip_is_v4(&addresses.own.address) != ip_is_v4(&addresses.peer.address))
+        addresses.own.port = 0;
     else if (attempt->has_own_port)
-        guise.own.port = attempt->client.port;
+        addresses.own.port = attempt->client.port;
 
-    struct watch *guises = &attempt->relayed->guises;
-    LOCKED(&guises->lock);
-    void *record = watch_find(guises, attempt->inode);
-    int error = fd < 0 ? 0 : watch_add(guises, fd, attempt->inode, sizeof(guise), &record);
+    struct watch *reported = &attempt->relayed->reported;
+    LOCKED(&reported->lock);
+    void *record = watch_find(reported, attempt->inode);
+    int error = fd < 0 ? 0 : watch_add(reported, fd, attempt->inode, sizeof(addresses), &record);
     if (record)
-        *(struct guise *)record = guise;
+        *(struct reported_addresses *)record = addresses;
     return error;
 }
 
-static long try_knock(void *argument)
+static long connect_client(struct call *call, const struct sock *sock, const struct endpoint *at)
 {
-    const struct knock *knock = argument;
-    return errno_of(connect(knock->fd, &knock->address.any, knock->address.length));
-}
-
-static long knock(struct call *call, const struct sock *sock, const struct endpoint *at)
-{
-    struct knock knock = {sock->fd, address_of(at, sock->domain)};
-    return sock_block(call, sock, SO_SNDTIMEO, try_knock, &knock);
+    struct address address = address_of(at, sock->domain);
+    return sock_connect(call, sock, &address);
 }
 
 /* Port 0 refuses every connection, and a socket that is in use answers for itself before that. */
-static long knock_on_nothing(struct call *call, const struct sock *sock,
-                             const struct endpoint *like)
+static long connect_to_port_0(struct call *call, const struct sock *sock,
+                              const struct endpoint *like)
 {
-    return knock(call, sock, &(struct endpoint){ip_loopback_like(&like->address)});
+    return connect_client(call, sock, &(struct endpoint){ip_loopback_like(&like->address)});
 }
 
-static void hang_up(const struct sock *sock)
-{
-    (void)connect(sock->fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
-}
-
-static int hand_over(struct attempt *attempt, int near)
+static int hand_over(struct relayed_attempt *attempt, int near)
 {
     AUTO_FD int fd = near;
     struct dial *dial = &attempt->dial;
-    return near < 0 ? near : referee_carry(dial->referee, &dial->target, dial->fd, fd);
+    return near < 0 ? near : relay_link_carry(dial->relay_link, &dial->target, dial->fd, fd);
 }
 
-static long connect_now(struct call *call, const struct sock *sock, struct attempt *attempt)
+static long connect_now(struct call *call, const struct sock *sock, struct relayed_attempt *attempt)
 {
-    struct doors *doors = &attempt->relayed->doors;
-    int error = doors_take(doors, &attempt->dial.target.endpoint.address, &attempt->door);
+    struct listener_pool *pool = &attempt->relayed->pool;
+    int error =
+        listener_pool_take(pool, &attempt->dial.target.endpoint.address, &attempt->listener);
     if (error < 0)
         return error;
-    long result = knock(call, sock, &attempt->door.endpoint);
+    long result = connect_client(call, sock, &attempt->listener.endpoint);
     if (result != 0 && result != -EINPROGRESS)
         return result;
 
     if ((error = sock_local_endpoint(sock, &attempt->client)) < 0 ||
-        (error = caps_check_watch(call, disguise(attempt, sock->fd, true))) < 0 ||
-        (error = hand_over(attempt, door_admit(&attempt->door, &attempt->client))) < 0) {
-        hang_up(sock);
+        (error = caps_check_watch(call, set_reported_addresses(attempt, sock->fd, true))) < 0 ||
+        (error = hand_over(attempt, listener_accept(&attempt->listener, &attempt->client))) < 0) {
+        sock_disconnect(sock);
         return error;
     }
-    doors_put_back(doors, &attempt->door);
+    listener_pool_put_back(pool, &attempt->listener);
     return result;
 }
 
-static void count_out(struct relayed *relayed)
+static void remove_pending(struct relayed *relayed)
 {
     LOCKED(&relayed->lock);
     relayed->pending_count--;
     pthread_cond_signal(&relayed->changed);
 }
 
-static int count_in(struct call *call, struct relayed *relayed)
+static int add_pending(struct call *call, struct relayed *relayed)
 {
     LOCKED(&relayed->lock);
     if (relayed->pending_count == RELAYED_MAX_PENDING) {
@@ -190,68 +175,72 @@ static int count_in(struct call *call, struct relayed *relayed)
 /* Holds no descriptor for the client's socket, which its owner must be able to close. */
 static void *finish_later(void *argument)
 {
-    struct attempt *attempt = argument;
+    struct relayed_attempt *attempt = argument;
     struct relayed *relayed = attempt->relayed;
     int error;
     while ((error = dial_advance(&attempt->dial, -1, relayed->cancel)) == -EINTR)
         continue;
     if (error == 0) {
-        disguise(attempt, -1, true);
-        if ((error = hand_over(attempt, door_admit_at_gate(&attempt->door, &attempt->client))) < 0)
-            disguise(attempt, -1, false);
+        set_reported_addresses(attempt, -1, true);
+        if ((error = hand_over(attempt,
+                               listener_accept_silent(&attempt->listener, &attempt->client))) < 0)
+            set_reported_addresses(attempt, -1, false);
     }
     if (error == -EMFILE)
-        referee_record_fault(relayed->referee, &attempt->dial.target, CAPS_NO_DESCRIPTORS, error);
+        relay_link_record_fault(relayed->relay_link, &attempt->dial.target, CAPS_NO_DESCRIPTORS,
+                                error);
     free_attempt(&attempt);
-    count_out(relayed);
+    remove_pending(relayed);
     return NULL;
 }
 
-static long knock_without_waiting(struct call *call, const struct sock *sock,
-                                  const struct endpoint *at)
+static long connect_without_waiting(struct call *call, const struct sock *sock,
+                                    const struct endpoint *at)
 {
     int flags = fcntl(sock->fd, F_GETFL);
     if (flags & O_NONBLOCK)
-        return knock(call, sock, at);
+        return connect_client(call, sock, at);
     fcntl(sock->fd, F_SETFL, flags | O_NONBLOCK);
-    long result = knock(call, sock, at);
+    long result = connect_client(call, sock, at);
     fcntl(sock->fd, F_SETFL, flags);
     return result;
 }
 
 /* Leaves the client connecting, and returns -EINPROGRESS. Takes the attempt then. */
-static long connect_later(struct call *call, const struct sock *sock, struct attempt **owner)
+static long connect_later(struct call *call, const struct sock *sock,
+                          struct relayed_attempt **owner)
 {
-    struct attempt *attempt = *owner;
-    int error = door_make_gate(&attempt->dial.target.endpoint.address, &attempt->door);
+    struct relayed_attempt *attempt = *owner;
+    int error = listener_open_silent(&attempt->dial.target.endpoint.address, &attempt->listener);
     if (error < 0)
         return error;
-    long result = knock_without_waiting(call, sock, &attempt->door.endpoint);
+    long result = connect_without_waiting(call, sock, &attempt->listener.endpoint);
     if (result != -EINPROGRESS)
         return result;
 
     if ((error = sock_local_endpoint(sock, &attempt->client)) == 0 &&
-        (error = caps_check_watch(call, disguise(attempt, sock->fd, false))) == 0 &&
-        (error = count_in(call, attempt->relayed)) == 0) {
+        (error = caps_check_watch(call, set_reported_addresses(attempt, sock->fd, false))) == 0 &&
+        (error = add_pending(call, attempt->relayed)) == 0) {
         if (thread_start(finish_later, attempt) == 0) {
             *owner = NULL;
             return -EINPROGRESS;
         }
-        count_out(attempt->relayed);
+        remove_pending(attempt->relayed);
         caps_record(call->session, report_actor(call), NULL,
                     "the supervisor cannot start another thread (ulimit -u)");
     }
-    hang_up(sock);
+    sock_disconnect(sock);
     return error ?: -ENOBUFS;
 }
 
 static long advance(void *argument)
 {
-    struct attempt *attempt = argument;
+    struct relayed_attempt *attempt = argument;
     return dial_advance(&attempt->dial, attempt->timeout_ms, -1);
 }
 
-static long await_server(struct call *call, const struct sock *sock, struct attempt *attempt)
+static long await_server(struct call *call, const struct sock *sock,
+                         struct relayed_attempt *attempt)
 {
     long result = dial_advance(&attempt->dial, GRACE_MS, -1);
     if ((result != -EINPROGRESS && result != -EINTR) || !sock_is_blocking(sock))
@@ -264,29 +253,29 @@ static long await_server(struct call *call, const struct sock *sock, struct atte
     return sock_block(call, sock, SO_SNDTIMEO, advance, attempt);
 }
 
-static struct attempt *new_attempt(struct call *call, struct sock *sock, const struct route *route)
+static struct relayed_attempt *new_attempt(struct call *call, struct sock *sock,
+                                           const struct route *route)
 {
     struct endpoint bound = {0};
     sock_local_endpoint(sock, &bound);
-    const struct detour *detour = &route->detour;
-    struct attempt *attempt = NEW(struct attempt);
+    struct relayed_attempt *attempt = NEW(struct relayed_attempt);
     attempt->relayed = call->session->net->relayed;
     attempt->inode = sock_inode(sock);
     attempt->has_own_port = bound.port != 0;
-    attempt->door = DOOR_NONE;
+    attempt->listener = LISTENER_NONE;
 
     struct dial *dial = &attempt->dial;
-    dial->referee = attempt->relayed->referee;
+    dial->relay_link = attempt->relayed->relay_link;
     dial->forwards = &attempt->relayed->forwards;
-    dial->hops = detour->hops;
+    dial->upstreams = route->plan.upstreams;
     dial->source = bound.address;
     dial->fd = dial->answer = -1;
 
     struct link_target *target = &dial->target;
-    target->endpoint = detour->asked;
-    target->checks_names = detour->checks_names;
-    target->is_proxied = detour->is_proxied;
-    if (route->host && !domain_normalize(route->host, target->host))
+    target->endpoint = route->plan.asked;
+    target->checks_names = route->destination.checks_names;
+    target->is_proxied = route->plan.is_proxied;
+    if (route->destination.host && !domain_normalize(route->destination.host, target->host))
         target->host[0] = '\0';
     struct actor actor = report_actor(call);
     target->pid = actor.pid;
@@ -297,16 +286,16 @@ static struct attempt *new_attempt(struct call *call, struct sock *sock, const s
 static long connect_by_relay(struct call *call, struct sock *sock, const struct route *route)
 {
     if (sock_tcp_state(sock) != TCP_CLOSE)
-        return knock_on_nothing(call, sock, &route->detour.asked);
+        return connect_to_port_0(call, sock, &route->plan.asked);
 
-    CLEANUP(free_attempt) struct attempt *attempt = new_attempt(call, sock, route);
-    long result = referee_check(attempt->dial.referee, &attempt->dial.target);
+    CLEANUP(free_attempt) struct relayed_attempt *attempt = new_attempt(call, sock, route);
+    long result = relay_link_check(attempt->dial.relay_link, &attempt->dial.target);
     if (result == 0)
         result = await_server(call, sock, attempt);
     if (result == 0)
         return connect_now(call, sock, attempt);
     if (result == -ECONNREFUSED && !sock_is_blocking(sock))
-        return knock_on_nothing(call, sock, &route->detour.asked);
+        return connect_to_port_0(call, sock, &route->plan.asked);
     if (result != -EINPROGRESS && result != -EINTR && result != CALL_INTERRUPTED)
         return result;
 
@@ -322,41 +311,30 @@ long relayed_connect(struct call *call, struct sock *sock, const struct route *r
 
 void relayed_forget(struct relayed *relayed, struct sock *sock)
 {
-    if (relayed->guises.count == 0 || sock->kind != SOCK_KIND_TCP)
+    if (relayed->reported.count == 0 || sock->kind != SOCK_KIND_TCP)
         return;
     ino_t inode = sock_inode(sock);
-    LOCKED(&relayed->guises.lock);
-    struct guise *guise = watch_find(&relayed->guises, inode);
-    if (guise)
-        *guise = (struct guise){0};
+    LOCKED(&relayed->reported.lock);
+    struct reported_addresses *addresses = watch_find(&relayed->reported, inode);
+    if (addresses)
+        *addresses = (struct reported_addresses){0};
 }
 
-static struct guise find_guise(struct relayed *relayed, ino_t inode)
+bool relayed_is_in_use(const struct relayed *relayed)
 {
-    LOCKED(&relayed->guises.lock);
-    const struct guise *guise = watch_find(&relayed->guises, inode);
-    return guise ? *guise : (struct guise){0};
+    return relayed->reported.count > 0;
 }
 
-long relayed_tell_address(struct call *call, bool of_peer)
+bool relayed_find_address(struct relayed *relayed, struct sock *sock, bool of_peer,
+                          struct endpoint *endpoint)
 {
-    struct relayed *relayed = call->session->net->relayed;
-    AUTO_SOCK struct sock sock = SOCK_NONE;
-    if (relayed->guises.count == 0 || sock_take(call, &sock) < 0 || sock.kind != SOCK_KIND_TCP)
-        return CALL_CONTINUE;
-    struct guise guise = find_guise(relayed, sock_inode(&sock));
-    const struct endpoint *endpoint = of_peer ? &guise.peer : &guise.own;
-    if (endpoint->port == 0 || (of_peer && !guise.is_connected) || call_confirm(call) < 0)
-        return CALL_CONTINUE;
-
-    /* Once it is closed, the kernel's answer is the right one again. */
-    if (sock.fd >= 0 && sock_tcp_state(&sock) == TCP_CLOSE && (of_peer || !guise.is_connected))
-        return CALL_CONTINUE;
-    struct address address = address_of(endpoint, sock.domain);
-    return sock_write_address(call, &address, call->args[1], call->args[2]);
-}
-
-long net_getsockname(struct call *call)
-{
-    return relayed_tell_address(call, false);
+    ino_t inode = sock_inode(sock);
+    LOCKED(&relayed->reported.lock);
+    const struct reported_addresses *addresses = watch_find(&relayed->reported, inode);
+    if (!addresses || (of_peer && !addresses->is_connected))
+        return false;
+    *endpoint = of_peer ? addresses->peer : addresses->own;
+    /* Once the socket is closed, the kernel's answer is the right one again. */
+    bool is_closed = sock->fd >= 0 && sock_tcp_state(sock) == TCP_CLOSE;
+    return endpoint->port && !(is_closed && (of_peer || !addresses->is_connected));
 }

@@ -23,5 +23,9 @@ long relayed_connect(struct call *call, struct sock *sock, const struct route *r
 /* Says that a socket has been connected somewhere without the relay. */
 void relayed_forget(struct relayed *relayed, struct sock *sock);
 
-/* Answers getpeername or getsockname for a relayed socket, and is CALL_CONTINUE for any other. */
-long relayed_tell_address(struct call *call, bool of_peer);
+/* Whether a relayed socket may still be open. Takes no lock. */
+bool relayed_is_in_use(const struct relayed *relayed);
+
+/* What getpeername or getsockname should report. False if the kernel's own answer is right. */
+bool relayed_find_address(struct relayed *relayed, struct sock *sock, bool of_peer,
+                          struct endpoint *endpoint);

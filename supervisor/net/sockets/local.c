@@ -1,7 +1,7 @@
 #include "supervisor/net/sockets/local.h"
 
 #include "policy/base/buffer.h"
-#include "policy/builtin/rules.h"
+#include "policy/base/clock.h"
 #include "supervisor/net/sockets/port_owners.h"
 #include "supervisor/net/sockets/watch.h"
 
@@ -9,8 +9,9 @@
 
 enum {
     ADDRESSES_FRESH_MS = 1000,
-    CROWD_SIZE = 32, /* sockets on one UDP port, from which listing them all costs too much */
-    CROWDS_FRESH_MS = 1000,
+    BUSY_PORT_SOCKETS =
+        32, /* sockets on one UDP port, from which listing them all costs too much */
+    BUSY_PORTS_FRESH_MS = 1000,
 };
 
 struct claim {
@@ -28,12 +29,12 @@ struct local {
     int diag;
     struct buffer addresses; /* of struct in6_addr */
     int64_t addresses_stale_ms;
-    struct map crowds; /* the endpoints that many sockets held lately, all of them the run's */
-    int64_t crowds_stale_ms;
+    struct map busy_ports; /* the endpoints that many sockets held lately, all of them the run's */
+    int64_t busy_ports_stale_ms;
     struct sink sinks[2]; /* for IPv6 and IPv4 */
 };
 
-struct census {
+struct owner_tally {
     const struct watch *claims;
     enum port_owner owner;
     size_t count;
@@ -54,7 +55,7 @@ void local_free(struct local *local)
     watch_clear(&local->claims);
     scope_close(&local->diag);
     buffer_free(&local->addresses);
-    map_clear(&local->crowds);
+    map_clear(&local->busy_ports);
     for (size_t i = 0; i < COUNT_OF(local->sinks); i++)
         sock_release(&local->sinks[i].sock);
     free(local);
@@ -94,15 +95,15 @@ bool local_note_destination(struct local *local, ino_t inode, const struct endpo
 }
 
 /* One outsider is enough: the run could close its own socket and uncover the other. */
-static void count_holder(const struct holder *holder, void *context)
+static void count_owner(const struct bound_socket *owner, void *context)
 {
-    struct census *census = context;
-    const struct claim *claim = watch_find(census->claims, holder->inode);
-    census->count++;
-    if (!claim || (holder->cookie && holder->cookie != claim->cookie))
-        census->owner = PORT_OF_HOST;
-    else if (census->owner == PORT_VACANT)
-        census->owner = PORT_OF_RUN;
+    struct owner_tally *tally = context;
+    const struct claim *claim = watch_find(tally->claims, owner->inode);
+    tally->count++;
+    if (!claim || (owner->cookie && owner->cookie != claim->cookie))
+        tally->owner = PORT_OF_HOST;
+    else if (tally->owner == PORT_VACANT)
+        tally->owner = PORT_OF_RUN;
 }
 
 /* Whether the kernel would hand a datagram from `sock` to one of the run's sockets. */
@@ -114,9 +115,9 @@ static bool reaches_the_run(struct local *local, const struct sock *sock, enum a
         return false;
     if (ip_is_wildcard(&from.address))
         from.address = ip_loopback_like(&to->address);
-    struct census census = {&local->claims, PORT_VACANT};
-    holders_receiver(local->diag, &from, to, count_holder, &census);
-    return census.owner == PORT_OF_RUN;
+    struct owner_tally tally = {&local->claims, PORT_VACANT};
+    port_owners_receiver(local->diag, &from, to, count_owner, &tally);
+    return tally.owner == PORT_OF_RUN;
 }
 
 /*
@@ -130,57 +131,46 @@ enum port_owner local_port_owner(struct local *local, const struct sock *sock, e
         return PORT_VACANT;
 
     LOCKED(&local->claims.lock);
-    if (watch_now_ms() >= local->crowds_stale_ms) {
-        map_clear(&local->crowds);
-        local->crowds_stale_ms = watch_now_ms() + CROWDS_FRESH_MS;
+    if (clock_ms() >= local->busy_ports_stale_ms) {
+        map_clear(&local->busy_ports);
+        local->busy_ports_stale_ms = clock_ms() + BUSY_PORTS_FRESH_MS;
     }
     const size_t key_size = offsetof(struct endpoint, port) + sizeof(endpoint->port);
     bool is_udp = sock->kind != SOCK_KIND_TCP;
-    if (is_udp && map_find(&local->crowds, endpoint, key_size) &&
+    if (is_udp && map_find(&local->busy_ports, endpoint, key_size) &&
         reaches_the_run(local, sock, use, endpoint))
         return PORT_OF_RUN;
 
-    struct census census = {&local->claims, PORT_VACANT};
-    if (holders_of(&local->diag, is_udp ? IPPROTO_UDP : IPPROTO_TCP, endpoint, count_holder,
-                   &census) < 0)
+    struct owner_tally tally = {&local->claims, PORT_VACANT};
+    if (port_owners_list(&local->diag, is_udp ? IPPROTO_UDP : IPPROTO_TCP, endpoint, count_owner,
+                         &tally) < 0)
         return PORT_OF_HOST;
-    if (is_udp && census.owner == PORT_OF_RUN && census.count >= CROWD_SIZE &&
+    if (is_udp && tally.owner == PORT_OF_RUN && tally.count >= BUSY_PORT_SOCKETS &&
         (ip_is_loopback(&endpoint->address) || ip_is_wildcard(&endpoint->address)))
-        map_insert(&local->crowds, endpoint, key_size, 0);
+        map_insert(&local->busy_ports, endpoint, key_size, 0);
     else if (is_udp)
-        map_remove(&local->crowds, endpoint, key_size);
-    return census.owner;
-}
-
-static int open_sink(const struct in6_addr *like, struct sink *sink)
-{
-    int domain = ip_is_v4(like) ? AF_INET : AF_INET6;
-    struct endpoint own = {ip_loopback_like(like)};
-    struct address address = address_of(&own, domain);
-    AUTO_SOCK struct sock sock = {socket(domain, SOCK_DGRAM | SOCK_CLOEXEC, 0), .domain = domain};
-    if (sock.fd < 0 || setsockopt(sock.fd, SOL_SOCKET, SO_RCVBUF, &(int){0}, sizeof(int)) < 0 ||
-        bind(sock.fd, &address.any, address.length) < 0)
-        return last_error();
-    int error = sock_local_endpoint(&sock, &own);
-    if (error == 0)
-        *sink = (struct sink){{take_fd(&sock.fd)}, own};
-    return error;
+        map_remove(&local->busy_ports, endpoint, key_size);
+    return tally.owner;
 }
 
 int local_aim_at_sink(struct local *local, struct endpoint *to)
 {
     LOCKED(&local->claims.lock);
     struct sink *sink = &local->sinks[ip_is_v4(&to->address)];
-    int error = sink->sock.fd < 0 ? open_sink(&to->address, sink) : 0;
-    if (error == 0)
-        *to = sink->endpoint;
-    return error;
+    if (sink->sock.fd < 0) {
+        int error = sock_open_loopback(SOCK_KIND_UDP, &to->address, &sink->sock, &sink->endpoint);
+        if (error < 0)
+            return error;
+        setsockopt(sink->sock.fd, SOL_SOCKET, SO_RCVBUF, &(int){0}, sizeof(int));
+    }
+    *to = sink->endpoint;
+    return 0;
 }
 
 /* Returns how many addresses there are, or a negative errno. */
 static int refresh_addresses(struct local *local)
 {
-    if (watch_now_ms() >= local->addresses_stale_ms) {
+    if (clock_ms() >= local->addresses_stale_ms) {
         struct ifaddrs *list;
         if (getifaddrs(&list) < 0)
             return last_error();
@@ -197,7 +187,7 @@ static int refresh_addresses(struct local *local)
             buffer_append(&local->addresses, &ip, sizeof(ip));
         }
         freeifaddrs(list);
-        local->addresses_stale_ms = watch_now_ms() + ADDRESSES_FRESH_MS;
+        local->addresses_stale_ms = clock_ms() + ADDRESSES_FRESH_MS;
     }
     return (int)(local->addresses.length / sizeof(struct in6_addr));
 }
@@ -216,46 +206,42 @@ bool local_is_own_address(struct local *local, const struct in6_addr *ip)
     return false;
 }
 
-struct verdict local_check_resolved(struct local *local, const struct policy *policy,
-                                    const struct in6_addr *ip)
+int local_addresses(struct local *local, struct buffer *addresses)
 {
     LOCKED(&local->claims.lock);
     int count = refresh_addresses(local);
-    if (count < 0)
-        return (struct verdict){false, BUILTIN(ADDRESSES_UNKNOWN)};
-    return policy_check_resolved(policy, ip, (const void *)local->addresses.data, (size_t)count);
+    if (count > 0)
+        buffer_append(addresses, local->addresses.data, local->addresses.length);
+    return count;
 }
 
-bool local_is_narrowed(const struct sock *sock)
+bool local_is_tied(const struct sock *sock)
 {
     return sock_option(sock, SO_BINDTOIFINDEX) == LOOPBACK_INDEX;
 }
 
-int local_narrow(const struct sock *sock)
+int local_tie_to_loopback(const struct sock *sock)
 {
     int index = LOOPBACK_INDEX;
     if (setsockopt(sock->fd, SOL_SOCKET, SO_BINDTOIFINDEX, &index, sizeof(index)) == 0)
         return 0;
-    return local_is_narrowed(sock) ? 0 : -EACCES;
+    return local_is_tied(sock) ? 0 : -EACCES;
 }
 
-int local_widen(const struct sock *sock)
+int local_untie(const struct sock *sock)
 {
-    if (!local_is_narrowed(sock))
+    if (!local_is_tied(sock))
         return 0;
 
     struct endpoint own;
     int error = sock_local_endpoint(sock, &own);
-    if (error < 0)
+    if (error < 0 || (error = sock_disconnect(sock)) < 0)
         return error;
-    if (connect(sock->fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) < 0)
-        return last_error();
 
     /* A disconnect gives up a port that the kernel chose, and keeps one that was named. */
     uint16_t port = own.port;
     if ((error = sock_local_endpoint(sock, &own)) < 0 || own.port)
         return error;
     own.port = port;
-    struct address address = address_of(&own, sock->domain);
-    return errno_of(bind(sock->fd, &address.any, address.length));
+    return sock_bind(sock, &own);
 }

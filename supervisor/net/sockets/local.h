@@ -1,13 +1,8 @@
 /* This machine's side of the network: its addresses, and which of its ports are the run's. */
 #pragma once
 
+#include "policy/verdict/network.h"
 #include "supervisor/net/sockets/sock.h"
-
-enum port_owner {
-    PORT_VACANT,
-    PORT_OF_RUN,  /* and of nobody else */
-    PORT_OF_HOST, /* or it cannot be told */
-};
 
 struct local;
 
@@ -30,16 +25,15 @@ int local_aim_at_sink(struct local *local, struct endpoint *to);
 
 bool local_is_own_address(struct local *local, const struct in6_addr *ip);
 
-/* policy_check_resolved, with this machine's addresses. */
-struct verdict local_check_resolved(struct local *local, const struct policy *policy,
-                                    const struct in6_addr *ip);
+/* Appends this machine's addresses, as struct in6_addr. */
+int local_addresses(struct local *local, struct buffer *addresses);
 
 /*
  * Ties a socket to the loopback device, so that a wildcard address covers 127.0.0.1 and ::1 and
  * nothing from outside. Undoing that takes CAP_NET_RAW, or for UDP a disconnect.
  */
-int local_narrow(const struct sock *sock);
-bool local_is_narrowed(const struct sock *sock);
+int local_tie_to_loopback(const struct sock *sock);
+bool local_is_tied(const struct sock *sock);
 
 /* Lets a UDP socket that was narrowed talk to other machines, from the port that it has. */
-int local_widen(const struct sock *sock);
+int local_untie(const struct sock *sock);

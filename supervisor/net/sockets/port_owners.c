@@ -10,51 +10,51 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 
-struct question {
+struct port_query {
     int protocol;
     const struct endpoint *endpoint;
-    holder_visitor *visit;
+    port_owners_visitor *visit;
     void *context;
 };
 
-static void offer(const struct holder *holder, void *context)
+static void visit_if_matching(const struct bound_socket *owner, void *context)
 {
-    const struct question *question = context;
-    const struct in6_addr *bound = &holder->endpoint.address;
-    const struct in6_addr *wanted = &question->endpoint->address;
-    if (holder->endpoint.port != question->endpoint->port ||
-        (question->protocol == IPPROTO_TCP && holder->state != TCP_LISTEN))
+    const struct port_query *query = context;
+    const struct in6_addr *bound = &owner->endpoint.address;
+    const struct in6_addr *wanted = &query->endpoint->address;
+    if (owner->endpoint.port != query->endpoint->port ||
+        (query->protocol == IPPROTO_TCP && owner->state != TCP_LISTEN))
         return;
 
-    bool is_dual = IN6_IS_ADDR_UNSPECIFIED(bound) && !holder->is_v6_only;
+    bool is_dual = IN6_IS_ADDR_UNSPECIFIED(bound) && !owner->is_v6_only;
     bool takes_family = is_dual || ip_is_v4(bound) == ip_is_v4(wanted);
     if (takes_family &&
         (ip_equal(bound, wanted) || ip_is_wildcard(bound) || ip_is_wildcard(wanted)))
-        question->visit(holder, question->context);
+        query->visit(owner, query->context);
 }
 
-static struct holder holder_from_diag(struct nlmsghdr *header)
+static struct bound_socket socket_from_diag(struct nlmsghdr *header)
 {
     struct inet_diag_msg *message = NLMSG_DATA(header);
-    struct holder holder = {
+    struct bound_socket owner = {
         .endpoint = {ip_from_v4(message->id.idiag_src), ntohs(message->id.idiag_sport)},
         .state = message->idiag_state,
         .inode = message->idiag_inode,
         .cookie = message->id.idiag_cookie[0] | (uint64_t)message->id.idiag_cookie[1] << 32,
     };
     if (message->idiag_family == AF_INET6)
-        memcpy(&holder.endpoint.address, message->id.idiag_src, sizeof(struct in6_addr));
+        memcpy(&owner.endpoint.address, message->id.idiag_src, sizeof(struct in6_addr));
 
     int left = (int)(header->nlmsg_len - NLMSG_LENGTH(sizeof(*message)));
     for (struct rtattr *at = (void *)(message + 1); RTA_OK(at, left); at = RTA_NEXT(at, left))
         if (at->rta_type == INET_DIAG_SKV6ONLY)
-            holder.is_v6_only = *(uint8_t *)RTA_DATA(at);
-    return holder;
+            owner.is_v6_only = *(uint8_t *)RTA_DATA(at);
+    return owner;
 }
 
 /* With NLM_F_DUMP the answer is a list and its end; without, it is one socket or an error. */
 static int ask_diag(int diag, uint16_t flags, const struct inet_diag_req_v2 *body,
-                    struct question *question)
+                    struct port_query *query)
 {
     struct {
         struct nlmsghdr header;
@@ -71,8 +71,8 @@ static int ask_diag(int diag, uint16_t flags, const struct inet_diag_req_v2 *bod
         for (struct nlmsghdr *at = (void *)reply; NLMSG_OK(at, left); at = NLMSG_NEXT(at, left)) {
             if (at->nlmsg_type == NLMSG_DONE || at->nlmsg_type == NLMSG_ERROR)
                 return *(int *)NLMSG_DATA(at);
-            struct holder holder = holder_from_diag(at);
-            offer(&holder, question);
+            struct bound_socket owner = socket_from_diag(at);
+            visit_if_matching(&owner, query);
         }
     } while (flags & NLM_F_DUMP);
     return 0;
@@ -98,7 +98,7 @@ static const char *skip_fields(const char *at, int count)
     return at + strspn(at, " ");
 }
 
-bool holders_parse_line(const char *line, struct holder *holder)
+bool port_owners_parse_line(const char *line, struct bound_socket *owner)
 {
     const char *at = skip_fields(line, 1);
     size_t digits = strspn(at, "0123456789ABCDEF");
@@ -124,13 +124,13 @@ bool holders_parse_line(const char *line, struct holder *holder)
     if (!take_number(&at, 10, " \n", &inode))
         return false;
 
-    *holder = (struct holder){.endpoint = {digits == 8 ? ip_from_v4(&ip) : ip, (uint16_t)port},
-                              .state = (uint8_t)state,
-                              .inode = inode};
+    *owner = (struct bound_socket){.endpoint = {digits == 8 ? ip_from_v4(&ip) : ip, (uint16_t)port},
+                                   .state = (uint8_t)state,
+                                   .inode = inode};
     return true;
 }
 
-static int read_table(int protocol, int domain, holder_visitor *visit, void *context)
+static int read_table(int protocol, int domain, port_owners_visitor *visit, void *context)
 {
     char line[512];
     snprintf(line, sizeof(line), "/proc/self/net/%s%s", protocol == IPPROTO_TCP ? "tcp" : "udp",
@@ -139,44 +139,44 @@ static int read_table(int protocol, int domain, holder_visitor *visit, void *con
     if (!table)
         return errno == ENOENT && domain == AF_INET6 ? 0 : last_error();
 
-    struct holder holder;
+    struct bound_socket owner;
     while (fgets(line, sizeof(line), table))
-        if (holders_parse_line(line, &holder))
-            visit(&holder, context);
+        if (port_owners_parse_line(line, &owner))
+            visit(&owner, context);
     int error = ferror(table) ? -EIO : 0;
     fclose(table);
     return error;
 }
 
 /* The diag modules are optional. procfs has the same facts, but walks every connection. */
-static int ask(int *diag, int domain, struct question *question)
+static int list_sockets(int *diag, int domain, struct port_query *query)
 {
     if (*diag < 0)
         *diag = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     struct inet_diag_req_v2 body = {
         .sdiag_family = (uint8_t)domain,
-        .sdiag_protocol = (uint8_t)question->protocol,
-        .idiag_states = question->protocol == IPPROTO_TCP ? 1U << TCP_LISTEN : ~0U,
-        .id.idiag_sport = htons(question->endpoint->port),
+        .sdiag_protocol = (uint8_t)query->protocol,
+        .idiag_states = query->protocol == IPPROTO_TCP ? 1U << TCP_LISTEN : ~0U,
+        .id.idiag_sport = htons(query->endpoint->port),
     };
-    if (*diag >= 0 && ask_diag(*diag, NLM_F_DUMP, &body, question) == 0)
+    if (*diag >= 0 && ask_diag(*diag, NLM_F_DUMP, &body, query) == 0)
         return 0;
     scope_close(diag);
-    return read_table(question->protocol, domain, offer, question);
+    return read_table(query->protocol, domain, visit_if_matching, query);
 }
 
-int holders_of(int *diag, int protocol, const struct endpoint *endpoint, holder_visitor *visit,
-               void *context)
+int port_owners_list(int *diag, int protocol, const struct endpoint *endpoint,
+                     port_owners_visitor *visit, void *context)
 {
-    struct question question = {protocol, endpoint, visit, context};
-    int error = ask(diag, AF_INET6, &question);
+    struct port_query query = {protocol, endpoint, visit, context};
+    int error = list_sockets(diag, AF_INET6, &query);
     if (error < 0 || !ip_is_v4(&endpoint->address))
         return error;
-    return ask(diag, AF_INET, &question);
+    return list_sockets(diag, AF_INET, &query);
 }
 
-void holders_receiver(int diag, const struct endpoint *from, const struct endpoint *to,
-                      holder_visitor *visit, void *context)
+void port_owners_receiver(int diag, const struct endpoint *from, const struct endpoint *to,
+                          port_owners_visitor *visit, void *context)
 {
     bool is_v4 = ip_is_v4(&to->address);
     /* In this request, unlike in any other, the source is the packet's and not the socket's. */
@@ -189,19 +189,19 @@ void holders_receiver(int diag, const struct endpoint *from, const struct endpoi
     size_t size = is_v4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
     memcpy(body.id.idiag_src, from->address.s6_addr + sizeof(struct in6_addr) - size, size);
     memcpy(body.id.idiag_dst, to->address.s6_addr + sizeof(struct in6_addr) - size, size);
-    (void)ask_diag(diag, 0, &body, &(struct question){IPPROTO_UDP, to, visit, context});
+    (void)ask_diag(diag, 0, &body, &(struct port_query){IPPROTO_UDP, to, visit, context});
 }
 
-static void note_state(const struct holder *holder, void *context)
+static void note_state(const struct bound_socket *owner, void *context)
 {
-    struct holder *wanted = context;
-    if (holder->inode == wanted->inode)
-        wanted->state = holder->state;
+    struct bound_socket *wanted = context;
+    if (owner->inode == wanted->inode)
+        wanted->state = owner->state;
 }
 
-int holders_tcp_state(int domain, ino_t inode)
+int port_owners_tcp_state(int domain, ino_t inode)
 {
-    struct holder wanted = {.inode = inode, .state = TCP_CLOSE};
+    struct bound_socket wanted = {.inode = inode, .state = TCP_CLOSE};
     read_table(IPPROTO_TCP, domain, note_state, &wanted);
     return wanted.state;
 }

@@ -9,7 +9,7 @@ enum {
     LOOPBACK_INDEX = 1, /* of the device, in every network namespace */
 };
 
-struct holder {
+struct bound_socket {
     struct endpoint endpoint;
     int state; /* TCP_LISTEN and the like */
     bool is_v6_only;
@@ -17,23 +17,23 @@ struct holder {
     uint64_t cookie; /* 0 if unknown */
 };
 
-typedef void holder_visitor(const struct holder *holder, void *context);
+typedef void port_owners_visitor(const struct bound_socket *owner, void *context);
 
 /*
  * Visits the TCP listeners or UDP sockets that could take a packet for `endpoint`, where a wildcard
  * is any address of its family. `*diag` is a descriptor kept between calls, -1 at first; calls that
  * share it must not overlap.
  */
-int holders_of(int *diag, int protocol, const struct endpoint *endpoint, holder_visitor *visit,
-               void *context);
+int port_owners_list(int *diag, int protocol, const struct endpoint *endpoint,
+                     port_owners_visitor *visit, void *context);
 
 /* Visits the one UDP socket that would get a datagram sent over loopback now, if that can be told.
  */
-void holders_receiver(int diag, const struct endpoint *from, const struct endpoint *to,
-                      holder_visitor *visit, void *context);
+void port_owners_receiver(int diag, const struct endpoint *from, const struct endpoint *to,
+                          port_owners_visitor *visit, void *context);
 
 /* The state of the TCP socket with this inode: TCP_CLOSE if the kernel does not list it. */
-int holders_tcp_state(int domain, ino_t inode);
+int port_owners_tcp_state(int domain, ino_t inode);
 
 /* Reads a line of /proc/net/tcp, udp, tcp6 or udp6. */
-bool holders_parse_line(const char *line, struct holder *holder);
+bool port_owners_parse_line(const char *line, struct bound_socket *owner);

@@ -1,23 +1,11 @@
 #include "supervisor/net/sockets/sock.h"
 
 #include "policy/builtin/rules.h"
-#include "supervisor/fs/entry.h"
-#include "supervisor/net/no_getfd/kernel_send.h"
-#include "supervisor/net/no_getfd/socket_cache.h"
-#include "supervisor/net/sockets/caps.h"
-#include "supervisor/net/sockets/state.h"
 #include "supervisor/report/report.h"
 
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <sys/xattr.h>
-
-/* One attribute names a socket's family and protocol, and can be read without a duplicate. */
-#define PROTOCOL_ATTRIBUTE "system.sockprotoname"
-
-enum {
-    PROTOCOL_NAME_SIZE = 64,
-};
 
 static const struct {
     const char *name;
@@ -33,8 +21,19 @@ static const struct {
     {"NETLINK", SOCK_KIND_NETLINK, AF_NETLINK},
 };
 
-static void classify(struct sock *sock, const char *protocol)
+void sock_release(struct sock *sock)
 {
+    scope_close(&sock->fd);
+}
+
+/* One attribute names a socket's family and protocol, and can be read without a duplicate. */
+int sock_describe(struct sock *sock, const char *path)
+{
+    static const char attribute[] = "system.sockprotoname";
+    char protocol[64] = "";
+    if ((path ? getxattr(path, attribute, protocol, sizeof(protocol) - 1)
+              : fgetxattr(sock->fd, attribute, protocol, sizeof(protocol) - 1)) < 0)
+        return errno == EBADF ? -EBADF : -ENOTSOCK;
     sock->kind = SOCK_KIND_OTHER;
     for (size_t i = 0; i < COUNT_OF(protocols); i++) {
         if (strcmp(protocol, protocols[i].name) == 0) {
@@ -42,65 +41,10 @@ static void classify(struct sock *sock, const char *protocol)
             sock->domain = protocols[i].domain;
         }
     }
-}
-
-void sock_release(struct sock *sock)
-{
-    scope_close(&sock->fd);
-}
-
-int sock_describe(struct sock *sock)
-{
-    char protocol[PROTOCOL_NAME_SIZE] = "";
-    if (fgetxattr(sock->fd, PROTOCOL_ATTRIBUTE, protocol, sizeof(protocol) - 1) < 0)
-        return errno == EBADF ? -EBADF : -ENOTSOCK;
-    classify(sock, protocol);
-    if (sock->kind == SOCK_KIND_UNIX_DATAGRAM && sock_option(sock, SO_TYPE) == SOCK_SEQPACKET)
+    if (!path && sock->kind == SOCK_KIND_UNIX_DATAGRAM &&
+        sock_option(sock, SO_TYPE) == SOCK_SEQPACKET)
         sock->kind = SOCK_KIND_UNIX_PACKET;
     return 0;
-}
-
-static int take_copy(struct call *call, struct sock *sock)
-{
-    struct net *net = call->session->net;
-    AUTO_FD int pin = call_pin_fd(call, (int)call->args[0]);
-    if (pin < 0)
-        return (int)caps_check_descriptors(call, pin);
-    struct stat status;
-    if (fstat(pin, &status) < 0 || !S_ISSOCK(status.st_mode))
-        return -ENOTSOCK;
-
-    char path[FD_PATH_SIZE];
-    char protocol[PROTOCOL_NAME_SIZE] = "";
-    if (getxattr(fd_path(pin, path), PROTOCOL_ATTRIBUTE, protocol, sizeof(protocol) - 1) < 0)
-        return -ENOTSOCK;
-
-    sock->inode = status.st_ino;
-    int copy = copies_find(net->copies, sock->inode);
-    if (copy >= 0) {
-        sock->fd = copy;
-        return sock_describe(sock);
-    }
-    if (copy != -ENOENT)
-        return (int)caps_check_descriptors(call, copy);
-    classify(sock, protocol);
-    if (sock->kind == SOCK_KIND_UNIX_DATAGRAM && !unheld_is_datagram(net->unheld, sock->inode))
-        sock->kind = SOCK_KIND_UNIX_PACKET;
-    return 0;
-}
-
-int sock_take(struct call *call, struct sock *sock)
-{
-    if ((int)call->args[0] < 0)
-        return -EBADF;
-    if (!call->session->host->can_take_fds)
-        return take_copy(call, sock);
-
-    int fd = call_take_fd(call, (int)call->args[0]);
-    if (fd < 0)
-        return (int)caps_check_descriptors(call, fd);
-    sock->fd = fd;
-    return sock_describe(sock);
 }
 
 ino_t sock_inode(struct sock *sock)
@@ -139,14 +83,39 @@ int sock_local_endpoint(const struct sock *sock, struct endpoint *endpoint)
     return found < 0 ? found : 0;
 }
 
+int sock_bind(const struct sock *sock, const struct endpoint *own)
+{
+    struct address address = address_of(own, sock->domain);
+    return errno_of(bind(sock->fd, &address.any, address.length));
+}
+
+int sock_open_loopback(enum sock_kind kind, const struct in6_addr *like, struct sock *sock,
+                       struct endpoint *own)
+{
+    int type = kind == SOCK_KIND_TCP ? SOCK_STREAM : SOCK_DGRAM;
+    AUTO_SOCK struct sock made = {socket(ip_domain(like), type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                                  kind, ip_domain(like)};
+    int error =
+        made.fd < 0 ? last_error() : sock_bind(&made, &(struct endpoint){ip_loopback_like(like)});
+    if (error < 0 || (error = sock_local_endpoint(&made, own)) < 0)
+        return error;
+    *sock = (struct sock){take_fd(&made.fd), kind, made.domain};
+    return 0;
+}
+
+int sock_disconnect(const struct sock *sock)
+{
+    struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    return errno_of(connect(sock->fd, &nowhere, sizeof(nowhere)));
+}
+
 int sock_ensure_port(const struct sock *sock)
 {
     struct endpoint own = {0};
     int error = sock_local_endpoint(sock, &own);
     if (error == 0 && own.port == 0) {
-        struct address address = address_of(&own, sock->domain);
-        /* EINVAL: another thread was quicker. */
-        if (bind(sock->fd, &address.any, address.length) < 0 && errno != EINVAL)
+        error = sock_bind(sock, &own);
+        if (error < 0 && error != -EINVAL) /* EINVAL: another thread bound it first */
             return -EAGAIN;
         error = sock_local_endpoint(sock, &own);
     }
@@ -165,6 +134,23 @@ long sock_block(struct call *call, const struct sock *sock, int timeout_option,
     socklen_t size = sizeof(timeout);
     getsockopt(sock->fd, SOL_SOCKET, timeout_option, &timeout, &size);
     return timeout.tv_sec || timeout.tv_usec ? -EINTR : CALL_INTERRUPTED;
+}
+
+struct connect_arguments {
+    int fd;
+    const struct address *address;
+};
+
+static long try_connect(void *argument)
+{
+    const struct connect_arguments *it = argument;
+    return errno_of(connect(it->fd, &it->address->any, it->address->length));
+}
+
+long sock_connect(struct call *call, const struct sock *sock, const struct address *address)
+{
+    return sock_block(call, sock, SO_SNDTIMEO, try_connect,
+                      &(struct connect_arguments){sock->fd, address});
 }
 
 int sock_read_address(struct call *call, uint64_t from, int length, struct address *address)
@@ -199,4 +185,9 @@ int sock_refuse(struct call *call, const char *what, const char *why)
                                        .address = what,
                                        .detail = why});
     return -EACCES;
+}
+
+int sock_refuse_kind(struct call *call)
+{
+    return sock_refuse(call, "socket", "only TCP, UDP and Unix addresses can be judged");
 }

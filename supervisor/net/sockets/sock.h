@@ -27,11 +27,9 @@ struct sock {
 
 void sock_release(struct sock *sock);
 
-/* Takes hold of the socket that is the call's first argument. */
-int sock_take(struct call *call, struct sock *sock);
-
-/* Fills in the kind and domain of `sock->fd`. */
-int sock_describe(struct sock *sock);
+/* Fills in kind and domain. With a `path` in place of `fd`, SOCK_SEQPACKET passes for a datagram.
+ */
+int sock_describe(struct sock *sock, const char *path);
 
 ino_t sock_inode(struct sock *sock);
 bool sock_is_blocking(const struct sock *sock);
@@ -45,12 +43,22 @@ int sock_tcp_state(const struct sock *sock);
 /* Where a TCP or UDP socket is bound. */
 int sock_local_endpoint(const struct sock *sock, struct endpoint *endpoint);
 
+int sock_bind(const struct sock *sock, const struct endpoint *own);
+int sock_disconnect(const struct sock *sock);
+
+/* Makes a non-blocking TCP or UDP socket on a free loopback port, in the family of `like`. */
+int sock_open_loopback(enum sock_kind kind, const struct in6_addr *like, struct sock *sock,
+                       struct endpoint *own);
+
 /* The socket's port. It is given one first, as a connect or send would, if it has none. */
 int sock_ensure_port(const struct sock *sock);
 
 /* call_block for a wait that `timeout_option` bounds: such a call is never restarted. */
 long sock_block(struct call *call, const struct sock *sock, int timeout_option,
                 long (*wait)(void *), void *argument);
+
+/* Connects a stream. Always through sock_block, since another thread can make it blocking. */
+long sock_connect(struct call *call, const struct sock *sock, const struct address *address);
 
 /* Copies an address from or to the caller, with the kernel's checks on its length. */
 int sock_read_address(struct call *call, uint64_t from, int length, struct address *address);
@@ -59,3 +67,4 @@ int sock_write_address(struct call *call, const struct address *address, uint64_
 
 /* Records a refusal that no setting would change, and returns -EACCES. */
 int sock_refuse(struct call *call, const char *what, const char *why);
+int sock_refuse_kind(struct call *call); /* for SOCK_KIND_OTHER */

@@ -8,7 +8,6 @@
 #include "policy/base/map.h"
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -40,6 +39,3 @@ void *watch_search(const struct watch *watch, bool (*matches)(const void *record
 
 /* Drops the records of closed sockets. */
 int watch_sweep(struct watch *watch);
-
-/* A monotonic clock in milliseconds that costs no system call. */
-int64_t watch_now_ms(void);

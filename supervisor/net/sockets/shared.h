@@ -1,7 +1,6 @@
 /* What the network handlers share. Each part has its own lock. */
 #pragma once
 
-#include "supervisor/net/calls/net.h"
 #include "supervisor/net/sockets/watch.h"
 
 struct net {
@@ -11,8 +10,9 @@ struct net {
     struct local *local;
     struct names *names;
     struct stub *stub;
-    struct detours *detours;
+    struct async_lookups *async_lookups;
+    struct proxy_cache *proxy_cache;
     struct relayed *relayed;
-    struct copies *copies; /* NULL with features.can_take_fds */
-    struct unheld *unheld; /* likewise */
+    struct socket_cache *socket_cache; /* NULL with features.can_take_fds */
+    struct kernel_send *kernel_send;   /* likewise */
 };

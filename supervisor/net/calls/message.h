@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
-struct message {
+struct socket_message {
     uint64_t name;
     int name_length;
     bool is_sendto;      /* where a name of no length is still a name */
@@ -20,15 +20,16 @@ struct message {
 
 #define AUTO_MESSAGE CLEANUP(message_release)
 
-void message_release(struct message *message);
+void message_release(struct socket_message *message);
 
 /* Gives a message the single buffer of a sendto or recvfrom. */
-void message_set_buffer(struct message *message, uint64_t address, size_t size);
+void message_set_buffer(struct socket_message *message, uint64_t address, size_t size);
 
 /* Reads the struct msghdr at `address`, with the kernel's checks. */
-int message_read_header(struct call *call, uint64_t address, struct message *message);
+int message_read_header(struct call *call, uint64_t address, struct socket_message *message);
 
 /* Copies `size` bytes of the payload from `offset` on, or writes its start. */
-int message_read(struct call *call, const struct message *message, size_t offset, char *into,
+int message_read(struct call *call, const struct socket_message *message, size_t offset, char *into,
                  size_t size);
-int message_write(struct call *call, const struct message *message, const char *from, size_t size);
+int message_write(struct call *call, const struct socket_message *message, const char *from,
+                  size_t size);

@@ -1,4 +1,4 @@
-#include "supervisor/net/sockets/message.h"
+#include "supervisor/net/calls/message.h"
 
 #include <sys/param.h>
 
@@ -6,12 +6,12 @@ enum {
     MAX_TRANSFER = INT_MAX & ~4095,
 };
 
-void message_release(struct message *message)
+void message_release(struct socket_message *message)
 {
     free(message->parts);
 }
 
-void message_set_buffer(struct message *message, uint64_t address, size_t size)
+void message_set_buffer(struct socket_message *message, uint64_t address, size_t size)
 {
     message->parts = NEW(struct iovec);
     memcpy(&message->parts->iov_base, &address, sizeof(address));
@@ -19,7 +19,7 @@ void message_set_buffer(struct message *message, uint64_t address, size_t size)
     message->part_count = 1;
 }
 
-int message_read_header(struct call *call, uint64_t address, struct message *message)
+int message_read_header(struct call *call, uint64_t address, struct socket_message *message)
 {
     struct msghdr header;
     int error = call_read(call, address, &header, sizeof(header));
@@ -45,7 +45,7 @@ int message_read_header(struct call *call, uint64_t address, struct message *mes
         size += parts[i].iov_len;
     }
 
-    *message = (struct message){
+    *message = (struct socket_message){
         .name = (uintptr_t)header.msg_name,
         .name_length = MIN(name_length, (int)sizeof(struct sockaddr_storage)),
         .parts = TAKE(parts),
@@ -57,7 +57,7 @@ int message_read_header(struct call *call, uint64_t address, struct message *mes
     return 0;
 }
 
-int message_read(struct call *call, const struct message *message, size_t offset, char *into,
+int message_read(struct call *call, const struct socket_message *message, size_t offset, char *into,
                  size_t size)
 {
     for (const struct iovec *part = message->parts; size; part++) {
@@ -76,7 +76,8 @@ int message_read(struct call *call, const struct message *message, size_t offset
     return 0;
 }
 
-int message_write(struct call *call, const struct message *message, const char *from, size_t size)
+int message_write(struct call *call, const struct socket_message *message, const char *from,
+                  size_t size)
 {
     for (const struct iovec *part = message->parts; size; part++) {
         size_t count = MIN(size, part->iov_len);

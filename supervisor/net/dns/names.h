@@ -4,7 +4,6 @@
 #include "policy/base/buffer.h"
 
 #include <netinet/in.h>
-#include <stdbool.h>
 
 enum {
     /* The latest names of an address are kept, and at least this many of the latest used addresses.
@@ -25,14 +24,17 @@ void names_remember(struct names *names, const char *name, const struct in6_addr
  * Gives a name an address in 240.0.0.0/16, which no host has, for the rest of the run. That lets a
  * lookup end at once where the verdict or the real address comes only with the connect.
  */
-int names_make_up(struct names *names, const char *name, struct in6_addr *ip);
-bool names_is_made_up(struct names *names, const struct in6_addr *ip);
+int names_synthesize(struct names *names, const char *name, struct in6_addr *ip);
+bool names_is_synthetic(struct names *names, const struct in6_addr *ip);
 
 /* Appends each name and a NUL to `list`, the latest first and those of /etc/hosts last. */
 void names_of(struct names *names, const struct in6_addr *ip, struct buffer *list);
 
-/* The same for the text of a hosts file alone. */
-void names_in_hosts(const char *text, const struct in6_addr *ip, struct buffer *list);
+/* Visits each name in /etc/hosts, or in the text of such a file. `name` ends in no NUL. */
+typedef void names_visitor(const struct in6_addr *ip, const char *name, size_t length,
+                           void *context);
+void names_read_hosts(names_visitor *visit, void *context);
+void names_parse_hosts(const char *text, names_visitor *visit, void *context);
 
 /* Whether a name that led to the address may have been dropped at one of the caps. */
 bool names_may_have_forgotten(struct names *names, const struct in6_addr *ip);

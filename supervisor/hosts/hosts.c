@@ -1,0 +1,202 @@
+#include "policy/base/text.h"
+#include "policy/net/domain.h"
+#include "supervisor/hosts/questions.h"
+
+#include <arpa/inet.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+struct stored_answer {
+    enum answer answer;
+    int port; /* that was asked about; ANSWER_ONCE holds for no other */
+};
+
+static const struct rule answer_rules[] = {
+    [ANSWER_NO] = {.text = "refused when asked", .source = "answer", .flag = "--allow-domain"},
+    [ANSWER_ONCE] = {.text = "allowed once when asked", .source = "answer"},
+    [ANSWER_RUN] = {.text = "allowed for the run when asked", .source = "answer"},
+};
+
+void hosts_wake_waiters(struct ask *hosts)
+{
+    hosts->changes++;
+    syscall(SYS_futex, &hosts->changes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL);
+}
+
+const struct policy *hosts_lists(const struct session *session)
+{
+    return session->ask ? session->ask->lists : session->policy;
+}
+
+bool hosts_can_ask(const struct session *session, struct verdict verdict)
+{
+    return session->ask && session->ask->answerers && policy_is_unlisted(verdict) &&
+           !policy_switches(session->policy)->strict_allowlist;
+}
+
+/* An answer holds for every port of a name, but for one port of an address. NULL for no host. */
+static char *key_of(const struct host_question *question)
+{
+    char text[DOMAIN_MAX_NAME + 1];
+    if (!question->endpoint)
+        return domain_is_name(question->host) && domain_normalize(question->host, text)
+                   ? copy_string(text)
+                   : NULL;
+    inet_ntop(AF_INET6, &question->endpoint->address, text, sizeof(text));
+    return text_format("[%s]:%d", text, question->port);
+}
+
+static struct verdict check_lists(const struct session *session,
+                                  const struct host_question *question)
+{
+    const struct policy *lists = hosts_lists(session);
+    return question->endpoint ? policy_check_address(lists, question->endpoint)
+                              : policy_check_name(lists, question->host, question->port);
+}
+
+/* An answer for one connection counts only for a `user`, which uses it up. */
+static struct verdict check_answers(struct ask *hosts, const char *key, struct verdict unlisted,
+                                    const struct host_question *user)
+{
+    const struct stored_answer *found = key ? map_find(&hosts->answers, key, strlen(key)) : NULL;
+    enum answer answer = found ? found->answer : ANSWER_NONE;
+    if (answer == ANSWER_NONE || (answer == ANSWER_ONCE && (!user || user->port != found->port)))
+        return unlisted;
+    if (answer == ANSWER_ONCE)
+        map_remove(&hosts->answers, key, strlen(key));
+    return (struct verdict){answer != ANSWER_NO, &answer_rules[answer]};
+}
+
+struct verdict hosts_find_answer(const struct session *session,
+                                 const struct host_question *question, struct verdict unlisted)
+{
+    if (!session->ask)
+        return unlisted;
+    AUTO_FREE char *key = key_of(question);
+    LOCKED(&session->ask->lock);
+    return check_answers(session->ask, key, unlisted, NULL);
+}
+
+static struct verdict check(const struct session *session, const struct host_question *question)
+{
+    struct verdict verdict = check_lists(session, question);
+    return policy_is_unlisted(verdict) ? hosts_find_answer(session, question, verdict) : verdict;
+}
+
+struct verdict hosts_check_name(const struct session *session, const char *name, int port)
+{
+    return check(session, &(struct host_question){name, port});
+}
+
+struct verdict hosts_check_address(const struct session *session, const struct endpoint *endpoint)
+{
+    return check(session, &(struct host_question){NULL, endpoint->port, endpoint});
+}
+
+static void close_question(struct ask *hosts, struct open_question *open)
+{
+    hosts->announce(hosts->channels, open->id, NULL);
+    free(open->key);
+    free(open->host);
+    *open = (struct open_question){0};
+    hosts_wake_waiters(hosts);
+}
+
+bool hosts_settle(struct ask *hosts, unsigned id, enum answer answer)
+{
+    for (size_t i = 0; id && i < HOSTS_MAX_QUESTIONS; i++) {
+        struct open_question *open = &hosts->questions[i];
+        if (open->id != id)
+            continue;
+        struct stored_answer *slot =
+            map_insert(&hosts->answers, open->key, strlen(open->key), sizeof(*slot));
+        *slot = (struct stored_answer){answer, open->port};
+        close_question(hosts, open);
+        return true;
+    }
+    return false;
+}
+
+void hosts_replace_lists(struct ask *hosts, struct policy *lists)
+{
+    *ARRAY_ADD(hosts->all_lists) = lists;
+    hosts->lists = lists;
+    map_clear(&hosts->answers);
+    for (size_t i = 0; i < HOSTS_MAX_QUESTIONS; i++) {
+        struct open_question *open = &hosts->questions[i];
+        struct host_question question = {open->host, open->port,
+                                         open->is_address ? &open->endpoint : NULL};
+        if (open->id && !policy_is_unlisted(check_lists(hosts->session, &question)))
+            close_question(hosts, open);
+    }
+}
+
+/* Callers that want the same host share a question. False if there is no room for it. */
+static bool open_question(struct ask *hosts, const struct host_question *question, const char *key)
+{
+    struct open_question *vacant = NULL;
+    for (size_t i = 0; i < HOSTS_MAX_QUESTIONS; i++) {
+        struct open_question *open = &hosts->questions[i];
+        if (open->id && strcmp(open->key, key) == 0)
+            return true;
+        vacant = open->id ? vacant : open;
+    }
+    if (!vacant)
+        session_note_cap(hosts->session, HOSTS_MAX_QUESTIONS,
+                         "open questions; other hosts were refused unasked");
+    bool is_full = hosts->answers.count >= HOSTS_MAX_ANSWERS || hosts->last_id == INT_MAX;
+    if (is_full)
+        session_note_cap(hosts->session, HOSTS_MAX_ANSWERS,
+                         "answers; other hosts were refused unasked");
+    if (!vacant || is_full)
+        return false;
+    *vacant =
+        (struct open_question){++hosts->last_id, copy_string(key), copy_string(question->host),
+                               question->port, question->endpoint != NULL};
+    if (question->endpoint)
+        vacant->endpoint = *question->endpoint;
+    hosts->announce(hosts->channels, vacant->id, question);
+    return true;
+}
+
+struct answer_wait {
+    struct session *session;
+    const struct host_question *question;
+    const char *key;
+    struct verdict verdict;
+    unsigned changes;
+};
+
+static bool must_wait(struct answer_wait *wait)
+{
+    struct ask *hosts = wait->session->ask;
+    LOCKED(&hosts->lock);
+    wait->changes = hosts->changes;
+    wait->verdict = check_lists(wait->session, wait->question);
+    if (policy_is_unlisted(wait->verdict))
+        wait->verdict = check_answers(hosts, wait->key, wait->verdict, wait->question);
+    return hosts_can_ask(wait->session, wait->verdict) &&
+           open_question(hosts, wait->question, wait->key);
+}
+
+static long wait_for_answer(void *argument)
+{
+    struct answer_wait *wait = argument;
+    atomic_uint *changes = &wait->session->ask->changes;
+    while (must_wait(wait)) {
+        if (syscall(SYS_futex, changes, FUTEX_WAIT_PRIVATE, wait->changes, NULL) < 0 &&
+            errno == EINTR)
+            return -EINTR;
+    }
+    return 0;
+}
+
+long hosts_ask(struct call *call, const struct host_question *question, struct verdict *verdict)
+{
+    AUTO_FREE char *key = key_of(question);
+    struct answer_wait wait = {call->session, question, key, check_lists(call->session, question)};
+    long result = key && must_wait(&wait) ? call_block(call, wait_for_answer, &wait) : 0;
+    *verdict = wait.verdict;
+    /* After EINTR a program would take the connection for begun, and wait for it. */
+    return result == CALL_INTERRUPTED ? CALL_REPEAT : result;
+}

@@ -1,0 +1,34 @@
+/*
+ * What is allowed on the network right now: the domain lists, which the control channel can
+ * replace, and the user's answers on hosts that those leave out. Rules stay valid all session.
+ */
+#pragma once
+
+#include "supervisor/report/report.h"
+
+/* About a name or, if `endpoint` is set, about the address that `host` spells. */
+struct host_question {
+    const char *host;
+    int port;
+    const struct endpoint *endpoint;
+    struct actor actor;
+};
+
+const struct policy *hosts_lists(const struct session *session);
+
+/* The user's lasting answer on a host, or else `unlisted`. */
+struct verdict hosts_find_answer(const struct session *session,
+                                 const struct host_question *question, struct verdict unlisted);
+
+/* As their namesakes in policy.h, by the current lists and answers. */
+struct verdict hosts_check_name(const struct session *session, const char *name, int port);
+struct verdict hosts_check_address(const struct session *session, const struct endpoint *endpoint);
+
+/* Whether a refusal only means that no list names the host, and somebody is there to ask. */
+bool hosts_can_ask(const struct session *session, struct verdict verdict);
+
+/*
+ * Asks about a host, after hosts_can_ask, and waits for the verdict. If the caller gets a signal
+ * meanwhile, this returns CALL_REPEAT and the question stays open.
+ */
+long hosts_ask(struct call *call, const struct host_question *question, struct verdict *verdict);

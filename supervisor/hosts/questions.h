@@ -1,0 +1,48 @@
+/* The side of hosts.h that the control channel drives. Hold `lock` around each call. */
+#pragma once
+
+#include "policy/base/arena.h"
+#include "policy/base/map.h"
+#include "supervisor/hosts/hosts.h"
+
+enum {
+    HOSTS_MAX_QUESTIONS = 64, /* open at once */
+    HOSTS_MAX_ANSWERS = 65536,
+};
+
+enum answer {
+    ANSWER_NONE,
+    ANSWER_NO,
+    ANSWER_ONCE,
+    ANSWER_RUN,
+};
+
+struct open_question {
+    unsigned id; /* 0 for a free slot */
+    char *key;   /* under which the answer will be stored */
+    char *host;
+    int port;
+    bool is_address;
+    struct endpoint endpoint;
+};
+
+struct ask {
+    struct session *session;
+    pthread_mutex_t lock; /* covers the channels too */
+    atomic_uint changes;  /* the futex on which calls wait for an answer */
+    _Atomic(const struct policy *) lists;
+    ARRAY(void *) all_lists; /* none is freed, since verdicts point into them */
+    struct map answers;
+    struct open_question questions[HOSTS_MAX_QUESTIONS];
+    unsigned last_id;
+    atomic_uint answerers; /* channels that can still answer */
+
+    struct channels *channels;
+    /* Tells the channels of a new question, or with NULL that `id` is settled. */
+    void (*announce)(struct channels *channels, unsigned id, const struct host_question *question);
+};
+
+/* False if no such question is open. */
+bool hosts_settle(struct ask *hosts, unsigned id, enum answer answer);
+void hosts_replace_lists(struct ask *hosts, struct policy *lists);
+void hosts_wake_waiters(struct ask *hosts);
