@@ -38,11 +38,10 @@ enum {
 int address_parse(const struct address *address, int domain, enum address_use use,
                   struct endpoint *endpoint);
 
-/* Spells an endpoint for a socket of `domain`. With AF_INET it must be an IPv4 one. */
+/* The socket address of an endpoint. For AF_INET, the endpoint must be an IPv4 one. */
 struct address address_of(const struct endpoint *endpoint, int domain);
 
-/* A Unix address as a path, or as "@name" with unprintable bytes as \xNN. -EINVAL if it is neither.
- */
+/* A Unix address as a path, or as "@name" with unprintable bytes as \xNN. Else -EINVAL. */
 int address_unix_name(const struct address *address, char name[static UNIX_NAME_SIZE]);
 
 struct in6_addr ip_from_v4(const void *four_bytes);

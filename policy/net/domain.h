@@ -1,4 +1,4 @@
-/* One entry of a domain or address list, taken apart. */
+/* Parses and matches one entry of a domain or address list. */
 #pragma once
 
 #include "policy/base/buffer.h"
@@ -35,19 +35,18 @@ int domain_parse(const char *text, struct domain *domain, struct buffer *why);
 /* Whether a text is one name, with no wildcard or port. */
 bool domain_is_name(const char *text);
 
-/* Whether a text is a name in lower case with a "*" where domain_parse takes none: "example.*". */
+/* Whether a text is a lower-case name with a "*" that domain_parse refuses, like "example.*". */
 bool domain_is_pattern(const char *text);
 
 /* A decimal port from 1 to 65535, or -EINVAL. */
 int domain_parse_port(const char *text);
 
-/* Lowers a name and drops one trailing dot. False if it is empty or too long. */
+/* Puts a name in lower case and drops one trailing dot. False if it is empty or too long. */
 bool domain_normalize(const char *name, char out[static DOMAIN_MAX_NAME + 1]);
 
 /* The block of `prefix` bits that holds an address. */
 struct block domain_block_of(const struct in6_addr *address, unsigned prefix);
 
-/* Whether a block holds an address. */
 bool domain_block_holds(const struct block *block, const struct in6_addr *address);
 
 /* Whether an entry covers one name or address, ports aside. */

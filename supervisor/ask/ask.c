@@ -1,4 +1,4 @@
-/* Lines to and from the control descriptor and the terminal's process. Nothing waits on either. */
+/* Moves lines to and from the control channels. No call ever waits for one to be read. */
 #include "supervisor/ask/ask.h"
 #include "supervisor/ask/channels.h"
 

@@ -6,7 +6,7 @@
 struct channel {
     struct run_channel options;
     bool has_ended;
-    bool skips_line; /* the rest of one that was too long */
+    bool skips_line; /* the current line is too long, and is being discarded */
     struct buffer input;
     struct buffer output;
     size_t dropped; /* refusals for which the output had no room */

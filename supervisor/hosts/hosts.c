@@ -34,7 +34,7 @@ bool hosts_can_ask(const struct session *session, struct verdict verdict)
            !policy_switches(session->policy)->strict_allowlist;
 }
 
-/* An answer holds for every port of a name, but for one port of an address. NULL for no host. */
+/* An answer covers all ports of a name, but only one port of an address. NULL for a bad name. */
 static char *key_of(const struct host_question *question)
 {
     char text[DOMAIN_MAX_NAME + 1];
@@ -54,7 +54,7 @@ static struct verdict check_lists(const struct session *session,
                               : policy_check_name(lists, question->host, question->port);
 }
 
-/* An answer for one connection counts only for a `user`, which uses it up. */
+/* ANSWER_ONCE counts only if a connect is passed as `user`, and is then used up. */
 static struct verdict check_answers(struct ask *hosts, const char *key, struct verdict unlisted,
                                     const struct host_question *user)
 {
@@ -77,7 +77,7 @@ struct verdict hosts_find_answer(const struct session *session,
     return check_answers(session->ask, key, unlisted, NULL);
 }
 
-static struct verdict check(const struct session *session, const struct host_question *question)
+struct verdict hosts_check(const struct session *session, const struct host_question *question)
 {
     struct verdict verdict = check_lists(session, question);
     return policy_is_unlisted(verdict) ? hosts_find_answer(session, question, verdict) : verdict;
@@ -85,12 +85,7 @@ static struct verdict check(const struct session *session, const struct host_que
 
 struct verdict hosts_check_name(const struct session *session, const char *name, int port)
 {
-    return check(session, &(struct host_question){name, port});
-}
-
-struct verdict hosts_check_address(const struct session *session, const struct endpoint *endpoint)
-{
-    return check(session, &(struct host_question){NULL, endpoint->port, endpoint});
+    return hosts_check(session, &(struct host_question){name, port});
 }
 
 static void close_question(struct ask *hosts, struct open_question *open)
@@ -197,6 +192,6 @@ long hosts_ask(struct call *call, const struct host_question *question, struct v
     struct answer_wait wait = {call->session, question, key, check_lists(call->session, question)};
     long result = key && must_wait(&wait) ? call_block(call, wait_for_answer, &wait) : 0;
     *verdict = wait.verdict;
-    /* After EINTR a program would take the connection for begun, and wait for it. */
+    /* After EINTR a program would assume that the connection is under way, and wait for it. */
     return result == CALL_INTERRUPTED ? CALL_REPEAT : result;
 }

@@ -20,9 +20,9 @@ const struct policy *hosts_lists(const struct session *session);
 struct verdict hosts_find_answer(const struct session *session,
                                  const struct host_question *question, struct verdict unlisted);
 
-/* As their namesakes in policy.h, by the current lists and answers. */
+/* The verdict of the current lists and answers on a name or an address. */
+struct verdict hosts_check(const struct session *session, const struct host_question *question);
 struct verdict hosts_check_name(const struct session *session, const char *name, int port);
-struct verdict hosts_check_address(const struct session *session, const struct endpoint *endpoint);
 
 /* Whether a refusal only means that no list names the host, and somebody is there to ask. */
 bool hosts_can_ask(const struct session *session, struct verdict verdict);

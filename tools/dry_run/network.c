@@ -1,4 +1,4 @@
-/* Rehearses connections. Of the places that a name can come from, only /etc/hosts is read. */
+/* Explains connections. No name server is asked: names come only from /etc/hosts. */
 #include "supervisor/net/decide/proxy.h"
 #include "supervisor/net/decide/route.h"
 #include "supervisor/net/dns/names.h"
@@ -73,7 +73,7 @@ static void explain_name(struct net *net, const struct domain *host,
     struct verdict named = policy_check_name(policy, host->name, host->port ?: POLICY_ANY_PORT);
     struct endpoint to = {.port = host->port ?: USUAL_PORT};
     if (!find_in_hosts(host->name, &to.address)) {
-        to.address = ip_from_v4(&(uint32_t){INADDR_NONE}); /* no machine's, and so no proxy's */
+        to.address = ip_from_v4(&(uint32_t){INADDR_NONE}); /* which no proxy has */
         AUTO_FREE char *name = copy_string(host->name);
         explanation->verdict = judge_transport(net, &to, (struct destination){named, name});
         if (explanation->verdict.allow && !host->port && strchr(named.rule->text, ':'))

@@ -1,11 +1,11 @@
 /*
- * bind and listen. Without allowLocalBinding a server hears loopback alone. A TCP socket is
- * narrowed when it listens, not when it binds, because clients bind too.
+ * bind and listen. Without allowLocalBinding a server can be reached only over loopback. A TCP
+ * socket is tied to loopback when it listens, not when it binds, because clients bind too.
  */
 #include "policy/builtin/rules.h"
 #include "supervisor/net/calls/socket.h"
 #include "supervisor/net/decide/proxy.h"
-#include "supervisor/net/decide/unix.h"
+#include "supervisor/net/decide/route.h"
 #include "supervisor/net/no_getfd/socket_cache.h"
 #include "supervisor/net/sockets/caps.h"
 #include "supervisor/net/sockets/local.h"
@@ -150,7 +150,7 @@ long net_listen(struct call *call)
 {
     struct net *net = call->session->net;
     int backlog = (int)call->args[1];
-    /* Asked first: a thread could swap the descriptor once it was taken, and then exit. */
+    /* Check this first: another thread could swap the descriptor after it is taken, and exit. */
     bool owns_its_fds = call_owns_its_fds(call);
     AUTO_SOCK struct sock sock = SOCK_NONE;
     int error;
@@ -163,14 +163,14 @@ long net_listen(struct call *call)
         sock.kind != SOCK_KIND_UNIX_PACKET)
         return -EOPNOTSUPP;
 
-    /* Clients learn the process id of whoever called listen, so the caller does where it can. */
+    /* Clients learn the pid of whoever called listen, so the caller repeats it if that is safe. */
     if (sock.domain == AF_UNIX && owns_its_fds) {
         if (sock.fd >= 0 && listen(sock.fd, backlog) < 0)
             return last_error();
         socket_cache_drop(net->socket_cache, sock.inode);
         return CALL_CONTINUE;
     }
-    /* Without a copy, a listener keeps the backlog that it has. */
+    /* It already listens and has left the socket cache, so its backlog cannot be changed. */
     if (sock.fd < 0)
         return sock.domain == AF_UNIX || local_is_claimed(net->local, sock.inode) ? 0 : -EINVAL;
 

@@ -8,7 +8,9 @@
 
 #include <netinet/tcp.h>
 
-/* The socket has connected or listened before, and its copy is gone. Programs poll this way. */
+/*
+ * The socket has left the cache, having connected or listened. Programs poll by connecting again.
+ */
 static int answer_without_duplicate(struct call *call, const struct sock *sock)
 {
     if (sock->kind == SOCK_KIND_UNIX_STREAM || sock->kind == SOCK_KIND_UNIX_PACKET)
@@ -40,8 +42,8 @@ static long connect_stream(struct call *call, struct sock *sock, const struct ro
         relayed_forget(call->session->net->relayed, sock);
 
     /*
-     * A local port refuses at once. Asking again brings that error out now, while there is still a
-     * copy to keep: programs wait for their server by retrying on one socket.
+     * A local port refuses at once. A second connect collects that error now, so that the socket
+     * stays in the cache. Programs wait for their server by retrying on one socket.
      */
     if (result == -EINPROGRESS && call->session->net->socket_cache &&
         sock_tcp_state(sock) == TCP_CLOSE)

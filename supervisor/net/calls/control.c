@@ -50,7 +50,7 @@ static int translate_fds(struct call *call, struct cmsghdr *header, struct contr
     return 0;
 }
 
-/* A sender may only name itself, and the kernel takes the supervisor for the sender. */
+/* A sender may only give its own pid, and to the kernel the sender is the supervisor. */
 static int translate_credentials(struct call *call, struct cmsghdr *header)
 {
     struct ucred *credentials = (void *)CMSG_DATA(header);

@@ -1,4 +1,4 @@
-/* The control messages of a send, judged and made fit for the supervisor to send. */
+/* The control messages (cmsg) of a send: judged, and translated for the supervisor to send. */
 #pragma once
 
 #include "supervisor/net/calls/message.h"

@@ -10,7 +10,7 @@
 struct socket_message {
     uint64_t name;
     int name_length;
-    bool is_sendto;      /* where a name of no length is still a name */
+    bool is_sendto;      /* for which the kernel takes an empty name as a name */
     struct iovec *parts; /* their bases are the caller's addresses */
     size_t part_count;
     size_t size; /* of all parts, cut to what one call can move */
@@ -28,7 +28,7 @@ void message_set_buffer(struct socket_message *message, uint64_t address, size_t
 /* Reads the struct msghdr at `address`, with the kernel's checks. */
 int message_read_header(struct call *call, uint64_t address, struct socket_message *message);
 
-/* Copies `size` bytes of the payload from `offset` on, or writes its start. */
+/* Reads `size` bytes of the payload from `offset` on, or writes its first `size` bytes. */
 int message_read(struct call *call, const struct socket_message *message, size_t offset, char *into,
                  size_t size);
 int message_write(struct call *call, const struct socket_message *message, const char *from,

@@ -13,10 +13,10 @@ struct net *net_new(struct session *session);
  */
 bool net_drain(struct net *net, int wake, int64_t deadline, bool may_notify);
 
-/* Likewise, before the report closes. Resets the uploads that are unfinished, and says so. */
+/* Call it after that, and before the report closes. Resets unfinished uploads, and says so. */
 void net_free(struct net *net);
 
-/* Only for hosts without features.can_take_fds; of pairs, only those of datagram sockets. */
+/* These act only without pidfd_getfd, and net_socketpair only on datagram sockets. */
 call_handler net_socket, net_socketpair;
 
 call_handler net_connect, net_bind, net_listen, net_getpeername, net_getsockname;

@@ -1,8 +1,8 @@
 /*
- * The calls that tell where a packet came from. Resolvers drop a reply that is not from the server
- * they asked, so for a redirected socket the supervisor receives it and puts that server's address
- * in place of the stub's. Nothing here decides anything: leaving a call to the kernel is always
- * safe.
+ * The calls that report an address. Resolvers drop a reply that is not from the server they asked,
+ * so for a socket that was sent to the DNS stub, the supervisor receives the reply and reports that
+ * server. A relayed socket reports its real connection. Nothing is judged here, so it is always
+ * safe to let a call continue.
  */
 #include "policy/base/clock.h"
 #include "supervisor/net/calls/message.h"
@@ -58,8 +58,7 @@ static long try_receive(void *argument)
     return errno_of(recvmsg(it->fd, &it->header, it->flags));
 }
 
-/* Receives one datagram into the caller's buffers, and leaves what else there is to tell in `it`.
- */
+/* Receives a datagram into the caller's buffers. Its sender and control data stay in `it`. */
 static long receive(struct call *call, struct sock *sock, const struct socket_message *message,
                     int flags, struct reception *it)
 {

@@ -1,6 +1,7 @@
 /*
  * sendto, sendmsg and sendmmsg. Their destination lies in memory that another thread can rewrite,
- * so the supervisor sends a copy, unless the socket is one that ignores destinations.
+ * so the supervisor sends a copy. A call continues in the kernel only if its socket ignores
+ * destinations, and cannot be swapped for one that does not: see `begin`.
  */
 #include "supervisor/net/calls/control.h"
 #include "supervisor/net/calls/socket.h"
@@ -56,7 +57,7 @@ static long transmit(struct call *call, struct transmission *it)
     return sock_block(call, it->sock, SO_SNDTIMEO, try_send, it);
 }
 
-/* Sends a datagram whole, and a stream in pieces until one goes only in part. */
+/* Sends a datagram whole. A stream goes in pieces, and stops after a short write. */
 static long send_payload(struct call *call, const struct socket_message *message,
                          struct transmission it)
 {
@@ -98,7 +99,7 @@ static int find_destination(struct call *call, struct sock *sock,
         return sock->kind == SOCK_KIND_UDP && message->is_sendto ? -EINVAL : 0;
 
     if (ignores_destination(sock, flags)) {
-        /* A Unix stream still fails for having been given one. Any will do. */
+        /* The kernel fails a send on a Unix stream that has any address, so keep one. */
         if (sock->kind == SOCK_KIND_UNIX_STREAM)
             route->address.length = sizeof(sa_family_t);
         return 0;
@@ -111,8 +112,7 @@ static int find_destination(struct call *call, struct sock *sock,
     return use == USE_STREAM ? 0 : route_record(call, route, 0);
 }
 
-/* The data must not travel in a SYN, so this connects first, as the kernel does without a cookie.
- */
+/* Relayed data cannot travel in a SYN, so connect first, as TCP Fast Open does with no cookie. */
 static long connect_through_relay(struct call *call, struct sock *sock, struct route *route)
 {
     long result = relayed_connect(call, sock, route);
@@ -161,7 +161,7 @@ static long send_message(struct call *call, struct sock *sock, const struct sock
 /* Returns 0 if the supervisor is to send on `sock`, else the call's answer. */
 static long begin(struct call *call, int flags, struct sock *sock)
 {
-    /* Asked first: a thread could swap the descriptor once it was taken, and then exit. */
+    /* Check this first: another thread could swap the descriptor after it is taken, and exit. */
     bool owns_its_fds = call_owns_its_fds(call);
     int error = socket_take(call, sock);
     if (error < 0)

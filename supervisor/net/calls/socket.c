@@ -48,7 +48,7 @@ long net_socketpair(struct call *call)
         plain_type == SOCK_SEQPACKET)
         return CALL_CONTINUE;
 
-    /* An installed descriptor cannot be taken back, so a bad pointer must show first. */
+    /* An installed descriptor cannot be taken back, so a bad pointer must be found first. */
     int fds[2] = {-1, -1};
     int error = call_write(call, call->args[3], fds, sizeof(fds));
     if (error < 0)

@@ -1,5 +1,4 @@
-/* The first step of every handler: getting a duplicate of the socket in the call's first argument.
- */
+/* A handler's first step: getting a duplicate of the socket in the call's first argument. */
 #pragma once
 
 #include "supervisor/net/calls/net.h"

@@ -89,9 +89,9 @@ int proxy_locate_at_port(struct call *call, uint16_t port, bool may_restart)
                                                      : error;
 }
 
-static bool is_this_machine(struct net *net, const struct in6_addr *ip)
+static bool is_this_machine(struct local *local, const struct in6_addr *ip)
 {
-    return ip_is_wildcard(ip) || local_is_own_address(net->local, ip);
+    return ip_is_wildcard(ip) || local_is_own_address(local, ip);
 }
 
 static bool leads_to(struct net *net, const struct proxy *proxy, const struct endpoint *to,
@@ -104,7 +104,8 @@ static bool leads_to(struct net *net, const struct proxy *proxy, const struct en
     struct endpoints known = known_addresses(net, proxy);
     for (size_t i = 0; i < known.count; i++)
         if (ip_equal(&known.at[i].address, &to->address) ||
-            (is_this_machine(net, &known.at[i].address) && is_this_machine(net, &to->address)))
+            (is_this_machine(net->local, &known.at[i].address) &&
+             is_this_machine(net->local, &to->address)))
             return true;
     return false;
 }

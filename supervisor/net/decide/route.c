@@ -1,10 +1,8 @@
 #include "supervisor/net/decide/route.h"
 
-#include "policy/base/buffer.h"
 #include "policy/builtin/rules.h"
 #include "supervisor/hosts/hosts.h"
 #include "supervisor/net/decide/proxy.h"
-#include "supervisor/net/decide/unix.h"
 #include "supervisor/net/dns/names.h"
 #include "supervisor/net/dns/redirect.h"
 #include "supervisor/net/sockets/caps.h"

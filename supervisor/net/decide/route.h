@@ -1,4 +1,4 @@
-/* The verdict on where a connect or a send is aimed, and the address to use in its place. */
+/* Gathers the facts for the verdict on a connect or send, and gives the address to use for it. */
 #pragma once
 
 #include "policy/verdict/network.h"
@@ -33,6 +33,11 @@ void route_release(struct route *route);
 /* Judges `asked`, once the call is confirmed. A refusal is recorded here. */
 int route_find(struct call *call, struct sock *sock, enum address_use use,
                const struct address *asked, struct route *route);
+
+/* unix.c: route_find and bind for a Unix socket. */
+int unix_route(struct call *call, struct sock *sock, enum address_use use,
+               const struct address *asked, struct route *route);
+int unix_bind(struct call *call, struct sock *sock, const struct address *address);
 
 /* The facts of a live run. `explain` uses them too, with no `sock` and so no port owners. */
 struct network_facts route_facts(struct net *net, const struct sock *sock, enum address_use use,

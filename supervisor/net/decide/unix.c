@@ -1,9 +1,8 @@
-#include "supervisor/net/decide/unix.h"
-
-#include "policy/base/buffer.h"
+/* Unix sockets: the run reaches those that it bound itself, and the host's only when listed. */
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
 #include "supervisor/fs/sockets.h"
+#include "supervisor/net/decide/route.h"
 #include "supervisor/net/sockets/caps.h"
 #include "supervisor/net/sockets/shared.h"
 
@@ -11,7 +10,7 @@
  * What a socket is bound to. While it is open, no other socket can have the same: it holds its
  * file's inode, or its abstract name among the sockets of its kind.
  */
-struct binding {
+struct unix_binding {
     dev_t device;
     ino_t inode;
     enum sock_kind kind;
@@ -23,20 +22,20 @@ static const char user_database[] = "/run/systemd/userdb";
 
 static bool is_same_binding(const void *record, const void *key)
 {
-    const struct binding *one = record, *other = key;
+    const struct unix_binding *one = record, *other = key;
     if (!other->abstract.length)
         return one->device == other->device && one->inode == other->inode;
     return one->kind == other->kind && one->abstract.length == other->abstract.length &&
            memcmp(&one->abstract.local, &other->abstract.local, one->abstract.length) == 0;
 }
 
-static bool is_bound_by_run(struct watch *names, const struct binding *binding)
+static bool is_bound_by_run(struct watch *names, const struct unix_binding *binding)
 {
     return watch_search(names, is_same_binding, binding) && watch_sweep(names) == 0 &&
            watch_search(names, is_same_binding, binding);
 }
 
-/* Whether nothing is bound there. Neither probe can be seen by a server that is. */
+/* Whether nothing is bound there. A server that is bound there notices neither probe. */
 static bool is_vacant(const struct sock *sock, const struct address *address)
 {
     bool is_path = address->local.sun_path[0] != '\0';
@@ -48,7 +47,7 @@ static bool is_vacant(const struct sock *sock, const struct address *address)
 }
 
 /* Pins the socket's file, so that the file judged is the file reached. */
-static int find_file(struct call *call, const char *path, struct binding *binding,
+static int find_file(struct call *call, const char *path, struct unix_binding *binding,
                      struct route *route)
 {
     if (verdict_is_resolver_socket(path))
@@ -67,7 +66,7 @@ static int find_file(struct call *call, const char *path, struct binding *bindin
     if (!S_ISSOCK(status.st_mode))
         return -ECONNREFUSED;
 
-    *binding = (struct binding){.device = status.st_dev, .inode = status.st_ino};
+    *binding = (struct unix_binding){.device = status.st_dev, .inode = status.st_ino};
     route->pin = take_fd(&entry.object);
     route->target = copy_string(entry.path);
     route->address = (struct address){sizeof(struct sockaddr_un), .local.sun_family = AF_UNIX};
@@ -75,7 +74,7 @@ static int find_file(struct call *call, const char *path, struct binding *bindin
     return 0;
 }
 
-static int judge(struct call *call, const struct sock *sock, const struct binding *binding,
+static int judge(struct call *call, const struct sock *sock, const struct unix_binding *binding,
                  struct route *route)
 {
     struct watch *names = &call->session->net->unix_names;
@@ -107,7 +106,7 @@ int unix_route(struct call *call, struct sock *sock, enum address_use use,
     if (error < 0)
         return error;
 
-    struct binding binding = {.kind = sock->kind, .abstract = *asked};
+    struct unix_binding binding = {.kind = sock->kind, .abstract = *asked};
     if (asked->local.sun_path[0]) {
         if ((error = find_file(call, name, &binding, route)) < 0)
             return error;
@@ -126,7 +125,7 @@ int unix_route(struct call *call, struct sock *sock, enum address_use use,
 
 /* An address of the family alone asks the kernel to choose an abstract name. */
 static int bind_abstract(struct call *call, const struct sock *sock, const struct address *address,
-                         struct binding *binding)
+                         struct unix_binding *binding)
 {
     struct address bound = {.length = sizeof(bound.storage)};
     if (bind(sock->fd, &address->any, address->length) < 0 ||
@@ -136,7 +135,7 @@ static int bind_abstract(struct call *call, const struct sock *sock, const struc
     char name[UNIX_NAME_SIZE];
     if (bound.local.sun_path[0] || address_unix_name(&bound, name) < 0)
         return 0;
-    *binding = (struct binding){.kind = sock->kind, .abstract = bound};
+    *binding = (struct unix_binding){.kind = sock->kind, .abstract = bound};
     return report_event(
         call, &(struct event){.op = OP_BIND, .verdict = {true, BUILTIN(OWN_SOCKET)}, .path = name});
 }
@@ -147,7 +146,7 @@ int unix_bind(struct call *call, struct sock *sock, const struct address *addres
     struct watch *names = &call->session->net->unix_names;
     LOCKED(&names->lock);
     void *record;
-    int error = watch_add(names, sock->fd, sock_inode(sock), sizeof(struct binding), &record);
+    int error = watch_add(names, sock->fd, sock_inode(sock), sizeof(struct unix_binding), &record);
     if (error < 0)
         return caps_check_watch(call, error);
     if (!address->local.sun_path[0])
@@ -158,6 +157,7 @@ int unix_bind(struct call *call, struct sock *sock, const struct address *addres
     if ((error = address_unix_name(address, path)) < 0 ||
         (error = fs_bind_socket(call, sock->fd, path, &made)) < 0)
         return error;
-    *(struct binding *)record = (struct binding){.device = made.st_dev, .inode = made.st_ino};
+    *(struct unix_binding *)record =
+        (struct unix_binding){.device = made.st_dev, .inode = made.st_ino};
     return 0;
 }

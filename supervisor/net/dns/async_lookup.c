@@ -28,7 +28,7 @@ struct async_lookup {
 
 struct async_lookups {
     pthread_mutex_t lock;
-    struct map by_name[2]; /* by source: a name, to a pointer */
+    struct map by_name[2]; /* for each source, name to struct async_lookup * */
 };
 
 struct lookup_wait {
@@ -191,6 +191,6 @@ int async_lookup_wait(struct async_lookups *async_lookups, struct call *call,
     if (result != CALL_INTERRUPTED)
         forget(async_lookups, wait.lookup);
     release(wait.lookup);
-    /* After EINTR a program would take the connection for begun, and wait for it. */
+    /* After EINTR a program would assume that the connection is under way, and wait for it. */
     return result == CALL_INTERRUPTED ? CALL_REPEAT : (int)result;
 }

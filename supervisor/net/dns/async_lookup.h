@@ -1,6 +1,6 @@
 /*
  * The lookups that a connect has to wait for. Each runs on a thread of its own, so that the caller
- * can take a signal or die meanwhile, and finds the same lookup when its call restarts.
+ * can take a signal or die meanwhile. When its call restarts, it finds the same lookup.
  */
 #pragma once
 
@@ -24,8 +24,8 @@ struct async_lookups *async_lookups_new(void);
 void async_lookups_free(struct async_lookups *async_lookups);
 
 /*
- * A name that does not resolve gives 0 and no address. If the call `may_restart`, a signal for the
- * caller gives CALL_REPEAT; if not, the signal waits for the lookup.
+ * Gives the name's addresses, unjudged, with `port`; none if it does not resolve. If the call
+ * `may_restart`, a signal for the caller gives CALL_REPEAT. If not, the signal has to wait.
  */
 int async_lookup_wait(struct async_lookups *async_lookups, struct call *call,
                       enum lookup_source source, const char *name, uint16_t port, bool may_restart,

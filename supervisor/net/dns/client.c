@@ -2,7 +2,7 @@
 
 #include "policy/base/scope.h"
 
-/* The successor of ares_query is newer than Debian 12. */
+/* ares_query is deprecated, but Debian 12 lacks its successor. */
 #define CARES_NO_DEPRECATED
 #include <sys/select.h>
 
@@ -19,7 +19,7 @@ enum {
 
 struct dns_client {
     int epoll;
-    ares_channel channel; /* NULL until the first question */
+    ares_channel channel; /* NULL until the first query */
     size_t pending;
 };
 

@@ -1,4 +1,4 @@
-/* Asks the host's name servers, through c-ares. For the stub's thread alone. */
+/* Asks the host's name servers, through c-ares. A client is for one thread alone. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,19 +16,17 @@ typedef void dns_client_callback(void *context, const uint8_t *reply, size_t siz
 
 int dns_client_new(struct dns_client **client);
 
-/* Calls back for each question that is still open. */
+/* Calls back for each query that is still pending. */
 void dns_client_free(struct dns_client *client);
 
-/* Whether UPSTREAM_MAX_PENDING questions are open, so that another would get no reply. */
+/* Whether the most queries are pending, so that another would get no reply. */
 bool dns_client_is_full(const struct dns_client *client);
 
 /* Sends a new query that holds the name and type and nothing else. Calls back exactly once. */
 void dns_client_ask(struct dns_client *client, const char *name, int type,
                     dns_client_callback *callback, void *context);
 
-/* Call dns_client_work when this descriptor is readable, or after this many milliseconds (if not
- * -1).
- */
+/* Call dns_client_work when this is readable, or after this many milliseconds (if not -1). */
 int dns_client_fd(const struct dns_client *client);
 int dns_client_timeout(struct dns_client *client);
 void dns_client_work(struct dns_client *client);

@@ -16,7 +16,7 @@ enum {
     MAX_RESOLV_CONF_SIZE = 1 << 20,
 };
 
-/* A refusal of a name that ends in a search suffix: it may turn out to be a variant of the next. */
+/* A refused name with a search suffix. It is logged late, as the bare name may be asked next. */
 struct deferred_refusal {
     char *name;
     char *exe;
@@ -124,7 +124,9 @@ static bool is_allowed(const struct lookups *lookups, const char *name)
     return hosts_check_name(lookups->session, name, POLICY_ANY_PORT).allow;
 }
 
-/* What programs look up unasked: addresses, this machine, and the services of an allowed name. */
+/*
+ * What programs look up by themselves: reverse names, this machine, and a judged name's services.
+ */
 static bool is_routine(const struct lookups *lookups, const char *name)
 {
     if (text_ends_with(name, ".arpa") || strcmp(name, ".") == 0 || strcmp(name, "localhost") == 0 ||
@@ -185,7 +187,9 @@ static void refuse(struct lookups *lookups, const struct actor *actor, const cha
         copy_string(name), copy_string(actor->exe), actor->pid, rule, clock_ms() + DEFER_MS};
 }
 
-/* A variant must not resolve, or the question would be about a name that nobody typed. */
+/*
+ * A name that the resolver suffixed must not resolve, or the user is asked about one nobody typed.
+ */
 static bool is_worth_asking(const struct lookups *lookups, const char *name)
 {
     AUTO_FREE char *base = next_base(lookups, name, &(size_t){0});

@@ -8,21 +8,19 @@
 #include "supervisor/net/dns/wire.h"
 #include "supervisor/report/report.h"
 
-struct lookups;
-
 struct lookups *lookups_new(struct session *session);
 
-/* Records what was held back, too. */
+/* Records the deferred refusals, too. */
 void lookups_free(struct lookups *lookups);
 
 /*
  * Judges and records a query. Returns the name that it stands for, to free, or NULL to refuse it.
- * With `*will_ask` the name is not allowed yet, and will be asked about: upstream must not hear it.
+ * If it sets `*will_ask`, the name is not allowed yet, so no name server may hear of it.
  */
 char *lookups_judge(struct lookups *lookups, const struct actor *actor,
                     const struct dns_query *query, bool *will_ask);
 
-/* Records the held refusals that are due. Returns the milliseconds until the next, or -1. */
+/* Records the deferred refusals that are due. Returns the milliseconds until the next, or -1. */
 int lookups_flush(struct lookups *lookups);
 
 /* Appends each search suffix in the text of a resolv.conf, in lower case, and a NUL to `list`. */

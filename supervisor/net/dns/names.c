@@ -15,15 +15,15 @@ struct known_names {
     char *names[NAMES_PER_ADDRESS];
 };
 
-/* When `young` is full it replaces `old`. An address that is used moves back to `young`. */
+/* When `recent` is full it replaces `older`. An address that is used moves back to `recent`. */
 struct names {
     pthread_mutex_t lock;
     struct map recent;
     struct map older;
-    bool has_forgotten; /* some address */
+    bool has_forgotten; /* an address was dropped at the cap */
     bool has_read_hosts;
     struct map hosts;        /* address to struct buffer of names */
-    struct map numbers;      /* a name, to the last two bytes of its made-up address */
+    struct map numbers;      /* name to the last two bytes of its synthetic address */
     ARRAY(char *) synthetic; /* the names, from number 1 */
 };
 

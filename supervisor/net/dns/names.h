@@ -6,14 +6,10 @@
 #include <netinet/in.h>
 
 enum {
-    /* The latest names of an address are kept, and at least this many of the latest used addresses.
-     */
-    NAMES_PER_ADDRESS = 16,
-    NAMES_MAX_ADDRESSES = 65536,
+    NAMES_PER_ADDRESS = 16,      /* the latest are kept */
+    NAMES_MAX_ADDRESSES = 65536, /* at least this many of the last used are kept */
     NAMES_MAX_MADE_UP = 65535,
 };
-
-struct names;
 
 struct names *names_new(void);
 void names_free(struct names *names);
@@ -21,8 +17,8 @@ void names_free(struct names *names);
 void names_remember(struct names *names, const char *name, const struct in6_addr *ip);
 
 /*
- * Gives a name an address in 240.0.0.0/16, which no host has, for the rest of the run. That lets a
- * lookup end at once where the verdict or the real address comes only with the connect.
+ * Gives a name a synthetic address in 240.0.0.0/16, which no host has, for the rest of the run. A
+ * lookup can then be answered at once, though the verdict or real address comes with the connect.
  */
 int names_synthesize(struct names *names, const char *name, struct in6_addr *ip);
 bool names_is_synthetic(struct names *names, const struct in6_addr *ip);

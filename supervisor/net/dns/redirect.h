@@ -1,4 +1,4 @@
-/* Sends what is meant for any name server to the DNS stub, and keeps the sender from noticing. */
+/* Redirects what is meant for any name server to the DNS stub, and remembers who sent it. */
 #pragma once
 
 #include "supervisor/net/sockets/sock.h"

@@ -34,7 +34,7 @@ struct stub_connection {
     uint16_t peer_port;
     struct buffer input;
     size_t unanswered;
-    bool has_ended; /* its input, that is */
+    bool has_ended; /* the client will send no more */
 };
 
 struct stub {
@@ -46,7 +46,7 @@ struct stub {
     atomic_bool is_ending;
     sem_t ended;
 
-    /* The thread's own. */
+    /* Only the stub's thread uses the rest. */
     struct dns_client *client;
     struct lookups *lookups;
     struct stub_connection connections[STUB_MAX_CONNECTIONS];
@@ -119,7 +119,7 @@ static void remember_address(const struct in6_addr *ip, void *context)
     names_remember(request->stub->net->names, request->name, ip);
 }
 
-/* c-ares does not say why it had no answer. */
+/* c-ares does not say why it had no answer, so check whether descriptors ran out. */
 static void check_descriptors(const struct stub_request *request)
 {
     AUTO_FD int spare = fcntl(request->stub->wake_fd, F_DUPFD_CLOEXEC, 0);

@@ -11,13 +11,12 @@ enum {
     STUB_MAX_CONNECTIONS = 1024, /* one more ends the oldest */
 };
 
-struct stub;
-
 struct stub *stub_new(struct net *net);
 void stub_free(struct stub *stub);
 
-/* The endpoint that stands for a server; the first call starts the stub. At the cap, new servers
- * share one that stands for a wildcard address: Go sorts addresses by connecting to their port 53.
+/*
+ * The endpoint that stands for a server. The first call starts the stub. At the cap, new servers
+ * share one port rather than fail, since Go sorts addresses by connecting to their port 53.
  */
 int stub_endpoint_for(struct stub *stub, enum sock_kind kind, const struct in6_addr *server,
                       struct endpoint *endpoint);

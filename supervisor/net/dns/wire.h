@@ -43,8 +43,8 @@ void dns_add_address_reply(struct buffer *out, const struct dns_query *query,
                            const struct in6_addr *ip);
 
 /*
- * Appends upstream's reply as the reply to `query`, or a truncated one if it is over `limit`.
- * -EBADMSG, with nothing appended, if it answers another question.
+ * Appends a name server's reply as the reply to `query`, or a truncated one if it is over `limit`.
+ * Returns -EBADMSG, with nothing appended, if it answers another question.
  */
 int dns_add_reply(struct buffer *out, const struct dns_query *query, const uint8_t *reply,
                   size_t size, size_t limit);

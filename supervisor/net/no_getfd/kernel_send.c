@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 enum {
-    /* Far more processor time than lies between an answer and the lookup, in ticks of 10 ms. */
+    /* Far more CPU time, in 10 ms ticks, than a continued call needs to look up its descriptor. */
     SURELY_PAST_TICKS = 3,
     PATIENCE_MS = 5000,
     POLL_MICROSECONDS = 200,
@@ -18,7 +18,7 @@ enum {
 
 struct sender {
     struct call call; /* only for call_confirm */
-    long answered_at; /* its processor time when first seen to have its answer, or -1 */
+    long answered_at; /* its CPU time when it was first seen to have been answered, or -1 */
 };
 
 struct kernel_send {
@@ -43,11 +43,11 @@ void kernel_send_free(struct kernel_send *kernel_send)
 }
 
 /* A thread's state letter and its processor time in ticks. */
-static int read_progress(const struct session *session, pid_t tid, char *state, long *ticks)
+static int read_progress(const struct host *host, pid_t tid, char *state, long *ticks)
 {
     char text[1024];
     snprintf(text, sizeof(text), "%d/task/%d/stat", tid, tid);
-    AUTO_FD int fd = openat(session->host->proc_fd, text, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int fd = openat(host->proc_fd, text, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
     if (length < 0)
         return last_error();
@@ -66,7 +66,9 @@ static int read_progress(const struct session *session, pid_t tid, char *state, 
     return 0;
 }
 
-/* Once answered, a thread neither sleeps interruptibly nor runs for long before the lookup. */
+/*
+ * Between its answer and the descriptor lookup, a thread never sleeps interruptibly or runs long.
+ */
 static bool is_past_lookup(struct sender *sender)
 {
     if (sender->answered_at < 0 && call_confirm(&sender->call) == 0)
@@ -74,7 +76,7 @@ static bool is_past_lookup(struct sender *sender)
 
     char state = 'R';
     long ticks = 0;
-    int error = read_progress(sender->call.session, sender->call.tid, &state, &ticks);
+    int error = read_progress(sender->call.session->host, sender->call.tid, &state, &ticks);
     if (error < 0)
         return error == -ENOENT || error == -ESRCH;
     if (sender->answered_at < 0)
@@ -109,7 +111,7 @@ static bool try_to_let_through(struct kernel_send *kernel_send, const struct cal
 long kernel_send_answer(struct call *call)
 {
     struct net *net = call->session->net;
-    /* A new datagram socket most likely belongs to a lookup, and is about to be closed. */
+    /* A new datagram socket most likely belongs to a DNS lookup, and will soon be closed. */
     int64_t deadline = net->kernel_send->admitted_ms + DATAGRAM_PATIENCE_MS;
     for (bool is_first = true; !try_to_let_through(net->kernel_send, call); is_first = false) {
         if (!is_first && clock_ms() >= deadline)
@@ -130,7 +132,9 @@ int kernel_send_admit(struct kernel_send *kernel_send, struct call *call, struct
         sock->kind != SOCK_KIND_OTHER)
         return 0;
 
-    /* From here on no send is let through, so the list only shrinks. */
+    /*
+     * Once the socket is recorded no further send continues, so the list of senders only shrinks.
+     */
     pthread_mutex_lock(&kernel_send->datagrams.lock);
     void *record;
     int error = watch_add(&kernel_send->datagrams, sock->fd, sock_inode(sock), 0, &record);

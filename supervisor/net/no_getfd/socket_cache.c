@@ -122,7 +122,7 @@ static void reap(struct socket_cache *cache)
     cache->reap_at = 2 * cache->by_inode.count;
 }
 
-/* Nothing announces a close, so this looks: soon after a socket is made, then less often. */
+/* Nothing announces a close, so this polls: soon after a socket is made, then less often. */
 static void *run_reaper(void *argument)
 {
     struct socket_cache *cache = argument;

@@ -1,5 +1,4 @@
-/* The far half of a relayed connection: reaching the server, or a proxy and through it the server.
- */
+/* The server's side of a relayed connection: connecting to it, directly or through a proxy. */
 #pragma once
 
 #include "supervisor/net/dns/async_lookup.h"
@@ -10,10 +9,10 @@ struct dial {
     struct link_target target;
     struct endpoints upstreams;
     struct in6_addr source; /* that the client bound, or a wildcard */
-    atomic_bool *forwards;  /* of the run: the proxy has refused a tunnel for plain HTTP */
+    atomic_bool *forwards;  /* shared by the run: the proxy refuses tunnels for plain HTTP */
 
     size_t tried;
-    int64_t upstream_deadline_ms; /* when to try the next hop instead */
+    int64_t upstream_deadline_ms; /* when to try the next upstream instead */
     int fd;                       /* -1 at first */
     int answer;                   /* -1 at first; the pipe from relay_link_tunnel */
 };

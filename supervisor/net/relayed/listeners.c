@@ -37,13 +37,12 @@ static int make_socket(const struct endpoint *own, bool shares_port)
     return take_fd(&fd);
 }
 
-static int open_listener(const struct in6_addr *like, bool is_silent,
-                         struct loopback_listener *listener)
+int listener_open(const struct in6_addr *like, bool is_silent, struct loopback_listener *listener)
 {
     struct endpoint own = {ip_loopback_like(like)};
     AUTO_SOCK struct sock sock = {make_socket(&own, false), .domain = ip_domain(like)};
     int error = sock.fd < 0 ? sock.fd : sock_local_endpoint(&sock, &own);
-    /* Only now, or the kernel could have picked a port that another gate has. */
+    /* Set this after the bind, or the kernel could pick the port of another silent listener. */
     if (error == 0 && is_silent)
         error = set_option(sock.fd, SOL_SOCKET, SO_REUSEPORT, 1);
     if (error == 0 && is_silent)
@@ -54,15 +53,10 @@ static int open_listener(const struct in6_addr *like, bool is_silent,
     return 0;
 }
 
-void listener_close(struct loopback_listener *listener)
-{
-    scope_close(&listener->fd);
-}
-
 void listener_pool_clear(struct listener_pool *pool)
 {
     while (pool->count)
-        listener_close(&pool->idle[--pool->count]);
+        close(pool->idle[--pool->count].fd);
 }
 
 int listener_pool_take(struct listener_pool *pool, const struct in6_addr *like,
@@ -76,7 +70,7 @@ int listener_pool_take(struct listener_pool *pool, const struct in6_addr *like,
             return 0;
         }
     }
-    return open_listener(like, false, listener);
+    return listener_open(like, false, listener);
 }
 
 void listener_pool_put_back(struct listener_pool *pool, struct loopback_listener *listener)
@@ -105,11 +99,6 @@ int listener_accept(const struct loopback_listener *listener, const struct endpo
     return -ETIMEDOUT;
 }
 
-int listener_open_silent(const struct in6_addr *like, struct loopback_listener *listener)
-{
-    return open_listener(like, true, listener);
-}
-
 /* TCP's simultaneous open: a socket that is connecting takes a SYN from its peer as an answer. */
 static int open_simultaneously(const struct loopback_listener *listener,
                                const struct endpoint *client)
@@ -131,7 +120,7 @@ int listener_accept_silent(const struct loopback_listener *listener, const struc
     int fd = open_simultaneously(listener, client);
     if (fd >= 0 || fd == -ECONNREFUSED)
         return fd;
-    /* The client set the highest TTL and is in already, or else its next SYN is let through. */
+    /* Either the client set the highest TTL and has connected, or its next SYN now gets through. */
     demand_ttl(listener->fd, &client->address, 0);
     if ((fd = listener_accept(listener, client)) >= 0)
         demand_ttl(fd, &client->address, 0);

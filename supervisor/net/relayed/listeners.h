@@ -1,9 +1,9 @@
 /*
- * The near half of a relayed connection: loopback ports that the supervisor connects a client's
- * socket to. Each serves one known client at a time, and whoever else connects is dropped.
+ * The client's side of a relayed connection: loopback listeners that the supervisor connects a
+ * client's socket to. Each serves one known client at a time, and drops whoever else connects.
  *
- * A door lets the client in at once. A gate leaves its SYN unanswered, so that its connect stays in
- * progress for as long as the server's does. Once a gate is closed, the next SYN is refused.
+ * An ordinary listener completes the handshake at once. A silent one ignores the SYN, so that the
+ * client's connect stays in progress as long as the server's does. Once closed, it refuses the SYN.
  */
 #pragma once
 
@@ -21,27 +21,24 @@ struct loopback_listener {
 };
 
 #define LISTENER_NONE ((struct loopback_listener){.fd = -1})
-#define AUTO_LISTENER CLEANUP(listener_close)
 
-/* Doors that are free to be used again. */
+/* Ordinary listeners that are free to be used again. */
 struct listener_pool {
     pthread_mutex_t lock;
     size_t count;
     struct loopback_listener idle[LISTENER_POOL_SIZE];
 };
 
-void listener_close(struct loopback_listener *listener);
 void listener_pool_clear(struct listener_pool *pool);
 
-/* A door on the loopback address of the same family as `like`. */
+/* Each gives a listener on the loopback address of the same family as `like`. */
+int listener_open(const struct in6_addr *like, bool is_silent, struct loopback_listener *listener);
 int listener_pool_take(struct listener_pool *pool, const struct in6_addr *like,
                        struct loopback_listener *listener);
 void listener_pool_put_back(struct listener_pool *pool, struct loopback_listener *listener);
 
-/* Returns the other end of a client that has connected. It is non-blocking, and resets if closed.
- */
+/* Accepts a client that has connected. The socket is non-blocking, and resets when closed. */
 int listener_accept(const struct loopback_listener *listener, const struct endpoint *client);
 
-/* The same for a gate, and a client that is still connecting to it. */
-int listener_open_silent(const struct in6_addr *like, struct loopback_listener *listener);
+/* The same for a silent listener, and a client that is still connecting to it. */
 int listener_accept_silent(const struct loopback_listener *listener, const struct endpoint *client);

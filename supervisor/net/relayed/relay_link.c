@@ -31,7 +31,7 @@ struct relay_link {
     bool has_sent_end;
     bool has_given_notice;
     const char *_Atomic why_hurried; /* or NULL */
-    struct map cut_off;              /* the thread's own: the servers that the user was told of */
+    struct map cut_off;              /* servers that the user was told of; only for the thread */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -99,7 +99,7 @@ static bool is_server(struct session *session, const struct endpoint *endpoint, 
     return false;
 }
 
-/* A client that was given `wiki` names that, though its resolver found wiki.SUFFIX. */
+/* A client that was told to reach `wiki` sends that name, though its resolver found wiki.SUFFIX. */
 static bool is_short_for_server(struct session *session, const struct link_target *target,
                                 const char *name)
 {
@@ -123,8 +123,8 @@ static int judge_name(struct session *session, const struct link_target *target,
     bool is_literal = ip_parse(name, &literal.address);
     if (is_literal && endpoint_equal(&literal, &target->endpoint))
         return 0;
-    struct verdict verdict = is_literal ? hosts_check_address(session, &literal)
-                                        : hosts_check_name(session, name, literal.port);
+    struct verdict verdict = hosts_check(
+        session, &(struct host_question){name, literal.port, is_literal ? &literal : NULL});
     if (verdict.allow ||
         (policy_is_unlisted(verdict) && is_short_for_server(session, target, name)))
         return 0;
@@ -264,20 +264,16 @@ static void hurry(struct relay_link *link)
         complain("the relay does not answer, so its unfinished connections were reset");
 }
 
-static void stop_thread(struct relay_link *link)
-{
-    shutdown(link->fd, SHUT_RDWR);
-    LOCKED(&link->lock);
-    while (!link->has_ended)
-        pthread_cond_wait(&link->changed, &link->lock);
-}
-
 void relay_link_free(struct relay_link *link)
 {
     if (send_end(link))
         hurry(link);
-    if (link->has_started)
-        stop_thread(link);
+    if (link->has_started) {
+        shutdown(link->fd, SHUT_RDWR);
+        LOCKED(&link->lock);
+        while (!link->has_ended)
+            pthread_cond_wait(&link->changed, &link->lock);
+    }
     map_clear(&link->cut_off);
     free(link);
 }

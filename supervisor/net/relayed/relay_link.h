@@ -1,4 +1,6 @@
-/* The supervisor's end of the link: it sends the relay work, and judges the names that it finds. */
+/*
+ * The supervisor's end of the link: it hands the relay connections, and judges the names in them.
+ */
 #pragma once
 
 #include "supervisor/core/session.h"

@@ -12,7 +12,7 @@
 #include <sys/param.h>
 
 enum {
-    /* A non-blocking connect is held this long, since a server nearby then needs no gate. */
+    /* A non-blocking connect waits this long, so that a nearby server needs no silent listener. */
     GRACE_MS = 1,
 };
 
@@ -28,7 +28,7 @@ struct relayed {
     int cancel; /* readable once the run has ended */
 };
 
-/* What a relayed socket seems to be. */
+/* What getpeername and getsockname report for a relayed socket. */
 struct reported_addresses {
     struct endpoint peer;
     struct endpoint own; /* with port 0 where the socket's real one will do */
@@ -87,11 +87,11 @@ static void free_attempt(struct relayed_attempt **attempt)
     if (!*attempt)
         return;
     dial_release(&(*attempt)->dial);
-    listener_close(&(*attempt)->listener);
+    scope_close(&(*attempt)->listener.fd);
     free(*attempt);
 }
 
-/* With `fd`, makes the record if there is none. */
+/* Updates the socket's record. Unless `fd` is -1, makes one if there is none. */
 static int set_reported_addresses(const struct relayed_attempt *attempt, int fd, bool is_connected)
 {
     struct reported_addresses addresses = {attempt->dial.target.endpoint,
@@ -116,7 +116,7 @@ static long connect_client(struct call *call, const struct sock *sock, const str
     return sock_connect(call, sock, &address);
 }
 
-/* Port 0 refuses every connection, and a socket that is in use answers for itself before that. */
+/* Port 0 refuses every connection. A socket that is in use gives EISCONN or EALREADY instead. */
 static long connect_to_port_0(struct call *call, const struct sock *sock,
                               const struct endpoint *like)
 {
@@ -206,12 +206,12 @@ static long connect_without_waiting(struct call *call, const struct sock *sock,
     return result;
 }
 
-/* Leaves the client connecting, and returns -EINPROGRESS. Takes the attempt then. */
+/* Leaves the client connecting, and returns -EINPROGRESS. A thread then owns the attempt. */
 static long connect_later(struct call *call, const struct sock *sock,
                           struct relayed_attempt **owner)
 {
     struct relayed_attempt *attempt = *owner;
-    int error = listener_open_silent(&attempt->dial.target.endpoint.address, &attempt->listener);
+    int error = listener_open(&attempt->dial.target.endpoint.address, true, &attempt->listener);
     if (error < 0)
         return error;
     long result = connect_without_waiting(call, sock, &attempt->listener.endpoint);

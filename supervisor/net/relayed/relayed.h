@@ -10,14 +10,12 @@ enum {
     RELAYED_MAX_PENDING = 2048,
 };
 
-struct relayed;
-
 struct relayed *relayed_new(struct session *session);
 bool relayed_drain(struct relayed *relayed, int wake, int64_t deadline,
                    bool may_notify); /* as net_drain */
 void relayed_free(struct relayed *relayed);
 
-/* Does a connect whose route has a detour. Returns as connect does, or CALL_INTERRUPTED. */
+/* Does a connect whose route has upstreams. Returns as connect does, or CALL_INTERRUPTED. */
 long relayed_connect(struct call *call, struct sock *sock, const struct route *route);
 
 /* Says that a socket has been connected somewhere without the relay. */

@@ -1,6 +1,5 @@
 #include "supervisor/net/sockets/caps.h"
 
-#include "policy/base/buffer.h"
 #include "policy/builtin/rules.h"
 #include "supervisor/net/sockets/watch.h"
 

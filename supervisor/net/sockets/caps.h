@@ -9,8 +9,8 @@ PRINTF_LIKE(4, 5)
 void caps_record(struct session *session, struct actor actor, const char *name, const char *format,
                  ...);
 
-/* Each returns `result`, having recorded the limit that it stands for, if any. */
-long caps_check_descriptors(struct call *call, long result); /* of the supervisor's own call */
-int caps_check_watch(struct call *call, int result);         /* of watch_add */
+/* Each returns `result`. If that errno means that a limit was met, it is recorded first. */
+long caps_check_descriptors(struct call *call, long result); /* for a call by the supervisor */
+int caps_check_watch(struct call *call, int result);         /* for watch_add */
 
 #define CAPS_NO_DESCRIPTORS "the supervisor is at its limit of open files (ulimit -Hn)"

@@ -1,6 +1,5 @@
 #include "supervisor/net/sockets/local.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/clock.h"
 #include "supervisor/net/sockets/port_owners.h"
 #include "supervisor/net/sockets/watch.h"
@@ -9,8 +8,7 @@
 
 enum {
     ADDRESSES_FRESH_MS = 1000,
-    BUSY_PORT_SOCKETS =
-        32, /* sockets on one UDP port, from which listing them all costs too much */
+    BUSY_PORT_SOCKETS = 32, /* so many on one UDP port are too costly to list each time */
     BUSY_PORTS_FRESH_MS = 1000,
 };
 
@@ -29,7 +27,7 @@ struct local {
     int diag;
     struct buffer addresses; /* of struct in6_addr */
     int64_t addresses_stale_ms;
-    struct map busy_ports; /* the endpoints that many sockets held lately, all of them the run's */
+    struct map busy_ports; /* endpoints lately held by many sockets, all the run's */
     int64_t busy_ports_stale_ms;
     struct sink sinks[2]; /* for IPv6 and IPv4 */
 };
@@ -94,7 +92,7 @@ bool local_note_destination(struct local *local, ino_t inode, const struct endpo
     return true;
 }
 
-/* One outsider is enough: the run could close its own socket and uncover the other. */
+/* One host socket makes it the host's port, since the run could close its own and reach that. */
 static void count_owner(const struct bound_socket *owner, void *context)
 {
     struct owner_tally *tally = context;
@@ -121,8 +119,8 @@ static bool reaches_the_run(struct local *local, const struct sock *sock, enum a
 }
 
 /*
- * A crowded UDP port is listed whole only once a second. In between, the kernel is asked for the
- * one socket that would receive, which also catches an outsider that has joined since.
+ * The sockets on a busy UDP port are listed only once a second. In between, the kernel is asked
+ * which one socket would receive. That also catches a host socket that has joined since.
  */
 enum port_owner local_port_owner(struct local *local, const struct sock *sock, enum address_use use,
                                  const struct endpoint *endpoint)
@@ -167,9 +165,9 @@ int local_aim_at_sink(struct local *local, struct endpoint *to)
     return 0;
 }
 
-/* Returns how many addresses there are, or a negative errno. */
-static int refresh_addresses(struct local *local)
+int local_addresses(struct local *local, struct buffer *addresses)
 {
+    LOCKED(&local->claims.lock);
     if (clock_ms() >= local->addresses_stale_ms) {
         struct ifaddrs *list;
         if (getifaddrs(&list) < 0)
@@ -189,7 +187,8 @@ static int refresh_addresses(struct local *local)
         freeifaddrs(list);
         local->addresses_stale_ms = clock_ms() + ADDRESSES_FRESH_MS;
     }
-    return (int)(local->addresses.length / sizeof(struct in6_addr));
+    buffer_append(addresses, buffer_text(&local->addresses), local->addresses.length);
+    return 0;
 }
 
 bool local_is_own_address(struct local *local, const struct in6_addr *ip)
@@ -197,22 +196,12 @@ bool local_is_own_address(struct local *local, const struct in6_addr *ip)
     if (ip_is_loopback(ip))
         return true;
 
-    LOCKED(&local->claims.lock);
-    int count = refresh_addresses(local);
-    const struct in6_addr *addresses = (const void *)local->addresses.data;
-    for (int i = 0; i < count; i++)
-        if (ip_equal(&addresses[i], ip))
+    AUTO_BUFFER struct buffer own = {0};
+    local_addresses(local, &own);
+    for (size_t at = 0; at < own.length; at += sizeof(*ip))
+        if (memcmp(own.data + at, ip, sizeof(*ip)) == 0)
             return true;
     return false;
-}
-
-int local_addresses(struct local *local, struct buffer *addresses)
-{
-    LOCKED(&local->claims.lock);
-    int count = refresh_addresses(local);
-    if (count > 0)
-        buffer_append(addresses, local->addresses.data, local->addresses.length);
-    return count;
 }
 
 bool local_is_tied(const struct sock *sock)

@@ -4,8 +4,6 @@
 #include "policy/verdict/network.h"
 #include "supervisor/net/sockets/sock.h"
 
-struct local;
-
 struct local *local_new(void);
 void local_free(struct local *local);
 
@@ -13,10 +11,10 @@ void local_free(struct local *local);
 int local_claim(struct local *local, struct sock *sock);
 bool local_is_claimed(struct local *local, ino_t inode);
 
-/* Whether a claimed socket's last datagram went elsewhere, so that this one is worth a record. */
+/* True unless the socket's last datagram had the same destination. Repeats are not logged. */
 bool local_note_destination(struct local *local, ino_t inode, const struct endpoint *destination);
 
-/* Who would get, now, what a TCP or UDP socket sent to an endpoint of this machine. */
+/* Who would receive what this TCP or UDP socket sent to an endpoint of this machine right now. */
 enum port_owner local_port_owner(struct local *local, const struct sock *sock, enum address_use use,
                                  const struct endpoint *endpoint);
 
@@ -35,5 +33,5 @@ int local_addresses(struct local *local, struct buffer *addresses);
 int local_tie_to_loopback(const struct sock *sock);
 bool local_is_tied(const struct sock *sock);
 
-/* Lets a UDP socket that was narrowed talk to other machines, from the port that it has. */
+/* Unties a UDP socket so that it can talk to other machines. It keeps its port. */
 int local_untie(const struct sock *sock);

@@ -52,7 +52,7 @@ static struct bound_socket socket_from_diag(struct nlmsghdr *header)
     return owner;
 }
 
-/* With NLM_F_DUMP the answer is a list and its end; without, it is one socket or an error. */
+/* With NLM_F_DUMP the kernel sends a list and then NLMSG_DONE; without, one socket or an error. */
 static int ask_diag(int diag, uint16_t flags, const struct inet_diag_req_v2 *body,
                     struct port_query *query)
 {

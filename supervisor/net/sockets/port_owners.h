@@ -27,8 +27,7 @@ typedef void port_owners_visitor(const struct bound_socket *owner, void *context
 int port_owners_list(int *diag, int protocol, const struct endpoint *endpoint,
                      port_owners_visitor *visit, void *context);
 
-/* Visits the one UDP socket that would get a datagram sent over loopback now, if that can be told.
- */
+/* Visits the one UDP socket that would receive this datagram, if the kernel can say. */
 void port_owners_receiver(int diag, const struct endpoint *from, const struct endpoint *to,
                           port_owners_visitor *visit, void *context);
 

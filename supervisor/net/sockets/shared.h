@@ -13,6 +13,6 @@ struct net {
     struct async_lookups *async_lookups;
     struct proxy_cache *proxy_cache;
     struct relayed *relayed;
-    struct socket_cache *socket_cache; /* NULL with features.can_take_fds */
+    struct socket_cache *socket_cache; /* NULL where pidfd_getfd works */
     struct kernel_send *kernel_send;   /* likewise */
 };

@@ -1,4 +1,4 @@
-/* The supervisor's hold on a socket of the caller's. What is judged and done goes through it. */
+/* The supervisor's duplicate of a caller's socket. The same duplicate is judged and acted on. */
 #pragma once
 
 #include "policy/base/scope.h"
@@ -16,7 +16,7 @@ enum sock_kind {
 };
 
 struct sock {
-    int fd; /* a duplicate; -1 if the host gives none and copies.h has none */
+    int fd; /* -1 if the host refuses pidfd_getfd and the socket is not in socket_cache.h */
     enum sock_kind kind;
     int domain;
     ino_t inode; /* 0 until sock_inode */
@@ -27,8 +27,7 @@ struct sock {
 
 void sock_release(struct sock *sock);
 
-/* Fills in kind and domain. With a `path` in place of `fd`, SOCK_SEQPACKET passes for a datagram.
- */
+/* Fills in kind and domain, from `path` if given. That takes SOCK_SEQPACKET for a datagram. */
 int sock_describe(struct sock *sock, const char *path);
 
 ino_t sock_inode(struct sock *sock);
@@ -50,10 +49,10 @@ int sock_disconnect(const struct sock *sock);
 int sock_open_loopback(enum sock_kind kind, const struct in6_addr *like, struct sock *sock,
                        struct endpoint *own);
 
-/* The socket's port. It is given one first, as a connect or send would, if it has none. */
+/* The socket's port. If it has none, it is first bound to one, as by a connect or send. */
 int sock_ensure_port(const struct sock *sock);
 
-/* call_block for a wait that `timeout_option` bounds: such a call is never restarted. */
+/* call_block for a socket call. If `timeout_option` is set, a signal gives EINTR, not a restart. */
 long sock_block(struct call *call, const struct sock *sock, int timeout_option,
                 long (*wait)(void *), void *argument);
 

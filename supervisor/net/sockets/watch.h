@@ -1,7 +1,6 @@
 /*
- * Records about sockets that last as long as the sockets do, without keeping them open. An epoll
- * set drops a file when its last descriptor closes, wherever that is, and procfs lists what is
- * left.
+ * A table with a record for each socket, which lasts as long as the socket but does not keep it
+ * open. An epoll set drops a file when its last descriptor closes, and procfs lists what is left.
  */
 #pragma once
 
