@@ -50,8 +50,8 @@ struct verdict verdict_resolved(const struct network_facts *facts, const struct 
  * An address that is itself allowed or denied needs no name. Any other needs one allowed name that
  * led to it. "*" allows an address that has no known name, but not one whose names are all refused.
  */
-static struct destination judge_address(const struct network_facts *facts,
-                                        const struct endpoint *to)
+static struct net_destination judge_address(const struct network_facts *facts,
+                                            const struct endpoint *to)
 {
     struct verdict verdict = check_host(facts, NULL, to);
     bool is_listed =
@@ -76,26 +76,27 @@ static struct destination judge_address(const struct network_facts *facts,
         struct verdict resolved = verdict_resolved(facts, &to->address);
         verdict = resolved.allow ? verdict : resolved;
     }
-    return (struct destination){verdict, chosen ? copy_string(chosen) : NULL, is_listed};
+    return (struct net_destination){verdict, chosen ? copy_string(chosen) : NULL, is_listed};
 }
 
-static struct destination judge_synthetic(const struct network_facts *facts,
-                                          const struct endpoint *to)
+static struct net_destination judge_synthetic(const struct network_facts *facts,
+                                              const struct endpoint *to)
 {
     AUTO_BUFFER struct buffer names = {0};
     facts->names_of(facts->source, &to->address, &names);
     char *name = buffer_take(&names);
-    return (struct destination){check_host(facts, name, to), name};
+    return (struct net_destination){check_host(facts, name, to), name};
 }
 
-struct destination verdict_destination(const struct network_facts *facts, struct endpoint *to)
+struct net_destination verdict_destination(const struct network_facts *facts, struct endpoint *to)
 {
     if (ip_is_wildcard(&to->address))
         to->address = ip_loopback_like(&to->address);
     if (to->port == DNS_PORT)
-        return (struct destination){{false, &verdict_own_resolver}};
+        return (struct net_destination){{false, &verdict_own_resolver}};
 
-    struct destination found = (facts->is_synthetic ? judge_synthetic : judge_address)(facts, to);
+    struct net_destination found =
+        (facts->is_synthetic ? judge_synthetic : judge_address)(facts, to);
     if (found.verdict.allow || !facts->port_owner)
         return found;
     enum port_owner owner = facts->port_owner(facts, to);
@@ -112,14 +113,14 @@ bool verdict_is_askable(const struct network_facts *facts, const struct endpoint
            verdict_resolved(facts, &to->address).allow;
 }
 
-static enum transport refuse(struct destination *destination, const struct rule *rule)
+static enum transport refuse(struct net_destination *destination, const struct rule *rule)
 {
     destination->verdict = (struct verdict){false, rule};
     return TRANSPORT_DIRECT;
 }
 
 enum transport verdict_transport(const struct network_facts *facts, struct transport_facts known,
-                                 const struct endpoint *to, struct destination *destination)
+                                 const struct endpoint *to, struct net_destination *destination)
 {
     if (facts->use == USE_STREAM && known.is_proxy)
         return refuse(destination, BUILTIN(PROXY_ITSELF));

@@ -36,7 +36,7 @@ struct network_facts {
     enum port_owner (*port_owner)(const struct network_facts *facts, const struct endpoint *to);
 };
 
-struct destination {
+struct net_destination {
     struct verdict verdict;
     char *host;        /* the name that it was judged by, to free; or NULL */
     bool is_listed;    /* the address itself is allowed or denied, whatever its names */
@@ -48,7 +48,7 @@ struct destination {
 extern const struct rule verdict_own_resolver;
 
 /* Step one: may this be reached? Like the kernel, it turns a wildcard in `to` into loopback. */
-struct destination verdict_destination(const struct network_facts *facts, struct endpoint *to);
+struct net_destination verdict_destination(const struct network_facts *facts, struct endpoint *to);
 
 /* Step two, for an unlisted destination in a run that asks: could the user's answer allow it? */
 bool verdict_is_askable(const struct network_facts *facts, const struct endpoint *to);
@@ -70,7 +70,7 @@ enum transport {
 
 /* Step three, for an allowed destination: how is it reached? This may still refuse it. */
 enum transport verdict_transport(const struct network_facts *facts, struct transport_facts known,
-                                 const struct endpoint *to, struct destination *destination);
+                                 const struct endpoint *to, struct net_destination *destination);
 
 bool verdict_is_quic_port(uint16_t port);
 

@@ -189,7 +189,7 @@ static void remembered_names_are_capped_and_the_used_ones_stay(void **state)
 static void a_record_lasts_as_long_as_its_socket(void **state)
 {
     (void)state;
-    struct watch watch = WATCH_EMPTY;
+    struct watch_table watch = WATCH_EMPTY;
     void *record;
     int first = socket(AF_UNIX, SOCK_STREAM, 0), kept = dup(first);
     assert_int_equal(watch_add(&watch, first, 1, 1, &record), 0);

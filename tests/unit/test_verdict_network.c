@@ -87,7 +87,7 @@ static void a_destination_is_judged_by_address_then_name_then_port_owner(void **
                                       .own_addresses = list_own_addresses,
                                       .port_owner = find_owner};
         struct endpoint to = endpoint(cases[i].address, cases[i].port);
-        struct destination found = verdict_destination(&facts, &to);
+        struct net_destination found = verdict_destination(&facts, &to);
         assert_int_equal(found.verdict.allow, cases[i].allow);
         assert_string_equal(found.verdict.rule->text, cases[i].rule);
         assert_int_equal(found.is_vacant, world.owner == PORT_VACANT);
@@ -118,7 +118,7 @@ static void an_allowed_destination_gets_a_transport_or_is_still_refused(void **s
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct network_facts facts = {NULL, cases[i].use, cases[i].is_synthetic};
-        struct destination found = {{true}, .is_listed = cases[i].is_listed};
+        struct net_destination found = {{true}, .is_listed = cases[i].is_listed};
         struct endpoint to = endpoint("192.0.2.1", 443);
         assert_int_equal(verdict_transport(&facts, cases[i].known, &to, &found),
                          cases[i].transport);

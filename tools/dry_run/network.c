@@ -13,7 +13,7 @@ enum {
 
 /* The verdict once the way to an allowed destination is considered, too. */
 static struct verdict judge_transport(struct net *net, const struct endpoint *to,
-                                      struct destination found)
+                                      struct net_destination found)
 {
     struct network_facts facts = route_facts(net, NULL, USE_STREAM, to);
     if (found.verdict.allow)
@@ -24,7 +24,7 @@ static struct verdict judge_transport(struct net *net, const struct endpoint *to
 static void explain_address(struct net *net, struct endpoint to, struct explanation *explanation)
 {
     struct network_facts facts = route_facts(net, NULL, USE_STREAM, &to);
-    struct destination found = verdict_destination(&facts, &to);
+    struct net_destination found = verdict_destination(&facts, &to);
     explanation->verdict = judge_transport(net, &to, found);
     free(found.host);
     if (found.verdict.allow || found.verdict.rule == &verdict_own_resolver)
@@ -75,7 +75,7 @@ static void explain_name(struct net *net, const struct domain *host,
     if (!find_in_hosts(host->name, &to.address)) {
         to.address = ip_from_v4(&(uint32_t){INADDR_NONE}); /* which no proxy has */
         AUTO_FREE char *name = copy_string(host->name);
-        explanation->verdict = judge_transport(net, &to, (struct destination){named, name});
+        explanation->verdict = judge_transport(net, &to, (struct net_destination){named, name});
         if (explanation->verdict.allow && !host->port && strchr(named.rule->text, ':'))
             explanation_note(explanation, "only on the port that the rule names");
         if (explanation->verdict.allow)

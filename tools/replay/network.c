@@ -44,7 +44,7 @@ static struct verdict judge_connect(const struct policy *policy, struct record r
         .names_of = list_names,
         .own_addresses = list_own_addresses,
     };
-    struct destination found = verdict_destination(&facts, &to);
+    struct net_destination found = verdict_destination(&facts, &to);
     free(found.host);
     return found.verdict;
 }

@@ -117,7 +117,7 @@ static int plan_stream(struct call *call, const struct network_facts *facts,
                        const struct endpoint *to, struct route *route)
 {
     const struct proxies *proxies = &call->session->relay->proxies;
-    struct destination *destination = &route->destination;
+    struct net_destination *destination = &route->destination;
     struct relay_plan *plan = &route->plan;
     int error = proxy_locate_at_port(call, to->port, !route->was_asked);
     if (error < 0)
@@ -148,7 +148,7 @@ static int plan_datagram(struct net *net, const struct network_facts *facts, str
                          struct route *route)
 {
     const struct sock *sock = facts->socket;
-    struct destination *destination = &route->destination;
+    struct net_destination *destination = &route->destination;
     verdict_transport(facts, proxy_facts(net, to, destination->host), to, destination);
     if (destination->verdict.allow)
         return 0;
@@ -222,7 +222,7 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
 {
     struct net *net = call->session->net;
     struct network_facts facts = route_facts(net, sock, use, to);
-    struct destination found = verdict_destination(&facts, to);
+    struct net_destination found = verdict_destination(&facts, to);
     if (found.verdict.rule == &verdict_own_resolver)
         return caps_check_watch(call, redirect_to_stub(call, sock, to));
 

@@ -14,7 +14,7 @@ struct relay_plan {
 };
 
 struct route {
-    struct destination destination;
+    struct net_destination destination;
     struct address address; /* for the supervisor's call; never the caller's memory */
     bool was_asked;         /* so the call must not restart, which could ask the user again */
     int pin;                /* the socket file that a Unix `address` names through /proc/self/fd */

@@ -29,7 +29,7 @@ static bool is_same_binding(const void *record, const void *key)
            memcmp(&one->abstract.local, &other->abstract.local, one->abstract.length) == 0;
 }
 
-static bool is_bound_by_run(struct watch *names, const struct unix_binding *binding)
+static bool is_bound_by_run(struct watch_table *names, const struct unix_binding *binding)
 {
     return watch_search(names, is_same_binding, binding) && watch_sweep(names) == 0 &&
            watch_search(names, is_same_binding, binding);
@@ -77,7 +77,7 @@ static int find_file(struct call *call, const char *path, struct unix_binding *b
 static int judge(struct call *call, const struct sock *sock, const struct unix_binding *binding,
                  struct route *route)
 {
-    struct watch *names = &call->session->net->unix_names;
+    struct watch_table *names = &call->session->net->unix_names;
     route->event.path = route->target;
     route->destination.verdict = verdict_unix_socket(call->session->policy, route->target);
     if (route->destination.verdict.allow)
@@ -143,7 +143,7 @@ static int bind_abstract(struct call *call, const struct sock *sock, const struc
 int unix_bind(struct call *call, struct sock *sock, const struct address *address)
 {
     /* The lock makes a client that has already seen the new file wait for its record. */
-    struct watch *names = &call->session->net->unix_names;
+    struct watch_table *names = &call->session->net->unix_names;
     LOCKED(&names->lock);
     void *record;
     int error = watch_add(names, sock->fd, sock_inode(sock), sizeof(struct unix_binding), &record);

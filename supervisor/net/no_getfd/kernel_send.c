@@ -22,7 +22,7 @@ struct sender {
 };
 
 struct kernel_send {
-    struct watch datagrams; /* its lock covers the rest */
+    struct watch_table datagrams; /* its lock covers the rest */
     struct sender senders[KERNEL_SEND_MAX_SENDERS];
     size_t sender_count;
     _Atomic int64_t admitted_ms;

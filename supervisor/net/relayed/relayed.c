@@ -19,7 +19,7 @@ enum {
 struct relayed {
     struct relay_link *relay_link;
     struct listener_pool pool;
-    struct watch reported;
+    struct watch_table reported;
     atomic_bool forwards;
 
     pthread_mutex_t lock;
@@ -101,7 +101,7 @@ static int set_reported_addresses(const struct relayed_attempt *attempt, int fd,
     else if (attempt->has_own_port)
         addresses.own.port = attempt->client.port;
 
-    struct watch *reported = &attempt->relayed->reported;
+    struct watch_table *reported = &attempt->relayed->reported;
     LOCKED(&reported->lock);
     void *record = watch_find(reported, attempt->inode);
     int error = fd < 0 ? 0 : watch_add(reported, fd, attempt->inode, sizeof(addresses), &record);

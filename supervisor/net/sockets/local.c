@@ -23,7 +23,7 @@ struct sink {
 };
 
 struct local {
-    struct watch claims; /* its lock covers the rest */
+    struct watch_table claims; /* its lock covers the rest */
     int diag;
     struct buffer addresses; /* of struct in6_addr */
     int64_t addresses_stale_ms;
@@ -33,7 +33,7 @@ struct local {
 };
 
 struct owner_tally {
-    const struct watch *claims;
+    const struct watch_table *claims;
     enum port_owner owner;
     size_t count;
 };

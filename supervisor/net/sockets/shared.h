@@ -5,8 +5,8 @@
 
 struct net {
     struct session *session;
-    struct watch unix_names; /* unix.c: the Unix sockets that the run bound */
-    struct watch redirected; /* redirect.c: the sockets that were sent to the DNS stub */
+    struct watch_table unix_names; /* unix.c: the Unix sockets that the run bound */
+    struct watch_table redirected; /* redirect.c: the sockets that were sent to the DNS stub */
     struct local *local;
     struct names *names;
     struct stub *stub;

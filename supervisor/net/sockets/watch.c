@@ -17,20 +17,20 @@ struct watch_slot {
     _Alignas(uint64_t) char record[];
 };
 
-void watch_clear(struct watch *watch)
+void watch_clear(struct watch_table *watch)
 {
     scope_close(&watch->epoll);
     map_clear(&watch->records);
     watch->count = 0;
 }
 
-void *watch_find(const struct watch *watch, ino_t inode)
+void *watch_find(const struct watch_table *watch, ino_t inode)
 {
     struct watch_slot *slot = map_find(&watch->records, &inode, sizeof(inode));
     return slot ? slot->record : NULL;
 }
 
-int watch_add(struct watch *watch, int fd, ino_t inode, size_t size, void **record)
+int watch_add(struct watch_table *watch, int fd, ino_t inode, size_t size, void **record)
 {
     if ((*record = watch_find(watch, inode)))
         return 0;
@@ -51,8 +51,8 @@ int watch_add(struct watch *watch, int fd, ino_t inode, size_t size, void **reco
     return 0;
 }
 
-void *watch_search(const struct watch *watch, bool (*matches)(const void *record, const void *key),
-                   const void *key)
+void *watch_search(const struct watch_table *watch,
+                   bool (*matches)(const void *record, const void *key), const void *key)
 {
     MAP_FOREACH(pair, &watch->records) {
         struct watch_slot *slot = pair.value;
@@ -62,7 +62,7 @@ void *watch_search(const struct watch *watch, bool (*matches)(const void *record
     return NULL;
 }
 
-int watch_sweep(struct watch *watch)
+int watch_sweep(struct watch_table *watch)
 {
     watch->swept_ms = clock_ms();
     if (watch->count == 0)

@@ -14,7 +14,7 @@ enum {
     WATCH_MAX_SOCKETS = 32768,
 };
 
-struct watch {
+struct watch_table {
     pthread_mutex_t lock; /* held around every call below, and while a record is in use */
     atomic_size_t count;  /* may be read without the lock; closed sockets count until a sweep */
     int epoll;
@@ -23,18 +23,18 @@ struct watch {
     int64_t swept_ms;
 };
 
-#define WATCH_EMPTY ((struct watch){.lock = PTHREAD_MUTEX_INITIALIZER, .epoll = -1})
+#define WATCH_EMPTY ((struct watch_table){.lock = PTHREAD_MUTEX_INITIALIZER, .epoll = -1})
 
-void watch_clear(struct watch *watch);
+void watch_clear(struct watch_table *watch);
 
 /* Finds the socket's record, or makes a zeroed one of `size` bytes. -ENOBUFS at the cap. */
-int watch_add(struct watch *watch, int fd, ino_t inode, size_t size, void **record);
+int watch_add(struct watch_table *watch, int fd, ino_t inode, size_t size, void **record);
 
-void *watch_find(const struct watch *watch, ino_t inode);
+void *watch_find(const struct watch_table *watch, ino_t inode);
 
 /* The first record that `matches`, or NULL. */
-void *watch_search(const struct watch *watch, bool (*matches)(const void *record, const void *key),
-                   const void *key);
+void *watch_search(const struct watch_table *watch,
+                   bool (*matches)(const void *record, const void *key), const void *key);
 
 /* Drops the records of closed sockets. */
-int watch_sweep(struct watch *watch);
+int watch_sweep(struct watch_table *watch);
