@@ -4,13 +4,13 @@
 
 #include <stdbool.h>
 
-struct reader {
+struct config_reader {
     const char *at, *end;
     bool ended;
 };
 
 /* CRLF reads as a newline, and so does the end of the text, again and again. */
-static char next(struct reader *reader)
+static char next(struct config_reader *reader)
 {
     if (reader->at == reader->end) {
         reader->ended = true;
@@ -43,14 +43,14 @@ static void add_lower(struct buffer *out, char byte)
     buffer_add_char(out, (char)(is_letter(byte) ? byte | 0x20 : byte));
 }
 
-static void skip_line(struct reader *reader)
+static void skip_line(struct config_reader *reader)
 {
     while (next(reader) != '\n')
         continue;
 }
 
 /* Reads ` "name"]`, of which `byte` is the first blank. */
-static bool read_subsection(struct reader *reader, char byte, struct buffer *key)
+static bool read_subsection(struct config_reader *reader, char byte, struct buffer *key)
 {
     while (is_blank(byte) && byte != '\n')
         byte = next(reader);
@@ -67,7 +67,7 @@ static bool read_subsection(struct reader *reader, char byte, struct buffer *key
     return next(reader) == ']';
 }
 
-static bool read_section(struct reader *reader, struct buffer *key)
+static bool read_section(struct config_reader *reader, struct buffer *key)
 {
     char byte;
     while (is_name_byte(byte = next(reader)) || byte == '.')
@@ -77,7 +77,7 @@ static bool read_section(struct reader *reader, struct buffer *key)
     return byte == ']' && key->length > 0;
 }
 
-static bool read_escape(struct reader *reader, struct buffer *value)
+static bool read_escape(struct config_reader *reader, struct buffer *value)
 {
     static const char written[] = "tbn\\\"";
     static const char meant[] = "\t\b\n\\\"";
@@ -89,7 +89,7 @@ static bool read_escape(struct reader *reader, struct buffer *value)
 }
 
 /* Blanks between words stay as written, as from git 2.45; older versions make each a space. */
-static bool read_value(struct reader *reader, struct buffer *value)
+static bool read_value(struct config_reader *reader, struct buffer *value)
 {
     bool quoted = false;
     size_t kept = 0;
@@ -116,7 +116,7 @@ static bool read_value(struct reader *reader, struct buffer *value)
 }
 
 /* Reads a setting whose first letter is `byte`, onto the section that `key` holds. */
-static int read_setting(struct reader *reader, char byte, struct buffer *key,
+static int read_setting(struct config_reader *reader, char byte, struct buffer *key,
                         git_config_visitor *visit, void *context)
 {
     for (; is_name_byte(byte); byte = next(reader))
@@ -133,7 +133,7 @@ static int read_setting(struct reader *reader, char byte, struct buffer *key,
 
 int git_config_read(const char *text, size_t length, git_config_visitor *visit, void *context)
 {
-    struct reader reader = {text, text + length, false};
+    struct config_reader reader = {text, text + length, false};
     if (length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0)
         reader.at += 3;
 

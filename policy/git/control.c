@@ -52,7 +52,7 @@ struct reviewer {
 };
 
 /* Notes something that is not harmless in the old contents, or looks for it there. */
-static int suspect(struct reviewer *reviewer, const char *text, size_t length, size_t shown)
+static int check_unsafe(struct reviewer *reviewer, const char *text, size_t length, size_t shown)
 {
     if (reviewer->is_learning)
         map_insert(&reviewer->known, text, length, 0);
@@ -84,7 +84,7 @@ static int review_setting(const char *key, const char *value, void *context)
         !map_find(&reviewer->known, setting.data, setting.length) && review->may_use_worktree &&
         review->may_use_worktree(value, review->context))
         return 0;
-    return suspect(reviewer, setting.data, setting.length, strlen(key));
+    return check_unsafe(reviewer, setting.data, setting.length, strlen(key));
 }
 
 /* Older versions of git take any word that starts with "exec" for that command. */
@@ -99,7 +99,7 @@ static int review_steps(struct reviewer *reviewer, const struct buffer *contents
 {
     for (const char *line = buffer_text(contents); *line;) {
         size_t length = strcspn(line, "\n");
-        if (is_exec_step(line) && suspect(reviewer, line, length, length) < 0)
+        if (is_exec_step(line) && check_unsafe(reviewer, line, length, length) < 0)
             return -EACCES;
         line += length + (line[length] == '\n');
     }
@@ -111,7 +111,7 @@ static int review_strategy(struct reviewer *reviewer, const struct buffer *conte
     AUTO_FREE char *name = git_pointer_text(contents, "");
     if (!name || git_strategy_is_builtin(name))
         return 0;
-    return suspect(reviewer, name, strlen(name), strlen(name));
+    return check_unsafe(reviewer, name, strlen(name), strlen(name));
 }
 
 /* Each option is in single quotes, which can be broken only by a quote or an exclamation mark. */
@@ -119,7 +119,8 @@ static int review_apply_options(struct reviewer *reviewer, const struct buffer *
 {
     for (const char *at = buffer_text(contents); (at = strstr(at, "'--"));) {
         size_t length = strcspn(++at, "='");
-        if (!git_apply_option_is_harmless(at, length) && suspect(reviewer, at, length, length) < 0)
+        if (!git_apply_option_is_harmless(at, length) &&
+            check_unsafe(reviewer, at, length, length) < 0)
             return -EACCES;
     }
     return 0;

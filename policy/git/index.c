@@ -19,7 +19,7 @@ enum {
     MAX_QUOTED = 120,
 };
 
-struct reading {
+struct index_reader {
     const struct buffer *index;
     bool (*is_in_root)(const char *name);
     size_t hash_size;
@@ -29,31 +29,31 @@ struct reading {
 };
 
 /* Big-endian. Git maps the file, and so reads zeros beyond its end. */
-static size_t number_at(const struct reading *reading, size_t at, size_t size)
+static size_t number_at(const struct index_reader *reader, size_t at, size_t size)
 {
     size_t number = 0;
     for (size_t i = at; i < at + size; i++)
-        number = number << 8 | (i < reading->index->length ? (uint8_t)reading->index->data[i] : 0);
+        number = number << 8 | (i < reader->index->length ? (uint8_t)reader->index->data[i] : 0);
     return number;
 }
 
 /* One that overflows is zero to git, and takes no room. */
-static size_t read_varint(const struct reading *reading, size_t *at)
+static size_t read_varint(const struct index_reader *reader, size_t *at)
 {
     size_t next = *at;
-    size_t byte = number_at(reading, next++, 1);
+    size_t byte = number_at(reader, next++, 1);
     uint64_t number = byte & 0x7f;
     while (byte & 0x80) {
         if (++number == 0 || number >> 57)
             return 0;
-        byte = number_at(reading, next++, 1);
+        byte = number_at(reader, next++, 1);
         number = number << 7 | (byte & 0x7f);
     }
     *at = next;
     return number;
 }
 
-static bool leads_astray(const struct reading *reading, const char *path)
+static bool is_unsafe_path(const struct index_reader *reader, const char *path)
 {
     bool is_in_root = path[0] == '/';
     /* The kernel takes nothing longer, but git works its way along a path. */
@@ -66,7 +66,7 @@ static bool leads_astray(const struct reading *reading, const char *path)
             return true;
         if (is_in_root && length > (name[0] == '.')) {
             AUTO_FREE char *first = must(strndup(name, length));
-            if (reading->is_in_root(first))
+            if (reader->is_in_root(first))
                 return true;
             is_in_root = false;
         }
@@ -75,27 +75,27 @@ static bool leads_astray(const struct reading *reading, const char *path)
     return false;
 }
 
-static void judge_path(struct reading *reading)
+static void judge_path(struct index_reader *reader)
 {
-    const char *path = buffer_text(&reading->path);
-    if (!reading->offence.length && leads_astray(reading, path))
-        buffer_append(&reading->offence, path, strnlen(path, MAX_QUOTED));
+    const char *path = buffer_text(&reader->path);
+    if (!reader->offence.length && is_unsafe_path(reader, path))
+        buffer_append(&reader->offence, path, strnlen(path, MAX_QUOTED));
 }
 
 /* Reads the entry at `*at` and moves past it. Returns false where git would die. */
-static bool read_entry(struct reading *reading, size_t *at, bool is_first)
+static bool read_entry(struct index_reader *reader, size_t *at, bool is_first)
 {
-    const struct buffer *index = reading->index;
-    size_t name = *at + STAT_SIZE + reading->hash_size + 2;
-    size_t flags = number_at(reading, name - 2, 2);
-    if (flags & FLAG_EXTENDED && number_at(reading, name, 2) & ~(size_t)KNOWN_EXTENDED_FLAGS)
+    const struct buffer *index = reader->index;
+    size_t name = *at + STAT_SIZE + reader->hash_size + 2;
+    size_t flags = number_at(reader, name - 2, 2);
+    if (flags & FLAG_EXTENDED && number_at(reader, name, 2) & ~(size_t)KNOWN_EXTENDED_FLAGS)
         return false;
     name += flags & FLAG_EXTENDED ? 2 : 0;
-    size_t dropped = reading->is_compressed ? read_varint(reading, &name) : 0;
-    bool continues = reading->is_compressed && !is_first;
-    if (continues && dropped > reading->path.length)
+    size_t dropped = reader->is_compressed ? read_varint(reader, &name) : 0;
+    bool continues = reader->is_compressed && !is_first;
+    if (continues && dropped > reader->path.length)
         return false;
-    size_t kept = continues ? reading->path.length - dropped : 0;
+    size_t kept = continues ? reader->path.length - dropped : 0;
     const char *text = index->data + (name < index->length ? name : index->length);
     size_t length =
         (flags & LENGTH_MASK) == LENGTH_MASK ? kept + strlen(text) : flags & LENGTH_MASK;
@@ -105,53 +105,53 @@ static bool read_entry(struct reading *reading, size_t *at, bool is_first)
     /* Git copies one byte more, which it takes for a NUL, and uses the path with and without it. */
     size_t wanted = length + 1 - kept;
     size_t left = (size_t)(index->data + index->length - text);
-    buffer_truncate(&reading->path, kept);
-    buffer_append(&reading->path, text, wanted < left ? wanted : left);
-    while (reading->path.length <= length)
-        buffer_add_char(&reading->path, '\0');
-    if (reading->path.data[length])
-        judge_path(reading);
-    buffer_truncate(&reading->path, length);
-    judge_path(reading);
-    *at = reading->is_compressed ? name + wanted : *at + ((name - *at + length + 8) & ~(size_t)7);
+    buffer_truncate(&reader->path, kept);
+    buffer_append(&reader->path, text, wanted < left ? wanted : left);
+    while (reader->path.length <= length)
+        buffer_add_char(&reader->path, '\0');
+    if (reader->path.data[length])
+        judge_path(reader);
+    buffer_truncate(&reader->path, length);
+    judge_path(reader);
+    *at = reader->is_compressed ? name + wanted : *at + ((name - *at + length + 8) & ~(size_t)7);
     return true;
 }
 
 /* Returns the number of bytes read. What git would die of before it acts is no offence. */
-static size_t read_entries(struct reading *reading, size_t start, size_t count)
+static size_t read_entries(struct index_reader *reader, size_t start, size_t count)
 {
-    size_t offence_length = reading->offence.length;
+    size_t offence_length = reader->offence.length;
     size_t at = start;
-    for (size_t i = 0; i < count && at < reading->index->length; i++) {
-        if (!read_entry(reading, &at, i == 0)) {
-            buffer_truncate(&reading->offence, offence_length);
+    for (size_t i = 0; i < count && at < reader->index->length; i++) {
+        if (!read_entry(reader, &at, i == 0)) {
+            buffer_truncate(&reader->offence, offence_length);
             break;
         }
     }
     return at - start;
 }
 
-static bool has_signature(const struct reading *reading, size_t at, const char *signature)
+static bool has_signature(const struct index_reader *reader, size_t at, const char *signature)
 {
-    return at + 4 <= reading->index->length && memcmp(reading->index->data + at, signature, 4) == 0;
+    return at + 4 <= reader->index->length && memcmp(reader->index->data + at, signature, 4) == 0;
 }
 
 /* With several threads, git reads the entries from wherever a table among the extensions says. */
-static void read_blocks(struct reading *reading)
+static void read_blocks(struct index_reader *reader)
 {
-    size_t size = reading->index->length;
-    size_t tail = 12 + 2 * reading->hash_size;
-    if (size < tail || !has_signature(reading, size - tail, "EOIE"))
+    size_t size = reader->index->length;
+    size_t tail = 12 + 2 * reader->hash_size;
+    if (size < tail || !has_signature(reader, size - tail, "EOIE"))
         return;
-    size_t at = number_at(reading, size - tail + 8, 4);
-    while (at < size && !has_signature(reading, at, "IEOT"))
-        at += 8 + number_at(reading, at + 4, 4);
-    size_t end = at + 8 + number_at(reading, at + 4, 4);
+    size_t at = number_at(reader, size - tail + 8, 4);
+    while (at < size && !has_signature(reader, at, "IEOT"))
+        at += 8 + number_at(reader, at + 4, 4);
+    size_t end = at + 8 + number_at(reader, at + 4, 4);
     size_t total = 0;
-    for (at += 12; at + 8 <= end && at < size && !reading->offence.length; at += 8) {
-        total += read_entries(reading, number_at(reading, at, 4), number_at(reading, at + 4, 4));
+    for (at += 12; at + 8 <= end && at < size && !reader->offence.length; at += 8) {
+        total += read_entries(reader, number_at(reader, at, 4), number_at(reader, at + 4, 4));
         if (total > size)
-            buffer_add(&reading->offence, "entries that overlap");
+            buffer_add(&reader->offence, "entries that overlap");
     }
 }
 
@@ -161,16 +161,16 @@ bool git_index_passes(const struct buffer *index, bool (*is_in_root)(const char 
     static const size_t hash_sizes[] = {20, 32};
     bool passes = true;
     for (size_t i = 0; i < COUNT_OF(hash_sizes) && passes; i++) {
-        struct reading reading = {index, is_in_root, hash_sizes[i]};
-        if (!has_signature(&reading, 0, "DIRC"))
+        struct index_reader reader = {index, is_in_root, hash_sizes[i]};
+        if (!has_signature(&reader, 0, "DIRC"))
             break;
-        reading.is_compressed = number_at(&reading, 4, 4) == 4;
-        read_entries(&reading, HEADER_SIZE, number_at(&reading, 8, 4));
-        read_blocks(&reading);
-        passes = !reading.offence.length;
-        buffer_add(offence, buffer_text(&reading.offence));
-        buffer_free(&reading.path);
-        buffer_free(&reading.offence);
+        reader.is_compressed = number_at(&reader, 4, 4) == 4;
+        read_entries(&reader, HEADER_SIZE, number_at(&reader, 8, 4));
+        read_blocks(&reader);
+        passes = !reader.offence.length;
+        buffer_add(offence, buffer_text(&reader.offence));
+        buffer_free(&reader.path);
+        buffer_free(&reader.offence);
     }
     return passes;
 }

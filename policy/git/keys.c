@@ -138,7 +138,7 @@ static bool any(const char *text)
     return true;
 }
 
-static const struct family {
+static const struct key_family {
     const char *section;
     bool (*subsection)(const char *); /* NULL where the key has none */
     const char *names;                /* NULL for every name */
@@ -312,7 +312,8 @@ bool git_setting_is_harmless(const char *key, const char *value)
         return false;
     AUTO_FREE char *subsection =
         first == last ? NULL : must(strndup(first + 1, (size_t)(last - first - 1)));
-    for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
+    for (const struct key_family *family = families; family < families + COUNT_OF(families);
+         family++) {
         if (!is_among(key, (size_t)(first - key), family->section) ||
             !family->subsection != !subsection || (subsection && !family->subsection(subsection)))
             continue;

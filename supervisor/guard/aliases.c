@@ -21,13 +21,13 @@ struct alias {
     char path[];
 };
 
-struct route {
+struct alias_source {
     struct guard *guard;
     const char *named;
 };
 
 /* The search of the working directory, a folder above it, or home. */
-struct search {
+struct alias_search {
     struct guard *guard;
     const char *holder;
     int levels;
@@ -50,42 +50,43 @@ static void add(struct map *map, const void *key, size_t key_size, const char *n
     memcpy(alias->path, named, size);
 }
 
-static void add_path(const struct route *route, const char *path, enum alias_kind kind)
+static void add_path(const struct alias_source *source, const char *path, enum alias_kind kind)
 {
     /* A link to /dev/null switches a file off, and must not close that device. */
     if (path_is_within(path, "/dev") && !text_starts_with(path, "/dev/shm/"))
         return;
     AUTO_BUFFER struct buffer folded = {0};
     protected_fold(&folded, path, strlen(path));
-    add(&route->guard->aliases, folded.data, folded.length, route->named, kind);
+    add(&source->guard->aliases, folded.data, folded.length, source->named, kind);
 }
 
-static void add_step(const char *path, void *route)
+static void add_step(const char *path, void *source)
 {
-    add_path(route, path, ALIAS_ON_THE_WAY);
+    add_path(source, path, ALIAS_ON_THE_WAY);
 }
 
 /* Notes that `named` leads where `text` does from `folder`, and returns that place. */
 static char *learn_link(struct guard *guard, const char *named, const char *folder,
                         const char *text, enum alias_kind kind)
 {
-    struct route route = {guard, named};
-    char *target = tree_view_resolve(&present, folder, text, add_step, &route);
+    struct alias_source source = {guard, named};
+    char *target = tree_view_resolve(&present, folder, text, add_step, &source);
     /* A link back up to the project would otherwise let a clone make all of it read-only. */
     bool holds_project =
         path_is_within(named, target) && path_is_within(policy_cwd(guard->policy), target);
-    add_path(&route, target, holds_project && kind == ALIAS_OF_NAME ? ALIAS_ON_THE_WAY : kind);
+    add_path(&source, target, holds_project && kind == ALIAS_OF_NAME ? ALIAS_ON_THE_WAY : kind);
     return target;
 }
 
-static bool is_passed_over(const char *name)
+static bool is_skipped(const char *name)
 {
     return !strcmp(name, ".") || !strcmp(name, "..") || !strcmp(name, ".git") ||
            !strcmp(name, "node_modules");
 }
 
 /* `folder` is where the protected path `named` really is. NOLINTNEXTLINE(misc-no-recursion) */
-static void learn_contents(struct search *search, const char *named, const char *folder, int levels)
+static void learn_contents(struct alias_search *search, const char *named, const char *folder,
+                           int levels)
 {
     if (!path_is_within(folder, search->holder) && levels > OTHER_LEVELS)
         levels = OTHER_LEVELS;
@@ -97,7 +98,7 @@ static void learn_contents(struct search *search, const char *named, const char 
     *done = levels;
     AUTO_DIR DIR *listing = opendir(folder);
     for (const struct dirent *item; listing && (item = readdir(listing));) {
-        if (item->d_type == DT_REG || is_passed_over(item->d_name))
+        if (item->d_type == DT_REG || is_skipped(item->d_name))
             continue;
         AUTO_FREE char *inner = tree_view_join(named, item->d_name);
         AUTO_FREE char *path = tree_view_join(folder, item->d_name);
@@ -112,7 +113,7 @@ static void learn_contents(struct search *search, const char *named, const char 
 }
 
 /* `name` is a protected name, or the part of one up to a slash. Returns whether it is there. */
-static bool learn_name(struct search *search, const char *name, enum alias_kind kind)
+static bool learn_name(struct alias_search *search, const char *name, enum alias_kind kind)
 {
     const mode_t *known = map_find(&search->modes, name, strlen(name));
     if (known && (!*known || kind != ALIAS_OF_NAME))
@@ -124,7 +125,7 @@ static bool learn_name(struct search *search, const char *name, enum alias_kind 
         return false;
     *mode = status.st_mode;
     if (S_ISREG(status.st_mode) && status.st_nlink > 1) {
-        struct file_key key = file_key_of(&status);
+        struct identity key = identity_of(&status);
         add(&search->guard->linked, &key, sizeof(key), named, ALIAS_OF_NAME);
     }
     AUTO_FREE char *place = NULL;
@@ -138,7 +139,7 @@ static bool learn_name(struct search *search, const char *name, enum alias_kind 
 }
 
 /* The last component of `pattern` holds a star, and the folder that it is in exists. */
-static void learn_matches(struct search *search, const char *pattern)
+static void learn_matches(struct alias_search *search, const char *pattern)
 {
     const char *last = strrchr(pattern, '/') + 1;
     int length = (int)(last - pattern);
@@ -152,7 +153,7 @@ static void learn_matches(struct search *search, const char *pattern)
     }
 }
 
-static void learn_pattern(struct search *search, const char *pattern)
+static void learn_pattern(struct alias_search *search, const char *pattern)
 {
     for (const char *slash = pattern; (slash = strchr(slash + 1, '/'));) {
         AUTO_FREE char *above = must(strndup(pattern, (size_t)(slash - pattern)));
@@ -167,7 +168,7 @@ static void learn_pattern(struct search *search, const char *pattern)
 
 static void learn_folder(struct guard *guard, const char *folder, bool is_home)
 {
-    struct search search = {guard, folder, is_home ? OTHER_LEVELS : PROJECT_LEVELS};
+    struct alias_search search = {guard, folder, is_home ? OTHER_LEVELS : PROJECT_LEVELS};
     for (const struct protected_name *name = protected_names; name->pattern; name++) {
         if (protected_applies(name, is_home))
             learn_pattern(&search, name->pattern);
@@ -232,7 +233,7 @@ char *aliases_by_path(const struct guard *guard, const char *path, bool or_throu
 
 const char *aliases_by_file(const struct guard *guard, const struct stat *status)
 {
-    struct file_key key = file_key_of(status);
+    struct identity key = identity_of(status);
     const struct alias *alias = map_find(&guard->linked, &key, sizeof(key));
     return alias ? alias->path : NULL;
 }

@@ -38,8 +38,32 @@ bool guard_may_write(const struct guard *guard, const char *path)
     return policy_check_path(guard->policy, ACCESS_WRITE, path).allow;
 }
 
+bool guard_covers_config(const struct guard *guard)
+{
+    return !policy_switches(guard->policy)->allow_git_config;
+}
+
+bool guard_covers(const struct guard *guard, const struct entry *entry)
+{
+    return entry->path[0] == '/' && !entry->is_unlinked && !guard_in_tmpdir(guard, entry->path);
+}
+
+unsigned guard_targets_at(const struct guard *guard, const char *path)
+{
+    return targets_along(&guard->repositories.targets, path).at;
+}
+
 bool guard_is_named(const char *path, const char *word)
 {
     const char *name = path_last_name(path);
     return protected_folds_to(name, strlen(name), word);
+}
+
+bool guard_is_named_any(const char *path, const char *const *words)
+{
+    const char *name = path_last_name(path);
+    size_t length = strlen(name);
+    while (*words && !protected_folds_to(name, length, *words))
+        words++;
+    return *words;
 }

@@ -10,16 +10,16 @@
 
 struct repositories {
     struct map roots;    /* each folder that holds a .git or is a git directory, to its share */
-    struct map git_dirs; /* file_key of each folder that has been a git directory in this run */
+    struct map git_dirs; /* identity of each folder that has been a git directory in this run */
     struct map searched; /* paths of the folders that were looked at for a repository */
     time_t searched_since;
     struct targets targets;
-    struct lead_share global; /* of the user's own settings; its owner is "" */
+    struct target_share global; /* of the user's own settings; its owner is "" */
     char *own_configs[2];
 };
 
 struct creators {
-    struct map folders;  /* file_key to the record of a folder that the run made */
+    struct map folders;  /* identity to the record of a folder that the run made */
     struct map programs; /* each executable that made one */
 };
 
@@ -37,7 +37,7 @@ struct guard {
     struct repositories repositories;
     struct creators creators;
     struct map aliases; /* folded path that a protected symlink leads to, to the link's path */
-    struct map linked;  /* file_key of a protected file with several names, to its path */
+    struct map linked;  /* identity of a protected file with several names, to its path */
     struct staging *staging;
 };
 
@@ -78,5 +78,19 @@ int guard_refuse(struct guard_context *ctx, const struct rule *rule, const char 
 bool guard_in_tmpdir(const struct guard *guard, const char *path);
 bool guard_may_write(const struct guard *guard, const char *path);
 
-/* Whether the last component of a path folds to `word`. */
+/* False with filesystem.allowGitConfig. */
+bool guard_covers_config(const struct guard *guard);
+
+/* Whether the git guard judges an entry: it has a name in the file tree, outside $TMPDIR. */
+bool guard_covers(const struct guard *guard, const struct entry *entry);
+
+/* The kinds of target at a path, ignoring case. */
+unsigned guard_targets_at(const struct guard *guard, const char *path);
+
+/* Whether the last component of a path is `word`, or one of `words` up to NULL, ignoring case. */
 bool guard_is_named(const char *path, const char *word);
+bool guard_is_named_any(const char *path, const char *const *words);
+
+/* The former names of struct identity, which staging.c uses. */
+#define file_key identity
+#define file_key_of identity_of

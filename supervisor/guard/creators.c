@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 struct program_key {
-    struct file_key file;
+    struct identity file;
     off_t size;
     struct timespec modified;
 };
@@ -15,20 +15,20 @@ struct program_key {
 /* An executable is remembered for as long as a folder that it made is. */
 struct program {
     struct program_key key;
-    struct program_key twin; /* the last one found to have the same contents */
+    struct program_key last_match; /* the last one found to have the same contents */
     size_t users;
     char path[];
 };
 
 /* Kept among the folders, under the empty key. */
-struct ring {
+struct folder_ring {
     struct made_folder ends;
     bool has_forgotten;
 };
 
 static struct program_key key_of(const struct stat *status)
 {
-    return (struct program_key){file_key_of(status), status->st_size, status->st_mtim};
+    return (struct program_key){identity_of(status), status->st_size, status->st_mtim};
 }
 
 static bool is_same_key(const struct program_key *a, const struct program_key *b)
@@ -58,7 +58,7 @@ static struct program *add_program(struct creators *creators, const struct progr
     size_t size = strlen(path) + 1;
     struct program *program =
         map_insert(&creators->programs, key, sizeof(*key), sizeof(*program) + size);
-    program->key = program->twin = *key;
+    program->key = program->last_match = *key;
     memcpy(program->path, path, size);
     return program;
 }
@@ -114,13 +114,13 @@ static bool caller_runs(struct call *call, struct program *program)
     struct program_key key;
     if (!program || caller_key(call, &key) < 0 || key.size != program->key.size)
         return false;
-    if (is_same_key(&key, &program->key) || is_same_key(&key, &program->twin))
+    if (is_same_key(&key, &program->key) || is_same_key(&key, &program->last_match))
         return true;
     AUTO_FD int callers = open_program(call_exe(call), &key);
     AUTO_FD int known = open_program(program->path, &program->key);
     if (!have_same_contents(callers, known))
         return false;
-    program->twin = key;
+    program->last_match = key;
     return true;
 }
 
@@ -134,7 +134,7 @@ static void forget(struct creators *creators, struct made_folder *folder)
 {
     if (!folder)
         return;
-    struct file_key key = folder->key;
+    struct identity key = folder->key;
     folder->earlier->later = folder->later;
     folder->later->earlier = folder->earlier;
     release(creators, folder->creator);
@@ -143,7 +143,7 @@ static void forget(struct creators *creators, struct made_folder *folder)
 
 void creators_note(struct creators *creators, struct call *call, const struct stat *status)
 {
-    struct ring *ring = map_insert(&creators->folders, "", 0, sizeof(*ring));
+    struct folder_ring *ring = map_insert(&creators->folders, "", 0, sizeof(*ring));
     struct made_folder *ends = &ring->ends;
     if (!ends->later)
         ends->earlier = ends->later = ends;
@@ -152,7 +152,7 @@ void creators_note(struct creators *creators, struct call *call, const struct st
         ring->has_forgotten = true;
         forget(creators, ends->later);
     }
-    struct file_key key = file_key_of(status);
+    struct identity key = identity_of(status);
     struct made_folder *folder = map_insert(&creators->folders, &key, sizeof(key), sizeof(*folder));
     *folder = (struct made_folder){hold_caller(creators, call), false, key, ends->earlier, ends};
     ends->earlier->later = folder;
@@ -166,13 +166,13 @@ void creators_forget(struct creators *creators, const struct stat *status)
 
 bool creators_have_forgotten(const struct creators *creators)
 {
-    const struct ring *ring = map_find(&creators->folders, "", 0);
+    const struct folder_ring *ring = map_find(&creators->folders, "", 0);
     return ring && ring->has_forgotten;
 }
 
 struct made_folder *creators_find(const struct creators *creators, const struct stat *status)
 {
-    struct file_key key = file_key_of(status);
+    struct identity key = identity_of(status);
     return map_find(&creators->folders, &key, sizeof(key));
 }
 

@@ -11,7 +11,7 @@ enum {
 struct made_folder {
     struct program *creator; /* NULL if it is not known */
     bool is_tampered;        /* in $TMPDIR, another program has put a protected name in it */
-    struct file_key key;
+    struct identity key;
     struct made_folder *earlier, *later; /* a ring, in the order of their making */
 };
 

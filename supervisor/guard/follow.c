@@ -23,34 +23,28 @@ struct follow {
     int depth, file_count;
     struct map hooks_paths;
     struct map bases; /* where git may stand when it runs a hook */
-    const char *base;
     const char *common_dir;
     struct map inputs; /* each path that a setting has git read, to its kinds of lead */
     struct managers managers;
     size_t hook_settings; /* how many have been read */
-    unsigned doubts;      /* TARGET_UNKNOWN and TARGET_OVERSIZE */
+    unsigned failures;    /* TARGET_UNKNOWN and TARGET_OVERSIZE */
 };
-
-static void add_way(const char *path, void *targets)
-{
-    targets_add(targets, path, TARGET_WAY);
-}
 
 static char *follow_path(const struct guard_context *ctx, struct targets *targets, const char *base,
                          const char *text)
 {
-    return tree_view_resolve(&ctx->view, base, text, add_way, targets);
+    return tree_view_resolve(&ctx->view, base, text, targets_add_way, targets);
 }
 
-static void add_file(struct follow *follow, const char *path, enum target_kind lead)
+static void add_file(struct follow *follow, const char *path, enum target_kind kind)
 {
     struct stat status;
     bool exists = tree_view_stat(&follow->ctx->view, path, &status) == 0;
     if (exists && S_ISCHR(status.st_mode))
         return;
-    targets_add(follow->targets, path, lead);
+    targets_add(follow->targets, path, kind);
     if (exists && S_ISREG(status.st_mode) &&
-        (lead == TARGET_HOOK || !policy_switches(follow->ctx->guard->policy)->allow_git_config))
+        (kind == TARGET_HOOK || guard_covers_config(follow->ctx->guard)))
         targets_add_file(follow->targets, &status);
 }
 
@@ -84,7 +78,7 @@ static void add_hooks(struct follow *follow, const char *base, const char *text)
     if (strcmp(folder, "/dev/null") != 0)
         targets_add(follow->targets, folder, TARGET_HOOKS);
     AUTO_FD int fd = tree_view_open(&follow->ctx->view, folder, O_RDONLY | O_DIRECTORY);
-    follow->doubts |= fd == -EACCES ? TARGET_UNKNOWN : 0;
+    follow->failures |= fd == -EACCES ? TARGET_UNKNOWN : 0;
     if (fd < 0)
         return;
     AUTO_DIR DIR *listing = must(fdopendir(take_fd(&fd)));
@@ -115,11 +109,6 @@ static char *expand(const struct follow *follow, const char *value)
 
 static void add_config(struct follow *follow, const char *base, const char *text);
 
-static bool guards_config(const struct follow *follow)
-{
-    return !policy_switches(follow->ctx->guard->policy)->allow_git_config;
-}
-
 static void note_input(struct follow *follow, const char *path, int index)
 {
     unsigned *kinds = map_insert(&follow->inputs, path, strlen(path), sizeof(*kinds));
@@ -130,7 +119,7 @@ static void note_input(struct follow *follow, const char *path, int index)
 static void follow_input(struct follow *follow, const char *key, const char *value)
 {
     int index = git_input_key_index(key);
-    if (index < 0 || !guards_config(follow))
+    if (index < 0 || !guard_covers_config(follow->ctx->guard))
         return;
     AUTO_FREE char *path = expand(follow, value);
     if (path)
@@ -139,7 +128,7 @@ static void follow_input(struct follow *follow, const char *key, const char *val
         note_input(follow, value, index);
 }
 
-static void pin_symlink(const char *path, void *context)
+static void mark_symlink(const char *path, void *context)
 {
     struct follow *follow = context;
     struct stat status;
@@ -148,11 +137,11 @@ static void pin_symlink(const char *path, void *context)
 }
 
 /* Notes that hooks would be lost along with a configuration file. */
-static void pin_config(struct follow *follow, const char *base, const char *text)
+static void mark_sets_hooks(struct follow *follow, const char *base, const char *text)
 {
-    if (!guards_config(follow))
+    if (!guard_covers_config(follow->ctx->guard))
         return;
-    AUTO_FREE char *path = tree_view_resolve(&follow->ctx->view, base, text, pin_symlink, follow);
+    AUTO_FREE char *path = tree_view_resolve(&follow->ctx->view, base, text, mark_symlink, follow);
     targets_add(follow->targets, path, TARGET_SETS_HOOKS);
 }
 
@@ -197,7 +186,7 @@ static void add_config(struct follow *follow, const char *base, const char *text
     if (follow->depth > MAX_INCLUDE_DEPTH)
         return;
     if (++follow->file_count > MAX_CONFIG_FILES) {
-        follow->doubts |= TARGET_UNKNOWN | TARGET_OVERSIZE;
+        follow->failures |= TARGET_UNKNOWN | TARGET_OVERSIZE;
         return;
     }
     AUTO_FREE char *named = text[0] == '/' ? copy_string(text) : tree_view_join(base, text);
@@ -207,7 +196,7 @@ static void add_config(struct follow *follow, const char *base, const char *text
     int error = tree_view_read(&follow->ctx->view, path, &contents);
     if (error < 0) {
         if (!tree_view_is_absent(error) && error != -EISDIR && error != -EINVAL)
-            follow->doubts |= TARGET_UNKNOWN | (error == -EFBIG ? TARGET_OVERSIZE : 0);
+            follow->failures |= TARGET_UNKNOWN | (error == -EFBIG ? TARGET_OVERSIZE : 0);
         return;
     }
     const char *outer = follow->file;
@@ -218,7 +207,7 @@ static void add_config(struct follow *follow, const char *base, const char *text
     follow->depth--;
     follow->file = outer;
     if (follow->hook_settings > hook_settings)
-        pin_config(follow, base, text);
+        mark_sets_hooks(follow, base, text);
 }
 
 static void add_global_configs(struct follow *follow)
@@ -242,46 +231,29 @@ static void add_global_configs(struct follow *follow)
     }
 }
 
-static void add_hooks_path(const void *path, size_t length, void *value, void *context)
+/* Relative paths in the global config mean something only inside a repository. */
+static void add_paths_from(struct follow *follow, const char *base)
 {
-    (void)length, (void)value;
-    struct follow *follow = context;
-    if (follow->git_dir || *(const char *)path == '/')
-        add_hooks(follow, follow->base, path);
-}
-
-static void add_input(const void *path, size_t length, void *kinds, void *context)
-{
-    (void)length;
-    struct follow *follow = context;
-    if (!follow->git_dir && *(const char *)path != '/')
-        return;
-    AUTO_FREE char *file = follow_path(follow->ctx, follow->targets, follow->base, path);
-    targets_add(follow->targets, file, *(unsigned *)kinds);
-}
-
-static void add_managers_in(const void *base, size_t length, void *value, void *context)
-{
-    (void)length, (void)value;
-    struct follow *follow = context;
-    bool is_worktree = follow->git_dir && strcmp(base, follow->git_dir) != 0;
-    managers_add_targets(follow->ctx, &follow->managers, follow->common_dir,
-                         is_worktree ? base : NULL, follow->targets);
-}
-
-static void add_paths_from(const void *base, size_t length, void *value, void *context)
-{
-    (void)length, (void)value;
-    struct follow *follow = context;
-    follow->base = base;
-    map_each(&follow->hooks_paths, add_hooks_path, follow);
-    map_each(&follow->inputs, add_input, follow);
+    MAP_FOREACH(path, &follow->hooks_paths)
+        if (follow->git_dir || *(const char *)path.key == '/')
+            add_hooks(follow, base, path.key);
+    MAP_FOREACH(input, &follow->inputs) {
+        if (!follow->git_dir && *(const char *)input.key != '/')
+            continue;
+        AUTO_FREE char *file = follow_path(follow->ctx, follow->targets, base, input.key);
+        targets_add(follow->targets, file, *(unsigned *)input.value);
+    }
 }
 
 static void finish(struct follow *follow)
 {
-    map_each(&follow->bases, add_paths_from, follow);
-    map_each(&follow->bases, add_managers_in, follow);
+    MAP_FOREACH(base, &follow->bases)
+        add_paths_from(follow, base.key);
+    MAP_FOREACH(base, &follow->bases) {
+        bool is_worktree = follow->git_dir && strcmp(base.key, follow->git_dir) != 0;
+        managers_add_targets(follow->ctx, &follow->managers, follow->common_dir,
+                             is_worktree ? base.key : NULL, follow->targets);
+    }
     map_clear(&follow->managers.names);
     map_clear(&follow->inputs);
     map_clear(&follow->bases);
@@ -341,7 +313,7 @@ char *follow_common_dir(const struct guard_context *ctx, const char *git_dir,
         return TAKE(common);
     }
     /* Git writes `commondir` last, so a worktree is judged by the one that it is going to get. */
-    if (owner && layout_state(ctx, owner) == STATE_GIT_DIR)
+    if (owner && layout_state(ctx, owner) == FOLDER_GIT_DIR)
         return TAKE(owner);
     return copy_string(git_dir);
 }
@@ -353,7 +325,7 @@ void follow_repository(const struct guard_context *ctx, const char *git_dir, con
     AUTO_FREE char *common = follow_common_dir(ctx, git_dir, targets);
     add_global_configs(&follow);
     /* What is amiss in the user's own files is no repository's fault. */
-    follow.doubts = 0;
+    follow.failures = 0;
     follow.file_count = 0;
     map_insert(&follow.bases, git_dir, strlen(git_dir), 0);
     if (worktree)
@@ -363,16 +335,16 @@ void follow_repository(const struct guard_context *ctx, const char *git_dir, con
     add_config(&follow, git_dir, "config.worktree");
     /* The main config says whether git reads the worktree's. */
     if (follow.hook_settings > hook_settings)
-        pin_config(&follow, common, "config");
+        mark_sets_hooks(&follow, common, "config");
     follow.common_dir = common;
     add_hooks(&follow, common, "hooks");
-    unsigned doubts = follow.doubts;
+    unsigned failures = follow.failures;
     finish(&follow);
 
     /* Git leaves another user's repository alone, and the run cannot have hidden its settings. */
     struct stat status;
-    if (doubts && (tree_view_stat(&ctx->view, common, &status) < 0 || status.st_uid == geteuid()))
-        targets_add(targets, worktree ? worktree : git_dir, doubts);
+    if (failures && (tree_view_stat(&ctx->view, common, &status) < 0 || status.st_uid == geteuid()))
+        targets_add(targets, worktree ? worktree : git_dir, failures);
 }
 
 bool follow_root(const struct guard_context *ctx, const char *folder, struct targets *targets)

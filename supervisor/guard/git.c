@@ -21,15 +21,10 @@ static bool has_judged_contents(enum role role)
     return role >= ROLE_DOT_GIT;
 }
 
-static unsigned targets_at(const struct guard_context *ctx, const char *path)
-{
-    return targets_along(&ctx->guard->repositories.targets, path).at;
-}
-
 /* Refuses to take away a config that sets hooks, or a symlink that leads to one. */
 static int check_hook_settings(struct guard_context *ctx, const char *path)
 {
-    return targets_at(ctx, path) & TARGET_SETS_HOOKS
+    return guard_targets_at(ctx->guard, path) & TARGET_SETS_HOOKS
                ? guard_refuse(ctx, BUILTIN(GIT_HOOK_SETTINGS), NULL)
                : 0;
 }
@@ -41,7 +36,7 @@ bool git_guard_needs_gate(const struct change *change)
 }
 
 /* Finds the repositories above a path, and refuses to go on where their hooks could be anywhere. */
-static int look_around(struct guard_context *ctx, const char *path, bool may_repair)
+static int find_repositories(struct guard_context *ctx, const char *path, bool may_repair)
 {
     struct repositories *known = &ctx->guard->repositories;
     repositories_search(ctx, path);
@@ -89,7 +84,7 @@ static int check_write(struct guard_context *ctx, const struct change *change, e
     /* The file has no name, and can get one only by a link. */
     if ((change->flags & O_TMPFILE) == O_TMPFILE)
         return 0;
-    if (role == ROLE_NONE && targets_at(ctx, change->entry->path) & TARGET_GIT_DIR)
+    if (role == ROLE_NONE && guard_targets_at(ctx->guard, change->entry->path) & TARGET_GIT_DIR)
         return refuse(ctx, ROLE_DOT_GIT);
     if (role == ROLE_NONE || role == ROLE_SAMPLE)
         return check_alias(ctx, change->entry);
@@ -127,8 +122,8 @@ static int check_mkdir(struct guard_context *ctx, const char *path, enum role ro
 }
 
 /* A symlink, a hard link or a special file: none of them has contents that could be judged. */
-static int check_indirect(struct guard_context *ctx, const char *path, enum role role,
-                          const char *link_text, bool is_symlink)
+static int check_link_or_special(struct guard_context *ctx, const char *path, enum role role,
+                                 const char *link_text, bool is_symlink)
 {
     if (role == ROLE_DOT_GIT && link_text) {
         AUTO_FREE char *folder = tree_view_parent(path);
@@ -136,7 +131,7 @@ static int check_indirect(struct guard_context *ctx, const char *path, enum role
     }
     if (role != ROLE_NONE)
         return refuse(ctx, role);
-    if (targets_at(ctx, path) & (is_symlink ? TARGET_WAY : TARGET_GIT_DIR))
+    if (guard_targets_at(ctx->guard, path) & (is_symlink ? TARGET_WAY : TARGET_GIT_DIR))
         return guard_refuse(ctx, BUILTIN(GIT_POINTER), "a repository leads through this name");
     return is_symlink && !guard_in_tmpdir(ctx->guard, path) ? links_check_one(ctx, path, link_text)
                                                             : 0;
@@ -149,7 +144,7 @@ static int check_removal(struct guard_context *ctx, const struct entry *entry, e
     if ((role == ROLE_HOOK && !is_folder) ||
         (role == ROLE_HOOKS && !is_folder && layout_has_hooks(&ctx->view, entry->path)))
         return refuse(ctx, role);
-    if (!is_folder && !policy_switches(guard->policy)->allow_git_config &&
+    if (!is_folder && guard_covers_config(guard) &&
         repositories_hold_own_config(&guard->repositories, entry->path))
         return guard_refuse(ctx, BUILTIN(GIT_OWN_CONFIG), NULL);
     return check_hook_settings(ctx, entry->path);
@@ -167,7 +162,7 @@ static int check_staged(struct guard_context *ctx, const char *path)
 {
     if (guard_in_tmpdir(ctx->guard, path))
         return 0;
-    int error = look_around(ctx, path, false);
+    int error = find_repositories(ctx, path, false);
     if (error == 0)
         error = check_completion(ctx, path);
     if (error < 0)
@@ -215,7 +210,7 @@ static int check_arrival(struct guard_context *ctx, const struct entry *source, 
         AUTO_FREE char *text = NULL;
         (void)tree_view_read_link(&ctx->view, source->path, &text);
         /* Where a renamed symlink sends the leads is judged with the outcome. */
-        int error = check_indirect(ctx, to, role, text, false);
+        int error = check_link_or_special(ctx, to, role, text, false);
         return error == 0 && type == S_IFLNK && role == ROLE_NONE ? links_check_one(ctx, to, text)
                                                                   : error;
     }
@@ -245,7 +240,7 @@ static int check_outcome(struct guard_context *ctx, const struct entry *source, 
         map_insert(&ctx->moved_roots, worktree, strlen(worktree), 0);
         return validate_git_dir(ctx, to);
     }
-    if (layout_state(ctx, to) == STATE_RESERVED)
+    if (layout_state(ctx, to) == FOLDER_RESERVED)
         return validate_git_dir(ctx, to);
     return 0;
 }
@@ -269,8 +264,9 @@ static int check_rename(struct guard_context *ctx, const struct change *change)
         if (error == 0 && !guard_in_tmpdir(guard, to))
             error = check_arrival(ctx, source, to, is_exchange);
         if (!S_ISREG(source->status.st_mode) || S_ISLNK(ends[1 - i]->status.st_mode))
-            reroutes |= targets_at(ctx, source->path) || targets_at(ctx, to);
-        else if (error == 0 && targets_at(ctx, to) & TARGET_GIT_DIR)
+            reroutes |=
+                guard_targets_at(ctx->guard, source->path) || guard_targets_at(ctx->guard, to);
+        else if (error == 0 && guard_targets_at(ctx->guard, to) & TARGET_GIT_DIR)
             error = refuse(ctx, ROLE_DOT_GIT);
     }
 
@@ -286,26 +282,20 @@ static int check_rename(struct guard_context *ctx, const struct change *change)
     return error;
 }
 
-static bool is_guarded(const struct guard_context *ctx, const struct entry *entry)
-{
-    return entry->path[0] == '/' && !entry->is_unlinked &&
-           !guard_in_tmpdir(ctx->guard, entry->path);
-}
-
 static enum role role_of(const struct guard_context *ctx, const struct entry *entry)
 {
-    return is_guarded(ctx, entry) ? layout_role(ctx, entry->path) : ROLE_NONE;
+    return guard_covers(ctx->guard, entry) ? layout_role(ctx, entry->path) : ROLE_NONE;
 }
 
-static int check_place(struct guard_context *ctx, const struct change *change,
-                       const struct entry *entry)
+static int check_surroundings(struct guard_context *ctx, const struct change *change,
+                              const struct entry *entry)
 {
-    if (!is_guarded(ctx, entry))
+    if (!guard_covers(ctx->guard, entry))
         return 0;
     bool may_repair = change->op == OP_DELETE ||
                       (change->op == OP_ATTRIB &&
                        (S_ISDIR(entry->status.st_mode) || role_of(ctx, entry) >= ROLE_DOT_GIT));
-    int error = look_around(ctx, entry->path, may_repair);
+    int error = find_repositories(ctx, entry->path, may_repair);
     return error < 0 || entry->exists ? error : check_completion(ctx, entry->path);
 }
 
@@ -317,24 +307,26 @@ static int check_link(struct guard_context *ctx, const struct entry *source, con
     int error = check_alias(ctx, source);
     if (error < 0)
         return error;
-    return check_indirect(ctx, to->path, role_of(ctx, to), NULL, S_ISLNK(source->status.st_mode));
+    return check_link_or_special(ctx, to->path, role_of(ctx, to), NULL,
+                                 S_ISLNK(source->status.st_mode));
 }
 
 static int check_two_names(struct guard_context *ctx, const struct change *change)
 {
-    int error = check_place(ctx, change, change->to);
+    int error = check_surroundings(ctx, change, change->to);
     if (error < 0)
         return error;
     if (change->op == OP_LINK)
         return check_link(ctx, change->entry, change->to);
-    bool is_private = !is_guarded(ctx, change->entry) && !is_guarded(ctx, change->to);
+    bool is_private =
+        !guard_covers(ctx->guard, change->entry) && !guard_covers(ctx->guard, change->to);
     return is_private ? 0 : check_rename(ctx, change);
 }
 
 static int check_roles(struct guard_context *ctx, const struct change *change)
 {
     const struct entry *entry = change->entry;
-    int error = check_place(ctx, change, entry);
+    int error = check_surroundings(ctx, change, entry);
     if (error < 0)
         return error;
     if (change->to)
@@ -351,7 +343,8 @@ static int check_roles(struct guard_context *ctx, const struct change *change)
     case OP_DELETE:
         return check_removal(ctx, entry, role);
     default:
-        return check_indirect(ctx, entry->path, role, change->link_text, change->op == OP_SYMLINK);
+        return check_link_or_special(ctx, entry->path, role, change->link_text,
+                                     change->op == OP_SYMLINK);
     }
 }
 
@@ -405,55 +398,4 @@ int git_guard_check_contents(struct guard_context *ctx, const char *path)
         return error;
     ctx->makes_copies = true;
     return check_staged(ctx, path);
-}
-
-void git_guard_note_name(const struct guard_context *ctx, const char *path, bool is_new)
-{
-    if (ctx->sets_inputs) {
-        AUTO_MAP struct map readers = {0};
-        targets_owners_below(&ctx->guard->repositories.targets, path, &readers);
-        repositories_learn_each(ctx, &readers);
-    }
-    bool is_config = guard_is_named(path, "config") || guard_is_named(path, "config.worktree");
-    if (!is_config && !guard_is_named(path, ".git") && !(is_new && layout_is_marker(path)))
-        return;
-    AUTO_FREE char *folder = tree_view_parent(path);
-    repositories_learn(ctx, folder);
-    if (is_config && guard_is_named(folder, ".git")) {
-        AUTO_FREE char *worktree = tree_view_parent(folder);
-        repositories_learn(ctx, worktree);
-    }
-}
-
-static void note_removal(const struct guard_context *ctx, const struct entry *entry)
-{
-    struct repositories *known = &ctx->guard->repositories;
-    if (S_ISDIR(entry->status.st_mode)) {
-        repositories_unmark(known, &entry->status);
-        repositories_note_loss(ctx, entry->path);
-    }
-    if (guard_is_named(entry->path, ".git")) {
-        AUTO_FREE char *worktree = tree_view_parent(entry->path);
-        repositories_note_loss(ctx, worktree);
-    }
-    if (S_ISLNK(entry->status.st_mode) && targets_at(ctx, entry->path))
-        repositories_refresh_at(ctx, entry->path, NULL);
-}
-
-void git_guard_finish(struct guard_context *ctx, const struct change *change)
-{
-    const struct entry *made = change->to ? change->to : change->entry;
-    if (change->op == OP_DELETE) {
-        note_removal(ctx, made);
-        return;
-    }
-    if (change->op == OP_RENAME && made->exists && !(change->flags & RENAME_EXCHANGE))
-        note_removal(ctx, made);
-    move_finish(ctx, change);
-    if (change->op == OP_MKDIR && is_guarded(ctx, made))
-        repositories_skip(&ctx->guard->repositories, made->path);
-    if (is_guarded(ctx, made) && (!made->exists || change->op == OP_RENAME))
-        git_guard_note_name(ctx, made->path, !made->exists);
-    if (change->op == OP_RENAME && change->flags & RENAME_EXCHANGE)
-        git_guard_note_name(ctx, change->entry->path, false);
 }

@@ -35,13 +35,9 @@ const char *const layout_remote_folders[] = {"remotes", "branches", NULL};
 
 bool layout_is_marker(const char *path)
 {
-    static const char *const markers[] = {"head", "objects", "refs", "commondir", "worktrees"};
-    const char *name = path_last_name(path);
-    size_t length = strlen(name);
-    for (size_t i = 0; i < COUNT_OF(markers); i++)
-        if (protected_folds_to(name, length, markers[i]))
-            return true;
-    return false;
+    static const char *const markers[] = {"head",      "objects",   "refs",
+                                          "commondir", "worktrees", NULL};
+    return guard_is_named_any(path, markers);
 }
 
 static bool has(const struct tree_view *view, const char *folder, const char *added,
@@ -64,16 +60,20 @@ bool layout_is_complete(const struct tree_view *view, const char *folder, const 
 static bool is_git_dir(const struct guard_context *ctx, const char *folder)
 {
     const struct repositories *known = &ctx->guard->repositories;
-    if (guard_is_named(folder, ".git") ||
-        targets_along(&known->targets, folder).at & TARGET_GIT_DIR)
+    if (guard_is_named(folder, ".git") || guard_targets_at(ctx->guard, folder) & TARGET_GIT_DIR)
         return true;
     struct stat status;
     if (tree_view_stat(&ctx->view, folder, &status) == 0) {
-        struct file_key key = file_key_of(&status);
+        struct identity key = identity_of(&status);
         if (map_find(&known->git_dirs, &key, sizeof(key)))
             return true;
     }
     return layout_is_complete(&ctx->view, folder, NULL);
+}
+
+bool layout_is_nest(const char *path)
+{
+    return guard_is_named(path, "modules") || guard_is_named(path, "worktrees");
 }
 
 /* The length of the last `modules` or `worktrees` folder of a git directory above a path, or 0. */
@@ -83,8 +83,7 @@ static size_t nest_length(const struct guard_context *ctx, const char *path)
     buffer_add(&above, path);
     for (path_pop(&above); above.length > 1;) {
         size_t length = above.length;
-        bool is_nest =
-            guard_is_named(above.data, "modules") || guard_is_named(above.data, "worktrees");
+        bool is_nest = layout_is_nest(above.data);
         path_pop(&above);
         if (is_nest && is_git_dir(ctx, above.data))
             return length;
@@ -100,17 +99,17 @@ bool layout_is_nested(const struct guard_context *ctx, const char *path)
 enum folder_state layout_state(const struct guard_context *ctx, const char *folder)
 {
     if (is_git_dir(ctx, folder))
-        return STATE_GIT_DIR;
+        return FOLDER_GIT_DIR;
     size_t nest = nest_length(ctx, folder);
     if (!nest)
-        return STATE_NONE;
+        return FOLDER_ORDINARY;
     /* A submodule's name may have slashes, but what lies inside its git directory is its own. */
     AUTO_BUFFER struct buffer above = {0};
     buffer_add(&above, folder);
     for (path_pop(&above); above.length > nest; path_pop(&above))
         if (is_git_dir(ctx, above.data))
-            return STATE_NONE;
-    return STATE_RESERVED;
+            return FOLDER_ORDINARY;
+    return FOLDER_RESERVED;
 }
 
 char *layout_worktree_owner(const char *path)
@@ -138,14 +137,6 @@ bool layout_is_sample(const char *name)
 {
     /* gitoxide, and so jj, puts a link to git's manual among its samples. */
     return text_ends_with(name, ".sample") || strcmp(path_last_name(name), "docs.url") == 0;
-}
-
-static bool has_hook_name(const char *path)
-{
-    for (const char *const *name = git_hook_names; *name; name++)
-        if (guard_is_named(path, *name))
-            return true;
-    return false;
 }
 
 bool layout_is_lfs_hook(const struct tree_view *view, const char *path)
@@ -212,7 +203,8 @@ static enum role role_by_hooks(const struct guard_context *ctx, const char *path
                 return ROLE_HOOKS;
             return is_direct ? role_among_hooks(ctx, path) : ROLE_HOOK;
         }
-        if (is_direct && has_hook_name(path) && layout_state(ctx, folder) == STATE_RESERVED)
+        if (is_direct && guard_is_named_any(path, git_hook_names) &&
+            layout_state(ctx, folder) == FOLDER_RESERVED)
             return role_among_hooks(ctx, path);
         if (*slash && !is_direct)
             descend(&descent, &ctx->view, folder);
@@ -222,13 +214,10 @@ static enum role role_by_hooks(const struct guard_context *ctx, const char *path
 
 static bool is_remote_folder(const struct guard_context *ctx, const char *path)
 {
-    for (const char *const *name = layout_remote_folders; *name; name++) {
-        if (guard_is_named(path, *name)) {
-            AUTO_FREE char *folder = tree_view_parent(path);
-            return is_git_dir(ctx, folder);
-        }
-    }
-    return false;
+    if (!guard_is_named_any(path, layout_remote_folders))
+        return false;
+    AUTO_FREE char *folder = tree_view_parent(path);
+    return is_git_dir(ctx, folder);
 }
 
 static bool is_remote(const struct guard_context *ctx, const char *path)
@@ -247,7 +236,7 @@ static enum role role_by_name(const struct guard_context *ctx, const char *path)
         return ROLE_COPY;
     if (layout_is_object_name(name)) {
         AUTO_FREE char *folder = tree_view_parent(path);
-        return layout_state(ctx, folder) == STATE_NONE ? ROLE_NONE : ROLE_OBJECT_NAME;
+        return layout_state(ctx, folder) == FOLDER_ORDINARY ? ROLE_NONE : ROLE_OBJECT_NAME;
     }
     for (const struct control_file *file = layout_control_files; file->name; file++) {
         if (!protected_folds_to(name, length, file->name))
@@ -256,7 +245,7 @@ static enum role role_by_name(const struct guard_context *ctx, const char *path)
         if (file->folder && !guard_is_named(parent, file->folder))
             continue;
         AUTO_FREE char *folder = file->folder ? tree_view_parent(parent) : TAKE(parent);
-        if (layout_state(ctx, folder) != STATE_NONE)
+        if (layout_state(ctx, folder) != FOLDER_ORDINARY)
             return file->role;
     }
     return ROLE_NONE;
@@ -276,7 +265,7 @@ enum role layout_role(const struct guard_context *ctx, const char *path)
         return ROLE_REMOTE;
     if (role == ROLE_NONE)
         role = targets.at & TARGET_CONFIG ? ROLE_CONFIG : role_by_name(ctx, path);
-    if (role == ROLE_CONFIG && policy_switches(ctx->guard->policy)->allow_git_config)
+    if (role == ROLE_CONFIG && !guard_covers_config(ctx->guard))
         return ROLE_NONE;
     return role;
 }

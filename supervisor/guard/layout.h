@@ -5,9 +5,9 @@
 #include "supervisor/guard/context.h"
 
 enum folder_state {
-    STATE_NONE,
-    STATE_RESERVED, /* below modules/ or worktrees/, where git will make a git directory */
-    STATE_GIT_DIR,
+    FOLDER_ORDINARY,
+    FOLDER_RESERVED, /* below modules/ or worktrees/, where git will make a git directory */
+    FOLDER_GIT_DIR,
 };
 
 enum role {
@@ -57,7 +57,10 @@ bool layout_is_complete(const struct tree_view *view, const char *folder, const 
 
 enum folder_state layout_state(const struct guard_context *ctx, const char *folder);
 
-/* Whether a path lies where a git directory keeps those of its submodules and worktrees. */
+/* Whether a path ends in `modules` or `worktrees`, where one git directory holds others. */
+bool layout_is_nest(const char *path);
+
+/* Whether a path lies below such a folder of a git directory. */
 bool layout_is_nested(const struct guard_context *ctx, const char *path);
 
 /* The folder X for a path X/worktrees/NAME, else NULL. The caller frees it. */

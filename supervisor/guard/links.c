@@ -9,21 +9,12 @@
 #include <fcntl.h>
 
 /* The folders of a git directory in which git writes or removes files, at any depth. */
-static bool is_gits_own(const char *path)
+static bool is_written_by_git(const char *path)
 {
-    static const char *const folders[] = {"objects",   "refs",     "reftable",     "logs",
-                                          "info",      "rr-cache", "rebase-merge", "rebase-apply",
-                                          "sequencer", "lfs"};
-    for (size_t i = 0; i < COUNT_OF(folders); i++)
-        if (guard_is_named(path, folders[i]))
-            return true;
-    return false;
-}
-
-/* Its entries are git directories, and `git gc` empties one that it takes for a stale worktree. */
-static bool is_nest(const char *path)
-{
-    return guard_is_named(path, "worktrees") || guard_is_named(path, "modules");
+    static const char *const folders[] = {
+        "objects",      "refs",         "reftable",  "logs", "info", "rr-cache",
+        "rebase-merge", "rebase-apply", "sequencer", "lfs",  NULL};
+    return guard_is_named_any(path, folders);
 }
 
 /* How git, libgit2 and gitoxide find out whether the file system has symlinks. */
@@ -40,24 +31,23 @@ static bool is_probe(const char *path, const char *text)
 static bool is_in_git_dir(const struct guard_context *ctx, const char *path)
 {
     AUTO_FREE char *parent = tree_view_parent(path);
-    return layout_state(ctx, parent) != STATE_NONE;
+    return layout_state(ctx, parent) != FOLDER_ORDINARY;
 }
 
-static bool is_in_gits_own(const struct guard_context *ctx, const char *path)
+static bool is_below_written_by_git(const struct guard_context *ctx, const char *path)
 {
-    for (AUTO_FREE char *folder = copy_string(path); folder[1];) {
-        if (is_gits_own(folder) && is_in_git_dir(ctx, folder))
+    AUTO_BUFFER struct buffer folder = {0};
+    for (buffer_add(&folder, path); folder.length > 1; path_pop(&folder))
+        if (is_written_by_git(folder.data) && is_in_git_dir(ctx, folder.data))
             return true;
-        char *slash = strrchr(folder, '/');
-        slash[slash == folder] = '\0';
-    }
     return false;
 }
 
 int links_check_one(struct guard_context *ctx, const char *path, const char *text)
 {
     AUTO_FREE char *parent = tree_view_parent(path);
-    if (is_in_gits_own(ctx, path) || (is_nest(parent) && is_in_git_dir(ctx, parent)) ||
+    if (is_below_written_by_git(ctx, path) ||
+        (layout_is_nest(parent) && is_in_git_dir(ctx, parent)) ||
         (!is_probe(path, text) && is_in_git_dir(ctx, path)))
         return guard_refuse(ctx, BUILTIN(GIT_SYMLINK), NULL);
     return 0;
@@ -68,6 +58,7 @@ static int refuse_link(const struct scan_item *item, void *ctx)
     return item->type == DT_LNK ? guard_refuse(ctx, BUILTIN(GIT_SYMLINK), item->relative + 1) : 0;
 }
 
+/* `git gc` would follow a symlink in `worktrees`, and empty what it takes for a stale worktree. */
 static int refuse_link_in_nest(const struct scan_item *item, void *ctx)
 {
     return item->type == DT_DIR ? SCAN_SKIP : refuse_link(item, ctx);
@@ -77,8 +68,8 @@ static int refuse_link_in_git_dir(const struct scan_item *item, void *ctx)
 {
     if (item->type != DT_DIR || strchr(item->relative + 1, '/'))
         return refuse_link(item, ctx);
-    if (!is_nest(item->name))
-        return is_gits_own(item->name) ? 0 : SCAN_SKIP;
+    if (!layout_is_nest(item->name))
+        return is_written_by_git(item->name) ? 0 : SCAN_SKIP;
     int error = scan_tree(item->parent, item->name, refuse_link_in_nest, ctx);
     return error < 0 ? error : SCAN_SKIP;
 }
@@ -95,9 +86,10 @@ static int scan(struct guard_context *ctx, int parent, const char *name, scan_vi
 
 int links_check_arrival(struct guard_context *ctx, const struct entry *source, const char *to)
 {
-    if (is_nest(to) && is_in_git_dir(ctx, to))
+    if (layout_is_nest(to) && is_in_git_dir(ctx, to))
         return scan(ctx, source->parent, source->name, refuse_link_in_nest);
-    return is_in_gits_own(ctx, to) ? scan(ctx, source->parent, source->name, refuse_link) : 0;
+    return is_below_written_by_git(ctx, to) ? scan(ctx, source->parent, source->name, refuse_link)
+                                            : 0;
 }
 
 int links_check_git_dir(struct guard_context *ctx, const char *folder)

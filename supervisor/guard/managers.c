@@ -66,53 +66,48 @@ void managers_read_hook(struct managers *managers, const struct tree_view *view,
         read_husky_stub(managers, view, hooks, name);
 }
 
-struct placing {
+struct manager_scope {
     const struct guard_context *ctx;
     const char *common_dir, *worktree;
     struct targets *targets;
     const char *folder; /* the one being searched */
 };
 
-static void add_way(const char *path, void *targets)
-{
-    targets_add(targets, path, TARGET_WAY);
-}
-
 /* Adds a name and what it leads to, and returns that path for the caller to free. */
-static char *add_target(const struct placing *placing, const char *base, const char *name)
+static char *add_target(const struct manager_scope *scope, const char *base, const char *name)
 {
-    const struct tree_view *view = &placing->ctx->view;
-    char *path = tree_view_resolve(view, base, name, add_way, placing->targets);
+    const struct tree_view *view = &scope->ctx->view;
+    char *path = tree_view_resolve(view, base, name, targets_add_way, scope->targets);
     struct stat status = {0};
     (void)tree_view_stat(view, path, &status);
     if (!S_ISCHR(status.st_mode))
-        targets_add(placing->targets, path, TARGET_MANAGED);
+        targets_add(scope->targets, path, TARGET_MANAGED);
     if (S_ISREG(status.st_mode) && status.st_nlink > 1)
-        targets_add_file(placing->targets, &status);
+        targets_add_file(scope->targets, &status);
     return path;
 }
 
 /* A file in a manager's folder is guarded by its place, but it may be a link to another. */
 static int add_linked(const struct scan_item *item, void *context)
 {
-    const struct placing *placing = context;
+    const struct manager_scope *scope = context;
     struct stat status;
     if (item->type == DT_LNK ||
         (item->type == DT_REG &&
          fstatat(item->parent, item->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
          status.st_nlink > 1))
-        free(add_target(placing, placing->folder, item->relative + 1));
+        free(add_target(scope, scope->folder, item->relative + 1));
     return 0;
 }
 
-static void add_name(struct placing *placing, const char *base, const char *name)
+static void add_name(struct manager_scope *scope, const char *base, const char *name)
 {
-    const struct tree_view *view = &placing->ctx->view;
-    AUTO_FREE char *path = add_target(placing, base, name);
+    const struct tree_view *view = &scope->ctx->view;
+    AUTO_FREE char *path = add_target(scope, base, name);
     AUTO_FD int fd = tree_view_open(view, path, O_PATH | O_DIRECTORY);
-    placing->folder = path;
+    scope->folder = path;
     if (fd >= 0)
-        (void)scan_tree(fd, ".", add_linked, placing);
+        (void)scan_tree(fd, ".", add_linked, scope);
 
     /* If the name is a symlink, that stays too. */
     const char *slash = strrchr(name, '/');
@@ -122,27 +117,24 @@ static void add_name(struct placing *placing, const char *base, const char *name
     AUTO_FREE char *named = tree_view_join(folder, last);
     struct stat status;
     if (tree_view_stat(view, named, &status) == 0 && S_ISLNK(status.st_mode))
-        targets_add(placing->targets, named, TARGET_MANAGED);
+        targets_add(scope->targets, named, TARGET_MANAGED);
 }
 
-static void place_name(const void *key, size_t length, void *value, void *context)
+static void add_manager_file(struct manager_scope *scope, const char *name)
 {
-    (void)length, (void)value;
-    struct placing *placing = context;
-    const char *name = key;
-    const char *base = placing->worktree;
+    const char *base = scope->worktree;
     size_t prefix = 0;
     if (text_starts_with(name, "~/")) {
-        base = policy_home(placing->ctx->guard->policy);
+        base = policy_home(scope->ctx->guard->policy);
         prefix = strlen("~/");
     } else if (text_starts_with(name, GIT_IN_GIT_DIR)) {
-        base = placing->common_dir;
+        base = scope->common_dir;
         prefix = strlen(GIT_IN_GIT_DIR);
     } else if (name[0] == '/') {
         base = "/";
     }
     if (base)
-        add_name(placing, base, name + prefix);
+        add_name(scope, base, name + prefix);
 }
 
 static bool is_lifted(const struct policy *policy)
@@ -160,7 +152,9 @@ void managers_add_targets(const struct guard_context *ctx, const struct managers
 {
     if (!managers->names.count || is_lifted(ctx->guard->policy))
         return;
-    map_each(&managers->names, place_name, &(struct placing){ctx, common_dir, worktree, targets});
+    struct manager_scope scope = {ctx, common_dir, worktree, targets};
+    MAP_FOREACH(name, &managers->names)
+        add_manager_file(&scope, name.key);
     if (worktree && managers->has_prek)
         targets_add(targets, worktree, TARGET_PREK);
 }
@@ -186,48 +180,35 @@ static bool may_empty(const struct guard_context *ctx, const char *worktree)
            tree_view_stat(&ctx->view, dot_git, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-struct attempt {
-    struct guard_context *ctx;
-    const char *path;
-    bool removes;
-    bool is_allowed;
-};
-
-static void ask_owner(const void *owner, size_t length, void *value, void *context)
+/* Each repository that takes commands from `path` must hold it, and be one of the exceptions. */
+static bool all_owners_allow(struct guard_context *ctx, const char *path, bool removes)
 {
-    (void)value;
-    struct attempt *attempt = context;
-    attempt->is_allowed &=
-        length && path_is_within(attempt->path, owner) &&
-        ((attempt->removes && may_empty(attempt->ctx, owner)) || may_fill(attempt->ctx, owner));
-}
-
-static bool has_prek_name(const char *path)
-{
-    for (const char *const *name = git_prek_names; *name; name++)
-        if (guard_is_named(path, *name))
-            return true;
-    return false;
+    AUTO_MAP struct map owners = {0};
+    targets_owners_above(&ctx->guard->repositories.targets, path, TARGET_MANAGED, &owners);
+    MAP_FOREACH(owner, &owners)
+        if (!owner.key_size || !path_is_within(path, owner.key) ||
+            !((removes && may_empty(ctx, owner.key)) || may_fill(ctx, owner.key)))
+            return false;
+    return true;
 }
 
 static int check_entry(struct guard_context *ctx, const struct entry *entry, bool removes)
 {
     const struct targets *targets = &ctx->guard->repositories.targets;
-    if (entry->path[0] != '/' || entry->is_unlinked || guard_in_tmpdir(ctx->guard, entry->path))
+    if (!guard_covers(ctx->guard, entry))
         return 0;
     struct targets_along along = targets_along(targets, entry->path);
-    struct attempt attempt = {ctx, entry->path, removes, true};
+    bool is_allowed;
     if ((along.at | along.above) & TARGET_MANAGED) {
-        AUTO_MAP struct map owners = {0};
-        targets_owners_above(targets, entry->path, TARGET_MANAGED, &owners);
-        map_each(&owners, ask_owner, &attempt);
-    } else if (along.above & TARGET_PREK && !removes && has_prek_name(entry->path)) {
+        is_allowed = all_owners_allow(ctx, entry->path, removes);
+    } else if (along.above & TARGET_PREK && !removes &&
+               guard_is_named_any(entry->path, git_prek_names)) {
         AUTO_FREE char *folder = tree_view_parent(entry->path);
-        attempt.is_allowed = may_fill(ctx, folder);
+        is_allowed = may_fill(ctx, folder);
     } else {
         return 0;
     }
-    if (!attempt.is_allowed)
+    if (!is_allowed)
         return managers_refuse(ctx, NULL);
     ctx->flagged |= !removes;
     return 0;

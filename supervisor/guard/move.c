@@ -10,11 +10,9 @@
 #include "supervisor/guard/repositories.h"
 #include "supervisor/guard/validate.h"
 
-struct move {
+struct root_search {
     struct guard_context *ctx;
     const char *source;
-    struct targets after;
-    int error;
 };
 
 static void note_root(struct guard_context *ctx, const char *folder)
@@ -25,45 +23,39 @@ static void note_root(struct guard_context *ctx, const char *folder)
 
 static int find_root(const struct scan_item *item, void *context)
 {
-    struct move *move = context;
-    struct guard_context present = {.guard = move->ctx->guard};
+    const struct root_search *search = context;
+    struct guard_context present = {.guard = search->ctx->guard};
     bool is_dot_git = guard_is_named(item->name, ".git");
     if (!is_dot_git && !guard_is_named(item->name, "head") &&
         !guard_is_named(item->name, "worktrees"))
         return 0;
-    AUTO_FREE char *path = text_format("%s%s", move->source, item->relative);
+    AUTO_FREE char *path = text_format("%s%s", search->source, item->relative);
     AUTO_FREE char *folder = tree_view_parent(path);
     if (!is_dot_git && !layout_is_complete(&present.view, folder, NULL))
         return 0;
-    if (move->ctx->moved_roots.count > REPOSITORIES_MAX)
+    if (search->ctx->moved_roots.count > REPOSITORIES_MAX)
         return -E2BIG;
     repositories_learn(&present, folder);
-    note_root(move->ctx, folder);
+    note_root(search->ctx, folder);
     if (is_dot_git && item->type == DT_DIR)
-        note_root(move->ctx, path);
+        note_root(search->ctx, path);
     return 0;
-}
-
-static void find_known_root(const void *folder, size_t length, void *value, void *context)
-{
-    (void)length, (void)value;
-    struct move *move = context;
-    if (path_is_within(folder, move->source))
-        note_root(move->ctx, folder);
 }
 
 int move_gather(struct guard_context *ctx, const struct entry *source)
 {
     struct guard *guard = ctx->guard;
-    struct move move = {.ctx = ctx, .source = source->path};
     /* All that is in a folder of the run's making came there under guard, and is known. */
     if (creators_find(&guard->creators, &source->status) && !guard_in_tmpdir(guard, source->path)) {
         AUTO_MAP struct map owners = {0};
         targets_owners_below(&guard->repositories.targets, source->path, &owners);
-        map_each(&owners, find_known_root, &move);
+        MAP_FOREACH(owner, &owners)
+            if (path_is_within(owner.key, source->path))
+                note_root(ctx, owner.key);
         return 0;
     }
-    int error = scan_tree(source->parent, source->name, find_root, &move);
+    int error = scan_tree(source->parent, source->name, find_root,
+                          &(struct root_search){ctx, source->path});
     if (error == -E2BIG)
         return guard_refuse(ctx, BUILTIN(GIT_TOO_MANY), NULL);
     if (error == -ELOOP)
@@ -94,75 +86,56 @@ static int check_moved_root(struct guard_context *ctx, const char *folder)
     return error;
 }
 
-static void visit_moved_root(const void *folder, size_t length, void *value, void *context)
-{
-    (void)length, (void)value;
-    struct move *move = context;
-    if (move->error < 0 || guard_in_tmpdir(move->ctx->guard, folder))
-        return;
-    move->error = check_moved_root(move->ctx, folder);
-    follow_root(move->ctx, folder, &move->after);
-}
-
-struct staying {
-    struct guard_context *ctx;
-    const char *folder;
-};
-
 /*
  * A repository that stays may not be handed another's hook commands. They are under guard too, but
  * in a new worktree the run has been free to write them.
  */
-static int check_own_commands(const char *path, unsigned mask, void *context)
+static int check_own_commands(struct guard_context *ctx, const char *root, const char *path)
 {
-    const struct staying *staying = context;
-    struct guard_context *ctx = staying->ctx;
     struct stat status;
-    if (!(mask & TARGET_MANAGED) || tree_view_is_absent(tree_view_stat(&ctx->view, path, &status)))
+    if (tree_view_is_absent(tree_view_stat(&ctx->view, path, &status)))
         return 0;
     AUTO_FREE char *now = tree_view_before(&ctx->view, path);
     AUTO_MAP struct map owners = {0};
     targets_owners_above(&ctx->guard->repositories.targets, now, TARGET_MANAGED, &owners);
-    return map_find(&owners, staying->folder, strlen(staying->folder)) ? 0
-                                                                       : managers_refuse(ctx, path);
+    return map_find(&owners, root, strlen(root)) ? 0 : managers_refuse(ctx, path);
 }
 
-static void visit_staying_root(const void *folder, size_t length, void *value, void *context)
+/* Judges a repository that the rename does not move, and adds the targets that it will have. */
+static int check_staying_root(struct guard_context *ctx, const char *root, struct targets *outcome)
 {
-    (void)value;
-    struct move *move = context;
-    const struct tree_view *view = &move->ctx->view;
-    if (length == 0) {
-        follow_global(move->ctx, &move->after);
-        return;
-    }
-    if (move->error < 0 || path_is_within(folder, view->from) || path_is_within(folder, view->to))
-        return;
+    if (path_is_within(root, ctx->view.from) || path_is_within(root, ctx->view.to))
+        return 0;
     AUTO_TARGETS struct targets own = {0};
-    follow_root(move->ctx, folder, &own);
-    move->error = targets_each(&own, check_own_commands, &(struct staying){move->ctx, folder});
-    targets_add_all(&move->after, &own);
+    follow_root(ctx, root, &own);
+    MAP_FOREACH(target, &own.exact)
+        if (targets_kinds_of(target.value) & TARGET_MANAGED &&
+            check_own_commands(ctx, root, target.key) < 0)
+            return -EACCES;
+    targets_add_all(outcome, &own);
+    return 0;
 }
 
 /* Hooks may move only along with their repository; anything else would take them from it. */
-static int check_hooks_stay(const char *path, unsigned mask, void *context)
+static int check_hooks_stay(struct guard_context *ctx, const struct target *target,
+                            const struct targets *outcome)
 {
-    struct move *move = context;
-    AUTO_FREE char *after = tree_view_after(&move->ctx->view, path);
+    const char *path = target->key;
+    AUTO_FREE char *after = tree_view_after(&ctx->view, path);
     if (!after || strcmp(after, path) == 0)
         return 0;
-    unsigned lost = mask & ~targets_exactly_at(&move->after, after);
-    move->ctx->frees_lead |= lost & (TARGET_CONFIG | TARGET_HOOKS | TARGET_MANAGED);
+    unsigned lost = targets_kinds_of(target) & ~targets_exactly_at(outcome, after);
+    ctx->frees_lead |= lost & (TARGET_CONFIG | TARGET_HOOKS | TARGET_MANAGED);
     struct tree_view present = {0};
     struct stat status;
     if ((lost & TARGET_HOOKS && layout_has_hooks(&present, path)) ||
         (lost & TARGET_HOOK && tree_view_stat(&present, path, &status) == 0))
-        return guard_refuse(move->ctx, BUILTIN(GIT_HOOKS), path);
+        return guard_refuse(ctx, BUILTIN(GIT_HOOKS), path);
     if (!(lost & (TARGET_SETS_HOOKS | TARGET_MANAGED)) ||
         tree_view_stat(&present, path, &status) < 0)
         return 0;
-    return lost & TARGET_SETS_HOOKS ? guard_refuse(move->ctx, BUILTIN(GIT_HOOK_SETTINGS), path)
-                                    : managers_refuse(move->ctx, path);
+    return lost & TARGET_SETS_HOOKS ? guard_refuse(ctx, BUILTIN(GIT_HOOK_SETTINGS), path)
+                                    : managers_refuse(ctx, path);
 }
 
 /* A rename can change only the repositories that lead to or through one of its two names. */
@@ -173,24 +146,41 @@ static void find_affected(const struct guard_context *ctx, const char *from, con
     targets_owners_below(&ctx->guard->repositories.targets, to, roots);
 }
 
+static int check_targets_below(struct guard_context *ctx, const char *path,
+                               const struct targets *outcome)
+{
+    AUTO_FREE const struct target **below =
+        targets_list_below(&ctx->guard->repositories.targets, path);
+    for (size_t i = 0; below[i]; i++)
+        if (targets_kinds_of(below[i]) != TARGET_WAY &&
+            check_hooks_stay(ctx, below[i], outcome) < 0)
+            return -EACCES;
+    return 0;
+}
+
 int move_check(struct guard_context *ctx)
 {
-    const struct targets *known = &ctx->guard->repositories.targets;
     const struct tree_view *view = &ctx->view;
-    struct move move = {.ctx = ctx};
+    AUTO_TARGETS struct targets outcome = {0};
     AUTO_MAP struct map affected = {0};
     find_affected(ctx, view->from, view->to, &affected);
     ctx->moves_targets = true;
-    map_each(&ctx->moved_roots, visit_moved_root, &move);
-    map_each(&affected, visit_staying_root, &move);
-    if (move.error == 0)
-        move.error = validate_targets(ctx, &move.after);
-    if (move.error == 0)
-        move.error = targets_each_below(known, view->from, check_hooks_stay, &move);
-    if (move.error == 0 && view->is_exchange)
-        move.error = targets_each_below(known, view->to, check_hooks_stay, &move);
-    targets_clear(&move.after);
-    return move.error;
+    int error = 0;
+    MAP_FOREACH(root, &ctx->moved_roots) {
+        if (guard_in_tmpdir(ctx->guard, root.key))
+            continue;
+        if ((error = check_moved_root(ctx, root.key)) < 0)
+            return error;
+        follow_root(ctx, root.key, &outcome);
+    }
+    MAP_FOREACH(root, &affected) {
+        if (!root.key_size)
+            follow_global(ctx, &outcome);
+        else if ((error = check_staying_root(ctx, root.key, &outcome)) < 0)
+            return error;
+    }
+    error = validate_targets(ctx, &outcome) ?: check_targets_below(ctx, view->from, &outcome);
+    return error == 0 && view->is_exchange ? check_targets_below(ctx, view->to, &outcome) : error;
 }
 
 void move_finish(struct guard_context *ctx, const struct change *change)

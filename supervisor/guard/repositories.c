@@ -1,14 +1,15 @@
 #include "supervisor/guard/repositories.h"
 
 #include "policy/base/buffer.h"
+#include "policy/base/clock.h"
 #include "policy/base/path.h"
 #include "supervisor/guard/follow.h"
 #include "supervisor/guard/layout.h"
 
 #include <fcntl.h>
 
-struct root {
-    struct lead_share share;
+struct known_root {
+    struct target_share share;
     char folder[];
 };
 
@@ -17,19 +18,19 @@ void repositories_mark(const struct guard_context *ctx, const char *git_dir)
     struct repositories *known = &ctx->guard->repositories;
     struct stat status;
     if (tree_view_stat(&ctx->view, git_dir, &status) == 0 && S_ISDIR(status.st_mode)) {
-        struct file_key key = file_key_of(&status);
+        struct identity key = identity_of(&status);
         map_insert(&known->git_dirs, &key, sizeof(key), 0);
     }
 }
 
 void repositories_unmark(struct repositories *known, const struct stat *status)
 {
-    struct file_key key = file_key_of(status);
+    struct identity key = identity_of(status);
     map_remove(&known->git_dirs, &key, sizeof(key));
 }
 
 /* Whether we cannot reach a path because of permissions that the run could have taken. */
-static bool is_closed_off(const struct guard_context *ctx, const char *target)
+static bool is_unreachable(const struct guard_context *ctx, const char *target)
 {
     AUTO_BUFFER struct buffer path = {0};
     buffer_add(&path, target);
@@ -42,27 +43,24 @@ static bool is_closed_off(const struct guard_context *ctx, const char *target)
     return path.length > 1 && status.st_uid == geteuid();
 }
 
-static bool is_hidden(const struct guard_context *ctx, const char *folder)
+static bool is_git_unreachable(const struct guard_context *ctx, const char *folder)
 {
     AUTO_FREE char *dot_git = tree_view_join(folder, ".git");
-    return is_closed_off(ctx, dot_git);
-}
-
-static int find_hidden(const char *path, unsigned mask, void *ctx)
-{
-    (void)mask;
-    return is_closed_off(ctx, path) ? -EACCES : 0;
+    return is_unreachable(ctx, dot_git);
 }
 
 /* Behind such a folder there may be a symlink or a hook that leads further. */
-static bool has_hidden_lead(const struct guard_context *ctx, const struct targets *targets)
+static bool has_unreachable_target(const struct guard_context *ctx, const struct targets *targets)
 {
-    return targets_each(targets, find_hidden, (void *)ctx) < 0;
+    MAP_FOREACH(target, &targets->exact)
+        if (targets_kinds_of(target.value) != TARGET_WAY && is_unreachable(ctx, target.key))
+            return true;
+    return false;
 }
 
 static void forget(struct repositories *known, const char *folder)
 {
-    struct root *root = map_find(&known->roots, folder, strlen(folder));
+    struct known_root *root = map_find(&known->roots, folder, strlen(folder));
     if (!root)
         return;
     targets_set_share(&known->targets, &root->share, &(struct targets){0}, 0);
@@ -77,20 +75,20 @@ void repositories_learn(const struct guard_context *ctx, const char *folder)
         return;
     AUTO_TARGETS struct targets found = {0};
     if (!follow_root(ctx, folder, &found)) {
-        if (!is_hidden(ctx, folder)) {
+        if (!is_git_unreachable(ctx, folder)) {
             forget(known, folder);
             return;
         }
         targets_add(&found, folder, TARGET_UNKNOWN);
     }
-    targets_add(&found, folder, has_hidden_lead(ctx, &found) ? TARGET_UNKNOWN : TARGET_WAY);
+    targets_add(&found, folder, has_unreachable_target(ctx, &found) ? TARGET_UNKNOWN : TARGET_WAY);
     size_t length = strlen(folder);
-    struct root *root = map_insert(&known->roots, folder, length, sizeof(*root) + length + 1);
+    struct known_root *root = map_insert(&known->roots, folder, length, sizeof(*root) + length + 1);
     root->share.owner = memcpy(root->folder, folder, length + 1);
     /* Making a config unreadable must not free what it was known to lead to. */
     bool is_unknown = targets_exactly_at(&found, folder) & TARGET_UNKNOWN;
     targets_set_share(&known->targets, &root->share, &found, is_unknown ? ~0U : 0);
-    if (layout_is_complete(&ctx->view, folder, NULL) && !is_hidden(ctx, folder))
+    if (layout_is_complete(&ctx->view, folder, NULL) && !is_git_unreachable(ctx, folder))
         repositories_mark(ctx, folder);
 }
 
@@ -101,7 +99,7 @@ static void learn_global(const struct guard_context *ctx)
     follow_global(ctx, &found);
     known->global.owner = "";
     targets_set_share(&known->targets, &known->global, &found,
-                      has_hidden_lead(ctx, &found) ? ~0U : 0);
+                      has_unreachable_target(ctx, &found) ? ~0U : 0);
 }
 
 void repositories_note_loss(const struct guard_context *ctx, const char *folder)
@@ -141,11 +139,10 @@ static bool may_be_root(const struct repositories *known, int fd, const char *fo
 void repositories_search(const struct guard_context *ctx, const char *path)
 {
     struct repositories *known = &ctx->guard->repositories;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    if (now.tv_sec - known->searched_since > REPOSITORIES_SEARCH_SECONDS) {
+    time_t now = clock_ns(CLOCK_MONOTONIC_COARSE) / 1000000000;
+    if (now - known->searched_since > REPOSITORIES_SEARCH_SECONDS) {
         map_clear(&known->searched);
-        known->searched_since = now.tv_sec;
+        known->searched_since = now;
     }
     AUTO_FD int fd = -1;
     for (size_t length = strlen(path); length > 1;) {
@@ -163,18 +160,14 @@ void repositories_search(const struct guard_context *ctx, const char *path)
     }
 }
 
-static void learn_root(const void *folder, size_t length, void *value, void *ctx)
-{
-    (void)value;
-    if (length)
-        repositories_learn(ctx, folder);
-    else
-        learn_global(ctx);
-}
-
 void repositories_learn_each(const struct guard_context *ctx, const struct map *roots)
 {
-    map_each(roots, learn_root, (void *)ctx);
+    MAP_FOREACH(root, roots) {
+        if (root.key_size)
+            repositories_learn(ctx, root.key);
+        else
+            learn_global(ctx);
+    }
 }
 
 bool repositories_refresh_at(const struct guard_context *ctx, const char *path,
@@ -230,16 +223,10 @@ bool repositories_hold_own_config(const struct repositories *known, const char *
     return false;
 }
 
-static void release_root(const void *folder, size_t length, void *value, void *context)
-{
-    (void)folder, (void)length, (void)context;
-    const struct root *root = value;
-    free((void *)root->share.records.items);
-}
-
 void repositories_free(struct repositories *known)
 {
-    map_each(&known->roots, release_root, NULL);
+    MAP_FOREACH(root, &known->roots)
+        free((void *)((struct known_root *)root.value)->share.records.items);
     free((void *)known->global.records.items);
     map_clear(&known->roots);
     map_clear(&known->git_dirs);

@@ -7,6 +7,7 @@
 #include "policy/base/arena.h"
 #include "policy/base/map.h"
 #include "policy/git/keys.h"
+#include "supervisor/core/identity.h"
 
 #include <stdbool.h>
 #include <sys/stat.h>
@@ -36,39 +37,42 @@ enum {
     TARGETS_MAX = 1 << 20,
 };
 
+struct target {
+    struct target_node *node;      /* NULL for a file that is known by its identity */
+    struct target *next;           /* another spelling of the same case-folded path */
+    unsigned counts[TARGET_KINDS]; /* for each kind, how many shares have it */
+    struct map shares; /* the address of each share that has it, to a struct share_part */
+    size_t key_size;
+    char key[]; /* the path, or the identity */
+};
+
 /* A zeroed set is empty and ready. */
 struct targets {
-    struct map exact;      /* path to a struct lead_record */
-    struct map files;      /* the same by the file_key of each hook and configuration file */
-    struct lead_node *top; /* the paths again, as a tree of folded names */
-    bool is_full;          /* something was left out */
+    struct map exact;        /* path to a struct target */
+    struct map files;        /* the same by the identity of each hook and configuration file */
+    struct target_node *top; /* the paths again, as a tree of folded names */
+    bool is_full;            /* something was left out */
 };
 
 /* The leads that one repository has put into a set that many share. */
-struct lead_share {
+struct target_share {
     const char *owner; /* the repository's folder */
-    ARRAY(struct lead_record *) records;
+    ARRAY(struct target *) records;
 };
-
-struct file_key {
-    dev_t device;
-    ino_t inode;
-};
-
-static inline struct file_key file_key_of(const struct stat *status)
-{
-    return (struct file_key){status->st_dev, status->st_ino};
-}
 
 #define AUTO_TARGETS CLEANUP(targets_clear)
 
 void targets_clear(struct targets *targets);
-void targets_add(struct targets *targets, const char *path, unsigned mask);
+void targets_add(struct targets *targets, const char *path, unsigned kinds);
 void targets_add_file(struct targets *targets, const struct stat *status);
 void targets_add_all(struct targets *targets, const struct targets *more);
 bool targets_have_file(const struct targets *targets, const struct stat *status);
 
-/* The mask of a path as it is spelled. */
+/* Adds a TARGET_WAY. It has the form of a visitor for tree_view_resolve. */
+void targets_add_way(const char *path, void *targets);
+
+/* The kinds of a target, or of a path exactly as it is spelled. */
+unsigned targets_kinds_of(const struct target *target);
 unsigned targets_exactly_at(const struct targets *targets, const char *path);
 
 struct targets_along {
@@ -80,15 +84,11 @@ struct targets_along {
 /* Looks a path up without regard to case. */
 struct targets_along targets_along(const struct targets *targets, const char *path);
 
-/* Visits each lead that is more than a way, until a visitor fails; returns what that one did. */
-int targets_each(const struct targets *targets, int (*visit)(const char *, unsigned, void *),
-                 void *context);
-
 /*
  * Makes `found` the contents of a share, which also keeps its old leads of the kinds in `kept`. A
  * lead leaves the set when no share has it. None is left out: the caller asks targets_are_too_many.
  */
-void targets_set_share(struct targets *targets, struct lead_share *share,
+void targets_set_share(struct targets *targets, struct target_share *share,
                        const struct targets *found, unsigned kept);
 bool targets_are_too_many(const struct targets *targets);
 
@@ -102,6 +102,5 @@ void targets_owners_above(const struct targets *targets, const char *path, unsig
 void targets_owners_of_file(const struct targets *targets, const struct stat *status,
                             struct map *owners);
 
-/* As targets_each, for the leads at or below a path, without regard to case. */
-int targets_each_below(const struct targets *targets, const char *path,
-                       int (*visit)(const char *, unsigned, void *), void *context);
+/* Lists the targets at or below a path, ignoring case. The list ends with NULL; free it. */
+const struct target **targets_list_below(const struct targets *targets, const char *path);

@@ -7,19 +7,17 @@
 #include <limits.h>
 
 /* A path as the *at calls take it. */
-struct place {
+struct at_path {
     int folder;
     const char *rest;
     int opened;
     char *path;
 };
 
-#define AUTO_PLACE CLEANUP(place_release)
-
-static void place_release(struct place *place)
+static void at_path_release(struct at_path *at)
 {
-    scope_close(&place->opened);
-    free(place->path);
+    scope_close(&at->opened);
+    free(at->path);
 }
 
 char *tree_view_join(const char *folder, const char *name)
@@ -33,7 +31,7 @@ char *tree_view_parent(const char *path)
     return must(strndup(path, length > 1 ? length - 1 : length));
 }
 
-static char *carry(const char *path, const char *from, const char *to, bool is_exchange)
+static char *translate(const char *path, const char *from, const char *to, bool is_exchange)
 {
     if (from && path_is_within(path, from))
         return text_format("%s%s", to, path + strlen(from));
@@ -44,12 +42,12 @@ static char *carry(const char *path, const char *from, const char *to, bool is_e
 
 char *tree_view_before(const struct tree_view *view, const char *path)
 {
-    return carry(path, view->to, view->from, view->is_exchange);
+    return translate(path, view->to, view->from, view->is_exchange);
 }
 
 char *tree_view_after(const struct tree_view *view, const char *path)
 {
-    return carry(path, view->from, view->to, view->is_exchange);
+    return translate(path, view->from, view->to, view->is_exchange);
 }
 
 bool tree_view_is_absent(int error)
@@ -57,15 +55,15 @@ bool tree_view_is_absent(int error)
     return error == -ENOENT || error == -ENOTDIR || error == -ENAMETOOLONG;
 }
 
-static int locate(const struct tree_view *view, const char *path, struct place *place)
+static int locate(const struct tree_view *view, const char *path, struct at_path *at)
 {
-    *place = (struct place){.folder = AT_FDCWD, .opened = -1, .path = tree_view_before(view, path)};
-    char *rest = place->path;
+    *at = (struct at_path){.folder = AT_FDCWD, .opened = -1, .path = tree_view_before(view, path)};
+    char *rest = at->path;
     if (!rest)
         return -ENOENT;
     size_t near_length = view->near_path ? strlen(view->near_path) : 0;
     if (near_length > 1 && path_is_within(rest, view->near_path) && rest[near_length]) {
-        place->folder = view->near;
+        at->folder = view->near;
         rest += near_length + 1;
     }
     while (strlen(rest) >= PATH_MAX) {
@@ -73,33 +71,29 @@ static int locate(const struct tree_view *view, const char *path, struct place *
         if (!cut)
             return -ENAMETOOLONG;
         *cut = '\0';
-        int next = errno_of(openat(place->folder, rest, O_PATH | O_DIRECTORY | O_CLOEXEC));
+        int next = errno_of(openat(at->folder, rest, O_PATH | O_DIRECTORY | O_CLOEXEC));
         if (next < 0)
             return next;
-        scope_close(&place->opened);
-        place->folder = place->opened = next;
+        scope_close(&at->opened);
+        at->folder = at->opened = next;
         rest = cut + 1;
     }
-    place->rest = rest;
+    at->rest = rest;
     return 0;
 }
 
 int tree_view_open(const struct tree_view *view, const char *path, int flags)
 {
-    AUTO_PLACE struct place place;
-    int error = locate(view, path, &place);
-    if (error < 0)
-        return error;
-    return errno_of(openat(place.folder, place.rest, flags | O_NOFOLLOW | O_CLOEXEC));
+    CLEANUP(at_path_release) struct at_path at;
+    int error = locate(view, path, &at);
+    return error ?: errno_of(openat(at.folder, at.rest, flags | O_NOFOLLOW | O_CLOEXEC));
 }
 
 int tree_view_stat(const struct tree_view *view, const char *path, struct stat *status)
 {
-    AUTO_PLACE struct place place;
-    int error = locate(view, path, &place);
-    if (error < 0)
-        return error;
-    return errno_of(fstatat(place.folder, place.rest, status, AT_SYMLINK_NOFOLLOW));
+    CLEANUP(at_path_release) struct at_path at;
+    int error = locate(view, path, &at);
+    return error ?: errno_of(fstatat(at.folder, at.rest, status, AT_SYMLINK_NOFOLLOW));
 }
 
 int tree_view_read(const struct tree_view *view, const char *path, struct buffer *contents)
@@ -128,12 +122,12 @@ int tree_view_read_up_to(const struct tree_view *view, const char *path, struct 
 
 int tree_view_read_link(const struct tree_view *view, const char *path, char **text)
 {
-    AUTO_PLACE struct place place;
-    int error = locate(view, path, &place);
+    CLEANUP(at_path_release) struct at_path at;
+    int error = locate(view, path, &at);
     if (error < 0)
         return error;
     char target[PATH_MAX];
-    int length = errno_of(readlinkat(place.folder, place.rest, target, sizeof(target)));
+    int length = errno_of(readlinkat(at.folder, at.rest, target, sizeof(target)));
     if (length < 0)
         return length;
     *text = must(strndup(target, (size_t)length));

@@ -50,19 +50,19 @@ int validate_refuse_unread(struct guard_context *ctx, enum role role, int error,
     return guard_refuse(ctx, BUILTIN(GUARD_CAP), cap);
 }
 
-struct config_place {
+struct config_check {
     struct guard_context *ctx;
     const char *path;
 };
 
 static bool may_use_worktree(const char *value, void *context)
 {
-    const struct config_place *place = context;
-    struct guard_context *ctx = place->ctx;
+    const struct config_check *check = context;
+    struct guard_context *ctx = check->ctx;
     /* In an included file, the value is relative to a git directory that we cannot name. */
-    if (!guard_is_named(place->path, "config") && !guard_is_named(place->path, "config.worktree"))
+    if (!guard_is_named(check->path, "config") && !guard_is_named(check->path, "config.worktree"))
         return false;
-    AUTO_FREE char *git_dir = tree_view_parent(place->path);
+    AUTO_FREE char *git_dir = tree_view_parent(check->path);
     AUTO_FREE char *worktree = tree_view_resolve(&ctx->view, git_dir, value, NULL, NULL);
     return validate_may_be_worktree(ctx, worktree) &&
            validate_new_repository(ctx, git_dir, worktree) == 0;
@@ -76,15 +76,14 @@ static int validate_review(struct guard_context *ctx, enum role role, const char
         [ROLE_STRATEGY] = GIT_FILE_STRATEGY,   [ROLE_OPTIONS] = GIT_FILE_OPTIONS,
         [ROLE_APPLY_OPTIONS] = GIT_FILE_APPLY,
     };
-    struct config_place place = {ctx, path};
-    struct git_review review = {files[role], before, after, may_use_worktree, &place};
+    struct config_check check = {ctx, path};
+    struct git_review review = {files[role], before, after, may_use_worktree, &check};
     AUTO_BUFFER struct buffer offence = {0};
     if (!git_review_passes(&review, &offence))
         return guard_refuse(ctx, validate_rule_of(role), buffer_text(&offence));
     if (role != ROLE_CONFIG)
         return 0;
-    review.leads_to_hooks =
-        targets_along(&ctx->guard->repositories.targets, path).at & TARGET_SETS_HOOKS;
+    review.leads_to_hooks = guard_targets_at(ctx->guard, path) & TARGET_SETS_HOOKS;
     if (!git_review_keeps_hooks(&review, &offence))
         return guard_refuse(ctx, BUILTIN(GIT_HOOK_SETTINGS), buffer_text(&offence));
     return validate_inputs(ctx, path, after);
@@ -208,17 +207,15 @@ bool validate_was_guarded(const struct guard_context *ctx, const char *folder)
                                            layout_is_complete(&present, now, NULL));
 }
 
-struct listing {
+struct index_search {
     struct guard_context *ctx;
     const char *folder;
     struct map paths;
-    bool copy;
-    int error;
 };
 
 static int note_entry(const struct scan_item *item, void *context)
 {
-    struct listing *found = context;
+    struct index_search *found = context;
     AUTO_FREE char *path = tree_view_join(found->folder, item->name);
     if (layout_is_object_name(item->name))
         return guard_refuse(found->ctx, BUILTIN(GIT_POINTER), path);
@@ -230,25 +227,19 @@ static int note_entry(const struct scan_item *item, void *context)
     return SCAN_SKIP;
 }
 
-static void validate_shared_index(const void *path, size_t length, void *value, void *context)
-{
-    (void)length, (void)value;
-    struct listing *found = context;
-    if (found->error == 0)
-        found->error = validate_control_file(found->ctx, ROLE_INDEX, path, found->copy);
-}
-
 /* Judges the entries whose names vary. All are listed first, as each copy changes the folder. */
 static int validate_listing(struct guard_context *ctx, const char *folder, bool copy)
 {
-    struct listing found = {ctx, folder, .copy = copy};
+    struct index_search found = {ctx, folder};
     AUTO_FD int fd = tree_view_open(&ctx->view, folder, O_PATH | O_DIRECTORY);
-    found.error = fd < 0 ? fd : scan_tree(fd, ".", note_entry, &found);
-    if (found.error < 0 && !ctx->rule)
-        found.error = guard_refuse(ctx, BUILTIN(GIT_POINTER), "the folder cannot be searched");
-    map_each(&found.paths, validate_shared_index, &found);
+    int error = fd < 0 ? fd : scan_tree(fd, ".", note_entry, &found);
+    if (error < 0 && !ctx->rule)
+        error = guard_refuse(ctx, BUILTIN(GIT_POINTER), "the folder cannot be searched");
+    MAP_FOREACH(path, &found.paths)
+        if (error == 0)
+            error = validate_control_file(ctx, ROLE_INDEX, path.key, copy);
     map_clear(&found.paths);
-    return found.error;
+    return error;
 }
 
 int validate_hooks_folder(struct guard_context *ctx, const char *folder, bool copy)
@@ -285,9 +276,8 @@ int validate_git_dir(struct guard_context *ctx, const char *folder)
     int error = validate_hooks_folder(ctx, hooks, copy);
     if (error < 0 || (error = validate_remote_folders(ctx, folder)) < 0)
         return error;
-    bool any_config = policy_switches(ctx->guard->policy)->allow_git_config;
     for (const struct control_file *file = layout_control_files; file->name; file++) {
-        if (file->role == ROLE_CONFIG && any_config)
+        if (file->role == ROLE_CONFIG && !guard_covers_config(ctx->guard))
             continue;
         AUTO_FREE char *parent = file->folder ? tree_view_join(folder, file->folder) : NULL;
         AUTO_FREE char *path = tree_view_join(parent ? parent : folder, file->name);

@@ -23,13 +23,8 @@ bool validate_may_be_worktree(const struct guard_context *ctx, const char *folde
     if (verdict.rule->kind == RULE_SCRATCH && strcmp(verdict.rule->path, folder) == 0)
         return false;
     AUTO_FREE char *inside = tree_view_join(folder, "file");
-    return layout_role(ctx, inside) == ROLE_NONE && layout_state(ctx, folder) == STATE_NONE;
+    return layout_role(ctx, inside) == ROLE_NONE && layout_state(ctx, folder) == FOLDER_ORDINARY;
 }
-
-struct lead_check {
-    struct guard_context *ctx;
-    unsigned kinds;
-};
 
 /* Whether git would find nothing in a file that the run could not read for itself. */
 static bool may_be_input(const struct guard_context *ctx, const char *path)
@@ -48,7 +43,7 @@ static bool may_be_input(const struct guard_context *ctx, const char *path)
 }
 
 /* Judges a lead to a place that has not been under guard as that kind of thing. */
-static int validate_fresh_lead(struct guard_context *ctx, const char *path, unsigned fresh)
+static int validate_new_target(struct guard_context *ctx, const char *path, unsigned fresh)
 {
     if (fresh & TARGET_INPUTS && !may_be_input(ctx, path))
         return guard_refuse(ctx, BUILTIN(GIT_INPUT_FILE), path);
@@ -73,31 +68,34 @@ static int validate_fresh_lead(struct guard_context *ctx, const char *path, unsi
     /* A submodule or worktree is meant to have the hooks and settings that the user gave it. */
     if (fresh & TARGET_GIT_DIR && !(layout_is_nested(ctx, path) && validate_was_guarded(ctx, path)))
         error = validate_git_dir(ctx, path);
-    if (error == 0 && fresh & TARGET_CONFIG &&
-        !policy_switches(ctx->guard->policy)->allow_git_config)
+    if (error == 0 && fresh & TARGET_CONFIG && guard_covers_config(ctx->guard))
         return validate_control_file(ctx, ROLE_CONFIG, path, true);
     if (error < 0 && !ctx->rule)
         return guard_refuse(ctx, BUILTIN(GIT_POINTER), path);
     return error;
 }
 
-static int validate_lead(const char *path, unsigned mask, void *context)
+static int validate_target(struct guard_context *ctx, const char *path, unsigned kinds)
 {
-    const struct lead_check *check = context;
-    struct guard_context *ctx = check->ctx;
     AUTO_FREE char *now = tree_view_before(&ctx->view, path);
     unsigned known = targets_exactly_at(&ctx->guard->repositories.targets, now ? now : path);
     if (now && strcmp(now, path) != 0)
         known &= ~(TARGET_WORKTREE | TARGET_UNKNOWN);
-    unsigned fresh = mask & check->kinds & ~known;
-    return fresh ? validate_fresh_lead(ctx, path, fresh) : 0;
+    unsigned fresh = kinds & ~known;
+    return fresh ? validate_new_target(ctx, path, fresh) : 0;
 }
 
 static int validate_kinds(struct guard_context *ctx, const struct targets *targets, unsigned kinds)
 {
     if (targets->is_full)
         return guard_refuse(ctx, BUILTIN(GUARD_CAP), GUARD_TOO_MANY_TARGETS);
-    return targets_each(targets, validate_lead, &(struct lead_check){ctx, kinds});
+    MAP_FOREACH(target, &targets->exact) {
+        unsigned judged = targets_kinds_of(target.value) & kinds;
+        int error = judged ? validate_target(ctx, target.key, judged) : 0;
+        if (error < 0)
+            return error;
+    }
+    return 0;
 }
 
 int validate_targets(struct guard_context *ctx, const struct targets *targets)
@@ -128,38 +126,27 @@ static int find_input_setting(const char *key, const char *value, void *context)
     return git_input_key_index(key) >= 0 || strcmp(key, "core.worktree") == 0 ? -EEXIST : 0;
 }
 
-struct proposal {
-    struct guard_context ctx; /* its view shows the new config */
-    struct targets targets;
-};
-
-static void follow_reader(const void *folder, size_t length, void *value, void *context)
-{
-    (void)value;
-    struct proposal *proposal = context;
-    if (length)
-        follow_root(&proposal->ctx, folder, &proposal->targets);
-    else
-        follow_global(&proposal->ctx, &proposal->targets);
-}
-
 int validate_inputs(struct guard_context *ctx, const char *path, const struct buffer *config)
 {
     if (git_config_read(buffer_text(config), config->length, find_input_setting, NULL) != -EEXIST)
         return 0;
     ctx->sets_inputs = true;
-    struct proposal proposal = {{.guard = ctx->guard, .view = ctx->view}};
-    proposal.ctx.view.proposed_path = path;
-    proposal.ctx.view.proposed = config;
+    struct guard_context proposed = {.guard = ctx->guard, .view = ctx->view};
+    proposed.view.proposed_path = path;
+    proposed.view.proposed = config;
+    AUTO_TARGETS struct targets targets = {0};
     AUTO_MAP struct map readers = {0};
     targets_owners_below(&ctx->guard->repositories.targets, path, &readers);
-    map_each(&readers, follow_reader, &proposal);
+    MAP_FOREACH(root, &readers) {
+        if (root.key_size)
+            follow_root(&proposed, root.key, &targets);
+        else
+            follow_global(&proposed, &targets);
+    }
     /* The repository may be too new to be known. */
     AUTO_FREE char *git_dir = tree_view_parent(path);
     AUTO_FREE char *worktree = guard_is_named(git_dir, ".git") ? tree_view_parent(git_dir) : NULL;
-    if (layout_state(ctx, git_dir) != STATE_NONE)
-        follow_repository(&proposal.ctx, git_dir, worktree, &proposal.targets);
-    int error = validate_kinds(ctx, &proposal.targets, TARGET_INPUTS | TARGET_MANAGED);
-    targets_clear(&proposal.targets);
-    return error;
+    if (layout_state(ctx, git_dir) != FOLDER_ORDINARY)
+        follow_repository(&proposed, git_dir, worktree, &targets);
+    return validate_kinds(ctx, &targets, TARGET_INPUTS | TARGET_MANAGED);
 }

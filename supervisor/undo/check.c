@@ -9,34 +9,32 @@
 #include <inttypes.h>
 #include <sys/statvfs.h>
 
-struct findings {
-    struct survey *survey;
-    end_state_listener *tell;
-    void *context;
-    size_t count;
-};
-
-static void tell_of_slot(struct findings *findings, const struct slot *slot, const char *what)
+void check_report(struct check_findings *findings, const char *path, const char *what)
 {
-    AUTO_FREE char *path = journal_path(slot);
-    findings->tell(path, what, findings->context);
+    if (findings->tell)
+        findings->tell(path, what, findings->context);
     findings->count++;
 }
 
-static void tell_of_item(struct findings *findings, const struct item *item, const char *what)
+static void report_slot(struct check_findings *findings, const struct slot *slot, const char *what)
 {
-    AUTO_FREE char *path = item_path(findings->survey, item);
-    findings->tell(path, what, findings->context);
-    findings->count++;
+    AUTO_FREE char *path = journal_path(slot);
+    check_report(findings, path, what);
+}
+
+static void report_item(struct check_findings *findings, const struct item *item, const char *what)
+{
+    AUTO_FREE char *path = inventory_path(findings->inventory, item);
+    check_report(findings, path, what);
 }
 
 /* Whether the undo is going to read a node's copy. */
-static bool needs_copy(const struct survey *survey, const struct node *node)
+static bool needs_copy(const struct inventory *inventory, const struct node *node)
 {
     if (!S_ISREG(node->before.st_mode) || !(node->marks & NODE_COPIED))
         return false;
     return node->item ? (node->marks & (NODE_WRITTEN | NODE_RESTORED)) == NODE_WRITTEN
-                      : end_state_wants_back(survey->end_state, node);
+                      : end_state_wants_back(inventory->end_state, node);
 }
 
 static bool copy_is_whole(const struct journal *journal, const struct node *node)
@@ -51,17 +49,17 @@ static bool copy_is_whole(const struct journal *journal, const struct node *node
     return contents_digest(fd, &digest) == 0 && digest == node->digest;
 }
 
-static const char *find_loss(struct survey *survey, struct node *node)
+static const char *find_loss(struct inventory *inventory, struct node *node)
 {
-    node->is_damaged = needs_copy(survey, node) && !copy_is_whole(survey->journal, node);
+    node->is_damaged = needs_copy(inventory, node) && !copy_is_whole(inventory->journal, node);
     if (node->is_damaged)
         return "its saved copy is damaged or missing";
     if (node->item)
-        return !end_state_link_is_whole(survey, node->item) ? "it was changed after it was saved"
-                                                            : NULL;
-    if (!end_state_wants_back(survey->end_state, node))
+        return !end_state_link_is_whole(inventory, node->item) ? "it was changed after it was saved"
+                                                               : NULL;
+    if (!end_state_wants_back(inventory->end_state, node))
         return NULL;
-    if (!node_can_be_made(node))
+    if (!journal_can_remake(node))
         return "it cannot be found, and there is no copy of it";
     if (S_ISDIR(node->before.st_mode))
         return node->has_left && !(node->marks & NODE_DROPPED)
@@ -73,26 +71,26 @@ static const char *find_loss(struct survey *survey, struct node *node)
                : NULL;
 }
 
-static bool is_to_be_filled(const struct survey *survey, const struct slot *slot)
+static bool is_to_be_filled(const struct inventory *inventory, const struct slot *slot)
 {
     const struct node *node = slot->original;
-    return node && !(slot->item && item_is_home(slot->item)) &&
-           (node->item || end_state_wants_back(survey->end_state, node));
+    return node && !(slot->item && inventory_is_in_place(slot->item)) &&
+           (node->item || end_state_wants_back(inventory->end_state, node));
 }
 
-size_t check_saved(struct survey *survey, end_state_listener *tell, void *context)
+size_t check_saved(struct inventory *inventory, check_listener *tell, void *context)
 {
-    struct findings findings = {survey, tell, context};
-    for (size_t i = 1; i < survey->journal->nodes.count; i++) {
-        struct node *node = survey->journal->nodes.items[i];
-        const char *what = node->home ? find_loss(survey, node) : NULL;
+    struct check_findings findings = {inventory, tell, context};
+    for (size_t i = 1; i < inventory->journal->nodes.count; i++) {
+        struct node *node = inventory->journal->nodes.items[i];
+        const char *what = node->origin ? find_loss(inventory, node) : NULL;
         if (what)
-            tell_of_slot(&findings, node->home, what);
-        if (node->item || end_state_wants_back(survey->end_state, node))
+            report_slot(&findings, node->origin, what);
+        if (node->item || end_state_wants_back(inventory->end_state, node))
             continue;
         for (const struct slot *slot = node->slots; slot; slot = slot->next)
-            if (is_to_be_filled(survey, slot))
-                tell_of_slot(&findings, slot, "its folder was removed from outside the run");
+            if (is_to_be_filled(inventory, slot))
+                report_slot(&findings, slot, "its folder was removed from outside the run");
     }
     return findings.count;
 }
@@ -120,9 +118,9 @@ static uint64_t bytes_of(const struct stat *status)
 
 static void count_copy(struct map *disks, const struct journal *journal, const struct node *node)
 {
-    const struct node *folder = node->home->folder;
+    const struct node *folder = node->origin->folder;
     while (!folder->item)
-        folder = folder->home->folder;
+        folder = folder->origin->folder;
     AUTO_FD int fd = journal_open_copy(journal, node);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -137,21 +135,18 @@ static void count_copy(struct map *disks, const struct journal *journal, const s
     disk->largest = growth > disk->largest ? growth : disk->largest;
 }
 
-static void check_disk(const void *device, size_t size, void *value, void *context)
+static void check_disk(struct check_findings *findings, const struct disk *disk)
 {
-    (void)size;
-    struct findings *findings = context;
-    const struct disk *disk = value;
-    int store = findings->survey->journal->folder;
+    int store = findings->inventory->journal->folder;
     struct stat status;
     struct statvfs space;
-    int fd = survey_enter(findings->survey, disk->folder);
+    int fd = inventory_enter(findings->inventory, disk->folder);
     if (fd < 0 || fstatvfs(fd, &space) < 0 || !space.f_blocks || fstat(store, &status) < 0)
         return;
     uint64_t available = (geteuid() ? space.f_bavail : space.f_bfree) * space.f_frsize;
     uint64_t needed = disk->needed;
     /* On the store's own disk, each copy that has been used makes room for the next. */
-    if (memcmp(device, &status.st_dev, sizeof(status.st_dev)) == 0) {
+    if (disk->folder->status.st_dev == status.st_dev) {
         needed = disk->largest;
         available += disk->spare + room_left(store);
     }
@@ -159,67 +154,68 @@ static void check_disk(const void *device, size_t size, void *value, void *conte
         return;
     AUTO_FREE char *what = text_format("its disk is full: the undo needs %" PRIu64 " KiB more",
                                        (needed - available - disk->freed + 1023) / 1024);
-    tell_of_item(findings, disk->folder, what);
+    report_item(findings, disk->folder, what);
 }
 
-static void check_folder(struct findings *findings, const struct item *folder)
+static void check_folder(struct check_findings *findings, const struct item *folder)
 {
     const struct node *node = folder->node;
     bool is_changed = false;
     for (const struct slot *slot = node->slots; slot; slot = slot->next)
-        is_changed |=
-            (slot->item && !item_is_home(slot->item)) || is_to_be_filled(findings->survey, slot);
-    int fd = is_changed ? survey_enter(findings->survey, folder) : -1;
+        is_changed |= (slot->item && !inventory_is_in_place(slot->item)) ||
+                      is_to_be_filled(findings->inventory, slot);
+    int fd = is_changed ? inventory_enter(findings->inventory, folder) : -1;
     int error = fd < 0 ? 0 : errno_of(faccessat(fd, ".", W_OK, AT_EACCESS));
     bool can_be_opened = (node->marks & NODE_ALTERED) && folder->status.st_uid == geteuid();
     if (error == 0 || (error == -EACCES && can_be_opened))
         return;
     AUTO_FREE char *what = text_format("it cannot be written: %s", strerror(-error));
-    tell_of_item(findings, folder, what);
+    report_item(findings, folder, what);
 }
 
-static void check_file(struct findings *findings, const struct item *item)
+static void check_file(struct check_findings *findings, const struct item *item)
 {
     char link[FD_PATH_SIZE];
-    AUTO_FD int pin = survey_pin(findings->survey, item);
+    AUTO_FD int pin = inventory_pin(findings->inventory, item);
     int error = pin < 0 ? 0 : errno_of(faccessat(AT_FDCWD, fd_path(pin, link), W_OK, AT_EACCESS));
     if (error == 0 || (error == -EACCES && item->status.st_uid == geteuid()))
         return;
     AUTO_FREE char *what = text_format("it cannot be written: %s", strerror(-error));
-    tell_of_item(findings, item, what);
+    report_item(findings, item, what);
 }
 
-size_t check_obstacles(struct survey *survey, end_state_listener *tell, void *context)
+size_t check_obstacles(struct inventory *inventory, check_listener *tell, void *context)
 {
-    struct findings findings = {survey, tell, context};
+    struct check_findings findings = {inventory, tell, context};
     AUTO_MAP struct map disks = {0};
-    for (size_t i = 0; i < survey->items.count; i++) {
-        const struct item *item = survey->items.items[i];
+    for (size_t i = 0; i < inventory->items.count; i++) {
+        const struct item *item = inventory->items.items[i];
         if (!item->node)
             disk_of(&disks, item->parent)->freed += bytes_of(&item->status);
         else if (S_ISDIR(item->status.st_mode))
             check_folder(&findings, item);
-        else if (item->node->item == item && needs_copy(survey, item->node))
+        else if (item->node->item == item && needs_copy(inventory, item->node))
             check_file(&findings, item);
     }
-    for (size_t i = 0; i < survey->journal->nodes.count; i++) {
-        const struct node *node = survey->journal->nodes.items[i];
-        if (node->home && needs_copy(survey, node))
-            count_copy(&disks, survey->journal, node);
+    for (size_t i = 0; i < inventory->journal->nodes.count; i++) {
+        const struct node *node = inventory->journal->nodes.items[i];
+        if (node->origin && needs_copy(inventory, node))
+            count_copy(&disks, inventory->journal, node);
     }
-    if (!survey->journal->is_undoing) /* else it is too late to leave things as they are */
-        map_each(&disks, check_disk, &findings);
+    if (!inventory->journal->is_undoing) /* else it is too late to leave things as they are */
+        MAP_FOREACH(disk, &disks)
+            check_disk(&findings, disk.value);
     return findings.count;
 }
 
-static const char *find_difference(const struct survey *survey, const struct slot *slot)
+static const char *find_difference(const struct inventory *inventory, const struct slot *slot)
 {
     const struct node *node = slot->original;
-    if (is_to_be_filled(survey, slot))
+    if (is_to_be_filled(inventory, slot))
         return "it has not come back";
     if (!slot->item)
         return NULL;
-    if (!item_is_home(slot->item))
+    if (!inventory_is_in_place(slot->item))
         return "it is still there";
     if (!(node->marks & NODE_ALTERED))
         return NULL;
@@ -228,75 +224,73 @@ static const char *find_difference(const struct survey *survey, const struct slo
                                                                : NULL;
 }
 
-size_t check_restored(struct survey *survey, end_state_listener *tell, void *context)
+size_t check_restored(struct inventory *inventory, check_listener *tell, void *context)
 {
-    struct findings findings = {survey, tell, context};
-    for (size_t i = 0; i < survey->journal->nodes.count; i++) {
-        for (const struct slot *slot = survey->journal->nodes.items[i]->slots; slot;
+    struct check_findings findings = {inventory, tell, context};
+    for (size_t i = 0; i < inventory->journal->nodes.count; i++) {
+        for (const struct slot *slot = inventory->journal->nodes.items[i]->slots; slot;
              slot = slot->next) {
-            const char *what = find_difference(survey, slot);
+            const char *what = find_difference(inventory, slot);
             if (what)
-                tell_of_slot(&findings, slot, what);
+                report_slot(&findings, slot, what);
         }
     }
     return findings.count;
 }
 
-static bool lacks_owner(struct survey *survey, const struct item *item)
-{
-    (void)survey;
-    const struct stat *before = &item->node->before;
-    return item->status.st_uid != before->st_uid || item->status.st_gid != before->st_gid;
-}
-
-static bool lacks_time(struct survey *survey, const struct item *item)
-{
-    (void)survey;
-    return !S_ISDIR(item->status.st_mode) &&
-           item->status.st_mtim.tv_sec != item->node->before.st_mtim.tv_sec;
-}
-
 /* Those of a file that its owner may not read cannot be compared. */
-static bool lacks_xattrs(struct survey *survey, const struct item *item)
+static bool lacks_xattrs(struct inventory *inventory, const struct item *item)
 {
     if (!(item->node->marks & NODE_DESCRIBED) || !(item->status.st_mode & S_IRUSR))
         return false;
-    AUTO_FD int pin = survey_pin(survey, item);
+    AUTO_FD int pin = inventory_pin(inventory, item);
     return pin >= 0 && !attributes_match(pin, item->node);
 }
 
-static bool lacks_links(struct survey *survey, const struct item *item)
+enum shortfall {
+    LACKS_OWNER,
+    LACKS_XATTRS,
+    LACKS_TIME,
+    LACKS_LINKS,
+};
+
+static bool falls_short(struct inventory *inventory, const struct node *node, enum shortfall kind)
 {
-    (void)survey;
-    const struct node *node = item->node;
-    return !S_ISDIR(item->status.st_mode) && node->was_remade &&
-           node->name_count < node->before.st_nlink;
+    const struct stat *now = &node->item->status;
+    switch (kind) {
+    case LACKS_OWNER:
+        return now->st_uid != node->before.st_uid || now->st_gid != node->before.st_gid;
+    case LACKS_XATTRS:
+        return lacks_xattrs(inventory, node->item);
+    case LACKS_TIME:
+        return !S_ISDIR(now->st_mode) && now->st_mtim.tv_sec != node->before.st_mtim.tv_sec;
+    default:
+        return !S_ISDIR(now->st_mode) && node->was_remade &&
+               node->name_count < node->before.st_nlink;
+    }
 }
 
-void check_say_shortfalls(struct survey *survey)
+void check_say_shortfalls(struct inventory *inventory)
 {
-    static const struct {
-        bool (*applies)(struct survey *survey, const struct item *item);
-        const char *what;
-    } kinds[] = {
-        {lacks_owner, "the former owner or group could not be set"},
-        {lacks_xattrs, "the former xattrs could not be set"},
-        {lacks_time, "the former time of modification could not be set"},
-        {lacks_links,
-         "restored from a copy, and no longer joined to hard links that were not found"},
+    static const char *const messages[] = {
+        [LACKS_OWNER] = "the former owner or group could not be set",
+        [LACKS_XATTRS] = "the former xattrs could not be set",
+        [LACKS_TIME] = "the former time of modification could not be set",
+        [LACKS_LINKS] =
+            "restored from a copy, and no longer joined to hard links that were not found",
     };
-    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
+    for (enum shortfall kind = 0; kind < COUNT_OF(messages); kind++) {
         AUTO_FREE char *first = NULL;
         size_t count = 0;
-        for (size_t i = 0; i < survey->journal->nodes.count; i++) {
-            const struct node *node = survey->journal->nodes.items[i];
-            if (node->item && node->home && (node->marks & NODE_RESTORING) &&
-                kinds[kind].applies(survey, node->item) && count++ == 0)
-                first = journal_path(node->home);
+        for (size_t i = 0; i < inventory->journal->nodes.count; i++) {
+            const struct node *node = inventory->journal->nodes.items[i];
+            if (node->item && node->origin && (node->marks & NODE_RESTORING) &&
+                falls_short(inventory, node, kind) && count++ == 0)
+                first = journal_path(node->origin);
         }
         if (count == 1)
-            complain("%s: %s", first, kinds[kind].what);
+            complain("%s: %s", first, messages[kind]);
         else if (count)
-            complain("%s and %zu more: %s", first, count - 1, kinds[kind].what);
+            complain("%s and %zu more: %s", first, count - 1, messages[kind]);
     }
 }

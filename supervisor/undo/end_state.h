@@ -1,18 +1,20 @@
 /* How a run left what it touched, by which later edits are told from its own. */
 #pragma once
 
-#include "supervisor/undo/survey.h"
+#include "supervisor/undo/inventory.h"
 
 enum {
     END_STATE_MAX_DIGESTED = 16 << 20, /* a larger file is known by its times alone */
     /* A run that is killed whole leaves no seal, only the time of its last sign of life. */
     END_STATE_HEARTBEAT_MILLISECONDS = 50,
     END_STATE_GRACE_MILLISECONDS = 250,
+    END_STATE_ROUNDING_MILLISECONDS = 20, /* some file systems round times down */
+    NANOSECONDS_PER_MILLISECOND = 1000000,
 };
 
 #define END_STATE_FILE "seal"
 
-struct sealed {
+struct end_entry {
     uint32_t number;
     uint32_t node; /* or 0 */
     uint64_t mode, owner, size, modified, changed;
@@ -42,12 +44,12 @@ int end_state_parse(struct end_state *end_state, struct journal *journal,
  * Replaces the seal with the present state, at once. It returns only when a further change to any
  * file would be noticed, which may take a tick of the clock.
  */
-int end_state_write(struct survey *survey);
+int end_state_write(struct inventory *inventory);
 
-const struct sealed *end_state_find(const struct end_state *end_state, const struct item *item);
+const struct end_entry *end_state_find(const struct end_state *end_state, const struct item *item);
 
 /* False if the item is the store's link to a deleted file, and its contents have changed. */
-bool end_state_link_is_whole(struct survey *survey, const struct item *item);
+bool end_state_link_is_whole(struct inventory *inventory, const struct item *item);
 
 /*
  * Whether a node that was not found is to be made anew. It is not if another program removed it
@@ -58,6 +60,9 @@ bool end_state_wants_back(const struct end_state *end_state, const struct node *
 /* A folder has changed if anything in it has, or cannot be looked at. A missing name has not. */
 bool end_state_has_changed(int folder, const char *name, uint64_t moment);
 
-/* Tells of each path at which an undo would lose what the run did not do. Returns how many. */
-typedef void end_state_listener(const char *path, const char *what, void *context);
-size_t end_state_find_edits(struct survey *survey, end_state_listener *tell, void *context);
+/* Whether an undo deletes or rewrites the item. A file that only moves back keeps any edit. */
+bool end_state_is_at_stake(const struct item *item);
+
+/* Whether an item is still as the run left it. */
+bool end_state_matches(struct inventory *inventory, const struct item *item,
+                       const struct end_entry *at_end);

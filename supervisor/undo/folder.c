@@ -40,43 +40,42 @@ static int make_parents(const char *path)
 }
 
 /* A run's folder is flat. Without its journal it is only litter, so that goes first. */
-static int discard(int undo_folder, const char *session)
+static int discard(int folder, const char *run)
 {
-    int fd = open_folder(undo_folder, session);
+    int fd = open_folder(folder, run);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
     AUTO_DIR DIR *listing = must(fdopendir(fd));
     (void)unlinkat(fd, JOURNAL_FILE, 0);
     for (const struct dirent *item; (item = readdir(listing));)
         (void)unlinkat(fd, item->d_name, 0);
-    return errno_of(unlinkat(undo_folder, session, AT_REMOVEDIR));
+    return errno_of(unlinkat(folder, run, AT_REMOVEDIR));
 }
 
-int undo_folder_discard(const struct undo_folder *undo_folder, const char *session)
+int undo_folder_discard(const struct undo_folder *folder, const char *run)
 {
-    return discard(undo_folder->fd, session);
+    return discard(folder->fd, run);
 }
 
-int undo_folder_promote(const struct undo_folder *undo_folder)
+int undo_folder_promote(const struct undo_folder *folder)
 {
-    undo_folder_set_undone(undo_folder, false);
-    return discard(undo_folder->fd, UNDO_FOLDER_LAST)
-               ?: errno_of(renameat(undo_folder->fd, UNDO_FOLDER_NEW, undo_folder->fd,
-                                    UNDO_FOLDER_LAST));
+    undo_folder_set_undone(folder, false);
+    return discard(folder->fd, UNDO_FOLDER_LAST)
+               ?: errno_of(renameat(folder->fd, UNDO_FOLDER_NEW, folder->fd, UNDO_FOLDER_LAST));
 }
 
-static bool lacks(int undo_folder, const char *path)
+static bool lacks(int folder, const char *path)
 {
-    return faccessat(undo_folder, path, F_OK, 0) < 0 && errno == ENOENT;
+    return faccessat(folder, path, F_OK, 0) < 0 && errno == ENOENT;
 }
 
-static int tidy(const struct undo_folder *undo_folder)
+static int tidy(const struct undo_folder *folder)
 {
-    int error = lacks(undo_folder->fd, UNDO_FOLDER_NEW "/" JOURNAL_FILE)
-                    ? discard(undo_folder->fd, UNDO_FOLDER_NEW)
-                    : undo_folder_promote(undo_folder);
-    if (error == 0 && lacks(undo_folder->fd, UNDO_FOLDER_LAST "/" JOURNAL_FILE))
-        error = discard(undo_folder->fd, UNDO_FOLDER_LAST);
+    int error = lacks(folder->fd, UNDO_FOLDER_NEW "/" JOURNAL_FILE)
+                    ? discard(folder->fd, UNDO_FOLDER_NEW)
+                    : undo_folder_promote(folder);
+    if (error == 0 && lacks(folder->fd, UNDO_FOLDER_LAST "/" JOURNAL_FILE))
+        error = discard(folder->fd, UNDO_FOLDER_LAST);
     return error;
 }
 
@@ -95,61 +94,60 @@ static int try_lock(const char *path, bool makes)
     return status.st_nlink ? take_fd(&fd) : -EBUSY;
 }
 
-int undo_folder_take(struct undo_folder *undo_folder, const char *state, const char *cwd,
-                     bool makes)
+int undo_folder_take(struct undo_folder *folder, const char *state, const char *cwd, bool makes)
 {
     uint64_t key = record_hash(0, cwd, strlen(cwd));
-    undo_folder->path = text_format("%s/undo/%016" PRIx64, state, key);
-    undo_folder->marker = text_format("%s/undone/%016" PRIx64, state, key);
-    int fd = try_lock(undo_folder->path, makes);
+    folder->path = text_format("%s/undo/%016" PRIx64, state, key);
+    folder->marker = text_format("%s/undone/%016" PRIx64, state, key);
+    int fd = try_lock(folder->path, makes);
     for (int i = 0; (fd == -EBUSY || fd == -EAGAIN) && i < LOCK_TRIES; i++) {
         (void)usleep(LOCK_PAUSE_MICROSECONDS);
-        fd = try_lock(undo_folder->path, makes);
+        fd = try_lock(folder->path, makes);
     }
     if (fd < 0)
         return fd == -EAGAIN ? -ENOENT : fd;
-    undo_folder->fd = fd;
-    return tidy(undo_folder);
+    folder->fd = fd;
+    return tidy(folder);
 }
 
-void undo_folder_release(struct undo_folder *undo_folder)
+void undo_folder_release(struct undo_folder *folder)
 {
-    if (undo_folder->fd >= 0 && rmdir(undo_folder->path) == 0) {
-        *strrchr(undo_folder->path, '/') = '\0';
-        (void)rmdir(undo_folder->path);
+    if (folder->fd >= 0 && rmdir(folder->path) == 0) {
+        *strrchr(folder->path, '/') = '\0';
+        (void)rmdir(folder->path);
     }
-    scope_close(&undo_folder->fd);
-    free(undo_folder->path);
-    free(undo_folder->marker);
-    *undo_folder = UNDO_FOLDER_NONE;
+    scope_close(&folder->fd);
+    free(folder->path);
+    free(folder->marker);
+    *folder = UNDO_FOLDER_NONE;
 }
 
-int undo_folder_open(const struct undo_folder *undo_folder, const char *session)
+int undo_folder_open(const struct undo_folder *folder, const char *run)
 {
-    int error = strcmp(session, UNDO_FOLDER_NEW) == 0 ? make_folder(undo_folder->fd, session) : 0;
-    return error ?: open_folder(undo_folder->fd, session);
+    int error = strcmp(run, UNDO_FOLDER_NEW) == 0 ? make_folder(folder->fd, run) : 0;
+    return error ?: open_folder(folder->fd, run);
 }
 
-bool undo_folder_was_undone(const struct undo_folder *undo_folder)
+bool undo_folder_was_undone(const struct undo_folder *folder)
 {
-    return access(undo_folder->marker, F_OK) == 0;
+    return access(folder->marker, F_OK) == 0;
 }
 
-void undo_folder_set_undone(const struct undo_folder *undo_folder, bool is_undone)
+void undo_folder_set_undone(const struct undo_folder *folder, bool is_undone)
 {
     if (!is_undone)
-        (void)unlink(undo_folder->marker);
-    else if (make_parents(undo_folder->marker) == 0)
-        (void)mknod(undo_folder->marker, S_IFREG | S_IRUSR | S_IWUSR, 0);
+        (void)unlink(folder->marker);
+    else if (make_parents(folder->marker) == 0)
+        (void)mknod(folder->marker, S_IFREG | S_IRUSR | S_IWUSR, 0);
 }
 
-bool undo_folder_is_half_undone(int undo_folder)
+bool undo_folder_is_half_undone(int folder)
 {
     static const char *const runs[] = {UNDO_FOLDER_LAST, UNDO_FOLDER_NEW};
     for (size_t i = 0; i < COUNT_OF(runs); i++) {
         AUTO_JOURNAL struct journal journal = JOURNAL_NONE;
-        AUTO_FD int folder = open_folder(undo_folder, runs[i]);
-        if (folder >= 0 && journal_open(&journal, folder) == 0 && journal.is_undoing)
+        AUTO_FD int run = open_folder(folder, runs[i]);
+        if (run >= 0 && journal_open(&journal, run) == 0 && journal.is_undoing)
             return true;
     }
     return false;
@@ -203,8 +201,8 @@ static void prune_beside(const char *path, void (*remove_one)(int folder, const 
     free(all.items);
 }
 
-void undo_folder_prune(const struct undo_folder *undo_folder)
+void undo_folder_prune(const struct undo_folder *folder)
 {
-    prune_beside(undo_folder->path, remove_undo_folder);
-    prune_beside(undo_folder->marker, remove_marker);
+    prune_beside(folder->path, remove_undo_folder);
+    prune_beside(folder->marker, remove_marker);
 }

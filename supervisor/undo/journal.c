@@ -1,10 +1,11 @@
 #include "supervisor/undo/journal.h"
+#include "policy/base/clock.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 
-enum kind {
+enum journal_kind {
     KIND_START = 1, /* time, length of the folder's path; that path and the command */
     KIND_NODE,      /* as in journal_add_node; a symlink's text */
     KIND_SLOT,      /* folder, original, marks; the name */
@@ -26,7 +27,7 @@ void journal_free(struct journal *journal)
     map_clear(&journal->identities);
     map_clear(&journal->slots);
     map_clear(&journal->disowned);
-    arena_free(&journal->store);
+    arena_free(&journal->arena);
     *journal = JOURNAL_NONE;
 }
 
@@ -79,9 +80,9 @@ static int take_start(struct journal *journal, const struct record *record)
     if (journal->cwd || length > record->length)
         return -EBADMSG;
     journal->started = record->numbers[0];
-    journal->cwd = arena_bytes(&journal->store, record->bytes, length);
+    journal->cwd = arena_bytes(&journal->arena, record->bytes, length);
     journal->command =
-        arena_bytes(&journal->store, record->bytes + length, record->length - length);
+        arena_bytes(&journal->arena, record->bytes + length, record->length - length);
     return 0;
 }
 
@@ -90,7 +91,7 @@ static int take_node(struct journal *journal, const struct record *record)
     const uint64_t *numbers = record->numbers;
     if (!journal->nodes.count && !S_ISDIR(numbers[2]))
         return -EBADMSG;
-    struct node *node = arena_allocate(&journal->store, sizeof(*node));
+    struct node *node = arena_allocate(&journal->arena, sizeof(*node));
     *ARRAY_ADD(journal->nodes) = node; // NOLINT(bugprone-sizeof-expression)
     node->id = (uint32_t)journal->nodes.count;
     node->before = (struct stat){
@@ -103,7 +104,7 @@ static int take_node(struct journal *journal, const struct record *record)
         .st_mtim = {(time_t)numbers[9], (long)numbers[10]},
         .st_rdev = numbers[11],
     };
-    node->link_text = arena_bytes(&journal->store, record->bytes, record->length);
+    node->link_text = arena_bytes(&journal->arena, record->bytes, record->length);
     bind_node(journal, node, numbers);
     return 0;
 }
@@ -117,22 +118,22 @@ static bool is_one_name(const char *name, size_t length)
 static int take_slot(struct journal *journal, struct node *folder, const struct record *record)
 {
     struct node *original = journal_node(journal, record->numbers[1]);
-    if (!S_ISDIR(folder->before.st_mode) || (folder->id > 1 && !folder->home) ||
+    if (!S_ISDIR(folder->before.st_mode) || (folder->id > 1 && !folder->origin) ||
         (record->numbers[1] && !original) || !is_one_name(record->bytes, record->length))
         return -EBADMSG;
     /* A folder has one name, and does not lie within itself. */
     if (original && S_ISDIR(original->before.st_mode) &&
-        (original->home || original->id <= folder->id))
+        (original->origin || original->id <= folder->id))
         return -EBADMSG;
     struct slot_key key;
     size_t size = make_key(&key, folder->id, record->bytes, record->length);
     struct slot *slot = map_insert(&journal->slots, &key, size, sizeof(*slot));
     if (!slot->folder) {
-        const char *name = arena_bytes(&journal->store, record->bytes, record->length);
+        const char *name = arena_bytes(&journal->arena, record->bytes, record->length);
         *slot = (struct slot){folder, name, original, .next = folder->slots};
         folder->slots = slot;
-        if (original && !original->home)
-            original->home = slot;
+        if (original && !original->origin)
+            original->origin = slot;
         if (original)
             original->name_count++;
     }
@@ -152,7 +153,7 @@ static int take_for_node(struct journal *journal, struct node *node, const struc
     case KIND_DESCRIBE:
         node->marks |= NODE_DESCRIBED;
         node->inode_flags = (unsigned)record->numbers[1];
-        node->xattrs = arena_bytes(&journal->store, record->bytes, record->length);
+        node->xattrs = arena_bytes(&journal->arena, record->bytes, record->length);
         node->xattrs_length = record->length;
         return 0;
     case KIND_MARK:
@@ -254,13 +255,12 @@ int journal_create(struct journal *journal, int folder, const char *cwd, const c
     static const char draft[] = JOURNAL_FILE ".new";
     journal->folder = folder;
     journal->fd = openat(folder, draft, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    struct timespec now;
-    if (journal->fd < 0 || fchmod(journal->fd, 0600) < 0 ||
-        clock_gettime(CLOCK_REALTIME_COARSE, &now) < 0)
+    if (journal->fd < 0 || fchmod(journal->fd, 0600) < 0)
         return last_error();
     AUTO_BUFFER struct buffer text = {0};
     buffer_format(&text, "%s%s", cwd, command);
-    struct record record = {KIND_START, {time_as_number(now), strlen(cwd)}, text.data, text.length};
+    uint64_t now = (uint64_t)clock_ns(CLOCK_REALTIME_COARSE);
+    struct record record = {KIND_START, {now, strlen(cwd)}, text.data, text.length};
     return append(journal, &record) ?: errno_of(renameat(folder, draft, folder, JOURNAL_FILE));
 }
 
@@ -346,7 +346,7 @@ int journal_open_copy(const struct journal *journal, const struct node *node)
                            O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
 }
 
-bool node_can_be_made(const struct node *node)
+bool journal_can_remake(const struct node *node)
 {
     return !S_ISREG(node->before.st_mode) || ((node->marks & NODE_COPIED) && !node->is_damaged);
 }
@@ -354,11 +354,11 @@ bool node_can_be_made(const struct node *node)
 char *journal_path(const struct slot *slot)
 {
     size_t length = 0;
-    for (const struct slot *at = slot; at; at = at->folder->home)
+    for (const struct slot *at = slot; at; at = at->folder->origin)
         length += 1 + strlen(at->name);
     char *path = must(calloc(1, length + 2));
     path[0] = '/';
-    for (const struct slot *at = slot; at; at = at->folder->home) {
+    for (const struct slot *at = slot; at; at = at->folder->origin) {
         size_t size = strlen(at->name);
         length -= 1 + size;
         path[length] = '/';

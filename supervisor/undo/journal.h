@@ -44,12 +44,12 @@ struct node {
     uint32_t name_count; /* of the slots that held it */
     bool has_left;       /* the run may have taken one of those names from it */
     bool was_remade;     /* an undo has made it anew */
-    struct slot *home;   /* the first of its names; NULL for the root */
+    struct slot *origin; /* the first of its names; NULL for the root */
     struct slot *slots;  /* of a folder */
 
-    struct item *item;           /* where a survey found it */
-    const struct sealed *sealed; /* how the run left it */
-    bool is_damaged;             /* a check found that its copy cannot be used */
+    struct item *item;              /* where a survey found it */
+    const struct end_entry *at_end; /* how the run left it */
+    bool is_damaged;                /* a check found that its copy cannot be used */
 };
 
 struct slot {
@@ -75,7 +75,7 @@ struct journal {
     struct map disowned; /* identities */
     struct room room;
     bool is_saving; /* records now set room aside; at other times they may use it up */
-    struct arena store;
+    struct arena arena;
 };
 
 #define JOURNAL_NONE ((struct journal){.folder = -1, .fd = -1})
@@ -117,7 +117,7 @@ const char *journal_kept_name(const struct node *node, char name[static JOURNAL_
 int journal_open_copy(const struct journal *journal, const struct node *node);
 
 /* Whether the journal and the store hold enough to make a node anew. */
-bool node_can_be_made(const struct node *node);
+bool journal_can_remake(const struct node *node);
 
 /* A slot's path before the run, for the caller to free. */
 char *journal_path(const struct slot *slot);

@@ -9,14 +9,15 @@ enum {
 
 void past_run_free(struct past_run *run)
 {
-    survey_free(&run->survey);
+    inventory_free(&run->inventory);
     end_state_free(&run->end_state);
     journal_free(&run->journal);
 }
 
-static int complain_of_survey(const struct survey *survey, const char *action, int error)
+static int complain_of_inventory(const struct inventory *inventory, const char *action, int error)
 {
-    AUTO_FREE char *path = survey->culprit ? item_path(survey, survey->culprit) : NULL;
+    AUTO_FREE char *path =
+        inventory->failed_at ? inventory_path(inventory, inventory->failed_at) : NULL;
     const char *cause = error == -ESTALE ? "it is being changed" : strerror(-error);
     if (room_is_lacking(error))
         cause = path ? "its disk, or that of the undo store, is full"
@@ -39,31 +40,31 @@ int past_run_open(struct past_run *run, int folder, int root)
         complain("cannot read what was saved of the run: %s", strerror(-error));
     if (error < 0)
         return error;
-    error = survey_take(&run->survey, &run->journal, &run->end_state, root);
-    return error < 0 ? complain_of_survey(&run->survey, "look at", error) : 0;
+    error = inventory_take(&run->inventory, &run->journal, &run->end_state, root);
+    return error < 0 ? complain_of_inventory(&run->inventory, "look at", error) : 0;
 }
 
 /*
  * A node that was not found must not be taken for an heir to its inode's number. With `revives`,
  * one that the run left in place is from now on to be made anew, whatever a later seal says.
  */
-static int write_off_missing(struct past_run *run, bool revives)
+static int mark_missing(struct past_run *run, bool remakes)
 {
     int error = 0;
-    run->survey.culprit = NULL;
+    run->inventory.failed_at = NULL;
     for (size_t i = 0; error == 0 && i < run->journal.nodes.count; i++) {
         struct node *node = run->journal.nodes.items[i];
-        bool is_wanted = revives && (node->sealed || !run->end_state.exists);
+        bool is_wanted = remakes && (node->at_end || !run->end_state.exists);
         if (!node->item)
             error = journal_mark(&run->journal, node, NODE_GONE | (is_wanted ? NODE_DROPPED : 0));
     }
     return error;
 }
 
-int past_run_end_state(struct past_run *run)
+int past_run_record_end(struct past_run *run)
 {
-    int error = write_off_missing(run, false) ?: end_state_write(&run->survey);
-    return error < 0 ? complain_of_survey(&run->survey, "record the end of", error) : 0;
+    int error = mark_missing(run, false) ?: end_state_write(&run->inventory);
+    return error < 0 ? complain_of_inventory(&run->inventory, "record the end of", error) : 0;
 }
 
 static void list_edit(const char *path, const char *what, void *context)
@@ -71,13 +72,6 @@ static void list_edit(const char *path, const char *what, void *context)
     size_t *count = context;
     if (++*count <= MAX_LISTED_EDITS)
         complain("%s: %s", path, what);
-}
-
-static void pass_over_edit(const char *path, const char *what, void *context)
-{
-    (void)path;
-    (void)what;
-    (void)context;
 }
 
 static void end_list(size_t listed)
@@ -90,12 +84,12 @@ static void end_list(size_t listed)
 static int verify(struct past_run *run, int root)
 {
     size_t listed = 0;
-    survey_free(&run->survey);
-    int error = survey_take(&run->survey, &run->journal, &run->end_state, root);
+    inventory_free(&run->inventory);
+    int error = inventory_take(&run->inventory, &run->journal, &run->end_state, root);
     if (error < 0)
-        return complain_of_survey(&run->survey, "look at", error);
-    check_say_shortfalls(&run->survey);
-    end_list(check_restored(&run->survey, list_edit, &listed));
+        return complain_of_inventory(&run->inventory, "look at", error);
+    check_say_shortfalls(&run->inventory);
+    end_list(check_restored(&run->inventory, list_edit, &listed));
     if (listed)
         complain("the undo is not complete; 'stile undo' tries again, and "
                  "'stile undo --forget' gives it up");
@@ -104,14 +98,14 @@ static int verify(struct past_run *run, int root)
 
 static int restore(struct past_run *run, bool has_edits)
 {
-    int error = write_off_missing(run, true);
+    int error = mark_missing(run, true);
     /* What has been accepted now must not stop the undo that finishes this one. */
     if (error == 0 && (has_edits || !run->end_state.exists))
-        error = end_state_write(&run->survey);
+        error = end_state_write(&run->inventory);
     if (error == 0 || room_is_lacking(error))
-        error = restore_tree(&run->survey);
+        error = restore_tree(&run->inventory);
     if (error < 0) {
-        complain_of_survey(&run->survey, "restore", error);
+        complain_of_inventory(&run->inventory, "restore", error);
         complain("once that is mended, 'stile undo' finishes the job");
     }
     return error;
@@ -119,12 +113,11 @@ static int restore(struct past_run *run, bool has_edits)
 
 int past_run_undo(struct past_run *run, bool forces)
 {
-    struct survey *survey = &run->survey;
+    struct inventory *inventory = &run->inventory;
     size_t listed = 0;
-    end_state_listener *tell = forces ? pass_over_edit : list_edit;
-    size_t edits = end_state_find_edits(survey, tell, &listed);
-    size_t losses = check_saved(survey, list_edit, &listed);
-    size_t obstacles = forces ? 0 : check_obstacles(survey, list_edit, &listed);
+    size_t edits = check_later_edits(inventory, forces ? NULL : list_edit, &listed);
+    size_t losses = check_saved(inventory, list_edit, &listed);
+    size_t obstacles = forces ? 0 : check_obstacles(inventory, list_edit, &listed);
     end_list(listed);
     if (listed && !forces) {
         if (obstacles)
@@ -139,7 +132,7 @@ int past_run_undo(struct past_run *run, bool forces)
     }
     int error = restore(run, edits > 0);
     if (error < 0 || !losses)
-        return error ?: verify(run, survey->root);
+        return error ?: verify(run, inventory->root);
     complain("the run was undone except for the above; 'stile undo --forget' discards what "
              "was saved");
     return -ECANCELED;

@@ -169,7 +169,7 @@ void preserve_settle(struct undo *undo, const struct loss *loss)
         room_withdraw(&undo->journal.room, ROOM_PER_NEW_NAME + strlen(name));
     /* FUSE leaves a hidden name out of the link count. */
     bool was_last = S_ISDIR(loss->status.st_mode) ||
-                    (loss->status.st_nlink == 1 && !known_is_hidden_name(name));
+                    (loss->status.st_nlink == 1 && !originals_is_hidden_name(name));
     if (!was_last || loss->was_just_kept)
         return;
     map_remove(&undo->made, &key, sizeof(key));

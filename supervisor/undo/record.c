@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-struct frame {
+struct record_frame {
     uint32_t length;
     uint32_t complement; /* tells a damaged length from a record that was cut short */
     uint32_t checksum;
@@ -58,7 +58,7 @@ void record_unmap(struct buffer *file)
 void record_add(struct buffer *out, const struct record *record)
 {
     size_t start = out->length;
-    struct frame frame = {0};
+    struct record_frame frame = {0};
     buffer_append(out, &frame, sizeof(frame));
     size_t count = RECORD_MAX_NUMBERS;
     while (count && !record->numbers[count - 1])
@@ -76,7 +76,7 @@ void record_add(struct buffer *out, const struct record *record)
 
     uint32_t length = (uint32_t)(out->length - start - sizeof(frame));
     uint32_t checksum = (uint32_t)record_hash(0, out->data + start + sizeof(frame), length);
-    frame = (struct frame){htole32(length), htole32(~length), htole32(checksum)};
+    frame = (struct record_frame){htole32(length), htole32(~length), htole32(checksum)};
     memcpy(out->data + start, &frame, sizeof(frame));
 }
 
@@ -113,7 +113,7 @@ int record_next(struct record_reader *reader, struct record *record)
             return starts_with(reader->file, RECORD_FORMAT_PREFIX) ? -EPROTONOSUPPORT : -EBADMSG;
         reader->offset = strlen(RECORD_FIRST_LINE);
     }
-    struct frame frame;
+    struct record_frame frame;
     size_t left = reader->file->length - reader->offset;
     if (left < sizeof(frame))
         return RECORD_END;

@@ -15,9 +15,9 @@
 #include <stdio.h>
 
 /* The name is random, since a run that foresaw it could take it. */
-static int add_parking(struct survey *survey, const struct item *folder, struct slot **slot)
+static int add_parking(struct inventory *inventory, const struct item *folder, struct slot **slot)
 {
-    struct journal *journal = survey->journal;
+    struct journal *journal = inventory->journal;
     uint64_t random;
     if (getentropy(&random, sizeof(random)) < 0)
         return last_error();
@@ -28,17 +28,17 @@ static int add_parking(struct survey *survey, const struct item *folder, struct 
 }
 
 /* A descriptor on a folder that stays open while the survey goes elsewhere. */
-static int hold(struct survey *survey, const struct item *folder)
+static int hold(struct inventory *inventory, const struct item *folder)
 {
-    int fd = survey_enter(survey, folder);
+    int fd = inventory_enter(inventory, folder);
     return fd < 0 ? fd : errno_of(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }
 
-static int move(struct survey *survey, struct item *item, struct slot *slot)
+static int move(struct inventory *inventory, struct item *item, struct slot *slot)
 {
-    survey->culprit = item;
-    AUTO_FD int from = hold(survey, item->parent);
-    int to = from < 0 ? from : survey_enter(survey, slot->folder->item);
+    inventory->failed_at = item;
+    AUTO_FD int from = hold(inventory, item->parent);
+    int to = from < 0 ? from : inventory_enter(inventory, slot->folder->item);
     if (to < 0)
         return to;
     int error = errno_of(renameat2(from, item->name, to, slot->name, RENAME_NOREPLACE));
@@ -56,7 +56,7 @@ static int move(struct survey *survey, struct item *item, struct slot *slot)
 }
 
 /* The nearest old folder is on the same mount, and is one that the run has written to. */
-static int park(struct survey *survey, struct item *item)
+static int park(struct inventory *inventory, struct item *item)
 {
     if (item->slot && (item->slot->marks & SLOT_PARKING))
         return 0;
@@ -64,13 +64,13 @@ static int park(struct survey *survey, struct item *item)
     while (!folder->node)
         folder = folder->parent;
     struct slot *slot = NULL;
-    return add_parking(survey, folder, &slot) ?: move(survey, item, slot);
+    return add_parking(inventory, folder, &slot) ?: move(inventory, item, slot);
 }
 
-static int remove_item(struct survey *survey, struct item *item)
+static int remove_item(struct inventory *inventory, struct item *item)
 {
-    survey->culprit = item;
-    int folder = survey_enter(survey, item->parent);
+    inventory->failed_at = item;
+    int folder = inventory_enter(inventory, item->parent);
     if (folder < 0)
         return folder;
     if (unlinkat(folder, item->name, S_ISDIR(item->status.st_mode) ? AT_REMOVEDIR : 0) < 0 &&
@@ -83,46 +83,47 @@ static int remove_item(struct survey *survey, struct item *item)
 }
 
 /* Once a file is back, its copy is only worth its space. */
-static void note_if_spent(struct survey *survey, struct node *node)
+static void note_if_spent(struct inventory *inventory, struct node *node)
 {
     if ((node->marks & NODE_COPIED) && (node->marks & NODE_RESTORED))
-        *ARRAY_ADD(survey->spent) = node; // NOLINT(bugprone-sizeof-expression)
+        *ARRAY_ADD(inventory->spent) = node; // NOLINT(bugprone-sizeof-expression)
 }
 
-static int prepare(struct survey *survey)
+static int prepare(struct inventory *inventory)
 {
     int error = 0;
-    for (size_t i = 0; error == 0 && i < survey->items.count; i++) {
-        struct item *item = survey->items.items[i];
+    for (size_t i = 0; error == 0 && i < inventory->items.count; i++) {
+        struct item *item = inventory->items.items[i];
         if (!item->node || item->node->item != item)
             continue;
-        error = journal_bind(survey->journal, item->node, &item->status);
-        note_if_spent(survey, item->node);
+        error = journal_bind(inventory->journal, item->node, &item->status);
+        note_if_spent(inventory, item->node);
     }
     if (error == 0)
-        error = journal_begin_undo(survey->journal);
-    for (size_t i = 0; error == 0 && i < survey->items.count; i++)
-        if (S_ISDIR(survey->items.items[i]->status.st_mode))
-            error = survey_open_up(survey, survey->items.items[i], S_IRWXU);
+        error = journal_begin_undo(inventory->journal);
+    for (size_t i = 0; error == 0 && i < inventory->items.count; i++)
+        if (S_ISDIR(inventory->items.items[i]->status.st_mode))
+            error = inventory_open_up(inventory, inventory->items.items[i], S_IRWXU);
     return error;
 }
 
 /* A file is not deleted from a name whose original cannot come back. */
-static bool stands_in(const struct item *item)
+static bool must_stay(const struct item *item)
 {
     const struct node *original = item->slot ? item->slot->original : NULL;
-    return original && !original->item && !node_can_be_made(original) && !item->node &&
+    return original && !original->item && !journal_can_remake(original) && !item->node &&
            S_ISREG(item->status.st_mode);
 }
 
-static int clear_slots(struct survey *survey)
+static int clear_slots(struct inventory *inventory)
 {
     int error = 0;
-    for (size_t i = survey->items.count; error == 0 && i-- > 0;) {
-        struct item *item = survey->items.items[i];
-        if (!item_is_home(item) && !item_is_kept(survey, item) && !stands_in(item))
-            error = item->node && item->node->item == item ? park(survey, item)
-                                                           : remove_item(survey, item);
+    for (size_t i = inventory->items.count; error == 0 && i-- > 0;) {
+        struct item *item = inventory->items.items[i];
+        if (!inventory_is_in_place(item) && !inventory_is_in_store(inventory, item) &&
+            !must_stay(item))
+            error = item->node && item->node->item == item ? park(inventory, item)
+                                                           : remove_item(inventory, item);
     }
     return error;
 }
@@ -141,24 +142,24 @@ static int make_file(int folder, const char *name, const struct node *node)
     return errno_of(mknodat(folder, name, type | S_IRUSR | S_IWUSR, node->before.st_rdev));
 }
 
-static int mark_restored(struct survey *survey, struct node *node)
+static int mark_restored(struct inventory *inventory, struct node *node)
 {
-    int error = journal_mark(survey->journal, node, NODE_RESTORED);
-    note_if_spent(survey, node);
+    int error = journal_mark(inventory->journal, node, NODE_RESTORED);
+    note_if_spent(inventory, node);
     return error;
 }
 
 /* Whether a step that failed with `error` is worth another try, now that the store is smaller. */
-static bool made_room(struct survey *survey, int error)
+static bool made_room(struct inventory *inventory, int error)
 {
     char name[JOURNAL_NAME_SIZE];
     if (!room_is_lacking(error))
         return false;
-    if (!survey->spent.count)
-        return room_release(survey->journal->folder, UINT64_MAX);
-    while (survey->spent.count) {
-        const struct node *node = survey->spent.items[--survey->spent.count];
-        (void)unlinkat(survey->journal->folder, journal_copy_name(node, name), 0);
+    if (!inventory->spent.count)
+        return room_release(inventory->journal->folder, UINT64_MAX);
+    while (inventory->spent.count) {
+        const struct node *node = inventory->spent.items[--inventory->spent.count];
+        (void)unlinkat(inventory->journal->folder, journal_copy_name(node, name), 0);
     }
     return true;
 }
@@ -174,9 +175,9 @@ static int fill(int from, int pin)
     return to < 0 ? to : contents_copy(from, to) ?: errno_of(close(take_fd(&to)));
 }
 
-static int rewrite(struct survey *survey, const struct node *node, int pin)
+static int rewrite(struct inventory *inventory, const struct node *node, int pin)
 {
-    AUTO_FD int from = journal_open_copy(survey->journal, node);
+    AUTO_FD int from = journal_open_copy(inventory->journal, node);
     if (from < 0)
         return from;
     AUTO_FD int present = contents_open(pin, O_RDONLY);
@@ -185,7 +186,7 @@ static int rewrite(struct survey *survey, const struct node *node, int pin)
     int error;
     do
         error = fill(from, pin);
-    while (made_room(survey, error));
+    while (made_room(inventory, error));
     if (error < 0)
         return error;
     scope_close(&present);
@@ -197,22 +198,22 @@ static int rewrite(struct survey *survey, const struct node *node, int pin)
  * Makes a node anew under its own name, since under any other the guards would let a run open it.
  * Until it is bound there, it is litter to the next undo.
  */
-static int recreate(struct survey *survey, struct slot *slot)
+static int recreate(struct inventory *inventory, struct slot *slot)
 {
-    struct journal *journal = survey->journal;
+    struct journal *journal = inventory->journal;
     struct node *node = slot->original;
     struct item *folder = slot->folder->item;
     struct item *item = NULL;
-    survey->culprit = folder;
+    inventory->failed_at = folder;
     int error =
         journal_add_slot(journal, slot->folder, slot->name, NULL, SLOT_TOUCHED | SLOT_REFILLED);
-    int fd = error < 0 ? error : survey_enter(survey, folder);
+    int fd = error < 0 ? error : inventory_enter(inventory, folder);
     if (fd < 0)
         return fd;
     do
         error = make_file(fd, slot->name, node);
-    while (made_room(survey, error));
-    if (error < 0 || (error = survey_add(survey, folder, slot->name, &item)) < 0)
+    while (made_room(inventory, error));
+    if (error < 0 || (error = inventory_add(inventory, folder, slot->name, &item)) < 0)
         return error;
     item->slot = slot;
     item->node = node;
@@ -220,58 +221,59 @@ static int recreate(struct survey *survey, struct slot *slot)
 
     char link[FD_PATH_SIZE];
     mode_t type = node->before.st_mode;
-    AUTO_FD int pin = survey_pin(survey, item);
+    AUTO_FD int pin = inventory_pin(inventory, item);
     if (pin < 0)
         return pin;
     if (S_ISDIR(type)) /* whatever the umask or a default ACL took away */
         (void)chmod(fd_path(pin, link), S_IRWXU);
     else
-        error = (S_ISREG(type) ? rewrite(survey, node, pin) : 0) ?: attributes_restore(pin, node);
+        error =
+            (S_ISREG(type) ? rewrite(inventory, node, pin) : 0) ?: attributes_restore(pin, node);
     if (error == 0)
         error = journal_mark(journal, node, NODE_ALTERED | NODE_RESTORING)
                     ?: journal_bind(journal, node, &item->status);
-    return error < 0 || S_ISDIR(type) ? error : mark_restored(survey, node);
+    return error < 0 || S_ISDIR(type) ? error : mark_restored(inventory, node);
 }
 
-static int link_home(struct survey *survey, const struct item *item, const struct slot *slot)
+static int link_back(struct inventory *inventory, const struct item *item, const struct slot *slot)
 {
     char link[FD_PATH_SIZE];
-    AUTO_FD int pin = survey_pin(survey, item);
-    int folder = pin < 0 ? pin : survey_enter(survey, slot->folder->item);
+    AUTO_FD int pin = inventory_pin(inventory, item);
+    int folder = pin < 0 ? pin : inventory_enter(inventory, slot->folder->item);
     if (folder < 0)
         return folder;
     return errno_of(linkat(AT_FDCWD, fd_path(pin, link), folder, slot->name, AT_SYMLINK_FOLLOW));
 }
 
-static int bring_home(struct survey *survey, struct slot *slot)
+static int put_back(struct inventory *inventory, struct slot *slot)
 {
     struct node *node = slot->original;
     if (!node || slot->item || !slot->folder->item)
         return 0;
     if (!node->item)
-        return end_state_wants_back(survey->end_state, node) && node_can_be_made(node)
-                   ? recreate(survey, slot)
+        return end_state_wants_back(inventory->end_state, node) && journal_can_remake(node)
+                   ? recreate(inventory, slot)
                    : 0;
     const struct slot *at = node->item->slot;
-    return at && (at->marks & SLOT_PARKING) ? move(survey, node->item, slot)
-                                            : link_home(survey, node->item, slot);
+    return at && (at->marks & SLOT_PARKING) ? move(inventory, node->item, slot)
+                                            : link_back(inventory, node->item, slot);
 }
 
-static int restore_file(struct survey *survey, struct node *node)
+static int restore_file(struct inventory *inventory, struct node *node)
 {
     if (S_ISDIR(node->before.st_mode) || !node->item || node->is_damaged ||
         (node->marks & (NODE_ALTERED | NODE_RESTORED)) != NODE_ALTERED)
         return 0;
-    AUTO_FD int pin = survey_pin(survey, node->item);
-    int error = pin < 0 ? pin : journal_mark(survey->journal, node, NODE_RESTORING);
+    AUTO_FD int pin = inventory_pin(inventory, node->item);
+    int error = pin < 0 ? pin : journal_mark(inventory->journal, node, NODE_RESTORING);
     if (error == 0 && (node->marks & NODE_WRITTEN) && S_ISREG(node->before.st_mode))
-        error = rewrite(survey, node, pin);
+        error = rewrite(inventory, node, pin);
     if (error == 0)
         error = attributes_restore(pin, node);
-    return error ?: mark_restored(survey, node);
+    return error ?: mark_restored(inventory, node);
 }
 
-static int restore_folder(struct survey *survey, struct node *node)
+static int restore_folder(struct inventory *inventory, struct node *node)
 {
     bool is_altered = node->marks & NODE_ALTERED;
     bool is_touched = false;
@@ -279,11 +281,11 @@ static int restore_folder(struct survey *survey, struct node *node)
         is_touched |= slot->marks & SLOT_TOUCHED;
     if (!S_ISDIR(node->before.st_mode) || !node->item || !(is_altered || is_touched))
         return 0;
-    AUTO_FD int pin = survey_pin(survey, node->item);
+    AUTO_FD int pin = inventory_pin(inventory, node->item);
     if (pin < 0 || !is_altered)
         return pin < 0 ? pin : attributes_restore_times(pin, node);
     node->item->is_opened = false;
-    return journal_mark(survey->journal, node, NODE_RESTORING) ?: attributes_restore(pin, node);
+    return journal_mark(inventory->journal, node, NODE_RESTORING) ?: attributes_restore(pin, node);
 }
 
 /* Such a file gives up its own blocks, and then its copy's, and the others may need that room. */
@@ -293,20 +295,20 @@ static bool frees_room(const struct node *node)
            node->item->status.st_blocks * S_BLKSIZE >= node->before.st_size;
 }
 
-int restore_tree(struct survey *survey)
+int restore_tree(struct inventory *inventory)
 {
-    struct node **nodes = survey->journal->nodes.items;
-    size_t count = survey->journal->nodes.count;
-    survey->culprit = NULL;
-    int error = prepare(survey) ?: clear_slots(survey);
+    struct node **nodes = inventory->journal->nodes.items;
+    size_t count = inventory->journal->nodes.count;
+    inventory->failed_at = NULL;
+    int error = prepare(inventory) ?: clear_slots(inventory);
     for (size_t i = 0; error == 0 && i < count; i++)
-        error = frees_room(nodes[i]) ? restore_file(survey, nodes[i]) : 0;
+        error = frees_room(nodes[i]) ? restore_file(inventory, nodes[i]) : 0;
     for (size_t i = 0; error == 0 && i < count; i++)
         for (struct slot *slot = nodes[i]->slots; error == 0 && slot; slot = slot->next)
-            error = bring_home(survey, slot);
+            error = put_back(inventory, slot);
     for (size_t i = 0; error == 0 && i < count; i++)
-        error = restore_file(survey, nodes[i]);
+        error = restore_file(inventory, nodes[i]);
     for (size_t i = count; error == 0 && i-- > 0;)
-        error = restore_folder(survey, nodes[i]);
+        error = restore_folder(inventory, nodes[i]);
     return error;
 }

@@ -6,10 +6,10 @@
 struct past_run {
     struct journal journal;
     struct end_state end_state;
-    struct survey survey;
+    struct inventory inventory;
 };
 
-#define PAST_RUN_NONE ((struct past_run){.journal = JOURNAL_NONE, .survey = SURVEY_NONE})
+#define PAST_RUN_NONE ((struct past_run){.journal = JOURNAL_NONE, .inventory = INVENTORY_NONE})
 #define AUTO_PAST_RUN CLEANUP(past_run_free)
 
 /* Reads the run in `folder` and surveys the tree below `root`. Both descriptors are borrowed. */
@@ -17,7 +17,7 @@ int past_run_open(struct past_run *run, int folder, int root);
 void past_run_free(struct past_run *run);
 
 /* Records the present state as the one that the run left. */
-int past_run_end_state(struct past_run *run);
+int past_run_record_end(struct past_run *run);
 
 /*
  * Undoes the run, and checks the result. If that would lose later edits or could not be exact, it
@@ -30,4 +30,4 @@ int past_run_undo(struct past_run *run, bool forces);
  * Brings what a survey found back to what its journal holds, and passes over in silence what
  * cannot come back. If it is cut short anywhere, a new survey and another call finish the work.
  */
-int restore_tree(struct survey *survey);
+int restore_tree(struct inventory *inventory);

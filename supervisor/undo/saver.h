@@ -62,13 +62,13 @@ int known_file(struct undo *undo, int pin, struct place place, struct node **nod
 int known_name(struct undo *undo, struct place place, struct node **node);
 
 /* Whether a deleted file has other names and no link in the store. */
-bool known_lacks_twins(const struct undo *undo);
+bool originals_lack_links(const struct undo *undo);
 
 /* Looks for those names in the run's folder. An undo tells of any that are not found. */
-void known_find_twins(struct undo *undo);
+void originals_find_links(struct undo *undo);
 
 /* FUSE and NFS keep a file that was deleted while open under such a name, until it is closed. */
-bool known_is_hidden_name(const char *name);
+bool originals_is_hidden_name(const char *name);
 
 void known_add_made(struct undo *undo, const struct stat *status);
 

@@ -7,21 +7,21 @@
 
 #include <cmocka.h>
 
-static void share_one(struct targets *all, struct lead_share *share, const char *path,
-                      unsigned mask, unsigned kept)
+static void share_one(struct targets *all, struct target_share *share, const char *path,
+                      unsigned kinds, unsigned kept)
 {
     AUTO_TARGETS struct targets found = {0};
     if (path)
-        targets_add(&found, path, mask);
+        targets_add(&found, path, kinds);
     targets_set_share(all, share, &found, kept);
 }
 
-static void a_lead_lasts_while_any_share_has_it(void **state)
+static void a_target_lasts_while_any_share_has_it(void **state)
 {
     (void)state;
     AUTO_TARGETS struct targets all = {0};
-    struct lead_share one = {"/one"};
-    struct lead_share two = {"/two"};
+    struct target_share one = {"/one"};
+    struct target_share two = {"/two"};
     share_one(&all, &one, "/a/Hooks", TARGET_HOOKS, 0);
     share_one(&all, &two, "/a/Hooks", TARGET_HOOKS | TARGET_CONFIG, 0);
     assert_int_equal(targets_along(&all, "/A/hooks/x").parent,
@@ -43,8 +43,8 @@ static void only_the_owners_near_a_path_are_found(void **state)
 {
     (void)state;
     AUTO_TARGETS struct targets all = {0};
-    struct lead_share one = {"/p/one"};
-    struct lead_share two = {"/p/one2"};
+    struct target_share one = {"/p/one"};
+    struct target_share two = {"/p/one2"};
     share_one(&all, &one, "/p/one/hooks", TARGET_HOOKS, 0);
     share_one(&all, &two, "/p/one2/hooks", TARGET_HOOKS, 0);
     AUTO_MAP struct map owners = {0};
@@ -61,7 +61,7 @@ static void only_the_owners_near_a_path_are_found(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_lead_lasts_while_any_share_has_it),
+        cmocka_unit_test(a_target_lasts_while_any_share_has_it),
         cmocka_unit_test(only_the_owners_near_a_path_are_found),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -45,7 +45,7 @@ static void test_a_store_of_each_format_is_undone(void **state)
 }
 
 /* A large file is known by its times, so a later edit must not be able to get the same ones. */
-static void test_a_end_state_outlasts_the_tick_of_a_large_file(void **state)
+static void test_an_end_state_outlasts_the_tick_of_a_large_file(void **state)
 {
     (void)state;
     AUTO_FREE char *top = text_format("%s/undo.XXXXXX", getenv("TMPDIR") ?: "/tmp");
@@ -63,10 +63,10 @@ static void test_a_end_state_outlasts_the_tick_of_a_large_file(void **state)
     AUTO_FD int file = openat(root, "large", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     for (int i = 1; i <= 10; i++) {
         assert_int_equal(ftruncate(file, END_STATE_MAX_DIGESTED + i) ?: fstat(file, &status), 0);
-        assert_int_equal(survey_take(&run.survey, &run.journal, &run.end_state, root), 0);
-        assert_int_equal(end_state_write(&run.survey), 0);
+        assert_int_equal(inventory_take(&run.inventory, &run.journal, &run.end_state, root), 0);
+        assert_int_equal(end_state_write(&run.inventory), 0);
         assert_true((uint64_t)clock_ns(CLOCK_REALTIME_COARSE) > time_as_number(status.st_ctim));
-        survey_free(&run.survey);
+        inventory_free(&run.inventory);
     }
     shell(top, "rm -r \"$PWD\"");
 }
@@ -93,8 +93,8 @@ static void test_a_file_that_two_slots_lead_to_is_not_lost(void **state)
     assert_int_equal(journal_add_slot(journal, folder, "A", NULL, SLOT_TOUCHED), 0);
     journal_find_slot(journal, folder, "A")->name = "a";
 
-    assert_int_equal(survey_take(&run.survey, journal, &run.end_state, root), 0);
-    assert_int_equal(restore_tree(&run.survey), 0);
+    assert_int_equal(inventory_take(&run.inventory, journal, &run.end_state, root), 0);
+    assert_int_equal(restore_tree(&run.inventory), 0);
     shell(top, "test \"$(echo $(ls -A) $(cat a))\" = 'a store kept'; rm -r \"$PWD\"");
 }
 
@@ -127,7 +127,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_store_of_each_format_is_undone),
-        cmocka_unit_test(test_a_end_state_outlasts_the_tick_of_a_large_file),
+        cmocka_unit_test(test_an_end_state_outlasts_the_tick_of_a_large_file),
         cmocka_unit_test(test_a_file_that_two_slots_lead_to_is_not_lost),
         cmocka_unit_test(test_a_journal_may_be_cut_anywhere_but_not_altered),
     };

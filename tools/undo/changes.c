@@ -18,53 +18,57 @@ void differences_free(struct differences *found)
     free(found->list.items);
 }
 
-static int open_item(struct survey *survey, const struct item *item)
+static int open_item(struct inventory *inventory, const struct item *item)
 {
-    AUTO_FD int pin = item ? survey_pin(survey, item) : -ENOENT;
+    AUTO_FD int pin = item ? inventory_pin(inventory, item) : -ENOENT;
     return pin < 0 ? pin : contents_open(pin, O_RDONLY);
 }
 
-int difference_open_before(struct survey *survey, const struct difference *difference)
+int difference_open_before(struct inventory *inventory, const struct difference *difference)
 {
     const struct node *node = difference->before;
     if (!(node->marks & NODE_COPIED))
-        return open_item(survey, node->item);
-    return journal_open_copy(survey->journal, node);
+        return open_item(inventory, node->item);
+    return journal_open_copy(inventory->journal, node);
 }
 
-int difference_open_after(struct survey *survey, const struct difference *difference)
+int difference_open_after(struct inventory *inventory, const struct difference *difference)
 {
-    return open_item(survey, difference->after);
+    return open_item(inventory, difference->after);
 }
 
 /* Whether the node has left its first name for the place where the survey found it. */
-static bool has_moved(const struct survey *survey, const struct node *node)
+static bool has_moved(const struct inventory *inventory, const struct node *node)
 {
-    return node->item && !item_is_home(node->item) && !item_is_kept(survey, node->item);
+    return node->item && !inventory_is_in_place(node->item) &&
+           !inventory_is_in_store(inventory, node->item);
 }
 
-static void add_item(struct differences *found, struct survey *survey, const struct item *item)
+static void add_item(struct differences *found, struct inventory *inventory,
+                     const struct item *item)
 {
     const struct node *node = item->node;
     struct difference difference = {.after = item};
-    if (item_is_kept(survey, item) || (node && item_is_home(item) && !(node->marks & NODE_ALTERED)))
+    if (inventory_is_in_store(inventory, item) ||
+        (node && inventory_is_in_place(item) && !(node->marks & NODE_ALTERED)))
         return;
-    if (node && (item_is_home(item) || node->item == item))
+    if (node && (inventory_is_in_place(item) || node->item == item))
         difference.before = node;
-    if (difference.before && !item_is_home(item))
-        difference.moved_from = journal_path(node->home);
-    difference.path = item_path(survey, item);
+    if (difference.before && !inventory_is_in_place(item))
+        difference.moved_from = journal_path(node->origin);
+    difference.path = inventory_path(inventory, item);
     *ARRAY_ADD(found->list) = difference;
 }
 
-static void add_slot(struct differences *found, struct survey *survey, const struct slot *slot)
+static void add_slot(struct differences *found, struct inventory *inventory,
+                     const struct slot *slot)
 {
     const struct node *node = slot->original;
     if (!node || (slot->item && slot->item->node == node) ||
-        (slot == node->home && has_moved(survey, node)))
+        (slot == node->origin && has_moved(inventory, node)))
         return;
     const struct item *folder = slot->folder->item;
-    AUTO_FREE char *above = folder && folder->parent ? item_path(survey, folder) : NULL;
+    AUTO_FREE char *above = folder && folder->parent ? inventory_path(inventory, folder) : NULL;
     char *path = above ? text_format("%s/%s", above, slot->name) : journal_path(slot);
     *ARRAY_ADD(found->list) = (struct difference){path, .before = node};
 }
@@ -91,15 +95,15 @@ static bool is_replaced_by(const struct difference *gone, const struct differenc
            !((gone->before->before.st_mode ^ made->after->status.st_mode) & S_IFMT);
 }
 
-static void compare(struct survey *survey, struct difference *difference)
+static void compare(struct inventory *inventory, struct difference *difference)
 {
     const struct node *node = difference->before;
     mode_t type = node->before.st_mode;
-    AUTO_FD int pin = survey_pin(survey, difference->after);
+    AUTO_FD int pin = inventory_pin(inventory, difference->after);
     AUTO_BUFFER struct buffer bytes = {0};
     if (S_ISREG(type) && (difference->after->node != node || (node->marks & NODE_WRITTEN))) {
-        AUTO_FD int before = difference_open_before(survey, difference);
-        AUTO_FD int after = difference_open_after(survey, difference);
+        AUTO_FD int before = difference_open_before(inventory, difference);
+        AUTO_FD int after = difference_open_after(inventory, difference);
         difference->has_new_contents = !contents_are_equal(before, after);
     } else if (S_ISLNK(type) && contents_read_link(pin, &bytes) == 0) {
         difference->has_new_contents = strcmp(buffer_text(&bytes), node->link_text) != 0;
@@ -122,14 +126,14 @@ static bool is_worth_showing(const struct difference *difference)
            (!S_ISDIR(after->st_mode) && !time_is_same(before->st_mtim, after->st_mtim));
 }
 
-void differences_find(struct differences *found, struct survey *survey)
+void differences_find(struct differences *found, struct inventory *inventory)
 {
-    for (size_t i = 0; i < survey->items.count; i++)
-        add_item(found, survey, survey->items.items[i]);
-    for (size_t i = 0; i < survey->journal->nodes.count; i++)
-        for (const struct slot *slot = survey->journal->nodes.items[i]->slots; slot;
+    for (size_t i = 0; i < inventory->items.count; i++)
+        add_item(found, inventory, inventory->items.items[i]);
+    for (size_t i = 0; i < inventory->journal->nodes.count; i++)
+        for (const struct slot *slot = inventory->journal->nodes.items[i]->slots; slot;
              slot = slot->next)
-            add_slot(found, survey, slot);
+            add_slot(found, inventory, slot);
 
     struct difference *all = found->list.items;
     size_t count = found->list.count;
@@ -143,7 +147,7 @@ void differences_find(struct differences *found, struct survey *survey)
             difference_free(&all[i]);
         }
         if (difference.before && difference.after)
-            compare(survey, &difference);
+            compare(inventory, &difference);
         if (is_worth_showing(&difference))
             all[found->list.count++] = difference;
         else

@@ -1,7 +1,7 @@
 /* What differs between a journal and a survey, path by path. */
 #pragma once
 
-#include "supervisor/undo/survey.h"
+#include "supervisor/undo/inventory.h"
 
 /* It was made if it has no `before`, and deleted if it has no `after`. */
 struct difference {
@@ -19,9 +19,9 @@ struct differences {
 
 #define AUTO_DIFFERENCES CLEANUP(differences_free)
 
-void differences_find(struct differences *found, struct survey *survey);
+void differences_find(struct differences *found, struct inventory *inventory);
 void differences_free(struct differences *found);
 
 /* Open a regular file's contents as they were, and as they are. */
-int difference_open_before(struct survey *survey, const struct difference *difference);
-int difference_open_after(struct survey *survey, const struct difference *difference);
+int difference_open_before(struct inventory *inventory, const struct difference *difference);
+int difference_open_after(struct inventory *inventory, const struct difference *difference);

@@ -4,6 +4,7 @@
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "supervisor/core/options.h"
+#include "supervisor/undo/check.h"
 #include "supervisor/undo/contents.h"
 #include "tools/cli/colour.h"
 #include "tools/cli/commands.h"
@@ -37,35 +38,35 @@ static const char examples[] =
     "\n"
     "The exit status is 1 if there is no such run or it has not ended.\n";
 
-struct view {
-    struct survey *survey;
+struct diff_output {
+    struct inventory *inventory;
     struct buffer *out;
     bool coloured;
 };
 
 /* From the run's folder, if it lies below that. */
-static const char *shorten(const struct view *view, const char *path)
+static const char *shorten(const struct diff_output *view, const char *path)
 {
-    const char *cwd = view->survey->journal->cwd;
+    const char *cwd = view->inventory->journal->cwd;
     if (!cwd[0] || !cwd[1] || !path_is_within(path, cwd))
         return path;
     return path[strlen(cwd)] ? path + strlen(cwd) + 1 : ".";
 }
 
-static void add_path(const struct view *view, const char *path, mode_t type)
+static void add_path(const struct diff_output *view, const char *path, mode_t type)
 {
     quote_printable(view->out, shorten(view, path));
     buffer_add(view->out, S_ISDIR(type) && path[1] ? "/" : "");
 }
 
-static void add_link_texts(const struct view *view, const struct difference *difference,
+static void add_link_texts(const struct diff_output *view, const struct difference *difference,
                            struct buffer *notes)
 {
     buffer_add(notes, ", link to ");
     if (difference->before && (difference->has_new_contents || !difference->after))
         buffer_format(notes, "%s%s", difference->before->link_text,
                       difference->after ? ", now to " : "");
-    AUTO_FD int pin = difference->after ? survey_pin(view->survey, difference->after) : -1;
+    AUTO_FD int pin = difference->after ? inventory_pin(view->inventory, difference->after) : -1;
     if (pin >= 0)
         (void)contents_read_link(pin, notes);
 }
@@ -88,7 +89,7 @@ static void add_comparison(const struct difference *difference, struct buffer *n
         buffer_add(notes, ", times");
 }
 
-static void add_entry(const struct view *view, const struct difference *difference)
+static void add_entry(const struct diff_output *view, const struct difference *difference)
 {
     const struct item *after = difference->after;
     mode_t type = after ? after->status.st_mode : difference->before->before.st_mode;
@@ -102,9 +103,9 @@ static void add_entry(const struct view *view, const struct difference *differen
     } else {
         verb = after ? "made" : "deleted";
         colour = after ? COLOUR_GREEN : COLOUR_RED;
-        AUTO_FREE char *twin = after && after->node ? journal_path(after->node->home) : NULL;
-        if (twin)
-            buffer_format(&notes, ", hard link to %s", shorten(view, twin));
+        AUTO_FREE char *linked = after && after->node ? journal_path(after->node->origin) : NULL;
+        if (linked)
+            buffer_format(&notes, ", hard link to %s", shorten(view, linked));
         else if (after && S_ISREG(type) && (type & (S_IXUSR | S_ISUID | S_ISGID)))
             buffer_format(&notes, ", mode %o", type & ALLPERMS);
     }
@@ -132,7 +133,7 @@ static const char *read_text(int file, struct buffer *text)
     return strlen(buffer_text(text)) != text->length ? "Binary" : NULL;
 }
 
-static void add_file_header(const struct view *view, const char *start, const char *path,
+static void add_file_header(const struct diff_output *view, const char *start, const char *path,
                             bool exists)
 {
     const char *name = shorten(view, path);
@@ -142,7 +143,7 @@ static void add_file_header(const struct view *view, const char *start, const ch
     buffer_add_char(view->out, '\n');
 }
 
-static void add_text(const struct view *view, const struct difference *difference)
+static void add_text(const struct diff_output *view, const struct difference *difference)
 {
     const struct stat *before = difference->before ? &difference->before->before : NULL;
     const struct stat *after = difference->after ? &difference->after->status : NULL;
@@ -153,9 +154,9 @@ static void add_text(const struct view *view, const struct difference *differenc
     AUTO_BUFFER struct buffer old = {0};
     AUTO_BUFFER struct buffer new = {0};
     const char *obstacle =
-        before ? read_text(difference_open_before(view->survey, difference), &old) : NULL;
+        before ? read_text(difference_open_before(view->inventory, difference), &old) : NULL;
     if (!obstacle && after)
-        obstacle = read_text(difference_open_after(view->survey, difference), &new);
+        obstacle = read_text(difference_open_after(view->inventory, difference), &new);
 
     buffer_add_char(view->out, '\n');
     if (obstacle) {
@@ -173,7 +174,7 @@ static void add_text(const struct view *view, const struct difference *differenc
 
 static void add_edit(const char *path, const char *what, void *context)
 {
-    const struct view *view = context;
+    const struct diff_output *view = context;
     colour_add(view->out, view->coloured, COLOUR_BOLD, "since    ");
     add_path(view, path, 0);
     buffer_format(view->out, "  (%s)\n", what);
@@ -202,14 +203,14 @@ int command_diff(char **words)
     (void)signal(SIGPIPE, SIG_IGN);
 
     AUTO_BUFFER struct buffer out = {0};
-    struct view view = {&run.past.survey, &out, colour_is_wanted(STDOUT_FILENO)};
+    struct diff_output view = {&run.past.inventory, &out, colour_is_wanted(STDOUT_FILENO)};
     AUTO_DIFFERENCES struct differences found = {0};
-    differences_find(&found, view.survey);
+    differences_find(&found, view.inventory);
     buffer_add(&out, found.list.count ? "Changes by the " : "Nothing was changed by the ");
     last_run_describe(&out, &run.past.journal);
     for (size_t i = 0; i < found.list.count; i++)
         add_entry(&view, &found.list.items[i]);
-    end_state_find_edits(view.survey, add_edit, &view);
+    check_later_edits(view.inventory, add_edit, &view);
     int error = flush(&out);
     for (size_t i = 0; error == 0 && !is_brief && i < found.list.count; i++) {
         add_text(&view, &found.list.items[i]);

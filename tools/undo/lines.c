@@ -13,19 +13,19 @@ struct line {
     bool differs;
 };
 
-struct text {
+struct split_text {
     ARRAY(struct line) lines;
 };
 
 /* The lines that are left to compare, once a common start and end are set aside. */
-struct span {
+struct line_range {
     struct line *old, *new;
     long old_count, new_count;
 };
 
-static struct text split(const struct buffer *contents)
+static struct split_text split(const struct buffer *contents)
 {
-    struct text text = {0};
+    struct split_text text = {0};
     for (const char *next = buffer_text(contents); *next;) {
         size_t length = strcspn(next, "\n");
         length += next[length] == '\n';
@@ -57,17 +57,17 @@ static bool comes_by_adding(long *reach, long edits, long diagonal)
                                                            *cell(reach, edits - 1, diagonal + 1));
 }
 
-static void trace_back(const struct span *span, long *reach, long edits, long diagonal)
+static void trace_back(const struct line_range *range, long *reach, long edits, long diagonal)
 {
     for (; edits > 0; edits--) {
         bool adds = comes_by_adding(reach, edits, diagonal);
         diagonal += adds ? 1 : -1;
         long old = *cell(reach, edits - 1, diagonal);
-        (adds ? &span->new[old - diagonal] : &span->old[old])->differs = true;
+        (adds ? &range->new[old - diagonal] : &range->old[old])->differs = true;
     }
 }
 
-static bool find_shortest_edit(const struct span *span)
+static bool find_shortest_edit(const struct line_range *range)
 {
     AUTO_FREE long *reach = NULL;
     for (long edits = 0; edits <= LINES_MAX_EDITS; edits++) {
@@ -78,12 +78,12 @@ static bool find_shortest_edit(const struct span *span)
                 old = comes_by_adding(reach, edits, diagonal)
                           ? *cell(reach, edits - 1, diagonal + 1)
                           : *cell(reach, edits - 1, diagonal - 1) + 1;
-            while (old < span->old_count && old - diagonal < span->new_count &&
-                   are_same(&span->old[old], &span->new[old - diagonal]))
+            while (old < range->old_count && old - diagonal < range->new_count &&
+                   are_same(&range->old[old], &range->new[old - diagonal]))
                 old++;
             *cell(reach, edits, diagonal) = old;
-            if (old == span->old_count && old - diagonal == span->new_count) {
-                trace_back(span, reach, edits, diagonal);
+            if (old == range->old_count && old - diagonal == range->new_count) {
+                trace_back(range, reach, edits, diagonal);
                 return true;
             }
         }
@@ -91,20 +91,20 @@ static bool find_shortest_edit(const struct span *span)
     return false;
 }
 
-static void mark_differences(struct span span)
+static void mark_differences(struct line_range range)
 {
-    for (; span.old_count && span.new_count && are_same(span.old, span.new);
-         span.old++, span.new ++)
-        span.old_count--, span.new_count--;
-    while (span.old_count && span.new_count &&
-           are_same(&span.old[span.old_count - 1], &span.new[span.new_count - 1]))
-        span.old_count--, span.new_count--;
-    if (span.old_count && span.new_count && find_shortest_edit(&span))
+    for (; range.old_count && range.new_count && are_same(range.old, range.new);
+         range.old++, range.new ++)
+        range.old_count--, range.new_count--;
+    while (range.old_count && range.new_count &&
+           are_same(&range.old[range.old_count - 1], &range.new[range.new_count - 1]))
+        range.old_count--, range.new_count--;
+    if (range.old_count && range.new_count && find_shortest_edit(&range))
         return;
-    for (long i = 0; i < span.old_count; i++)
-        span.old[i].differs = true;
-    for (long i = 0; i < span.new_count; i++)
-        span.new[i].differs = true;
+    for (long i = 0; i < range.old_count; i++)
+        range.old[i].differs = true;
+    for (long i = 0; i < range.new_count; i++)
+        range.new[i].differs = true;
 }
 
 static void add_line(struct buffer *out, bool coloured, char sign, const struct line *line)
@@ -123,7 +123,7 @@ static void add_line(struct buffer *out, bool coloured, char sign, const struct 
 }
 
 /* How many lines from `old` and `new` on are common to both texts. */
-static long common_run(const struct span *all, long old, long new)
+static long common_run(const struct line_range *all, long old, long new)
 {
     long count = 0;
     while (old + count < all->old_count && !all->old[old + count].differs &&
@@ -133,7 +133,7 @@ static long common_run(const struct span *all, long old, long new)
 }
 
 /* Adds the hunk that starts at these lines, and moves past it. */
-static void add_hunk(struct buffer *out, bool coloured, const struct span *all, long *old,
+static void add_hunk(struct buffer *out, bool coloured, const struct line_range *all, long *old,
                      long *new)
 {
     long first_old = *old;
@@ -160,10 +160,10 @@ static void add_hunk(struct buffer *out, bool coloured, const struct span *all, 
 void lines_add_hunks(struct buffer *out, bool coloured, const struct buffer *before,
                      const struct buffer *after)
 {
-    struct text one = split(before);
-    struct text other = split(after);
-    struct span all = {one.lines.items, other.lines.items, (long)one.lines.count,
-                       (long)other.lines.count};
+    struct split_text one = split(before);
+    struct split_text other = split(after);
+    struct line_range all = {one.lines.items, other.lines.items, (long)one.lines.count,
+                             (long)other.lines.count};
     mark_differences(all);
     for (long old = 0, new = 0;;) {
         long common = common_run(&all, old, new);

@@ -5,16 +5,16 @@
 #include "tools/cli/commands.h"
 #include "tools/undo/last_run.h"
 
-struct request {
+struct undo_request {
     bool forces;
     bool forgets;
 };
 
 static const struct option_spec specs[] = {
     {'f', "--force", NULL, "undo even what was edited after the run, and lose those edits",
-     last_run_note_switch, offsetof(struct request, forces)},
+     last_run_note_switch, offsetof(struct undo_request, forces)},
     {0, "--forget", NULL, "keep the run's changes, and discard what was saved",
-     last_run_note_switch, offsetof(struct request, forgets)},
+     last_run_note_switch, offsetof(struct undo_request, forgets)},
     {0},
 };
 
@@ -34,7 +34,7 @@ static const char examples[] =
     "The exit status is 1 if there is no such run, it has not ended, or it cannot be undone\n"
     "exactly, and 125 if stile failed.\n";
 
-static int take_back(struct last_run *run, bool forces, struct buffer *out)
+static int undo_now(struct last_run *run, bool forces, struct buffer *out)
 {
     int error =
         past_run_open(&run->past, run->folder, run->root) ?: past_run_undo(&run->past, forces);
@@ -49,7 +49,7 @@ static int take_back(struct last_run *run, bool forces, struct buffer *out)
 
 int command_undo(char **words)
 {
-    struct request request = {0};
+    struct undo_request request = {0};
     const struct option_group groups[] = {{"Options", specs, &request}, {0}};
     AUTO_LAST_RUN struct last_run run = LAST_RUN_NONE;
     int status = last_run_find(&run, &(struct usage){"undo", synopsis, examples, groups}, words);
@@ -61,7 +61,7 @@ int command_undo(char **words)
     }
 
     AUTO_BUFFER struct buffer out = {0};
-    int error = request.forgets ? 0 : take_back(&run, request.forces, &out);
+    int error = request.forgets ? 0 : undo_now(&run, request.forces, &out);
     if (error < 0)
         return error == -ECANCELED ? LAST_RUN_STATUS_REFUSED : RUN_STATUS_FAILED;
     if (request.forgets)

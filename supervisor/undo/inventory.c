@@ -1,4 +1,4 @@
-#include "supervisor/undo/survey.h"
+#include "supervisor/undo/inventory.h"
 
 #include "supervisor/fs/entry.h"
 #include "supervisor/undo/contents.h"
@@ -6,20 +6,20 @@
 
 #include <fcntl.h>
 
-bool item_is_home(const struct item *item)
+bool inventory_is_in_place(const struct item *item)
 {
     return !item->parent || (item->node && item->slot && item->slot->original == item->node);
 }
 
-bool item_is_kept(const struct survey *survey, const struct item *item)
+bool inventory_is_in_store(const struct inventory *inventory, const struct item *item)
 {
-    return item->parent == &survey->store_item;
+    return item->parent == &inventory->store_item;
 }
 
-char *item_path(const struct survey *survey, const struct item *item)
+char *inventory_path(const struct inventory *inventory, const struct item *item)
 {
-    if (item_is_kept(survey, item))
-        return journal_path(item->node->home);
+    if (inventory_is_in_store(inventory, item))
+        return journal_path(item->node->origin);
     size_t length = 0;
     for (const struct item *at = item; at->parent; at = at->parent)
         length += 1 + strlen(at->name);
@@ -45,25 +45,25 @@ static int open_as(int folder, const char *name, const struct item *item)
     return is_same ? take_fd(&fd) : -ESTALE;
 }
 
-static int step(struct survey *survey, int from, const char *name, const struct item *to)
+static int step(struct inventory *inventory, int from, const char *name, const struct item *to)
 {
     int fd = open_as(from, name, to);
     if (fd < 0)
         return fd;
-    scope_close(&survey->current_fd);
-    survey->current = to;
-    return survey->current_fd = fd;
+    scope_close(&inventory->current_fd);
+    inventory->current = to;
+    return inventory->current_fd = fd;
 }
 
 /* Goes down to `folder` from `top`, which is the current folder, or NULL to start at the root. */
-static int descend(struct survey *survey, const struct item *top, const struct item *folder)
+static int descend(struct inventory *inventory, const struct item *top, const struct item *folder)
 {
     ARRAY(const struct item *) way = {0};
     for (; folder != top && folder->parent; folder = folder->parent)
         *ARRAY_ADD(way) = folder; // NOLINT(bugprone-sizeof-expression)
-    int fd = top ? survey->current_fd : step(survey, survey->root, ".", folder);
+    int fd = top ? inventory->current_fd : step(inventory, inventory->root, ".", folder);
     for (size_t i = way.count; fd >= 0 && i-- > 0;)
-        fd = step(survey, fd, way.items[i]->name, way.items[i]);
+        fd = step(inventory, fd, way.items[i]->name, way.items[i]);
     free(way.items);
     return fd;
 }
@@ -88,62 +88,63 @@ static const struct item *common_folder(const struct item *one, const struct ite
 }
 
 /* One descriptor is held, whatever the depth. */
-int survey_enter(struct survey *survey, const struct item *folder)
+int inventory_enter(struct inventory *inventory, const struct item *folder)
 {
-    if (folder == &survey->store_item)
-        return survey->journal->folder;
-    if (folder == survey->current)
-        return survey->current_fd;
-    const struct item *top = survey->current ? common_folder(survey->current, folder) : NULL;
-    while (top && survey->current != top)
-        if (step(survey, survey->current_fd, "..", survey->current->parent) < 0)
+    if (folder == &inventory->store_item)
+        return inventory->journal->folder;
+    if (folder == inventory->current)
+        return inventory->current_fd;
+    const struct item *top = inventory->current ? common_folder(inventory->current, folder) : NULL;
+    while (top && inventory->current != top)
+        if (step(inventory, inventory->current_fd, "..", inventory->current->parent) < 0)
             top = NULL;
-    return descend(survey, top, folder);
+    return descend(inventory, top, folder);
 }
 
-int survey_pin(struct survey *survey, const struct item *item)
+int inventory_pin(struct inventory *inventory, const struct item *item)
 {
-    survey->culprit = item;
+    inventory->failed_at = item;
     if (!item->parent)
-        return open_as(survey->root, ".", item);
-    int folder = survey_enter(survey, item->parent);
+        return open_as(inventory->root, ".", item);
+    int folder = inventory_enter(inventory, item->parent);
     return folder < 0 ? folder : open_as(folder, item->name, item);
 }
 
-static int set_mode(struct survey *survey, const struct item *item, mode_t mode)
+static int set_mode(struct inventory *inventory, const struct item *item, mode_t mode)
 {
     char link[FD_PATH_SIZE];
-    AUTO_FD int pin = survey_pin(survey, item);
+    AUTO_FD int pin = inventory_pin(inventory, item);
     return pin < 0 ? pin : errno_of(chmod(fd_path(pin, link), mode & ALLPERMS));
 }
 
-int survey_open_up(struct survey *survey, struct item *folder, mode_t permissions)
+int inventory_open_up(struct inventory *inventory, struct item *folder, mode_t permissions)
 {
     mode_t mode = folder->status.st_mode;
     if ((mode & permissions) == permissions || folder->status.st_uid != geteuid() ||
         geteuid() == 0 || (folder->node && !(folder->node->marks & NODE_ALTERED)))
         return 0;
     folder->is_opened = true;
-    return set_mode(survey, folder, mode | permissions);
+    return set_mode(inventory, folder, mode | permissions);
 }
 
-static struct item *add(struct survey *survey, struct item *parent, const char *name,
+static struct item *add(struct inventory *inventory, struct item *parent, const char *name,
                         const struct stat *status)
 {
-    struct item *item = arena_allocate(&survey->store, sizeof(*item));
-    *item = (struct item){parent, arena_string(&survey->store, name), *status};
-    *ARRAY_ADD(survey->items) = item; // NOLINT(bugprone-sizeof-expression)
+    struct item *item = arena_allocate(&inventory->arena, sizeof(*item));
+    *item = (struct item){parent, arena_string(&inventory->arena, name), *status};
+    *ARRAY_ADD(inventory->items) = item; // NOLINT(bugprone-sizeof-expression)
     return item;
 }
 
-int survey_add(struct survey *survey, struct item *parent, const char *name, struct item **item)
+int inventory_add(struct inventory *inventory, struct item *parent, const char *name,
+                  struct item **item)
 {
     struct stat status;
-    int folder = survey_enter(survey, parent);
+    int folder = inventory_enter(inventory, parent);
     int error = folder < 0 ? folder : contents_status(folder, name, &status);
     if (error < 0)
         return error;
-    *item = add(survey, parent, name, &status);
+    *item = add(inventory, parent, name, &status);
     return 0;
 }
 
@@ -151,14 +152,14 @@ int survey_add(struct survey *survey, struct item *parent, const char *name, str
  * A file that stands where a node should, but on another inode, takes the node's part: an editor
  * or a later undo has made it anew, or the device has a new number.
  */
-static struct node *find_heir(const struct survey *survey, const struct item *item)
+static struct node *find_replaced(const struct inventory *inventory, const struct item *item)
 {
     struct node *node = NULL;
     if (item->slot && !(item->slot->marks & SLOT_TOUCHED))
         node = item->slot->original;
-    else if (item->sealed && !survey->journal->is_undoing)
-        node = journal_node(survey->journal, item->sealed->node);
-    if (!node || !node->home || ((node->before.st_mode ^ item->status.st_mode) & S_IFMT))
+    else if (item->at_end && !inventory->journal->is_undoing)
+        node = journal_node(inventory->journal, item->at_end->node);
+    if (!node || !node->origin || ((node->before.st_mode ^ item->status.st_mode) & S_IFMT))
         return NULL;
     /* It may be rewritten in place, which must not reach a file that was linked here since. */
     bool is_foreign = !S_ISDIR(item->status.st_mode) && item->status.st_nlink > 1 &&
@@ -166,24 +167,25 @@ static struct node *find_heir(const struct survey *survey, const struct item *it
     return is_foreign ? NULL : node;
 }
 
-static int look_at(struct survey *survey, struct item *parent, const char *name, struct slot *slot)
+static int look_at(struct inventory *inventory, struct item *parent, const char *name,
+                   struct slot *slot)
 {
     struct item *item = NULL;
-    int error = survey_add(survey, parent, name, &item);
+    int error = inventory_add(inventory, parent, name, &item);
     if (!item)
         return error == -ENOENT ? 0 : error;
     item->slot = slot;
-    item->sealed = end_state_find(survey->end_state, item);
-    struct node *node = journal_find_node(survey->journal, &item->status);
-    if (!node || !(node->home || node->id == 1))
-        node = find_heir(survey, item);
+    item->at_end = end_state_find(inventory->end_state, item);
+    struct node *node = journal_find_node(inventory->journal, &item->status);
+    if (!node || !(node->origin || node->id == 1))
+        node = find_replaced(inventory, item);
     if (node && node->item) {
         bool is_same = identity_is(identity_of(&node->item->status), &item->status);
         /* Where case is ignored two slots can be one name, and clearing either loses the file. */
         bool is_one_name = is_same && item->status.st_nlink == 1 &&
-                           !(item_is_home(item) && item_is_home(node->item));
+                           !(inventory_is_in_place(item) && inventory_is_in_place(node->item));
         if (S_ISDIR(item->status.st_mode) || is_one_name) {
-            survey->items.count--; /* an old folder by another route must not pass for new */
+            inventory->items.count--; /* an old folder by another route must not pass for new */
             return 0;
         }
         node = is_same ? node : NULL;
@@ -191,14 +193,15 @@ static int look_at(struct survey *survey, struct item *parent, const char *name,
     item->node = node;
     if (slot)
         slot->item = item;
-    if (node && (!node->item || (item_is_home(item) && !item_is_home(node->item))))
+    if (node &&
+        (!node->item || (inventory_is_in_place(item) && !inventory_is_in_place(node->item))))
         node->item = item;
     return 0;
 }
 
-static int look_in_new_folder(struct survey *survey, struct item *folder)
+static int look_in_new_folder(struct inventory *inventory, struct item *folder)
 {
-    int fd = survey_enter(survey, folder);
+    int fd = inventory_enter(inventory, folder);
     if (fd >= 0)
         fd = errno_of(openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (fd < 0)
@@ -210,29 +213,29 @@ static int look_in_new_folder(struct survey *survey, struct item *folder)
         if (!entry)
             return -errno;
         bool is_dots = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..");
-        int error = is_dots ? 0 : look_at(survey, folder, entry->d_name, NULL);
+        int error = is_dots ? 0 : look_at(inventory, folder, entry->d_name, NULL);
         if (error < 0)
             return error;
     }
 }
 
-static int look_in(struct survey *survey, struct item *folder)
+static int look_in(struct inventory *inventory, struct item *folder)
 {
-    int error = survey_open_up(survey, folder, S_IRUSR | S_IXUSR);
-    survey->culprit = folder;
+    int error = inventory_open_up(inventory, folder, S_IRUSR | S_IXUSR);
+    inventory->failed_at = folder;
     if (error < 0 || !folder->node)
-        return error ?: look_in_new_folder(survey, folder);
+        return error ?: look_in_new_folder(inventory, folder);
     for (struct slot *slot = folder->node->slots; slot && error == 0; slot = slot->next)
-        error = look_at(survey, folder, slot->name, slot);
+        error = look_at(inventory, folder, slot->name, slot);
     return error;
 }
 
-static void look_in_store(struct survey *survey, struct node *node)
+static void look_in_store(struct inventory *inventory, struct node *node)
 {
     char name[JOURNAL_NAME_SIZE];
     struct stat status;
-    if (node->item || !node->home || S_ISDIR(node->before.st_mode) ||
-        contents_status(survey->journal->folder, journal_kept_name(node, name), &status) < 0)
+    if (node->item || !node->origin || S_ISDIR(node->before.st_mode) ||
+        contents_status(inventory->journal->folder, journal_kept_name(node, name), &status) < 0)
         return;
     /* If it was edited from outside through another name, the two go separate ways. */
     bool was_edited =
@@ -241,18 +244,18 @@ static void look_in_store(struct survey *survey, struct node *node)
          (!(node->marks & NODE_ALTERED) && !time_is_same(status.st_mtim, node->before.st_mtim)));
     if (was_edited)
         return;
-    node->item = add(survey, &survey->store_item, name, &status);
+    node->item = add(inventory, &inventory->store_item, name, &status);
     node->item->node = node;
 }
 
-int survey_take(struct survey *survey, struct journal *journal, const struct end_state *end_state,
-                int root)
+int inventory_take(struct inventory *inventory, struct journal *journal,
+                   const struct end_state *end_state, int root)
 {
-    *survey = (struct survey){journal, end_state, root, .current_fd = -1};
+    *inventory = (struct inventory){journal, end_state, root, .current_fd = -1};
     struct stat status;
     if (!journal->nodes.count || fstat(root, &status) < 0)
         return journal->nodes.count ? last_error() : 0;
-    struct item *top = add(survey, NULL, "", &status);
+    struct item *top = add(inventory, NULL, "", &status);
     top->node = journal_node(journal, 1);
     top->node->item = top;
 
@@ -260,34 +263,35 @@ int survey_take(struct survey *survey, struct journal *journal, const struct end
     *ARRAY_ADD(folders) = top; // NOLINT(bugprone-sizeof-expression)
     int error = 0;
     while (error == 0 && folders.count) {
-        size_t first = survey->items.count;
-        error = look_in(survey, folders.items[--folders.count]);
-        for (size_t i = first; i < survey->items.count; i++)
-            if (S_ISDIR(survey->items.items[i]->status.st_mode))
-                *ARRAY_ADD(folders) = survey->items.items[i]; // NOLINT(bugprone-sizeof-expression)
+        size_t first = inventory->items.count;
+        error = look_in(inventory, folders.items[--folders.count]);
+        for (size_t i = first; i < inventory->items.count; i++)
+            if (S_ISDIR(inventory->items.items[i]->status.st_mode))
+                *ARRAY_ADD(folders) =
+                    inventory->items.items[i]; // NOLINT(bugprone-sizeof-expression)
     }
     free(folders.items);
     for (size_t i = 0; error == 0 && i < journal->nodes.count; i++)
-        look_in_store(survey, journal->nodes.items[i]);
+        look_in_store(inventory, journal->nodes.items[i]);
     return error;
 }
 
-void survey_free(struct survey *survey)
+void inventory_free(struct inventory *inventory)
 {
-    for (size_t i = survey->items.count; i-- > 0;) {
-        const struct item *item = survey->items.items[i];
+    for (size_t i = inventory->items.count; i-- > 0;) {
+        const struct item *item = inventory->items.items[i];
         if (item->is_opened && !item->is_removed)
-            (void)set_mode(survey, item, item->status.st_mode);
+            (void)set_mode(inventory, item, item->status.st_mode);
     }
-    for (size_t i = 0; survey->journal && i < survey->journal->nodes.count; i++) {
-        struct node *node = survey->journal->nodes.items[i];
+    for (size_t i = 0; inventory->journal && i < inventory->journal->nodes.count; i++) {
+        struct node *node = inventory->journal->nodes.items[i];
         node->item = NULL;
         for (struct slot *slot = node->slots; slot; slot = slot->next)
             slot->item = NULL;
     }
-    scope_close(&survey->current_fd);
-    free(survey->items.items);
-    free(survey->spent.items);
-    arena_free(&survey->store);
-    *survey = SURVEY_NONE;
+    scope_close(&inventory->current_fd);
+    free(inventory->items.items);
+    free(inventory->spent.items);
+    arena_free(&inventory->arena);
+    *inventory = INVENTORY_NONE;
 }

@@ -19,11 +19,6 @@ enum {
     HIDDEN_NAME_DIGITS = 16, /* at least */
 };
 
-struct ancestor {
-    struct stat status;
-    const char *name;
-};
-
 void known_add_made(struct undo *undo, const struct stat *status)
 {
     struct identity key = identity_of(status);
@@ -31,11 +26,11 @@ void known_add_made(struct undo *undo, const struct stat *status)
         map_insert(&undo->made, &key, sizeof(key), 1);
 }
 
-static bool is_known(const struct undo *undo, const struct stat *status, struct node **node)
+static bool is_tracked(const struct undo *undo, const struct stat *status, struct node **node)
 {
     struct identity key = identity_of(status);
     *node = journal_find_node(&undo->journal, status);
-    return (*node && ((*node)->home || (*node)->id == 1)) || identity_is(undo->tmpdir, status) ||
+    return (*node && ((*node)->origin || (*node)->id == 1)) || identity_is(undo->tmpdir, status) ||
            map_find(&undo->made, &key, sizeof(key));
 }
 
@@ -63,13 +58,13 @@ static int settled_status(const struct undo *undo, int pin, struct stat *status)
     struct node *node;
     int error = contents_status(pin, "", status);
     if (error < 0 || S_ISDIR(status->st_mode) || status->st_nlink < 2 ||
-        is_known(undo, status, &node) || fstatfs(pin, &filesystem) < 0 ||
+        is_tracked(undo, status, &node) || fstatfs(pin, &filesystem) < 0 ||
         filesystem.f_type != OVERLAYFS_SUPER_MAGIC)
         return error;
     return separate_lower_link(pin, status) ?: contents_status(pin, "", status);
 }
 
-bool known_is_hidden_name(const char *name)
+bool originals_is_hidden_name(const char *name)
 {
     const char *prefix = name[0] && name[1] == 'f' ? ".fuse_hidden" : ".nfs";
     if (!text_starts_with(name, prefix))
@@ -79,8 +74,8 @@ bool known_is_hidden_name(const char *name)
 }
 
 /* Enters what `name` holds in `folder`, which is NULL if the run made it. */
-static int enter(struct undo *undo, const struct node *folder, const char *name,
-                 const struct stat *status, int pin, struct node **node)
+static int record_entry(struct undo *undo, const struct node *folder, const char *name,
+                        const struct stat *status, int pin, struct node **node)
 {
     struct journal *journal = &undo->journal;
     const struct slot *slot = folder ? journal_find_slot(journal, folder, name) : NULL;
@@ -89,7 +84,8 @@ static int enter(struct undo *undo, const struct node *folder, const char *name,
         known_add_made(undo, status);
         return 0;
     }
-    if (!slot && known_is_hidden_name(name) && time_as_number(status->st_ctim) >= journal->started)
+    if (!slot && originals_is_hidden_name(name) &&
+        time_as_number(status->st_ctim) >= journal->started)
         return journal_add_slot(journal, folder, name, NULL, SLOT_TOUCHED);
     if (slot && !*node) { /* replaced from outside, or renumbered as overlayfs copied it up */
         if (!slot->original || ((slot->original->before.st_mode ^ status->st_mode) & S_IFMT))
@@ -97,7 +93,7 @@ static int enter(struct undo *undo, const struct node *folder, const char *name,
         *node = slot->original;
         return journal_bind(journal, *node, status);
     }
-    if (*node && S_ISDIR(status->st_mode) && ((*node)->home || (*node)->id == 1))
+    if (*node && S_ISDIR(status->st_mode) && ((*node)->origin || (*node)->id == 1))
         return 0; /* mounted in two places, or moved from outside */
     AUTO_BUFFER struct buffer text = {0};
     int error = !*node && S_ISLNK(status->st_mode) ? contents_read_link(pin, &text) : 0;
@@ -126,6 +122,11 @@ static size_t folder_length(const char *path)
     return (size_t)(strrchr(path, '/') - path);
 }
 
+struct ancestor {
+    struct stat status;
+    const char *name;
+};
+
 /* Climbs to the first folder that is known. `path` is cut into the names on the way. */
 static int climb(struct undo *undo, int folder, char *path, struct buffer *passed,
                  struct node **node)
@@ -135,7 +136,7 @@ static int climb(struct undo *undo, int folder, char *path, struct buffer *passe
         struct ancestor ancestor;
         if (fstat(folder, &ancestor.status) < 0)
             return last_error();
-        if (is_known(undo, &ancestor.status, node))
+        if (is_tracked(undo, &ancestor.status, node))
             return 0;
         if (!*path)
             return undo->journal.nodes.count
@@ -156,8 +157,8 @@ static int climb(struct undo *undo, int folder, char *path, struct buffer *passe
 }
 
 /* The node of the folder at the first `length` bytes of `path`, or NULL if the run made it. */
-static int known_folder(struct undo *undo, int folder, const char *path, size_t length,
-                        struct node **node)
+static int record_folder(struct undo *undo, int folder, const char *path, size_t length,
+                         struct node **node)
 {
     AUTO_FREE char *names = must(strndup(path, length));
     AUTO_BUFFER struct buffer passed = {0};
@@ -165,13 +166,13 @@ static int known_folder(struct undo *undo, int folder, const char *path, size_t 
     for (size_t left = passed.length; error == 0 && left; left -= sizeof(struct ancestor)) {
         struct ancestor ancestor;
         memcpy(&ancestor, passed.data + left - sizeof(ancestor), sizeof(ancestor));
-        error = enter(undo, *node, ancestor.name, &ancestor.status, -1, node);
+        error = record_entry(undo, *node, ancestor.name, &ancestor.status, -1, node);
     }
     return error;
 }
 
-static int enter_file(struct undo *undo, int pin, const struct stat *status, struct place place,
-                      struct node **node)
+static int record_file(struct undo *undo, int pin, const struct stat *status, struct place place,
+                       struct node **node)
 {
     const char *name = path_last_name(place.path);
     size_t length = folder_length(place.path);
@@ -179,14 +180,14 @@ static int enter_file(struct undo *undo, int pin, const struct stat *status, str
     if (place.folder < 0 && (place.folder = opened = open_folder(place.path, length)) < 0)
         return opened;
     struct node *folder;
-    int error = known_folder(undo, place.folder, place.path, length, &folder);
+    int error = record_folder(undo, place.folder, place.path, length, &folder);
     if (error < 0)
         return error;
     struct stat named;
     if (folder && (fstatat(place.folder, name, &named, AT_SYMLINK_NOFOLLOW) < 0 ||
                    !identity_is(identity_of(status), &named)))
         return -ESTALE;
-    return enter(undo, folder, name, status, pin, node);
+    return record_entry(undo, folder, name, status, pin, node);
 }
 
 int known_file(struct undo *undo, int pin, struct place place, struct node **node)
@@ -195,15 +196,15 @@ int known_file(struct undo *undo, int pin, struct place place, struct node **nod
     int error = settled_status(undo, pin, &status);
     if (error < 0)
         return error;
-    if (!is_known(undo, &status, node) && status.st_nlink > 0)
-        return S_ISDIR(status.st_mode) ? known_folder(undo, pin, place.path,
-                                                      place.path[1] ? strlen(place.path) : 0, node)
-                                       : enter_file(undo, pin, &status, place, node);
+    if (!is_tracked(undo, &status, node) && status.st_nlink > 0)
+        return S_ISDIR(status.st_mode) ? record_folder(undo, pin, place.path,
+                                                       place.path[1] ? strlen(place.path) : 0, node)
+                                       : record_file(undo, pin, &status, place, node);
     if (!*node || S_ISDIR(status.st_mode) || (*node)->before.st_nlink < 2 || place.path[0] != '/')
         return 0;
     /* Each hard link that is used is entered, in case the file system parts it from the others. */
     struct node *same;
-    error = enter_file(undo, pin, &status, place, &same);
+    error = record_file(undo, pin, &status, place, &same);
     bool has_lost_name =
         error == -ESTALE || error == -ENOENT || error == -ENOTDIR || error == -EACCES;
     return has_lost_name ? 0 : error;
@@ -217,12 +218,13 @@ int known_name(struct undo *undo, struct place place, struct node **node)
     if (fstat(place.folder, &status) == 0 && status.st_nlink == 0)
         return 0; /* nothing can be made in a deleted folder */
     struct node *folder;
-    int error = known_folder(undo, place.folder, place.path, folder_length(place.path), &folder);
+    int error = record_folder(undo, place.folder, place.path, folder_length(place.path), &folder);
     if (error < 0)
         return error;
     AUTO_FD int pin = errno_of(openat(place.folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
     if (pin >= 0)
-        error = settled_status(undo, pin, &status) ?: enter(undo, folder, name, &status, pin, node);
+        error = settled_status(undo, pin, &status)
+                    ?: record_entry(undo, folder, name, &status, pin, node);
     else if (pin != -ENOENT)
         error = pin;
     if (error < 0 || !folder)
@@ -230,7 +232,7 @@ int known_name(struct undo *undo, struct place place, struct node **node)
     return journal_add_slot(&undo->journal, folder, name, NULL, SLOT_TOUCHED);
 }
 
-static bool lacks_twin(const struct undo *undo, const struct node *node)
+static bool lacks_links(const struct undo *undo, const struct node *node)
 {
     char name[JOURNAL_NAME_SIZE];
     return !S_ISDIR(node->before.st_mode) && node->before.st_nlink > 1 &&
@@ -238,7 +240,7 @@ static bool lacks_twin(const struct undo *undo, const struct node *node)
            faccessat(undo->folder, journal_kept_name(node, name), F_OK, AT_SYMLINK_NOFOLLOW) < 0;
 }
 
-static int enter_twin(const struct scan_item *item, void *context)
+static int record_link(const struct scan_item *item, void *context)
 {
     struct undo *undo = context;
     struct stat status;
@@ -247,7 +249,7 @@ static int enter_twin(const struct scan_item *item, void *context)
     if (fstatat(item->parent, item->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return 0;
     struct node *node = journal_find_node(&undo->journal, &status);
-    if (!node || !lacks_twin(undo, node))
+    if (!node || !lacks_links(undo, node))
         return 0;
     const char *cwd = undo->journal.cwd;
     AUTO_FREE char *path = text_format("%s%s", cwd[1] ? cwd : "", item->relative);
@@ -255,15 +257,15 @@ static int enter_twin(const struct scan_item *item, void *context)
     return 0;
 }
 
-bool known_lacks_twins(const struct undo *undo)
+bool originals_lack_links(const struct undo *undo)
 {
     for (size_t i = 0; i < undo->journal.nodes.count; i++)
-        if (lacks_twin(undo, undo->journal.nodes.items[i]))
+        if (lacks_links(undo, undo->journal.nodes.items[i]))
             return true;
     return false;
 }
 
-void known_find_twins(struct undo *undo)
+void originals_find_links(struct undo *undo)
 {
-    (void)scan_tree(AT_FDCWD, undo->journal.cwd, enter_twin, undo);
+    (void)scan_tree(AT_FDCWD, undo->journal.cwd, record_link, undo);
 }

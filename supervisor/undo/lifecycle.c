@@ -43,7 +43,7 @@ static int start_journal(struct undo *undo, const char *cwd, char **argv)
                ?: end_state_prepare(folder);
 }
 
-static int take_place(struct undo *undo, const struct session_options *options, char **argv)
+static int prepare_store(struct undo *undo, const struct session_options *options, char **argv)
 {
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     int error =
@@ -84,7 +84,7 @@ int undo_begin(struct command *command, struct policy_builder *builder)
         .keeper = getpid(),
     };
     session->undo = undo;
-    int error = take_place(undo, options, command->options->argv);
+    int error = prepare_store(undo, options, command->options->argv);
     if (error == 0 && (error = policy_hide_undo_store(builder, options->state_folder)) < 0)
         complain("%s", policy_builder_error(builder));
     if (error < 0) {
@@ -121,7 +121,7 @@ int undo_watch(struct session *session)
     return thread_start(keep_heartbeat, session->undo);
 }
 
-static int end_state(struct undo *undo, int root)
+static int record_end(struct undo *undo, int root)
 {
     AUTO_PAST_RUN struct past_run past = PAST_RUN_NONE;
     if (faccessat(undo->folder, END_STATE_FILE, F_OK, 0) == 0)
@@ -129,17 +129,17 @@ static int end_state(struct undo *undo, int root)
     if (getpid() == undo->keeper) /* whose journal has not followed the run */
         journal_free(&undo->journal);
     if ((undo->journal.fd >= 0 || journal_open(&undo->journal, undo->folder) == 0) &&
-        known_lacks_twins(undo)) {
+        originals_lack_links(undo)) {
         /* While a survey lasts, the folders that the run closed are open. */
         AUTO_PAST_RUN struct past_run opener = PAST_RUN_NONE;
         if (past_run_open(&opener, undo->folder, root) == 0)
-            known_find_twins(undo);
+            originals_find_links(undo);
     }
-    return past_run_open(&past, undo->folder, root) ?: past_run_end_state(&past);
+    return past_run_open(&past, undo->folder, root) ?: past_run_record_end(&past);
 }
 
 /* Output can reach a file after the seal, and a run that touches that file must not get away. */
-static int take_back(const struct undo *undo, int root)
+static int undo_now(const struct undo *undo, int root)
 {
     AUTO_PAST_RUN struct past_run past = PAST_RUN_NONE;
     past.end_state.is_early = true;
@@ -152,8 +152,8 @@ void undo_record_end_state(struct session *session)
     if (!undo)
         return;
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
-    if (end_state(undo, root) == 0 && session->options->scratch && getppid() != undo->keeper &&
-        take_back(undo, root) == 0)
+    if (record_end(undo, root) == 0 && session->options->scratch && getppid() != undo->keeper &&
+        undo_now(undo, root) == 0)
         (void)undo_folder_discard(&undo->undo_folder, UNDO_FOLDER_NEW);
     undo->has_ended = true;
 }
@@ -164,14 +164,14 @@ int undo_end(struct session *session, int status)
     if (!undo)
         return status;
     /* A command that never started does not take the place of the last run. */
-    bool is_void = status >= RUN_STATUS_FAILED && status <= RUN_STATUS_NOT_FOUND &&
-                   lseek(undo->journal.fd, 0, SEEK_END) == (off_t)undo->journal.size;
+    bool never_started = status >= RUN_STATUS_FAILED && status <= RUN_STATUS_NOT_FOUND &&
+                         lseek(undo->journal.fd, 0, SEEK_END) == (off_t)undo->journal.size;
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
-    int error = is_void ? 0 : end_state(undo, root);
-    if (!is_void && session->options->scratch && (error = take_back(undo, root)) < 0)
+    int error = never_started ? 0 : record_end(undo, root);
+    if (!never_started && session->options->scratch && (error = undo_now(undo, root)) < 0)
         status = RUN_STATUS_FAILED;
     /* If either fails, the shelf's next holder tries again. */
-    if (is_void || (session->options->scratch && error == 0))
+    if (never_started || (session->options->scratch && error == 0))
         (void)undo_folder_discard(&undo->undo_folder, UNDO_FOLDER_NEW);
     else
         (void)undo_folder_promote(&undo->undo_folder);
