@@ -43,7 +43,7 @@ const char *const git_hook_names[] = {
     NULL,
 };
 
-struct reviewer {
+struct git_reviewer {
     const struct git_review *review;
     struct map known;
     bool is_learning;
@@ -52,7 +52,8 @@ struct reviewer {
 };
 
 /* Notes something that is not harmless in the old contents, or looks for it there. */
-static int check_unsafe(struct reviewer *reviewer, const char *text, size_t length, size_t shown)
+static int check_unsafe(struct git_reviewer *reviewer, const char *text, size_t length,
+                        size_t shown)
 {
     if (reviewer->is_learning)
         map_insert(&reviewer->known, text, length, 0);
@@ -69,7 +70,7 @@ static bool is_harmless_option(const char *key, const char *value)
 
 static int review_setting(const char *key, const char *value, void *context)
 {
-    struct reviewer *reviewer = context;
+    struct git_reviewer *reviewer = context;
     const struct git_review *review = reviewer->review;
     reviewer->settings_bytes += strlen(key);
     if (reviewer->settings_bytes > MAX_SETTINGS_BYTES)
@@ -95,7 +96,7 @@ static bool is_exec_step(const char *line)
     return (word == 1 && line[0] == 'x') || text_starts_with(line, "exec");
 }
 
-static int review_steps(struct reviewer *reviewer, const struct buffer *contents)
+static int review_steps(struct git_reviewer *reviewer, const struct buffer *contents)
 {
     for (const char *line = buffer_text(contents); *line;) {
         size_t length = strcspn(line, "\n");
@@ -106,7 +107,7 @@ static int review_steps(struct reviewer *reviewer, const struct buffer *contents
     return 0;
 }
 
-static int review_strategy(struct reviewer *reviewer, const struct buffer *contents)
+static int review_strategy(struct git_reviewer *reviewer, const struct buffer *contents)
 {
     AUTO_FREE char *name = git_pointer_text(contents, "");
     if (!name || git_strategy_is_builtin(name))
@@ -115,7 +116,7 @@ static int review_strategy(struct reviewer *reviewer, const struct buffer *conte
 }
 
 /* Each option is in single quotes, which can be broken only by a quote or an exclamation mark. */
-static int review_apply_options(struct reviewer *reviewer, const struct buffer *contents)
+static int review_apply_options(struct git_reviewer *reviewer, const struct buffer *contents)
 {
     for (const char *at = buffer_text(contents); (at = strstr(at, "'--"));) {
         size_t length = strcspn(++at, "='");
@@ -126,7 +127,7 @@ static int review_apply_options(struct reviewer *reviewer, const struct buffer *
     return 0;
 }
 
-static int review_contents(struct reviewer *reviewer, const struct buffer *contents)
+static int review_contents(struct git_reviewer *reviewer, const struct buffer *contents)
 {
     reviewer->settings_bytes = 0;
     if (reviewer->review->file == GIT_FILE_TODO)
@@ -144,7 +145,7 @@ bool git_review_passes(const struct git_review *review, struct buffer *offence)
         buffer_add(offence, "a NUL byte");
         return false;
     }
-    struct reviewer reviewer = {.review = review, .is_learning = true, .offence = offence};
+    struct git_reviewer reviewer = {.review = review, .is_learning = true, .offence = offence};
     /* A broken file is worth what precedes the fault, so that it can be repaired. */
     (void)review_contents(&reviewer, review->before);
     reviewer.is_learning = false;

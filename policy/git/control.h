@@ -3,8 +3,6 @@
 
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
-
 enum git_file {
     GIT_FILE_CONFIG,
     GIT_FILE_TODO,     /* the steps left in a rebase or a series of picks */

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "policy/base/buffer.h"
-
-#include <stdbool.h>
+#include "policy/base/map.h"
 
 /* The word for --allow-protected that lifts the guard on the files of hook managers. */
 #define GIT_MANAGERS_WORD "hook-managers"
@@ -17,11 +16,11 @@ bool git_hook_has_lfs_name(const char *name);
 bool git_hook_is_lfs(const char *name, const struct buffer *contents);
 
 /*
- * Visits each file or folder from which a manager that `text` mentions takes its commands. A name
- * is relative to the worktree, unless it is absolute or starts with "~/" or GIT_IN_GIT_DIR.
+ * Adds to the keys of `names` each file or folder from which a manager that `text` mentions takes
+ * its commands. A name is relative to the worktree, unless it is absolute or starts with "~/" or
+ * GIT_IN_GIT_DIR.
  */
-void git_manager_files(const char *text, void (*visit)(const char *name, void *context),
-                       void *context);
+void git_manager_files(const char *text, struct map *names);
 
 #define GIT_IN_GIT_DIR "$GIT_DIR/"
 

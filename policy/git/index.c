@@ -8,7 +8,6 @@
 #include "policy/names/protected.h"
 
 #include <limits.h>
-#include <stdint.h>
 
 enum {
     HEADER_SIZE = 12,

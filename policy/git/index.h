@@ -6,8 +6,6 @@
 
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
-
 /*
  * Whether each path that git could read from an index stays in the worktree and out of any .git. If
  * not, says which in `offence`. An absolute path counts if `is_in_root` finds its first component.

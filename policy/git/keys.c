@@ -14,6 +14,13 @@ static bool is_among(const char *text, size_t length, const char *words)
     return false;
 }
 
+bool git_is_listed(const char *word, const char *const *list)
+{
+    while (*list && strcmp(*list, word) != 0)
+        list++;
+    return *list;
+}
+
 static bool is_one_of(const char *text, const char *words)
 {
     return is_among(text, strlen(text), words);
@@ -61,22 +68,6 @@ static bool is_false(const char *value)
     return !*value || is_one_of(value, "false no off 0");
 }
 
-static bool is_update_mode(const char *value)
-{
-    return is_one_of(value, "checkout rebase merge none");
-}
-
-static bool is_ref_storage(const char *value)
-{
-    return is_one_of(value, "files reftable");
-}
-
-static bool is_plain_command(const char *value)
-{
-    return is_one_of(value, "add branch checkout cherry-pick commit diff fetch log merge pull push "
-                            "rebase reset restore show stash status switch tag");
-}
-
 static bool are_merge_options(const char *value)
 {
     while (*value) {
@@ -104,32 +95,9 @@ bool git_apply_option_is_harmless(const char *option, size_t length)
                     "reject");
 }
 
-/* "%(prefix)/" stands for wherever git is installed, which cannot be followed. */
-static bool is_plain_path(const char *value)
-{
-    return !strstr(value, "%(prefix)");
-}
-
 static bool is_lfs(const char *name)
 {
     return strcmp(name, "lfs") == 0;
-}
-
-static bool is_lfs_clean(const char *value)
-{
-    return strcmp(value, "git-lfs clean -- %f") == 0;
-}
-
-static bool is_lfs_smudge(const char *value)
-{
-    return strcmp(value, "git-lfs smudge -- %f") == 0 ||
-           strcmp(value, "git-lfs smudge --skip -- %f") == 0;
-}
-
-static bool is_lfs_process(const char *value)
-{
-    return strcmp(value, "git-lfs filter-process") == 0 ||
-           strcmp(value, "git-lfs filter-process --skip") == 0;
 }
 
 static bool any(const char *text)
@@ -143,6 +111,7 @@ static const struct key_family {
     bool (*subsection)(const char *); /* NULL where the key has none */
     const char *names;                /* NULL for every name */
     bool (*value)(const char *);      /* NULL for every value */
+    const char *const *choices;       /* if not NULL, the only values allowed */
 } families[] = {
     {"core", NULL,
      "repositoryformatversion filemode bare logallrefupdates symlinks ignorecase precomposeunicode "
@@ -156,7 +125,7 @@ static const struct key_family {
     {"core", NULL, "fsmonitor", is_false},
     {"extensions", NULL,
      "objectformat compatobjectformat worktreeconfig preciousobjects relativeworktrees noop"},
-    {"extensions", NULL, "refstorage", is_ref_storage},
+    {"extensions", NULL, "refstorage", .choices = GIT_WORDS("files", "reftable")},
     {"extensions", NULL, "partialclone", is_address},
 
     /* Where git expects a remote's name it also takes a URL. */
@@ -173,7 +142,7 @@ static const struct key_family {
     {"branch", any, "mergeoptions", are_merge_options},
     {"branch", NULL, "autosetupmerge autosetuprebase sort"},
     {"submodule", any, "url", is_address},
-    {"submodule", any, "update", is_update_mode},
+    {"submodule", any, "update", .choices = GIT_WORDS("checkout", "rebase", "merge", "none")},
     {"submodule", any, "active branch ignore fetchrecursesubmodules shallow path"},
     {"submodule", NULL,
      "active recurse fetchjobs propagatebranches alternatelocation alternateerrorstrategy"},
@@ -185,7 +154,9 @@ static const struct key_family {
     {"color"},
     {"color", any},
     {"column"},
-    {"alias", NULL, NULL, is_plain_command},
+    {"alias", .choices = GIT_WORDS("add", "branch", "checkout", "cherry-pick", "commit", "diff",
+                                   "fetch", "log", "merge", "pull", "push", "rebase", "reset",
+                                   "restore", "show", "stash", "status", "switch", "tag")},
     {"add", NULL, "ignoreerrors"},
     {"am", NULL, "keepcr threeway messageid"},
     {"apply", NULL, "whitespace ignorewhitespace"},
@@ -209,9 +180,11 @@ static const struct key_family {
     {"fetch", NULL,
      "prune prunetags parallel recursesubmodules writecommitgraph fsckobjects unpacklimit output "
      "negotiationalgorithm showforcedupdates all followremotehead"},
-    {"filter", is_lfs, "clean", is_lfs_clean},
-    {"filter", is_lfs, "smudge", is_lfs_smudge},
-    {"filter", is_lfs, "process", is_lfs_process},
+    {"filter", is_lfs, "clean", .choices = GIT_WORDS("git-lfs clean -- %f")},
+    {"filter", is_lfs, "smudge",
+     .choices = GIT_WORDS("git-lfs smudge -- %f", "git-lfs smudge --skip -- %f")},
+    {"filter", is_lfs, "process",
+     .choices = GIT_WORDS("git-lfs filter-process", "git-lfs filter-process --skip")},
     {"filter", is_lfs, "required"},
     {"format", NULL,
      "pretty signoff numbered subjectprefix thread coverletter to cc from signature notes "
@@ -304,8 +277,9 @@ bool git_key_is_include(const char *key)
 
 bool git_setting_is_harmless(const char *key, const char *value)
 {
+    /* "%(prefix)/" stands for wherever git is installed, which we cannot know. */
     if (git_input_key_index(key) >= 0)
-        return !value || is_plain_path(value);
+        return !value || !strstr(value, "%(prefix)");
     const char *first = strchr(key, '.');
     const char *last = strrchr(key, '.');
     if (!first)
@@ -318,7 +292,8 @@ bool git_setting_is_harmless(const char *key, const char *value)
             !family->subsection != !subsection || (subsection && !family->subsection(subsection)))
             continue;
         if ((!family->names || is_one_of(last + 1, family->names)) &&
-            (!family->value || (value && family->value(value))))
+            (!family->value || (value && family->value(value))) &&
+            (!family->choices || (value && git_is_listed(value, family->choices))))
             return true;
     }
     return false;

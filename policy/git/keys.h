@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* A list of strings that ends with NULL, and whether such a list has `word`. */
+#define GIT_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+bool git_is_listed(const char *word, const char *const *list);
+
 /* Takes a key and value from git_config_read. core.worktree is not listed: it depends on grants. */
 bool git_setting_is_harmless(const char *key, const char *value);
 

@@ -1,6 +1,5 @@
 #include "supervisor/guard/context.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/path.h"
 
 void guard_context_release(struct guard_context *ctx)

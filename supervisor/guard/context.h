@@ -21,6 +21,8 @@ struct repositories {
 struct creators {
     struct map folders;  /* identity to the record of a folder that the run made */
     struct map programs; /* each executable that made one */
+    struct made_folder *oldest, *newest;
+    bool has_forgotten; /* CREATORS_MAX_FOLDERS has been passed */
 };
 
 struct guard {

@@ -1,6 +1,5 @@
 #include "supervisor/guard/creators.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/path.h"
 
 #include <fcntl.h>
@@ -13,17 +12,11 @@ struct program_key {
 };
 
 /* An executable is remembered for as long as a folder that it made is. */
-struct program {
+struct creator {
     struct program_key key;
     struct program_key last_match; /* the last one found to have the same contents */
     size_t users;
     char path[];
-};
-
-/* Kept among the folders, under the empty key. */
-struct folder_ring {
-    struct made_folder ends;
-    bool has_forgotten;
 };
 
 static struct program_key key_of(const struct stat *status)
@@ -47,34 +40,34 @@ static int caller_key(struct call *call, struct program_key *key)
     return 0;
 }
 
-static struct program *find_program(const struct creators *creators, const struct program_key *key)
+static struct creator *find_program(const struct creators *creators, const struct program_key *key)
 {
     return map_find(&creators->programs, key, sizeof(*key));
 }
 
-static struct program *add_program(struct creators *creators, const struct program_key *key,
+static struct creator *add_program(struct creators *creators, const struct program_key *key,
                                    const char *path)
 {
     size_t size = strlen(path) + 1;
-    struct program *program =
+    struct creator *program =
         map_insert(&creators->programs, key, sizeof(*key), sizeof(*program) + size);
     program->key = program->last_match = *key;
     memcpy(program->path, path, size);
     return program;
 }
 
-static struct program *hold_caller(struct creators *creators, struct call *call)
+static struct creator *hold_caller(struct creators *creators, struct call *call)
 {
     struct program_key key;
     if (caller_key(call, &key) < 0)
         return NULL;
-    struct program *program =
+    struct creator *program =
         find_program(creators, &key) ?: add_program(creators, &key, call_exe(call));
     program->users++;
     return program;
 }
 
-static void release(struct creators *creators, struct program *program)
+static void release(struct creators *creators, struct creator *program)
 {
     if (!program || --program->users)
         return;
@@ -109,7 +102,7 @@ static bool have_same_contents(int first, int second)
     return false;
 }
 
-static bool caller_runs(struct call *call, struct program *program)
+static bool caller_runs(struct call *call, struct creator *program)
 {
     struct program_key key;
     if (!program || caller_key(call, &key) < 0 || key.size != program->key.size)
@@ -135,28 +128,24 @@ static void forget(struct creators *creators, struct made_folder *folder)
     if (!folder)
         return;
     struct identity key = folder->key;
-    folder->earlier->later = folder->later;
-    folder->later->earlier = folder->earlier;
+    *(folder->earlier ? &folder->earlier->later : &creators->oldest) = folder->later;
+    *(folder->later ? &folder->later->earlier : &creators->newest) = folder->earlier;
     release(creators, folder->creator);
     map_remove(&creators->folders, &key, sizeof(key));
 }
 
 void creators_note(struct creators *creators, struct call *call, const struct stat *status)
 {
-    struct folder_ring *ring = map_insert(&creators->folders, "", 0, sizeof(*ring));
-    struct made_folder *ends = &ring->ends;
-    if (!ends->later)
-        ends->earlier = ends->later = ends;
     creators_forget(creators, status);
-    if (creators->folders.count - 1 == CREATORS_MAX_FOLDERS) {
-        ring->has_forgotten = true;
-        forget(creators, ends->later);
+    if (creators->folders.count == CREATORS_MAX_FOLDERS) {
+        creators->has_forgotten = true;
+        forget(creators, creators->oldest);
     }
     struct identity key = identity_of(status);
     struct made_folder *folder = map_insert(&creators->folders, &key, sizeof(key), sizeof(*folder));
-    *folder = (struct made_folder){hold_caller(creators, call), false, key, ends->earlier, ends};
-    ends->earlier->later = folder;
-    ends->earlier = folder;
+    *folder = (struct made_folder){hold_caller(creators, call), false, key, creators->newest};
+    *(creators->newest ? &creators->newest->later : &creators->oldest) = folder;
+    creators->newest = folder;
 }
 
 void creators_forget(struct creators *creators, const struct stat *status)
@@ -166,8 +155,7 @@ void creators_forget(struct creators *creators, const struct stat *status)
 
 bool creators_have_forgotten(const struct creators *creators)
 {
-    const struct folder_ring *ring = map_find(&creators->folders, "", 0);
-    return ring && ring->has_forgotten;
+    return creators->has_forgotten;
 }
 
 struct made_folder *creators_find(const struct creators *creators, const struct stat *status)
@@ -192,7 +180,7 @@ bool creators_caller_is_git(struct guard *guard, struct call *call)
         if (stat(installed[i], &status) < 0)
             continue;
         struct program_key key = key_of(&status);
-        struct program *git = find_program(&guard->creators, &key);
+        struct creator *git = find_program(&guard->creators, &key);
         if (caller_runs(call, git ?: add_program(&guard->creators, &key, installed[i])))
             return true;
     }

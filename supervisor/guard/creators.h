@@ -9,10 +9,10 @@ enum {
 };
 
 struct made_folder {
-    struct program *creator; /* NULL if it is not known */
+    struct creator *creator; /* NULL if it is not known */
     bool is_tampered;        /* in $TMPDIR, another program has put a protected name in it */
     struct identity key;
-    struct made_folder *earlier, *later; /* a ring, in the order of their making */
+    struct made_folder *earlier, *later; /* a list, in order of creation */
 };
 
 void creators_free(struct creators *creators);

@@ -22,8 +22,7 @@ struct follow {
     const char *file;    /* the configuration file being read, as it was named */
     int depth, file_count;
     struct map hooks_paths;
-    struct map bases; /* where git may stand when it runs a hook */
-    const char *common_dir;
+    struct map bases;  /* where git may stand when it runs a hook */
     struct map inputs; /* each path that a setting has git read, to its kinds of lead */
     struct managers managers;
     size_t hook_settings; /* how many have been read */
@@ -245,13 +244,13 @@ static void add_paths_from(struct follow *follow, const char *base)
     }
 }
 
-static void finish(struct follow *follow)
+static void finish(struct follow *follow, const char *common_dir)
 {
     MAP_FOREACH(base, &follow->bases)
         add_paths_from(follow, base.key);
     MAP_FOREACH(base, &follow->bases) {
         bool is_worktree = follow->git_dir && strcmp(base.key, follow->git_dir) != 0;
-        managers_add_targets(follow->ctx, &follow->managers, follow->common_dir,
+        managers_add_targets(follow->ctx, &follow->managers, common_dir,
                              is_worktree ? base.key : NULL, follow->targets);
     }
     map_clear(&follow->managers.names);
@@ -265,7 +264,7 @@ void follow_global(const struct guard_context *ctx, struct targets *targets)
     struct follow follow = {.ctx = ctx, .targets = targets};
     map_insert(&follow.bases, "/", 1, 0);
     add_global_configs(&follow);
-    finish(&follow);
+    finish(&follow, NULL);
 }
 
 char *follow_pointer(const struct guard_context *ctx, const char *folder, const char *text,
@@ -336,10 +335,9 @@ void follow_repository(const struct guard_context *ctx, const char *git_dir, con
     /* The main config says whether git reads the worktree's. */
     if (follow.hook_settings > hook_settings)
         mark_sets_hooks(&follow, common, "config");
-    follow.common_dir = common;
     add_hooks(&follow, common, "hooks");
     unsigned failures = follow.failures;
-    finish(&follow);
+    finish(&follow, common);
 
     /* Git leaves another user's repository alone, and the run cannot have hidden its settings. */
     struct stat status;

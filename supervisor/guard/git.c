@@ -1,6 +1,5 @@
 #include "supervisor/guard/git.h"
 
-#include "policy/base/buffer.h"
 #include "policy/builtin/rules.h"
 #include "supervisor/guard/links.h"
 #include "supervisor/guard/managers.h"
@@ -61,9 +60,7 @@ static int check_completion(struct guard_context *ctx, const char *path)
     AUTO_FREE char *folder = tree_view_parent(path);
     if (!layout_is_complete(&ctx->view, folder, path) || validate_was_guarded(ctx, folder))
         return 0;
-    int error = validate_git_dir(ctx, folder);
-    if (error == 0)
-        error = validate_new_repository(ctx, folder, NULL);
+    int error = validate_git_dir(ctx, folder) ?: validate_new_repository(ctx, folder, NULL);
     if (error == 0)
         repositories_mark(ctx, folder);
     return error;
@@ -162,9 +159,7 @@ static int check_staged(struct guard_context *ctx, const char *path)
 {
     if (guard_in_tmpdir(ctx->guard, path))
         return 0;
-    int error = find_repositories(ctx, path, false);
-    if (error == 0)
-        error = check_completion(ctx, path);
+    int error = find_repositories(ctx, path, false) ?: check_completion(ctx, path);
     if (error < 0)
         return error;
     enum role role = layout_role(ctx, path);
@@ -304,33 +299,25 @@ static int check_link(struct guard_context *ctx, const struct entry *source, con
     enum role role = role_of(ctx, source);
     if (role != ROLE_NONE && role != ROLE_SAMPLE)
         return refuse(ctx, role);
-    int error = check_alias(ctx, source);
-    if (error < 0)
-        return error;
-    return check_link_or_special(ctx, to->path, role_of(ctx, to), NULL,
-                                 S_ISLNK(source->status.st_mode));
-}
-
-static int check_two_names(struct guard_context *ctx, const struct change *change)
-{
-    int error = check_surroundings(ctx, change, change->to);
-    if (error < 0)
-        return error;
-    if (change->op == OP_LINK)
-        return check_link(ctx, change->entry, change->to);
-    bool is_private =
-        !guard_covers(ctx->guard, change->entry) && !guard_covers(ctx->guard, change->to);
-    return is_private ? 0 : check_rename(ctx, change);
+    return check_alias(ctx, source)
+               ?: check_link_or_special(ctx, to->path, role_of(ctx, to), NULL,
+                                        S_ISLNK(source->status.st_mode));
 }
 
 static int check_roles(struct guard_context *ctx, const struct change *change)
 {
     const struct entry *entry = change->entry;
     int error = check_surroundings(ctx, change, entry);
+    if (error == 0 && change->to)
+        error = check_surroundings(ctx, change, change->to);
     if (error < 0)
         return error;
+    if (change->op == OP_LINK)
+        return check_link(ctx, entry, change->to);
     if (change->to)
-        return check_two_names(ctx, change);
+        return guard_covers(ctx->guard, entry) || guard_covers(ctx->guard, change->to)
+                   ? check_rename(ctx, change)
+                   : 0;
 
     enum role role = role_of(ctx, entry);
     switch (change->op) {
@@ -350,8 +337,7 @@ static int check_roles(struct guard_context *ctx, const struct change *change)
 
 static int check_change(struct guard_context *ctx, const struct change *change)
 {
-    int error = check_roles(ctx, change);
-    return error < 0 ? error : managers_check(ctx, change);
+    return check_roles(ctx, change) ?: managers_check(ctx, change);
 }
 
 /* Drops the stale leads that could be behind a refusal. Returns whether there may have been any. */

@@ -22,15 +22,9 @@ int managers_refuse(struct guard_context *ctx, const char *detail)
     return guard_refuse(ctx, BUILTIN(GIT_HOOK_MANAGER), detail);
 }
 
-static void note_name(const char *name, void *context)
-{
-    struct managers *managers = context;
-    map_insert(&managers->names, name, strlen(name), 0);
-}
-
 void managers_read_text(struct managers *managers, const char *text)
 {
-    git_manager_files(text, note_name, managers);
+    git_manager_files(text, &managers->names);
     managers->has_prek |= git_hook_starts_prek(text);
 }
 
@@ -48,7 +42,8 @@ static void read_husky_stub(struct managers *managers, const struct tree_view *v
     AUTO_FREE char *folder = tree_view_parent(hooks);
     AUTO_FREE char *script = tree_view_join(folder, name);
     /* A folder of the user's choosing may hold other things, which stay writable. */
-    note_name(guard_is_named(folder, ".husky") ? folder : script, managers);
+    const char *guarded = guard_is_named(folder, ".husky") ? folder : script;
+    map_insert(&managers->names, guarded, strlen(guarded), 0);
     managers_read_text(managers, "husky");
     read_script(managers, view, script);
 }
@@ -56,10 +51,7 @@ static void read_husky_stub(struct managers *managers, const struct tree_view *v
 void managers_read_hook(struct managers *managers, const struct tree_view *view, const char *hooks,
                         const char *name, const char *path)
 {
-    const char *const *known = git_hook_names;
-    while (*known && strcmp(*known, name) != 0)
-        known++;
-    if (!*known)
+    if (!git_is_listed(name, git_hook_names))
         return;
     read_script(managers, view, path);
     if (guard_is_named(hooks, "_"))
@@ -110,8 +102,7 @@ static void add_name(struct manager_scope *scope, const char *base, const char *
         (void)scan_tree(fd, ".", add_linked, scope);
 
     /* If the name is a symlink, that stays too. */
-    const char *slash = strrchr(name, '/');
-    const char *last = slash ? slash + 1 : name;
+    const char *last = path_last_name(name);
     AUTO_FREE char *above = must(strndup(name, (size_t)(last - name)));
     AUTO_FREE char *folder = tree_view_resolve(view, base, above, NULL, NULL);
     AUTO_FREE char *named = tree_view_join(folder, last);

@@ -1,6 +1,5 @@
 #include "supervisor/guard/repositories.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/clock.h"
 #include "policy/base/path.h"
 #include "supervisor/guard/follow.h"
@@ -113,16 +112,11 @@ bool repositories_are_too_many(const struct repositories *known)
     return known->roots.count > REPOSITORIES_MAX || known->git_dirs.count > REPOSITORIES_MAX;
 }
 
-static void note_searched(struct repositories *known, const char *folder, size_t length)
+void repositories_skip(struct repositories *known, const char *folder)
 {
     if (known->searched.count >= REPOSITORIES_MAX_SEARCHED)
         map_clear(&known->searched);
-    map_insert(&known->searched, folder, length, 0);
-}
-
-void repositories_skip(struct repositories *known, const char *folder)
-{
-    note_searched(known, folder, strlen(folder));
+    map_insert(&known->searched, folder, strlen(folder), 0);
 }
 
 /* A first look that takes the same time at any depth. `fd` is open on the folder, or negative. */
@@ -156,7 +150,7 @@ void repositories_search(const struct guard_context *ctx, const char *path)
                         : tree_view_open(&ctx->view, folder, O_PATH | O_DIRECTORY);
         if (fd < 0 || may_be_root(known, fd, folder, length))
             repositories_learn(ctx, folder);
-        note_searched(known, path, length);
+        repositories_skip(known, folder);
     }
 }
 

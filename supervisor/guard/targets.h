@@ -9,7 +9,6 @@
 #include "policy/git/keys.h"
 #include "supervisor/core/identity.h"
 
-#include <stdbool.h>
 #include <sys/stat.h>
 
 enum target_kind {

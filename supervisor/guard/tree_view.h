@@ -6,7 +6,6 @@
 
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
 #include <sys/stat.h>
 
 enum {

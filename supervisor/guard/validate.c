@@ -104,15 +104,6 @@ static int validate_commondir(struct guard_context *ctx, const char *git_dir, co
     return 0;
 }
 
-/* `git worktree repair` and `remove` act on the folder that this names. */
-static int validate_back_pointer(struct guard_context *ctx, const char *git_dir, const char *text)
-{
-    AUTO_FREE char *target = tree_view_resolve(&ctx->view, git_dir, text, NULL, NULL);
-    if (!guard_may_write(ctx->guard, target))
-        return guard_refuse(ctx, BUILTIN(GIT_POINTER), target);
-    return 0;
-}
-
 static bool is_in_root(const char *name)
 {
     return tree_view_may_hold(&(struct tree_view){0}, "/", name);
@@ -156,7 +147,10 @@ int validate_contents(struct guard_context *ctx, enum role role, const char *pat
         return validate_pointer(ctx, folder, text);
     if (role == ROLE_COMMONDIR)
         return validate_commondir(ctx, folder, text);
-    return validate_back_pointer(ctx, folder, text);
+    /* `git worktree repair` and `remove` act on the folder that a `gitdir` file names. */
+    AUTO_FREE char *target = tree_view_resolve(&ctx->view, folder, text, NULL, NULL);
+    return guard_may_write(ctx->guard, target) ? 0
+                                               : guard_refuse(ctx, BUILTIN(GIT_POINTER), target);
 }
 
 static int replace_with_copy(struct guard_context *ctx, const char *path,
@@ -254,28 +248,22 @@ int validate_hooks_folder(struct guard_context *ctx, const char *folder, bool co
     return error;
 }
 
-static int validate_remote_folders(struct guard_context *ctx, const char *git_dir)
-{
-    for (const char *const *name = layout_remote_folders; *name; name++) {
-        AUTO_FREE char *folder = tree_view_join(git_dir, *name);
-        if (layout_has_entries(&ctx->view, folder))
-            return guard_refuse(ctx, BUILTIN(GIT_REMOTE_FILE), folder);
-    }
-    return 0;
-}
-
 int validate_git_dir(struct guard_context *ctx, const char *folder)
 {
     AUTO_FREE char *hooks = tree_view_join(folder, "hooks");
     struct stat status;
-    bool is_link = tree_view_stat(&ctx->view, hooks, &status) == 0 && S_ISLNK(status.st_mode);
-    if (is_link)
+    if (tree_view_stat(&ctx->view, hooks, &status) == 0 && S_ISLNK(status.st_mode))
         return guard_refuse(ctx, BUILTIN(GIT_HOOKS), hooks);
 
     bool copy = !validate_was_guarded(ctx, folder);
     int error = validate_hooks_folder(ctx, hooks, copy);
-    if (error < 0 || (error = validate_remote_folders(ctx, folder)) < 0)
+    if (error < 0)
         return error;
+    for (const char *const *name = layout_remote_folders; *name; name++) {
+        AUTO_FREE char *remotes = tree_view_join(folder, *name);
+        if (layout_has_entries(&ctx->view, remotes))
+            return guard_refuse(ctx, BUILTIN(GIT_REMOTE_FILE), remotes);
+    }
     for (const struct control_file *file = layout_control_files; file->name; file++) {
         if (file->role == ROLE_CONFIG && !guard_covers_config(ctx->guard))
             continue;

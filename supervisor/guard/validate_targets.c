@@ -1,5 +1,4 @@
 /* The checks of vet.h on the places that a repository is about to lead to. */
-#include "policy/base/buffer.h"
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
 #include "policy/git/config.h"

@@ -16,7 +16,8 @@ void check_report(struct check_findings *findings, const char *path, const char 
     findings->count++;
 }
 
-static void report_slot(struct check_findings *findings, const struct slot *slot, const char *what)
+static void report_slot(struct check_findings *findings, const struct undo_slot *slot,
+                        const char *what)
 {
     AUTO_FREE char *path = journal_path(slot);
     check_report(findings, path, what);
@@ -71,7 +72,7 @@ static const char *find_loss(struct inventory *inventory, struct node *node)
                : NULL;
 }
 
-static bool is_to_be_filled(const struct inventory *inventory, const struct slot *slot)
+static bool is_to_be_filled(const struct inventory *inventory, const struct undo_slot *slot)
 {
     const struct node *node = slot->original;
     return node && !(slot->item && inventory_is_in_place(slot->item)) &&
@@ -88,7 +89,7 @@ size_t check_saved(struct inventory *inventory, check_listener *tell, void *cont
             report_slot(&findings, node->origin, what);
         if (node->item || end_state_wants_back(inventory->end_state, node))
             continue;
-        for (const struct slot *slot = node->slots; slot; slot = slot->next)
+        for (const struct undo_slot *slot = node->slots; slot; slot = slot->next)
             if (is_to_be_filled(inventory, slot))
                 report_slot(&findings, slot, "its folder was removed from outside the run");
     }
@@ -161,7 +162,7 @@ static void check_folder(struct check_findings *findings, const struct item *fol
 {
     const struct node *node = folder->node;
     bool is_changed = false;
-    for (const struct slot *slot = node->slots; slot; slot = slot->next)
+    for (const struct undo_slot *slot = node->slots; slot; slot = slot->next)
         is_changed |= (slot->item && !inventory_is_in_place(slot->item)) ||
                       is_to_be_filled(findings->inventory, slot);
     int fd = is_changed ? inventory_enter(findings->inventory, folder) : -1;
@@ -208,7 +209,7 @@ size_t check_obstacles(struct inventory *inventory, check_listener *tell, void *
     return findings.count;
 }
 
-static const char *find_difference(const struct inventory *inventory, const struct slot *slot)
+static const char *find_difference(const struct inventory *inventory, const struct undo_slot *slot)
 {
     const struct node *node = slot->original;
     if (is_to_be_filled(inventory, slot))
@@ -228,7 +229,7 @@ size_t check_restored(struct inventory *inventory, check_listener *tell, void *c
 {
     struct check_findings findings = {inventory, tell, context};
     for (size_t i = 0; i < inventory->journal->nodes.count; i++) {
-        for (const struct slot *slot = inventory->journal->nodes.items[i]->slots; slot;
+        for (const struct undo_slot *slot = inventory->journal->nodes.items[i]->slots; slot;
              slot = slot->next) {
             const char *what = find_difference(inventory, slot);
             if (what)

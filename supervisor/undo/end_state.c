@@ -43,7 +43,7 @@ const struct end_entry *end_state_find(const struct end_state *end_state, const 
 }
 
 static int take_item(struct end_state *end_state, struct journal *journal,
-                     const struct record *record)
+                     const struct undo_record *record)
 {
     const uint64_t *n = record->numbers;
     struct node *node = journal_node(journal, n[2]);
@@ -63,7 +63,7 @@ static int take_item(struct end_state *end_state, struct journal *journal,
 int end_state_parse(struct end_state *end_state, struct journal *journal, const struct buffer *file)
 {
     struct record_reader reader = {file};
-    struct record record;
+    struct undo_record record;
     int result;
     while ((result = record_next(&reader, &record)) == 0) {
         if (record.kind == KIND_END) {
@@ -146,7 +146,7 @@ static int64_t add_item(struct buffer *out, struct inventory *inventory, struct 
                           ? digest_of(inventory, item)
                           : 0;
     item->number = item->node ? item->node->id : first_new_number + (uint32_t)index;
-    struct record record = {
+    struct undo_record record = {
         KIND_ITEM,
         {item->parent ? item->parent->number : 0, item->number, item->node ? item->node->id : 0,
          status->st_mode, owner_of(status), (uint64_t)status->st_size,
@@ -185,7 +185,7 @@ int end_state_write(struct inventory *inventory)
         int64_t tick = add_item(&out, inventory, inventory->items.items[i], i);
         last_tick = tick > last_tick ? tick : last_tick;
     }
-    record_add(&out, &(struct record){KIND_END, {inventory->journal->size}});
+    record_add(&out, &(struct undo_record){KIND_END, {inventory->journal->size}});
     inventory->failed_at = NULL;
     if (out.length > RECORD_MAX_FILE_SIZE)
         return -EFBIG;

@@ -23,7 +23,6 @@ struct undo_folder {
 };
 
 #define UNDO_FOLDER_NONE ((struct undo_folder){.fd = -1})
-#define AUTO_UNDO_FOLDER CLEANUP(undo_folder_release)
 
 /*
  * Locks the shelf for `cwd`, waiting briefly for a holder that is ending, and makes a run that was

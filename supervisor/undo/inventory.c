@@ -168,7 +168,7 @@ static struct node *find_replaced(const struct inventory *inventory, const struc
 }
 
 static int look_at(struct inventory *inventory, struct item *parent, const char *name,
-                   struct slot *slot)
+                   struct undo_slot *slot)
 {
     struct item *item = NULL;
     int error = inventory_add(inventory, parent, name, &item);
@@ -225,7 +225,7 @@ static int look_in(struct inventory *inventory, struct item *folder)
     inventory->failed_at = folder;
     if (error < 0 || !folder->node)
         return error ?: look_in_new_folder(inventory, folder);
-    for (struct slot *slot = folder->node->slots; slot && error == 0; slot = slot->next)
+    for (struct undo_slot *slot = folder->node->slots; slot && error == 0; slot = slot->next)
         error = look_at(inventory, folder, slot->name, slot);
     return error;
 }
@@ -286,7 +286,7 @@ void inventory_free(struct inventory *inventory)
     for (size_t i = 0; inventory->journal && i < inventory->journal->nodes.count; i++) {
         struct node *node = inventory->journal->nodes.items[i];
         node->item = NULL;
-        for (struct slot *slot = node->slots; slot; slot = slot->next)
+        for (struct undo_slot *slot = node->slots; slot; slot = slot->next)
             slot->item = NULL;
     }
     scope_close(&inventory->current_fd);

@@ -11,7 +11,7 @@ struct item {
     const char *name;
     struct stat status;
     struct node *node;              /* NULL if it is not older than the run */
-    struct slot *slot;              /* NULL in a new folder, and in the store */
+    struct undo_slot *slot;         /* NULL in a new folder, and in the store */
     const struct end_entry *at_end; /* what the run left in this place */
     uint32_t number;                /* in the seal that is being written */
     bool is_opened;                 /* its mode has been widened to let us in */
@@ -32,7 +32,6 @@ struct inventory {
 };
 
 #define INVENTORY_NONE ((struct inventory){.root = -1, .current_fd = -1})
-#define AUTO_INVENTORY CLEANUP(inventory_free)
 
 /* `root` stands for "/". A journal serves one survey at a time. */
 int inventory_take(struct inventory *inventory, struct journal *journal,

@@ -50,8 +50,8 @@ static size_t make_key(struct slot_key *key, uint32_t folder, const char *name, 
     return offsetof(struct slot_key, name) + length;
 }
 
-struct slot *journal_find_slot(const struct journal *journal, const struct node *folder,
-                               const char *name)
+struct undo_slot *journal_find_slot(const struct journal *journal, const struct node *folder,
+                                    const char *name)
 {
     struct slot_key key;
     return map_find(&journal->slots, &key,
@@ -74,7 +74,7 @@ static void bind_node(struct journal *journal, struct node *node, const uint64_t
                                 sizeof(struct node *)) = node;
 }
 
-static int take_start(struct journal *journal, const struct record *record)
+static int take_start(struct journal *journal, const struct undo_record *record)
 {
     uint64_t length = record->numbers[1];
     if (journal->cwd || length > record->length)
@@ -86,7 +86,7 @@ static int take_start(struct journal *journal, const struct record *record)
     return 0;
 }
 
-static int take_node(struct journal *journal, const struct record *record)
+static int take_node(struct journal *journal, const struct undo_record *record)
 {
     const uint64_t *numbers = record->numbers;
     if (!journal->nodes.count && !S_ISDIR(numbers[2]))
@@ -115,7 +115,7 @@ static bool is_one_name(const char *name, size_t length)
            !(length <= 2 && name[0] == '.' && name[length - 1] == '.');
 }
 
-static int take_slot(struct journal *journal, struct node *folder, const struct record *record)
+static int take_slot(struct journal *journal, struct node *folder, const struct undo_record *record)
 {
     struct node *original = journal_node(journal, record->numbers[1]);
     if (!S_ISDIR(folder->before.st_mode) || (folder->id > 1 && !folder->origin) ||
@@ -127,10 +127,10 @@ static int take_slot(struct journal *journal, struct node *folder, const struct 
         return -EBADMSG;
     struct slot_key key;
     size_t size = make_key(&key, folder->id, record->bytes, record->length);
-    struct slot *slot = map_insert(&journal->slots, &key, size, sizeof(*slot));
+    struct undo_slot *slot = map_insert(&journal->slots, &key, size, sizeof(*slot));
     if (!slot->folder) {
         const char *name = arena_bytes(&journal->arena, record->bytes, record->length);
-        *slot = (struct slot){folder, name, original, .next = folder->slots};
+        *slot = (struct undo_slot){folder, name, original, .next = folder->slots};
         folder->slots = slot;
         if (original && !original->origin)
             original->origin = slot;
@@ -145,7 +145,8 @@ static int take_slot(struct journal *journal, struct node *folder, const struct 
     return 0;
 }
 
-static int take_for_node(struct journal *journal, struct node *node, const struct record *record)
+static int take_for_node(struct journal *journal, struct node *node,
+                         const struct undo_record *record)
 {
     switch (record->kind) {
     case KIND_SLOT:
@@ -173,7 +174,7 @@ static int take_for_node(struct journal *journal, struct node *node, const struc
     }
 }
 
-static int take(struct journal *journal, const struct record *record)
+static int take(struct journal *journal, const struct undo_record *record)
 {
     if (record->kind == KIND_START)
         return take_start(journal, record);
@@ -190,7 +191,7 @@ static int take(struct journal *journal, const struct record *record)
 int journal_parse(struct journal *journal, const struct buffer *file)
 {
     struct record_reader reader = {file};
-    struct record record;
+    struct undo_record record;
     int result;
     while ((result = record_next(&reader, &record)) == 0 && (result = take(journal, &record)) == 0)
         continue;
@@ -219,14 +220,14 @@ static int write_at_end(const struct journal *journal, const struct buffer *byte
 }
 
 /* What the seal and an undo will write because of this record. */
-static uint64_t room_for(const struct record *record)
+static uint64_t room_for(const struct undo_record *record)
 {
     if (record->kind == KIND_SLOT && record->numbers[1])
         return ROOM_PER_OLD_NAME + 2 * record->length;
     return record->kind == KIND_NODE ? ROOM_PER_OLD_FILE : 0;
 }
 
-static int append(struct journal *journal, const struct record *record)
+static int append(struct journal *journal, const struct undo_record *record)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     if (!journal->size)
@@ -260,14 +261,14 @@ int journal_create(struct journal *journal, int folder, const char *cwd, const c
     AUTO_BUFFER struct buffer text = {0};
     buffer_format(&text, "%s%s", cwd, command);
     uint64_t now = (uint64_t)clock_ns(CLOCK_REALTIME_COARSE);
-    struct record record = {KIND_START, {now, strlen(cwd)}, text.data, text.length};
+    struct undo_record record = {KIND_START, {now, strlen(cwd)}, text.data, text.length};
     return append(journal, &record) ?: errno_of(renameat(folder, draft, folder, JOURNAL_FILE));
 }
 
 int journal_add_node(struct journal *journal, const struct stat *status, const char *link_text,
                      struct node **node)
 {
-    struct record record = {
+    struct undo_record record = {
         KIND_NODE,
         {status->st_dev, status->st_ino, status->st_mode, status->st_uid, status->st_gid,
          status->st_nlink, (uint64_t)status->st_size, (uint64_t)status->st_atim.tv_sec,
@@ -285,20 +286,20 @@ int journal_add_node(struct journal *journal, const struct stat *status, const c
 int journal_add_slot(struct journal *journal, const struct node *folder, const char *name,
                      const struct node *original, unsigned marks)
 {
-    const struct slot *slot = journal_find_slot(journal, folder, name);
+    const struct undo_slot *slot = journal_find_slot(journal, folder, name);
     if (slot && (slot->marks & marks) == marks)
         return 0;
     if (!is_one_name(name, strlen(name)))
         return -EINVAL;
     uint32_t id = original && !slot ? original->id : 0;
     return append(journal,
-                  &(struct record){KIND_SLOT, {folder->id, id, marks}, name, strlen(name)});
+                  &(struct undo_record){KIND_SLOT, {folder->id, id, marks}, name, strlen(name)});
 }
 
 int journal_describe(struct journal *journal, struct node *node, const struct buffer *xattrs,
                      unsigned inode_flags)
 {
-    struct record record = {
+    struct undo_record record = {
         KIND_DESCRIBE, {node->id, inode_flags}, buffer_text(xattrs), xattrs->length};
     return append(journal, &record);
 }
@@ -307,24 +308,25 @@ int journal_mark(struct journal *journal, struct node *node, unsigned marks)
 {
     if ((node->marks & marks) == marks)
         return 0;
-    return append(journal, &(struct record){KIND_MARK, {node->id, marks}});
+    return append(journal, &(struct undo_record){KIND_MARK, {node->id, marks}});
 }
 
 int journal_mark_copied(struct journal *journal, struct node *node, uint64_t digest)
 {
-    return append(journal, &(struct record){KIND_MARK, {node->id, NODE_COPIED, digest}});
+    return append(journal, &(struct undo_record){KIND_MARK, {node->id, NODE_COPIED, digest}});
 }
 
 int journal_bind(struct journal *journal, struct node *node, const struct stat *status)
 {
     if (journal_find_node(journal, status) == node)
         return 0;
-    return append(journal, &(struct record){KIND_BIND, {node->id, status->st_dev, status->st_ino}});
+    return append(journal,
+                  &(struct undo_record){KIND_BIND, {node->id, status->st_dev, status->st_ino}});
 }
 
 int journal_begin_undo(struct journal *journal)
 {
-    return journal->is_undoing ? 0 : append(journal, &(struct record){KIND_UNDO});
+    return journal->is_undoing ? 0 : append(journal, &(struct undo_record){KIND_UNDO});
 }
 
 const char *journal_copy_name(const struct node *node, char name[static JOURNAL_NAME_SIZE])
@@ -351,14 +353,14 @@ bool journal_can_remake(const struct node *node)
     return !S_ISREG(node->before.st_mode) || ((node->marks & NODE_COPIED) && !node->is_damaged);
 }
 
-char *journal_path(const struct slot *slot)
+char *journal_path(const struct undo_slot *slot)
 {
     size_t length = 0;
-    for (const struct slot *at = slot; at; at = at->folder->origin)
+    for (const struct undo_slot *at = slot; at; at = at->folder->origin)
         length += 1 + strlen(at->name);
     char *path = must(calloc(1, length + 2));
     path[0] = '/';
-    for (const struct slot *at = slot; at; at = at->folder->origin) {
+    for (const struct undo_slot *at = slot; at; at = at->folder->origin) {
         size_t size = strlen(at->name);
         length -= 1 + size;
         path[length] = '/';

@@ -40,24 +40,24 @@ struct node {
     const char *xattrs; /* as attributes_read gives them */
     size_t xattrs_length;
     unsigned inode_flags;
-    uint64_t digest;     /* of its copy; 0 if there is none, or in format 1 */
-    uint32_t name_count; /* of the slots that held it */
-    bool has_left;       /* the run may have taken one of those names from it */
-    bool was_remade;     /* an undo has made it anew */
-    struct slot *origin; /* the first of its names; NULL for the root */
-    struct slot *slots;  /* of a folder */
+    uint64_t digest;          /* of its copy; 0 if there is none, or in format 1 */
+    uint32_t name_count;      /* of the slots that held it */
+    bool has_left;            /* the run may have taken one of those names from it */
+    bool was_remade;          /* an undo has made it anew */
+    struct undo_slot *origin; /* the first of its names; NULL for the root */
+    struct undo_slot *slots;  /* of a folder */
 
     struct item *item;              /* where a survey found it */
     const struct end_entry *at_end; /* how the run left it */
     bool is_damaged;                /* a check found that its copy cannot be used */
 };
 
-struct slot {
+struct undo_slot {
     struct node *folder;
     const char *name;
     struct node *original; /* or NULL if the name was free */
     unsigned marks;
-    struct slot *next;
+    struct undo_slot *next;
     struct item *item; /* what a survey found there */
 };
 
@@ -95,8 +95,8 @@ int journal_parse(struct journal *journal, const struct buffer *file);
 
 struct node *journal_node(const struct journal *journal, uint64_t id);
 struct node *journal_find_node(const struct journal *journal, const struct stat *status);
-struct slot *journal_find_slot(const struct journal *journal, const struct node *folder,
-                               const char *name);
+struct undo_slot *journal_find_slot(const struct journal *journal, const struct node *folder,
+                                    const char *name);
 
 /* Each of these writes a record, unless it would say nothing new, and then takes it in. */
 int journal_add_node(struct journal *journal, const struct stat *status, const char *link_text,
@@ -120,4 +120,4 @@ int journal_open_copy(const struct journal *journal, const struct node *node);
 bool journal_can_remake(const struct node *node);
 
 /* A slot's path before the run, for the caller to free. */
-char *journal_path(const struct slot *slot);
+char *journal_path(const struct undo_slot *slot);

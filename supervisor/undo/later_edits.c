@@ -41,7 +41,7 @@ static bool has_changed_since(struct inventory *inventory, const struct item *it
 /* Whether an undo that was cut short put the item there. */
 static bool is_unfinished_work(const struct item *item)
 {
-    const struct slot *slot = item->slot;
+    const struct undo_slot *slot = item->slot;
     if (!slot || !(slot->marks & SLOT_REFILLED) || !slot->original)
         return slot && (slot->marks & SLOT_PARKING);
     return !item->node && !slot->original->item && !(slot->original->marks & NODE_RESTORED);

@@ -1,6 +1,5 @@
 /* An undoable run from start to end. Keeper and supervisor each finish it if the other is killed.
  */
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "policy/rules/undo_store.h"

@@ -78,7 +78,7 @@ static int record_entry(struct undo *undo, const struct node *folder, const char
                         const struct stat *status, int pin, struct node **node)
 {
     struct journal *journal = &undo->journal;
-    const struct slot *slot = folder ? journal_find_slot(journal, folder, name) : NULL;
+    const struct undo_slot *slot = folder ? journal_find_slot(journal, folder, name) : NULL;
     *node = journal_find_node(journal, status);
     if (!folder || (slot && (slot->marks & SLOT_TOUCHED))) {
         known_add_made(undo, status);

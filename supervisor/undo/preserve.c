@@ -1,5 +1,4 @@
 /* Puts an old file in the store: its attributes, a copy of it, or a link that keeps its inode. */
-#include "policy/base/buffer.h"
 #include "policy/base/path.h"
 #include "supervisor/fs/entry.h"
 #include "supervisor/fs/files.h"

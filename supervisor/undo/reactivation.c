@@ -118,7 +118,7 @@ static void check_config_at(struct reactivation *check, const char *path)
     check_config(check, fd, path);
 }
 
-static bool has_name(const struct slot *slot, const char *word)
+static bool has_name(const struct undo_slot *slot, const char *word)
 {
     return protected_folds_to(slot->name, strlen(slot->name), word);
 }
@@ -126,7 +126,7 @@ static bool has_name(const struct slot *slot, const char *word)
 /* Whether a folder has a name now, or is going to have it again. */
 static bool may_hold(struct inventory *inventory, const struct node *folder, const char *name)
 {
-    const struct slot *slot = journal_find_slot(inventory->journal, folder, name);
+    const struct undo_slot *slot = journal_find_slot(inventory->journal, folder, name);
     if (slot && slot->original)
         return true;
     int fd = folder->item ? inventory_enter(inventory, folder->item) : -1;
@@ -139,7 +139,7 @@ static bool may_be_git_dir(struct inventory *inventory, const struct node *folde
            (may_hold(inventory, folder, "HEAD") && may_hold(inventory, folder, "commondir"));
 }
 
-static bool completes_git_dir(struct inventory *inventory, const struct slot *slot)
+static bool completes_git_dir(struct inventory *inventory, const struct undo_slot *slot)
 {
     static const char *const names[] = {"head", "objects", "refs", "commondir", "worktrees"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
@@ -148,7 +148,7 @@ static bool completes_git_dir(struct inventory *inventory, const struct slot *sl
     return false;
 }
 
-static void check_returning(struct reactivation *check, const struct slot *slot)
+static void check_returning(struct reactivation *check, const struct undo_slot *slot)
 {
     struct inventory *inventory = check->inventory;
     AUTO_FREE char *path = journal_path(slot);
@@ -199,7 +199,7 @@ void check_reactivation(struct check_findings *findings, uint64_t moment)
     struct inventory *inventory = findings->inventory;
     struct reactivation check = {findings, inventory, moment};
     for (size_t i = 0; i < inventory->journal->nodes.count; i++)
-        for (const struct slot *slot = inventory->journal->nodes.items[i]->slots; slot;
+        for (const struct undo_slot *slot = inventory->journal->nodes.items[i]->slots; slot;
              slot = slot->next)
             if (slot->original && !(slot->item && inventory_is_in_place(slot->item)))
                 check_returning(&check, slot);

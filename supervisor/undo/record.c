@@ -55,7 +55,7 @@ void record_unmap(struct buffer *file)
         (void)munmap(file->data, file->length);
 }
 
-void record_add(struct buffer *out, const struct record *record)
+void record_add(struct buffer *out, const struct undo_record *record)
 {
     size_t start = out->length;
     struct record_frame frame = {0};
@@ -80,11 +80,11 @@ void record_add(struct buffer *out, const struct record *record)
     memcpy(out->data + start, &frame, sizeof(frame));
 }
 
-static int decode(const uint8_t *next, const uint8_t *end, struct record *record)
+static int decode(const uint8_t *next, const uint8_t *end, struct undo_record *record)
 {
     if (end - next < 2 || next[1] > RECORD_MAX_NUMBERS)
         return -EBADMSG;
-    *record = (struct record){.kind = *next++};
+    *record = (struct undo_record){.kind = *next++};
     size_t count = *next++;
     for (size_t i = 0; i < count; i++) {
         for (unsigned shift = 0, byte = MORE; byte & MORE; shift += 7) {
@@ -104,7 +104,7 @@ static bool starts_with(const struct buffer *file, const char *text)
     return file->length >= strlen(text) && memcmp(file->data, text, strlen(text)) == 0;
 }
 
-int record_next(struct record_reader *reader, struct record *record)
+int record_next(struct record_reader *reader, struct undo_record *record)
 {
     const char *text = buffer_text(reader->file);
     if (reader->offset == 0) {

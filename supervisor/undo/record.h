@@ -6,8 +6,6 @@
 
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <time.h>
 
 #define RECORD_FORMAT_PREFIX "stile undo, format "
@@ -21,7 +19,7 @@ enum {
     RECORD_END = 1,
 };
 
-struct record {
+struct undo_record {
     uint8_t kind;
     uint64_t numbers[RECORD_MAX_NUMBERS];
     const char *bytes; /* not terminated */
@@ -42,13 +40,13 @@ void record_unmap(struct buffer *file);
 
 #define AUTO_MAPPED CLEANUP(record_unmap)
 
-void record_add(struct buffer *out, const struct record *record);
+void record_add(struct buffer *out, const struct undo_record *record);
 
 /*
  * Returns 0 and a record that borrows from the file, or RECORD_END. A record that was cut short is
  * the end too. Damage is -EBADMSG, and another format -EPROTONOSUPPORT.
  */
-int record_next(struct record_reader *reader, struct record *record);
+int record_next(struct record_reader *reader, struct undo_record *record);
 
 /* Tells accidents apart, and not an opponent's choices. Start from 0. */
 uint64_t record_hash(uint64_t hash, const void *bytes, size_t length);

@@ -15,7 +15,8 @@
 #include <stdio.h>
 
 /* The name is random, since a run that foresaw it could take it. */
-static int add_parking(struct inventory *inventory, const struct item *folder, struct slot **slot)
+static int add_parking(struct inventory *inventory, const struct item *folder,
+                       struct undo_slot **slot)
 {
     struct journal *journal = inventory->journal;
     uint64_t random;
@@ -34,7 +35,7 @@ static int hold(struct inventory *inventory, const struct item *folder)
     return fd < 0 ? fd : errno_of(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }
 
-static int move(struct inventory *inventory, struct item *item, struct slot *slot)
+static int move(struct inventory *inventory, struct item *item, struct undo_slot *slot)
 {
     inventory->failed_at = item;
     AUTO_FD int from = hold(inventory, item->parent);
@@ -63,7 +64,7 @@ static int park(struct inventory *inventory, struct item *item)
     const struct item *folder = item->parent;
     while (!folder->node)
         folder = folder->parent;
-    struct slot *slot = NULL;
+    struct undo_slot *slot = NULL;
     return add_parking(inventory, folder, &slot) ?: move(inventory, item, slot);
 }
 
@@ -198,7 +199,7 @@ static int rewrite(struct inventory *inventory, const struct node *node, int pin
  * Makes a node anew under its own name, since under any other the guards would let a run open it.
  * Until it is bound there, it is litter to the next undo.
  */
-static int recreate(struct inventory *inventory, struct slot *slot)
+static int recreate(struct inventory *inventory, struct undo_slot *slot)
 {
     struct journal *journal = inventory->journal;
     struct node *node = slot->original;
@@ -235,7 +236,8 @@ static int recreate(struct inventory *inventory, struct slot *slot)
     return error < 0 || S_ISDIR(type) ? error : mark_restored(inventory, node);
 }
 
-static int link_back(struct inventory *inventory, const struct item *item, const struct slot *slot)
+static int link_back(struct inventory *inventory, const struct item *item,
+                     const struct undo_slot *slot)
 {
     char link[FD_PATH_SIZE];
     AUTO_FD int pin = inventory_pin(inventory, item);
@@ -245,7 +247,7 @@ static int link_back(struct inventory *inventory, const struct item *item, const
     return errno_of(linkat(AT_FDCWD, fd_path(pin, link), folder, slot->name, AT_SYMLINK_FOLLOW));
 }
 
-static int put_back(struct inventory *inventory, struct slot *slot)
+static int put_back(struct inventory *inventory, struct undo_slot *slot)
 {
     struct node *node = slot->original;
     if (!node || slot->item || !slot->folder->item)
@@ -254,7 +256,7 @@ static int put_back(struct inventory *inventory, struct slot *slot)
         return end_state_wants_back(inventory->end_state, node) && journal_can_remake(node)
                    ? recreate(inventory, slot)
                    : 0;
-    const struct slot *at = node->item->slot;
+    const struct undo_slot *at = node->item->slot;
     return at && (at->marks & SLOT_PARKING) ? move(inventory, node->item, slot)
                                             : link_back(inventory, node->item, slot);
 }
@@ -277,7 +279,7 @@ static int restore_folder(struct inventory *inventory, struct node *node)
 {
     bool is_altered = node->marks & NODE_ALTERED;
     bool is_touched = false;
-    for (const struct slot *slot = node->slots; slot; slot = slot->next)
+    for (const struct undo_slot *slot = node->slots; slot; slot = slot->next)
         is_touched |= slot->marks & SLOT_TOUCHED;
     if (!S_ISDIR(node->before.st_mode) || !node->item || !(is_altered || is_touched))
         return 0;
@@ -304,7 +306,7 @@ int restore_tree(struct inventory *inventory)
     for (size_t i = 0; error == 0 && i < count; i++)
         error = frees_room(nodes[i]) ? restore_file(inventory, nodes[i]) : 0;
     for (size_t i = 0; error == 0 && i < count; i++)
-        for (struct slot *slot = nodes[i]->slots; error == 0 && slot; slot = slot->next)
+        for (struct undo_slot *slot = nodes[i]->slots; error == 0 && slot; slot = slot->next)
             error = put_back(inventory, slot);
     for (size_t i = 0; error == 0 && i < count; i++)
         error = restore_file(inventory, nodes[i]);

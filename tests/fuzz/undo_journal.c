@@ -11,7 +11,7 @@ static void frame(const uint8_t *data, size_t size, struct buffer *journal,
                   struct buffer *end_state)
 {
     for (size_t at = 0; at + 3 <= size;) {
-        struct record record = {data[at] & 15, .length = data[at + 2]};
+        struct undo_record record = {data[at] & 15, .length = data[at + 2]};
         struct buffer *file = data[at] & 16 ? end_state : journal;
         size_t count = data[at + 1] % (RECORD_MAX_NUMBERS + 1);
         at += 3;
@@ -33,7 +33,8 @@ static void read_both(const struct buffer *journal_file, const struct buffer *en
     (void)journal_parse(&journal, journal_file);
     (void)end_state_parse(&end_state, &journal, end_state_file);
     for (size_t i = 0; i < journal.nodes.count; i++) {
-        for (const struct slot *slot = journal.nodes.items[i]->slots; slot; slot = slot->next) {
+        for (const struct undo_slot *slot = journal.nodes.items[i]->slots; slot;
+             slot = slot->next) {
             AUTO_FREE char *path = journal_path(slot);
             if (strstr(path, "/../") || strstr(path, "//") || strcmp(slot->name, "..") == 0)
                 abort();

@@ -18,7 +18,7 @@ void differences_free(struct differences *found)
     free(found->list.items);
 }
 
-static int open_item(struct inventory *inventory, const struct item *item)
+int difference_open_item(struct inventory *inventory, const struct item *item)
 {
     AUTO_FD int pin = item ? inventory_pin(inventory, item) : -ENOENT;
     return pin < 0 ? pin : contents_open(pin, O_RDONLY);
@@ -28,13 +28,8 @@ int difference_open_before(struct inventory *inventory, const struct difference 
 {
     const struct node *node = difference->before;
     if (!(node->marks & NODE_COPIED))
-        return open_item(inventory, node->item);
+        return difference_open_item(inventory, node->item);
     return journal_open_copy(inventory->journal, node);
-}
-
-int difference_open_after(struct inventory *inventory, const struct difference *difference)
-{
-    return open_item(inventory, difference->after);
 }
 
 /* Whether the node has left its first name for the place where the survey found it. */
@@ -61,7 +56,7 @@ static void add_item(struct differences *found, struct inventory *inventory,
 }
 
 static void add_slot(struct differences *found, struct inventory *inventory,
-                     const struct slot *slot)
+                     const struct undo_slot *slot)
 {
     const struct node *node = slot->original;
     if (!node || (slot->item && slot->item->node == node) ||
@@ -103,7 +98,7 @@ static void compare(struct inventory *inventory, struct difference *difference)
     AUTO_BUFFER struct buffer bytes = {0};
     if (S_ISREG(type) && (difference->after->node != node || (node->marks & NODE_WRITTEN))) {
         AUTO_FD int before = difference_open_before(inventory, difference);
-        AUTO_FD int after = difference_open_after(inventory, difference);
+        AUTO_FD int after = difference_open_item(inventory, difference->after);
         difference->has_new_contents = !contents_are_equal(before, after);
     } else if (S_ISLNK(type) && contents_read_link(pin, &bytes) == 0) {
         difference->has_new_contents = strcmp(buffer_text(&bytes), node->link_text) != 0;
@@ -131,7 +126,7 @@ void differences_find(struct differences *found, struct inventory *inventory)
     for (size_t i = 0; i < inventory->items.count; i++)
         add_item(found, inventory, inventory->items.items[i]);
     for (size_t i = 0; i < inventory->journal->nodes.count; i++)
-        for (const struct slot *slot = inventory->journal->nodes.items[i]->slots; slot;
+        for (const struct undo_slot *slot = inventory->journal->nodes.items[i]->slots; slot;
              slot = slot->next)
             add_slot(found, inventory, slot);
 

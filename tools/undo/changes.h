@@ -24,4 +24,4 @@ void differences_free(struct differences *found);
 
 /* Open a regular file's contents as they were, and as they are. */
 int difference_open_before(struct inventory *inventory, const struct difference *difference);
-int difference_open_after(struct inventory *inventory, const struct difference *difference);
+int difference_open_item(struct inventory *inventory, const struct item *item);

@@ -156,7 +156,7 @@ static void add_text(const struct diff_output *view, const struct difference *di
     const char *obstacle =
         before ? read_text(difference_open_before(view->inventory, difference), &old) : NULL;
     if (!obstacle && after)
-        obstacle = read_text(difference_open_after(view->inventory, difference), &new);
+        obstacle = read_text(difference_open_item(view->inventory, difference->after), &new);
 
     buffer_add_char(view->out, '\n');
     if (obstacle) {

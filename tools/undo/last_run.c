@@ -1,6 +1,5 @@
 #include "tools/undo/last_run.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "supervisor/core/options.h"

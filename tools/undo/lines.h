@@ -3,8 +3,6 @@
 
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
-
 enum {
     /* Beyond this many added and removed lines, all between the first and last is one change. */
     LINES_MAX_EDITS = 2000,

@@ -1,7 +1,7 @@
 #include "tools/undo/run_options.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
+#include "policy/base/scope.h"
 #include "tools/cli/folders.h"
 #include "tools/cli/quantity.h"
 

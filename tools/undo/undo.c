@@ -1,5 +1,4 @@
 /* `stile undo`: takes back the last undoable run that was started in this folder. */
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "supervisor/core/options.h"
 #include "tools/cli/commands.h"
