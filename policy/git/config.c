@@ -21,8 +21,7 @@ static char next(struct config_reader *reader)
     return *reader->at++;
 }
 
-/* Git's character classes ignore the locale, and its blanks leave out form feed and vertical tab.
- */
+/* Git's blanks ignore the locale, and leave out form feed and vertical tab. */
 static bool is_blank(char byte)
 {
     return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
@@ -88,7 +87,7 @@ static bool read_escape(struct config_reader *reader, struct buffer *value)
     return found || byte == '\n';
 }
 
-/* Blanks between words stay as written, as from git 2.45; older versions make each a space. */
+/* Blanks between words stay as written, as in git 2.45 and later. Older git makes each a space. */
 static bool read_value(struct config_reader *reader, struct buffer *value)
 {
     bool quoted = false;

@@ -51,7 +51,7 @@ struct git_reviewer {
     struct buffer *offence;
 };
 
-/* Notes something that is not harmless in the old contents, or looks for it there. */
+/* Remembers an unsafe item of the old contents. In the new contents, refuses one not remembered. */
 static int check_unsafe(struct git_reviewer *reviewer, const char *text, size_t length,
                         size_t shown)
 {
@@ -146,7 +146,7 @@ bool git_review_passes(const struct git_review *review, struct buffer *offence)
         return false;
     }
     struct git_reviewer reviewer = {.review = review, .is_learning = true, .offence = offence};
-    /* A broken file is worth what precedes the fault, so that it can be repaired. */
+    /* Of a broken old file, the settings before the fault count, so that it can be repaired. */
     (void)review_contents(&reviewer, review->before);
     reviewer.is_learning = false;
     int error = review_contents(&reviewer, review->after);

@@ -30,8 +30,7 @@ bool git_review_passes(const struct git_review *review, struct buffer *offence);
  */
 bool git_review_keeps_hooks(const struct git_review *review, struct buffer *offence);
 
-/* The path in a pointer file, after `prefix`, for the caller to free. NULL if git would find none.
- */
+/* The path after `prefix` in a pointer file, for the caller to free. NULL if git finds none. */
 char *git_pointer_text(const struct buffer *contents, const char *prefix);
 
 /* The names under which git looks for a hook, ending with NULL. */

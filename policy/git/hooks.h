@@ -1,4 +1,4 @@
-/* What the text of a hook tells: that it is git-lfs's own, or which hook manager it starts. */
+/* Recognizes hooks by their text: git-lfs's own, and those that start a hook manager. */
 #pragma once
 
 #include "policy/base/buffer.h"

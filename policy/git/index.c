@@ -1,7 +1,7 @@
 /*
  * An index does not say how long its hashes are, and the setting that does can change later. So it
- * is read both ways, as laxly as git reads it. The wrong way yields noise, in which a leading slash
- * is common and means nothing unless a real folder follows.
+ * is read with both lengths, as laxly as git reads it. The wrong length yields noise, in which a
+ * leading slash is common, so an absolute path counts only if its first folder exists.
  */
 #include "policy/git/index.h"
 
@@ -27,7 +27,7 @@ struct index_reader {
     struct buffer offence;
 };
 
-/* Big-endian. Git maps the file, and so reads zeros beyond its end. */
+/* Big-endian. Git maps the file and so reads zeros beyond its end, where span.h would stop. */
 static size_t number_at(const struct index_reader *reader, size_t at, size_t size)
 {
     size_t number = 0;
@@ -36,7 +36,7 @@ static size_t number_at(const struct index_reader *reader, size_t at, size_t siz
     return number;
 }
 
-/* One that overflows is zero to git, and takes no room. */
+/* Git reads a number that overflows as zero, and does not advance past it. */
 static size_t read_varint(const struct index_reader *reader, size_t *at)
 {
     size_t next = *at;
@@ -55,7 +55,7 @@ static size_t read_varint(const struct index_reader *reader, size_t *at)
 static bool is_unsafe_path(const struct index_reader *reader, const char *path)
 {
     bool is_in_root = path[0] == '/';
-    /* The kernel takes nothing longer, but git works its way along a path. */
+    /* The kernel rejects a longer path, but git creates its leading folders one by one. */
     const char *end = path + strnlen(path, PATH_MAX);
     for (const char *name = path; name < end;) {
         const char *slash = memchr(name, '/', (size_t)(end - name));
@@ -116,7 +116,7 @@ static bool read_entry(struct index_reader *reader, size_t *at, bool is_first)
     return true;
 }
 
-/* Returns the number of bytes read. What git would die of before it acts is no offence. */
+/* Returns the number of bytes read. If git would die on these entries, it acts on none of them. */
 static size_t read_entries(struct index_reader *reader, size_t start, size_t count)
 {
     size_t offence_length = reader->offence.length;

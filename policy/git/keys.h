@@ -1,5 +1,4 @@
-/* The git settings that are known to run nothing. Whatever is not listed is taken to run something.
- */
+/* The git settings that are known to run no program. Any other is assumed to run one. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,8 +16,8 @@ enum {
 };
 
 /*
- * Some harmless keys name a file for git to read, which must be judged apart. Gives each of them a
- * number below GIT_INPUT_KEY_COUNT, and any other key -1.
+ * Some harmless keys name an input file for git to read, which must be judged separately. Returns a
+ * number below GIT_INPUT_KEY_COUNT for each of them, and -1 for any other key.
  */
 int git_input_key_index(const char *key);
 

@@ -9,7 +9,7 @@ enum {
     OTHER_LEVELS = 2,
 };
 
-/* Where two paths lead to one place, the later kind is kept. */
+/* If two protected paths resolve to one place, the kind that is listed later here wins. */
 enum alias_kind {
     ALIAS_ON_THE_WAY,
     ALIAS_ABOVE_NAMES, /* the target of a folder such as .claude */
@@ -52,7 +52,7 @@ static void add(struct map *map, const void *key, size_t key_size, const char *n
 
 static void add_path(const struct alias_source *source, const char *path, enum alias_kind kind)
 {
-    /* A link to /dev/null switches a file off, and must not close that device. */
+    /* People disable a file by linking it to /dev/null. That must not protect the device. */
     if (path_is_within(path, "/dev") && !text_starts_with(path, "/dev/shm/"))
         return;
     AUTO_BUFFER struct buffer folded = {0};
@@ -65,13 +65,13 @@ static void add_step(const char *path, void *source)
     add_path(source, path, ALIAS_ON_THE_WAY);
 }
 
-/* Notes that `named` leads where `text` does from `folder`, and returns that place. */
+/* Resolves `text` from `folder`, records the result as an alias of `named`, and returns it. */
 static char *learn_link(struct guard *guard, const char *named, const char *folder,
                         const char *text, enum alias_kind kind)
 {
     struct alias_source source = {guard, named};
     char *target = tree_view_resolve(&present, folder, text, add_step, &source);
-    /* A link back up to the project would otherwise let a clone make all of it read-only. */
+    /* A clone could link a protected name to the project, and make all of it read-only. */
     bool holds_project =
         path_is_within(named, target) && path_is_within(policy_cwd(guard->policy), target);
     add_path(&source, target, holds_project && kind == ALIAS_OF_NAME ? ALIAS_ON_THE_WAY : kind);
@@ -112,7 +112,7 @@ static void learn_contents(struct alias_search *search, const char *named, const
     }
 }
 
-/* `name` is a protected name, or the part of one up to a slash. Returns whether it is there. */
+/* Looks at a protected name, or its part up to a slash. Returns whether that exists. */
 static bool learn_name(struct alias_search *search, const char *name, enum alias_kind kind)
 {
     const mode_t *known = map_find(&search->modes, name, strlen(name));
@@ -177,7 +177,7 @@ static void learn_folder(struct guard *guard, const char *folder, bool is_home)
     map_clear(&search.searched);
 }
 
-/* Not CLAUDE_CONFIG_DIR: the claude-code preset points it at a folder that the run must fill. */
+/* CLAUDE_CONFIG_DIR is left out: the claude-code preset sets it to a folder that the run writes. */
 static void learn_variables(struct guard *guard, const char *home)
 {
     static const char *const moves[][2] = {

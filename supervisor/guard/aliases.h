@@ -1,8 +1,8 @@
 /*
- * The other names that protected files had before the run, as a manager of dotfiles gives them:
- * symlinks and hard links in the working directory, the folders above it, and home. Also the
- * targets of symlinks inside protected folders there, and the places that variables move such
- * folders to.
+ * Other names that protected files had before the run, such as those a dotfile manager gives them.
+ * They are found once, from the symlinks and hard links in the working directory, the folders above
+ * it and home, from the symlinks inside protected folders there, and from environment variables
+ * that relocate such folders.
  */
 #pragma once
 
@@ -12,8 +12,8 @@ void aliases_start(struct guard *guard);
 void aliases_free(struct guard *guard);
 
 /*
- * The protected path that leads to `path`, or NULL. With `or_through`, also one that only passes
- * through it. The caller frees it.
+ * The protected path that resolves to `path`, or NULL. The caller frees it. With `or_through`, a
+ * protected path that only passes through `path` counts too.
  */
 char *aliases_by_path(const struct guard *guard, const char *path, bool or_through);
 

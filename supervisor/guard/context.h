@@ -1,4 +1,4 @@
-/* What the guards remember, and the judging of one change, which all their parts share. */
+/* What the guard remembers for a session, and the context in which it judges one change. */
 #pragma once
 
 #include "policy/names/protected.h"
@@ -9,12 +9,12 @@
 #include <time.h>
 
 struct repositories {
-    struct map roots;    /* each folder that holds a .git or is a git directory, to its share */
+    struct map roots;    /* worktree or git directory path, to its struct known_root */
     struct map git_dirs; /* identity of each folder that has been a git directory in this run */
     struct map searched; /* paths of the folders that were looked at for a repository */
     time_t searched_since;
     struct targets targets;
-    struct target_share global; /* of the user's own settings; its owner is "" */
+    struct target_share global; /* targets of the global config; its owner is "" */
     char *own_configs[2];
 };
 
@@ -30,15 +30,15 @@ struct guard {
     const struct policy *policy;
     const char *tmpdir;
     /*
-     * Held from guard_check to guard_finish: exclusively by a change that may turn a folder into a
-     * git directory, which gives other names a new meaning. Taken after the tree lock.
+     * Held from guard_check to guard_finish, and taken after the tree lock. A change that may turn
+     * a folder into a git directory holds it exclusively, since that gives other paths a new role.
      */
     pthread_rwlock_t gate;
-    pthread_mutex_t mutex; /* for all that follows; taken last */
+    pthread_mutex_t mutex; /* protects the fields below; taken last */
     bool has_started;
     struct repositories repositories;
     struct creators creators;
-    struct map aliases; /* folded path that a protected symlink leads to, to the link's path */
+    struct map aliases; /* case-folded target of a protected symlink, to the link's path */
     struct map linked;  /* identity of a protected file with several names, to its path */
     struct staging *staging;
 };
@@ -48,7 +48,7 @@ struct guard_context {
     struct call *call; /* NULL once the caller is gone */
     struct tree_view view;
 
-    /* Findings. */
+    /* What the checks have found. */
     const struct rule *rule;
     struct buffer detail;
     struct buffer subject;
@@ -57,10 +57,10 @@ struct guard_context {
     struct buffer contents; /* what was judged */
     struct map moved_roots; /* the new paths of the repositories that a rename carries */
     bool moves_targets;
-    bool frees_lead;     /* a rename takes a config, a hook or its commands from under guard */
-    bool sets_inputs;    /* a config names files for each repository that reads it */
+    bool frees_lead;     /* a rename moves a config, hook or manager's file out of the guard */
+    bool sets_inputs;    /* a new config names input files, such as a commit template */
     bool needs_copies;   /* control files that come under guard must be replaced with copies */
-    bool makes_copies;   /* all checks have passed once, so those copies are made now */
+    bool makes_copies;   /* the checks passed once; this second pass makes those copies */
     const char *cap_met; /* names the cap that made a staged open fail */
 };
 

@@ -11,10 +11,10 @@ struct program_key {
     struct timespec modified;
 };
 
-/* An executable is remembered for as long as a folder that it made is. */
+/* An executable. It is remembered for as long as any folder that it created. */
 struct creator {
     struct program_key key;
-    struct program_key last_match; /* the last one found to have the same contents */
+    struct program_key last_match; /* the last other file found to have the same contents */
     size_t users;
     char path[];
 };

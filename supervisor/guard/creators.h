@@ -1,10 +1,10 @@
-/* The folders that the run made, and the program that made each. */
+/* Remembers which program created each new folder. That program may put protected names in it. */
 #pragma once
 
 #include "supervisor/guard/context.h"
 
 enum {
-    /* That exist at once. Each one more makes the earliest count as older than the run. */
+    /* Beyond this many existing folders, the oldest is treated as older than the run. */
     CREATORS_MAX_FOLDERS = 1 << 18,
 };
 

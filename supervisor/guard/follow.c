@@ -22,8 +22,8 @@ struct follow {
     const char *file;    /* the configuration file being read, as it was named */
     int depth, file_count;
     struct map hooks_paths;
-    struct map bases;  /* where git may stand when it runs a hook */
-    struct map inputs; /* each path that a setting has git read, to its kinds of lead */
+    struct map bases;  /* git's possible working directories when it runs a hook */
+    struct map inputs; /* each file that a setting makes git read, to its kinds */
     struct managers managers;
     size_t hook_settings; /* how many have been read */
     unsigned failures;    /* TARGET_UNKNOWN and TARGET_OVERSIZE */
@@ -54,7 +54,7 @@ static void add_hook(struct follow *follow, const char *folder, const char *name
     managers_read_hook(&follow->managers, &follow->ctx->view, folder, name, hook);
 }
 
-/* The run may replace a hook of git-lfs's with another, but not write it through a hard link. */
+/* The run may replace a git-lfs hook with another version, but not write it through a hard link. */
 static void add_listed_hook(struct follow *follow, const char *folder, const char *name)
 {
     AUTO_FREE char *path = tree_view_join(folder, name);
@@ -114,7 +114,7 @@ static void note_input(struct follow *follow, const char *path, int index)
     *kinds |= (unsigned)TARGET_FIRST_INPUT << index;
 }
 
-/* Versions of git differ in which of the prefixes they know, so the plain value counts too. */
+/* Older git does not know the ":(optional)" prefix, so the value also counts as a literal path. */
 static void follow_input(struct follow *follow, const char *key, const char *value)
 {
     int index = git_input_key_index(key);
@@ -135,7 +135,7 @@ static void mark_symlink(const char *path, void *context)
         targets_add(follow->targets, path, TARGET_SETS_HOOKS);
 }
 
-/* Notes that hooks would be lost along with a configuration file. */
+/* Marks a config file, and the symlinks to it, as something whose removal would disable hooks. */
 static void mark_sets_hooks(struct follow *follow, const char *base, const char *text)
 {
     if (!guard_covers_config(follow->ctx->guard))
@@ -144,7 +144,7 @@ static void mark_sets_hooks(struct follow *follow, const char *base, const char 
     targets_add(follow->targets, path, TARGET_SETS_HOOKS);
 }
 
-/* Every value counts, and every include whatever its condition: the run can change which wins. */
+/* Follows every value of a key and every conditional include: the run can change which applies. */
 static int follow_setting(const char *key, const char *value, void *context)
 {
     struct follow *follow = context;
@@ -290,7 +290,7 @@ char *follow_git_dir(const struct guard_context *ctx, const char *folder, struct
         targets_add(targets, folder, TARGET_UNKNOWN);
     if (error < 0)
         return S_ISLNK(status.st_mode) ? follow_pointer(ctx, folder, ".git", targets) : NULL;
-    /* A pointer file under another name has no guard by its name. */
+    /* The symlink leads to a pointer file that is not named .git, so protect that like a hook. */
     if (S_ISLNK(status.st_mode))
         targets_add(targets, real, TARGET_HOOK);
     AUTO_FREE char *text = git_pointer_text(&contents, "gitdir: ");
@@ -311,7 +311,7 @@ char *follow_common_dir(const struct guard_context *ctx, const char *git_dir,
             targets_add(targets, common, TARGET_GIT_DIR);
         return TAKE(common);
     }
-    /* Git writes `commondir` last, so a worktree is judged by the one that it is going to get. */
+    /* Git writes `commondir` last. Until then, assume the one that a linked worktree will get. */
     if (owner && layout_state(ctx, owner) == FOLDER_GIT_DIR)
         return TAKE(owner);
     return copy_string(git_dir);
@@ -323,7 +323,7 @@ void follow_repository(const struct guard_context *ctx, const char *git_dir, con
     struct follow follow = {.ctx = ctx, .targets = targets, .git_dir = git_dir};
     AUTO_FREE char *common = follow_common_dir(ctx, git_dir, targets);
     add_global_configs(&follow);
-    /* What is amiss in the user's own files is no repository's fault. */
+    /* A failure to read the global config must not block this repository. */
     follow.failures = 0;
     follow.file_count = 0;
     map_insert(&follow.bases, git_dir, strlen(git_dir), 0);
@@ -339,7 +339,7 @@ void follow_repository(const struct guard_context *ctx, const char *git_dir, con
     unsigned failures = follow.failures;
     finish(&follow, common);
 
-    /* Git leaves another user's repository alone, and the run cannot have hidden its settings. */
+    /* Git ignores another user's repository, and the run cannot have made its config unreadable. */
     struct stat status;
     if (failures && (tree_view_stat(&ctx->view, common, &status) < 0 || status.st_uid == geteuid()))
         targets_add(targets, worktree ? worktree : git_dir, failures);

@@ -34,7 +34,10 @@ bool git_guard_needs_gate(const struct change *change)
     return !made->exists && (layout_is_marker(made->path) || guard_is_named(made->path, ".git"));
 }
 
-/* Finds the repositories above a path, and refuses to go on where their hooks could be anywhere. */
+/*
+ * Finds the repositories above a path, and refuses if their targets could not all be recorded. A
+ * change that `may_repair` that, such as a deletion, is let through.
+ */
 static int find_repositories(struct guard_context *ctx, const char *path, bool may_repair)
 {
     struct repositories *known = &ctx->guard->repositories;
@@ -52,7 +55,7 @@ static int find_repositories(struct guard_context *ctx, const char *path, bool m
     return above & TARGET_UNKNOWN ? guard_refuse(ctx, BUILTIN(GIT_UNKNOWN), NULL) : 0;
 }
 
-/* Judges the folder of a new name, if that name is the last that it lacks to be a git directory. */
+/* If creating `path` would turn its folder into a git directory, judges that whole folder. */
 static int check_completion(struct guard_context *ctx, const char *path)
 {
     if (!layout_is_marker(path))
@@ -66,7 +69,7 @@ static int check_completion(struct guard_context *ctx, const char *path)
     return error;
 }
 
-/* Refuses to change a hook or config through another name that it had before the run. */
+/* Refuses to change a hook or config through a hard link that is older than the run. */
 static int check_alias(struct guard_context *ctx, const struct entry *entry)
 {
     if (entry->exists && S_ISREG(entry->status.st_mode) &&
@@ -97,7 +100,7 @@ static int check_write(struct guard_context *ctx, const struct change *change, e
 static int check_attrib(struct guard_context *ctx, const struct change *change, enum role role)
 {
     const struct entry *entry = change->entry;
-    /* Git passes over a global config that it cannot read. */
+    /* Git skips a global config that it cannot read, which would disable its hooks. */
     if (!change->sets_times && !(change->mode & S_IRUSR) &&
         check_hook_settings(ctx, entry->path) < 0)
         return -EACCES;
@@ -188,7 +191,7 @@ static int check_departure(struct guard_context *ctx, const struct entry *source
                                                : check_hook_settings(ctx, config);
 }
 
-/* Judges what `source` will be at `to`, as far as the tree as it is can tell. */
+/* Judges `source` for its role at `to`, looking at the tree before the rename. */
 static int check_arrival(struct guard_context *ctx, const struct entry *source, const char *to,
                          bool is_exchange)
 {
@@ -204,7 +207,7 @@ static int check_arrival(struct guard_context *ctx, const struct entry *source, 
     if (type != S_IFREG) {
         AUTO_FREE char *text = NULL;
         (void)tree_view_read_link(&ctx->view, source->path, &text);
-        /* Where a renamed symlink sends the leads is judged with the outcome. */
+        /* If a renamed symlink redirects any target, move_check judges that later. */
         int error = check_link_or_special(ctx, to, role, text, false);
         return error == 0 && type == S_IFLNK && role == ROLE_NONE ? links_check_one(ctx, to, text)
                                                                   : error;
@@ -222,7 +225,7 @@ static int check_arrival(struct guard_context *ctx, const struct entry *source, 
     return check_contents(ctx, role, to);
 }
 
-/* Judges one direction of a rename in the view that shows it made. */
+/* Judges one direction of a rename. ctx->view shows the tree after it. */
 static int check_outcome(struct guard_context *ctx, const struct entry *source, const char *to)
 {
     if (!S_ISDIR(source->status.st_mode))
@@ -340,14 +343,14 @@ static int check_change(struct guard_context *ctx, const struct change *change)
     return check_roles(ctx, change) ?: managers_check(ctx, change);
 }
 
-/* Drops the stale leads that could be behind a refusal. Returns whether there may have been any. */
+/* Reads again the repositories that bear on an entry. Returns whether there were any. */
 static bool refresh(const struct guard_context *ctx, const struct entry *entry)
 {
     return entry && entry->path[0] == '/' &&
            repositories_refresh_at(ctx, entry->path, entry->exists ? &entry->status : NULL);
 }
 
-/* A dry run, as in `stile explain`, only asks. No rename crosses a mount. */
+/* False if the change will not happen: in `stile explain`, or for a rename across mounts. */
 static bool may_be_made(const struct guard_context *ctx, const struct change *change)
 {
     return !ctx->guard->session->is_dry_run &&
@@ -356,8 +359,8 @@ static bool may_be_made(const struct guard_context *ctx, const struct change *ch
 }
 
 /*
- * A lead may outlast what led to it, so a refusal is checked against fresh ones. Control files are
- * replaced with copies only once all checks have passed, so that a refusal changes nothing.
+ * The recorded targets may be stale, so after a refusal they are refreshed and the checks repeated.
+ * Control files are replaced with copies only in a last pass, so that a refusal changes nothing.
  */
 int git_guard_check(struct guard_context *ctx, const struct change *change)
 {

@@ -1,22 +1,26 @@
 /*
- * The guard of git's control files. It keeps one thing true: no folder that git would take for a
- * git directory holds, or leads to, a hook, setting or step of the run's making that runs a
- * program.
+ * The git guard. It ensures that no folder which git would accept as a git directory contains, or
+ * refers to, a hook, setting or rebase step that the run wrote and that runs a program.
+ *
+ * A control file is one that git acts on, such as a hook or config. Its role (layout.h) comes from
+ * its name and place, or from a repository naming it as a target (targets.h). A pointer is a .git
+ * file or symlink, or a `commondir` or `gitdir` file. A root is a folder that holds a .git, or is
+ * itself a git directory.
  */
 #pragma once
 
 #include "supervisor/guard/context.h"
 
-/* Whether a change may give other names a new meaning, and so must not overlap with any other. */
+/* Whether a change may complete a git directory, and so must not overlap with any other change. */
 bool git_guard_needs_gate(const struct change *change);
 
 int git_guard_check(struct guard_context *ctx, const struct change *change);
 
-/* Judges a file that is to be put at `path` with the inquiry's contents. */
+/* Judges ctx->contents as the new contents of `path`. */
 int git_guard_check_contents(struct guard_context *ctx, const char *path);
 
-/* Takes note of a change that was made. */
+/* Updates the known repositories after a change was made. */
 void git_guard_finish(struct guard_context *ctx, const struct change *change);
 
-/* Takes note of a name that was made or given another file. */
+/* The same, after a name was created or its file was replaced. */
 void git_guard_note_name(const struct guard_context *ctx, const char *path, bool is_new);

@@ -47,8 +47,8 @@ static bool has(const struct tree_view *view, const char *folder, const char *ad
 }
 
 /*
- * Git asks only for the right to search or execute `objects` and `refs`, so any kind of entry
- * counts. The directory that linked worktrees share needs no HEAD of its own.
+ * Git only tests `objects` and `refs` for the execute permission, so any type of file counts. The
+ * common directory of linked worktrees needs no HEAD of its own.
  */
 bool layout_is_complete(const struct tree_view *view, const char *folder, const char *added)
 {
@@ -76,7 +76,7 @@ bool layout_is_nest(const char *path)
     return guard_is_named(path, "modules") || guard_is_named(path, "worktrees");
 }
 
-/* The length of the last `modules` or `worktrees` folder of a git directory above a path, or 0. */
+/* The length of the prefix that ends in a git directory's last `modules` or `worktrees`, or 0. */
 static size_t nest_length(const struct guard_context *ctx, const char *path)
 {
     AUTO_BUFFER struct buffer above = {0};
@@ -103,7 +103,7 @@ enum folder_state layout_state(const struct guard_context *ctx, const char *fold
     size_t nest = nest_length(ctx, folder);
     if (!nest)
         return FOLDER_ORDINARY;
-    /* A submodule's name may have slashes, but what lies inside its git directory is its own. */
+    /* A submodule's name may contain slashes. But a folder inside its git directory is ordinary. */
     AUTO_BUFFER struct buffer above = {0};
     buffer_add(&above, folder);
     for (path_pop(&above); above.length > nest; path_pop(&above))
@@ -158,7 +158,7 @@ static enum role role_among_hooks(const struct guard_context *ctx, const char *p
     return layout_is_sample(path) ? ROLE_SAMPLE : ROLE_HOOK;
 }
 
-/* An inquiry that follows a path down by descriptor, so that no lookup starts from the root. */
+/* A context that keeps a folder open on its way down a path, so lookups need not start at "/". */
 struct descent {
     struct guard_context ctx;
     int fd;
@@ -171,7 +171,7 @@ static void descent_release(struct descent *descent)
     free(descent->path);
 }
 
-/* Goes on to a folder further down. If that cannot be opened, goes back to the view `first`. */
+/* Moves to a deeper folder. If that cannot be opened, falls back to the view `first`. */
 static void descend(struct descent *descent, const struct tree_view *first, const char *folder)
 {
     int fd = tree_view_open(&descent->ctx.view, folder, O_PATH | O_DIRECTORY);
@@ -185,7 +185,7 @@ static void descend(struct descent *descent, const struct tree_view *first, cons
     }
 }
 
-/* The role of a path by each `hooks` along it. A submodule may be called "src/hooks". */
+/* Tries each `hooks` component of a path, since a submodule may be called "src/hooks". */
 static enum role role_by_hooks(const struct guard_context *ctx, const char *path)
 {
     CLEANUP(descent_release)

@@ -1,5 +1,4 @@
-/* The layout of a repository: which folders git would take for its own, and what a path is to git.
- */
+/* Recognizes git directories, and finds the role that a path has for git. */
 #pragma once
 
 #include "supervisor/guard/context.h"
@@ -52,7 +51,7 @@ extern const struct control_file layout_control_files[];
 /* Whether a path has one of the names by which git recognizes a git directory. */
 bool layout_is_marker(const char *path);
 
-/* Whether a folder has all that git looks for, counting the marker `added` unless that is NULL. */
+/* Whether a folder has the names that make a git directory, counting `added` unless it is NULL. */
 bool layout_is_complete(const struct tree_view *view, const char *folder, const char *added);
 
 enum folder_state layout_state(const struct guard_context *ctx, const char *folder);
@@ -66,14 +65,13 @@ bool layout_is_nested(const struct guard_context *ctx, const char *path);
 /* The folder X for a path X/worktrees/NAME, else NULL. The caller frees it. */
 char *layout_worktree_owner(const char *path);
 
-/* Makes no system call unless a name along the path is one of git's. */
+/* This makes no system call unless the path contains one of git's names. */
 enum role layout_role(const struct guard_context *ctx, const char *path);
 
-/* Whether a folder holds anything but samples and git-lfs's hooks, or may. A missing one does not.
- */
+/* Whether a folder may hold more than samples and git-lfs's hooks. A missing one does not. */
 bool layout_has_hooks(const struct tree_view *view, const char *folder);
 
-/* Whether a folder holds anything at all, or may. */
+/* Whether a folder holds anything at all, or cannot be listed. */
 bool layout_has_entries(const struct tree_view *view, const char *folder);
 
 /* Whether a path is a regular file with the name and the text of one of git-lfs's hooks. */

@@ -17,7 +17,7 @@ static bool is_written_by_git(const char *path)
     return guard_is_named_any(path, folders);
 }
 
-/* How git, libgit2 and gitoxide find out whether the file system has symlinks. */
+/* Git, libgit2 and gitoxide create these links to test whether the file system has symlinks. */
 static bool is_probe(const char *path, const char *text)
 {
     const char *name = path_last_name(path);

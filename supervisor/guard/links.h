@@ -1,6 +1,6 @@
 /*
- * Symlinks inside a git directory. Git writes its logs, messages and state through them, with text
- * that the run can choose, so one that led to a hook or to ~/.bashrc would have git plant it.
+ * Refuses symlinks inside a git directory. Git writes logs, messages and state through them, with
+ * text that the run can choose. A link to a hook or to ~/.bashrc would make git write that file.
  */
 #pragma once
 

@@ -35,13 +35,13 @@ static void read_script(struct managers *managers, const struct tree_view *view,
         managers_read_text(managers, buffer_text(&text));
 }
 
-/* Since version 9, husky keeps its stubs in a folder "_". Each runs its namesake one folder up. */
+/* Since version 9, husky keeps its stubs in "_". Each runs the same name in the parent folder. */
 static void read_husky_stub(struct managers *managers, const struct tree_view *view,
                             const char *hooks, const char *name)
 {
     AUTO_FREE char *folder = tree_view_parent(hooks);
     AUTO_FREE char *script = tree_view_join(folder, name);
-    /* A folder of the user's choosing may hold other things, which stay writable. */
+    /* A folder not named .husky may hold other things, which must stay writable. */
     const char *guarded = guard_is_named(folder, ".husky") ? folder : script;
     map_insert(&managers->names, guarded, strlen(guarded), 0);
     managers_read_text(managers, "husky");
@@ -65,7 +65,7 @@ struct manager_scope {
     const char *folder; /* the one being searched */
 };
 
-/* Adds a name and what it leads to, and returns that path for the caller to free. */
+/* Adds the file that a name resolves to, and returns its path for the caller to free. */
 static char *add_target(const struct manager_scope *scope, const char *base, const char *name)
 {
     const struct tree_view *view = &scope->ctx->view;
@@ -79,7 +79,7 @@ static char *add_target(const struct manager_scope *scope, const char *base, con
     return path;
 }
 
-/* A file in a manager's folder is guarded by its place, but it may be a link to another. */
+/* A manager's folder is guarded as a whole, but a link in it makes a file elsewhere matter too. */
 static int add_linked(const struct scan_item *item, void *context)
 {
     const struct manager_scope *scope = context;
@@ -101,7 +101,7 @@ static void add_name(struct manager_scope *scope, const char *base, const char *
     if (fd >= 0)
         (void)scan_tree(fd, ".", add_linked, scope);
 
-    /* If the name is a symlink, that stays too. */
+    /* If the name itself is a symlink, guard the link too. */
     const char *last = path_last_name(name);
     AUTO_FREE char *above = must(strndup(name, (size_t)(last - name)));
     AUTO_FREE char *folder = tree_view_resolve(view, base, above, NULL, NULL);
@@ -150,7 +150,7 @@ void managers_add_targets(const struct guard_context *ctx, const struct managers
         targets_add(targets, worktree, TARGET_PREK);
 }
 
-/* As with protected names, the program that made a folder may fill it, and is flagged for that. */
+/* As with protected names, the program that created a folder may put these files in it. */
 static bool may_fill(struct guard_context *ctx, const char *folder)
 {
     struct creators *creators = &ctx->guard->creators;

@@ -6,7 +6,7 @@
 
 #include "supervisor/guard/context.h"
 
-/* What the hooks of one repository have told. A zeroed one is empty and ready. */
+/* The hook managers that one repository's hooks start. A zeroed one is empty and ready. */
 struct managers {
     struct map names; /* as git_manager_files gives them */
     bool has_prek;
@@ -19,7 +19,7 @@ void managers_read_text(struct managers *managers, const char *text);
 void managers_read_hook(struct managers *managers, const struct tree_view *view, const char *hooks,
                         const char *name, const char *path);
 
-/* Adds the leads that the managers have in a worktree, or with NULL, those outside any. */
+/* Adds the managers' files as targets. If `worktree` is NULL, only those outside any worktree. */
 void managers_add_targets(const struct guard_context *ctx, const struct managers *managers,
                           const char *common_dir, const char *worktree, struct targets *targets);
 

@@ -45,7 +45,7 @@ static int find_root(const struct scan_item *item, void *context)
 int move_gather(struct guard_context *ctx, const struct entry *source)
 {
     struct guard *guard = ctx->guard;
-    /* All that is in a folder of the run's making came there under guard, and is known. */
+    /* The guard saw everything enter a folder that the run created, so that needs no scan. */
     if (creators_find(&guard->creators, &source->status) && !guard_in_tmpdir(guard, source->path)) {
         AUTO_MAP struct map owners = {0};
         targets_owners_below(&guard->repositories.targets, source->path, &owners);
@@ -87,8 +87,8 @@ static int check_moved_root(struct guard_context *ctx, const char *folder)
 }
 
 /*
- * A repository that stays may not be handed another's hook commands. They are under guard too, but
- * in a new worktree the run has been free to write them.
+ * A rename may not give a repository the hook manager files of another. Those are guarded too, but
+ * if the other is a new worktree, the run was allowed to write them.
  */
 static int check_own_commands(struct guard_context *ctx, const char *root, const char *path)
 {
@@ -116,7 +116,7 @@ static int check_staying_root(struct guard_context *ctx, const char *root, struc
     return 0;
 }
 
-/* Hooks may move only along with their repository; anything else would take them from it. */
+/* Hooks may move only together with their repository. Any other move would disable them. */
 static int check_hooks_stay(struct guard_context *ctx, const struct target *target,
                             const struct targets *outcome)
 {
@@ -187,7 +187,7 @@ void move_finish(struct guard_context *ctx, const struct change *change)
 {
     if (!ctx->moves_targets)
         return;
-    /* A stale lead at the new place would vouch for whatever has just arrived there. */
+    /* A stale target at the new path would make what has just arrived there count as judged. */
     find_affected(ctx, change->entry->path, change->to->path, &ctx->moved_roots);
     repositories_learn_each(ctx, &ctx->moved_roots);
 }

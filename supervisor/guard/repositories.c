@@ -48,7 +48,7 @@ static bool is_git_unreachable(const struct guard_context *ctx, const char *fold
     return is_unreachable(ctx, dot_git);
 }
 
-/* Behind such a folder there may be a symlink or a hook that leads further. */
+/* An unreachable target could be a symlink or hook that leads to further targets. */
 static bool has_unreachable_target(const struct guard_context *ctx, const struct targets *targets)
 {
     MAP_FOREACH(target, &targets->exact)
@@ -84,7 +84,7 @@ void repositories_learn(const struct guard_context *ctx, const char *folder)
     size_t length = strlen(folder);
     struct known_root *root = map_insert(&known->roots, folder, length, sizeof(*root) + length + 1);
     root->share.owner = memcpy(root->folder, folder, length + 1);
-    /* Making a config unreadable must not free what it was known to lead to. */
+    /* Making a config unreadable must not take the guard off its known targets. */
     bool is_unknown = targets_exactly_at(&found, folder) & TARGET_UNKNOWN;
     targets_set_share(&known->targets, &root->share, &found, is_unknown ? ~0U : 0);
     if (layout_is_complete(&ctx->view, folder, NULL) && !is_git_unreachable(ctx, folder))
@@ -119,7 +119,7 @@ void repositories_skip(struct repositories *known, const char *folder)
     map_insert(&known->searched, folder, strlen(folder), 0);
 }
 
-/* A first look that takes the same time at any depth. `fd` is open on the folder, or negative. */
+/* A quick test whose cost does not depend on depth. `fd` is open on the folder. */
 static bool may_be_root(const struct repositories *known, int fd, const char *folder, size_t length)
 {
     static const char *const names[] = {".git", "objects", "commondir"};

@@ -1,4 +1,4 @@
-/* The repositories that the run has come near, found through the folders above what it changes. */
+/* The known repositories. They are found by looking in the folders above each changed path. */
 #pragma once
 
 #include "supervisor/guard/context.h"
@@ -6,35 +6,35 @@
 enum {
     REPOSITORIES_MAX = 1 << 16,
     REPOSITORIES_MAX_SEARCHED = 1 << 13,
-    /* How long a folder is taken to be as it was, in case the user changes it from outside. */
+    /* A folder is searched again after this long, in case the user changed it from outside. */
     REPOSITORIES_SEARCH_SECONDS = 2,
 };
 
-/* Each takes an inquiry whose view shows the tree as it is. */
+/* In each of these, ctx->view must show the tree as it is. */
 
-/* Learns the user's settings and the repository that the run started in. */
+/* Reads the global config, and the repository that the run started in. */
 void repositories_start(const struct guard_context *ctx);
 void repositories_free(struct repositories *known);
 
-/* Learns of the repositories above a path. Makes no system call if its folder was searched. */
+/* Finds the repositories above a path. Makes no system call if its folder was searched lately. */
 void repositories_search(const struct guard_context *ctx, const char *path);
 
-/* Notes a folder that has nothing to find, because it was just made. */
+/* Marks a folder as searched. A folder that was just created has nothing to find. */
 void repositories_skip(struct repositories *known, const char *folder);
 
-/* Learns what the repository in or at a folder leads to now, if there is one. */
+/* Reads the repository whose root is `folder`, if there is one, and replaces its targets. */
 void repositories_learn(const struct guard_context *ctx, const char *folder);
 
 /* Keeps a folder under guard as a git directory, whatever it is renamed to or loses. */
 void repositories_mark(const struct guard_context *ctx, const char *git_dir);
 void repositories_unmark(struct repositories *known, const struct stat *status);
 
-/* Learns again each repository whose folder is a key of `roots`; "" is the user's own settings. */
+/* Calls repositories_learn for each key of `roots`. The key "" stands for the global config. */
 void repositories_learn_each(const struct guard_context *ctx, const struct map *roots);
 
 /*
- * Learns again the repositories whose leads bear on a path, or on the file that `status` describes
- * unless it is NULL. That drops the leads that they no longer have. Returns whether there were any.
+ * Reads again each repository with a target at, below or above `path`, or for the file of `status`
+ * unless that is NULL. This drops their stale targets. Returns whether there were any.
  */
 bool repositories_refresh_at(const struct guard_context *ctx, const char *path,
                              const struct stat *status);

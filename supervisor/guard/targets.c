@@ -2,7 +2,7 @@
 
 #include "policy/names/protected.h"
 
-/* A node exists only while there is a lead at or below it. */
+/* A node exists only while there is a target at or below it. */
 struct target_node {
     struct target_node *parent;
     struct map children;
@@ -10,7 +10,7 @@ struct target_node {
     char name[];
 };
 
-/* What one share has of a record. */
+/* The kinds that one share gives a target. */
 struct share_part {
     const struct target_share *share;
     unsigned kinds;
@@ -73,7 +73,7 @@ static struct target_node *make_node(struct targets *targets, const char *path)
     return node;
 }
 
-/* The record of a path or a file, which is made if there is none. */
+/* Finds or creates the target for a path or an identity. */
 static struct target *make_target(struct targets *targets, bool is_path, const void *key,
                                   size_t size)
 {
@@ -91,7 +91,7 @@ static struct target *make_target(struct targets *targets, bool is_path, const v
     return target;
 }
 
-/* Takes a path's record out of the tree, with the nodes that only it needed. */
+/* Takes a target out of the tree, with the nodes that only it needed. */
 static void detach(struct targets *targets, struct target *target)
 {
     struct target_node *node = target->node;
@@ -211,7 +211,7 @@ const struct target **targets_list_below(const struct targets *targets, const ch
     return list.items;
 }
 
-/* Each share counts once towards a record, so that a lead found again and again takes no room. */
+/* Each share counts once for a target, so finding the same target again uses no more memory. */
 static void add_to_share(struct targets *targets, struct target_share *share,
                          const struct target *found)
 {
@@ -224,7 +224,7 @@ static void add_to_share(struct targets *targets, struct target_share *share,
     *part = (struct share_part){share, part->kinds | targets_kinds_of(found)};
 }
 
-/* Takes from a share what `found` does not have, and returns whether it keeps the record. */
+/* Removes from a share the kinds that `found` lacks. Returns whether the share keeps the target. */
 static bool drop_stale(struct targets *targets, struct target_share *share, struct target *target,
                        const struct targets *found, unsigned kept)
 {

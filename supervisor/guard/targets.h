@@ -1,6 +1,6 @@
 /*
- * The places that repositories and protected symlinks lead to, which no name gives away: the
- * targets of pointer files, core.hooksPath, includes and links, and each step on the way there.
+ * A target is a path or file that a repository uses but that cannot be recognized by its name: what
+ * a pointer file, core.hooksPath, an include or a symlink resolves to, and each step on the way.
  */
 #pragma once
 
@@ -12,20 +12,20 @@
 #include <sys/stat.h>
 
 enum target_kind {
-    TARGET_WAY = 1 << 0,        /* every lead, and whatever is passed to reach one */
+    TARGET_WAY = 1 << 0,        /* every target, and each step on the way to one */
     TARGET_GIT_DIR = 1 << 1,    /* the target of a pointer */
     TARGET_HOOKS = 1 << 2,      /* a folder of hooks */
     TARGET_HOOK = 1 << 3,       /* a single hook */
     TARGET_CONFIG = 1 << 4,     /* a configuration file */
     TARGET_WORKTREE = 1 << 5,   /* the target of core.worktree */
     TARGET_UNKNOWN = 1 << 6,    /* a repository whose configuration cannot be read */
-    TARGET_OVERSIZE = 1 << 7,   /* beside TARGET_UNKNOWN: because it is beyond a cap */
+    TARGET_OVERSIZE = 1 << 7,   /* with TARGET_UNKNOWN, if the cause is a cap */
     TARGET_SETS_HOOKS = 1 << 8, /* a configuration file that sets hooks, or a symlink to one */
     TARGET_MANAGED = 1 << 9,    /* a file or folder from which a hook manager takes its commands */
     TARGET_PREK = 1 << 10,      /* a worktree in which prek looks for commands at any depth */
     /*
-     * A file that a setting has git read. Each key for that has its own bit from this one on,
-     * so that a signing key that the user has named does not pass as a commit template.
+     * An input: a file that a setting makes git read. Each such key has its own bit from here on,
+     * so that the run cannot reuse the user's signing key as a commit template.
      */
     TARGET_FIRST_INPUT = 1 << 11,
     TARGET_INPUTS = ((1 << GIT_INPUT_KEY_COUNT) - 1) * TARGET_FIRST_INPUT,
@@ -49,11 +49,11 @@ struct target {
 struct targets {
     struct map exact;        /* path to a struct target */
     struct map files;        /* the same by the identity of each hook and configuration file */
-    struct target_node *top; /* the paths again, as a tree of folded names */
+    struct target_node *top; /* the same paths, as a tree of case-folded names */
     bool is_full;            /* something was left out */
 };
 
-/* The leads that one repository has put into a set that many share. */
+/* One repository's part of a set of targets that holds those of many repositories. */
 struct target_share {
     const char *owner; /* the repository's folder */
     ARRAY(struct target *) records;
@@ -75,7 +75,7 @@ unsigned targets_kinds_of(const struct target *target);
 unsigned targets_exactly_at(const struct targets *targets, const char *path);
 
 struct targets_along {
-    unsigned at;     /* the mask of the path */
+    unsigned at;     /* the kinds of the path itself */
     unsigned parent; /* of its folder */
     unsigned above;  /* of all folders above it, that one included */
 };
@@ -84,16 +84,16 @@ struct targets_along {
 struct targets_along targets_along(const struct targets *targets, const char *path);
 
 /*
- * Makes `found` the contents of a share, which also keeps its old leads of the kinds in `kept`. A
- * lead leaves the set when no share has it. None is left out: the caller asks targets_are_too_many.
+ * Replaces a share's targets with `found`, except that old ones of the kinds in `kept` stay. A
+ * target leaves the set when no share has it. This ignores the cap: ask targets_are_too_many.
  */
 void targets_set_share(struct targets *targets, struct target_share *share,
                        const struct targets *found, unsigned kept);
 bool targets_are_too_many(const struct targets *targets);
 
 /*
- * These add to the keys of `owners` the owner of each share that has a lead: at or below a path;
- * at or above it, and of one of the `kinds`; or to a file.
+ * Each adds to the keys of `owners` the roots that have a certain target: one at or below `path`;
+ * one of `kinds` at or above `path`; or the file that `status` describes.
  */
 void targets_owners_below(const struct targets *targets, const char *path, struct map *owners);
 void targets_owners_above(const struct targets *targets, const char *path, unsigned kinds,

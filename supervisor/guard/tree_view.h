@@ -17,7 +17,7 @@ enum {
 struct tree_view {
     const char *from, *to; /* the rename, or NULL */
     bool is_exchange;
-    /* A folder already open, which is quicker and needs no right to search those above it. */
+    /* An open folder. Lookups below it are quicker, and need no right to search its parents. */
     const char *near_path;
     int near;
     /* A file that is read as if it already had the contents that are proposed for it, or NULL. */
@@ -28,7 +28,7 @@ struct tree_view {
 char *tree_view_join(const char *folder, const char *name);
 char *tree_view_parent(const char *path);
 
-/* Where what the view shows at `path` is now, and the reverse. NULL if there is no such place. */
+/* Translate a path from after the rename to before it, and back. NULL if it has no counterpart. */
 char *tree_view_before(const struct tree_view *view, const char *path);
 char *tree_view_after(const struct tree_view *view, const char *path);
 
@@ -47,8 +47,9 @@ int tree_view_read_link(const struct tree_view *view, const char *path, char **t
 bool tree_view_may_hold(const struct tree_view *view, const char *folder, const char *name);
 
 /*
- * Where `text` leads from the folder `base`, or would if the missing folders were made. Tells
- * `visit`, unless NULL, of each step. Stops in procfs, whose links differ for each process.
+ * Resolves `text` from the folder `base`, as if missing folders existed. Calls `visit`, unless
+ * NULL, for each step. Stops in /proc, whose links differ for each process. The caller frees the
+ * result.
  */
 char *tree_view_resolve(const struct tree_view *view, const char *base, const char *text,
                         void (*visit)(const char *path, void *context), void *context);

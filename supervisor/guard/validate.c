@@ -90,8 +90,8 @@ static int validate_review(struct guard_context *ctx, enum role role, const char
 }
 
 /*
- * A common directory needs no HEAD, so only its `worktrees` folder shows a later run what it is.
- * That is the one place where git itself points.
+ * `commondir` may only point from X/worktrees/NAME to X, as git writes it. A common directory needs
+ * no HEAD, so a later run can recognize it only by its `worktrees` folder.
  */
 static int validate_commondir(struct guard_context *ctx, const char *git_dir, const char *text)
 {
@@ -192,8 +192,8 @@ bool validate_was_guarded(const struct guard_context *ctx, const char *folder)
     if (!now || guard_in_tmpdir(ctx->guard, now))
         return false;
     /*
-     * A pointer is no proof, as an earlier run may have left it dangling; nor is a folder that
-     * only looks complete because it cannot be searched.
+     * Being a pointer's target proves nothing, since an earlier run may have left the pointer
+     * dangling. Nor does a folder that only looks complete because it cannot be searched.
      */
     AUTO_FREE char *inside = tree_view_join(now, ".");
     struct stat status;
@@ -221,7 +221,7 @@ static int note_entry(const struct scan_item *item, void *context)
     return SCAN_SKIP;
 }
 
-/* Judges the entries whose names vary. All are listed first, as each copy changes the folder. */
+/* Judges object names and shared indexes. It lists them first, as each copy alters the folder. */
 static int validate_listing(struct guard_context *ctx, const char *folder, bool copy)
 {
     struct index_search found = {ctx, folder};

@@ -1,4 +1,4 @@
-/* The checks of vet.h on the places that a repository is about to lead to. */
+/* The part of validate.h that judges the targets which a repository is about to get. */
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
 #include "policy/git/config.h"
@@ -25,7 +25,7 @@ bool validate_may_be_worktree(const struct guard_context *ctx, const char *folde
     return layout_role(ctx, inside) == ROLE_NONE && layout_state(ctx, folder) == FOLDER_ORDINARY;
 }
 
-/* Whether git would find nothing in a file that the run could not read for itself. */
+/* Git may be made to read only what the run could read for itself. */
 static bool may_be_input(const struct guard_context *ctx, const char *path)
 {
     const struct guard *guard = ctx->guard;
@@ -41,7 +41,7 @@ static bool may_be_input(const struct guard_context *ctx, const char *path)
            !masked_find(guard->session->masked_files, &entry);
 }
 
-/* Judges a lead to a place that has not been under guard as that kind of thing. */
+/* Judges a path for the kinds in `fresh`, as which it has not been guarded so far. */
 static int validate_new_target(struct guard_context *ctx, const char *path, unsigned fresh)
 {
     if (fresh & TARGET_INPUTS && !may_be_input(ctx, path))

@@ -95,7 +95,7 @@ static void restore_inode_flags(int pin, const struct node *node)
     (void)ioctl(fd, FS_IOC_SETFLAGS, &flags);
 }
 
-/* What is not ours to set, or not this file system's to hold, is no failure. */
+/* It is no failure if we may not set an attribute, or the file system does not support it. */
 static int ignore_refusal(int result)
 {
     int error = errno_of(result);

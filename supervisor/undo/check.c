@@ -100,10 +100,10 @@ size_t check_saved(struct inventory *inventory, check_listener *tell, void *cont
 struct disk {
     const struct item *folder;
     uint64_t needed, largest, freed;
-    uint64_t spare; /* by which the copies are larger than what they add */
+    uint64_t spare; /* the size of the saved copies, minus the growth that they cause */
 };
 
-/* The disk is told by a folder, since on overlayfs a file may have the device of its layer. */
+/* A folder identifies the disk, since on overlayfs a file may report the device of its layer. */
 static struct disk *disk_of(struct map *disks, const struct item *folder)
 {
     dev_t device = folder->status.st_dev;
@@ -203,7 +203,7 @@ size_t check_obstacles(struct inventory *inventory, check_listener *tell, void *
         if (node->origin && needs_copy(inventory, node))
             count_copy(&disks, inventory->journal, node);
     }
-    if (!inventory->journal->is_undoing) /* else it is too late to leave things as they are */
+    if (!inventory->journal->is_undoing) /* an undo that has begun must go on anyway */
         MAP_FOREACH(disk, &disks)
             check_disk(&findings, disk.value);
     return findings.count;
@@ -239,7 +239,7 @@ size_t check_restored(struct inventory *inventory, check_listener *tell, void *c
     return findings.count;
 }
 
-/* Those of a file that its owner may not read cannot be compared. */
+/* The xattrs of a file that its owner may not read cannot be compared. */
 static bool lacks_xattrs(struct inventory *inventory, const struct item *item)
 {
     if (!(item->node->marks & NODE_DESCRIBED) || !(item->status.st_mode & S_IRUSR))

@@ -11,17 +11,16 @@ typedef void check_listener(const char *path, const char *what, void *context);
 /* Finds the paths where an undo would lose a change that the run did not make. */
 size_t check_later_edits(struct inventory *inventory, check_listener *tell, void *context);
 
-/* Finds the files that cannot be restored. Sets node->is_damaged, so that restore_tree skips them.
- */
+/* Finds the files that cannot be restored. Sets node->is_damaged, so restore_tree skips them. */
 size_t check_saved(struct inventory *inventory, check_listener *tell, void *context);
 
 /* Finds the files and folders that the undo may not write, and the disks that are too full. */
 size_t check_obstacles(struct inventory *inventory, check_listener *tell, void *context);
 
-/* Finds the names that are not as they were before the run. Needs a survey taken after the undo. */
+/* Finds the names that are not as before the run. Needs an inventory taken after the undo. */
 size_t check_restored(struct inventory *inventory, check_listener *tell, void *context);
 
-/* From the same survey, prints what the user had no right to restore, in one line for each kind. */
+/* From the same inventory, prints what the user had no right to restore: a line for each kind. */
 void check_say_shortfalls(struct inventory *inventory);
 
 /* The rest is shared by the files that implement these checks. */

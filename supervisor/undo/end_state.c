@@ -11,12 +11,12 @@
 #define DRAFT_FILE END_STATE_FILE ".new"
 
 enum end_state_kind {
-    KIND_ITEM = 1, /* folder, then the fields of struct sealed; the name */
+    KIND_ITEM = 1, /* folder, then the fields of struct end_entry; the name */
     KIND_END,      /* the journal's size */
 };
 
 enum {
-    COARSEST_TICK_MILLISECONDS = 2000, /* of those that keep whole seconds, FAT's is the longest */
+    COARSEST_TICK_MILLISECONDS = 2000, /* FAT has the coarsest timestamps */
 };
 
 struct end_key {
@@ -121,14 +121,14 @@ static uint64_t owner_of(const struct stat *status)
     return (uint64_t)status->st_gid << 32 | status->st_uid;
 }
 
-/* The moment after which a change to a file gives it another time of change. */
+/* The moment after which a change to the file would give it a different ctime. */
 static int64_t end_of_tick(const struct stat *status)
 {
     int64_t tick = status->st_ctim.tv_nsec ? 0 : COARSEST_TICK_MILLISECONDS;
     return (int64_t)time_as_number(status->st_ctim) + tick * NANOSECONDS_PER_MILLISECOND;
 }
 
-/* A time that is further ahead comes from another machine's clock, and is not waited for. */
+/* A time that is too far ahead comes from another machine's clock, and is not waited for. */
 static void wait_until_after(int64_t moment)
 {
     int64_t longest = (int64_t)(COARSEST_TICK_MILLISECONDS + END_STATE_ROUNDING_MILLISECONDS) *
@@ -137,7 +137,7 @@ static void wait_until_after(int64_t moment)
         (void)usleep(1000);
 }
 
-/* Returns the end of the item's tick if only its times can show an edit, and else 0. */
+/* Appends an item's record. Returns end_of_tick if only its times can show an edit, and else 0. */
 static int64_t add_item(struct buffer *out, struct inventory *inventory, struct item *item,
                         size_t index)
 {
@@ -192,10 +192,10 @@ int end_state_write(struct inventory *inventory)
 
     int folder = inventory->journal->folder;
     int error = write_draft(folder, &out);
-    /* Room was set aside for one seal. The rest is the journal's. */
+    /* Space was reserved for writing the end state only once. The rest is the journal's. */
     if (room_is_lacking(error) && !inventory->end_state->exists && room_release(folder, out.length))
         error = write_draft(folder, &out);
-    /* A place that an undo would make matter again is told by its time of change alone. */
+    /* reactivation.c has only ctimes to go by, so wait for the clock to pass the present too. */
     int64_t now = clock_ns(CLOCK_REALTIME);
     wait_until_after(last_tick);
     wait_until_after(now);
@@ -206,7 +206,7 @@ bool end_state_matches(struct inventory *inventory, const struct item *item,
                        const struct end_entry *at_end)
 {
     const struct stat *status = &item->status;
-    /* A survey that was killed leaves a folder open to its owner. */
+    /* If stile was killed during an inventory, a folder may still have its widened mode. */
     mode_t ignored = S_ISDIR(status->st_mode) ? S_IRWXU : 0;
     if ((at_end->mode | ignored) != (status->st_mode | ignored) ||
         at_end->owner != owner_of(status))
@@ -216,7 +216,7 @@ bool end_state_matches(struct inventory *inventory, const struct item *item,
     if (at_end->size != (uint64_t)status->st_size ||
         at_end->modified != time_as_number(status->st_mtim))
         return false;
-    /* Without a digest only the time of change can tell, but an undo moves that time too. */
+    /* Without a digest only the ctime shows an edit, but an undo changes the ctime too. */
     if (!at_end->digest)
         return inventory->journal->is_undoing || at_end->changed == time_as_number(status->st_ctim);
     return at_end->digest == digest_of(inventory, item);

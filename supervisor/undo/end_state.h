@@ -1,11 +1,11 @@
-/* How a run left what it touched, by which later edits are told from its own. */
+/* The end state: how a run left each file that it touched. It makes later edits recognizable. */
 #pragma once
 
 #include "supervisor/undo/inventory.h"
 
 enum {
     END_STATE_MAX_DIGESTED = 16 << 20, /* a larger file is known by its times alone */
-    /* A run that is killed whole leaves no seal, only the time of its last sign of life. */
+    /* A run that is killed outright leaves no end state, only the time of its last heartbeat. */
     END_STATE_HEARTBEAT_MILLISECONDS = 50,
     END_STATE_GRACE_MILLISECONDS = 250,
     END_STATE_ROUNDING_MILLISECONDS = 20, /* some file systems round times down */
@@ -25,39 +25,42 @@ struct end_state {
     struct map places;
     bool exists;
     uint64_t written; /* when, by the clock that stamps files */
-    bool is_early;    /* the run is not over, so whatever has changed since is its doing */
+    bool is_early;    /* a scratch run is being undone: every change counts as the run's */
 };
 
 #define AUTO_END_STATE CLEANUP(end_state_free)
 
 void end_state_free(struct end_state *end_state);
 
-/* Makes the file that the seal will be written to, since a full disk may have no inode left. */
+/* Creates the file for the end state in advance, since a full disk may have no inode left. */
 int end_state_prepare(int folder);
 
-/* A missing seal is no error. The journal's nodes borrow from it. */
+/* A missing file is no error. Afterwards the journal's nodes point into `end_state`. */
 int end_state_read(struct end_state *end_state, struct journal *journal);
 int end_state_parse(struct end_state *end_state, struct journal *journal,
                     const struct buffer *file);
 
 /*
- * Replaces the seal with the present state, at once. It returns only when a further change to any
- * file would be noticed, which may take a tick of the clock.
+ * Atomically stores the inventory as the end state. It returns only when a further change to any
+ * file would get a new timestamp, which may take a tick of the clock.
  */
 int end_state_write(struct inventory *inventory);
 
 const struct end_entry *end_state_find(const struct end_state *end_state, const struct item *item);
 
-/* False if the item is the store's link to a deleted file, and its contents have changed. */
+/* False if the item is the store's hard link to a deleted file, and its contents have changed. */
 bool end_state_link_is_whole(struct inventory *inventory, const struct item *item);
 
 /*
- * Whether a node that was not found is to be made anew. It is not if another program removed it
- * during the run, from a name that the run had left alone.
+ * Whether an undo should recreate a node that was not found. It should not if another program
+ * removed it during the run, from a name that the run did not touch.
  */
 bool end_state_wants_back(const struct end_state *end_state, const struct node *node);
 
-/* A folder has changed if anything in it has, or cannot be looked at. A missing name has not. */
+/*
+ * Whether a file, or anything in a folder, changed after `moment` or cannot be examined.
+ * A missing name has not changed.
+ */
 bool end_state_has_changed(int folder, const char *name, uint64_t moment);
 
 /* Whether an undo deletes or rewrites the item. A file that only moves back keeps any edit. */

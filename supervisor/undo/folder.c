@@ -39,7 +39,7 @@ static int make_parents(const char *path)
     return 0;
 }
 
-/* A run's folder is flat. Without its journal it is only litter, so that goes first. */
+/* A run's folder is flat. The journal goes first, since a folder without one is ignored. */
 static int discard(int folder, const char *run)
 {
     int fd = open_folder(folder, run);

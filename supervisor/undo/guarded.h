@@ -1,6 +1,6 @@
 /*
- * The names that an undo must not fill with anything that another run could have written. An undo
- * has no policy to ask, so this errs on the side of too many.
+ * Recognizes the paths to which an undo must not restore anything that another run could have
+ * written. An undo has no policy to ask, so this errs on the side of too many.
  */
 #pragma once
 

@@ -68,7 +68,7 @@ static int descend(struct inventory *inventory, const struct item *top, const st
     return fd;
 }
 
-/* Climbs from both in turn, so that the cost follows their distance and not their depth. */
+/* Finds the common ancestor. Climbing from both in turn costs their distance, not their depth. */
 static const struct item *common_folder(const struct item *one, const struct item *other)
 {
     AUTO_MAP struct map passed = {0};
@@ -149,8 +149,8 @@ int inventory_add(struct inventory *inventory, struct item *parent, const char *
 }
 
 /*
- * A file that stands where a node should, but on another inode, takes the node's part: an editor
- * or a later undo has made it anew, or the device has a new number.
+ * Finds the node that a file on a different inode stands for. An editor or a later undo may have
+ * recreated the file, or the device may have a new number.
  */
 static struct node *find_replaced(const struct inventory *inventory, const struct item *item)
 {
@@ -185,7 +185,7 @@ static int look_at(struct inventory *inventory, struct item *parent, const char 
         bool is_one_name = is_same && item->status.st_nlink == 1 &&
                            !(inventory_is_in_place(item) && inventory_is_in_place(node->item));
         if (S_ISDIR(item->status.st_mode) || is_one_name) {
-            inventory->items.count--; /* an old folder by another route must not pass for new */
+            inventory->items.count--; /* already listed under another name; not a new file */
             return 0;
         }
         node = is_same ? node : NULL;
@@ -237,7 +237,7 @@ static void look_in_store(struct inventory *inventory, struct node *node)
     if (node->item || !node->origin || S_ISDIR(node->before.st_mode) ||
         contents_status(inventory->journal->folder, journal_kept_name(node, name), &status) < 0)
         return;
-    /* If it was edited from outside through another name, the two go separate ways. */
+    /* If it was edited from outside through another hard link, restore from the copy instead. */
     bool was_edited =
         (node->marks & (NODE_COPIED | NODE_WRITTEN)) == NODE_COPIED &&
         (status.st_size != node->before.st_size ||

@@ -1,6 +1,6 @@
 /*
- * What now lies in the journal's slots, and in the new folders found there. It is read from the
- * tree by descriptors, one name at a time, and no symlink is ever followed.
+ * An inventory lists what is now in the journal's slots, and in the new folders found there. The
+ * tree is read through descriptors, one name at a time, and no symlink is ever followed.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ struct item {
     struct node *node;              /* NULL if it is not older than the run */
     struct undo_slot *slot;         /* NULL in a new folder, and in the store */
     const struct end_entry *at_end; /* what the run left in this place */
-    uint32_t number;                /* in the seal that is being written */
+    uint32_t number;                /* in the end state that is being written */
     bool is_opened;                 /* its mode has been widened to let us in */
     bool is_removed;
 };
@@ -33,18 +33,18 @@ struct inventory {
 
 #define INVENTORY_NONE ((struct inventory){.root = -1, .current_fd = -1})
 
-/* `root` stands for "/". A journal serves one survey at a time. */
+/* `root` stands for "/". A journal serves one inventory at a time. */
 int inventory_take(struct inventory *inventory, struct journal *journal,
                    const struct end_state *end_state, int root);
 
-/* Also closes the folders that it had to open up. */
+/* Also restores the modes of the folders that inventory_open_up widened. */
 void inventory_free(struct inventory *inventory);
 
 /* Adds an item for a name that has just been made. */
 int inventory_add(struct inventory *inventory, struct item *parent, const char *name,
                   struct item **item);
 
-/* A descriptor on a folder, which is the survey's and good until its next call. */
+/* Returns a descriptor on a folder. The inventory owns it, and its next call may close it. */
 int inventory_enter(struct inventory *inventory, const struct item *folder);
 
 /* An O_PATH descriptor on an item, for the caller to close: -ESTALE if it has been replaced. */
@@ -59,5 +59,5 @@ bool inventory_is_in_place(const struct item *item);
 /* Whether it is the link in the store that keeps a deleted file. */
 bool inventory_is_in_store(const struct inventory *inventory, const struct item *item);
 
-/* An item's present path, or the former one if it is kept, for the caller to free. */
+/* An item's present path, or its former one if it is in the store. The caller frees it. */
 char *inventory_path(const struct inventory *inventory, const struct item *item);

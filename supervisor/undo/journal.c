@@ -219,7 +219,7 @@ static int write_at_end(const struct journal *journal, const struct buffer *byte
     return buffer_write_fd(bytes, journal->fd);
 }
 
-/* What the seal and an undo will write because of this record. */
+/* How much the end state and an undo will write because of this record. */
 static uint64_t room_for(const struct undo_record *record)
 {
     if (record->kind == KIND_SLOT && record->numbers[1])

@@ -1,8 +1,10 @@
 /*
- * What the tree was like before a run, as far as the run has touched it. A node is a file or folder
- * that is older than the run, known by its inode. A slot is a name in such a folder, with the node
- * that it held. The journal does not say what the run did, only what to return to: so it is true
- * wherever the run or an undo is killed, provided that each record is written ahead of its change.
+ * The journal records what the tree was like before a run, as far as the run has touched it. A node
+ * is a file or folder that is older than the run, identified by its inode. A slot is a name in such
+ * a folder, with the node that it held.
+ *
+ * The journal does not say what the run did, only what to return to. Each record is written before
+ * its change, so the journal stays valid wherever the run or an undo is killed.
  */
 #pragma once
 
@@ -19,16 +21,16 @@ enum node_mark {
     NODE_ALTERED = 1 << 2,   /* the run may have changed its mode, owner, times or attributes */
     NODE_WRITTEN = 1 << 3,   /* or its contents */
     NODE_DROPPED = 1 << 4,   /* or deleted it */
-    NODE_GONE = 1 << 5,      /* it did, and the inode's number now means nothing */
+    NODE_GONE = 1 << 5,      /* it was deleted, and its inode number may be reused */
     NODE_RESTORING = 1 << 6,
     NODE_RESTORED = 1 << 7,
-    NODE_DISOWNED = 1 << 8, /* it is gone, but its inode lives on as if the run had made it */
+    NODE_DISOWNED = 1 << 8, /* treated as deleted; the moved inode counts as new */
 };
 
 enum slot_mark {
     SLOT_TOUCHED = 1 << 0,  /* the run may have put something else there */
-    SLOT_PARKING = 1 << 1,  /* a name that an undo uses on the way */
-    SLOT_REFILLED = 1 << 2, /* an undo has begun to make its original anew there */
+    SLOT_PARKING = 1 << 1,  /* a temporary name that an undo uses */
+    SLOT_REFILLED = 1 << 2, /* an undo has begun to recreate the original there */
 };
 
 struct node {
@@ -43,11 +45,11 @@ struct node {
     uint64_t digest;          /* of its copy; 0 if there is none, or in format 1 */
     uint32_t name_count;      /* of the slots that held it */
     bool has_left;            /* the run may have taken one of those names from it */
-    bool was_remade;          /* an undo has made it anew */
+    bool was_remade;          /* an undo has recreated it */
     struct undo_slot *origin; /* the first of its names; NULL for the root */
     struct undo_slot *slots;  /* of a folder */
 
-    struct item *item;              /* where a survey found it */
+    struct item *item;              /* where an inventory found it */
     const struct end_entry *at_end; /* how the run left it */
     bool is_damaged;                /* a check found that its copy cannot be used */
 };
@@ -58,7 +60,7 @@ struct undo_slot {
     struct node *original; /* or NULL if the name was free */
     unsigned marks;
     struct undo_slot *next;
-    struct item *item; /* what a survey found there */
+    struct item *item; /* what an inventory found there */
 };
 
 struct journal {
@@ -74,7 +76,7 @@ struct journal {
     struct map slots;
     struct map disowned; /* identities */
     struct room room;
-    bool is_saving; /* records now set room aside; at other times they may use it up */
+    bool is_saving; /* records now reserve space; at other times they may use it */
     struct arena arena;
 };
 
@@ -98,7 +100,7 @@ struct node *journal_find_node(const struct journal *journal, const struct stat 
 struct undo_slot *journal_find_slot(const struct journal *journal, const struct node *folder,
                                     const char *name);
 
-/* Each of these writes a record, unless it would say nothing new, and then takes it in. */
+/* Each of these writes a record, unless it would say nothing new, and applies it in memory. */
 int journal_add_node(struct journal *journal, const struct stat *status, const char *link_text,
                      struct node **node);
 int journal_add_slot(struct journal *journal, const struct node *folder, const char *name,
@@ -110,13 +112,13 @@ int journal_mark_copied(struct journal *journal, struct node *node, uint64_t dig
 int journal_bind(struct journal *journal, struct node *node, const struct stat *status);
 int journal_begin_undo(struct journal *journal);
 
-/* The names in the store of a node's copy, and of the link that keeps its inode. */
+/* The names in the store of a node's copy, and of the hard link that keeps its inode. */
 const char *journal_copy_name(const struct node *node, char name[static JOURNAL_NAME_SIZE]);
 const char *journal_kept_name(const struct node *node, char name[static JOURNAL_NAME_SIZE]);
 
 int journal_open_copy(const struct journal *journal, const struct node *node);
 
-/* Whether the journal and the store hold enough to make a node anew. */
+/* Whether the journal and the store hold enough to recreate a node. */
 bool journal_can_remake(const struct node *node);
 
 /* A slot's path before the run, for the caller to free. */

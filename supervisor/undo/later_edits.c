@@ -1,11 +1,10 @@
-/* Finds what was edited, made or removed after the run, by comparing the tree with the end state.
- */
+/* Finds what was edited, made or removed after the run, by comparing with the end state. */
 #include "supervisor/undo/check.h"
 #include "supervisor/undo/guarded.h"
 
 #include <fcntl.h>
 
-/* A file that another program moved into one of the run's places looks new, but is not. */
+/* A file that another program moved to a name that the run touched looks new, but is not. */
 static bool was_born_before(struct inventory *inventory, const struct item *item)
 {
     struct statx status;
@@ -22,7 +21,7 @@ static bool was_born_before(struct inventory *inventory, const struct item *item
            inventory->journal->started;
 }
 
-/* A run saves a copy of what it moves from such a name, but one in format 1 did not. */
+/* A run saves a copy of what it moves from a protected name, but format 1 has no such copy. */
 static bool returns_to_protected_name(const struct inventory *inventory, const struct item *item)
 {
     if (!item->node || item->node->item != item || inventory_is_in_place(item) ||
@@ -78,7 +77,7 @@ static bool is_missing(const struct inventory *inventory, const struct node *nod
 {
     if (node->item || !node->origin || (node->marks & NODE_DROPPED && !node->at_end))
         return false;
-    /* What stands in its place is told of by itself. */
+    /* The file that has replaced it is reported separately. */
     if (node->origin->item && !node->origin->item->node && !(node->origin->marks & SLOT_TOUCHED))
         return false;
     return (node->at_end || !inventory->end_state->exists) &&

@@ -1,5 +1,4 @@
-/* An undoable run from start to end. Keeper and supervisor each finish it if the other is killed.
- */
+/* Starts and ends an undoable run. If the keeper or the supervisor is killed, the other ends it. */
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "policy/rules/undo_store.h"
@@ -125,11 +124,11 @@ static int record_end(struct undo *undo, int root)
     AUTO_PAST_RUN struct past_run past = PAST_RUN_NONE;
     if (faccessat(undo->folder, END_STATE_FILE, F_OK, 0) == 0)
         return 0;
-    if (getpid() == undo->keeper) /* whose journal has not followed the run */
+    if (getpid() == undo->keeper) /* its copy of the journal dates from before the run */
         journal_free(&undo->journal);
     if ((undo->journal.fd >= 0 || journal_open(&undo->journal, undo->folder) == 0) &&
         originals_lack_links(undo)) {
-        /* While a survey lasts, the folders that the run closed are open. */
+        /* An inventory widens the modes of folders that the run locked, so the search can enter. */
         AUTO_PAST_RUN struct past_run opener = PAST_RUN_NONE;
         if (past_run_open(&opener, undo->folder, root) == 0)
             originals_find_links(undo);
@@ -137,7 +136,10 @@ static int record_end(struct undo *undo, int root)
     return past_run_open(&past, undo->folder, root) ?: past_run_record_end(&past);
 }
 
-/* Output can reach a file after the seal, and a run that touches that file must not get away. */
+/*
+ * Undoes a scratch run. Output can reach a file after the end state is written, and must not count
+ * as a later edit that stops the undo.
+ */
 static int undo_now(const struct undo *undo, int root)
 {
     AUTO_PAST_RUN struct past_run past = PAST_RUN_NONE;
@@ -169,7 +171,7 @@ int undo_end(struct session *session, int status)
     int error = never_started ? 0 : record_end(undo, root);
     if (!never_started && session->options->scratch && (error = undo_now(undo, root)) < 0)
         status = RUN_STATUS_FAILED;
-    /* If either fails, the shelf's next holder tries again. */
+    /* If either fails, the undo folder's next holder tries again. */
     if (never_started || (session->options->scratch && error == 0))
         (void)undo_folder_discard(&undo->undo_folder, UNDO_FOLDER_NEW);
     else

@@ -1,7 +1,7 @@
 /*
- * Tells what is older than the run from what it made, and enters the first kind in the journal. An
- * old file reaches a new folder or a touched name only by a rename or a link, which enter it. So a
- * file in such a place that is not yet known is new, and any other is still where it was.
+ * Tells the files that are older than the run from those that it created, and records the old ones
+ * in the journal. An old file can reach a new folder or a touched name only by a rename or link,
+ * and those record it. So an unrecorded file in such a place is new, and any other has not moved.
  */
 #include "policy/base/path.h"
 #include "policy/base/text.h"
@@ -35,9 +35,9 @@ static bool is_tracked(const struct undo *undo, const struct stat *status, struc
 }
 
 /*
- * Unless overlayfs keeps an index, the hard links of a lower layer share an inode number only until
- * one is changed, and then that name becomes a file of its own. A change that alters nothing makes
- * this happen now, so that the journal never takes two files for one.
+ * Without index=on, overlayfs gives the hard links of a lower layer one inode number only until one
+ * is changed. That name then becomes a separate file. Force this now with a change that alters
+ * nothing, so that the journal never mistakes two files for one.
  */
 static int separate_lower_link(int pin, const struct stat *status)
 {
@@ -73,7 +73,7 @@ bool originals_is_hidden_name(const char *name)
     return strlen(number) >= HIDDEN_NAME_DIGITS && !number[strspn(number, "0123456789abcdef")];
 }
 
-/* Enters what `name` holds in `folder`, which is NULL if the run made it. */
+/* Records what `name` holds in `folder`, which is NULL if the run made it. */
 static int record_entry(struct undo *undo, const struct node *folder, const char *name,
                         const struct stat *status, int pin, struct node **node)
 {
@@ -202,7 +202,7 @@ int known_file(struct undo *undo, int pin, struct place place, struct node **nod
                                        : record_file(undo, pin, &status, place, node);
     if (!*node || S_ISDIR(status.st_mode) || (*node)->before.st_nlink < 2 || place.path[0] != '/')
         return 0;
-    /* Each hard link that is used is entered, in case the file system parts it from the others. */
+    /* Record each hard link that is used, in case the file system separates it from the others. */
     struct node *same;
     error = record_file(undo, pin, &status, place, &same);
     bool has_lost_name =

@@ -44,8 +44,9 @@ int past_run_open(struct past_run *run, int folder, int root)
 }
 
 /*
- * A node that was not found must not be taken for an heir to its inode's number. With `revives`,
- * one that the run left in place is from now on to be made anew, whatever a later seal says.
+ * Marks the nodes that were not found as gone, since another file may reuse their inode numbers.
+ * With `remakes`, those that the run left in place will be recreated, whatever a later end state
+ * says.
  */
 static int mark_missing(struct past_run *run, bool remakes)
 {
@@ -79,7 +80,7 @@ static void end_list(size_t listed)
         complain("and %zu more", listed - MAX_LISTED_EDITS);
 }
 
-/* The tree is surveyed anew, so that this rests on nothing that the undo believes it has done. */
+/* Takes a new inventory, so that the check does not rely on what the undo believes it has done. */
 static int verify(struct past_run *run, int root)
 {
     size_t listed = 0;
@@ -98,7 +99,7 @@ static int verify(struct past_run *run, int root)
 static int restore(struct past_run *run, bool has_edits)
 {
     int error = mark_missing(run, true);
-    /* What has been accepted now must not stop the undo that finishes this one. */
+    /* Edits that --force accepted must not stop a second undo, should this one be interrupted. */
     if (error == 0 && (has_edits || !run->end_state.exists))
         error = end_state_write(&run->inventory);
     if (error == 0 || room_is_lacking(error))

@@ -1,7 +1,8 @@
 /* Puts an old file in the store: its attributes, a copy of it, or a link that keeps its inode. */
 #include "policy/base/path.h"
+#include "supervisor/core/command.h"
+#include "supervisor/core/session.h"
 #include "supervisor/fs/entry.h"
-#include "supervisor/fs/files.h"
 #include "supervisor/undo/contents.h"
 #include "supervisor/undo/guarded.h"
 #include "supervisor/undo/saver.h"
@@ -92,7 +93,7 @@ static int keep(struct undo *undo, const struct node *node, int pin, const struc
     return 1;
 }
 
-/* The command's first descriptors are the only ones that can write a file which is not copied. */
+/* Only an inherited descriptor can write to a file without that file being copied first. */
 static bool is_inherited(const struct session *session, const struct stat *status)
 {
     const struct inherited *inherited = session->undo->inherited;
@@ -103,8 +104,8 @@ static bool is_inherited(const struct session *session, const struct stat *statu
 }
 
 /*
- * A link is enough for a file that is losing its only name. One with names from before the run
- * needs a copy, as it can be written through those, and a link, to be joined to them again.
+ * A hard link in the store is enough for a file that is losing its only name. A file with other old
+ * names needs a copy, as it can be written through them, and a link, to rejoin them in an undo.
  */
 static int save_lost(struct session *session, struct loss *loss, int pin, bool lives_on)
 {
@@ -146,7 +147,7 @@ int preserve_loss(struct session *session, struct place place, struct loss *loss
     return save_lost(session, loss, pin, lives_on);
 }
 
-/* The call's result is not asked: a call can fail and yet have replaced the file. */
+/* This ignores the call's result: a call can fail and yet have replaced the file. */
 void preserve_settle(struct undo *undo, const struct loss *loss)
 {
     if (!loss->status.st_mode)
@@ -172,7 +173,7 @@ void preserve_settle(struct undo *undo, const struct loss *loss)
     if (!was_last || loss->was_just_kept)
         return;
     map_remove(&undo->made, &key, sizeof(key));
-    /* If this is not written, an heir to the inode's number is made into what the file was. */
+    /* Without this record, an undo would overwrite a new file that reuses the inode number. */
     if (loss->node && (error = journal_mark(&undo->journal, loss->node, NODE_GONE)) < 0)
         undo->failure = error;
 }

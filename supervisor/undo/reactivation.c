@@ -25,7 +25,7 @@ struct reactivation {
     uint64_t moment;
     struct map seen;    /* the paths that have been looked at */
     const char *folder; /* of the config being read */
-    const char *base;   /* where git stands when it runs a hook */
+    const char *base;   /* git's working directory when it runs a hook */
     int files_left;
 };
 

@@ -48,7 +48,7 @@ void record_add(struct buffer *out, const struct undo_record *record);
  */
 int record_next(struct record_reader *reader, struct undo_record *record);
 
-/* Tells accidents apart, and not an opponent's choices. Start from 0. */
+/* A hash that detects accidents, but not deliberate collisions. Start from 0. */
 uint64_t record_hash(uint64_t hash, const void *bytes, size_t length);
 
 static inline bool time_is_same(struct timespec one, struct timespec other)

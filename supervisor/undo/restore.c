@@ -1,8 +1,10 @@
 /*
- * An undo clears the slots, children first: it deletes what is new, and parks what is old but not
- * at home under a name that it has entered in the journal. Then it rewrites the files that need no
- * more space, brings each node home, parents first, and last gives back the other contents and
- * attributes.
+ * Restores the tree, in these steps:
+ * 1. Clear the slots, children first. New files are deleted. Old files that are out of place are
+ *    parked: moved to a temporary name that is recorded in the journal.
+ * 2. Rewrite the files that need no more space, since that frees some.
+ * 3. Put each node back under its names, parents first.
+ * 4. Restore the remaining contents, and the attributes.
  */
 #include "supervisor/undo/restore.h"
 
@@ -28,7 +30,7 @@ static int add_parking(struct inventory *inventory, const struct item *folder,
     return error;
 }
 
-/* A descriptor on a folder that stays open while the survey goes elsewhere. */
+/* A descriptor on a folder that stays open while the inventory goes elsewhere. */
 static int hold(struct inventory *inventory, const struct item *folder)
 {
     int fd = inventory_enter(inventory, folder);
@@ -83,7 +85,7 @@ static int remove_item(struct inventory *inventory, struct item *item)
     return 0;
 }
 
-/* Once a file is back, its copy is only worth its space. */
+/* Once a file is restored, its copy may be deleted if space runs out. */
 static void note_if_spent(struct inventory *inventory, struct node *node)
 {
     if ((node->marks & NODE_COPIED) && (node->marks & NODE_RESTORED))
@@ -150,7 +152,7 @@ static int mark_restored(struct inventory *inventory, struct node *node)
     return error;
 }
 
-/* Whether a step that failed with `error` is worth another try, now that the store is smaller. */
+/* If `error` means a full disk, frees space in the store. Returns whether to try again. */
 static bool made_room(struct inventory *inventory, int error)
 {
     char name[JOURNAL_NAME_SIZE];
@@ -165,7 +167,7 @@ static bool made_room(struct inventory *inventory, int error)
     return true;
 }
 
-/* In place, so that its other names get the contents back too. */
+/* Writes the file in place, so that its other hard links get the contents back too. */
 static int fill(int from, int pin)
 {
     char link[FD_PATH_SIZE];
@@ -196,8 +198,8 @@ static int rewrite(struct inventory *inventory, const struct node *node, int pin
 }
 
 /*
- * Makes a node anew under its own name, since under any other the guards would let a run open it.
- * Until it is bound there, it is litter to the next undo.
+ * Recreates a node directly under its own name, since under a temporary one the guard would let a
+ * run open it. Until the journal has its new inode, the next undo would delete it and start again.
  */
 static int recreate(struct inventory *inventory, struct undo_slot *slot)
 {
@@ -290,7 +292,7 @@ static int restore_folder(struct inventory *inventory, struct node *node)
     return journal_mark(inventory->journal, node, NODE_RESTORING) ?: attributes_restore(pin, node);
 }
 
-/* Such a file gives up its own blocks, and then its copy's, and the others may need that room. */
+/* Rewriting such a file needs no new blocks, and its copy can then be deleted to free space. */
 static bool frees_room(const struct node *node)
 {
     return node->item && (node->marks & NODE_WRITTEN) &&

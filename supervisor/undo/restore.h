@@ -1,4 +1,4 @@
-/* A run in the store, and taking it back. Each function here says why if it fails. */
+/* Opens a run in the store, and undoes it. The past_run functions print why if they fail. */
 #pragma once
 
 #include "supervisor/undo/end_state.h"
@@ -12,7 +12,7 @@ struct past_run {
 #define PAST_RUN_NONE ((struct past_run){.journal = JOURNAL_NONE, .inventory = INVENTORY_NONE})
 #define AUTO_PAST_RUN CLEANUP(past_run_free)
 
-/* Reads the run in `folder` and surveys the tree below `root`. Both descriptors are borrowed. */
+/* Reads the run in `folder`, and takes an inventory below `root`. Both descriptors are borrowed. */
 int past_run_open(struct past_run *run, int folder, int root);
 void past_run_free(struct past_run *run);
 
@@ -27,7 +27,7 @@ int past_run_record_end(struct past_run *run);
 int past_run_undo(struct past_run *run, bool forces);
 
 /*
- * Brings what a survey found back to what its journal holds, and passes over in silence what
- * cannot come back. If it is cut short anywhere, a new survey and another call finish the work.
+ * Returns the tree to the state in the journal, and silently skips what cannot be restored. If it
+ * is interrupted anywhere, a new inventory and another call finish the work.
  */
 int restore_tree(struct inventory *inventory);

@@ -1,6 +1,6 @@
 /*
- * Disk space that a run sets aside, as a file in the store, so that it can be sealed and undone
- * even if the disk fills up. The space is given back bit by bit, when a write finds no other.
+ * Disk space that a run reserves, as a file in the store, so that its end state can be written and
+ * it can be undone even if the disk fills up. The file shrinks whenever such a write lacks space.
  */
 #pragma once
 
@@ -8,9 +8,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Upper bounds on what sealing and undoing write to the store, not counting names. */
+/* Upper bounds on what the end state and an undo write to the store, not counting names. */
 enum {
-    ROOM_PER_NEW_NAME = 112, /* its record in the seal */
+    ROOM_PER_NEW_NAME = 112, /* its record in the end state */
     ROOM_PER_OLD_NAME = 224, /* that, and the records that move it aside and back */
     ROOM_PER_OLD_FILE = 192, /* the records of how far it has been restored */
 };
@@ -25,13 +25,13 @@ static inline bool room_is_lacking(int error)
     return error == -ENOSPC || error == -EDQUOT;
 }
 
-/* Sets `bytes` more aside in `folder`, or fails and promises nothing. */
+/* Reserves `bytes` more in `folder`. On failure nothing changes. */
 int room_promise(struct room *room, int folder, uint64_t bytes);
 
-/* Takes back a promise, so that the next one can use its space. */
+/* Cancels a reservation, so that the next one can use its space. */
 void room_withdraw(struct room *room, uint64_t bytes);
 
-/* How many bytes are still set aside. */
+/* How many bytes are still reserved. */
 uint64_t room_left(int folder);
 
 /* Frees at least `bytes`, or all that is left. False if nothing was left. */

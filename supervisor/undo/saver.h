@@ -1,4 +1,4 @@
-/* What the parts of saving share. All of it is under `mutex`. */
+/* What save.c, originals.c and preserve.c share during a run. `mutex` protects all of it. */
 #pragma once
 
 #include "supervisor/undo/folder.h"
@@ -7,11 +7,11 @@
 #include <stdatomic.h>
 
 enum {
-    UNDO_MAX_MADE = 1 << 20, /* beyond this, what the run made is known by its place alone */
+    UNDO_MAX_MADE = 1 << 20, /* beyond this, new files are recognized only by where they are */
     UNDO_MAX_JOURNAL = 256 << 20,
 };
 
-/* In place of an errno. */
+/* Returned in place of a negative errno. */
 enum {
     UNDO_FULL = -4096, /* the run's limit has been reached */
     UNDO_JOURNAL_FULL = -4097,
@@ -19,7 +19,7 @@ enum {
 
 struct session;
 
-/* Where a name lies. `path` is that of the name, and resolved. */
+/* A name: its open folder, and its resolved path. */
 struct place {
     int folder;
     const char *path;
@@ -49,7 +49,7 @@ struct undo {
     struct node *moved;
     ARRAY(struct node *) unguarded; /* what the change in progress takes from a guarded name */
     uint64_t room_for_name;         /* promised for the name that it makes */
-    int failure; /* of a record that followed a change; nothing more is allowed */
+    int failure; /* from writing a record after a change; refuses all later changes */
 };
 
 /*
@@ -64,7 +64,7 @@ int known_name(struct undo *undo, struct place place, struct node **node);
 /* Whether a deleted file has other names and no link in the store. */
 bool originals_lack_links(const struct undo *undo);
 
-/* Looks for those names in the run's folder. An undo tells of any that are not found. */
+/* Looks for those names below the working directory. An undo reports any that are not found. */
 void originals_find_links(struct undo *undo);
 
 /* FUSE and NFS keep a file that was deleted while open under such a name, until it is closed. */
@@ -76,10 +76,10 @@ void known_add_made(struct undo *undo, const struct stat *status);
 int preserve_file(struct undo *undo, struct node *node, int pin, unsigned wanted);
 
 /*
- * Comes before a name loses its file, if it has one. With `lives_on` the file stays within reach of
- * writers, so it is copied.
+ * Saves the file at a name, if any, before it is deleted or replaced. With `lives_on`, others can
+ * still write the file afterwards, so it is copied and not just linked.
  */
 int preserve_loss(struct session *session, struct place place, struct loss *loss, bool lives_on);
 
-/* Comes after the change, and looks whether the name has lost its file. */
+/* After the change: records the loss, or drops the store's link if the file is still there. */
 void preserve_settle(struct undo *undo, const struct loss *loss);

@@ -1,5 +1,4 @@
-/* Reads the input as each of git's control files. What passes as new must also pass as unchanged.
- */
+/* Reads the input as each git control file. What passes as new must also pass as unchanged. */
 #include "policy/git/control.h"
 
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /*
- * Reads the input as a journal and as a seal. Checksums would stop nearly every mutation, so it is
- * also cut into records that are framed properly.
+ * Reads the input as a journal and as an end state. Checksums would stop nearly every mutation, so
+ * it is also cut into records that are framed properly.
  */
 #include "supervisor/undo/end_state.h"
 

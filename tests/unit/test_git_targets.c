@@ -1,4 +1,4 @@
-/* The set of leads that many repositories share. */
+/* The set of targets that many repositories share. */
 #include "supervisor/guard/targets.h"
 
 #include <setjmp.h>

@@ -1,5 +1,4 @@
-/* The undo store's files. Each sample was written when its format was new, and is never made anew.
- */
+/* The undo store's files. Each sample dates from when its format was new, and is never remade. */
 #include "policy/base/clock.h"
 #include "policy/base/text.h"
 #include "supervisor/undo/restore.h"

@@ -32,7 +32,7 @@ int difference_open_before(struct inventory *inventory, const struct difference 
     return journal_open_copy(inventory->journal, node);
 }
 
-/* Whether the node has left its first name for the place where the survey found it. */
+/* Whether the node is now under another name than its first. */
 static bool has_moved(const struct inventory *inventory, const struct node *node)
 {
     return node->item && !inventory_is_in_place(node->item) &&

@@ -1,4 +1,4 @@
-/* What differs between a journal and a survey, path by path. */
+/* What differs between a journal and an inventory, path by path. */
 #pragma once
 
 #include "supervisor/undo/inventory.h"

@@ -44,7 +44,7 @@ struct diff_output {
     bool coloured;
 };
 
-/* From the run's folder, if it lies below that. */
+/* Makes a path relative to the run's working directory, if it lies below that. */
 static const char *shorten(const struct diff_output *view, const char *path)
 {
     const char *cwd = view->inventory->journal->cwd;
@@ -199,7 +199,7 @@ int command_diff(char **words)
         return status;
     if (past_run_open(&run.past, run.folder, run.root) < 0)
         return RUN_STATUS_FAILED;
-    /* A reader that leaves must not end us before the survey has closed what it opened up. */
+    /* A closed pipe must not kill us before the inventory has restored the modes it widened. */
     (void)signal(SIGPIPE, SIG_IGN);
 
     AUTO_BUFFER struct buffer out = {0};

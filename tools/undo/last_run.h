@@ -1,4 +1,4 @@
-/* What `stile diff` and `stile undo` share: the way to the last undoable run in this folder. */
+/* Finds the last undoable run in this folder, for `stile diff` and `stile undo`. */
 #pragma once
 
 #include "supervisor/undo/folder.h"
@@ -20,8 +20,8 @@ struct last_run {
 #define AUTO_LAST_RUN CLEANUP(last_run_free)
 
 /*
- * Reads a command line that has only options, and holds the run's folder in the store. Returns
- * LAST_RUN_FOUND, or else the status to exit with, having said why.
+ * Parses a command line that has only options, and locks the undo folder. Returns LAST_RUN_FOUND,
+ * or else prints why not and returns the exit status.
  */
 int last_run_find(struct last_run *run, const struct usage *usage, char **words);
 void last_run_free(struct last_run *run);
