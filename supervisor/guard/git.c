@@ -315,7 +315,7 @@ static int check_roles(struct guard_context *ctx, const struct change *change)
         error = check_surroundings(ctx, change, change->to);
     if (error < 0)
         return error;
-    if (change->op == OP_LINK)
+    if (change->to && change->op == OP_LINK)
         return check_link(ctx, entry, change->to);
     if (change->to)
         return guard_covers(ctx->guard, entry) || guard_covers(ctx->guard, change->to)
