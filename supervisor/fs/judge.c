@@ -1,7 +1,5 @@
 #include "supervisor/fs/judge.h"
 
-#include "policy/base/path.h"
-#include "policy/base/text.h"
 #include "policy/builtin/rules.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
@@ -10,247 +8,109 @@
 
 #include <stdio.h>
 
-static struct verdict allow(const struct rule *rule)
+static struct session *session_of(const struct file_check *check)
 {
-    return (struct verdict){true, rule};
+    return ((struct command *)check->context)->session;
 }
 
-static struct verdict deny(const struct rule *rule)
+static bool holds(struct file_check *check, const struct file_facts *file, enum file_fact fact)
 {
-    return (struct verdict){false, rule};
-}
-
-static bool is_device(const struct entry *entry)
-{
-    return entry->exists && (S_ISCHR(entry->status.st_mode) || S_ISBLK(entry->status.st_mode));
-}
-
-static bool is_own_pty(struct session *session, struct entry *entry)
-{
-    return is_device(entry) && entry_pin(entry) >= 0 &&
-           terminals_own(&session->files->terminals, entry);
-}
-
-bool judge_is_device_path(const struct policy *policy, const char *path)
-{
-    return path_is_within(path, "/dev") && !path_is_within(path, "/dev/shm") &&
-           !policy_switches(policy)->files_disabled;
-}
-
-static bool names_devices(struct verdict verdict)
-{
-    return verdict.allow && verdict.rule->path && path_is_within(verdict.rule->path, "/dev");
-}
-
-static bool is_kernel_path(const char *path)
-{
-    return path && (path_is_within(path, "/proc") || path_is_within(path, "/sys"));
-}
-
-/*
- * Writing here can kill or limit other processes (cgroups, oom_score_adj) or have the kernel start
- * a program (core_pattern), so a grant of "/" is not enough.
- */
-static struct verdict judge_kernel_file(const struct session *session, const char *path,
-                                        struct verdict verdict)
-{
-    enum procfs_owner owner = procfs_owner_of(session, path);
-    if (owner != OWNER_NO_PROCESS)
-        return owner == OWNER_IN_RUN ? verdict : deny(BUILTIN(OUTSIDE_PROCESS_FILE));
-    if (is_kernel_path(verdict.rule->path) || policy_switches(session->policy)->files_disabled)
-        return verdict;
-    return deny(BUILTIN(KERNEL_FILE));
-}
-
-/* The rules for a name, whatever file it has. */
-static struct verdict judge_name(struct session *session, const struct entry *entry,
-                                 enum access access)
-{
-    struct verdict verdict = policy_check_path(session->policy, access, entry->path);
-    if (!verdict.allow || access == ACCESS_READ)
-        return verdict;
-    if (is_kernel_path(entry->path))
-        return judge_kernel_file(session, entry->path, verdict);
-    if (verdict.rule->kind != RULE_SCRATCH)
-        return verdict;
-    enum scratch_owner owner =
-        scratch_owner_of(&session->files->scratch, verdict.rule->path, entry);
-    if (owner == SCRATCH_RUN)
-        return verdict;
-    return deny(owner == SCRATCH_FULL ? BUILTIN(SCRATCH_CAP) : BUILTIN(FOREIGN_SCRATCH));
-}
-
-/* The rules for a file's contents and attributes, which all of its names share. */
-static struct verdict judge_file(struct session *session, const struct entry *entry,
-                                 enum access access)
-{
-    struct verdict verdict = judge_name(session, entry, access);
-    if (!verdict.allow) {
-        aliases_note_denied(session, entry, access, verdict.rule);
-        return verdict;
+    struct command *command = check->context;
+    struct session *session = command->session;
+    struct entry *entry = file->handle;
+    switch (fact) {
+    case FILE_IS_AUDIT_LOG:
+        return report_is_log(session->report, &entry->status);
+    case FILE_IS_INHERITED:
+        return inherited_allows(&command->inherited, &entry->status, entry->through_procfs,
+                                check->call.op == FILE_READ ? ACCESS_READ : ACCESS_WRITE);
+    case FILE_IS_OWN_PTY:
+        return entry_pin(entry) >= 0 && terminals_own(&session->files->terminals, entry);
+    case FILE_IS_OF_PROCESS:
+        return procfs_is_of_process(entry->path);
+    case FILE_IS_OF_OWN_PROCESS:
+        return procfs_is_of_run(session, entry->path);
+    case FILE_ADJUSTS_OWN_PROCESS:
+        return procfs_adjusts_process(entry->path) && procfs_is_of_run(session, entry->path);
+    case FILE_HAS_NEW_NAME:
+        return deny_delete_is_new(session->deny_delete, entry);
     }
-    if (!entry->exists)
-        return verdict;
-    if (access != ACCESS_READ && report_is_log(session->report, &entry->status))
-        return deny(BUILTIN(AUDIT_LOG));
-    const struct rule *rule = aliases_deny(session, entry, access);
-    return rule ? deny(rule) : verdict;
+    abort();
 }
 
-/* Other terminals and raw disks would undo the other rules, so a grant of "/" is not enough. */
-static struct verdict judge_device(struct session *session, const struct entry *entry,
-                                   enum access access, struct verdict verdict)
+static enum scratch_owner scratch_owner(struct file_check *check, const struct file_facts *file,
+                                        const struct rule *scratch)
 {
-    if (!verdict.allow || names_devices(verdict))
-        return verdict;
-    if (access != ACCESS_READ)
-        return deny(BUILTIN(DEVICE_WRITE));
-    verdict = policy_check_path(session->policy, ACCESS_WRITE, entry->path);
-    return names_devices(verdict) ? verdict : deny(BUILTIN(DEVICE_READ));
+    return scratch_owner_of(&session_of(check)->files->scratch, scratch->path, file->handle);
+}
+
+static const struct rule *alias_rule(struct file_check *check, enum access access)
+{
+    return aliases_deny(session_of(check), check->call.file.handle, access);
+}
+
+static int visit(const struct scan_item *item, void *check)
+{
+    int result = verdict_moved_item(check, item->relative, DTTOIF(item->type));
+    return result > 0 ? SCAN_SKIP : result;
+}
+
+static int walk(struct file_check *check)
+{
+    const struct entry *folder = check->moved->handle;
+    return scan_tree(folder->parent, folder->name, visit, check);
+}
+
+static const struct file_lookups live = {holds, scratch_owner, alias_rule, walk};
+
+static struct file_facts facts_of(struct entry *entry)
+{
+    return (struct file_facts){entry->path, entry->exists ? entry->status.st_mode & S_IFMT : 0,
+                               entry->is_unlinked, entry};
+}
+
+struct file_call judge_describe(const struct policy *policy, const struct change *change)
+{
+    static const enum file_op ops[] = {
+        [OP_WRITE] = FILE_WRITE,   [OP_MKDIR] = FILE_MKDIR,   [OP_DELETE] = FILE_DELETE,
+        [OP_RENAME] = FILE_RENAME, [OP_LINK] = FILE_LINK,     [OP_SYMLINK] = FILE_SYMLINK,
+        [OP_MKNOD] = FILE_MKNOD,   [OP_ATTRIB] = FILE_ATTRIB,
+    };
+    return (struct file_call){
+        .policy = policy,
+        .op = ops[change->op],
+        .file = facts_of(change->entry),
+        .to = change->to ? facts_of(change->to) : (struct file_facts){0},
+        .exchanges = change->op == OP_RENAME && (change->flags & RENAME_EXCHANGE),
+        .sets_times = change->sets_times,
+    };
+}
+
+static struct verdict judge(struct file_check *check)
+{
+    const struct entry *entry = check->call.file.handle;
+    if (entry_is_anonymous(entry))
+        return (struct verdict){true, BUILTIN(OWN_DESCRIPTOR)};
+    struct verdict verdict = verdict_file(check);
+    if (check->name_rule)
+        aliases_note_denied(session_of(check), entry,
+                            check->call.op == FILE_READ ? ACCESS_READ : ACCESS_WRITE,
+                            check->name_rule);
+    return verdict;
 }
 
 struct verdict judge_open(struct command *command, struct entry *entry, enum access access)
 {
-    struct session *session = command->session;
-    if (entry_is_anonymous(entry))
-        return allow(BUILTIN(OWN_DESCRIPTOR));
-    struct verdict verdict = judge_file(session, entry, access);
-    bool is_folder = entry->exists && S_ISDIR(entry->status.st_mode);
-    if (!is_folder && judge_is_device_path(session->policy, entry->path))
-        verdict = judge_device(session, entry, access, verdict);
-    if (verdict.allow)
-        return verdict;
-
-    if ((entry->exists &&
-         inherited_allows(&command->inherited, &entry->status, entry->through_procfs, access) &&
-         !report_is_log(session->report, &entry->status)) ||
-        is_own_pty(session, entry))
-        return allow(BUILTIN(OWN_DESCRIPTOR));
-    if (access == ACCESS_WRITE && verdict.rule->kind == RULE_IMPLICIT &&
-        procfs_is_runs_own(session, entry))
-        return allow(BUILTIN(OWN_PROCESS));
-    return verdict;
-}
-
-static enum access access_to_make(mode_t type)
-{
-    return S_ISLNK(type) ? ACCESS_SYMLINK : ACCESS_WRITE;
-}
-
-/* A file that cannot be read must not get a name under which it can. */
-static struct verdict judge_exposure(const struct policy *policy, const char *from, const char *to)
-{
-    struct verdict verdict = policy_check_path(policy, ACCESS_READ, from);
-    verdict.allow = verdict.allow || !policy_check_path(policy, ACCESS_READ, to).allow;
-    return verdict;
-}
-
-struct move {
-    const struct policy *policy;
-    const char *from;
-    const char *to;
-    struct change *change;
-    struct verdict verdict;
-};
-
-static int judge_moved_item(const struct scan_item *item, void *context)
-{
-    struct move *move = context;
-    AUTO_FREE char *from = text_format("%s%s", move->from, item->relative);
-    AUTO_FREE char *to = text_format("%s%s", move->to, item->relative);
-    char **blamed = &from;
-    struct verdict verdict = policy_check_path(move->policy, ACCESS_DELETE, from);
-    if (verdict.allow)
-        verdict = judge_exposure(move->policy, from, to);
-    if (verdict.allow) {
-        verdict = policy_check_path(move->policy, access_to_make(DTTOIF(item->type)), to);
-        blamed = &to;
-    }
-    if (verdict.allow)
-        return item->type == DT_DIR && policy_same_below(move->policy, from, to) ? SCAN_SKIP : 0;
-    move->verdict = verdict;
-    move->change->event.subject = move->change->blamed = TAKE(*blamed);
-    return -EACCES;
-}
-
-static struct verdict judge_contents(struct session *session, struct change *change,
-                                     const struct entry *from, const struct entry *to,
-                                     struct verdict verdict)
-{
-    struct move move = {session->policy, from->path, to->path, change,
-                        deny(BUILTIN(UNLISTABLE_FOLDER))};
-    return scan_tree(from->parent, from->name, judge_moved_item, &move) < 0 ? move.verdict
-                                                                            : verdict;
-}
-
-/* Whether the file at `from` may have the name `to`. The verdict on `from` itself is passed in. */
-static struct verdict judge_new_name(struct session *session, struct change *change,
-                                     const struct entry *from, const struct entry *to,
-                                     struct verdict verdict)
-{
-    change->event.subject = from->path;
-    if (!verdict.allow || !(verdict = judge_exposure(session->policy, from->path, to->path)).allow)
-        return verdict;
-    change->event.subject = to->path;
-    verdict = judge_name(session, to, access_to_make(from->status.st_mode));
-    if (verdict.allow && change->op == OP_RENAME && S_ISDIR(from->status.st_mode) &&
-        !policy_same_below(session->policy, from->path, to->path))
-        return judge_contents(session, change, from, to, verdict);
-    return verdict;
-}
-
-static struct verdict judge_move(struct session *session, struct change *change,
-                                 const struct entry *from, const struct entry *to)
-{
-    enum access access = deny_delete_is_save(session, change) ? ACCESS_WRITE : ACCESS_DELETE;
-    struct verdict verdict =
-        judge_new_name(session, change, from, to, judge_name(session, from, access));
-    const struct rule *keeps =
-        verdict.allow ? deny_delete_forbids_replacing(session, change) : NULL;
-    return keeps ? deny(keeps) : verdict;
-}
-
-static struct verdict judge_by_rules(struct command *command, struct change *change)
-{
-    struct session *session = command->session;
-    struct entry *entry = change->entry;
-    struct verdict verdict;
-    switch (change->op) {
-    case OP_MKDIR:
-        return judge_name(session, entry, ACCESS_MKDIR);
-    case OP_MKNOD:
-    case OP_SYMLINK:
-        return judge_name(session, entry, access_to_make(change->mode));
-    case OP_DELETE:
-        return judge_name(session, entry, ACCESS_DELETE);
-    case OP_LINK:
-        return judge_new_name(session, change, entry, change->to,
-                              judge_file(session, entry, ACCESS_WRITE));
-    case OP_RENAME:
-        verdict = judge_move(session, change, entry, change->to);
-        if (verdict.allow && (change->flags & RENAME_EXCHANGE))
-            return judge_move(session, change, change->to, entry);
-        return verdict;
-    case OP_ATTRIB:
-        return is_own_pty(session, entry) ? allow(BUILTIN(OWN_DESCRIPTOR))
-                                          : judge_file(session, entry, ACCESS_WRITE);
-    default:
-        return judge_open(command, entry, ACCESS_WRITE);
-    }
-}
-
-/* The grant of /dev/null must not let root's run remove it, or take it from other users. */
-static bool is_granted_device(const struct session *session, const struct entry *entry)
-{
-    return entry && is_device(entry) && judge_is_device_path(session->policy, entry->path);
+    enum file_op op = access == ACCESS_READ ? FILE_READ : FILE_OPEN_TO_WRITE;
+    return judge(
+        &(struct file_check){{command->session->policy, op, facts_of(entry)}, &live, command});
 }
 
 struct verdict judge_change(struct command *command, struct change *change)
 {
-    const struct session *session = command->session;
-    struct verdict verdict = judge_by_rules(command, change);
-    if (verdict.allow && verdict.rule != BUILTIN(OWN_DESCRIPTOR) && !change->sets_times &&
-        (is_granted_device(session, change->entry) || is_granted_device(session, change->to)))
-        return deny(BUILTIN(DEVICE_CHANGE));
+    struct file_check check = {judge_describe(command->session->policy, change), &live, command};
+    struct verdict verdict = judge(&check);
+    change->event.subject = check.subject;
+    change->blamed = check.blamed;
     return verdict;
 }

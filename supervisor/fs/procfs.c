@@ -92,22 +92,23 @@ int procfs_check_open(const struct session *session, const struct entry *entry)
     return entry->exists && is_in_other_procfs(entry) ? -EACCES : 0;
 }
 
-bool procfs_is_runs_own(const struct session *session, const struct entry *entry)
+bool procfs_is_of_process(const char *path)
+{
+    return process_of(path, &(const char *){0});
+}
+
+bool procfs_is_of_run(const struct session *session, const char *path)
+{
+    pid_t pid = process_of(path, &(const char *){0});
+    return pid && tree_contains(session, pid) == 1;
+}
+
+bool procfs_adjusts_process(const char *path)
 {
     static const char *const adjustable[] = {
         "/comm",       "/mem",           "/oom_score_adj",   "/oom_adj",
         "/clear_refs", "/timerslack_ns", "/coredump_filter", NULL,
     };
     const char *rest;
-    pid_t pid = process_of(entry->path, &rest);
-    return pid && is_listed(rest, adjustable) && tree_contains(session, pid) == 1;
-}
-
-enum procfs_owner procfs_owner_of(const struct session *session, const char *path)
-{
-    const char *rest;
-    pid_t pid = process_of(path, &rest);
-    if (!pid)
-        return OWNER_NO_PROCESS;
-    return tree_contains(session, pid) == 1 ? OWNER_IN_RUN : OWNER_OUTSIDE;
+    return process_of(path, &rest) && is_listed(rest, adjustable);
 }

@@ -1,6 +1,7 @@
 /*
- * procfs as the caller would see it. "self" would name the supervisor, and the supervisor passes
- * every check on its own files there. Its Landlock domain keeps it out of other outsiders' files.
+ * Makes procfs look as it would to the caller. The supervisor opens files for the caller, so "self"
+ * would name the supervisor, and the kernel would let it open all of its own files there. Its
+ * Landlock domain already keeps it from the private files of other processes outside the run.
  */
 #pragma once
 
@@ -19,14 +20,9 @@ int procfs_link_kind(struct call *call, const char *folder, const char *name, st
 /* -EACCES for a file of procfs that only the supervisor itself may open; else 0. */
 int procfs_check_open(const struct session *session, const struct entry *entry);
 
-/* Whether this is one of the few files by which a process of the run is adjusted or debugged. */
-bool procfs_is_runs_own(const struct session *session, const struct entry *entry);
+/* Whether a resolved path lies in /proc/PID; and whether that process belongs to the run. */
+bool procfs_is_of_process(const char *path);
+bool procfs_is_of_run(const struct session *session, const char *path);
 
-enum procfs_owner {
-    OWNER_NO_PROCESS,
-    OWNER_IN_RUN,
-    OWNER_OUTSIDE,
-};
-
-/* Whose folder in /proc holds `path`, which may be any resolved path. */
-enum procfs_owner procfs_owner_of(const struct session *session, const char *path);
+/* Whether this is one of the few files in /proc/PID by which a process is adjusted or debugged. */
+bool procfs_adjusts_process(const char *path);

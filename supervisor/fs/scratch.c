@@ -2,13 +2,6 @@
 
 #include <fcntl.h>
 
-/* The length of the path of the entry directly in `folder` that holds or is `path`. */
-static size_t top_length(const char *folder, const char *path)
-{
-    size_t length = strlen(folder);
-    return path[length] ? (size_t)(strchrnul(path + length + 1, '/') - path) : length;
-}
-
 static void remember_nameless(struct scratch *scratch, struct identity file)
 {
     scratch->recent[scratch->recent_count++ % SCRATCH_RECENT] = file;
@@ -22,9 +15,10 @@ static bool is_recent(const struct scratch *scratch, const struct stat *status)
     return false;
 }
 
-enum scratch_owner scratch_owner_of(struct scratch *scratch, const char *folder, const struct entry *entry)
+enum scratch_owner scratch_owner_of(struct scratch *scratch, const char *folder,
+                                    const struct entry *entry)
 {
-    size_t length = top_length(folder, entry->path);
+    size_t length = verdict_scratch_entry(folder, entry->path);
     bool is_top = !entry->path[length];
     LOCKED(&scratch->lock);
     if (is_top && !entry->exists)
@@ -32,7 +26,7 @@ enum scratch_owner scratch_owner_of(struct scratch *scratch, const char *folder,
     if (entry->is_unlinked && is_recent(scratch, &entry->status))
         return SCRATCH_RUN;
 
-    /* The host may have put something else under the name since. */
+    /* A process outside the run may have put something else under the name since. */
     const struct identity *made = map_find(&scratch->made, entry->path, length);
     AUTO_FREE char *top = must(strndup(entry->path, length));
     struct stat status = entry->status;
@@ -42,7 +36,7 @@ enum scratch_owner scratch_owner_of(struct scratch *scratch, const char *folder,
 
 void scratch_update(struct scratch *scratch, const char *folder, const struct entry *entry)
 {
-    size_t length = top_length(folder, entry->path);
+    size_t length = verdict_scratch_entry(folder, entry->path);
     if (entry->path[length] || entry->parent < 0)
         return;
     LOCKED(&scratch->lock);

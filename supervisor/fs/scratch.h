@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/base/map.h"
+#include "policy/verdict/files.h"
 #include "supervisor/core/identity.h"
 #include "supervisor/fs/entry.h"
 
@@ -13,23 +14,17 @@ enum {
 struct scratch {
     pthread_mutex_t lock;
     struct map made; /* path to struct identity */
-    /* The latest that have no name any more, which the run may still hold open. */
+    /* A ring of the latest files that have lost their name. The run may still hold them open. */
     struct identity recent[SCRATCH_RECENT];
     size_t recent_count;
 };
 
-enum scratch_owner {
-    SCRATCH_RUN, /* the run made it, or is about to */
-    SCRATCH_HOST,
-    SCRATCH_FULL, /* it would be new, and no more can be tracked */
-};
-
-/* Whose `entry` is. It lies below the scratch folder `folder`. */
+/* Who made the entry directly in the scratch folder `folder` that is or holds `entry`. */
 enum scratch_owner scratch_owner_of(struct scratch *scratch, const char *folder,
                                     const struct entry *entry);
 
 /* Call it when a change has made, replaced or removed `entry`. Deeper entries are ignored. */
 void scratch_update(struct scratch *scratch, const char *folder, const struct entry *entry);
 
-/* For a file that the run made without a name. */
+/* Records a file that the run made without a name, with O_TMPFILE. */
 void scratch_adopt(struct scratch *scratch, int fd);

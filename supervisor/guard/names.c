@@ -1,9 +1,8 @@
 #include "supervisor/guard/names.h"
 
-#include "policy/base/path.h"
-#include "policy/base/text.h"
-#include "policy/builtin/rules.h"
+#include "policy/verdict/names.h"
 #include "supervisor/core/identity.h"
+#include "supervisor/fs/judge.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/guard/aliases.h"
 #include "supervisor/guard/creators.h"
@@ -11,252 +10,80 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-enum operation {
-    OPERATION_WRITE, /* makes or changes a file */
-    OPERATION_TOUCH, /* makes a folder, or changes attributes */
-    OPERATION_REMOVE,
-};
-
-/* Whether a folder is one whose files will be acted on for certain. */
-static bool is_protected_root(const struct policy *policy, const char *folder)
-{
-    const char *home = policy_home(policy);
-    return path_is_within(policy_cwd(policy), folder) || (home && strcmp(home, folder) == 0);
-}
-
-static int refuse(struct guard_context *ctx, const char *path, const struct protected_match *match)
-{
-    buffer_truncate(&ctx->subject, 0);
-    buffer_append(&ctx->subject, path + match->start, match->end - match->start);
-    return guard_refuse(ctx, BUILTIN(PROTECTED_NAME), NULL);
-}
-
-static char *holder_of(const char *path, const struct protected_match *match)
-{
-    return must(strndup(path, match->start > 1 ? match->start - 1 : 1));
-}
-
-/* The folder that holds the name may be one that the run made, and that has been forgotten. */
-static int refuse_in_old_folder(struct guard_context *ctx, const char *path,
-                                const struct protected_match *match)
-{
-    int error = refuse(ctx, path, match);
-    AUTO_FREE char *holder = holder_of(path, match);
-    if (creators_have_forgotten(&ctx->guard->creators) &&
-        !is_protected_root(ctx->guard->policy, holder))
-        buffer_format(&ctx->detail,
-                      "the run has made more than %d folders, the limit, so the earliest ones "
-                      "count as older than the run",
-                      CREATORS_MAX_FOLDERS);
-    return error;
-}
-
-static struct made_folder *find_made(const struct guard_context *ctx, const char *folder)
-{
-    struct stat status;
-    if (tree_view_stat(&ctx->view, folder, &status) < 0)
-        return NULL;
-    return creators_find(&ctx->guard->creators, &status);
-}
-
-/* Whether a new folder at this place may have the name at all. */
-static bool has_exception(const struct policy *policy, const char *holder,
-                          const struct protected_match *match)
-{
-    const char *home = policy_home(policy);
-    if (policy_switches(policy)->strict || (home && strcmp(home, holder) == 0))
-        return false;
-    return !is_protected_root(policy, holder) ||
-           (match->name->kind != PROTECTED_AGENT && strcmp(holder, policy_cwd(policy)) == 0);
-}
-
-/* Whether a folder such as .codex is really the one in home, which a link or variable has moved. */
-static bool is_homes_own(const struct guard *guard, const char *path,
-                         const struct protected_match *match)
-{
-    const char *home = policy_home(guard->policy);
-    if (!match->name->not_in_home || !home)
-        return false;
-    AUTO_FREE char *folder = must(strndup(path, match->end));
-    AUTO_FREE char *alias = aliases_by_path(guard, folder, false);
-    AUTO_FREE char *own = tree_view_join(home, match->name->pattern);
-    return alias && strcmp(alias, own) == 0;
-}
-
-static int check_match(struct guard_context *ctx, const char *path,
-                       const struct protected_match *match, enum operation operation)
-{
-    struct guard *guard = ctx->guard;
-    AUTO_FREE char *holder = holder_of(path, match);
-    if ((operation == OPERATION_REMOVE && !is_protected_root(guard->policy, holder)) ||
-        protected_is_lifted(guard->policy, path, match) || is_homes_own(guard, path, match))
-        return 0;
-    if (match->name->kind == PROTECTED_GITMODULES && creators_caller_is_git(guard, ctx->call))
-        return 0;
-    bool is_private = guard_in_tmpdir(guard, holder);
-    struct made_folder *made = find_made(ctx, holder);
-    if (made && has_exception(guard->policy, holder, match) &&
-        (operation == OPERATION_REMOVE || creators_made_by_caller(ctx->call, made))) {
-        ctx->flagged |= operation == OPERATION_WRITE && !is_private;
-        return 0;
-    }
-    if (!is_private)
-        return made ? refuse(ctx, path, match) : refuse_in_old_folder(ctx, path, match);
-    if (made)
-        made->is_tampered = true;
-    return 0;
-}
-
-/* A symlink that takes the place of `.claude` stands for every name below that. */
-static int check_path(struct guard_context *ctx, const char *path, enum operation operation,
-                      bool is_symlink)
-{
-    const char *home = policy_home(ctx->guard->policy);
-    for (struct protected_match match = {0}; protected_next(path, home, &match);) {
-        bool redirects = is_symlink || (match.name->has_pointer && operation == OPERATION_WRITE);
-        int error = match.is_partial && !redirects ? 0 : check_match(ctx, path, &match, operation);
-        if (error < 0)
-            return error;
-    }
-    return 0;
-}
-
-static int check_alias(struct guard_context *ctx, const char *alias, enum operation operation,
-                       bool is_symlink)
-{
-    int error = alias ? check_path(ctx, alias, operation, is_symlink) : 0;
-    if (error < 0 && !ctx->detail.length)
-        buffer_format(&ctx->detail, "it is reached as %s", alias);
-    return error;
-}
-
-/* Judges a path under its own name, and under the protected one that leads to it, if any. */
-static int check_names(struct guard_context *ctx, const char *path, enum operation operation,
-                       bool is_symlink)
-{
-    /* A symlink in the place of the working directory would bring the names in its target. */
-    if (is_symlink && operation == OPERATION_WRITE && is_protected_root(ctx->guard->policy, path))
-        return guard_refuse(ctx, BUILTIN(PROTECTED_ROOT), NULL);
-    int error = check_path(ctx, path, operation, is_symlink);
-    if (error < 0)
-        return error;
-    AUTO_FREE char *alias = aliases_by_path(ctx->guard, path, is_symlink);
-    return check_alias(ctx, alias, operation, is_symlink);
-}
-
-static int check_entry(struct guard_context *ctx, const struct entry *entry,
-                       enum operation operation, bool is_symlink)
-{
-    const char *alias = entry->exists && operation != OPERATION_REMOVE
-                            ? aliases_by_file(ctx->guard, &entry->status)
-                            : NULL;
-    int error = check_alias(ctx, alias, operation, false);
-    if (error < 0 || entry->is_unlinked || entry->path[0] != '/')
-        return error;
-    return check_names(ctx, entry->path, operation, is_symlink);
-}
-
-struct carried {
+struct live_names {
     struct guard_context *ctx;
-    const char *from, *to;
-    bool leaves_tmpdir;
+    struct made_folder *made; /* the folder that was last found to be new */
 };
 
-/* Judges a protected name that arrives together with the folder that holds it. */
-static int check_carried_match(struct carried *carried, const char *path,
-                               const struct protected_match *match)
+static bool holds(struct name_check *check, const char *folder, enum name_fact fact)
 {
-    struct guard_context *ctx = carried->ctx;
-    const struct policy *policy = ctx->guard->policy;
-    AUTO_FREE char *holder = holder_of(path, match);
-    bool reaches_protected_root = is_protected_root(policy, holder);
-    if ((!carried->leaves_tmpdir && !reaches_protected_root) ||
-        protected_is_lifted(policy, path, match))
-        return 0;
-    AUTO_FREE char *now = text_format("%s%s", carried->from, holder + strlen(carried->to));
-    const struct made_folder *made = find_made(ctx, now);
-    if (!made)
-        return refuse_in_old_folder(ctx, path, match);
-    if (made->is_tampered || reaches_protected_root ||
-        (policy_switches(policy)->strict && match->name->kind != PROTECTED_GITMODULES))
-        return refuse(ctx, path, match);
-    ctx->flagged = true;
-    return 0;
-}
-
-static int check_carried(const struct scan_item *item, void *context)
-{
-    struct carried *carried = context;
-    struct guard_context *ctx = carried->ctx;
-    const char *home = policy_home(ctx->guard->policy);
-    bool is_symlink = item->type == DT_LNK;
-    AUTO_FREE char *from = text_format("%s%s", carried->from, item->relative);
-    AUTO_FREE char *path = text_format("%s%s", carried->to, item->relative);
-    int error = check_names(ctx, from, OPERATION_REMOVE, is_symlink);
-    for (struct protected_match match = {0}; error == 0 && protected_next(path, home, &match);) {
-        if (match.is_partial && !is_symlink && !(match.name->has_pointer && item->type != DT_DIR))
-            continue;
-        error = match.start > strlen(carried->to) ? check_carried_match(carried, path, &match)
-                                                  : check_match(ctx, path, &match, OPERATION_WRITE);
+    struct live_names *live = check->context;
+    struct guard_context *ctx = live->ctx;
+    struct stat status;
+    switch (fact) {
+    case NAME_IN_TMPDIR:
+        return guard_in_tmpdir(ctx->guard, folder);
+    case NAME_CALLER_IS_GIT:
+        return creators_caller_is_git(ctx->guard, ctx->call);
+    case NAME_FOLDER_IS_NEW:
+        return tree_view_stat(&ctx->view, folder, &status) >= 0 &&
+               (live->made = creators_find(&ctx->guard->creators, &status));
+    case NAME_CALLER_MADE_FOLDER:
+        return creators_made_by_caller(ctx->call, live->made);
+    case NAME_FOLDER_IS_TAMPERED:
+        return live->made->is_tampered;
     }
-    AUTO_FREE char *alias = aliases_by_path(ctx->guard, path, is_symlink);
-    return error ?: check_alias(ctx, alias, OPERATION_WRITE, is_symlink);
+    abort();
 }
 
-/* Whether the names below a folder mean something else there than in any other place. */
-static bool gives_meaning(const struct guard *guard, const char *folder)
+static int visit(const struct scan_item *item, void *check)
 {
-    const char *home = policy_home(guard->policy);
-    for (struct protected_match match = {0}; protected_next(folder, home, &match);)
-        if (match.is_partial)
-            return true;
-    AUTO_FREE char *alias = aliases_by_path(guard, folder, true);
-    return alias || is_protected_root(guard->policy, folder) ||
-           (home && path_is_within(home, folder));
+    return verdict_moved_name(check, item->relative, DTTOIF(item->type));
 }
 
-static int check_move(struct guard_context *ctx, const struct entry *source, const struct entry *to)
+static int walk(struct name_check *check)
 {
-    struct guard *guard = ctx->guard;
-    bool is_symlink = S_ISLNK(source->status.st_mode);
-    int error = check_names(ctx, source->path, OPERATION_REMOVE, is_symlink);
-    if (error == 0)
-        error = check_names(ctx, to->path, OPERATION_WRITE,
-                            is_symlink || (to->exists && S_ISLNK(to->status.st_mode)));
-    if (error < 0 || !S_ISDIR(source->status.st_mode))
-        return error;
+    const struct entry *folder = check->moved->handle;
+    return scan_tree(folder->parent, folder->name, visit, check);
+}
 
-    struct carried carried = {ctx, source->path, to->path};
-    carried.leaves_tmpdir =
-        guard_in_tmpdir(guard, source->path) && !guard_in_tmpdir(guard, to->path);
-    if (!carried.leaves_tmpdir && !gives_meaning(guard, source->path) &&
-        !gives_meaning(guard, to->path))
-        return 0;
-    error = scan_tree(source->parent, source->name, check_carried, &carried);
-    return error < 0 && !ctx->rule ? guard_refuse(ctx, BUILTIN(NAMES_UNSEARCHABLE), NULL) : error;
+static char *path_alias(struct name_check *check, const char *path, bool or_through)
+{
+    return aliases_by_path(((struct live_names *)check->context)->ctx->guard, path, or_through);
+}
+
+static const char *file_alias(struct name_check *check, const struct file_facts *file)
+{
+    const struct entry *entry = file->handle;
+    return aliases_by_file(((struct live_names *)check->context)->ctx->guard, &entry->status);
+}
+
+static void note_tampered(struct name_check *check)
+{
+    ((struct live_names *)check->context)->made->is_tampered = true;
 }
 
 int names_check(struct guard_context *ctx, const struct change *change)
 {
-    const struct entry *entry = change->entry;
-    bool is_symlink = entry->exists && S_ISLNK(entry->status.st_mode);
-    int error;
-    switch (change->op) {
-    case OP_RENAME:
-        error = check_move(ctx, entry, change->to);
-        return error == 0 && change->flags & RENAME_EXCHANGE ? check_move(ctx, change->to, entry)
-                                                             : error;
-    case OP_LINK:
-        error = check_entry(ctx, entry, OPERATION_TOUCH, false);
-        return error < 0 ? error : check_entry(ctx, change->to, OPERATION_WRITE, is_symlink);
-    case OP_DELETE:
-        return check_entry(ctx, entry, OPERATION_REMOVE, is_symlink);
-    case OP_MKDIR:
-    case OP_ATTRIB:
-        return check_entry(ctx, entry, OPERATION_TOUCH, false);
-    default:
-        return check_entry(ctx, entry, OPERATION_WRITE, change->op == OP_SYMLINK);
-    }
+    static const struct name_lookups lookups = {holds, walk, path_alias, file_alias, note_tampered};
+    struct live_names live = {ctx};
+    AUTO_NAME_CHECK struct name_check check = {judge_describe(ctx->guard->policy, change), &lookups,
+                                               &live};
+    int error = verdict_names(&check);
+    ctx->flagged |= check.is_flagged;
+    if (error == 0)
+        return 0;
+    guard_refuse(ctx, check.rule, NULL);
+    buffer_truncate(&ctx->subject, 0);
+    buffer_add(&ctx->subject, check.name ?: "");
+    if (check.in_old_folder && creators_have_forgotten(&ctx->guard->creators))
+        buffer_format(&ctx->detail,
+                      "the run has made more than %d folders, the limit, so the earliest ones "
+                      "count as older than the run",
+                      CREATORS_MAX_FOLDERS);
+    else if (check.alias)
+        buffer_format(&ctx->detail, "it is reached as %s", check.alias);
+    return error;
 }
 
 static bool is_empty(int folder)

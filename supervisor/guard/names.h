@@ -1,13 +1,10 @@
-/*
- * The guard of editor, shell and agent files. In a folder that the run made, the program that made
- * it may put them there; elsewhere they cannot be made or changed.
- */
+/* Puts a live change to policy/verdict/names.h, and keeps track of who made which folder. */
 #pragma once
 
 #include "supervisor/guard/context.h"
 
 int names_check(struct guard_context *ctx, const struct change *change);
 
-/* Takes note of a change that is about to be made, and of one that was. */
+/* Call the first before an allowed change is made, and the second after it. */
 void names_prepare(struct guard_context *ctx, const struct change *change);
 void names_finish(struct guard_context *ctx, const struct change *change);

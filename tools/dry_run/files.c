@@ -1,6 +1,7 @@
 /* Rehearses file calls. A folder that is missing is judged as made, and then taken to be there. */
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/core/caller.h"
 #include "supervisor/fs/judge.h"
 #include "supervisor/fs/masked.h"
@@ -20,7 +21,6 @@ static const struct rule *const checked_contents =
              .advice = "git can write it, as contents that run no program pass; for a config file, "
                        "filesystem.allowGitConfig lifts this");
 static const struct rule *const masked_copy = BUILT_IN(.text = "a masked file");
-static const struct rule *const other_process = BUILT_IN(.text = "processes outside the run");
 static const struct rule *const own_folder =
     BUILT_IN(.text = "the working directory and the folders above it stay",
              .advice = "start the run in another folder");
@@ -88,12 +88,11 @@ static void descend(struct entry *entry, const char *name)
 
 static bool judge(struct trial *trial, struct change *change)
 {
-    struct session *session = trial->call.session;
     struct entry *entry = change->entry;
-    enum access access = change->op == OP_MKDIR ? ACCESS_MKDIR : ACCESS_WRITE;
-    struct verdict verdict = trial->in_own_scratch
-                                 ? policy_check_path(session->policy, access, entry->path)
-                                 : judge_change(trial->call.command, change);
+    struct verdict verdict = judge_change(trial->call.command, change);
+    /* The folder that would make it the run's own was only imagined, so take the grant as it is. */
+    if (trial->in_own_scratch && verdict.rule == BUILTIN(FOREIGN_SCRATCH))
+        verdict = policy_check_path(trial->call.session->policy, ACCESS_WRITE, entry->path);
     if (!verdict.allow)
         return conclude(trial, entry, verdict);
     trial->in_own_scratch |= change->op == OP_MKDIR && verdict.rule->kind == RULE_SCRATCH;
@@ -163,7 +162,7 @@ static bool is_private_to_outsider(const struct session *session, const struct e
                                         "io",      "stack", "numa_maps", "pagemap", "syscall"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (strcmp(entry->name, names[i]) == 0)
-            return procfs_owner_of(session, entry->path) == OWNER_OUTSIDE;
+            return procfs_is_of_process(entry->path) && !procfs_is_of_run(session, entry->path);
     }
     return false;
 }
@@ -176,7 +175,7 @@ static void rule_on_read(struct trial *trial, struct entry *entry)
         explanation_note(trial->explanation,
                          "the run reads a copy, with stand-ins for its secrets");
     } else if (is_private_to_outsider(session, entry)) {
-        conclude(trial, entry, (struct verdict){false, other_process});
+        conclude(trial, entry, (struct verdict){false, BUILTIN(OUTSIDE_PROCESS_FILE)});
     } else {
         conclude(trial, entry, judge_open(trial->call.command, entry, ACCESS_READ));
     }

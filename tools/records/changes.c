@@ -1,5 +1,4 @@
 /* Lists an effect's changes, by holding the present tree against the one before the run. */
-#include "policy/base/buffer.h"
 #include "policy/base/path.h"
 #include "tools/records/tree.h"
 
@@ -15,7 +14,6 @@ struct listing {
     struct map programs; /* from the effect's copy of a name to the list's */
     ARRAY(struct visit) left;
     struct buffer path;
-    const struct place *folder;
 };
 
 const char *effect_kind_name(enum effect_kind kind)
@@ -52,13 +50,15 @@ static void add(struct listing *listing, struct effect_change change, struct tou
     *ARRAY_ADD(listing->list->changes) = change;
 }
 
-static void queue(const void *name, size_t length, void *value, void *context)
+/* Queues the entries of a folder, each with what had its name in `before`, which may be NULL. */
+static void queue(struct listing *listing, const struct node *folder, const struct place *before)
 {
-    struct listing *listing = context;
-    struct place *place =
-        listing->folder ? map_find(&listing->folder->children, name, length) : NULL;
-    *ARRAY_ADD(listing->left) =
-        (struct visit){*(struct node **)value, name, place, listing->path.length};
+    MAP_FOREACH(child, &folder->children) {
+        struct place *place =
+            before ? map_find(&before->children, child.key, child.key_size) : NULL;
+        *ARRAY_ADD(listing->left) =
+            (struct visit){*(struct node **)child.value, child.key, place, listing->path.length};
+    }
 }
 
 /* Lists one node if it differs, and gives the folder that those below it are held against. */
@@ -66,8 +66,9 @@ static const struct place *compare(struct listing *listing, const struct node *n
                                    struct place *place)
 {
     const struct place *origin = node->origin;
-    struct effect_change change = {.is_folder = node->is_folder, .is_flagged = node->is_flagged};
-    bool replaces = place && place->is_gone && place->is_folder == node->is_folder &&
+    struct effect_change change = {.is_folder = S_ISDIR(node->type),
+                                   .is_flagged = node->is_flagged};
+    bool replaces = place && place->is_gone && place->is_folder == change.is_folder &&
                     !(place->is_folder && place->is_swept);
     if (!origin && !node->touch.program)
         return NULL;
@@ -96,14 +97,12 @@ static const struct place *compare(struct listing *listing, const struct node *n
 static void list_present(struct listing *listing, struct effect *effect)
 {
     buffer_add_char(&listing->path, '/');
-    listing->folder = &effect->before;
-    map_each(&effect->now->children, queue, listing);
+    queue(listing, effect->now, &effect->before);
     while (listing->left.count) {
         struct visit visit = listing->left.items[--listing->left.count];
         buffer_truncate(&listing->path, visit.folder_length);
         path_push(&listing->path, visit.name, strlen(visit.name));
-        listing->folder = compare(listing, visit.node, visit.place);
-        map_each(&visit.node->children, queue, listing);
+        queue(listing, visit.node, compare(listing, visit.node, visit.place));
     }
 }
 

@@ -1,5 +1,4 @@
 /* Follows a run's changes. Paths can be of any depth, so nothing here recurses. */
-#include "policy/base/buffer.h"
 #include "policy/base/path.h"
 #include "tools/records/tree.h"
 
@@ -18,22 +17,17 @@ struct effect *effect_new(void)
     return effect;
 }
 
-static void gather(const void *name, size_t length, void *value, void *context)
-{
-    (void)name;
-    (void)length;
-    struct node *node = *(struct node **)value;
-    node->next = *(struct node **)context;
-    *(struct node **)context = node;
-}
-
 /* Frees a node that is in no folder, with all below it. Without a touch, its mover is blamed. */
 static void drop(struct node *node, struct touch touch)
 {
     struct node *left = NULL;
     bool sweeps = !touch.program;
     while (node) {
-        map_each(&node->children, gather, &left);
+        MAP_FOREACH(pair, &node->children) {
+            struct node *child = *(struct node **)pair.value;
+            child->next = left;
+            left = child;
+        }
         map_clear(&node->children);
         if (sweeps && node->touch.program)
             touch = node->touch;
@@ -85,18 +79,19 @@ static struct node *put(struct slot slot, struct node *node, struct touch touch)
 }
 
 /* The node of a name that exists. One that the run has not touched yet is older than the run. */
-static struct node *meet(struct effect *effect, struct slot slot, bool is_folder)
+static struct node *meet(struct effect *effect, struct slot slot, mode_t type)
 {
     struct node *node = peek(slot);
     if (node)
         return node;
     node = put(slot, NEW(struct node), (struct touch){0});
-    node->is_folder = is_folder;
+    node->type = type;
     struct place *parent = slot.folder->origin;
     if (!parent || map_find(&parent->children, slot.name, slot.length))
         return node; /* something outside the run has made it meanwhile */
     struct place *place = map_insert(&parent->children, slot.name, slot.length, sizeof(*place));
-    *place = (struct place){.parent = parent, .earlier = effect->latest, .is_folder = is_folder};
+    *place =
+        (struct place){.parent = parent, .earlier = effect->latest, .is_folder = S_ISDIR(type)};
     place->name = arena_bytes(&effect->arena, slot.name, slot.length);
     effect->latest = node->origin = node->file = place;
     return node;
@@ -109,7 +104,7 @@ static struct slot find_slot(struct effect *effect, const char *path)
         struct slot slot = {folder, name, strcspn(name, "/")};
         if (!name[slot.length])
             return slot;
-        folder = meet(effect, slot, true);
+        folder = meet(effect, slot, S_IFDIR);
         name += slot.length + 1;
     }
 }
@@ -136,6 +131,12 @@ bool effect_was_free(const struct effect *effect, const char *path)
     return node && node->was_free;
 }
 
+mode_t effect_type(const struct effect *effect, const char *path)
+{
+    const struct node *node = find(effect, path, strlen(path));
+    return node ? node->type : 0;
+}
+
 void effect_sweep(struct effect *effect)
 {
     if (effect->tmpdir)
@@ -144,8 +145,12 @@ void effect_sweep(struct effect *effect)
 
 static struct node *make(struct slot slot, const struct record *record, struct touch touch)
 {
+    static const mode_t types[] = {[RECORD_WRITE] = S_IFREG,
+                                   [RECORD_MKDIR] = S_IFDIR,
+                                   [RECORD_SYMLINK] = S_IFLNK,
+                                   [RECORD_MKNOD] = 0};
     struct node *node = put(slot, NEW(struct node), touch);
-    node->is_folder = record->op == RECORD_MKDIR;
+    node->type = record->op == RECORD_LINK ? record_type(record) : types[record->op];
     node->is_flagged = record->flagged;
     node->was_free = true;
     return node;
@@ -169,14 +174,13 @@ static void move(struct effect *effect, const struct record *record, struct touc
     if (record->same || path_is_within(record->to, record->path) ||
         path_is_within(record->path, record->to))
         return;
-    bool is_folder = record_has_type(record, "folder");
     struct slot from = find_slot(effect, record->path);
     struct slot to = find_slot(effect, record->to);
-    struct node *node = meet(effect, from, is_folder);
+    struct node *node = meet(effect, from, record_type(record));
     node->is_flagged |= record->flagged;
     take(from);
     node->was_free = !(record->replaces || record->exchange) ||
-                     meet(effect, to, record->exchange ? record->to_folder : is_folder)->was_free;
+                     meet(effect, to, record->to_folder ? S_IFDIR : 0)->was_free;
     if (record->exchange)
         put(from, take(to), touch)->was_free = false;
     put(to, node, touch);
@@ -188,17 +192,18 @@ static void change(struct effect *effect, const struct record *record, struct to
         move(effect, record, touch);
     } else if (record->to && record->op == RECORD_LINK) {
         struct place *file =
-            record->unlinked ? NULL : meet(effect, find_slot(effect, record->path), false)->file;
+            record->unlinked
+                ? NULL
+                : meet(effect, find_slot(effect, record->path), record_type(record))->file;
         make(find_slot(effect, record->to), record, touch)->file = file;
     } else if (!record->unlinked) {
         struct slot slot = find_slot(effect, record->path);
-        bool is_folder = record_has_type(record, "folder");
         if (record->op == RECORD_DELETE) {
-            meet(effect, slot, is_folder);
+            meet(effect, slot, record_type(record));
             drop(take(slot), touch);
         } else if (record->op == RECORD_ATTRIB ||
                    (record->op == RECORD_WRITE && !record->created)) {
-            alter(meet(effect, slot, is_folder), record, touch);
+            alter(meet(effect, slot, record_type(record)), record, touch);
         } else {
             make(slot, record, touch);
         }
@@ -223,11 +228,11 @@ void effect_apply(struct effect *effect, const struct record *record)
     const char *tmpdir = effect->tmpdir ? NULL : record_tmpdir(record);
     if (tmpdir) {
         effect->tmpdir = arena_string(&effect->arena, tmpdir);
-        put(find_slot(effect, tmpdir), NEW(struct node), (struct touch){0})->is_folder = true;
+        put(find_slot(effect, tmpdir), NEW(struct node), (struct touch){0})->type = S_IFDIR;
     }
     if (!record_is_change(record) || !record_succeeded(record) || !is_below_root(record->path) ||
         (record->to && !is_below_root(record->to)) ||
-        (record->op == RECORD_WRITE && record_has_type(record, "special")))
+        (record->op == RECORD_WRITE && S_ISFIFO(record_type(record))))
         return;
     change(effect, record, (struct touch){keep_program(effect, record->exe), record_time(record)});
 }

@@ -46,6 +46,9 @@ bool effect_is_new(const struct effect *effect, const char *path, size_t length)
 /* Whether a name was free until the run put something there. */
 bool effect_was_free(const struct effect *effect, const char *path);
 
+/* What is now at a path, as record_type gives it, or 0 if no record has told. */
+mode_t effect_type(const struct effect *effect, const char *path);
+
 /* Lists the changes, once the run is over. The list does not depend on the effect. */
 void effect_finish(struct effect *effect, struct effect_list *list);
 void effect_list_free(struct effect_list *list);

@@ -221,9 +221,15 @@ bool record_is_change(const struct record *record)
     return record->op >= RECORD_WRITE && record->op <= RECORD_ATTRIB;
 }
 
-bool record_has_type(const struct record *record, const char *type)
+mode_t record_type(const struct record *record)
 {
-    return record->type && strcmp(record->type, type) == 0;
+    if (!record->type)
+        return 0;
+    if (strcmp(record->type, "file") == 0)
+        return S_IFREG;
+    if (strcmp(record->type, "folder") == 0)
+        return S_IFDIR;
+    return strcmp(record->type, "symlink") == 0 ? S_IFLNK : S_IFIFO;
 }
 
 bool record_succeeded(const struct record *record)
@@ -236,18 +242,24 @@ bool record_is_probe(const struct record *record)
     return record->op == RECORD_CONNECT && record->host && record->address && !record->port;
 }
 
-bool record_is_built_in(const struct record *record)
+/* In early logs, the rules for what no list names have no source. */
+enum builtin record_rule_id(const struct record *record)
 {
-    return strcmp(record->source, "built-in") == 0 ||
-           (!record->source[0] && text_starts_with(record->rule, "not in allow"));
+    return builtin_from_log(record->rule, record->source[0] ? record->source : "built-in");
 }
 
-/* Where the start does not name it, the rule that allows a change there does. */
+bool record_is_built_in(const struct record *record)
+{
+    return record->source[0] ? strcmp(record->source, "built-in") == 0
+                             : record_rule_id(record) != BUILTIN_NONE;
+}
+
 bool record_watches_reads(const struct record *start)
 {
     return start->reads && strcmp(start->reads, "supervisor") == 0;
 }
 
+/* Where the start record does not name it, the rule that allows a change there does. */
 const char *record_tmpdir(const struct record *record)
 {
     const char *folder = record->tmpdir;

@@ -3,10 +3,9 @@
 
 #include "policy/base/arena.h"
 #include "policy/base/buffer.h"
+#include "policy/builtin/rules.h"
 
-#include <netinet/in.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include <sys/stat.h>
 
 enum {
     RECORD_FORMAT = 1, /* the newest that this release reads */
@@ -68,8 +67,8 @@ int record_parse(char *line, struct record *record, struct buffer *why);
 /* Whether the call would change a file. */
 bool record_is_change(const struct record *record);
 
-/* Whether `type` says that `path` had this type before the call. */
-bool record_has_type(const struct record *record, const char *type);
+/* What `path` was before the call, as S_IF*, or 0 if nothing. Any special file gives S_IFIFO. */
+mode_t record_type(const struct record *record);
 
 /* Whether the call was allowed and did not fail. A connection that was under way counts. */
 bool record_succeeded(const struct record *record);
@@ -77,8 +76,11 @@ bool record_succeeded(const struct record *record);
 /* Whether this is a connect to port 0, which resolvers make to sort addresses. It sends nothing. */
 bool record_is_probe(const struct record *record);
 
-/* Whether the deciding rule is one of stile's own, which its text then identifies. */
+/* Whether the deciding rule is one of stile's own. Some of those are paths, and have no id. */
 bool record_is_built_in(const struct record *record);
+
+/* The id of the deciding rule, or BUILTIN_NONE. */
+enum builtin record_rule_id(const struct record *record);
 
 /* Whether the log that this `start` opens is known to hold the reads that were refused. */
 bool record_watches_reads(const struct record *start);

@@ -1,6 +1,7 @@
 #include "tools/records/scan.h"
 
-#include <stdint.h>
+#include "policy/base/utf8.h"
+
 #include <string.h>
 
 char line_peek(struct line_scan *scan)
@@ -31,27 +32,13 @@ static bool take_unit(struct line_scan *scan, uint32_t *unit)
     return true;
 }
 
-static char *put_utf8(char *out, uint32_t code)
-{
-    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(leads[more] | code >> (6 * more));
-    while (more--)
-        *out++ = (char)(0x80 | (code >> (6 * more) & 0x3f));
-    return out;
-}
-
-/* What follows "\u". No name holds a NUL, or half a pair that does not stand for a byte. */
+/* Reads what follows "\u". Rejects a NUL, and a lone surrogate that does not stand for a byte. */
 static char *put_unicode(struct line_scan *scan, char *out)
 {
     char *start = scan->at;
     uint32_t code;
     if (!take_unit(scan, &code))
         return NULL;
-    if (code >= 0xdc80 && code <= 0xdcff) {
-        *out = (char)(code & 0xff);
-        return out + 1;
-    }
     if (code >= 0xd800 && code <= 0xdbff) {
         uint32_t low;
         if (*scan->at != '\\' || *++scan->at != 'u' || (scan->at++, !take_unit(scan, &low)))
@@ -59,8 +46,8 @@ static char *put_unicode(struct line_scan *scan, char *out)
         if (low >= 0xdc00 && low <= 0xdfff)
             code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
     }
-    if (code && (code < 0xd800 || code > 0xdfff))
-        return put_utf8(out, code);
+    if (code && (code < 0xd800 || code > 0xdfff || (code >= 0xdc80 && code <= 0xdcff)))
+        return out + utf8_encode(code, out);
     scan->at = start;
     return NULL;
 }

@@ -31,7 +31,7 @@ struct node {
     struct place *file;   /* the origin, or for a new hard link its source's */
     struct node *next;    /* among those that are being freed */
     struct touch touch;   /* by the program that made or moved it */
-    bool is_folder;
+    mode_t type;          /* S_IF*, or 0 if the log does not tell */
     bool is_flagged;
     bool was_free;
 };

@@ -1,15 +1,15 @@
 /* Puts a logged call to a policy, as the supervisor would have. Makes no system call. */
 #pragma once
 
-#include "policy/policy.h"
 #include "tools/records/effect.h"
 
-/* What a verdict rests on, besides the settings, that a log does not hold. */
+/* A fact that a verdict depends on and that a log does not hold. */
 enum replay_doubt {
     REPLAY_CERTAIN,
     REPLAY_GIT,
-    REPLAY_MAKER,
+    REPLAY_CREATOR,
     REPLAY_CONTENTS,
+    REPLAY_REPLACED,
     REPLAY_ALIAS,
     REPLAY_STATE,
     REPLAY_ANSWER,
@@ -25,8 +25,8 @@ struct replayed {
 };
 
 /*
- * Judges one record. The policy has the run's working directory and its private folder, and the
- * effect has taken in the records before this one.
+ * Judges one record. The policy has the run's working directory and its $TMPDIR, and the
+ * records before this one have been applied to the effect.
  */
 struct replayed replay_judge(const struct policy *policy, const struct effect *effect,
                              const struct record *record);

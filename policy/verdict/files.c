@@ -1,0 +1,255 @@
+#include "policy/verdict/files.h"
+
+#include "policy/base/path.h"
+#include "policy/base/text.h"
+#include "policy/builtin/rules.h"
+
+static struct verdict allow(const struct rule *rule)
+{
+    return (struct verdict){true, rule};
+}
+
+static struct verdict deny(const struct rule *rule)
+{
+    return (struct verdict){false, rule};
+}
+
+static bool holds(struct file_check *check, const struct file_facts *file, enum file_fact fact)
+{
+    return check->lookups->holds(check, file, fact);
+}
+
+bool judge_is_device_path(const struct policy *policy, const char *path)
+{
+    return path_is_within(path, "/dev") && !path_is_within(path, "/dev/shm") &&
+           !policy_switches(policy)->files_disabled;
+}
+
+size_t verdict_scratch_entry(const char *scratch_folder, const char *path)
+{
+    size_t length = strlen(scratch_folder);
+    return path[length] ? (size_t)(strchrnul(path + length + 1, '/') - path) : length;
+}
+
+const struct rule *verdict_deny_delete_rule(const struct policy *policy, const char *path)
+{
+    struct verdict verdict = policy_check_path(policy, ACCESS_DELETE, path);
+    return !verdict.allow && verdict.rule->kind == RULE_DENY_DELETE ? verdict.rule : NULL;
+}
+
+static bool is_device(const struct file_facts *file)
+{
+    return S_ISCHR(file->type) || S_ISBLK(file->type);
+}
+
+static bool is_own_pty(struct file_check *check, const struct file_facts *file)
+{
+    return is_device(file) && holds(check, file, FILE_IS_OWN_PTY);
+}
+
+static bool is_kernel_path(const char *path)
+{
+    return path && (path_is_within(path, "/proc") || path_is_within(path, "/sys"));
+}
+
+/*
+ * A write in /proc or /sys can kill or limit other processes (cgroups, oom_score_adj) or have the
+ * kernel start a program (core_pattern), so a grant of "/" is not enough.
+ */
+static struct verdict judge_kernel_file(struct file_check *check, const struct file_facts *file,
+                                        struct verdict grant)
+{
+    if (holds(check, file, FILE_IS_OF_PROCESS))
+        return holds(check, file, FILE_IS_OF_OWN_PROCESS) ? grant
+                                                          : deny(BUILTIN(OUTSIDE_PROCESS_FILE));
+    if (is_kernel_path(grant.rule->path) || policy_switches(check->call.policy)->files_disabled)
+        return grant;
+    return deny(BUILTIN(KERNEL_FILE));
+}
+
+/* The rules for a name, whatever file it has. */
+static struct verdict judge_name(struct file_check *check, const struct file_facts *file,
+                                 enum access access)
+{
+    struct verdict verdict = policy_check_path(check->call.policy, access, file->path);
+    if (!verdict.allow || access == ACCESS_READ)
+        return verdict;
+    if (is_kernel_path(file->path))
+        return judge_kernel_file(check, file, verdict);
+    if (verdict.rule->kind != RULE_SCRATCH)
+        return verdict;
+    enum scratch_owner owner = check->lookups->scratch_owner(check, file, verdict.rule);
+    if (owner == SCRATCH_RUN)
+        return verdict;
+    return deny(owner == SCRATCH_FULL ? BUILTIN(SCRATCH_CAP) : BUILTIN(FOREIGN_SCRATCH));
+}
+
+/* The rules for a file's contents and attributes, which all of its names share. */
+static struct verdict judge_contents(struct file_check *check, enum access access)
+{
+    const struct file_facts *file = &check->call.file;
+    struct verdict verdict = judge_name(check, file, access);
+    if (!verdict.allow)
+        check->name_rule = verdict.rule;
+    if (!verdict.allow || !file->type)
+        return verdict;
+    if (access != ACCESS_READ && holds(check, file, FILE_IS_AUDIT_LOG))
+        return deny(BUILTIN(AUDIT_LOG));
+    const struct rule *rule =
+        check->lookups->alias_rule ? check->lookups->alias_rule(check, access) : NULL;
+    return rule ? deny(rule) : verdict;
+}
+
+static bool names_devices(struct verdict verdict)
+{
+    return verdict.allow && verdict.rule->path && path_is_within(verdict.rule->path, "/dev");
+}
+
+/* Other terminals and raw disks would get around all other rules, so "/" does not grant them. */
+static struct verdict judge_device(const struct file_call *call, enum access access,
+                                   struct verdict verdict)
+{
+    if (!verdict.allow || names_devices(verdict))
+        return verdict;
+    if (access != ACCESS_READ)
+        return deny(BUILTIN(DEVICE_WRITE));
+    verdict = policy_check_path(call->policy, ACCESS_WRITE, call->file.path);
+    return names_devices(verdict) ? verdict : deny(BUILTIN(DEVICE_READ));
+}
+
+static struct verdict judge_open(struct file_check *check, enum access access)
+{
+    const struct file_facts *file = &check->call.file;
+    struct verdict verdict = judge_contents(check, access);
+    if (!S_ISDIR(file->type) && judge_is_device_path(check->call.policy, file->path))
+        verdict = judge_device(&check->call, access, verdict);
+    if (verdict.allow)
+        return verdict;
+
+    if ((file->type && holds(check, file, FILE_IS_INHERITED) &&
+         !holds(check, file, FILE_IS_AUDIT_LOG)) ||
+        is_own_pty(check, file))
+        return allow(BUILTIN(OWN_DESCRIPTOR));
+    if (access == ACCESS_WRITE && verdict.rule->kind == RULE_IMPLICIT &&
+        holds(check, file, FILE_ADJUSTS_OWN_PROCESS))
+        return allow(BUILTIN(OWN_PROCESS));
+    return verdict;
+}
+
+static enum access access_to_make(mode_t type)
+{
+    return S_ISLNK(type) ? ACCESS_SYMLINK : ACCESS_WRITE;
+}
+
+/* A file that cannot be read must not get a name under which it can. */
+static struct verdict judge_exposure(const struct policy *policy, const char *from, const char *to)
+{
+    struct verdict verdict = policy_check_path(policy, ACCESS_READ, from);
+    verdict.allow = verdict.allow || !policy_check_path(policy, ACCESS_READ, to).allow;
+    return verdict;
+}
+
+int verdict_moved_item(struct file_check *check, const char *relative, mode_t type)
+{
+    const struct policy *policy = check->call.policy;
+    AUTO_FREE char *from = text_format("%s%s", check->moved->path, relative);
+    AUTO_FREE char *to = text_format("%s%s", check->moved_to->path, relative);
+    char **blamed = &from;
+    struct verdict verdict = policy_check_path(policy, ACCESS_DELETE, from);
+    if (verdict.allow)
+        verdict = judge_exposure(policy, from, to);
+    if (verdict.allow) {
+        verdict = policy_check_path(policy, access_to_make(type), to);
+        blamed = &to;
+    }
+    if (verdict.allow)
+        return S_ISDIR(type) && policy_same_below(policy, from, to);
+    check->item_rule = verdict.rule;
+    check->subject = check->blamed = TAKE(*blamed);
+    return -EACCES;
+}
+
+/* Whether the file at `from` may have the name `to`. The verdict on `from` itself is passed in. */
+static struct verdict judge_new_name(struct file_check *check, const struct file_facts *from,
+                                     const struct file_facts *to, struct verdict verdict)
+{
+    const struct policy *policy = check->call.policy;
+    check->subject = from->path;
+    if (!verdict.allow || !(verdict = judge_exposure(policy, from->path, to->path)).allow)
+        return verdict;
+    check->subject = to->path;
+    verdict = judge_name(check, to, access_to_make(from->type));
+    if (!verdict.allow || check->call.op != FILE_RENAME || !S_ISDIR(from->type) ||
+        policy_same_below(policy, from->path, to->path))
+        return verdict;
+    check->moved = from;
+    check->moved_to = to;
+    check->item_rule = BUILTIN(UNLISTABLE_FOLDER);
+    return check->lookups->walk(check) < 0 ? deny(check->item_rule) : verdict;
+}
+
+/*
+ * Editors save by writing a new file and renaming it over the old one. So under denyDelete, a file
+ * that the run created may be renamed to another covered name, and a file may replace a file.
+ * To replace anything else is to delete it.
+ */
+static struct verdict judge_move(struct file_check *check, const struct file_facts *from,
+                                 const struct file_facts *to)
+{
+    const struct policy *policy = check->call.policy;
+    struct verdict verdict = judge_name(check, from, ACCESS_DELETE);
+    if (!verdict.allow && verdict.rule->kind == RULE_DENY_DELETE && !check->call.exchanges &&
+        S_ISREG(from->type) && verdict_deny_delete_rule(policy, to->path) &&
+        holds(check, from, FILE_HAS_NEW_NAME))
+        verdict = judge_name(check, from, ACCESS_WRITE);
+    verdict = judge_new_name(check, from, to, verdict);
+    if (!verdict.allow || !to->type || (S_ISREG(from->type) && S_ISREG(to->type)))
+        return verdict;
+    const struct rule *rule = verdict_deny_delete_rule(policy, to->path);
+    return rule ? deny(rule) : verdict;
+}
+
+static struct verdict judge_op(struct file_check *check)
+{
+    const struct file_facts *file = &check->call.file, *to = &check->call.to;
+    struct verdict verdict;
+    switch (check->call.op) {
+    case FILE_READ:
+        return judge_open(check, ACCESS_READ);
+    case FILE_MKDIR:
+        return judge_name(check, file, ACCESS_MKDIR);
+    case FILE_MKNOD:
+        return judge_name(check, file, ACCESS_WRITE);
+    case FILE_SYMLINK:
+        return judge_name(check, file, ACCESS_SYMLINK);
+    case FILE_DELETE:
+        return judge_name(check, file, ACCESS_DELETE);
+    case FILE_LINK:
+        return judge_new_name(check, file, to, judge_contents(check, ACCESS_WRITE));
+    case FILE_RENAME:
+        verdict = judge_move(check, file, to);
+        return verdict.allow && check->call.exchanges ? judge_move(check, to, file) : verdict;
+    case FILE_ATTRIB:
+        return is_own_pty(check, file) ? allow(BUILTIN(OWN_DESCRIPTOR))
+                                       : judge_contents(check, ACCESS_WRITE);
+    default:
+        return judge_open(check, ACCESS_WRITE);
+    }
+}
+
+/* The grant of /dev/null must not let root's run remove it, or take it from other users. */
+static bool changes_device(const struct file_call *call, const struct file_facts *file)
+{
+    return is_device(file) && call->op != FILE_READ && call->op != FILE_OPEN_TO_WRITE &&
+           !call->sets_times && judge_is_device_path(call->policy, file->path);
+}
+
+struct verdict verdict_file(struct file_check *check)
+{
+    const struct file_call *call = &check->call;
+    struct verdict verdict = judge_op(check);
+    if (verdict.allow && verdict.rule != BUILTIN(OWN_DESCRIPTOR) &&
+        (changes_device(call, &call->file) || changes_device(call, &call->to)))
+        return deny(BUILTIN(DEVICE_CHANGE));
+    return verdict;
+}
