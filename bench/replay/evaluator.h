@@ -1,6 +1,7 @@
 /*
- * What the replay harness asks of a way to decide on paths: see docs/library.md. A shared object
- * becomes one by defining `const struct evaluator evaluator`. It need not link with anything.
+ * An evaluator is an implementation of the path rules for the replay harness to compare and time:
+ * see docs/library.md. A shared object becomes one by defining `const struct evaluator evaluator`.
+ * It need not link with anything.
  */
 #pragma once
 

@@ -1,7 +1,6 @@
 /* Replays an audit log through the policy library and other evaluators: see docs/library.md. */
 #include "bench/replay/naive.h"
 #include "bench/replay/timing.h"
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "policy/match/compiled.h"
 
@@ -15,7 +14,7 @@ enum {
     MAX_SHOWN = 5,
 };
 
-struct replay {
+struct replay_bench {
     ARRAY(const char *) settings;
     ARRAY(struct evaluator) evaluators;
     double seconds;
@@ -35,7 +34,7 @@ static const char usage[] =
     "  -c, --check-every N    compare verdicts on every Nth question only (1)\n"
     "Prints a table, with times in nanoseconds. The status is 1 if evaluators disagree.\n";
 
-static void replay_free(struct replay *replay)
+static void replay_free(struct replay_bench *replay)
 {
     free(replay->settings.items);
     free(replay->evaluators.items);
@@ -45,7 +44,7 @@ static void replay_free(struct replay *replay)
     free(replay->rules.items);
 }
 
-static int add_evaluator(struct replay *replay, const char *which)
+static int add_evaluator(struct replay_bench *replay, const char *which)
 {
     const struct evaluator *found = &evaluator;
     if (strcmp(which, evaluator.name) != 0) {
@@ -72,7 +71,7 @@ static int parse_number(const char *text, double least, double *number)
     return 0;
 }
 
-static int parse_options(struct replay *replay, int argc, char **argv)
+static int parse_options(struct replay_bench *replay, int argc, char **argv)
 {
     static const struct option options[] = {
         {"settings", required_argument, NULL, 's'},
@@ -100,7 +99,7 @@ static int parse_options(struct replay *replay, int argc, char **argv)
     return -EINVAL;
 }
 
-static int compile(struct replay *replay)
+static int compile(struct replay_bench *replay)
 {
     const struct trace *trace = &replay->trace;
     struct policy_builder *builder = replay->builder = policy_builder_new(trace->cwd, trace->home);
@@ -114,15 +113,15 @@ static int compile(struct replay *replay)
     }
     if (!error && !replay->settings.count)
         error = policy_add_default_profile(builder);
-    double began = timing_now();
+    int64_t began = clock_ns(CLOCK_MONOTONIC);
     error = error ? error : policy_compile(builder, &replay->policy);
-    replay->compile_time = timing_now() - began;
+    replay->compile_time = timing_since(began);
     if (error < 0)
         complain("%s", policy_builder_error(builder));
     return error;
 }
 
-static void list_rules(struct replay *replay)
+static void list_rules(struct replay_bench *replay)
 {
     for (size_t i = 0; i < replay->policy->clause_count; i++) {
         const struct clause *clause = &replay->policy->clauses[i];
@@ -145,7 +144,7 @@ static bool library_allows(const void *policy, enum access access, const char *p
 }
 
 /* Prints an evaluator's row, and returns how often it disagrees with the library. */
-static size_t try_evaluator(const struct replay *replay, const struct evaluator *subject,
+static size_t try_evaluator(const struct replay_bench *replay, const struct evaluator *subject,
                             const void *state, double compile_time)
 {
     static const char *const accesses[] = {"read", "write", "delete", "mkdir", "symlink"};
@@ -173,7 +172,7 @@ static size_t try_evaluator(const struct replay *replay, const struct evaluator 
 int main(int argc, char **argv)
 {
     static const struct evaluator library = {.name = "automaton", .allows = library_allows};
-    CLEANUP(replay_free) struct replay replay = {.seconds = 1};
+    CLEANUP(replay_free) struct replay_bench replay = {.seconds = 1};
     if (parse_options(&replay, argc, argv) < 0 || trace_load(&replay.trace, argv[optind]) < 0 ||
         compile(&replay) < 0)
         return STATUS_FAILED;
@@ -184,9 +183,9 @@ int main(int argc, char **argv)
     size_t differences = try_evaluator(&replay, &library, replay.policy, replay.compile_time);
     for (size_t i = 0; i < replay.evaluators.count; i++) {
         const struct evaluator *subject = &replay.evaluators.items[i];
-        double began = timing_now();
+        int64_t began = clock_ns(CLOCK_MONOTONIC);
         void *state = subject->prepare(replay.rules.items, replay.rules.count);
-        differences += try_evaluator(&replay, subject, state, timing_now() - began);
+        differences += try_evaluator(&replay, subject, state, timing_since(began));
         subject->release(state);
     }
     return differences ? STATUS_DISAGREES : 0;

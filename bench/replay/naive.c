@@ -128,7 +128,7 @@ static bool any(const struct naive *naive, enum rule_kind kind, const struct pat
     return false;
 }
 
-/* How much of a name a glob spells out. */
+/* The number of literal characters in the last component of a glob. */
 static size_t weight(const struct naive_rule *rule)
 {
     size_t count = 0;

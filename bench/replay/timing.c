@@ -1,7 +1,5 @@
 #include "bench/replay/timing.h"
 
-#include <time.h>
-
 enum {
     MIN_PASSES = 3,
     MAX_SAMPLES = 1 << 20,
@@ -9,7 +7,7 @@ enum {
     TRIAL_QUESTIONS = 8,
 };
 
-struct course {
+struct workload {
     const struct evaluator *subject;
     const void *state;
     const struct trace *trace;
@@ -23,16 +21,6 @@ struct samples {
 static void samples_free(struct samples *samples)
 {
     free(samples->times.items);
-}
-
-double timing_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    /* Counted from the first call, so that a double holds every nanosecond. */
-    static time_t first;
-    first = first ? first : now.tv_sec;
-    return (double)(now.tv_sec - first) * 1e9 + (double)now.tv_nsec;
 }
 
 static int compare_times(const void *left, const void *right)
@@ -59,31 +47,31 @@ static double cost_of_clock(void)
 {
     CLEANUP(samples_free) struct samples samples = {0};
     for (int i = 0; i < CLOCK_SAMPLES; i++) {
-        double began = timing_now();
-        double time = timing_now() - began;
+        int64_t began = clock_ns(CLOCK_MONOTONIC);
+        double time = timing_since(began);
         *ARRAY_ADD(samples.times) = time;
     }
     sort(&samples);
     return quantile(&samples, 0.5, 0);
 }
 
-static double time_together(const struct course *course)
+static double time_together(const struct workload *load)
 {
-    const struct question *questions = course->trace->questions.items;
+    const struct question *questions = load->trace->questions.items;
     size_t asked = 0;
-    double began = timing_now();
-    for (size_t i = 0; i < course->trace->questions.count; i += course->stride, asked++)
-        course->subject->allows(course->state, questions[i].access, questions[i].path);
-    return (timing_now() - began) / (double)asked;
+    int64_t began = clock_ns(CLOCK_MONOTONIC);
+    for (size_t i = 0; i < load->trace->questions.count; i += load->stride, asked++)
+        load->subject->allows(load->state, questions[i].access, questions[i].path);
+    return timing_since(began) / (double)asked;
 }
 
-static void time_each(const struct course *course, struct samples *samples)
+static void time_each(const struct workload *load, struct samples *samples)
 {
-    const struct question *questions = course->trace->questions.items;
-    for (size_t i = 0; i < course->trace->questions.count; i += course->stride) {
-        double began = timing_now();
-        course->subject->allows(course->state, questions[i].access, questions[i].path);
-        double time = timing_now() - began;
+    const struct question *questions = load->trace->questions.items;
+    for (size_t i = 0; i < load->trace->questions.count; i += load->stride) {
+        int64_t began = clock_ns(CLOCK_MONOTONIC);
+        load->subject->allows(load->state, questions[i].access, questions[i].path);
+        double time = timing_since(began);
         *ARRAY_ADD(samples->times) = time;
     }
 }
@@ -92,18 +80,18 @@ struct timing timing_measure(const struct evaluator *subject, const void *state,
                              const struct trace *trace, double seconds)
 {
     double count = (double)trace->questions.count;
-    struct course course = {subject, state, trace, 1 + trace->questions.count / TRIAL_QUESTIONS};
-    double needed = time_together(&course) * count * 2 * MIN_PASSES;
-    course.stride = 1 + (size_t)(needed / (seconds * 1e9));
+    struct workload load = {subject, state, trace, 1 + trace->questions.count / TRIAL_QUESTIONS};
+    double needed = time_together(&load) * count * 2 * MIN_PASSES;
+    load.stride = 1 + (size_t)(needed / (seconds * 1e9));
 
     CLEANUP(samples_free) struct samples passes = {0};
     CLEANUP(samples_free) struct samples each = {0};
-    double end = timing_now() + seconds * 1e9;
+    int64_t began = clock_ns(CLOCK_MONOTONIC);
     while (passes.times.count < MIN_PASSES ||
-           (timing_now() < end && each.times.count < MAX_SAMPLES)) {
-        double mean = time_together(&course);
+           (timing_since(began) < seconds * 1e9 && each.times.count < MAX_SAMPLES)) {
+        double mean = time_together(&load);
         *ARRAY_ADD(passes.times) = mean;
-        time_each(&course, &each);
+        time_each(&load, &each);
     }
     sort(&passes);
     sort(&each);

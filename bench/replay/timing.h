@@ -3,14 +3,18 @@
 
 #include "bench/replay/evaluator.h"
 #include "bench/replay/trace.h"
+#include "policy/base/clock.h"
 
 struct timing {
-    size_t decisions; /* behind the percentiles */
-    double mean;      /* of the median pass, which no clock interrupts */
+    size_t decisions; /* how many the percentiles are taken from */
+    double mean;      /* of the median pass, timed as a whole */
     double p50, p99, p999;
 };
 
-double timing_now(void);
+static inline double timing_since(int64_t began)
+{
+    return (double)(clock_ns(CLOCK_MONOTONIC) - began);
+}
 
 /* Goes through the questions for about this long; a slow evaluator gets an even sample of them. */
 struct timing timing_measure(const struct evaluator *subject, const void *state,

@@ -1,6 +1,5 @@
 #include "bench/replay/trace.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "tools/records/reader.h"
 

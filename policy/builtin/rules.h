@@ -1,5 +1,5 @@
 /*
- * The rules that are part of stile, and stand in no settings file. Code knows them by id. An audit
+ * The rules that are part of stile, and are in no settings file. Code knows them by id. An audit
  * log knows them by their text, which is therefore part of its format and must not change.
  */
 #pragma once
@@ -77,5 +77,5 @@ extern const struct rule builtin_rules[BUILTIN_COUNT];
 
 #define BUILTIN(name) (&builtin_rules[BUILTIN_##name])
 
-/* The id of a logged rule. Where two have one text, it is the first's. */
+/* The id of a logged rule. If several rules share the text, gives the first. */
 enum builtin builtin_from_log(const char *text, const char *source);

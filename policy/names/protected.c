@@ -4,7 +4,8 @@
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
 
-/* The names that start without a dot come first. The first two bytes of each are in lower case. */
+/* protected_next relies on two things: the names that start without a dot come first, and the first
+ * two bytes of each name are in lower case. */
 const struct protected_name protected_names[] = {
     {"opencode.json", PROTECTED_AGENT},
     {"opencode.jsonc", PROTECTED_AGENT},
@@ -119,8 +120,7 @@ void protected_fold(struct buffer *out, const char *text, size_t length)
     } while (used == sizeof(chunk));
 }
 
-/* Compares a component with the first one of `pattern`. */
-static bool component_matches(const char *text, size_t length, const char *pattern)
+bool protected_folds_to(const char *text, size_t length, const char *pattern)
 {
     struct fold_stream stream = {text, text + length, ""};
     for (; *pattern && *pattern != '/' && *pattern != '*'; pattern++)
@@ -134,18 +134,13 @@ static bool component_matches(const char *text, size_t length, const char *patte
     return text_ends_with(buffer_text(&rest), pattern + 1);
 }
 
-bool protected_folds_to(const char *text, size_t length, const char *word)
-{
-    return component_matches(text, length, word);
-}
-
 static bool match_name(const char *path, size_t start, const struct protected_name *name,
                        struct protected_match *match)
 {
     const char *pattern = name->pattern;
     for (size_t at = start;;) {
         size_t end = at + strcspn(path + at, "/");
-        if (!component_matches(path + at, end - at, pattern))
+        if (!protected_folds_to(path + at, end - at, pattern))
             return false;
         pattern = strchr(pattern, '/');
         if (!pattern || !path[end]) {

@@ -1,5 +1,5 @@
 /*
- * The editor, shell and agent files that have a built-in guard, told by name alone. Names are
+ * The editor, shell and agent files that have a built-in guard, recognized by name alone. Names are
  * compared as a file system that ignores case would compare them.
  */
 #pragma once
@@ -7,11 +7,9 @@
 #include "policy/base/buffer.h"
 #include "policy/policy.h"
 
-#include <stdbool.h>
-
 enum protected_kind {
     PROTECTED_PLAIN,
-    PROTECTED_AGENT,      /* steers the agent that may be using stile */
+    PROTECTED_AGENT,      /* configures a coding agent, perhaps the one that uses stile */
     PROTECTED_GITMODULES, /* git may write it anywhere */
 };
 
@@ -20,7 +18,7 @@ struct protected_name {
     enum protected_kind kind;
     bool home_only;
     bool not_in_home;
-    bool has_pointer; /* a file in place of a folder on the way would name another folder */
+    bool has_pointer; /* a file in place of a folder on the way can redirect to another folder */
 };
 
 struct protected_match {
@@ -37,8 +35,8 @@ extern const struct protected_name protected_names[];
 bool protected_applies(const struct protected_name *name, bool in_home);
 
 /*
- * Finds the next protected name along an absolute path, so that a zeroed match visits them all.
- * `home` may be NULL.
+ * Finds the next protected name along an absolute path. Start with a zeroed match to visit them
+ * all. `home` may be NULL.
  */
 bool protected_next(const char *path, const char *home, struct protected_match *match);
 
@@ -53,8 +51,8 @@ bool protected_is_lifted(const struct policy *policy, const char *path,
 /* Adds the flags, each after a space, that a write grant for `path` would need beside it. */
 void protected_add_flags(struct buffer *out, const struct policy *policy, const char *path);
 
-/* Adds `length` bytes of text in the one spelling that all its variants in case share. */
+/* Appends `length` bytes of text, case-folded. */
 void protected_fold(struct buffer *out, const char *text, size_t length);
 
-/* Whether `length` bytes of text fold to `word`, which is in lower case. */
-bool protected_folds_to(const char *text, size_t length, const char *word);
+/* Whether `length` bytes of text fold to the first component of `pattern`, which may hold a '*'. */
+bool protected_folds_to(const char *text, size_t length, const char *pattern);

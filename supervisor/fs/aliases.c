@@ -7,22 +7,19 @@
 
 #include <fcntl.h>
 
-enum {
-    NANOSECONDS = 1000000000,
-};
-
 struct denial {
     const struct rule *read;
     const struct rule *write;
 };
 
-/* A file that has lost its denied name. Its birth tells it from an heir to its inode number. */
+/* An unreadable file that has lost its denied name but has another. The birth time tells it from a
+ * later file that reuses the inode number. */
 struct survivor {
     const struct rule *rule;
     int64_t birth;
 };
 
-struct search {
+struct link_search {
     struct session *session;
     const char *folder;
     size_t entries;
@@ -33,7 +30,8 @@ static bool has_other_names(const struct stat *status)
     return S_ISREG(status->st_mode) && status->st_nlink > 1;
 }
 
-/* Only a listed rule follows a file: being outside every grant does not. */
+/* Only an explicit deny extends to the other names of a file; lying outside every grant does not.
+ * Returns false if the table is full. */
 static bool remember(struct map *known, const struct stat *status, enum access access,
                      const struct rule *rule)
 {
@@ -66,20 +64,21 @@ static void examine(struct session *session, int parent, const char *name, const
 static int count_item(const struct scan_item *item, void *context)
 {
     (void)item;
-    struct search *search = context;
+    struct link_search *search = context;
     return ++search->entries > ALIASES_MAX_SCANNED ? -E2BIG : 0;
 }
 
 static int examine_item(const struct scan_item *item, void *context)
 {
-    struct search *search = context;
+    struct link_search *search = context;
     AUTO_FREE char *path = text_format("%s%s", search->folder, item->relative);
     if (item->type == DT_REG)
         examine(search->session, item->parent, item->name, path);
     return 0;
 }
 
-/* A large folder, such as a hidden home, may hold a package store that is linked on purpose. */
+/* Finds the denied files that have other names, once. Large folders are skipped: one such as a
+ * hidden home may hold a package store whose files are linked on purpose. */
 static void search_denied_files(struct session *session)
 {
     if (session->files->aliases.has_scanned)
@@ -92,7 +91,7 @@ static void search_denied_files(struct session *session)
             continue;
         if (policy_is_undo_store_rule(rule))
             continue;
-        struct search search = {session, rule->path};
+        struct link_search search = {session, rule->path};
         int error = scan_tree(AT_FDCWD, rule->path, count_item, &search);
         if (error == -ENOTDIR)
             examine(session, AT_FDCWD, rule->path, rule->path);
@@ -111,7 +110,7 @@ static const struct rule *look_up(const struct map *known, const struct entry *e
     return access == ACCESS_READ ? denial->read : denial->write;
 }
 
-/* In nanoseconds; 0 where the filesystem keeps no such time, and then an heir is denied too. */
+/* In nanoseconds. 0 if the filesystem has no birth times; a reused inode is then denied too. */
 static int64_t birth_of(const struct entry *entry)
 {
     struct statx status;
@@ -120,7 +119,7 @@ static int64_t birth_of(const struct entry *entry)
               AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) < 0 ||
         !(status.stx_mask & STATX_BTIME))
         return 0;
-    return (int64_t)((uint64_t)status.stx_btime.tv_sec * NANOSECONDS + status.stx_btime.tv_nsec);
+    return (int64_t)((uint64_t)status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec);
 }
 
 static const struct rule *deny_survivor(struct aliases *aliases, const struct entry *entry)
@@ -134,7 +133,7 @@ static const struct rule *deny_survivor(struct aliases *aliases, const struct en
     return !birth || birth == survivor->birth ? survivor->rule : NULL;
 }
 
-/* Files that were known before always find room, so the table is at most twice the cap. */
+/* A file in `linked` is added even beyond the cap, so this table can reach twice the cap. */
 static void note_survivor(struct aliases *aliases, const struct entry *entry,
                           const struct rule *rule)
 {
@@ -175,7 +174,7 @@ void aliases_note_denied(struct session *session, const struct entry *entry, enu
     struct aliases *aliases = &session->files->aliases;
     if (entry->exists && has_other_names(&entry->status)) {
         LOCKED(&aliases->lock);
-        /* First, or the run could fill the table with files of its own. */
+        /* Search first, or the run could fill the table with files of its own. */
         if (rule->kind != RULE_IMPLICIT)
             search_denied_files(session);
         remember(&aliases->linked, &entry->status, access, rule);

@@ -1,6 +1,7 @@
 /*
- * Denied files under other names: hard links older than the run, and descriptors that outlive a
- * name. Package managers link files as a matter of course, so only known files are held to this.
+ * Keeps a denied file denied when it is reached another way: by a hard link that is older than the
+ * run, or by a descriptor that has outlived its name. Package managers make hard links all the
+ * time, so a file with several names is refused only if one of them is known to be denied.
  */
 #pragma once
 
@@ -22,8 +23,7 @@ struct aliases {
     const struct rule *overflow; /* set once such a file could not be remembered */
 };
 
-/* The rule that denies reading (or else changing) this existing file under another name, or NULL.
- */
+/* The rule that denies this access to the same file under another name, or NULL. */
 const struct rule *aliases_deny(struct session *session, const struct entry *entry,
                                 enum access access);
 
@@ -31,5 +31,6 @@ const struct rule *aliases_deny(struct session *session, const struct entry *ent
 void aliases_note_denied(struct session *session, const struct entry *entry, enum access access,
                          const struct rule *rule);
 
-/* Call it before `entry` loses its name: its folder could then be moved out from under a rule. */
+/* Call it before `entry` loses its name. Afterwards its folder could be moved out of a denied
+ * place, and the file be reopened through a descriptor. */
 void aliases_note_removal(struct session *session, const struct entry *entry);

@@ -3,7 +3,6 @@
 #include "policy/base/map.h"
 #include "policy/base/path.h"
 #include "policy/verdict/files.h"
-#include "supervisor/core/identity.h"
 
 struct deny_delete {
     pthread_mutex_t lock;

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "policy/base/buffer.h"
 #include "supervisor/fs/entry.h"
 
 enum link_kind {

@@ -3,7 +3,6 @@
 
 #include "policy/base/map.h"
 #include "policy/verdict/files.h"
-#include "supervisor/core/identity.h"
 #include "supervisor/fs/entry.h"
 
 enum {

@@ -1,7 +1,6 @@
 #include "supervisor/fs/terminals.h"
 
 #include "policy/base/text.h"
-#include "supervisor/core/identity.h"
 
 #include <fcntl.h>
 #include <linux/major.h>

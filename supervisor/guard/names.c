@@ -1,7 +1,6 @@
 #include "supervisor/guard/names.h"
 
 #include "policy/verdict/names.h"
-#include "supervisor/core/identity.h"
 #include "supervisor/fs/judge.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/guard/aliases.h"

@@ -154,13 +154,12 @@ def describe(record):
     return f"{record['op']} {target}"
 
 
-def may_doubt(record):
-    """The doubts that docs/logs.md allows for this call."""
-    is_move = record["op"] == "rename"
-    moves_folder = is_move and (record["type"] == "folder" or record.get("to_folder"))
-    is_named = any(name in describe(record) for name in PROTECTED)
-    return (["moved folder"] * bool(moves_folder) + ["made its folder"] * is_named
-            + ["replaced a symlink"] * bool(is_move and record.get("replaces")))
+def move_doubts(record):
+    """What docs/logs.md says that a log may not tell of a rename."""
+    if record["op"] != "rename":
+        return []
+    return (["moved folder"] * (record["type"] == "folder" or "to_folder" in record)
+            + ["replaced a symlink"] * ("replaces" in record or "exchange" in record))
 
 
 def run_cases(box, flags, cases):
@@ -225,11 +224,16 @@ def test_files(box, scratch, seed):
                     break
             log += history
         listed = replay(box, flags, [start, *log, end])[0]
-        assert listed and listed <= differences.keys()
-        for missed in differences.keys() - listed:
-            history = differences[missed]
+        assert listed and dict(listed).keys() <= dict(differences.keys()).keys()
+        for call, verdict in differences.keys() - listed:
+            history = differences[call, verdict]
+            if call in dict(listed):  # another rule refuses it too, and the first is not known
+                assert verdict[0] == "deny" and move_doubts(history[-1]), (call, verdict)
+                continue
+            allowed = move_doubts(history[-1])
+            allowed += ["made its folder"] * any(name in call for name in PROTECTED)
             doubts = "\n".join(replay(box, flags, [start, *history, end])[1])
-            assert any(words in doubts for words in may_doubt(history[-1])), (missed, history)
+            assert any(words in doubts for words in allowed), (call, verdict, history)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -259,7 +263,10 @@ def test_hosts(box, net, seed):
                           or record["op"] == "connect" and record.get("port")], end
 
     live = [*connect(flags)]
-    answers = explain(box, flags, [["connect", target] for target in targets])
+    # A run that is refused the lookup has not come to name a port.
+    asked = [target if now[-1]["op"] == "connect" else now[-1]["host"]
+             for target, (_, now, _) in zip(targets, live)]
+    answers = explain(box, flags, [["connect", target] for target in asked])
     looser = connect([word for host in hosts for word in ("--allow-domain", host)])
     for target, (start, now, end), answer, then in zip(targets, live, answers, looser):
         verdict = verdict_of(now[-1])

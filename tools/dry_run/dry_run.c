@@ -1,7 +1,6 @@
 #include "tools/dry_run/dry_run.h"
 
 #include "arch/abi.h"
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "policy/verdict/files.h"
 #include "supervisor/credentials/load.h"
@@ -102,7 +101,8 @@ int dry_run_start(struct policy_builder *builder, struct dry_run *dry_run)
 
 void dry_run_end(struct dry_run *dry_run)
 {
-    /* The supervisor never frees this part, which has no end but the process's own. */
+    /* The supervisor has no code to free this. Keep it reachable, so that it is not seen as a leak.
+     */
     static struct files *volatile kept __attribute__((unused));
     struct session *session = &dry_run->session;
     if (!session->options)
@@ -124,8 +124,8 @@ void dry_run_end(struct dry_run *dry_run)
     scope_close(&session->own_fds_fd);
 }
 
-/* Why a rule takes reads away from the kernel once the file tree is looked at, or NULL. */
-static const char *unfixable(const struct policy *policy, const struct rule *rule)
+/* Why Landlock cannot enforce this rule on reads, given the files that are there; or NULL. */
+static const char *why_not_landlock(const struct policy *policy, const struct rule *rule)
 {
     struct stat status;
     if (rule->kind == RULE_DENY_READ || rule->kind == RULE_SECRET)
@@ -151,7 +151,7 @@ static void add_cause(const struct session *session, struct buffer *why)
                                         : "lies in or beside a place that the run can write";
     for (size_t i = 0; !cause && i < policy_rule_count(session->policy); i++) {
         rule = policy_rule(session->policy, i);
-        cause = unfixable(session->policy, rule);
+        cause = why_not_landlock(session->policy, rule);
     }
     if (cause)
         buffer_format(why, "%s (%s) %s", rule->text, rule->source, cause);

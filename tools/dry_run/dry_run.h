@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "policy/base/buffer.h"
 #include "policy/net/domain.h"
 #include "supervisor/core/command.h"
 
@@ -14,22 +13,22 @@ struct dry_run {
     struct command command;
     struct run_options options;
     pid_t caller; /* an idle child, in the place of the command */
-    int lifeline; /* it ends when this is closed */
+    int lifeline; /* the child exits when this pipe is closed */
 };
 
-/* Zeroed, it is ready. */
+/* A zeroed explanation is empty. */
 struct explanation {
     struct verdict verdict;
     struct buffer target;  /* what the verdict fell on, resolved */
     struct buffer subject; /* the argument for the rule's flag, if that is not the target */
-    struct buffer notes;   /* what else bears on it, each ended by a NUL */
+    struct buffer notes;   /* further remarks, each ended by a NUL */
     bool lacks_permission; /* the file's own permissions refuse it, outside a run too */
 };
 
 #define AUTO_DRY_RUN CLEANUP(dry_run_end)
 #define AUTO_EXPLANATION CLEANUP(explanation_free)
 
-/* Starts a zeroed rehearsal, which must then stay in place. Says why if it cannot. */
+/* Starts a zeroed dry run, which must not be moved afterwards. Prints the reason if it fails. */
 int dry_run_start(struct policy_builder *builder, struct dry_run *dry_run);
 void dry_run_end(struct dry_run *dry_run);
 
@@ -37,9 +36,9 @@ void explanation_free(struct explanation *explanation);
 PRINTF_LIKE(2, 3) void explanation_note(struct explanation *explanation, const char *format, ...);
 
 /*
- * Rules on ACCESS_READ, ACCESS_WRITE or ACCESS_DELETE. A write is of any contents, after making the
- * missing folders. To write a folder is to make a file in it, and to delete one
- * is to delete all that it holds. Fails as the call would where the path leads nowhere.
+ * Explains ACCESS_READ, ACCESS_WRITE or ACCESS_DELETE. A write includes making the missing folders,
+ * and may be of any contents. Writing a folder means making a file in it; deleting one means
+ * deleting all that it holds. If the path cannot be resolved, returns the error of a real call.
  */
 int dry_run_file(struct dry_run *dry_run, enum access access, const char *path,
                  struct explanation *explanation);
@@ -51,7 +50,7 @@ void dry_run_host(struct dry_run *dry_run, const struct domain *host,
 /* A Unix socket's path, or "@name". */
 int dry_run_socket(struct dry_run *dry_run, const char *path, struct explanation *explanation);
 
-/* Gives the path that a call which follows links would come to, whether or not it exists. */
+/* Gives the path with its symlinks resolved, whether or not it exists. */
 int dry_run_resolve(struct dry_run *dry_run, const char *path, struct buffer *resolved);
 
 /* Whether the supervisor would judge reads, and not the kernel. Adds the reason to `why`. */

@@ -1,4 +1,4 @@
-/* Rehearses file calls. A folder that is missing is judged as made, and then taken to be there. */
+/* Dry runs of file calls. For a missing folder the mkdir is judged, and then assumed done. */
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
@@ -14,6 +14,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+/* Rules that only a dry run gives. No log holds them, so they need no id. */
 #define BUILT_IN(...) (&(const struct rule){.source = "built-in", __VA_ARGS__})
 
 static const struct rule *const checked_contents =
@@ -25,24 +26,24 @@ static const struct rule *const own_folder =
     BUILT_IN(.text = "the working directory and the folders above it stay",
              .advice = "start the run in another folder");
 
-/* Stands for any file in a folder. */
+/* The name of the new file by which a write to a folder is judged. */
 static const char sample_name[] = "any-new-file";
 
-struct trial {
+struct dry_call {
     struct caller caller;
     struct call call;
     struct explanation *explanation;
     bool in_own_scratch; /* the folders made so far include a new one in /tmp or the like */
 };
 
-static void trial_start(struct trial *trial, struct dry_run *dry_run,
-                        struct explanation *explanation)
+static void dry_call_start(struct dry_call *dry, struct dry_run *dry_run,
+                           struct explanation *explanation)
 {
-    *trial = (struct trial){.explanation = explanation};
-    trial->call = (struct call){.session = &dry_run->session,
-                                .command = &dry_run->command,
-                                .tid = dry_run->caller,
-                                .caller = &trial->caller};
+    *dry = (struct dry_call){.explanation = explanation};
+    dry->call = (struct call){.session = &dry_run->session,
+                              .command = &dry_run->command,
+                              .tid = dry_run->caller,
+                              .caller = &dry->caller};
 }
 
 static void replace(struct buffer *buffer, const char *text)
@@ -51,18 +52,18 @@ static void replace(struct buffer *buffer, const char *text)
     buffer_add(buffer, text);
 }
 
-static bool conclude(struct trial *trial, const struct entry *entry, struct verdict verdict)
+static bool conclude(struct dry_call *dry, const struct entry *entry, struct verdict verdict)
 {
-    trial->explanation->verdict = verdict;
-    replace(&trial->explanation->target, entry->path);
+    dry->explanation->verdict = verdict;
+    replace(&dry->explanation->target, entry->path);
     return verdict.allow;
 }
 
-static int look_up(struct trial *trial, const char *path, enum last_step last, struct entry *entry)
+static int look_up(struct dry_call *dry, const char *path, enum last_step last, struct entry *entry)
 {
     AUTO_PATH_ARG struct path_arg arg;
-    path_arg_set(&trial->call, &arg, path);
-    int error = resolve_entry(&trial->call, &arg, &(struct lookup){last}, entry);
+    path_arg_set(&dry->call, &arg, path);
+    int error = resolve_entry(&dry->call, &arg, &(struct lookup){last}, entry);
     if (error < 0)
         return error;
     if (entry->borrows_parent) {
@@ -86,44 +87,44 @@ static void descend(struct entry *entry, const char *name)
     (void)snprintf(entry->name, sizeof(entry->name), "%s", name);
 }
 
-static bool judge(struct trial *trial, struct change *change)
+static bool judge(struct dry_call *dry, struct change *change)
 {
     struct entry *entry = change->entry;
-    struct verdict verdict = judge_change(trial->call.command, change);
-    /* The folder that would make it the run's own was only imagined, so take the grant as it is. */
-    if (trial->in_own_scratch && verdict.rule == BUILTIN(FOREIGN_SCRATCH))
-        verdict = policy_check_path(trial->call.session->policy, ACCESS_WRITE, entry->path);
+    struct verdict verdict = judge_change(dry->call.command, change);
+    /* A real run would own this entry, having just made the folder that holds it. */
+    if (dry->in_own_scratch && verdict.rule == BUILTIN(FOREIGN_SCRATCH))
+        verdict = policy_check_path(dry->call.session->policy, ACCESS_WRITE, entry->path);
     if (!verdict.allow)
-        return conclude(trial, entry, verdict);
-    trial->in_own_scratch |= change->op == OP_MKDIR && verdict.rule->kind == RULE_SCRATCH;
+        return conclude(dry, entry, verdict);
+    dry->in_own_scratch |= change->op == OP_MKDIR && verdict.rule->kind == RULE_SCRATCH;
 
-    enum guard_answer answer = guard_check(&trial->call, change);
-    guard_finish(&trial->call, change, -EACCES);
+    enum guard_answer answer = guard_check(&dry->call, change);
+    guard_finish(&dry->call, change, -EACCES);
     if (answer == GUARD_ACT)
         verdict = (struct verdict){false, checked_contents};
     if (answer == GUARD_REFUSE) {
         verdict = change->event.verdict;
-        replace(&trial->explanation->subject, change->event.subject ?: "");
+        replace(&dry->explanation->subject, change->event.subject ?: "");
         if (change->event.detail)
-            explanation_note(trial->explanation, "%s", change->event.detail);
+            explanation_note(dry->explanation, "%s", change->event.detail);
     }
-    return conclude(trial, entry, verdict);
+    return conclude(dry, entry, verdict);
 }
 
-static bool judge_mkdir(struct trial *trial, struct entry *entry)
+static bool judge_mkdir(struct dry_call *dry, struct entry *entry)
 {
-    return judge(trial, &(struct change){OP_MKDIR, entry, .mode = S_IFDIR | S_IRWXU});
+    return judge(dry, &(struct change){OP_MKDIR, entry, .mode = S_IFDIR | S_IRWXU});
 }
 
 /* Resolves the longest start of a path that can be, and points `rest` at what follows it. */
-static int look_up_start(struct trial *trial, const char *path, enum last_step last,
+static int look_up_start(struct dry_call *dry, const char *path, enum last_step last,
                          struct entry *entry, const char **rest)
 {
     AUTO_FREE char *start = copy_string(path);
-    int error = look_up(trial, start, last, entry);
+    int error = look_up(dry, start, last, entry);
     for (char *slash; error == -ENOENT && (slash = strrchr(start, '/')) && slash != start;) {
         *slash = '\0';
-        error = look_up(trial, start, LAST_FOLLOW, entry);
+        error = look_up(dry, start, LAST_FOLLOW, entry);
     }
     *rest = path + strlen(start);
     return error;
@@ -131,16 +132,16 @@ static int look_up_start(struct trial *trial, const char *path, enum last_step l
 
 /*
  * Resolves a path through folders that are missing. With `makes`, each is judged on the way, and a
- * refusal stays in the ruling.
+ * refusal is left in the explanation.
  */
-static int find(struct trial *trial, const char *path, enum last_step last, bool makes,
+static int find(struct dry_call *dry, const char *path, enum last_step last, bool makes,
                 struct entry *entry)
 {
     const char *rest;
-    int error = look_up_start(trial, path, last, entry, &rest);
+    int error = look_up_start(dry, path, last, entry, &rest);
     if (error < 0)
         return error;
-    trial->explanation->lacks_permission =
+    dry->explanation->lacks_permission =
         makes && !entry->exists && faccessat(entry->parent, ".", W_OK, AT_EACCESS) < 0;
     while (*(rest += strspn(rest, "/"))) {
         AUTO_FREE char *name = must(strndup(rest, strcspn(rest, "/")));
@@ -149,13 +150,13 @@ static int find(struct trial *trial, const char *path, enum last_step last, bool
             return name[0] == '.' ? -ENOENT : -ENAMETOOLONG;
         if (strcmp(name, ".") == 0)
             continue;
-        makes = makes && judge_mkdir(trial, entry);
+        makes = makes && judge_mkdir(dry, entry);
         descend(entry, name);
     }
     return 0;
 }
 
-/* Landlock keeps a run from what only a debugger of the process could read. */
+/* Landlock keeps a run from the files of an outside process that only a debugger may read. */
 static bool is_private_to_outsider(const struct session *session, const struct entry *entry)
 {
     static const char *const names[] = {"environ", "mem",   "auxv",      "maps",    "smaps",
@@ -167,38 +168,37 @@ static bool is_private_to_outsider(const struct session *session, const struct e
     return false;
 }
 
-static void rule_on_read(struct trial *trial, struct entry *entry)
+static void explain_read(struct dry_call *dry, struct entry *entry)
 {
-    struct session *session = trial->call.session;
+    struct session *session = dry->call.session;
     if (masked_find(session->masked_files, entry)) {
-        conclude(trial, entry, (struct verdict){true, masked_copy});
-        explanation_note(trial->explanation,
-                         "the run reads a copy, with stand-ins for its secrets");
+        conclude(dry, entry, (struct verdict){true, masked_copy});
+        explanation_note(dry->explanation, "the run reads a copy, with stand-ins for its secrets");
     } else if (is_private_to_outsider(session, entry)) {
-        conclude(trial, entry, (struct verdict){false, BUILTIN(OUTSIDE_PROCESS_FILE)});
+        conclude(dry, entry, (struct verdict){false, BUILTIN(OUTSIDE_PROCESS_FILE)});
     } else {
-        conclude(trial, entry, judge_open(trial->call.command, entry, ACCESS_READ));
+        conclude(dry, entry, judge_open(dry->call.command, entry, ACCESS_READ));
     }
 }
 
-static void rule_on_write(struct trial *trial, struct entry *entry, bool is_folder)
+static void explain_write(struct dry_call *dry, struct entry *entry, bool is_folder)
 {
-    struct explanation *explanation = trial->explanation;
+    struct explanation *explanation = dry->explanation;
     if (entry->exists)
         explanation->lacks_permission = faccessat(AT_FDCWD, entry->path, W_OK, AT_EACCESS) < 0;
     if (explanation->verdict.rule && !explanation->verdict.allow) {
         /* The rule for the file itself says more than that for a folder on the way. */
         struct verdict own =
-            policy_check_path(trial->call.session->policy, ACCESS_WRITE, entry->path);
+            policy_check_path(dry->call.session->policy, ACCESS_WRITE, entry->path);
         if (!own.allow)
-            conclude(trial, entry, own);
+            conclude(dry, entry, own);
         return;
     }
     if (entry->exists && !S_ISREG(entry->status.st_mode) && !is_folder) {
-        conclude(trial, entry, judge_open(trial->call.command, entry, ACCESS_WRITE));
+        conclude(dry, entry, judge_open(dry->call.command, entry, ACCESS_WRITE));
         return;
     }
-    if (is_folder && !entry->exists && !judge_mkdir(trial, entry))
+    if (is_folder && !entry->exists && !judge_mkdir(dry, entry))
         return;
     AUTO_FREE char *asked = copy_string(entry->path);
     if (is_folder) {
@@ -206,29 +206,30 @@ static void rule_on_write(struct trial *trial, struct entry *entry, bool is_fold
         explanation_note(explanation, "this is the verdict on a new file in the folder");
     }
     mode_t mode = entry->exists ? 0 : S_IFREG | S_IRUSR | S_IWUSR;
-    judge(trial, &(struct change){OP_WRITE, entry, NULL, mode, O_WRONLY | O_CREAT | O_TRUNC, true});
+    judge(dry, &(struct change){OP_WRITE, entry, NULL, mode, O_WRONLY | O_CREAT | O_TRUNC, true});
     replace(&explanation->target, asked);
 }
 
-struct removal {
-    struct trial *trial;
+struct dry_removal {
+    struct dry_call *dry;
     const char *folder;
 };
 
 static int judge_inside(const struct scan_item *item, void *context)
 {
-    const struct removal *removal = context;
+    const struct dry_removal *removal = context;
     AUTO_FREE char *path = text_format("%s%s", removal->folder, item->relative);
     struct entry entry = {.parent = item->parent, .object = -1, .path = path, .exists = true};
     if (fstatat(item->parent, item->name, &entry.status, AT_SYMLINK_NOFOLLOW) < 0)
         return SCAN_SKIP;
     (void)snprintf(entry.name, sizeof(entry.name), "%s", item->name);
-    bool allow = judge(removal->trial, &(struct change){OP_DELETE, &entry});
+    bool allow = judge(removal->dry, &(struct change){OP_DELETE, &entry});
     scope_close(&entry.object);
     return allow ? 0 : -EACCES;
 }
 
-/* The supervisor's own Landlock domain has no right above a grant that holds the cwd. */
+/* Deleting the cwd or a folder above it needs a right on its parent, which the supervisor's own
+ * Landlock domain lacks unless a grant covers that parent. */
 static bool is_out_of_reach(const struct policy *policy, const char *path)
 {
     AUTO_BUFFER struct buffer parent = {0};
@@ -237,48 +238,48 @@ static bool is_out_of_reach(const struct policy *policy, const char *path)
     return path_is_within(policy_cwd(policy), path) && !policy_may_create_in(policy, parent.data);
 }
 
-static void rule_on_delete(struct trial *trial, struct entry *entry)
+static void explain_delete(struct dry_call *dry, struct entry *entry)
 {
-    if (!judge(trial, &(struct change){OP_DELETE, entry}) || !S_ISDIR(entry->status.st_mode))
+    if (!judge(dry, &(struct change){OP_DELETE, entry}) || !S_ISDIR(entry->status.st_mode))
         return;
-    struct verdict verdict = trial->explanation->verdict;
-    int error =
-        scan_tree(entry->parent, entry->name, judge_inside, &(struct removal){trial, entry->path});
-    if (!trial->explanation->verdict.allow)
+    struct verdict verdict = dry->explanation->verdict;
+    int error = scan_tree(entry->parent, entry->name, judge_inside,
+                          &(struct dry_removal){dry, entry->path});
+    if (!dry->explanation->verdict.allow)
         return;
     if (error < 0)
-        explanation_note(trial->explanation, "not all that it holds could be checked: %s",
+        explanation_note(dry->explanation, "not all that it holds could be checked: %s",
                          strerror(-error));
-    if (is_out_of_reach(trial->call.session->policy, entry->path))
+    if (is_out_of_reach(dry->call.session->policy, entry->path))
         verdict = (struct verdict){false, own_folder};
-    conclude(trial, entry, verdict);
+    conclude(dry, entry, verdict);
 }
 
-static int find_to_delete(struct trial *trial, const char *path, struct entry *entry)
+static int find_to_delete(struct dry_call *dry, const char *path, struct entry *entry)
 {
-    int error = find(trial, path, LAST_NAME, false, entry);
+    int error = find(dry, path, LAST_NAME, false, entry);
     if (error < 0 || !entry_is_dots(entry))
         return error;
     AUTO_FREE char *real = realpath(path, NULL);
     entry_release(entry);
     *entry = ENTRY_NONE;
-    return real ? look_up(trial, real, LAST_NAME, entry) : last_error();
+    return real ? look_up(dry, real, LAST_NAME, entry) : last_error();
 }
 
 int dry_run_file(struct dry_run *dry_run, enum access access, const char *path,
                  struct explanation *explanation)
 {
-    struct trial trial;
-    trial_start(&trial, dry_run, explanation);
+    struct dry_call dry;
+    dry_call_start(&dry, dry_run, explanation);
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     int error = access == ACCESS_DELETE
-                    ? find_to_delete(&trial, path, &entry)
-                    : find(&trial, path, LAST_FOLLOW, access == ACCESS_WRITE, &entry);
+                    ? find_to_delete(&dry, path, &entry)
+                    : find(&dry, path, LAST_FOLLOW, access == ACCESS_WRITE, &entry);
     if (error < 0)
         return error;
     bool is_folder = entry.exists ? S_ISDIR(entry.status.st_mode) : text_ends_with(path, "/");
     if (access == ACCESS_WRITE) {
-        rule_on_write(&trial, &entry, is_folder);
+        explain_write(&dry, &entry, is_folder);
         return 0;
     }
     if (!entry.exists)
@@ -288,9 +289,9 @@ int dry_run_file(struct dry_run *dry_run, enum access access, const char *path,
     else if (entry.parent >= 0)
         explanation->lacks_permission = faccessat(entry.parent, ".", W_OK, AT_EACCESS) < 0;
     if (access == ACCESS_DELETE)
-        rule_on_delete(&trial, &entry);
+        explain_delete(&dry, &entry);
     else
-        rule_on_read(&trial, &entry);
+        explain_read(&dry, &entry);
     if (access == ACCESS_READ && is_folder && !explanation->verdict.allow)
         explanation_note(explanation,
                          "where the kernel checks reads, the names in it can still be listed");
@@ -299,10 +300,10 @@ int dry_run_file(struct dry_run *dry_run, enum access access, const char *path,
 
 int dry_run_resolve(struct dry_run *dry_run, const char *path, struct buffer *resolved)
 {
-    struct trial trial;
-    trial_start(&trial, dry_run, &(struct explanation){0});
+    struct dry_call dry;
+    dry_call_start(&dry, dry_run, &(struct explanation){0});
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
-    int error = find(&trial, path, LAST_FOLLOW, false, &entry);
+    int error = find(&dry, path, LAST_FOLLOW, false, &entry);
     if (error == 0)
         buffer_add(resolved, entry.path);
     return error;

@@ -1,18 +1,19 @@
-/* Lists an effect's changes, by holding the present tree against the one before the run. */
+/* Lists an effect's changes, by comparing the present tree with the one before the run. */
 #include "policy/base/path.h"
-#include "tools/records/tree.h"
+#include "tools/records/effect_tree.h"
 
-struct visit {
-    const struct node *node;
+struct pending_node {
+    const struct effect_node *node;
     const char *name;
-    struct place *place; /* what had this name before the run, in this folder or its forerunner */
+    struct old_entry
+        *old; /* what had this name before the run, in this folder or one it replaced */
     size_t folder_length;
 };
 
-struct listing {
+struct effect_lister {
     struct effect_list *list;
     struct map programs; /* from the effect's copy of a name to the list's */
-    ARRAY(struct visit) left;
+    ARRAY(struct pending_node) left;
     struct buffer path;
 };
 
@@ -22,13 +23,13 @@ const char *effect_kind_name(enum effect_kind kind)
     return names[kind];
 }
 
-static const char *path_of(struct arena *arena, const struct place *place)
+static const char *path_of(struct arena *arena, const struct old_entry *old)
 {
     size_t length = 0;
-    for (const struct place *at = place; at->parent; at = at->parent)
+    for (const struct old_entry *at = old; at->parent; at = at->parent)
         length += strlen(at->name) + 1;
     char *path = arena_allocate(arena, length + 1);
-    for (const struct place *at = place; at->parent; at = at->parent) {
+    for (const struct old_entry *at = old; at->parent; at = at->parent) {
         size_t name_length = strlen(at->name);
         length -= name_length + 1;
         path[length] = '/';
@@ -37,72 +38,74 @@ static const char *path_of(struct arena *arena, const struct place *place)
     return path;
 }
 
-static void add(struct listing *listing, struct effect_change change, struct touch touch)
+static void add(struct effect_lister *lister, struct effect_change change,
+                struct effect_touch touch)
 {
-    struct arena *arena = &listing->list->arena;
+    struct arena *arena = &lister->list->arena;
     uintptr_t key = (uintptr_t)touch.program;
-    const char **program = map_insert(&listing->programs, &key, sizeof(key), sizeof(*program));
+    const char **program = map_insert(&lister->programs, &key, sizeof(key), sizeof(*program));
     if (!*program)
         *program = arena_string(arena, touch.program ?: "");
     change.program = *program;
     change.time = touch.time;
-    change.path = change.path ?: arena_string(arena, listing->path.data);
-    *ARRAY_ADD(listing->list->changes) = change;
+    change.path = change.path ?: arena_string(arena, lister->path.data);
+    *ARRAY_ADD(lister->list->changes) = change;
 }
 
 /* Queues the entries of a folder, each with what had its name in `before`, which may be NULL. */
-static void queue(struct listing *listing, const struct node *folder, const struct place *before)
+static void queue(struct effect_lister *lister, const struct effect_node *folder,
+                  const struct old_entry *before)
 {
     MAP_FOREACH(child, &folder->children) {
-        struct place *place =
+        struct old_entry *old =
             before ? map_find(&before->children, child.key, child.key_size) : NULL;
-        *ARRAY_ADD(listing->left) =
-            (struct visit){*(struct node **)child.value, child.key, place, listing->path.length};
+        *ARRAY_ADD(lister->left) = (struct pending_node){*(struct effect_node **)child.value,
+                                                         child.key, old, lister->path.length};
     }
 }
 
-/* Lists one node if it differs, and gives the folder that those below it are held against. */
-static const struct place *compare(struct listing *listing, const struct node *node,
-                                   struct place *place)
+/* Lists one node if it differs, and returns the old folder to compare its children with. */
+static const struct old_entry *compare(struct effect_lister *lister, const struct effect_node *node,
+                                       struct old_entry *old)
 {
-    const struct place *origin = node->origin;
+    const struct old_entry *origin = node->origin;
     struct effect_change change = {.is_folder = S_ISDIR(node->type),
                                    .is_flagged = node->is_flagged};
-    bool replaces = place && place->is_gone && place->is_folder == change.is_folder &&
-                    !(place->is_folder && place->is_swept);
+    bool replaces = old && old->is_gone && old->is_folder == change.is_folder &&
+                    !(old->is_folder && old->went_with_tmpdir);
     if (!origin && !node->touch.program)
         return NULL;
     if (replaces)
-        place->is_replaced = true;
+        old->is_replaced = true;
     if (!origin) {
         change.kind = replaces ? EFFECT_CHANGED : EFFECT_MADE;
         change.is_written = true;
-        add(listing, change, node->touch);
-        return replaces ? place : NULL;
+        add(lister, change, node->touch);
+        return replaces ? old : NULL;
     }
     change.is_written = origin->is_written;
     change.has_attributes = origin->has_attributes;
-    if (origin != place) {
+    if (origin != old) {
         change.kind = EFFECT_MOVED;
-        change.from = path_of(&listing->list->arena, origin);
+        change.from = path_of(&lister->list->arena, origin);
         change.replaces = replaces;
-        add(listing, change, node->touch.program ? node->touch : origin->touch);
+        add(lister, change, node->touch.program ? node->touch : origin->touch);
     } else if (origin->is_written || origin->has_attributes) {
         change.kind = EFFECT_CHANGED;
-        add(listing, change, origin->touch);
+        add(lister, change, origin->touch);
     }
     return origin;
 }
 
-static void list_present(struct listing *listing, struct effect *effect)
+static void list_present(struct effect_lister *lister, struct effect *effect)
 {
-    buffer_add_char(&listing->path, '/');
-    queue(listing, effect->now, &effect->before);
-    while (listing->left.count) {
-        struct visit visit = listing->left.items[--listing->left.count];
-        buffer_truncate(&listing->path, visit.folder_length);
-        path_push(&listing->path, visit.name, strlen(visit.name));
-        queue(listing, visit.node, compare(listing, visit.node, visit.place));
+    buffer_add_char(&lister->path, '/');
+    queue(lister, effect->now, &effect->before);
+    while (lister->left.count) {
+        struct pending_node visit = lister->left.items[--lister->left.count];
+        buffer_truncate(&lister->path, visit.folder_length);
+        path_push(&lister->path, visit.name, strlen(visit.name));
+        queue(lister, visit.node, compare(lister, visit.node, visit.old));
     }
 }
 
@@ -124,23 +127,23 @@ static int compare_changes(const void *left, const void *right)
 
 void effect_finish(struct effect *effect, struct effect_list *list)
 {
-    struct listing listing = {list};
-    effect_sweep(effect);
-    list_present(&listing, effect);
-    for (const struct place *place = effect->latest; place; place = place->earlier) {
-        if (!place->is_gone || place->is_replaced)
+    struct effect_lister lister = {list};
+    effect_remove_tmpdir(effect);
+    list_present(&lister, effect);
+    for (const struct old_entry *old = effect->latest; old; old = old->earlier) {
+        if (!old->is_gone || old->is_replaced)
             continue;
         struct effect_change change = {.kind = EFFECT_DELETED};
-        change.path = path_of(&list->arena, place);
-        change.is_folder = place->is_folder;
-        add(&listing, change, place->touch);
+        change.path = path_of(&list->arena, old);
+        change.is_folder = old->is_folder;
+        add(&lister, change, old->touch);
     }
     if (list->changes.count)
         qsort(list->changes.items, list->changes.count, sizeof(struct effect_change),
               compare_changes);
-    map_clear(&listing.programs);
-    free(listing.left.items);
-    buffer_free(&listing.path);
+    map_clear(&lister.programs);
+    free(lister.left.items);
+    buffer_free(&lister.path);
 }
 
 void effect_list_free(struct effect_list *list)

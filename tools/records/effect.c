@@ -1,10 +1,10 @@
 /* Follows a run's changes. Paths can be of any depth, so nothing here recurses. */
 #include "policy/base/path.h"
-#include "tools/records/tree.h"
+#include "tools/records/effect_tree.h"
 
 /* Where a path ends: a name in a folder, which may or may not be there. */
-struct slot {
-    struct node *folder;
+struct effect_slot {
+    struct effect_node *folder;
     const char *name;
     size_t length;
 };
@@ -12,28 +12,30 @@ struct slot {
 struct effect *effect_new(void)
 {
     struct effect *effect = NEW(struct effect);
-    effect->now = NEW(struct node);
+    effect->now = NEW(struct effect_node);
     effect->now->origin = effect->now->file = &effect->before;
     return effect;
 }
 
-/* Frees a node that is in no folder, with all below it. Without a touch, its mover is blamed. */
-static void drop(struct node *node, struct touch touch)
+/* Frees a node that has been taken out of its folder, with all below it, and marks their origins as
+ * deleted by `touch`. An empty touch stands for the removal of $TMPDIR: the deletion is then put
+ * down to the program that moved the node there. */
+static void drop(struct effect_node *node, struct effect_touch touch)
 {
-    struct node *left = NULL;
-    bool sweeps = !touch.program;
+    struct effect_node *left = NULL;
+    bool is_tmpdir = !touch.program;
     while (node) {
         MAP_FOREACH(pair, &node->children) {
-            struct node *child = *(struct node **)pair.value;
+            struct effect_node *child = *(struct effect_node **)pair.value;
             child->next = left;
             left = child;
         }
         map_clear(&node->children);
-        if (sweeps && node->touch.program)
+        if (is_tmpdir && node->touch.program)
             touch = node->touch;
         if (node->origin) {
             node->origin->is_gone = true;
-            node->origin->is_swept = sweeps;
+            node->origin->went_with_tmpdir = is_tmpdir;
             node->origin->touch = touch;
         }
         free(node);
@@ -46,72 +48,74 @@ void effect_free(struct effect *effect)
 {
     if (!effect)
         return;
-    drop(effect->now, (struct touch){0});
-    for (struct place *place = effect->latest; place; place = place->earlier)
-        map_clear(&place->children);
+    drop(effect->now, (struct effect_touch){0});
+    for (struct old_entry *old = effect->latest; old; old = old->earlier)
+        map_clear(&old->children);
     map_clear(&effect->before.children);
     map_clear(&effect->programs);
     arena_free(&effect->arena);
     free(effect);
 }
 
-static struct node *peek(struct slot slot)
+static struct effect_node *peek(struct effect_slot slot)
 {
-    struct node **node = map_find(&slot.folder->children, slot.name, slot.length);
+    struct effect_node **node = map_find(&slot.folder->children, slot.name, slot.length);
     return node ? *node : NULL;
 }
 
-static struct node *take(struct slot slot)
+static struct effect_node *take(struct effect_slot slot)
 {
-    struct node *node = peek(slot);
+    struct effect_node *node = peek(slot);
     if (node)
         map_remove(&slot.folder->children, slot.name, slot.length);
     return node;
 }
 
-static struct node *put(struct slot slot, struct node *node, struct touch touch)
+static struct effect_node *put(struct effect_slot slot, struct effect_node *node,
+                               struct effect_touch touch)
 {
-    struct node **held =
-        map_insert(&slot.folder->children, slot.name, slot.length, sizeof(struct node *));
+    struct effect_node **held =
+        map_insert(&slot.folder->children, slot.name, slot.length, sizeof(struct effect_node *));
     drop(*held, touch);
     node->touch = touch;
     return *held = node;
 }
 
 /* The node of a name that exists. One that the run has not touched yet is older than the run. */
-static struct node *meet(struct effect *effect, struct slot slot, mode_t type)
+static struct effect_node *existing_node(struct effect *effect, struct effect_slot slot,
+                                         mode_t type)
 {
-    struct node *node = peek(slot);
+    struct effect_node *node = peek(slot);
     if (node)
         return node;
-    node = put(slot, NEW(struct node), (struct touch){0});
+    node = put(slot, NEW(struct effect_node), (struct effect_touch){0});
     node->type = type;
-    struct place *parent = slot.folder->origin;
+    struct old_entry *parent = slot.folder->origin;
     if (!parent || map_find(&parent->children, slot.name, slot.length))
         return node; /* something outside the run has made it meanwhile */
-    struct place *place = map_insert(&parent->children, slot.name, slot.length, sizeof(*place));
-    *place =
-        (struct place){.parent = parent, .earlier = effect->latest, .is_folder = S_ISDIR(type)};
-    place->name = arena_bytes(&effect->arena, slot.name, slot.length);
-    effect->latest = node->origin = node->file = place;
+    struct old_entry *old = map_insert(&parent->children, slot.name, slot.length, sizeof(*old));
+    *old =
+        (struct old_entry){.parent = parent, .earlier = effect->latest, .is_folder = S_ISDIR(type)};
+    old->name = arena_bytes(&effect->arena, slot.name, slot.length);
+    effect->latest = node->origin = node->file = old;
     return node;
 }
 
-static struct slot find_slot(struct effect *effect, const char *path)
+static struct effect_slot find_slot(struct effect *effect, const char *path)
 {
-    struct node *folder = effect->now;
+    struct effect_node *folder = effect->now;
     for (const char *name = path + 1;;) {
-        struct slot slot = {folder, name, strcspn(name, "/")};
+        struct effect_slot slot = {folder, name, strcspn(name, "/")};
         if (!name[slot.length])
             return slot;
-        folder = meet(effect, slot, S_IFDIR);
+        folder = existing_node(effect, slot, S_IFDIR);
         name += slot.length + 1;
     }
 }
 
-static const struct node *find(const struct effect *effect, const char *path, size_t length)
+static struct effect_node *find(const struct effect *effect, const char *path, size_t length)
 {
-    struct slot slot = {effect->now, path + 1};
+    struct effect_slot slot = {effect->now, path + 1};
     for (; slot.folder && slot.name < path + length; slot.name += slot.length + 1) {
         slot.length = strcspn(slot.name, "/");
         slot.folder = peek(slot);
@@ -121,42 +125,43 @@ static const struct node *find(const struct effect *effect, const char *path, si
 
 bool effect_is_new(const struct effect *effect, const char *path, size_t length)
 {
-    const struct node *node = find(effect, path, length);
+    const struct effect_node *node = find(effect, path, length);
     return node && !node->origin;
 }
 
 bool effect_was_free(const struct effect *effect, const char *path)
 {
-    const struct node *node = find(effect, path, strlen(path));
+    const struct effect_node *node = find(effect, path, strlen(path));
     return node && node->was_free;
 }
 
 mode_t effect_type(const struct effect *effect, const char *path)
 {
-    const struct node *node = find(effect, path, strlen(path));
+    const struct effect_node *node = find(effect, path, strlen(path));
     return node ? node->type : 0;
 }
 
-void effect_sweep(struct effect *effect)
+void effect_remove_tmpdir(struct effect *effect)
 {
     if (effect->tmpdir)
-        drop(take(find_slot(effect, effect->tmpdir)), (struct touch){0});
+        drop(take(find_slot(effect, effect->tmpdir)), (struct effect_touch){0});
 }
 
-static struct node *make(struct slot slot, const struct record *record, struct touch touch)
+static struct effect_node *make(struct effect_slot slot, const struct record *record,
+                                struct effect_touch touch)
 {
     static const mode_t types[] = {[RECORD_WRITE] = S_IFREG,
                                    [RECORD_MKDIR] = S_IFDIR,
                                    [RECORD_SYMLINK] = S_IFLNK,
                                    [RECORD_MKNOD] = 0};
-    struct node *node = put(slot, NEW(struct node), touch);
+    struct effect_node *node = put(slot, NEW(struct effect_node), touch);
     node->type = record->op == RECORD_LINK ? record_type(record) : types[record->op];
     node->is_flagged = record->flagged;
     node->was_free = true;
     return node;
 }
 
-static void alter(struct node *node, const struct record *record, struct touch touch)
+static void alter(struct effect_node *node, const struct record *record, struct effect_touch touch)
 {
     node->is_flagged |= record->flagged;
     node->touch.time = touch.time;
@@ -169,41 +174,46 @@ static void alter(struct node *node, const struct record *record, struct touch t
     }
 }
 
-static void move(struct effect *effect, const struct record *record, struct touch touch)
+static void move(struct effect *effect, const struct record *record, struct effect_touch touch)
 {
+    /* As in a run, any rename uses up a new name, even one that does nothing. */
+    struct effect_node *same =
+        record->same ? find(effect, record->path, strlen(record->path)) : NULL;
+    if (same)
+        same->was_free = false;
     if (record->same || path_is_within(record->to, record->path) ||
         path_is_within(record->path, record->to))
         return;
-    struct slot from = find_slot(effect, record->path);
-    struct slot to = find_slot(effect, record->to);
-    struct node *node = meet(effect, from, record_type(record));
+    struct effect_slot from = find_slot(effect, record->path);
+    struct effect_slot to = find_slot(effect, record->to);
+    struct effect_node *node = existing_node(effect, from, record_type(record));
     node->is_flagged |= record->flagged;
     take(from);
     node->was_free = !(record->replaces || record->exchange) ||
-                     meet(effect, to, record->to_folder ? S_IFDIR : 0)->was_free;
+                     existing_node(effect, to, record->to_folder ? S_IFDIR : 0)->was_free;
     if (record->exchange)
         put(from, take(to), touch)->was_free = false;
     put(to, node, touch);
 }
 
-static void change(struct effect *effect, const struct record *record, struct touch touch)
+static void change(struct effect *effect, const struct record *record, struct effect_touch touch)
 {
     if (record->to && record->op == RECORD_RENAME) {
         move(effect, record, touch);
     } else if (record->to && record->op == RECORD_LINK) {
-        struct place *file =
+        struct old_entry *file =
             record->unlinked
                 ? NULL
-                : meet(effect, find_slot(effect, record->path), record_type(record))->file;
+                : existing_node(effect, find_slot(effect, record->path), record_type(record))->file;
         make(find_slot(effect, record->to), record, touch)->file = file;
     } else if (!record->unlinked) {
-        struct slot slot = find_slot(effect, record->path);
+        struct effect_slot slot = find_slot(effect, record->path);
         if (record->op == RECORD_DELETE) {
-            meet(effect, slot, record_type(record));
+            existing_node(effect, slot, record_type(record));
             drop(take(slot), touch);
         } else if (record->op == RECORD_ATTRIB ||
                    (record->op == RECORD_WRITE && !record->created)) {
-            alter(meet(effect, slot, record_type(record)), record, touch);
+            alter(existing_node(effect, slot, record_type(record)), record, touch);
         } else {
             make(slot, record, touch);
         }
@@ -228,11 +238,13 @@ void effect_apply(struct effect *effect, const struct record *record)
     const char *tmpdir = effect->tmpdir ? NULL : record_tmpdir(record);
     if (tmpdir) {
         effect->tmpdir = arena_string(&effect->arena, tmpdir);
-        put(find_slot(effect, tmpdir), NEW(struct node), (struct touch){0})->type = S_IFDIR;
+        put(find_slot(effect, tmpdir), NEW(struct effect_node), (struct effect_touch){0})->type =
+            S_IFDIR;
     }
     if (!record_is_change(record) || !record_succeeded(record) || !is_below_root(record->path) ||
         (record->to && !is_below_root(record->to)) ||
         (record->op == RECORD_WRITE && S_ISFIFO(record_type(record))))
         return;
-    change(effect, record, (struct touch){keep_program(effect, record->exe), record_time(record)});
+    change(effect, record,
+           (struct effect_touch){keep_program(effect, record->exe), record_time(record)});
 }

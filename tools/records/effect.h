@@ -1,6 +1,6 @@
 /*
- * The net effect of one run on the file tree, from its records alone. What came and went is
- * forgotten as it goes, so memory follows the paths that still matter.
+ * The net effect of one run on the file tree, from its records alone. A file that the run
+ * makes and deletes is forgotten at once, so memory does not grow with the length of the log.
  */
 #pragma once
 
@@ -11,7 +11,7 @@ struct effect;
 enum effect_kind {
     EFFECT_MADE,
     EFFECT_CHANGED, /* opened for writing, or replaced by a new file */
-    EFFECT_MOVED,   /* with all that is in it and is not listed itself */
+    EFFECT_MOVED,   /* with its contents, unless they are listed themselves */
     EFFECT_DELETED, /* likewise */
 };
 
@@ -28,7 +28,7 @@ struct effect_change {
     bool is_flagged;
 };
 
-/* Zeroed, it is empty. In the order of a walk down the tree. */
+/* A zeroed list is empty. A folder comes right before its contents. */
 struct effect_list {
     ARRAY(struct effect_change) changes;
     struct arena arena;
@@ -37,7 +37,7 @@ struct effect_list {
 struct effect *effect_new(void);
 void effect_free(struct effect *effect);
 
-/* Takes in any record of the run, from its `start` on. */
+/* Call it for each record of the run, from its `start` on. */
 void effect_apply(struct effect *effect, const struct record *record);
 
 /* Whether the run made what is now at the first `length` bytes of a path. */

@@ -1,6 +1,5 @@
 #include "tools/records/input.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 
 #include <fcntl.h>

@@ -14,7 +14,7 @@ int input_parse(const struct usage *usage, char **words, const char **log);
 /* Returns a negative errno, after saying why, to end the reading. */
 typedef int input_visitor(const struct record *record, size_t line, void *context);
 
-/* Passes on each record of a file, or of standard input for "-". Tells of cuts and of faults. */
+/* Visits each record of a file, or of standard input for "-". Reports cut-off lines and errors. */
 int input_read(const char *log, input_visitor *visit, void *context);
 
 /* Prints and empties a buffer once it is large, or in any case if `is_last`. */

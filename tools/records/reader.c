@@ -29,7 +29,7 @@ static int fill(struct log_reader *reader)
     return 0;
 }
 
-/* Gives the next line, or NULL. A NUL ends one too: a crash can leave those for unwritten data. */
+/* Gives the next line, or NULL. A NUL also ends a line: a crash can leave NULs in a file. */
 static int next_line(struct log_reader *reader, char **line)
 {
     struct buffer *input = &reader->input;
@@ -80,7 +80,7 @@ static int parse_next(struct log_reader *reader)
 }
 
 /* Only a run's last line can have been cut off: the end or another run must come next. */
-static int judge_cut(struct log_reader *reader)
+static int check_cut(struct log_reader *reader)
 {
     size_t line = reader->line;
     size_t length = reader->fault.length;
@@ -105,7 +105,7 @@ int log_read(struct log_reader *reader)
     reader->line = reader->held_line ?: reader->line;
     reader->held_line = 0;
     if (result == -ENODATA)
-        result = judge_cut(reader);
+        result = check_cut(reader);
     if (reader->has_started || result < 0 || reader->held_line)
         return result;
     reader->has_started = result == LOG_RECORD && reader->record.op == RECORD_START;

@@ -1,6 +1,6 @@
 /*
- * Reads an audit log from start to end, in the memory of its longest line. A log may hold several
- * runs, each from its `start` record on, and any of them may have been cut off in mid-line.
+ * Reads an audit log from start to end, holding one line in memory at a time. A log may hold
+ * several runs, each from its `start` record on, and any of them may have been cut off in mid-line.
  *
  *     AUTO_LOG_READER struct log_reader reader = {.fd = fd};
  *     while ((result = log_read(&reader)) > 0)
@@ -14,10 +14,10 @@
 enum log_result {
     LOG_END,
     LOG_RECORD,
-    LOG_CUT, /* the run's last line is incomplete, and has been passed over */
+    LOG_CUT, /* the run's last line is incomplete, and has been skipped */
 };
 
-/* Zeroed but for `fd`, which stays the caller's, it is ready. */
+/* Set `fd` and zero the rest. The caller closes `fd`. */
 struct log_reader {
     int fd;
     struct record record; /* valid until the next read */

@@ -20,7 +20,7 @@ enum value {
 #name, offsetof(struct record, name), VALUE_##value \
     }
 
-/* The common ones come first. */
+/* They are searched in order, so the common ones come first. */
 static const struct field {
     const char *name;
     size_t offset;
@@ -106,7 +106,7 @@ static bool read_words(struct parse *parse, const struct field *field)
     return line_take(scan, ']');
 }
 
-static bool read_word(struct parse *parse, const struct field *field, void *place)
+static bool read_word(struct parse *parse, const struct field *field, void *value)
 {
     const char *word = line_word(&parse->scan);
     if (!word || word[0] == 'n')
@@ -114,10 +114,10 @@ static bool read_word(struct parse *parse, const struct field *field, void *plac
     char *end;
     long long number = strtoll(word, &end, 10);
     if (field->value == VALUE_FLAG && (word[0] == 't' || word[0] == 'f'))
-        *(bool *)place = word[0] == 't';
+        *(bool *)value = word[0] == 't';
     else if (field->value == VALUE_NUMBER && end == parse->scan.at && number >= -INT_MAX &&
              number <= INT_MAX)
-        *(int *)place = (int)number;
+        *(int *)value = (int)number;
     else
         parse->mistyped = field;
     return true;
@@ -132,14 +132,14 @@ static bool read_member(struct parse *parse)
     const struct field *field = find_field(name);
     if (!field)
         return line_skip(scan);
-    void *place = (char *)parse->record + field->offset;
+    void *value = (char *)parse->record + field->offset;
     char next = line_peek(scan);
     if (next == '"' && field->value == VALUE_TEXT)
-        return (*(const char **)place = line_string(scan));
+        return (*(const char **)value = line_string(scan));
     if (field->value == VALUE_WORDS && line_take(scan, '['))
         return read_words(parse, field);
     if (next != '"' && next != '[' && next != '{')
-        return read_word(parse, field, place);
+        return read_word(parse, field, value);
     parse->mistyped = field;
     return line_skip(scan);
 }
@@ -168,7 +168,7 @@ static enum record_op find_op(const char *name)
 }
 
 /* The field that is missing or makes no sense, if any. */
-static const char *find_lack(const struct record *record)
+static const char *find_bad_field(const struct record *record)
 {
     if (!record->op_name)
         return "op";
@@ -210,10 +210,10 @@ int record_parse(char *line, struct record *record, struct buffer *why)
                       record->format, RECORD_FORMAT);
         return -EPROTONOSUPPORT;
     }
-    const char *lack = parse.mistyped ? parse.mistyped->name : find_lack(record);
-    if (lack)
-        buffer_format(why, "it has no valid \"%s\"", lack);
-    return lack ? -EINVAL : 0;
+    const char *bad = parse.mistyped ? parse.mistyped->name : find_bad_field(record);
+    if (bad)
+        buffer_format(why, "it has no valid \"%s\"", bad);
+    return bad ? -EINVAL : 0;
 }
 
 bool record_is_change(const struct record *record)

@@ -33,7 +33,7 @@ enum record_op {
 /*
  * A field that the line lacks is zero, except that `exe`, `rule` and `source` are then "". Strings
  * hold the original bytes, which need not be UTF-8. An operation on a file always has a `path`, a
- * rename or link a `to`, a lookup a `host`, and a start a `cwd`.
+ * rename or link a `to`, a resolve a `host`, and a start a `cwd`.
  */
 struct record {
     enum record_op op;
@@ -85,7 +85,7 @@ enum builtin record_rule_id(const struct record *record);
 /* Whether the log that this `start` opens is known to hold the reads that were refused. */
 bool record_watches_reads(const struct record *start);
 
-/* The run's private folder, if this record tells it; else NULL. */
+/* The run's $TMPDIR, if this record tells it; else NULL. */
 const char *record_tmpdir(const struct record *record);
 
 /* Microseconds since 1970, or -1 if the record has no time as stile writes it. */

@@ -22,5 +22,5 @@ const char *line_string(struct line_scan *scan);
 /* Takes a number, true, false or null, and gives where it starts. NULL if there is none. */
 const char *line_word(struct line_scan *scan);
 
-/* Passes over a value of any type and depth. */
+/* Skips a value of any type and depth. */
 bool line_skip(struct line_scan *scan);

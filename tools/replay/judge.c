@@ -41,7 +41,7 @@ static bool assume(struct logged_call *logged, enum replay_doubt doubt)
     return true;
 }
 
-/* A call that the other facts decided is not judged again, so they do not hold here. */
+/* The other facts are false here: a call that one of them decided is not judged again. */
 static bool file_holds(struct file_check *check, const struct file_facts *file, enum file_fact fact)
 {
     struct logged_call *logged = check->context;
@@ -165,7 +165,8 @@ static struct verdict judge_record(struct logged_call *logged)
     struct file_call call = {
         logged->policy, ops[record->op],  {record->path, type, record->unlinked},
         {record->to},   record->exchange, record->op == RECORD_ATTRIB};
-    /* A special file that was changed is no device. One that was refused is taken for one. */
+    /* A log does not tell FIFOs from devices. No change to a device is allowed, so assume one only
+     * after a refusal. */
     if (S_ISFIFO(type) && !record->allow)
         call.file.type = S_IFCHR;
     /* A write to a folder is an O_TMPFILE open, which is judged under the name that procfs shows.
@@ -178,11 +179,12 @@ static struct verdict judge_record(struct logged_call *logged)
     if (!record->to || !(record->replaces || record->exchange))
         return judge_file(logged, call);
 
-    call.to.type = record->to_folder ? S_IFDIR
-                   : record->same    ? type
-                                     : effect_type(logged->effect, record->to);
+    call.to.type = record->to_folder || record->error == EISDIR ? S_IFDIR
+                   : record->same                               ? type
+                                  : effect_type(logged->effect, record->to);
     if (call.to.type)
         return judge_file(logged, call);
+    /* The log does not tell whether `to` was a file or a symlink, so try both. */
     call.to.type = S_IFLNK;
     if (!judge_file(logged, call).allow)
         logged->doubt = REPLAY_REPLACED;

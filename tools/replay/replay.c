@@ -1,5 +1,4 @@
 /* `stile replay`: which logged calls other settings would judge differently. */
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "policy/base/map.h"
 #include "policy/base/quote.h"
@@ -18,7 +17,7 @@ struct replay {
     bool knows_tmpdir;
     size_t runs_without_end;
 
-    struct map listed; /* of lines */
+    struct map listed; /* the lines that have been printed */
     struct buffer line;
     struct buffer out;
     bool coloured;
@@ -77,7 +76,7 @@ static int deny_masked_files(struct replay *replay)
     return relay->mask_count ? compile(replay) : 0;
 }
 
-/* Settings may come through a pipe, so they are read again only for another place. */
+/* Settings may come through a pipe, so they are read again only if the cwd or home differs. */
 static int begin_run(struct replay *replay, const struct record *start)
 {
     effect_free(replay->effect);
