@@ -5,8 +5,7 @@
 struct pending_node {
     const struct effect_node *node;
     const char *name;
-    struct old_entry
-        *old; /* what had this name before the run, in this folder or one it replaced */
+    struct old_entry *old; /* what had this name before the run */
     size_t folder_length;
 };
 

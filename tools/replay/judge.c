@@ -153,7 +153,7 @@ static struct verdict judge_file(struct logged_call *logged, struct file_call ca
 
 static struct verdict judge_record(struct logged_call *logged)
 {
-    static const enum file_op ops[] = {
+    static const enum file_op ops[RECORD_SIGNAL + 1] = {
         [RECORD_WRITE] = FILE_WRITE,   [RECORD_MKDIR] = FILE_MKDIR,
         [RECORD_DELETE] = FILE_DELETE, [RECORD_RENAME] = FILE_RENAME,
         [RECORD_LINK] = FILE_LINK,     [RECORD_SYMLINK] = FILE_SYMLINK,
