@@ -31,8 +31,7 @@ int attrib_needs_owner(const struct change *change)
     return user != 0 && user != change->entry->status.st_uid ? -EPERM : 0;
 }
 
-long attrib_apply(struct call *call, struct attrib_target target, struct change change,
-                  const struct change_steps *steps, void *context)
+long attrib_apply(struct call *call, struct attrib_target target, struct change change)
 {
     if (!attrib_has_valid_flags(target))
         return -EINVAL;
@@ -47,10 +46,10 @@ long attrib_apply(struct call *call, struct attrib_target target, struct change 
     if (error < 0)
         return error;
 
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_SHARED);
+    TREE_LOCKED(call, LOCK_SHARED);
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     if ((error = resolve_existing(call, &path, target.at_flags, &entry)) < 0)
         return error;
     change.entry = &entry;
-    return target.late_error ?: change_apply(call, &change, steps, context);
+    return target.late_error ?: change_apply(call, &change);
 }

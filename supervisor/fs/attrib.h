@@ -23,8 +23,7 @@ bool attrib_has_valid_flags(struct attrib_target target);
  * Fetches, confirms, resolves and applies, so every other argument must have been copied. The act
  * gets a pinned entry.
  */
-long attrib_apply(struct call *call, struct attrib_target target, struct change change,
-                  const struct change_steps *steps, void *context);
+long attrib_apply(struct call *call, struct attrib_target target, struct change change);
 
 /* For change_steps.inevitable, where only the file's owner may make the change. */
 int attrib_needs_owner(const struct change *change);

@@ -1,11 +1,8 @@
 #include "supervisor/fs/change.h"
 
-#include "supervisor/core/identity.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/judge.h"
-#include "supervisor/guard/guard.h"
-#include "supervisor/undo/undo.h"
 
 #include <linux/magic.h>
 #include <stdio.h>
@@ -48,36 +45,63 @@ static const struct rule *find_read_deny(const struct policy *policy, const stru
     return verdict.allow ? NULL : verdict.rule;
 }
 
-/* What would have failed outside fails here in the same way, and is nothing to tell the user. */
-static int refuse(struct call *call, struct change *change, const struct change_steps *steps)
+int change_refuse_publication(struct session *session, const struct publication *publication,
+                              const struct rule *rule, const char *detail)
 {
-    int error = steps->inevitable ? steps->inevitable(change) : 0;
-    const struct entry *named = change->to ? change->to : change->entry;
+    struct event event = {
+        .op = OP_WRITE, .verdict = {false, rule}, .path = publication->path, .detail = detail};
+    (void)report_event_by(session, &publication->opener, &event);
+    return -EACCES;
+}
+
+static bool is_routine_refusal(const struct change *change)
+{
+    const struct files *files = change->call->session->files;
+    for (size_t i = 0; i < files->observer_count; i++)
+        if (files->observers[i].is_routine_refusal &&
+            files->observers[i].is_routine_refusal(change))
+            return true;
+    return false;
+}
+
+/*
+ * A call that would also have failed outside the sandbox gets that same error, and stays out of
+ * the summary. Any other gets EACCES, or EXDEV for a hard link, so that tools copy instead.
+ */
+static int refuse(struct change *change)
+{
+    struct event *event = &change->event;
+    if (change->publication)
+        return change_refuse_publication(change->call->session, change->publication,
+                                         event->verdict.rule, event->detail);
+    int error = change->inevitable ? change->inevitable(change) : 0;
+    const struct entry *named = change->to ?: change->entry;
     if (error != -EXDEV && is_on_read_only_mount(named))
         error = -EROFS;
     if (!named->exists && is_in_procfs(named)) /* as in `>/dev/fd/9` where 9 is not open */
         error = -ENOENT;
-    change->event.muted |= error < 0 || guard_is_routine_refusal(call, change);
-    change->event.created = false;
-    change->event.facts.hidden_by = find_read_deny(call->session->policy, change);
-    if (!change->event.detail)
-        change->event.detail = change->blamed;
-    report_event(call, &change->event);
+    event->muted |= error < 0 || is_routine_refusal(change);
+    event->created = false;
+    event->facts.hidden_by = find_read_deny(change->call->session->policy, change);
+    event->detail = event->detail ?: change->blamed;
+    report_event(change->call, event);
     if (error < 0)
         return error;
     return change->op == OP_LINK ? -EXDEV : -EACCES;
 }
 
-static void note_name(struct session *session, const struct entry *entry)
+/* In a shared folder such as /tmp, the run may change only the entries that it made. */
+static void note_shared_name(struct session *session, const struct entry *entry)
 {
     struct verdict verdict = policy_check_path(session->policy, ACCESS_WRITE, entry->path);
     if (verdict.rule->kind == RULE_SCRATCH)
         scratch_update(&session->files->scratch, verdict.rule->path, entry);
 }
 
-static int act(struct call *call, struct change *change, const struct change_steps *steps,
-               void *context, enum guard_answer answer)
+/* Steps 4 to 6, but for the observers' part. */
+static int log_act_and_note(struct change *change)
 {
+    struct call *call = change->call;
     stats_enter(call->timing, STAGE_ACT);
     bool removes = change->op == OP_DELETE || change->op == OP_RENAME;
     if (removes)
@@ -86,52 +110,53 @@ static int act(struct call *call, struct change *change, const struct change_ste
     int result = report_intent(call, &change->event);
     if (result < 0)
         return result;
-    result = answer == GUARD_ACT ? guard_act(call, change) : steps->act(call, change, context);
+    result = change->act(change);
     report_outcome(call, result);
+    if (result < 0)
+        return result;
 
-    if (result >= 0)
-        deny_delete_note(call->session, change);
-    if (result >= 0 && (removes || !change->entry->exists))
-        note_name(call->session, change->entry);
-    if (result >= 0 && change->to)
-        note_name(call->session, change->to);
+    deny_delete_note(call->session, change);
+    if (removes || !change->entry->exists)
+        note_shared_name(call->session, change->entry);
+    if (change->to)
+        note_shared_name(call->session, change->to);
     return result;
 }
 
-static int save_and_act(struct call *call, struct change *change, const struct change_steps *steps,
-                        void *context, enum guard_answer answer)
+int change_apply(struct call *call, struct change *change)
 {
-    if (!call->session->undo)
-        return act(call, change, steps, context, answer);
-    if (undo_before(call->session, change, answer == GUARD_ACT) < 0)
-        return refuse(call, change, steps);
-    int result = act(call, change, steps, context, answer);
-    undo_after(call->session, change, result);
-    return result;
-}
+    change->call = call;
+    if (entry_is_anonymous(change->entry)) /* no rule covers a pipe or a memfd */
+        return change->act(change);
 
-int change_apply(struct call *call, struct change *change, const struct change_steps *steps,
-                 void *context)
-{
-    if (entry_is_anonymous(change->entry))
-        return steps->act(call, change, context);
-
+    const struct publication *publication = change->publication;
     change->event = (struct event){
         .op = change->op,
         .path = change->entry->path,
         .to = change->to ? change->to->path : NULL,
         .created = change->op == OP_WRITE && !change->entry->exists,
+        .flagged = publication && publication->is_flagged,
         .facts = facts_of(change),
     };
-    change->event.verdict = judge_change(call->command, change);
+    change->event.verdict =
+        publication ? publication->verdict : judge_change(call->command, change);
     AUTO_FREE __attribute__((unused)) char *blamed = change->blamed;
     if (!change->event.verdict.allow)
-        return refuse(call, change, steps);
-
+        return refuse(change);
     change->event.subject = NULL;
-    enum guard_answer answer = guard_check(call, change);
-    int result = answer == GUARD_REFUSE ? refuse(call, change, steps)
-                                        : save_and_act(call, change, steps, context, answer);
-    guard_finish(call, change, result);
+
+    const struct files *files = call->session->files;
+    enum guard_answer answer = GUARD_ALLOW;
+    size_t asked = 0;
+    for (; asked < files->observer_count && answer != GUARD_REFUSE; asked++) {
+        answer = files->observers[asked].before(call, change);
+        if (answer == GUARD_ACT) {
+            change->act = files->observers[asked].act;
+            change->is_taken_over = true;
+        }
+    }
+    int result = answer == GUARD_REFUSE ? refuse(change) : log_act_and_note(change);
+    while (asked-- > 0)
+        files->observers[asked].after(call, change, result);
     return result;
 }

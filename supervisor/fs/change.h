@@ -1,37 +1,79 @@
-/* A change to the file tree, as it is put to the rules and the guards before it is made. */
+/*
+ * Every change to the file tree goes through change_apply, in six steps:
+ *
+ *   1. rules  The policy judges the resolved paths (judge.h).
+ *   2. guard  The first observer may refuse it for what it does to a protected name.
+ *   3. save   The second observer, in a run that can be undone, saves what would be lost.
+ *   4. log    The audit log records it.
+ *   5. act    The supervisor makes the system call, on the very entry that was judged.
+ *   6. note   This folder's tables take in the result, and then the observers do, last one first.
+ *
+ * A refusal at step 1, 2 or 3 is reported, and the change is not made.
+ */
 #pragma once
 
 #include "supervisor/fs/entry.h"
 #include "supervisor/report/report.h"
 
+/*
+ * The second half of a staged write. When a program opens a git control file, the guard gives it a
+ * file in memory. Putting those contents under the real name, later, is a change of its own.
+ */
+struct publication {
+    char *path;
+    struct actor opener;    /* a refusal is reported in this process's name */
+    struct verdict verdict; /* of the rules, which judged the name at the open */
+    bool is_flagged;
+    int memory; /* the file in memory */
+};
+
 struct change {
-    enum op op; /* OP_WRITE to OP_ATTRIB */
-    /* What is made, changed or deleted. For a rename or a link, the source. */
-    struct entry *entry;
-    struct entry *to; /* the new name of a rename or a link, which may exist; else NULL */
-    /* Type and permissions of what is made, or the new permissions of a chmod; else 0. */
-    mode_t mode;
-    /* O_* of an open (a truncate by path has none and is not staged), or RENAME_*. */
-    int flags;
-    bool is_open;
-    bool sets_times;       /* an OP_ATTRIB that changes nothing else */
-    const char *link_text; /* of a new symlink */
-
-    /* The verdict and its details, as they will be reported. The guards may amend it. */
-    struct event event;
-    bool leaves_guard; /* the guards found that a rename takes something from a place they watch */
-    void *guard_state; /* the guards' own, from guard_check to guard_finish */
-    char *blamed;      /* the entry inside a moved folder that a refusal falls on */
-};
-
-/* What differs between the kinds of change. */
-struct change_steps {
-    /* Makes the change, without blocking. */
-    int (*act)(struct call *call, struct change *change, void *context);
+    /* The handler of the call fills in this part. */
+    enum op op;          /* OP_WRITE to OP_ATTRIB */
+    struct entry *entry; /* what is made, changed or deleted; the source of a rename or a link */
+    struct entry *to;    /* the new name of a rename or a link, which may exist; else NULL */
+    mode_t mode;  /* type and permissions of what is made, or the permissions of a chmod; else 0 */
+    int flags;    /* O_* of an open, RENAME_* of a rename, or AT_REMOVEDIR */
+    bool is_open; /* tells an open from a truncate, which is also an OP_WRITE */
+    bool sets_times;                       /* an OP_ATTRIB that changes only the times */
+    const char *link_text;                 /* of a new symlink */
+    const struct publication *publication; /* NULL unless this OP_WRITE publishes a staged file */
+    int (*act)(const struct change *);     /* makes the change, and must not block */
+    void *context;                         /* for `act` */
     /* Optional, asked on a refusal: the error that the kernel would have given anyway, or 0. */
-    int (*inevitable)(const struct change *change);
+    int (*inevitable)(const struct change *);
+
+    /* The steps fill in the rest. */
+    struct call *call;
+    struct event event; /* what will be reported; an observer may amend it */
+    char *blamed;       /* the path, inside a folder that is moved, which caused the refusal */
+    bool is_taken_over; /* an observer has put its own `act` in place of the handler's */
+    bool leaves_guard;  /* a rename takes a file away from a place that the guard watches */
+    void *guard_state;  /* the guard's own, from its `before` to its `after` */
 };
 
-/* Decides, records and makes a change, with the tree lock held. Returns the result of the act. */
-int change_apply(struct call *call, struct change *change, const struct change_steps *steps,
-                 void *context);
+enum guard_answer {
+    GUARD_ALLOW,
+    GUARD_REFUSE, /* change->event has the verdict */
+    GUARD_ACT,    /* allowed, but the observer's own `act` must make the change */
+};
+
+/*
+ * A feature that sees each change that the rules allow. Launch puts these in `struct files`. Every
+ * `before` is followed by `after`, even on a refusal, so an observer may hold a lock in between.
+ */
+struct change_observer {
+    enum guard_answer (*before)(struct call *, struct change *);
+    /* `result` is negative if the change was refused or failed. */
+    void (*after)(struct call *, struct change *, int result);
+    int (*act)(const struct change *); /* needed only by an observer that answers OBSERVER_ACT */
+    /* Optional, asked on any refusal: whether the program expects it, so the user need not know. */
+    bool (*is_routine_refusal)(const struct change *);
+};
+
+/* Takes a change through the steps, and returns the call's result. Hold the tree lock. */
+int change_apply(struct call *call, struct change *change);
+
+/* Reports that a staged file is not put in place, and returns -EACCES. `detail` may be NULL. */
+int change_refuse_publication(struct session *session, const struct publication *publication,
+                              const struct rule *rule, const char *detail);

@@ -47,10 +47,10 @@ enum {
 /* Spells a path that leads the supervisor to its own descriptor `fd`, and returns it. */
 const char *fd_path(int fd, char path[static FD_PATH_SIZE]);
 
-/* The resolved path of what the supervisor's `fd` is open on, at any depth. The caller frees it. */
-int fd_resolved_path(const struct session *session, int fd, char **path);
-
-/* The same, and whether the file has since lost that name. */
+/*
+ * Gives the resolved path, of any length, of what the supervisor's `fd` is open on, and whether the
+ * file has since lost that name. The caller frees the path.
+ */
 int fd_last_path(const struct session *session, int fd, char **path, bool *is_unlinked);
 
 bool fd_same_mount(int one, int other);

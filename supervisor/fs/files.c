@@ -1,7 +1,6 @@
 #include "supervisor/fs/files.h"
 
 #include "supervisor/fs/lock.h"
-#include "supervisor/fs/umask.h"
 
 #include <fcntl.h>
 
@@ -27,23 +26,17 @@ int files_new(struct files **files)
     return 0;
 }
 
-struct tree_lock tree_lock(struct session *session, enum lock_mode mode)
+pthread_rwlock_t *lock_tree(struct call *call, enum lock_mode mode)
 {
-    pthread_rwlock_t *lock = &session->files->tree_lock;
+    pthread_rwlock_t *lock = &call->session->files->tree_lock;
     if (mode == LOCK_EXCLUSIVE)
         pthread_rwlock_wrlock(lock);
     else
         pthread_rwlock_rdlock(lock);
-    return (struct tree_lock){lock};
+    return lock;
 }
 
-void tree_unlock(struct tree_lock *lock)
-{
-    if (lock->held)
-        pthread_rwlock_unlock(TAKE(lock->held));
-}
-
-struct umask_hold umask_adopt(struct call *call)
+pthread_rwlock_t *lock_umask(struct call *call)
 {
     struct files *files = call->session->files;
     mode_t wanted = call_umask(call);
@@ -54,10 +47,11 @@ struct umask_hold umask_adopt(struct call *call)
         files->umask = wanted;
         umask(wanted);
     }
-    return (struct umask_hold){&files->umask_lock};
+    return &files->umask_lock;
 }
 
-void umask_release(struct umask_hold *hold)
+void lock_release(pthread_rwlock_t **lock)
 {
-    pthread_rwlock_unlock(hold->lock);
+    if (*lock)
+        pthread_rwlock_unlock(TAKE(*lock));
 }

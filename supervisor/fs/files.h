@@ -6,6 +6,8 @@
 #include "supervisor/fs/terminals.h"
 
 struct files {
+    const struct change_observer *observers; /* in the order in which they see a change */
+    size_t observer_count;
     int root_fd;
     pthread_rwlock_t tree_lock;
     pthread_rwlock_t umask_lock;

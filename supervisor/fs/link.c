@@ -7,10 +7,8 @@
 #include <fcntl.h>
 
 /* Following the link in procfs ends at the pinned file, even if that is itself a symlink. */
-static int act(struct call *call, struct change *change, void *context)
+static int act(const struct change *change)
 {
-    (void)call;
-    (void)context;
     char link[FD_PATH_SIZE];
     return errno_of(linkat(AT_FDCWD, fd_path(change->entry->object, link), change->to->parent,
                            change->to->name, AT_SYMLINK_FOLLOW));
@@ -44,7 +42,7 @@ static long link_at(struct call *call, int from_dirfd, uint64_t from_address, in
     if (error < 0)
         return error;
 
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_SHARED);
+    TREE_LOCKED(call, LOCK_SHARED);
     AUTO_ENTRY struct entry from = ENTRY_NONE;
     AUTO_ENTRY struct entry to = ENTRY_NONE;
     int follow = flags & AT_SYMLINK_FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW;
@@ -53,8 +51,9 @@ static long link_at(struct call *call, int from_dirfd, uint64_t from_address, in
         return error;
     if (entry_is_anonymous(&from))
         return -EXDEV;
-    struct change change = {.op = OP_LINK, .entry = &from, .to = &to};
-    return change_apply(call, &change, &(struct change_steps){act, inevitable}, NULL);
+    struct change change = {
+        .op = OP_LINK, .entry = &from, .to = &to, .act = act, .inevitable = inevitable};
+    return change_apply(call, &change);
 }
 
 long fs_link(struct call *call)

@@ -215,9 +215,3 @@ int fd_last_path(const struct session *session, int fd, char **path, bool *is_un
     *path = buffer_take(&found);
     return 0;
 }
-
-int fd_resolved_path(const struct session *session, int fd, char **path)
-{
-    bool is_unlinked;
-    return fd_last_path(session, fd, path, &is_unlinked);
-}

@@ -1,21 +1,37 @@
-/* The tree lock, which keeps what was judged in place until it has been acted on. */
+/*
+ * The locks around a change. A thread that needs several takes them in this order:
+ *
+ *   1. The tree lock, from resolving a path until the change is done.
+ *   2. The guard's read-write lock, from its `before` to its `after` (see change.h).
+ *   3. The undo's mutex, likewise.
+ *   4. The audit log's mutex, from writing the record until the result is known.
+ *   5. The guard's mutex, or the umask lock. Nothing is reported while either is held.
+ *
+ * Other mutexes, such as the summary's, each protect one table and come after all of these.
+ */
 #pragma once
 
-#include "policy/base/scope.h"
-#include "supervisor/core/session.h"
+#include "supervisor/core/call.h"
 
 enum lock_mode {
     LOCK_SHARED,
-    LOCK_EXCLUSIVE, /* for whatever takes a name away or gives it another file */
+    LOCK_EXCLUSIVE, /* for a change that removes a name, or gives it to another file */
 };
 
-struct tree_lock {
-    pthread_rwlock_t *held;
-};
+#define AUTO_UNLOCK CLEANUP(lock_release) __attribute__((unused))
 
-#define AUTO_TREE_LOCK CLEANUP(tree_unlock) __attribute__((unused))
+/* Holds the tree lock to the end of the block, so that no judged name moves before it is used. */
+#define TREE_LOCKED(call, mode) AUTO_UNLOCK pthread_rwlock_t *held_tree = lock_tree(call, mode)
 
-struct tree_lock tree_lock(struct session *session, enum lock_mode mode);
+/*
+ * Gives the supervisor the caller's umask to the end of the block. We cannot mask the mode
+ * ourselves, since a default ACL overrides the umask. All threads share one umask (Docker refuses
+ * unshare), so callers with different ones take turns.
+ */
+#define WITH_CALLERS_UMASK(call) AUTO_UNLOCK pthread_rwlock_t *held_umask = lock_umask(call)
 
-/* May be called early, ahead of a wait; a second call does nothing. */
-void tree_unlock(struct tree_lock *lock);
+pthread_rwlock_t *lock_tree(struct call *call, enum lock_mode mode);
+pthread_rwlock_t *lock_umask(struct call *call);
+
+/* May be called early, before a wait. A second call does nothing. */
+void lock_release(pthread_rwlock_t **lock);

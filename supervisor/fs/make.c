@@ -3,23 +3,22 @@
 #include "supervisor/fs/handlers.h"
 #include "supervisor/fs/lock.h"
 #include "supervisor/fs/resolve.h"
-#include "supervisor/fs/umask.h"
 
 #include <fcntl.h>
 
-static int act(struct call *call, struct change *change, void *device)
+static int act(const struct change *change)
 {
     const struct entry *entry = change->entry;
     if (change->op == OP_SYMLINK)
         return errno_of(symlinkat(change->link_text, entry->parent, entry->name));
-    AUTO_UMASK struct umask_hold hold = umask_adopt(call);
+    WITH_CALLERS_UMASK(change->call);
     if (change->op == OP_MKDIR)
         return errno_of(mkdirat(entry->parent, entry->name, change->mode & ALLPERMS));
-    return errno_of(mknodat(entry->parent, entry->name, change->mode, *(unsigned *)device));
+    return errno_of(
+        mknodat(entry->parent, entry->name, change->mode, *(unsigned *)change->context));
 }
 
-static long make(struct call *call, int dirfd, uint64_t address, struct change change,
-                 unsigned device)
+static long make(struct call *call, int dirfd, uint64_t address, struct change change)
 {
     AUTO_PATH_ARG struct path_arg path;
     path_arg_fetch(call, &path, dirfd, address, 0);
@@ -27,19 +26,20 @@ static long make(struct call *call, int dirfd, uint64_t address, struct change c
     if (error < 0)
         return error;
 
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_SHARED);
+    TREE_LOCKED(call, LOCK_SHARED);
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     error = resolve_new(call, &path, change.op == OP_MKDIR, &entry);
     if (error < 0)
         return error;
     change.entry = &entry;
-    return change_apply(call, &change, &(struct change_steps){act}, &device);
+    change.act = act;
+    return change_apply(call, &change);
 }
 
 static long make_folder(struct call *call, int dirfd, const uint64_t *args)
 {
     mode_t mode = S_IFDIR | (args[1] & ALLPERMS);
-    return make(call, dirfd, args[0], (struct change){.op = OP_MKDIR, .mode = mode}, 0);
+    return make(call, dirfd, args[0], (struct change){.op = OP_MKDIR, .mode = mode});
 }
 
 long fs_mkdir(struct call *call)
@@ -62,8 +62,8 @@ static long make_node(struct call *call, int dirfd, const uint64_t *args)
         return -EPERM;
     if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode) && !S_ISCHR(mode) && !S_ISBLK(mode))
         return -EINVAL;
-    return make(call, dirfd, args[0], (struct change){.op = OP_MKNOD, .mode = mode},
-                (unsigned)args[2]);
+    unsigned device = (unsigned)args[2];
+    return make(call, dirfd, args[0], (struct change){OP_MKNOD, .mode = mode, .context = &device});
 }
 
 long fs_mknod(struct call *call)
@@ -83,7 +83,7 @@ static long make_symlink(struct call *call, int dirfd, uint64_t address)
     if (length <= 0)
         return length < 0 ? length : -ENOENT;
     struct change change = {.op = OP_SYMLINK, .mode = S_IFLNK | ACCESSPERMS, .link_text = text};
-    return make(call, dirfd, address, change, 0);
+    return make(call, dirfd, address, change);
 }
 
 long fs_symlink(struct call *call)

@@ -9,7 +9,6 @@
 #include "supervisor/fs/masked.h"
 #include "supervisor/fs/procfs.h"
 #include "supervisor/fs/resolve.h"
-#include "supervisor/fs/umask.h"
 
 #include <fcntl.h>
 #include <linux/major.h>
@@ -28,7 +27,7 @@ enum {
 struct attempt {
     struct call *call;
     const struct opening *opening;
-    struct tree_lock lock;
+    pthread_rwlock_t *tree_lock; /* NULL once released */
     struct entry entry;
     int fd; /* to hand over; -1 if the result needs none, or a guard has handed one over */
     bool try_again;
@@ -36,7 +35,7 @@ struct attempt {
 
 static void attempt_release(struct attempt *attempt)
 {
-    tree_unlock(&attempt->lock);
+    lock_release(&attempt->tree_lock);
     entry_release(&attempt->entry);
     close_later(&attempt->fd);
 }
@@ -90,7 +89,7 @@ static long open_and_wait(void *argument)
 static int open_blocking(struct attempt *attempt)
 {
     int error = entry_pin(&attempt->entry);
-    tree_unlock(&attempt->lock);
+    lock_release(&attempt->tree_lock);
     return error < 0 ? error : (int)call_block(attempt->call, open_and_wait, attempt);
 }
 
@@ -105,15 +104,15 @@ static int open_file(struct attempt *attempt, int flags)
     return error;
 }
 
-static int act(struct call *call, struct change *change, void *context)
+static int act(const struct change *change)
 {
-    struct attempt *attempt = context;
+    struct attempt *attempt = change->context;
     const struct opening *opening = attempt->opening;
     if (change->entry->exists)
         return open_file(attempt, opening->flags);
 
     /* With O_EXCL, what is opened is what was judged: a new file. */
-    AUTO_UMASK struct umask_hold hold = umask_adopt(call);
+    WITH_CALLERS_UMASK(change->call);
     return keep(attempt, open_entry(change->entry, opening->flags | O_EXCL, opening->mode));
 }
 
@@ -182,7 +181,7 @@ static int open_nameless(struct attempt *attempt)
     }
 
     stats_enter(call->timing, STAGE_ACT);
-    AUTO_UMASK struct umask_hold hold = umask_adopt(call);
+    WITH_CALLERS_UMASK(call);
     const struct opening *opening = attempt->opening;
     int error = keep(attempt, open_entry(&attempt->entry, opening->flags, opening->mode));
     if (error == 0 && verdict.rule->kind == RULE_SCRATCH)
@@ -238,8 +237,10 @@ static long open_resolved(struct attempt *attempt)
         .mode = entry->exists ? 0 : S_IFREG | attempt->opening->mode,
         .flags = flags,
         .is_open = true,
+        .act = act,
+        .context = attempt,
     };
-    return change_apply(attempt->call, &change, &(struct change_steps){act}, attempt);
+    return change_apply(attempt->call, &change);
 }
 
 static long try_open(struct attempt *attempt, const struct path_arg *path)
@@ -288,10 +289,10 @@ long open_for_caller(struct call *call, const struct path_arg *path, const struc
     for (int i = 0; result != -ESRCH && i < MAX_ATTEMPTS; i++) {
         CLEANUP(attempt_release)
         struct attempt attempt = {
-            call, opening, tree_lock(call->session, LOCK_SHARED), ENTRY_NONE, -1,
+            call, opening, lock_tree(call, LOCK_SHARED), ENTRY_NONE, -1,
         };
         result = try_open(&attempt, path);
-        tree_unlock(&attempt.lock);
+        lock_release(&attempt.tree_lock);
         /* Our copy is closed before the answer, or running the file could give ETXTBSY. */
         if (result >= 0 && attempt.fd >= 0)
             return call_install_fd(call, attempt.fd, -1, opening->flags & O_CLOEXEC);

@@ -7,10 +7,8 @@
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 
-static int set_mode(struct call *call, struct change *change, void *context)
+static int set_mode(const struct change *change)
 {
-    (void)call;
-    (void)context;
     char link[FD_PATH_SIZE];
     if (S_ISLNK(change->entry->status.st_mode))
         return -EOPNOTSUPP;
@@ -19,8 +17,9 @@ static int set_mode(struct call *call, struct change *change, void *context)
 
 static long change_mode(struct call *call, struct attrib_target target, uint64_t mode)
 {
-    return attrib_apply(call, target, (struct change){.op = OP_ATTRIB, .mode = mode & ALLPERMS},
-                        &(struct change_steps){set_mode, attrib_needs_owner}, NULL);
+    struct change change = {OP_ATTRIB, .mode = mode & ALLPERMS, .act = set_mode,
+                            .inevitable = attrib_needs_owner};
+    return attrib_apply(call, target, change);
 }
 
 long fs_chmod(struct call *call)
@@ -43,18 +42,18 @@ long fs_fchmodat2(struct call *call)
     return change_mode(call, attrib_at(call->args[0], call->args[1], call->args[3]), call->args[2]);
 }
 
-static int set_owner(struct call *call, struct change *change, void *context)
+static int set_owner(const struct change *change)
 {
-    (void)call;
-    const uint64_t *ids = context;
+    const uint64_t *ids = change->context;
     return errno_of(
         fchownat(change->entry->object, "", (uid_t)ids[0], (gid_t)ids[1], AT_EMPTY_PATH));
 }
 
 static long change_owner(struct call *call, struct attrib_target target, uint64_t *ids)
 {
-    return attrib_apply(call, target, (struct change){.op = OP_ATTRIB},
-                        &(struct change_steps){set_owner, attrib_needs_owner}, ids);
+    struct change change = {OP_ATTRIB, .act = set_owner, .context = ids,
+                            .inevitable = attrib_needs_owner};
+    return attrib_apply(call, target, change);
 }
 
 long fs_chown(struct call *call)
@@ -98,13 +97,13 @@ static int open_for_ioctl(struct call *call, const struct entry *entry)
     return fd == -EACCES ? errno_of(open(link, O_WRONLY | O_NONBLOCK | O_CLOEXEC)) : fd;
 }
 
-static int set_flags(struct call *call, struct change *change, void *flags)
+static int set_flags(const struct change *change)
 {
     int error = has_no_flags(change);
     if (error < 0)
         return error;
-    AUTO_FD int fd = open_for_ioctl(call, change->entry);
-    return fd < 0 ? fd : errno_of(ioctl(fd, (unsigned)call->args[1], flags));
+    AUTO_FD int fd = open_for_ioctl(change->call, change->entry);
+    return fd < 0 ? fd : errno_of(ioctl(fd, (unsigned)change->call->args[1], change->context));
 }
 
 /* For a bad pointer the kernel gets NULL, and so reports it in its own order. */
@@ -113,6 +112,7 @@ long fs_set_flags(struct call *call)
     struct fsxattr flags;
     size_t size = (unsigned)call->args[1] == FS_IOC_FSSETXATTR ? sizeof(flags) : sizeof(int);
     int error = call_read(call, call->args[2], &flags, size);
-    return attrib_apply(call, attrib_by_fd(call->args[0]), (struct change){.op = OP_ATTRIB},
-                        &(struct change_steps){set_flags, has_no_flags}, error < 0 ? NULL : &flags);
+    struct change change = {OP_ATTRIB, .act = set_flags, .context = error < 0 ? NULL : &flags,
+                            .inevitable = has_no_flags};
+    return attrib_apply(call, attrib_by_fd(call->args[0]), change);
 }

@@ -11,10 +11,8 @@ enum {
     SLOW_TO_FREE_BLOCKS = 2048,
 };
 
-static int act(struct call *call, struct change *change, void *context)
+static int act(const struct change *change)
 {
-    (void)call;
-    (void)context;
     return errno_of(unlinkat(change->entry->parent, change->entry->name, change->flags));
 }
 
@@ -66,15 +64,16 @@ static long remove_at(struct call *call, int dirfd, uint64_t address, int flags)
         return error;
 
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_EXCLUSIVE);
+    TREE_LOCKED(call, LOCK_EXCLUSIVE);
     error = resolve_entry(call, &path, &(struct lookup){LAST_NAME}, &entry);
     if (error < 0 || (error = check_name(&entry, flags)) < 0)
         return error;
     /* A large file is freed when this pin goes, which is after the lock has gone. */
     if (entry.status.st_blocks > SLOW_TO_FREE_BLOCKS)
         entry_pin(&entry);
-    struct change change = {.op = OP_DELETE, .entry = &entry, .flags = flags};
-    return change_apply(call, &change, &(struct change_steps){act, inevitable}, NULL);
+    struct change change = {
+        .op = OP_DELETE, .entry = &entry, .flags = flags, .act = act, .inevitable = inevitable};
+    return change_apply(call, &change);
 }
 
 long fs_unlink(struct call *call)

@@ -7,10 +7,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-static int act(struct call *call, struct change *change, void *context)
+static int act(const struct change *change)
 {
-    (void)call;
-    (void)context;
     return errno_of(renameat2(change->entry->parent, change->entry->name, change->to->parent,
                               change->to->name, (unsigned)change->flags));
 }
@@ -65,7 +63,7 @@ static long rename_at(struct call *call, int from_dirfd, uint64_t from_address, 
     if (error < 0)
         return error;
 
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_EXCLUSIVE);
+    TREE_LOCKED(call, LOCK_EXCLUSIVE);
     AUTO_ENTRY struct entry from = ENTRY_NONE;
     AUTO_ENTRY struct entry to = ENTRY_NONE;
     const struct lookup lookup = {LAST_NAME};
@@ -73,10 +71,11 @@ static long rename_at(struct call *call, int from_dirfd, uint64_t from_address, 
         (error = resolve_entry(call, &to_path, &lookup, &to)) < 0)
         return error;
 
-    struct change change = {.op = OP_RENAME, .entry = &from, .to = &to, .flags = flags};
+    struct change change = {OP_RENAME,      &from,      &to,
+                            .flags = flags, .act = act, .inevitable = check_mounts};
     if ((error = check_names(&from, &to, flags)) < 0)
         return check_mounts(&change) < 0 ? -EXDEV : error;
-    return change_apply(call, &change, &(struct change_steps){act, check_mounts}, NULL);
+    return change_apply(call, &change);
 }
 
 long fs_rename(struct call *call)

@@ -3,7 +3,6 @@
 #include "supervisor/fs/change.h"
 #include "supervisor/fs/lock.h"
 #include "supervisor/fs/resolve.h"
-#include "supervisor/fs/umask.h"
 
 #include <fcntl.h>
 #include <stddef.h>
@@ -23,7 +22,7 @@ int fs_find_socket(struct call *call, const char *path, struct entry *entry)
     int error = call_confirm(call);
     if (error < 0)
         return error;
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_SHARED);
+    TREE_LOCKED(call, LOCK_SHARED);
     error = resolve_existing(call, &arg, 0, entry);
     if (error == 0 && entry->borrows_parent)
         entry->parent = -1;
@@ -34,9 +33,9 @@ int fs_find_socket(struct call *call, const char *path, struct entry *entry)
  * bind takes only a path, and keeps it as the socket's name. The exclusive lock makes it safe to
  * resolve that path a second time, and to use the working directory, which all threads share.
  */
-static int act(struct call *call, struct change *change, void *context)
+static int act(const struct change *change)
 {
-    const struct binding *binding = context;
+    const struct binding *binding = change->context;
     const struct entry *entry = change->entry;
     const char *text = entry->through_procfs ? entry->name : binding->path->text;
     int folder = entry->through_procfs ? entry->parent : binding->path->base;
@@ -47,7 +46,7 @@ static int act(struct call *call, struct change *change, void *context)
         return -ENAMETOOLONG;
     memcpy(address.sun_path, text, length);
 
-    AUTO_UMASK struct umask_hold hold = umask_adopt(call);
+    WITH_CALLERS_UMASK(change->call);
     if ((folder >= 0 && fchdir(folder) < 0) ||
         bind(binding->socket, &address, offsetof(struct sockaddr_un, sun_path) + length) < 0)
         return last_error();
@@ -62,12 +61,12 @@ int fs_bind_socket(struct call *call, int socket, const char *path, struct stat 
     if (error < 0)
         return error;
 
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_EXCLUSIVE);
+    TREE_LOCKED(call, LOCK_EXCLUSIVE);
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     error = resolve_new(call, &arg, false, &entry);
     if (error < 0)
         return error == -EEXIST ? -EADDRINUSE : error;
-    struct change change = {.op = OP_MKNOD, .entry = &entry, .mode = S_IFSOCK | ACCESSPERMS};
-    return change_apply(call, &change, &(struct change_steps){act},
-                        &(struct binding){socket, &arg, made});
+    struct change change = {OP_MKNOD, &entry, .mode = S_IFSOCK | ACCESSPERMS, .act = act,
+                            .context = &(struct binding){socket, &arg, made}};
+    return change_apply(call, &change);
 }

@@ -11,10 +11,9 @@ enum {
     NANOSECONDS_EACH = 1000,
 };
 
-static int act(struct call *call, struct change *change, void *times)
+static int act(const struct change *change)
 {
-    (void)call;
-    return errno_of(utimensat(change->entry->object, "", times, AT_EMPTY_PATH));
+    return errno_of(utimensat(change->entry->object, "", change->context, AT_EMPTY_PATH));
 }
 
 /* `times` is NULL for the present time, which anyone who can write the file may set. */
@@ -25,8 +24,9 @@ static long set_times(struct call *call, struct attrib_target target, struct tim
             return -EINVAL;
         target.is_by_fd = true;
     }
-    return attrib_apply(call, target, (struct change){.op = OP_ATTRIB, .sets_times = true},
-                        &(struct change_steps){act, times ? attrib_needs_owner : NULL}, times);
+    struct change change = {OP_ATTRIB, .sets_times = true, .act = act, .context = times,
+                            .inevitable = times ? attrib_needs_owner : NULL};
+    return attrib_apply(call, target, change);
 }
 
 long fs_utimensat(struct call *call)

@@ -14,9 +14,9 @@ static int check_type(const struct change *change)
 }
 
 /* The kernel would hold the supervisor to its own limit, and not to the caller's. */
-static int act(struct call *call, struct change *change, void *context)
+static int act(const struct change *change)
 {
-    (void)context;
+    struct call *call = change->call;
     off_t length = (off_t)call->args[1];
     struct rlimit limit;
     if (check_type(change) == 0 && length > change->entry->status.st_size &&
@@ -32,6 +32,6 @@ long fs_truncate(struct call *call)
 {
     if ((off_t)call->args[1] < 0)
         return -EINVAL;
-    return attrib_apply(call, attrib_by_path(call->args[0], 0), (struct change){.op = OP_WRITE},
-                        &(struct change_steps){act, check_type}, NULL);
+    struct change change = {OP_WRITE, .act = act, .inevitable = check_type};
+    return attrib_apply(call, attrib_by_path(call->args[0], 0), change);
 }

@@ -13,10 +13,9 @@ struct attribute {
     int flags;
 };
 
-static int act(struct call *call, struct change *change, void *context)
+static int act(const struct change *change)
 {
-    (void)call;
-    const struct attribute *attribute = context;
+    const struct attribute *attribute = change->context;
     char link[FD_PATH_SIZE];
     fd_path(change->entry->object, link);
     if (!attribute->value)
@@ -63,8 +62,7 @@ static long apply(struct call *call, struct attrib_target target, struct attribu
         return error;
     target.late_error = error;
     target.takes_cwd = target.is_by_fd && target.fd == AT_FDCWD && kernel_takes_cwd(attribute);
-    return attrib_apply(call, target, (struct change){.op = OP_ATTRIB}, &(struct change_steps){act},
-                        attribute);
+    return attrib_apply(call, target, (struct change){OP_ATTRIB, .act = act, .context = attribute});
 }
 
 /* `args` are the name, value, size and flags. */

@@ -45,6 +45,8 @@ static int judge(struct guard_context *ctx, const struct change *change)
         aliases_start(guard);
         repositories_start(ctx);
     }
+    if (change->publication)
+        return staging_check(ctx, change);
     int error = names_check(ctx, change);
     if (error < 0)
         return error;
@@ -53,12 +55,6 @@ static int judge(struct guard_context *ctx, const struct change *change)
         names_prepare(ctx, change);
     return error;
 }
-
-/* A change's inquiry, with what it borrows. */
-struct hearing {
-    struct guard_context ctx;
-    char *folder;
-};
 
 /* Keeps a refusal's words until this thread's next one, as the event may outlive the inquiry. */
 static void describe_refusal(const struct guard_context *ctx, struct event *event)
@@ -77,14 +73,12 @@ enum guard_answer guard_check(struct call *call, struct change *change)
     change->guard_state = NULL;
     if (policy_switches(guard->policy)->files_disabled)
         return GUARD_ALLOW;
-    struct hearing *hearing = NEW(struct hearing);
-    struct guard_context *ctx = &hearing->ctx;
-    const struct entry *near = change->to ? change->to : change->entry;
-    hearing->folder = near->parent >= 0 ? tree_view_parent(near->path) : NULL;
+    struct guard_context *ctx = change->guard_state = NEW(struct guard_context);
+    const struct entry *near = change->to ?: change->entry;
     ctx->guard = guard;
-    ctx->call = call;
-    ctx->view = (struct tree_view){.near_path = hearing->folder, .near = near->parent};
-    change->guard_state = hearing;
+    ctx->call = change->publication ? NULL : call;
+    ctx->view.near = near->parent;
+    ctx->view.near_path = near->parent >= 0 ? tree_view_parent(near->path) : NULL;
 
     if (git_guard_needs_gate(change))
         pthread_rwlock_wrlock(&guard->gate);
@@ -95,6 +89,8 @@ enum guard_answer guard_check(struct call *call, struct change *change)
         describe_refusal(ctx, &change->event);
         return GUARD_REFUSE;
     }
+    if (change->publication)
+        return GUARD_ALLOW;
     if (ctx->must_act && change->op == OP_WRITE) {
         /* The open only yields a file without a name. Publishing it is logged as the change. */
         change->event.created = false;
@@ -106,14 +102,14 @@ enum guard_answer guard_check(struct call *call, struct change *change)
     return ctx->must_act ? GUARD_ACT : GUARD_ALLOW;
 }
 
-bool guard_is_routine_refusal(struct call *call, const struct change *change)
+bool guard_is_routine_refusal(const struct change *change)
 {
-    struct guard *guard = call->session->guard;
+    struct guard *guard = change->call->session->guard;
     if (change->op != OP_LINK || !strstr(change->entry->path, "/objects/") ||
         strcmp(change->entry->name, change->to->name) != 0 ||
         !guard_may_write(guard, change->to->path))
         return false;
-    return strcmp(path_last_name(call_exe(call)), "git") == 0;
+    return strcmp(path_last_name(call_exe(change->call)), "git") == 0;
 }
 
 /*
@@ -137,8 +133,7 @@ static int rename_as_copy(const struct guard_context *ctx, const struct change *
 {
     struct entry *source = change->entry;
     const struct entry *to = change->to;
-    if (to->exists && to->status.st_dev == source->status.st_dev &&
-        to->status.st_ino == source->status.st_ino)
+    if (to->exists && identity_is(identity_of(&source->status), &to->status))
         return 0;
     if (change->flags & ~RENAME_NOREPLACE)
         return -EINVAL;
@@ -152,33 +147,38 @@ static int rename_as_copy(const struct guard_context *ctx, const struct change *
     return error;
 }
 
-int guard_act(struct call *call, struct change *change)
+int guard_act(const struct change *change)
 {
-    struct hearing *hearing = change->guard_state;
-    LOCKED(&call->session->guard->mutex);
-    return change->op == OP_RENAME ? rename_as_copy(&hearing->ctx, change)
-                                   : staging_open(&hearing->ctx, change);
+    struct guard_context *ctx = change->guard_state;
+    LOCKED(&ctx->guard->mutex);
+    return change->op == OP_RENAME ? rename_as_copy(ctx, change) : staging_open(ctx, change);
+}
+
+static void note(struct guard_context *ctx, const struct change *change)
+{
+    LOCKED(&ctx->guard->mutex);
+    if (change->publication) {
+        git_guard_note_name(ctx, change->entry->path, true);
+    } else {
+        names_finish(ctx, change);
+        git_guard_finish(ctx, change);
+    }
 }
 
 void guard_finish(struct call *call, struct change *change, int result)
 {
-    struct guard *guard = call->session->guard;
-    AUTO_FREE struct hearing *hearing = TAKE(change->guard_state);
-    if (!hearing)
+    AUTO_FREE struct guard_context *ctx = TAKE(change->guard_state);
+    if (!ctx)
         return;
     /* An open may fail after it has made its file, and so have completed a git directory. */
-    bool may_have_made = change->op == OP_WRITE && !hearing->ctx.rule;
-    if (result >= 0 || may_have_made) {
-        LOCKED(&guard->mutex);
-        names_finish(&hearing->ctx, change);
-        git_guard_finish(&hearing->ctx, change);
-    }
-    pthread_rwlock_unlock(&guard->gate);
-    if (hearing->ctx.cap_met)
-        report_event(call, &(struct event){.op = OP_WRITE,
-                                           .verdict = {false, BUILTIN(GUARD_CAP)},
-                                           .path = change->entry->path,
-                                           .detail = hearing->ctx.cap_met});
-    guard_context_release(&hearing->ctx);
-    free(hearing->folder);
+    if (result >= 0 || (change->op == OP_WRITE && !change->publication && !ctx->rule))
+        note(ctx, change);
+    pthread_rwlock_unlock(&ctx->guard->gate);
+    if (ctx->cap_met)
+        report_event(call, &(struct event){OP_WRITE,
+                                           {false, BUILTIN(GUARD_CAP)},
+                                           change->entry->path,
+                                           .detail = ctx->cap_met});
+    free((char *)ctx->view.near_path);
+    guard_context_release(ctx);
 }

@@ -13,26 +13,16 @@ struct guard *guard_new(const struct session *session);
 /* Called once the tree has ended, before the report closes. */
 void guard_free(struct session *session);
 
-enum guard_answer {
-    GUARD_ALLOW,
-    GUARD_REFUSE, /* change->event has the verdict */
-    GUARD_ACT,    /* allowed, but guard_act must make the change */
-};
-
-/* Every guard_check is followed by guard_finish, so the guards may hold a lock in between. */
-enum guard_answer guard_check(struct call *call, struct change *change);
-
 /*
- * Makes a rename or an open in the guard's own way, and returns the result of the caller's call:
- * for an open, the descriptor that it installed. The mode has the caller's umask still to come off.
+ * The guard as an observer of changes (see fs/change.h). guard_act makes the two changes that the
+ * guard takes over: it stages the open of a control file, and makes a rename onto one by copying.
  */
-int guard_act(struct call *call, struct change *change);
-
-/* `result` is negative if the change was refused or failed. */
+enum guard_answer guard_check(struct call *call, struct change *change);
 void guard_finish(struct call *call, struct change *change, int result);
+int guard_act(const struct change *change);
 
-/* Whether a refused change is git's try at linking an object, which it then copies. */
-bool guard_is_routine_refusal(struct call *call, const struct change *change);
+/* Whether a refused change is git trying to hard-link an object, which it then copies. */
+bool guard_is_routine_refusal(const struct change *change);
 
 /* Descriptors for which the filter traps close and dup. They lie below the usual limit of 1024. */
 enum {

@@ -1,27 +1,24 @@
 #include "supervisor/guard/staging.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
 #include "policy/git/hooks.h"
+#include "supervisor/core/caller.h"
 #include "supervisor/fs/lock.h"
 #include "supervisor/guard/git.h"
 #include "supervisor/guard/publish.h"
 #include "supervisor/guard/validate.h"
-#include "supervisor/undo/undo.h"
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
+/* Stages are filled and freed under both the tree lock and the guard's mutex. */
 struct stage {
-    char *path; /* NULL while the stage is free */
-    char *exe;
-    pid_t opener;
-    struct verdict verdict; /* of the path rules, on the open */
-    bool is_flagged;
-    int memory, folder;
-    struct file_key key;
+    struct publication file; /* its path is NULL while the stage is free */
+    int folder;
+    struct identity memory;
     struct stat replaced; /* zeroed if there was no file */
     bool is_touch;        /* opened as touch opens a new file, to write nothing */
     bool is_void;         /* a duplicate was refused, so the writer has been told that it failed */
@@ -34,133 +31,93 @@ struct staging {
      * file that takes no writes, and whose slot counts as free.
      */
     int filler;
-    struct file_key filler_key;
+    struct identity filler_identity;
 };
-
-static bool is_key(const struct stat *status, struct file_key key)
-{
-    return status->st_dev == key.device && status->st_ino == key.inode;
-}
 
 static void stage_release(struct stage *stage)
 {
-    close(stage->memory);
+    close(stage->file.memory);
     close(stage->folder);
-    free(stage->path);
-    free(stage->exe);
+    free(stage->file.path);
+    free((char *)stage->file.opener.exe);
     *stage = (struct stage){0};
 }
 
-static void report(struct session *session, const struct stage *stage, const struct rule *rule,
-                   const char *detail)
+/* Whether the folder is still at the path that the rules allowed at the open. */
+static bool is_in_place(const struct guard_context *ctx, int folder)
 {
-    struct event event = {
-        .op = OP_WRITE, .verdict = {false, rule}, .path = stage->path, .detail = detail};
-    (void)report_event_by(session, &(struct actor){stage->opener, stage->exe}, &event);
+    AUTO_FREE char *path = NULL;
+    bool is_unlinked;
+    return fd_last_path(ctx->guard->session, folder, &path, &is_unlinked) == 0 &&
+           strcmp(path, ctx->view.near_path) == 0;
 }
 
-/* Whether the name still is what the path rules allowed at the open. */
-static bool is_in_place(const struct session *session, const struct stage *stage)
+int staging_check(struct guard_context *ctx, const struct change *change)
 {
-    AUTO_FREE char *folder = NULL;
-    AUTO_FREE char *expected = tree_view_parent(stage->path);
-    return fd_resolved_path(session, stage->folder, &folder) == 0 && strcmp(folder, expected) == 0;
-}
-
-/* Publishes a file and logs that. Without a call to hold the log for, the record comes second. */
-static int publish_logged(struct session *session, struct call *call, const struct stage *stage,
-                          const struct buffer *contents, const struct stat *like)
-{
-    const char *name = path_last_name(stage->path);
-    struct stat old = {0};
-    struct event event = {.op = OP_WRITE,
-                          .verdict = stage->verdict,
-                          .path = stage->path,
-                          .created = fstatat(stage->folder, name, &old, AT_SYMLINK_NOFOLLOW) < 0,
-                          .flagged = stage->is_flagged};
-    event.facts.type = old.st_mode & S_IFMT;
-    int error = call ? report_intent(call, &event) : 0;
-    if (error < 0)
-        return error;
-    event.error = publish_file(stage->folder, name, contents, like, 0);
-    if (call)
-        report_outcome(call, event.error);
-    else
-        (void)report_event_by(session, &(struct actor){stage->opener, stage->exe}, &event);
-    return event.error;
-}
-
-static int publish(struct session *session, struct call *call, const struct stage *stage,
-                   const struct buffer *contents, const struct stat *like)
-{
-    struct event refusal = {0};
-    if (session->undo &&
-        undo_before_publishing(session, stage->folder, stage->path, &refusal) < 0) {
-        report(session, stage, refusal.verdict.rule, refusal.detail);
-        return -EACCES;
-    }
-    int error = publish_logged(session, call, stage, contents, like);
-    if (session->undo)
-        undo_after_publishing(session, error);
-    return error;
-}
-
-/* Judges and publishes a stage. Nothing else may be changing the tree. */
-static int settle(struct session *session, struct call *call, const struct stage *stage)
-{
-    AUTO_FREE char *folder = tree_view_parent(stage->path);
-    AUTO_GUARD_CONTEXT struct guard_context ctx = {
-        .guard = session->guard, .view = {.near_path = folder, .near = stage->folder}};
-    char name[FD_PATH_SIZE];
-    enum role role = layout_role(&ctx, stage->path);
-    struct stat status;
-    int error = errno_of(fstat(stage->memory, &status));
+    const struct publication *file = change->publication;
+    char link[FD_PATH_SIZE];
+    enum role role = layout_role(ctx, file->path);
+    int error = errno_of(fchmod(file->memory, S_IRUSR));
     if (error == 0)
-        error = errno_of(fchmod(stage->memory, S_IRUSR));
-    if (error == 0)
-        error = buffer_read_file(&ctx.contents, AT_FDCWD, fd_path(stage->memory, name),
+        error = buffer_read_file(&ctx->contents, AT_FDCWD, fd_path(file->memory, link),
                                  layout_size_limit(role));
     if (error < 0)
-        error = validate_refuse_unread(&ctx, role, error, "it is unreadable");
-    else if (!is_in_place(session, stage))
-        error =
-            guard_refuse(&ctx, BUILTIN(GIT_STAGED_FILE), "its folder was moved while it was open");
-    else
-        error = git_guard_check_contents(&ctx, stage->path);
-    if (error < 0) {
-        report(session, stage, ctx.rule, ctx.detail.length ? ctx.detail.data : NULL);
-        return error;
-    }
-    error = publish(session, call, stage, &ctx.contents, &status);
-    if (error == 0)
-        git_guard_note_name(&ctx, stage->path, true);
-    return error;
+        return validate_refuse_unread(ctx, role, error, "it is unreadable");
+    if (!is_in_place(ctx, change->entry->parent))
+        return guard_refuse(ctx, BUILTIN(GIT_STAGED_FILE),
+                            "its folder was moved while it was open");
+    return git_guard_check_contents(ctx, file->path);
 }
 
-/* Settles a stage that its writer never closed, unless a later change would be lost by that. */
-static void settle_abandoned(struct session *session, struct stage *stage)
+/* Writes the bytes that were judged, since the run can still change the file in memory. */
+static int act(const struct change *change)
 {
+    const struct guard_context *ctx = change->guard_state;
+    const struct entry *entry = change->entry;
+    return publish_file(entry->parent, entry->name, &ctx->contents, change->context, 0);
+}
+
+/* Puts a staged file in place, as a change. Nothing else may be changing the tree. */
+static int publish(struct call *call, const struct stage *stage)
+{
+    struct entry entry = {.parent = stage->folder, .object = -1, .path = stage->file.path};
+    (void)snprintf(entry.name, sizeof(entry.name), "%s", path_last_name(entry.path));
+    entry.exists = fstatat(entry.parent, entry.name, &entry.status, AT_SYMLINK_NOFOLLOW) == 0;
+    struct stat like;
+    struct change change = {OP_WRITE, &entry, .publication = &stage->file, .act = act,
+                            .context = &like};
+    return errno_of(fstat(stage->file.memory, &like)) ?: change_apply(call, &change);
+}
+
+/* Publishes a file that was never closed, unless that would overwrite a later change. */
+static void publish_unclosed(struct session *session, const struct stage *stage)
+{
+    /* The opener has gone, so this call only carries its name to the log. */
+    struct caller opener = {
+        .has_status = true, .has_exe = true, .status.pid = stage->file.opener.pid};
+    (void)snprintf(opener.exe, sizeof(opener.exe), "%s", stage->file.opener.exe);
+    struct call call = {.session = session, .caller = &opener};
+
     struct stat now = {0};
-    (void)fstatat(stage->folder, path_last_name(stage->path), &now, AT_SYMLINK_NOFOLLOW);
-    bool is_unchanged = is_key(&now, file_key_of(&stage->replaced)) &&
+    (void)fstatat(stage->folder, path_last_name(stage->file.path), &now, AT_SYMLINK_NOFOLLOW);
+    bool is_unchanged = identity_is(identity_of(&stage->replaced), &now) &&
                         now.st_mtim.tv_sec == stage->replaced.st_mtim.tv_sec &&
                         now.st_mtim.tv_nsec == stage->replaced.st_mtim.tv_nsec;
-    int error = !stage->is_void && is_unchanged ? settle(session, NULL, stage) : 0;
+    int error = is_unchanged ? publish(&call, stage) : -ESTALE;
     if (error < 0 && error != -EACCES)
-        report(session, stage, BUILTIN(GIT_STAGED_FILE), strerrordesc_np(-error));
-    if (!stage->is_void && !is_unchanged)
-        report(session, stage, BUILTIN(GIT_STAGED_FILE),
-               "it was never closed, and has been replaced since");
-    stage_release(stage);
+        change_refuse_publication(session, &stage->file, BUILTIN(GIT_STAGED_FILE),
+                                  is_unchanged
+                                      ? strerrordesc_np(-error)
+                                      : "it was never closed, and has been replaced since");
 }
 
 static struct stage *free_stage(struct staging *staging)
 {
     for (struct stage *stage = staging->stages; stage < staging->stages + STAGING_MAX_FILES;
          stage++) {
-        if (stage->path && stage->is_void && kill(stage->opener, 0) < 0 && errno == ESRCH)
+        if (stage->is_void && kill(stage->file.opener.pid, 0) < 0 && errno == ESRCH)
             stage_release(stage);
-        if (!stage->path)
+        if (!stage->file.path)
             return stage;
     }
     return NULL;
@@ -177,7 +134,7 @@ static int free_slot(struct call *call, const struct staging *staging)
     for (int slot = GUARD_FIRST_FD; slot < GUARD_FIRST_FD + GUARD_FD_COUNT; slot++) {
         struct stat status;
         int error = stat_slot(call, slot, &status);
-        if (error == -EBADF || (error == 0 && is_key(&status, staging->filler_key)))
+        if (error == -EBADF || (error == 0 && identity_is(staging->filler_identity, &status)))
             return slot;
     }
     return -EMFILE;
@@ -192,7 +149,7 @@ static int start(struct guard *guard)
         return last_error();
     guard->staging = NEW(struct staging);
     guard->staging->filler = take_fd(&filler);
-    guard->staging->filler_key = file_key_of(&status);
+    guard->staging->filler_identity = identity_of(&status);
     return 0;
 }
 
@@ -242,16 +199,15 @@ int staging_open(struct guard_context *ctx, const struct change *change)
     if (installed < 0)
         return installed == -EBADF ? meet_cap(ctx, -EMFILE) : installed;
     *stage = (struct stage){
-        .path = copy_string(entry->path),
-        .exe = copy_string(call_exe(call)),
-        .opener = call_pid(call),
-        .verdict = change->event.verdict,
-        .is_flagged = ctx->flagged,
+        .file = {copy_string(entry->path),
+                 {call_pid(call), copy_string(call_exe(call))},
+                 change->event.verdict,
+                 ctx->flagged,
+                 take_fd(&memory)},
         .is_touch = !entry->exists &&
                     (change->flags & (O_NONBLOCK | O_TRUNC | O_APPEND | O_EXCL)) == O_NONBLOCK,
-        .memory = take_fd(&memory),
         .folder = take_fd(&folder),
-        .key = file_key_of(&status),
+        .memory = identity_of(&status),
         .replaced = entry->exists ? entry->status : (struct stat){0},
     };
     return installed;
@@ -261,7 +217,7 @@ static struct stage *find_stage(struct guard *guard, const struct stat *status)
 {
     for (size_t i = 0; guard->staging && i < STAGING_MAX_FILES; i++) {
         struct stage *stage = &guard->staging->stages[i];
-        if (stage->path && is_key(status, stage->key))
+        if (stage->file.path && identity_is(stage->memory, status))
             return stage;
     }
     return NULL;
@@ -282,13 +238,13 @@ long guard_close(struct call *call)
     struct stat status;
     if (!names_a_stage(call, &status))
         return CALL_CONTINUE;
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_EXCLUSIVE);
-    LOCKED(&guard->mutex);
+    TREE_LOCKED(call, LOCK_EXCLUSIVE);
     struct stage *stage = find_stage(guard, &status);
     /* A child closes what it inherited long before its parent has finished writing. */
-    if (!stage || stage->opener != call_pid(call))
+    if (!stage || stage->file.opener.pid != call_pid(call))
         return CALL_CONTINUE;
-    int error = stage->is_void ? -EACCES : settle(call->session, call, stage);
+    int error = stage->is_void ? -EACCES : publish(call, stage);
+    LOCKED(&guard->mutex);
     stage_release(stage);
     if (error == 0)
         return CALL_CONTINUE;
@@ -298,24 +254,23 @@ long guard_close(struct call *call)
 
 long guard_dup(struct call *call)
 {
-    struct guard *guard = call->session->guard;
     struct stat status;
     if (!names_a_stage(call, &status))
         return CALL_CONTINUE;
-    AUTO_TREE_LOCK struct tree_lock lock = tree_lock(call->session, LOCK_EXCLUSIVE);
-    LOCKED(&guard->mutex);
-    struct stage *stage = find_stage(guard, &status);
+    TREE_LOCKED(call, LOCK_EXCLUSIVE);
+    struct stage *stage = find_stage(call->session->guard, &status);
     if (!stage || stage->is_void)
         return -EACCES;
     stage->is_void = true;
     /* When its dup fails, touch goes on by name, and succeeds if the file is there. */
-    if (stage->is_touch)
-        (void)settle(call->session, call, stage);
-    else if (git_hook_has_lfs_name(path_last_name(stage->path)))
-        report(call->session, stage, BUILTIN(GIT_HOOKS), NULL);
-    else
-        report(call->session, stage, BUILTIN(GIT_STAGED_FILE), NULL);
-    return -EACCES;
+    if (stage->is_touch) {
+        (void)publish(call, stage);
+        return -EACCES;
+    }
+    const struct rule *rule = git_hook_has_lfs_name(path_last_name(stage->file.path))
+                                  ? BUILTIN(GIT_HOOKS)
+                                  : BUILTIN(GIT_STAGED_FILE);
+    return change_refuse_publication(call->session, &stage->file, rule, NULL);
 }
 
 void staging_free(struct session *session)
@@ -323,9 +278,13 @@ void staging_free(struct session *session)
     struct staging *staging = session->guard->staging;
     if (!staging)
         return;
-    for (size_t i = 0; i < STAGING_MAX_FILES; i++)
-        if (staging->stages[i].path)
-            settle_abandoned(session, &staging->stages[i]);
+    for (size_t i = 0; i < STAGING_MAX_FILES; i++) {
+        struct stage *stage = &staging->stages[i];
+        if (stage->file.path && !stage->is_void)
+            publish_unclosed(session, stage);
+        if (stage->file.path)
+            stage_release(stage);
+    }
     close(staging->filler);
     free(staging);
 }

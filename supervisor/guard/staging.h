@@ -13,5 +13,8 @@ enum {
 /* Makes an open, and returns the caller's descriptor. The guard's mutex is held. */
 int staging_open(struct guard_context *ctx, const struct change *change);
 
+/* Reads a publication's contents into the context and judges them. The guard's mutex is held. */
+int staging_check(struct guard_context *ctx, const struct change *change);
+
 /* Publishes or reports what was never closed, and frees the rest. */
 void staging_free(struct session *session);

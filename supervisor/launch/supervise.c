@@ -35,6 +35,12 @@ static int become_subreaper(struct session *session)
     return errno_of(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0));
 }
 
+/* Who sees each change to a file, in this order. The undo comes last, as not every run has one. */
+static const struct change_observer observers[] = {
+    {guard_check, guard_finish, guard_act, guard_is_routine_refusal},
+    {undo_before, undo_after},
+};
+
 static int open_files(struct session *session)
 {
     session->own_fds_fd =
@@ -172,6 +178,8 @@ static int run_confined(const struct launch *launch)
         return RUN_STATUS_FAILED;
     command->filter_modes = filter_modes(command);
     session->guard = guard_new(session);
+    session->files->observers = observers;
+    session->files->observer_count = COUNT_OF(observers) - !session->undo;
 
     int status = command_start(launch, ruleset);
     scope_close(&ruleset);

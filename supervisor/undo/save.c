@@ -76,15 +76,17 @@ static bool are_one_name(const struct entry *from, const struct entry *to)
            (from->status.st_nlink == 1 && to->status.st_nlink == 1);
 }
 
-static int before_rename(struct session *session, const struct change *change, bool as_copy)
+static int before_rename(struct session *session, const struct change *change)
 {
     struct undo *undo = session->undo;
     const struct entry *from = change->entry;
     const struct entry *to = change->to;
     if (are_one_name(from, to))
         return 0;
-    int error = as_copy ? preserve_loss(session, place_of(from), &undo->losses[1], false)
-                        : before_move(session, from, to, change->leaves_guard, &undo->moved);
+    /* The guard renames by putting a copy in place, so the source file is lost as well. */
+    int error = change->is_taken_over
+                    ? preserve_loss(session, place_of(from), &undo->losses[1], false)
+                    : before_move(session, from, to, change->leaves_guard, &undo->moved);
     struct node *other;
     if (error == 0 && (change->flags & RENAME_EXCHANGE))
         return before_move(session, to, from, change->leaves_guard, &other);
@@ -128,7 +130,7 @@ static int before_edit(struct session *session, const struct change *change)
                                NODE_ALTERED | (writes ? NODE_WRITTEN : 0));
 }
 
-static int before_change(struct session *session, const struct change *change, bool guard_acts)
+static int before_change(struct session *session, const struct change *change)
 {
     struct undo *undo = session->undo;
     struct entry *entry = change->entry;
@@ -137,36 +139,18 @@ static int before_change(struct session *session, const struct change *change, b
     case OP_DELETE:
         return preserve_loss(session, place_of(entry), &undo->losses[0], false);
     case OP_RENAME:
-        return before_rename(session, change, guard_acts);
+        return before_rename(session, change);
     case OP_LINK:
         return known_file(undo, entry->object, place_of(entry), &undo->moved)
                    ?: known_name(undo, place_of(change->to), &node);
     default:
-        if (guard_acts) /* the file is staged, and saved when that is published */
+        if (change->publication) /* a new file takes the name */
+            return preserve_loss(session, place_of(entry), &undo->losses[0], false);
+        if (change->is_taken_over) /* a staged open, which leaves the real file alone for now */
             return 0;
         return entry->exists ? before_edit(session, change)
                              : known_name(undo, place_of(entry), &node);
     }
-}
-
-static void finish(struct undo *undo, int result)
-{
-    for (size_t i = 0; i < COUNT_OF(undo->losses); i++)
-        preserve_settle(undo, &undo->losses[i]);
-    if (result < 0)
-        room_withdraw(&undo->journal.room, undo->room_for_name);
-    memset(undo->losses, 0, sizeof(undo->losses));
-    undo->moved = NULL;
-    undo->unguarded.count = 0;
-    undo->room_for_name = 0;
-    pthread_mutex_unlock(&undo->mutex);
-}
-
-static int start(struct undo *undo)
-{
-    pthread_mutex_lock(&undo->mutex);
-    undo->journal.is_saving = true;
-    return undo->journal.size > UNDO_MAX_JOURNAL ? UNDO_JOURNAL_FULL : undo->failure;
 }
 
 /* The seal will list a name that is about to be made. */
@@ -185,26 +169,23 @@ static const struct rule *rule_for(int error)
     return room_is_lacking(error) ? BUILTIN(UNDO_DISK_FULL) : BUILTIN(UNDO_UNSAVED);
 }
 
-static int refuse_unless_saved(struct undo *undo, int error, struct event *event)
+enum guard_answer undo_before(struct call *call, struct change *change)
 {
+    struct undo *undo = call->session->undo;
+    pthread_mutex_lock(&undo->mutex);
+    undo->journal.is_saving = true;
+    int error = undo->journal.size > UNDO_MAX_JOURNAL ? UNDO_JOURNAL_FULL : undo->failure;
+    if (error == 0 && (change->to || change->publication || !change->entry->exists))
+        error = set_room_aside(undo, (change->to ?: change->entry)->path);
+    if (error == 0)
+        error = before_change(call->session, change);
     undo->journal.is_saving = false;
     if (error == 0)
-        return 0;
-    finish(undo, error);
-    event->verdict = (struct verdict){false, rule_for(error)};
-    event->detail = event->verdict.rule == BUILTIN(UNDO_UNSAVED) ? strerrordesc_np(-error) : NULL;
-    return -EACCES;
-}
-
-int undo_before(struct session *session, struct change *change, bool guard_acts)
-{
-    bool has_target = change->op == OP_RENAME || change->op == OP_LINK;
-    int error = start(session->undo);
-    if (error == 0 && (has_target || !change->entry->exists))
-        error = set_room_aside(session->undo, (has_target ? change->to : change->entry)->path);
-    if (error == 0)
-        error = before_change(session, change, guard_acts);
-    return refuse_unless_saved(session->undo, error, &change->event);
+        return GUARD_ALLOW;
+    const struct rule *rule = rule_for(error);
+    change->event.verdict = (struct verdict){false, rule};
+    change->event.detail = rule == BUILTIN(UNDO_UNSAVED) ? strerrordesc_np(-error) : NULL;
+    return GUARD_REFUSE;
 }
 
 /* Notes which file a name that has just been made or replaced holds. */
@@ -240,24 +221,19 @@ static int after_success(struct undo *undo, const struct change *change)
     return note_arrival(undo, change, &status);
 }
 
-void undo_after(struct session *session, const struct change *change, int result)
+void undo_after(struct call *call, struct change *change, int result)
 {
-    int error = result < 0 ? 0 : after_success(session->undo, change);
+    struct undo *undo = call->session->undo;
+    int error = result < 0 || change->publication ? 0 : after_success(undo, change);
     if (error < 0)
-        session->undo->failure = error;
-    finish(session->undo, result);
-}
-
-int undo_before_publishing(struct session *session, int folder, const char *path,
-                           struct event *refusal)
-{
-    struct undo *undo = session->undo;
-    int error =
-        start(undo) ?: set_room_aside(undo, path) ?: preserve_loss(session, (struct place){folder, path}, &undo->losses[0], false);
-    return refuse_unless_saved(undo, error, refusal);
-}
-
-void undo_after_publishing(struct session *session, int result)
-{
-    finish(session->undo, result);
+        undo->failure = error;
+    for (size_t i = 0; i < COUNT_OF(undo->losses); i++)
+        preserve_settle(undo, &undo->losses[i]);
+    if (result < 0)
+        room_withdraw(&undo->journal.room, undo->room_for_name);
+    memset(undo->losses, 0, sizeof(undo->losses));
+    undo->moved = NULL;
+    undo->unguarded.count = 0;
+    undo->room_for_name = 0;
+    pthread_mutex_unlock(&undo->mutex);
 }

@@ -21,13 +21,8 @@ void undo_record_end_state(struct session *session);
 int undo_folder_fd(const struct undo *undo);
 
 /*
- * Comes before an allowed change, with the tree lock held. On success no other change is saved or
- * made until undo_after. On failure change->event has the refusal.
+ * The undo as an observer of changes (see fs/change.h). undo_before refuses a change if it cannot
+ * save what would be lost. No other change is saved or made until undo_after.
  */
-int undo_before(struct session *session, struct change *change, bool guard_acts);
-void undo_after(struct session *session, const struct change *change, int result);
-
-/* The same pair, for a file that a guard puts at `path`, in `folder`, of its own accord. */
-int undo_before_publishing(struct session *session, int folder, const char *path,
-                           struct event *refusal);
-void undo_after_publishing(struct session *session, int result);
+enum guard_answer undo_before(struct call *call, struct change *change);
+void undo_after(struct call *call, struct change *change, int result);

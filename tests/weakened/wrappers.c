@@ -59,21 +59,17 @@ const struct row *__wrap_table_find(unsigned modes, int number, const uint64_t a
     return &weakened;
 }
 
-static int do_not_act(struct call *call, struct change *change, void *context)
+static int do_not_act(const struct change *change)
 {
-    (void)call;
     (void)change;
-    (void)context;
     return stop_short();
 }
 
-int __wrap_change_apply(struct call *call, struct change *change, const struct change_steps *steps,
-                        void *context)
+int __wrap_change_apply(struct call *call, struct change *change)
 {
-    struct change_steps weakened = *steps;
     if (continues)
-        weakened.act = do_not_act;
-    return __real_change_apply(call, change, &weakened, context);
+        change->act = do_not_act;
+    return __real_change_apply(call, change);
 }
 
 int __wrap_call_install_fd(struct call *call, int fd, int at, bool close_on_exec)
