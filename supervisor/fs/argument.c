@@ -2,9 +2,7 @@
 
 #include "supervisor/core/deferred_close.h"
 
-#include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 void path_arg_release(struct path_arg *arg)
 {
@@ -14,11 +12,8 @@ void path_arg_release(struct path_arg *arg)
 void path_arg_pin_base(struct call *call, struct path_arg *arg, int dirfd)
 {
     if (arg->error == 0 && arg->base < 0) {
-        int base = call_pin_fd(call, dirfd);
-        if (base < 0)
-            arg->error = base;
-        else
-            arg->base = base;
+        arg->base = call_pin_fd(call, dirfd);
+        arg->error = arg->base < 0 ? arg->base : 0;
     }
 }
 
@@ -45,12 +40,6 @@ void path_arg_set(struct call *call, struct path_arg *arg, const char *text)
     finish(call, arg, length < PATH_MAX ? length : -ENAMETOOLONG, AT_FDCWD, 0);
 }
 
-void path_arg_set_cwd(struct call *call, struct path_arg *arg)
-{
-    arg->text[0] = '\0';
-    finish(call, arg, 0, AT_FDCWD, AT_EMPTY_PATH);
-}
-
 /* The link in procfs shows the descriptor's mode in its own, and O_PATH has none. */
 static bool is_path_only(struct call *call, int fd)
 {
@@ -64,8 +53,9 @@ static bool is_path_only(struct call *call, int fd)
     return flags < 0 || (flags & O_PATH);
 }
 
-void path_arg_fetch_fd(struct call *call, struct path_arg *arg, int fd)
+void path_arg_fetch_fd(struct call *call, struct path_arg *arg, int fd, bool takes_cwd)
 {
+    bool is_valid = fd < 0 ? takes_cwd && fd == AT_FDCWD : !is_path_only(call, fd);
     arg->text[0] = '\0';
-    finish(call, arg, fd < 0 || is_path_only(call, fd) ? -EBADF : 0, fd, AT_EMPTY_PATH);
+    finish(call, arg, is_valid ? 0 : -EBADF, fd, AT_EMPTY_PATH);
 }

@@ -4,8 +4,9 @@
  */
 #pragma once
 
-#include "policy/base/scope.h"
 #include "supervisor/core/call.h"
+
+#include <fcntl.h>
 
 struct path_arg {
     int error;
@@ -24,11 +25,8 @@ void path_arg_fetch(struct call *call, struct path_arg *arg, int dirfd, uint64_t
 /* For text that has been copied already. */
 void path_arg_set(struct call *call, struct path_arg *arg, const char *text);
 
-/* The working directory itself, which need not be searchable. */
-void path_arg_set_cwd(struct call *call, struct path_arg *arg);
-
-/* For calls such as fchmod, which refuse an O_PATH descriptor. */
-void path_arg_fetch_fd(struct call *call, struct path_arg *arg, int fd);
+/* For calls such as fchmod, which refuse an O_PATH descriptor. Some of them accept AT_FDCWD. */
+void path_arg_fetch_fd(struct call *call, struct path_arg *arg, int fd, bool takes_cwd);
 
 /* Pins `dirfd` even though the text is absolute, as RESOLVE_IN_ROOT needs. */
 void path_arg_pin_base(struct call *call, struct path_arg *arg, int dirfd);

@@ -14,9 +14,21 @@ struct attrib_target {
     int late_error; /* about another argument, to be given once the file is found */
 };
 
-struct attrib_target attrib_by_path(uint64_t address, int at_flags);
-struct attrib_target attrib_by_fd(uint64_t fd);
-struct attrib_target attrib_at(uint64_t dirfd, uint64_t address, uint64_t at_flags);
+static inline struct attrib_target attrib_by_path(uint64_t address, int at_flags)
+{
+    return (struct attrib_target){AT_FDCWD, address, at_flags};
+}
+
+static inline struct attrib_target attrib_by_fd(uint64_t fd)
+{
+    return (struct attrib_target){.fd = (int)fd, .is_by_fd = true};
+}
+
+static inline struct attrib_target attrib_at(uint64_t dirfd, uint64_t address, uint64_t at_flags)
+{
+    return (struct attrib_target){(int)dirfd, address, (int)at_flags};
+}
+
 bool attrib_has_valid_flags(struct attrib_target target);
 
 /*

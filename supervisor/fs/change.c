@@ -9,19 +9,6 @@
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
 
-static bool is_on_read_only_mount(const struct entry *entry)
-{
-    struct statvfs filesystem;
-    return fstatvfs(entry->parent >= 0 ? entry->parent : entry->object, &filesystem) == 0 &&
-           (filesystem.f_flag & ST_RDONLY);
-}
-
-static bool is_in_procfs(const struct entry *entry)
-{
-    struct statfs filesystem;
-    return fstatfs(entry->parent, &filesystem) == 0 && filesystem.f_type == PROC_SUPER_MAGIC;
-}
-
 static struct event_facts facts_of(const struct change *change)
 {
     const struct entry *entry = change->entry;
@@ -54,6 +41,19 @@ int change_refuse_publication(struct session *session, const struct publication 
     return -EACCES;
 }
 
+/* The error that the kernel would have given even outside the sandbox, or 0. */
+static int inevitable_error(const struct change *change)
+{
+    int error = change->inevitable ? change->inevitable(change) : 0;
+    const struct entry *named = change->to ?: change->entry;
+    struct statfs filesystem;
+    if (fstatfs(named->parent >= 0 ? named->parent : named->object, &filesystem) < 0)
+        return error;
+    if (!named->exists && filesystem.f_type == PROC_SUPER_MAGIC)
+        return -ENOENT; /* as in `>/dev/fd/9` where 9 is not open */
+    return error != -EXDEV && (filesystem.f_flags & ST_RDONLY) ? -EROFS : error;
+}
+
 static bool is_routine_refusal(const struct change *change)
 {
     const struct files *files = change->call->session->files;
@@ -74,12 +74,7 @@ static int refuse(struct change *change)
     if (change->publication)
         return change_refuse_publication(change->call->session, change->publication,
                                          event->verdict.rule, event->detail);
-    int error = change->inevitable ? change->inevitable(change) : 0;
-    const struct entry *named = change->to ?: change->entry;
-    if (error != -EXDEV && is_on_read_only_mount(named))
-        error = -EROFS;
-    if (!named->exists && is_in_procfs(named)) /* as in `>/dev/fd/9` where 9 is not open */
-        error = -ENOENT;
+    int error = inevitable_error(change);
     event->muted |= error < 0 || is_routine_refusal(change);
     event->created = false;
     event->facts.hidden_by = find_read_deny(change->call->session->policy, change);

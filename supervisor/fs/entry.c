@@ -29,13 +29,9 @@ bool entry_is_anonymous(const struct entry *entry)
 
 int entry_pin(struct entry *entry)
 {
-    if (entry->object < 0) {
-        int fd = openat(entry->parent, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-        if (fd < 0)
-            return last_error();
-        entry->object = fd;
-    }
-    return entry->object;
+    if (entry->object < 0)
+        entry->object = openat(entry->parent, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    return errno_of(entry->object);
 }
 
 const char *fd_path(int fd, char path[static FD_PATH_SIZE])

@@ -6,10 +6,7 @@
  */
 #pragma once
 
-#include "policy/base/scope.h"
 #include "supervisor/core/call.h"
-
-#include <sys/stat.h>
 
 struct entry {
     int parent; /* O_PATH on the folder that holds `name`; -1 if the file was named by descriptor */

@@ -10,8 +10,8 @@ int files_new(struct files **files)
     if (root_fd < 0)
         return last_error();
 
-    struct files *made = NEW(struct files);
-    *made = (struct files){
+    *files = NEW(struct files);
+    **files = (struct files){
         .root_fd = root_fd,
         /* Otherwise a stream of opens could keep a rename waiting for ever. */
         .tree_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
@@ -21,8 +21,7 @@ int files_new(struct files **files)
         .aliases.lock = PTHREAD_MUTEX_INITIALIZER,
         .terminals.lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    umask(made->umask);
-    *files = made;
+    umask((*files)->umask);
     return 0;
 }
 

@@ -1,10 +1,7 @@
 /* Hard links. */
 #include "supervisor/fs/change.h"
 #include "supervisor/fs/handlers.h"
-#include "supervisor/fs/lock.h"
 #include "supervisor/fs/resolve.h"
-
-#include <fcntl.h>
 
 /* Following the link in procfs ends at the pinned file, even if that is itself a symlink. */
 static int act(const struct change *change)

@@ -2,7 +2,6 @@
 #include "arch/abi.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
-#include "supervisor/core/identity.h"
 #include "supervisor/fs/entry.h"
 
 #include <fcntl.h>

@@ -1,10 +1,7 @@
 /* mkdir, mknod and symlink: the calls that make a new name for a new file. */
 #include "supervisor/fs/change.h"
 #include "supervisor/fs/handlers.h"
-#include "supervisor/fs/lock.h"
 #include "supervisor/fs/resolve.h"
-
-#include <fcntl.h>
 
 static int act(const struct change *change)
 {

@@ -1,7 +1,5 @@
 #include "supervisor/fs/masked.h"
 
-#include "supervisor/core/identity.h"
-
 #include <fcntl.h>
 #include <sys/mman.h>
 

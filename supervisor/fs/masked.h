@@ -1,10 +1,7 @@
 /* Masked files: whoever opens one to read it, under whatever name, gets a copy with stand-ins. */
 #pragma once
 
-#include "policy/base/buffer.h"
 #include "supervisor/fs/entry.h"
-
-struct masked_file;
 
 /* Adds to a list, which starts as NULL. `path` is resolved; `file` is open on it, and is taken. */
 int masked_add(struct masked_file **list, const char *path, int file, const struct buffer *shown);

@@ -1,16 +1,17 @@
-#include "supervisor/fs/open.h"
-
+/*
+ * The calls that open a file. The supervisor opens it, and installs the descriptor in the caller.
+ * An open goes from open_at through open_for_caller and try_open to open_resolved.
+ */
 #include "arch/abi.h"
 #include "policy/base/text.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/fs/files.h"
+#include "supervisor/fs/handlers.h"
 #include "supervisor/fs/judge.h"
-#include "supervisor/fs/lock.h"
 #include "supervisor/fs/masked.h"
 #include "supervisor/fs/procfs.h"
 #include "supervisor/fs/resolve.h"
 
-#include <fcntl.h>
 #include <linux/major.h>
 #include <linux/openat2.h>
 #include <sys/sysmacros.h>
@@ -21,12 +22,26 @@ enum {
     CONTROLLING_TERMINAL_MINOR = 0,
     PTY_MASTER_MINOR = 2,
     LINUX_WITH_FD_FIRST = 7,
+    KNOWN_FLAGS = O_ACCMODE | O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_APPEND | O_NONBLOCK |
+                  O_SYNC | O_ASYNC | O_DIRECT | ARCH_O_LARGEFILE | O_NOFOLLOW | O_NOATIME |
+                  O_CLOEXEC | O_PATH | O_TMPFILE,
+    KNOWN_RESOLVE_FLAGS = RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_SYMLINKS |
+                          RESOLVE_BENEATH | RESOLVE_IN_ROOT | RESOLVE_CACHED,
+    CREATING = O_CREAT | ARCH_O_TMPFILE_BIT,
+};
+
+/* The checked arguments of an open, other than its path. */
+struct open_request {
+    int flags;
+    mode_t mode;
+    uint64_t resolve;         /* openat2's RESOLVE_* */
+    bool flags_are_in_memory; /* so they could change, and the kernel must not read them again */
 };
 
 /* One attempt, from resolving the path to holding the file. */
 struct attempt {
     struct call *call;
-    const struct opening *opening;
+    const struct open_request *request;
     pthread_rwlock_t *tree_lock; /* NULL once released */
     struct entry entry;
     int fd; /* to hand over; -1 if the result needs none, or a guard has handed one over */
@@ -83,7 +98,7 @@ static long open_and_wait(void *argument)
     const struct attempt *attempt = argument;
     /* On anything but a regular file, O_TRUNC only asks for the permission to write. */
     int dropped = O_CREAT | (S_ISREG(attempt->entry.status.st_mode) ? O_TRUNC : 0);
-    return open_entry(&attempt->entry, attempt->opening->flags & ~dropped, 0);
+    return open_entry(&attempt->entry, attempt->request->flags & ~dropped, 0);
 }
 
 static int open_blocking(struct attempt *attempt)
@@ -107,13 +122,13 @@ static int open_file(struct attempt *attempt, int flags)
 static int act(const struct change *change)
 {
     struct attempt *attempt = change->context;
-    const struct opening *opening = attempt->opening;
+    const struct open_request *request = attempt->request;
     if (change->entry->exists)
-        return open_file(attempt, opening->flags);
+        return open_file(attempt, request->flags);
 
     /* With O_EXCL, what is opened is what was judged: a new file. */
     WITH_CALLERS_UMASK(change->call);
-    return keep(attempt, open_entry(change->entry, opening->flags | O_EXCL, opening->mode));
+    return keep(attempt, open_entry(change->entry, request->flags | O_EXCL, request->mode));
 }
 
 static int authorize(struct attempt *attempt, enum access access)
@@ -135,17 +150,17 @@ static int authorize(struct attempt *attempt, enum access access)
 /* The child's Landlock domain can write /dev/tty and nothing else, whatever the path becomes. */
 static long open_controlling_terminal(struct attempt *attempt)
 {
-    const struct opening *opening = attempt->opening;
-    int mode = opening->flags & O_ACCMODE;
-    if (!opening->flags_are_in_memory && (mode == O_WRONLY || mode == O_RDWR))
+    const struct open_request *request = attempt->request;
+    int mode = request->flags & O_ACCMODE;
+    if (!request->flags_are_in_memory && (mode == O_WRONLY || mode == O_RDWR))
         return CALL_CONTINUE;
-    return keep(attempt, terminals_open_controlling(attempt->call, opening->flags));
+    return keep(attempt, terminals_open_controlling(attempt->call, request->flags));
 }
 
 /* Devices and FIFOs. Opening one changes no file, but may wait. */
 static long open_special(struct attempt *attempt)
 {
-    int flags = attempt->opening->flags;
+    int flags = attempt->request->flags;
     int error = writes(flags) ? authorize(attempt, ACCESS_WRITE) : 0;
     if (error < 0)
         return error;
@@ -174,16 +189,14 @@ static int open_nameless(struct attempt *attempt)
     file.path = text_format("%s/#0", folder[1] ? folder : "");
     struct verdict verdict = judge_open(call->command, &file, ACCESS_WRITE);
     if (!verdict.allow) {
-        report_event(
-            call, &(struct event){
-                      .op = OP_WRITE, .verdict = verdict, .path = folder, .facts.type = S_IFDIR});
+        report_event(call, &(struct event){OP_WRITE, verdict, folder, .facts.type = S_IFDIR});
         return -EACCES;
     }
 
     stats_enter(call->timing, STAGE_ACT);
     WITH_CALLERS_UMASK(call);
-    const struct opening *opening = attempt->opening;
-    int error = keep(attempt, open_entry(&attempt->entry, opening->flags, opening->mode));
+    const struct open_request *request = attempt->request;
+    int error = keep(attempt, open_entry(&attempt->entry, request->flags, request->mode));
     if (error == 0 && verdict.rule->kind == RULE_SCRATCH)
         scratch_adopt(&call->session->files->scratch, attempt->fd);
     return error;
@@ -208,7 +221,7 @@ static int check_type(const struct entry *entry, int flags)
 static long open_resolved(struct attempt *attempt)
 {
     struct entry *entry = &attempt->entry;
-    int flags = attempt->opening->flags;
+    int flags = attempt->request->flags;
     if (flags & ARCH_O_TMPFILE_BIT)
         return open_nameless(attempt);
     if (entry->exists && S_ISSOCK(entry->status.st_mode))
@@ -234,7 +247,7 @@ static long open_resolved(struct attempt *attempt)
     struct change change = {
         .op = OP_WRITE,
         .entry = entry,
-        .mode = entry->exists ? 0 : S_IFREG | attempt->opening->mode,
+        .mode = entry->exists ? 0 : S_IFREG | attempt->request->mode,
         .flags = flags,
         .is_open = true,
         .act = act,
@@ -245,12 +258,12 @@ static long open_resolved(struct attempt *attempt)
 
 static long try_open(struct attempt *attempt, const struct path_arg *path)
 {
-    int flags = attempt->opening->flags;
+    int flags = attempt->request->flags;
     bool is_exclusive = (flags & O_CREAT) && (flags & O_EXCL);
     struct lookup lookup = {
         .last = is_exclusive || (flags & O_NOFOLLOW) ? LAST_NOFOLLOW : LAST_FOLLOW,
         .creates = flags & O_CREAT,
-        .limits = attempt->opening->limits,
+        .resolve = attempt->request->resolve,
     };
     struct entry *entry = &attempt->entry;
     long result = resolve_entry(attempt->call, path, &lookup, entry);
@@ -283,21 +296,111 @@ static long order_error(struct call *call, const struct path_arg *path, long err
     return call_is_out_of_fds(call) ? -EMFILE : error;
 }
 
-long open_for_caller(struct call *call, const struct path_arg *path, const struct opening *opening)
+static long open_for_caller(struct call *call, const struct path_arg *path,
+                            const struct open_request *request)
 {
     long result = call_confirm(call);
     for (int i = 0; result != -ESRCH && i < MAX_ATTEMPTS; i++) {
         CLEANUP(attempt_release)
         struct attempt attempt = {
-            call, opening, lock_tree(call, LOCK_SHARED), ENTRY_NONE, -1,
+            call, request, lock_tree(call, LOCK_SHARED), ENTRY_NONE, -1,
         };
         result = try_open(&attempt, path);
         lock_release(&attempt.tree_lock);
         /* Our copy is closed before the answer, or running the file could give ETXTBSY. */
         if (result >= 0 && attempt.fd >= 0)
-            return call_install_fd(call, attempt.fd, -1, opening->flags & O_CLOEXEC);
+            return call_install_fd(call, attempt.fd, -1, request->flags & O_CLOEXEC);
         if (!attempt.try_again)
             break;
     }
     return result < 0 ? order_error(call, path, result) : result;
+}
+
+static bool are_valid(int flags)
+{
+    if ((flags & O_CREAT) && (flags & O_DIRECTORY))
+        return false;
+    return !(flags & ARCH_O_TMPFILE_BIT) || ((flags & O_DIRECTORY) && (flags & O_ACCMODE));
+}
+
+/* The filter lets O_PATH pass, so it never gets here. */
+static long open_at(struct call *call, int dirfd, uint64_t address, int flags, mode_t mode)
+{
+    struct open_request request = {flags & KNOWN_FLAGS, flags & CREATING ? mode & ALLPERMS : 0};
+    if (!are_valid(flags))
+        return -EINVAL;
+    AUTO_PATH_ARG struct path_arg path;
+    path_arg_fetch(call, &path, dirfd, address, 0);
+    return open_for_caller(call, &path, &request);
+}
+
+long fs_open(struct call *call)
+{
+    return open_at(call, AT_FDCWD, call->args[0], (int)call->args[1], (mode_t)call->args[2]);
+}
+
+long fs_openat(struct call *call)
+{
+    return open_at(call, (int)call->args[0], call->args[1], (int)call->args[2],
+                   (mode_t)call->args[3]);
+}
+
+long fs_creat(struct call *call)
+{
+    return open_at(call, AT_FDCWD, call->args[0], O_CREAT | O_WRONLY | O_TRUNC,
+                   (mode_t)call->args[1]);
+}
+
+/* The kernel checks the arguments before the path, and an empty path then gives ENOENT. */
+static int check_how(const struct open_how *how)
+{
+    if ((how->flags & ~(uint64_t)KNOWN_FLAGS) || (how->resolve & ~(uint64_t)KNOWN_RESOLVE_FLAGS))
+        return -EINVAL;
+    int error = errno_of(syscall(__NR_openat2, -1, "", how, sizeof(*how)));
+    if (error != -ENOENT)
+        return error < 0 ? error : -EINVAL;
+    return (how->flags & O_PATH) || are_valid((int)how->flags) ? 0 : -EINVAL;
+}
+
+long fs_openat2(struct call *call)
+{
+    struct open_how how;
+    int error = call_read_struct(call, call->args[2], call->args[3], &how, sizeof(how));
+    if (error < 0 || (error = check_how(&how)) < 0)
+        return error;
+
+    /* Where Landlock refuses all changes, denied reads and denied ioctls, the flags may change. */
+    const struct session *session = call->session;
+    if (!session->supervised_reads && session->host->landlock_abi >= ARCH_LANDLOCK_IOCTL &&
+        !(how.flags & (O_ACCMODE | O_TRUNC | CREATING)))
+        return CALL_CONTINUE;
+    /* An O_PATH descriptor cannot be handed over. Programs then fall back to openat. */
+    if (how.flags & O_PATH)
+        return -ENOSYS;
+
+    AUTO_PATH_ARG struct path_arg path;
+    path_arg_fetch(call, &path, (int)call->args[0], call->args[1], 0);
+    if (how.resolve & RESOLVE_IN_ROOT)
+        path_arg_pin_base(call, &path, (int)call->args[0]);
+    return open_for_caller(
+        call, &path, &(struct open_request){(int)how.flags, (mode_t)how.mode, how.resolve, true});
+}
+
+/* TIOCGPTPEER opens a pty's far end, which the child's Landlock domain would refuse. */
+long fs_open_pty_peer(struct call *call)
+{
+    long number = call_fd_detail(call, (int)call->args[0], "tty-index");
+    if (number < 0)
+        return number == -ENOENT ? -ENOTTY : number;
+    AUTO_FREE char *name = terminals_pty_path(number);
+    AUTO_PATH_ARG struct path_arg path;
+    path_arg_set(call, &path, name);
+    int flags = (int)call->args[2] & (O_ACCMODE | O_NONBLOCK | O_CLOEXEC);
+    return open_for_caller(call, &path, &(struct open_request){flags, .flags_are_in_memory = true});
+}
+
+long fs_note_lease(struct call *call)
+{
+    call->session->files->leases_in_use = true;
+    return CALL_CONTINUE;
 }

@@ -1,9 +1,7 @@
 /* chmod, chown, and the ioctls behind chattr: what only a file's owner may change. */
-#include "supervisor/core/identity.h"
 #include "supervisor/fs/attrib.h"
 #include "supervisor/fs/handlers.h"
 
-#include <fcntl.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 

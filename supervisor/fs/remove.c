@@ -1,11 +1,8 @@
 /* unlink and rmdir. */
 #include "supervisor/fs/change.h"
 #include "supervisor/fs/handlers.h"
-#include "supervisor/fs/lock.h"
 #include "supervisor/fs/resolve.h"
 #include "supervisor/fs/scan.h"
-
-#include <fcntl.h>
 
 enum {
     SLOW_TO_FREE_BLOCKS = 2048,
@@ -31,8 +28,8 @@ static int inevitable(const struct change *change)
         return is_folder ? -EISDIR : 0;
     if (!is_folder)
         return -ENOTDIR;
-    return scan_tree(entry->parent, entry->name, stop_at_first, NULL) == -ENOTEMPTY ? -ENOTEMPTY
-                                                                                    : 0;
+    int error = scan_tree(entry->parent, entry->name, stop_at_first, NULL);
+    return error == -ENOTEMPTY ? error : 0;
 }
 
 static int check_name(const struct entry *entry, int flags)

@@ -1,10 +1,8 @@
 /* rename, with the flags of renameat2. */
 #include "supervisor/fs/change.h"
 #include "supervisor/fs/handlers.h"
-#include "supervisor/fs/lock.h"
 #include "supervisor/fs/resolve.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 
 static int act(const struct change *change)

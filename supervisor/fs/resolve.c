@@ -5,12 +5,10 @@
 #include "supervisor/fs/resolve.h"
 
 #include "arch/abi.h"
-#include "policy/base/buffer.h"
 #include "policy/base/path.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/procfs.h"
 
-#include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/vfs.h>
@@ -22,7 +20,7 @@ enum {
 
 struct walk {
     struct call *call;
-    uint64_t limits;
+    uint64_t resolve;
     int at;    /* where the walk stands: a folder, or at the end any file */
     int owned; /* `at`, if the walk opened it; else -1 */
     struct buffer path;
@@ -47,24 +45,23 @@ static void move_to(struct walk *walk, int fd)
     walk->is_unlinked = false;
 }
 
-static int open_path(const struct walk *walk, const char *text, int flags, uint64_t limits)
+static int open_path(const struct walk *walk, const char *text, int flags, uint64_t resolve)
 {
     struct open_how how = {
         .flags = (uint64_t)flags | O_PATH | O_CLOEXEC,
-        .resolve = limits | (walk->limits & RESOLVE_NO_XDEV),
+        .resolve = resolve | (walk->resolve & RESOLVE_NO_XDEV),
     };
     return errno_of(syscall(__NR_openat2, walk->at, text, &how, sizeof(how)));
 }
 
 static int learn_path(struct walk *walk)
 {
-    char *path;
+    AUTO_FREE char *path = NULL;
     int error = fd_last_path(walk->call->session, walk->at, &path, &walk->is_unlinked);
     if (error < 0)
         return error;
     buffer_truncate(&walk->path, 0);
     buffer_add(&walk->path, path);
-    free(path);
     return 0;
 }
 
@@ -89,10 +86,10 @@ static void spell_step(struct walk *walk, const char *name, size_t length)
 
 static int jump_to_root(struct walk *walk)
 {
-    if (walk->limits & RESOLVE_BENEATH)
+    if (walk->resolve & RESOLVE_BENEATH)
         return -EXDEV;
-    if ((walk->limits & RESOLVE_NO_XDEV) && walk->links &&
-        !((walk->has_met_root || (walk->limits & SCOPED)) && fd_same_mount(walk->at, walk->root)))
+    if ((walk->resolve & RESOLVE_NO_XDEV) && walk->links &&
+        !((walk->has_met_root || (walk->resolve & SCOPED)) && fd_same_mount(walk->at, walk->root)))
         return -EXDEV;
     walk->has_met_root = true;
     move_to(walk, -1);
@@ -116,9 +113,9 @@ static bool is_protected_link(const struct walk *walk, const struct stat *link)
 
 static int jump_through(struct walk *walk, const char *name)
 {
-    if (walk->limits & RESOLVE_NO_MAGICLINKS)
+    if (walk->resolve & RESOLVE_NO_MAGICLINKS)
         return -ELOOP;
-    int fd = walk->limits & SCOPED ? -EXDEV : open_path(walk, name, 0, 0);
+    int fd = walk->resolve & SCOPED ? -EXDEV : open_path(walk, name, 0, 0);
     if (fd < 0)
         return fd;
     move_to(walk, fd);
@@ -131,7 +128,7 @@ static int follow(struct walk *walk, const char *name, struct buffer *text)
     struct statfs filesystem;
     if (fstatfs(walk->at, &filesystem) < 0)
         return last_error();
-    if (++walk->links > MAX_LINKS || (walk->limits & RESOLVE_NO_SYMLINKS) ||
+    if (++walk->links > MAX_LINKS || (walk->resolve & RESOLVE_NO_SYMLINKS) ||
         (filesystem.f_flags & ARCH_ST_NOSYMFOLLOW))
         return -ELOOP;
 
@@ -165,7 +162,7 @@ static int enter(struct walk *walk, const char *name) /* NOLINT(misc-no-recursio
         walk->is_unlinked = stays_unlinked;
         if (!leaves_root)
             spell_step(walk, name, length);
-        return leaves_root && (walk->limits & RESOLVE_BENEATH) ? -EXDEV : 0;
+        return leaves_root && (walk->resolve & RESOLVE_BENEATH) ? -EXDEV : 0;
     }
     if (fd != -ELOOP)
         return fd;
@@ -193,7 +190,7 @@ static int enter_at_once(struct walk *walk, const char *text)
 static int enter_folders(struct walk *walk, const char *text) /* NOLINT(misc-no-recursion) */
 {
     int error = text[0] == '/' ? jump_to_root(walk) : 0;
-    bool try_at_once = !(walk->limits & SCOPED);
+    bool try_at_once = !(walk->resolve & SCOPED);
     while (error == 0 && *(text += strspn(text, "/"))) {
         if (try_at_once && (error = enter_at_once(walk, text)) != -ELOOP)
             return error;
@@ -201,7 +198,7 @@ static int enter_folders(struct walk *walk, const char *text) /* NOLINT(misc-no-
         AUTO_FREE char *name = must(strndup(text, strcspn(text, "/")));
         error = enter(walk, name);
         text += strlen(name);
-        try_at_once = !(walk->limits & SCOPED) && walk->links != links_before;
+        try_at_once = !(walk->resolve & SCOPED) && walk->links != links_before;
     }
     return error;
 }
@@ -221,7 +218,7 @@ static int end_here(struct walk *walk, struct entry *entry)
 /* The entry is a name in the folder that the walk stands on. */
 static int end_at_name(struct walk *walk, const char *name, struct entry *entry)
 {
-    if (entry->exists && (walk->limits & RESOLVE_NO_XDEV) &&
+    if (entry->exists && (walk->resolve & RESOLVE_NO_XDEV) &&
         (entry->object = open_path(walk, name, O_NOFOLLOW, 0)) < 0)
         return take_fd(&entry->object);
     /* Nothing can be made where a longer name is merely missing, nor under the empty name. */
@@ -304,7 +301,7 @@ static int start(struct walk *walk, const struct path_arg *arg)
 
     walk->at = arg->base;
     int error = learn_path(walk);
-    if (walk->limits & SCOPED) {
+    if (walk->resolve & SCOPED) {
         walk->root = arg->base;
         walk->root_length = walk->path.length;
     }
@@ -320,10 +317,12 @@ static int check_last(const struct entry *entry, const struct lookup *lookup)
     return entry->exists && entry->wants_folder && !S_ISDIR(entry->status.st_mode) ? -ENOTDIR : 0;
 }
 
-static int resolve(struct call *call, const struct path_arg *arg, const struct lookup *lookup,
-                   struct entry *entry)
+int resolve_entry(struct call *call, const struct path_arg *arg, const struct lookup *lookup,
+                  struct entry *entry)
 {
-    CLEANUP(walk_release) struct walk walk = {.call = call, .limits = lookup->limits, .owned = -1};
+    stats_enter(call->timing, STAGE_RESOLVE);
+    CLEANUP(walk_release)
+    struct walk walk = {.call = call, .resolve = lookup->resolve, .owned = -1};
     int error = start(&walk, arg);
     if (error < 0)
         return error;
@@ -341,17 +340,8 @@ static int resolve(struct call *call, const struct path_arg *arg, const struct l
     found.through_procfs = walk.through_procfs;
     *entry = found;
     found = ENTRY_NONE;
+    stats_enter(call->timing, STAGE_DECIDE);
     return 0;
-}
-
-int resolve_entry(struct call *call, const struct path_arg *arg, const struct lookup *lookup,
-                  struct entry *entry)
-{
-    stats_enter(call->timing, STAGE_RESOLVE);
-    int error = resolve(call, arg, lookup, entry);
-    if (error == 0)
-        stats_enter(call->timing, STAGE_DECIDE);
-    return error;
 }
 
 int resolve_existing(struct call *call, const struct path_arg *arg, int at_flags,

@@ -3,6 +3,7 @@
 
 #include "supervisor/fs/argument.h"
 #include "supervisor/fs/entry.h"
+#include "supervisor/fs/lock.h"
 
 /* What becomes of the last component. */
 enum last_step {
@@ -13,8 +14,8 @@ enum last_step {
 
 struct lookup {
     enum last_step last;
-    bool creates;    /* an open with O_CREAT, for which a trailing slash is EISDIR */
-    uint64_t limits; /* RESOLVE_* of openat2 */
+    bool creates;     /* an open with O_CREAT, for which a trailing slash is EISDIR */
+    uint64_t resolve; /* RESOLVE_* of openat2 */
 };
 
 /*

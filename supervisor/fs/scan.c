@@ -11,24 +11,6 @@ struct scan {
     struct buffer relative;
 };
 
-static int scan_folder(struct scan *scan, int parent, const char *name, int depth);
-
-/* NOLINTNEXTLINE(misc-no-recursion) */
-static int scan_item(struct scan *scan, int parent, const struct dirent *found, int depth)
-{
-    struct scan_item item = {parent, found->d_name, scan->relative.data, found->d_type};
-    struct stat status;
-    if (item.type == DT_UNKNOWN) {
-        if (fstatat(parent, item.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-            return last_error();
-        item.type = IFTODT(status.st_mode);
-    }
-    int result = scan->visit(&item, scan->context);
-    if (result == 0 && item.type == DT_DIR)
-        return scan_folder(scan, parent, item.name, depth + 1);
-    return result < 0 ? result : 0;
-}
-
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static int scan_folder(struct scan *scan, int parent, const char *name, int depth)
 {
@@ -48,9 +30,18 @@ static int scan_folder(struct scan *scan, int parent, const char *name, int dept
             continue;
         buffer_truncate(&scan->relative, length);
         buffer_format(&scan->relative, "/%s", found->d_name);
-        int error = scan_item(scan, fd, found, depth);
-        if (error < 0)
-            return error;
+        struct scan_item item = {fd, found->d_name, scan->relative.data, found->d_type};
+        struct stat status;
+        if (item.type == DT_UNKNOWN) {
+            if (fstatat(fd, item.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+                return last_error();
+            item.type = IFTODT(status.st_mode);
+        }
+        int result = scan->visit(&item, scan->context);
+        if (result == 0 && item.type == DT_DIR)
+            result = scan_folder(scan, fd, item.name, depth + 1);
+        if (result < 0)
+            return result;
     }
 }
 

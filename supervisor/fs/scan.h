@@ -1,8 +1,6 @@
 /* Walks what lies below a folder, without following symlinks. */
 #pragma once
 
-#include <stdbool.h>
-
 enum {
     SCAN_MAX_DEPTH = 512,
     SCAN_SKIP = 1, /* from a visitor: do not enter this folder */

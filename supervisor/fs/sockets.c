@@ -1,11 +1,8 @@
 #include "supervisor/fs/sockets.h"
 
 #include "supervisor/fs/change.h"
-#include "supervisor/fs/lock.h"
 #include "supervisor/fs/resolve.h"
 
-#include <fcntl.h>
-#include <stddef.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 

@@ -2,7 +2,6 @@
 #include "supervisor/fs/attrib.h"
 #include "supervisor/fs/handlers.h"
 
-#include <fcntl.h>
 #include <sys/time.h>
 #include <utime.h>
 

@@ -10,13 +10,14 @@
 
 int tmpdir_make(char **path)
 {
-    const char *places[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
+    const char *parents[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
     int error = 0;
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        if (!places[i] || !*places[i])
+    for (size_t i = 0; i < COUNT_OF(parents); i++) {
+        if (!parents[i] || !*parents[i])
             continue;
-        AUTO_FREE char *place = realpath(places[i], NULL);
-        AUTO_FREE char *made = place ? text_format("%s/stile.XXXXXX", place[1] ? place : "") : NULL;
+        AUTO_FREE char *parent = realpath(parents[i], NULL);
+        AUTO_FREE char *made =
+            parent ? text_format("%s/stile.XXXXXX", parent[1] ? parent : "") : NULL;
         if (made && mkdtemp(made)) {
             *path = TAKE(made);
             return 0;
@@ -29,10 +30,10 @@ int tmpdir_make(char **path)
 }
 
 /* Opens a folder for emptying, never through a symlink or into another mount. */
-static int open_folder(int parent, const char *name, uint64_t limits)
+static int open_folder(int parent, const char *name, uint64_t resolve)
 {
     char link[FD_PATH_SIZE];
-    struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS | limits};
+    struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS | resolve};
     AUTO_FD int pin = (int)syscall(__NR_openat2, parent, name, &how, sizeof(how));
     if (pin < 0 || chmod(fd_path(pin, link), S_IRWXU) < 0)
         return last_error();

@@ -3,7 +3,6 @@
 #include "supervisor/fs/attrib.h"
 #include "supervisor/fs/handlers.h"
 
-#include <fcntl.h>
 #include <sys/xattr.h>
 
 struct attribute {
@@ -58,6 +57,8 @@ static bool kernel_finds_file_first(struct attrib_target target, const struct at
 static long apply(struct call *call, struct attrib_target target, struct attribute *attribute,
                   int error)
 {
+    if (!attrib_has_valid_flags(target))
+        return -EINVAL;
     if (error < 0 && !kernel_finds_file_first(target, attribute))
         return error;
     target.late_error = error;
@@ -68,8 +69,6 @@ static long apply(struct call *call, struct attrib_target target, struct attribu
 /* `args` are the name, value, size and flags. */
 static long set(struct call *call, struct attrib_target target, const uint64_t *args)
 {
-    if (!attrib_has_valid_flags(target))
-        return -EINVAL;
     bool fits = args[2] <= XATTR_SIZE_MAX;
     AUTO_FREE void *value = must(malloc(fits ? args[2] + 1 : 1));
     struct attribute attribute = {.value = value, .size = args[2], .flags = (int)args[3]};
@@ -83,8 +82,6 @@ static long set(struct call *call, struct attrib_target target, const uint64_t *
 
 static long remove_attribute(struct call *call, struct attrib_target target, uint64_t name)
 {
-    if (!attrib_has_valid_flags(target))
-        return -EINVAL;
     struct attribute attribute = {0};
     return apply(call, target, &attribute, fetch_name(call, name, &attribute));
 }

@@ -1,6 +1,5 @@
 #include "supervisor/guard/guard.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
 #include "supervisor/guard/aliases.h"
@@ -45,8 +44,6 @@ static int judge(struct guard_context *ctx, const struct change *change)
         aliases_start(guard);
         repositories_start(ctx);
     }
-    if (change->publication)
-        return staging_check(ctx, change);
     int error = names_check(ctx, change);
     if (error < 0)
         return error;
@@ -57,14 +54,17 @@ static int judge(struct guard_context *ctx, const struct change *change)
 }
 
 /* Keeps a refusal's words until this thread's next one, as the event may outlive the inquiry. */
-static void describe_refusal(const struct guard_context *ctx, struct event *event)
+static enum guard_answer refuse(const struct guard_context *ctx, struct change *change)
 {
+    struct event *event = &change->event;
     static _Thread_local char subject[NAME_MAX + 32], detail[512];
     (void)snprintf(subject, sizeof(subject), "%s", buffer_text(&ctx->subject));
     (void)snprintf(detail, sizeof(detail), "%s", buffer_text(&ctx->detail));
     event->verdict = (struct verdict){false, ctx->rule};
     event->subject = subject[0] ? subject : NULL;
-    event->detail = detail[0] ? detail : NULL;
+    const char *kept = change->publication ? ctx->detail.data : detail; /* a dry run has none */
+    event->detail = detail[0] ? kept : NULL;
+    return GUARD_REFUSE;
 }
 
 enum guard_answer guard_check(struct call *call, struct change *change)
@@ -85,10 +85,8 @@ enum guard_answer guard_check(struct call *call, struct change *change)
     else
         pthread_rwlock_rdlock(&guard->gate);
     LOCKED(&guard->mutex);
-    if (judge(ctx, change) < 0) {
-        describe_refusal(ctx, &change->event);
-        return GUARD_REFUSE;
-    }
+    if ((change->publication ? staging_check(ctx, change) : judge(ctx, change)) < 0)
+        return refuse(ctx, change);
     if (change->publication)
         return GUARD_ALLOW;
     if (ctx->must_act && change->op == OP_WRITE) {
@@ -174,11 +172,11 @@ void guard_finish(struct call *call, struct change *change, int result)
     if (result >= 0 || (change->op == OP_WRITE && !change->publication && !ctx->rule))
         note(ctx, change);
     pthread_rwlock_unlock(&ctx->guard->gate);
-    if (ctx->cap_met)
-        report_event(call, &(struct event){OP_WRITE,
-                                           {false, BUILTIN(GUARD_CAP)},
-                                           change->entry->path,
-                                           .detail = ctx->cap_met});
+    if (ctx->cap_met) {
+        struct verdict verdict = {false, BUILTIN(GUARD_CAP)};
+        report_event(
+            call, &(struct event){OP_WRITE, verdict, change->entry->path, .detail = ctx->cap_met});
+    }
     free((char *)ctx->view.near_path);
     guard_context_release(ctx);
 }

@@ -1,6 +1,5 @@
 /* The supervisor's main thread: confines itself, starts the command, waits, and cleans up. */
 #include "arch/abi.h"
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/backend/ptrace/tracer.h"
@@ -58,46 +57,30 @@ static int prepare_environment(struct session *session)
     return errno_of(setenv("TMPDIR", session->tmpdir, 1));
 }
 
-static int drop_privileges(struct session *session)
+/* Whether a step has failed. If so, says why. */
+static bool fails(const char *purpose, int result)
 {
-    (void)session;
-    return privileges_drop();
+    if (result < 0)
+        complain("cannot %s: %s", purpose, strerror(-result));
+    return result < 0;
 }
 
-static const struct {
-    const char *purpose;
-    int (*take)(struct session *session);
-} steps[] = {
-    {"become a subreaper", become_subreaper},
-    {"open the supervisor's own files", open_files},
-    {"set the proxy variables", relay_enter_supervisor},
-    {"prepare the environment", prepare_environment},
-    {"drop privileges", drop_privileges},
-};
-
-/* Returns the command's Landlock ruleset. */
+/* Confines the supervisor. Returns the command's Landlock ruleset, or -1. */
 static int prepare(struct command *command)
 {
+    struct session *session = command->session;
     command_list_inherited(command);
-    for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        int failure = steps[i].take(command->session);
-        if (failure < 0) {
-            complain("cannot %s: %s", steps[i].purpose, strerror(-failure));
-            return failure;
-        }
-    }
-    /* Landlock needs no_new_privs first, and binds only this thread and those that it starts later.
-     */
-    int error = domain_enter_outer(command);
-    if (error < 0) {
-        complain("cannot confine the supervisor with Landlock: %s", strerror(-error));
-        return error;
-    }
+    /* Landlock needs no_new_privs first. It binds only this thread and those started later. */
+    if (fails("become a subreaper", become_subreaper(session)) ||
+        fails("open the supervisor's own files", open_files(session)) ||
+        fails("set the proxy variables", relay_enter_supervisor(session)) ||
+        fails("prepare the environment", prepare_environment(session)) ||
+        fails("drop privileges", privileges_drop()) ||
+        fails("confine the supervisor with Landlock", domain_enter_outer(command)))
+        return -1;
     int ruleset = domain_build_inner(command);
     close_deferred();
-    if (ruleset < 0)
-        complain("cannot build the read rules: %s", strerror(-ruleset));
-    return ruleset;
+    return fails("build the read rules", ruleset) ? -1 : ruleset;
 }
 
 static unsigned filter_modes(const struct command *command)

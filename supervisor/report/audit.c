@@ -1,13 +1,13 @@
 #include "supervisor/report/audit.h"
 
-#include "policy/base/buffer.h"
+#include "policy/base/clock.h"
 #include "policy/base/complain.h"
-#include "policy/base/quote.h"
+#include "policy/base/json_writer.h"
+#include "policy/base/text.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/file.h>
-#include <time.h>
 
 enum {
     FORMAT = 1,
@@ -92,53 +92,24 @@ void audit_close(struct audit *audit)
 
 static struct buffer *begin(struct audit *audit, const char *op)
 {
-    struct timespec now;
+    int64_t microseconds = clock_ns(CLOCK_REALTIME) / 1000;
     struct tm utc;
-    clock_gettime(CLOCK_REALTIME, &now);
-    gmtime_r(&now.tv_sec, &utc);
+    gmtime_r(&(time_t){microseconds / 1000000}, &utc);
+    AUTO_FREE char *time = text_format("%04d-%02d-%02dT%02d:%02d:%02d.%06dZ", utc.tm_year + 1900,
+                                       utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min,
+                                       utc.tm_sec, (int)(microseconds % 1000000));
     buffer_truncate(&audit->record, 0);
-    buffer_format(&audit->record, "%s%04d-%02d-%02dT%02d:%02d:%02d.%06ldZ\",\"op\":\"%s\"",
-                  record_start, utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday, utc.tm_hour,
-                  utc.tm_min, utc.tm_sec, now.tv_nsec / 1000, op);
+    json_open(&audit->record, NULL, '{');
+    json_put_string(&audit->record, "time", time);
+    json_put_string(&audit->record, "op", op);
     return &audit->record;
-}
-
-static void add_name(struct buffer *record, const char *name)
-{
-    buffer_add(record, ",\"");
-    buffer_add(record, name);
-    buffer_add(record, "\":");
-}
-
-static void add_text(struct buffer *record, const char *name, const char *value)
-{
-    if (value) {
-        add_name(record, name);
-        quote_json(record, value);
-    }
-}
-
-static void add_number(struct buffer *record, const char *name, int value)
-{
-    if (value) {
-        add_name(record, name);
-        buffer_format(record, "%d", value);
-    }
-}
-
-static void add_flag(struct buffer *record, const char *name, bool value)
-{
-    if (value) {
-        add_name(record, name);
-        buffer_add(record, "true");
-    }
 }
 
 static void add_error(struct buffer *record, int error)
 {
     if (error < 0) {
-        add_number(record, "errno", -error);
-        add_text(record, "error", strerrorname_np(-error));
+        json_put_number(record, "errno", -error);
+        json_put_string_if_set(record, "error", strerrorname_np(-error));
     }
 }
 
@@ -156,25 +127,24 @@ int audit_start(struct audit *audit, const struct session *session, char *const 
 {
     const struct policy *policy = session->policy;
     struct buffer *record = begin(audit, "start");
-    add_number(record, "format", FORMAT);
-    add_name(record, "argv");
-    for (char *const *word = argv; *word; word++) {
-        buffer_add_char(record, word == argv ? '[' : ',');
-        quote_json(record, *word);
-    }
-    buffer_add_char(record, ']');
-    add_text(record, "cwd", policy_cwd(policy));
-    add_text(record, "home", policy_home(policy));
-    add_text(record, "tmpdir", session->tmpdir);
-    add_text(record, "reads", session->supervised_reads ? "supervisor" : "kernel");
-    add_flag(record, "profile", uses_default_profile(policy));
+    json_put_number(record, "format", FORMAT);
+    json_open(record, "argv", '[');
+    for (char *const *word = argv; *word; word++)
+        json_put_string(record, NULL, *word);
+    json_close(record, ']');
+    json_put_string_if_set(record, "cwd", policy_cwd(policy));
+    json_put_string_if_set(record, "home", policy_home(policy));
+    json_put_string_if_set(record, "tmpdir", session->tmpdir);
+    json_put_string(record, "reads", session->supervised_reads ? "supervisor" : "kernel");
+    json_put_flag_if_set(record, "profile", uses_default_profile(policy));
     buffer_add(record, record_end);
     return flush(audit);
 }
 
 int audit_exit(struct audit *audit, int status)
 {
-    buffer_format(begin(audit, "exit"), ",\"status\":%d%s", status, record_end);
+    json_put_number(begin(audit, "exit"), "status", status);
+    buffer_add(&audit->record, record_end);
     return flush(audit);
 }
 
@@ -190,52 +160,43 @@ static int defer(struct audit *audit)
 
 void audit_add_fields(struct buffer *record, const struct actor *actor, const struct event *event)
 {
-    add_number(record, "pid", actor->pid);
-    add_text(record, "exe", actor->exe);
-    add_text(record, "path", event->path);
-    add_text(record, "to", event->to);
-    add_text(record, "host", event->host);
-    add_text(record, "address", event->address);
-    add_number(record, "port", event->port);
-    add_number(record, "target", event->target);
-    add_text(record, "verdict", event->verdict.allow ? "allow" : "deny");
-    add_text(record, "rule", event->verdict.rule->text);
-    add_text(record, "source", event->verdict.rule->source);
-    add_text(record, "detail", event->detail);
-    add_flag(record, "created", event->created);
-    add_flag(record, "flagged", event->flagged);
-    add_flag(record, "routine", event->muted);
+    json_put_number_if_set(record, "pid", actor->pid);
+    json_put_string_if_set(record, "exe", actor->exe);
+    json_put_string_if_set(record, "path", event->path);
+    json_put_string_if_set(record, "to", event->to);
+    json_put_string_if_set(record, "host", event->host);
+    json_put_string_if_set(record, "address", event->address);
+    json_put_number_if_set(record, "port", event->port);
+    json_put_number_if_set(record, "target", event->target);
+    json_put_string(record, "verdict", event->verdict.allow ? "allow" : "deny");
+    json_put_string_if_set(record, "rule", event->verdict.rule->text);
+    json_put_string_if_set(record, "source", event->verdict.rule->source);
+    json_put_string_if_set(record, "detail", event->detail);
+    json_put_flag_if_set(record, "created", event->created);
+    json_put_flag_if_set(record, "flagged", event->flagged);
+    json_put_flag_if_set(record, "routine", event->muted);
     add_error(record, event->error);
 }
 
 static const char *type_name(mode_t type)
 {
-    switch (type) {
-    case 0:
-        return NULL;
-    case S_IFREG:
-        return "file";
-    case S_IFDIR:
-        return "folder";
-    case S_IFLNK:
-        return "symlink";
-    default:
-        return "special";
-    }
+    if (S_ISREG(type) || S_ISDIR(type))
+        return S_ISREG(type) ? "file" : "folder";
+    return S_ISLNK(type) ? "symlink" : "special";
 }
 
 static void add_facts(struct buffer *record, const struct event *event)
 {
     const struct event_facts *facts = &event->facts;
-    add_text(record, "type", type_name(facts->type));
-    add_flag(record, "unlinked", facts->is_unlinked);
-    add_flag(record, "replaces", facts->replaces && !facts->exchanges);
-    add_flag(record, "same", facts->is_same);
-    add_flag(record, "exchange", facts->exchanges);
-    add_flag(record, "to_folder", facts->exchanges && facts->to_is_folder);
+    json_put_string_if_set(record, "type", facts->type ? type_name(facts->type) : NULL);
+    json_put_flag_if_set(record, "unlinked", facts->is_unlinked);
+    json_put_flag_if_set(record, "replaces", facts->replaces && !facts->exchanges);
+    json_put_flag_if_set(record, "same", facts->is_same);
+    json_put_flag_if_set(record, "exchange", facts->exchanges);
+    json_put_flag_if_set(record, "to_folder", facts->exchanges && facts->to_is_folder);
     if (!event->verdict.allow && event->to)
-        add_text(record, "subject", event->subject);
-    add_text(record, "hidden", facts->hidden_by ? facts->hidden_by->text : NULL);
+        json_put_string_if_set(record, "subject", event->subject);
+    json_put_string_if_set(record, "hidden", facts->hidden_by ? facts->hidden_by->text : NULL);
 }
 
 int audit_event(struct audit *audit, const struct actor *actor, const struct event *event,

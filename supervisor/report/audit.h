@@ -1,7 +1,6 @@
 /* The audit log: JSON Lines, format 1. The caller serializes all calls. */
 #pragma once
 
-#include "policy/base/buffer.h"
 #include "supervisor/report/report.h"
 
 struct audit {

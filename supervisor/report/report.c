@@ -22,13 +22,11 @@ int report_new(const struct session_options *options, char *const *argv, struct 
 {
     AUTO_FREE struct report *made = NEW(struct report);
     made->has_log = options->audit_path != NULL;
-    if (made->has_log) {
-        int error = audit_open(&made->audit, options->audit_path);
-        if (error < 0)
-            return error;
-        if (S_ISREG(made->audit.file.st_mode))
-            made->log_path = realpath(options->audit_path, NULL);
-    }
+    int error = made->has_log ? audit_open(&made->audit, options->audit_path) : 0;
+    if (error < 0)
+        return error;
+    if (S_ISREG(made->audit.file.st_mode))
+        made->log_path = realpath(options->audit_path, NULL);
     pthread_mutex_init(&made->log_lock, NULL);
     pthread_mutex_init(&made->summary_lock, NULL);
     for (char *const *word = argv; *word; word++)
@@ -61,8 +59,7 @@ const char *report_log_path(const struct report *report)
 
 bool report_is_log(const struct report *report, const struct stat *file)
 {
-    const struct stat *log = &report->audit.file;
-    return report->log_path && log->st_dev == file->st_dev && log->st_ino == file->st_ino;
+    return report->log_path && identity_is(identity_of(&report->audit.file), file);
 }
 
 /* After one failure the log may end mid-line, so nothing more is written or allowed. */

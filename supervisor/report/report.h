@@ -3,8 +3,6 @@
 
 #include "supervisor/core/call.h"
 
-#include <sys/stat.h>
-
 enum op {
     OP_WRITE,
     OP_MKDIR,

@@ -16,10 +16,10 @@ char *summary_target(const struct event *event)
     if (event->path)
         return copy_string(event->path);
 
-    const char *place = event->host ? event->host : event->address;
-    if (!place || !event->port)
-        return copy_string(place ? place : "");
-    return text_format(strchr(place, ':') ? "[%s]:%d" : "%s:%d", place, event->port);
+    const char *peer = event->host ? event->host : event->address;
+    if (!peer || !event->port)
+        return copy_string(peer ?: "");
+    return text_format(strchr(peer, ':') ? "[%s]:%d" : "%s:%d", peer, event->port);
 }
 
 static void describe_refusal(struct buffer *line, const struct policy *policy,

@@ -1,7 +1,6 @@
 /* The lines that close a run: what was refused, and what was flagged. The caller serializes. */
 #pragma once
 
-#include "policy/base/buffer.h"
 #include "policy/base/map.h"
 #include "supervisor/report/report.h"
 

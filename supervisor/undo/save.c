@@ -2,7 +2,6 @@
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
-#include "supervisor/fs/files.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/undo/contents.h"
 #include "supervisor/undo/guarded.h"
@@ -153,15 +152,6 @@ static int before_change(struct session *session, const struct change *change)
     }
 }
 
-/* The seal will list a name that is about to be made. */
-static int set_room_aside(struct undo *undo, const char *path)
-{
-    uint64_t bytes = ROOM_PER_NEW_NAME + strlen(path_last_name(path));
-    int error = room_promise(&undo->journal.room, undo->folder, bytes);
-    undo->room_for_name = error < 0 ? 0 : bytes;
-    return error;
-}
-
 static const struct rule *rule_for(int error)
 {
     if (error == UNDO_FULL || error == UNDO_JOURNAL_FULL)
@@ -175,8 +165,13 @@ enum guard_answer undo_before(struct call *call, struct change *change)
     pthread_mutex_lock(&undo->mutex);
     undo->journal.is_saving = true;
     int error = undo->journal.size > UNDO_MAX_JOURNAL ? UNDO_JOURNAL_FULL : undo->failure;
-    if (error == 0 && (change->to || change->publication || !change->entry->exists))
-        error = set_room_aside(undo, (change->to ?: change->entry)->path);
+    if (error == 0 && (change->to || change->publication || !change->entry->exists)) {
+        /* The end state will list the new name, even if the disk has filled up by then. */
+        uint64_t bytes =
+            ROOM_PER_NEW_NAME + strlen(path_last_name((change->to ?: change->entry)->path));
+        error = room_promise(&undo->journal.room, undo->folder, bytes);
+        undo->room_for_name = error < 0 ? 0 : bytes;
+    }
     if (error == 0)
         error = before_change(call->session, change);
     undo->journal.is_saving = false;
