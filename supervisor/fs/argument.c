@@ -40,7 +40,7 @@ void path_arg_set(struct call *call, struct path_arg *arg, const char *text)
     finish(call, arg, length < PATH_MAX ? length : -ENAMETOOLONG, AT_FDCWD, 0);
 }
 
-/* The link in procfs shows the descriptor's mode in its own, and O_PATH has none. */
+/* Whether `fd` has O_PATH. If its link in procfs has a read or write bit, it does not. */
 static bool is_path_only(struct call *call, int fd)
 {
     char name[64];

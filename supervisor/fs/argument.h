@@ -1,6 +1,6 @@
 /*
- * A path or descriptor argument, copied from the caller with the folder that it is relative to.
- * A bad argument is reported only when it is resolved, which keeps errors in the kernel's order.
+ * A path or descriptor argument, copied from the caller, with the folder that it is relative to.
+ * An error is kept until the argument is resolved, so that errors come in the kernel's order.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 
 struct path_arg {
     int error;
-    int base;            /* O_PATH; -1 if the text is absolute */
+    int base;            /* O_PATH on the folder; -1 if the text is absolute */
     char text[PATH_MAX]; /* empty if the argument is `base` itself */
 };
 
@@ -18,15 +18,15 @@ struct path_arg {
 
 void path_arg_release(struct path_arg *arg);
 
-/* `at_flags` may hold AT_EMPTY_PATH. */
+/* Copies the path at `address` in the caller. `at_flags` may hold AT_EMPTY_PATH. */
 void path_arg_fetch(struct call *call, struct path_arg *arg, int dirfd, uint64_t address,
                     int at_flags);
 
-/* For text that has been copied already. */
+/* The same for text that we already hold. It is relative to the caller's working directory. */
 void path_arg_set(struct call *call, struct path_arg *arg, const char *text);
 
 /* For calls such as fchmod, which refuse an O_PATH descriptor. Some of them accept AT_FDCWD. */
 void path_arg_fetch_fd(struct call *call, struct path_arg *arg, int fd, bool takes_cwd);
 
-/* Pins `dirfd` even though the text is absolute, as RESOLVE_IN_ROOT needs. */
+/* Opens `dirfd` as the base even though the text is absolute, as RESOLVE_IN_ROOT needs. */
 void path_arg_pin_base(struct call *call, struct path_arg *arg, int dirfd);

@@ -9,9 +9,9 @@ struct attrib_target {
     int fd;
     uint64_t address;
     int at_flags;   /* AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH; any other is EINVAL */
-    bool is_by_fd;  /* as in fchmod: there is no path, and O_PATH will not do */
-    bool takes_cwd; /* with is_by_fd: AT_FDCWD will do */
-    int late_error; /* about another argument, to be given once the file is found */
+    bool is_by_fd;  /* as in fchmod: there is no path, and O_PATH is refused */
+    bool takes_cwd; /* with is_by_fd: AT_FDCWD is accepted */
+    int late_error; /* an error in another argument, returned only if the file is found */
 };
 
 static inline struct attrib_target attrib_by_path(uint64_t address, int at_flags)
@@ -31,11 +31,8 @@ static inline struct attrib_target attrib_at(uint64_t dirfd, uint64_t address, u
 
 bool attrib_has_valid_flags(struct attrib_target target);
 
-/*
- * Fetches, confirms, resolves and applies, so every other argument must have been copied. The act
- * gets a pinned entry.
- */
+/* Finds the file, pins it and applies the change. Copy every other argument before this. */
 long attrib_apply(struct call *call, struct attrib_target target, struct change change);
 
-/* For change_steps.inevitable, where only the file's owner may make the change. */
+/* For change.inevitable, where only the file's owner may make the change. */
 int attrib_needs_owner(const struct change *change);

@@ -23,7 +23,7 @@ static struct event_facts facts_of(const struct change *change)
     };
 }
 
-/* A write grant reopens reading, which whoever derives one from the log must know. */
+/* Allowing the write would also allow reading, so `stile suggest` must know of a read deny. */
 static const struct rule *find_read_deny(const struct policy *policy, const struct change *change)
 {
     struct verdict verdict = policy_check_path(policy, ACCESS_READ, change->entry->path);
@@ -93,14 +93,14 @@ static void note_shared_name(struct session *session, const struct entry *entry)
         scratch_update(&session->files->scratch, verdict.rule->path, entry);
 }
 
-/* Steps 4 to 6, but for the observers' part. */
+/* Steps 4 to 6, except for the observers' part of the last. */
 static int log_act_and_note(struct change *change)
 {
     struct call *call = change->call;
     stats_enter(call->timing, STAGE_ACT);
     bool removes = change->op == OP_DELETE || change->op == OP_RENAME;
     if (removes)
-        aliases_note_removal(call->session, change->to ? change->to : change->entry);
+        aliases_note_removal(call->session, change->to ?: change->entry);
 
     int result = report_intent(call, &change->event);
     if (result < 0)

@@ -1,8 +1,9 @@
 /*
- * A path of the caller's, resolved once to something that can be acted on without resolving again.
+ * An entry is a caller's path, resolved once to an open folder and a name in it. The rules judge
+ * the entry and the system call is made on it, so the path cannot lead elsewhere in between.
  *
- * An entry is good while the tree lock is held. Renames and deletions hold it exclusively, so under
- * the shared lock a name that exists keeps its file, and only a missing name can change.
+ * It stays valid while the tree lock is held. Renames and deletions hold that exclusively, so under
+ * the shared lock a name that exists keeps its file. Only a missing name can change.
  */
 #pragma once
 
@@ -16,8 +17,8 @@ struct entry {
     struct stat status; /* if it exists */
     bool exists;
     bool name_too_long;
-    bool borrows_parent; /* `parent` belongs to the path that was resolved */
-    bool borrows_object; /* likewise */
+    bool borrows_parent; /* `parent` is not the entry's to close */
+    bool borrows_object; /* nor is `object` */
     bool is_unlinked;    /* open, but no longer (or never) at `path` */
     bool wants_folder;   /* the path ended in a slash */
     bool through_procfs; /* the supervisor would resolve the same text to something else */
@@ -34,14 +35,14 @@ bool entry_is_dots(const struct entry *entry);
 /* Whether this is a pipe, socket, memfd or the like, which never had a place in the tree. */
 bool entry_is_anonymous(const struct entry *entry);
 
-/* Returns entry->object, opening it first if need be. The entry keeps it. */
+/* "Pins" the file: opens entry->object unless it is open, and returns it. The entry keeps it. */
 int entry_pin(struct entry *entry);
 
 enum {
     FD_PATH_SIZE = sizeof("/proc/self/fd/") + 10,
 };
 
-/* Spells a path that leads the supervisor to its own descriptor `fd`, and returns it. */
+/* Writes /proc/self/fd/FD, for calls that take a path but no descriptor. Returns `path`. */
 const char *fd_path(int fd, char path[static FD_PATH_SIZE]);
 
 /*

@@ -1,4 +1,4 @@
-/* What the file handlers share during a run. */
+/* What the file handlers share during a session. lock.h describes the locks. */
 #pragma once
 
 #include "supervisor/fs/aliases.h"
@@ -11,8 +11,8 @@ struct files {
     int root_fd;
     pthread_rwlock_t tree_lock;
     pthread_rwlock_t umask_lock;
-    mode_t umask; /* the supervisor's own, at present */
-    atomic_bool leases_in_use;
+    mode_t umask;              /* the supervisor's own, at present */
+    atomic_bool leases_in_use; /* some process has asked for a lease, so an open could block */
     struct scratch scratch;
     struct aliases aliases;
     struct terminals terminals;

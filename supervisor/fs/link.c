@@ -18,7 +18,7 @@ static int inevitable(const struct change *change)
     return S_ISDIR(change->entry->status.st_mode) ? -EPERM : 0;
 }
 
-/* Before Linux 6.10 the flag takes a capability. Where it is allowed, this gives EBADF. */
+/* Before Linux 6.10, AT_EMPTY_PATH needs a capability. Without it this gives ENOENT, not EBADF. */
 static bool kernel_refuses_empty_path(void)
 {
     return errno_of(linkat(-1, "x", -1, "x", AT_EMPTY_PATH)) == -ENOENT;

@@ -58,9 +58,9 @@ static int add_name_in(int parent, int child, struct buffer *names)
 }
 
 /*
- * The long paths that were found last. Climbing costs a listing for each level, so without these a
- * program that works its way down a deep tree would pay for all the levels at every step. A hint
- * is checked each time it is used, and so can never be stale.
+ * A long path is found by climbing through "..", which lists a folder at each level. These hints
+ * are the latest such paths, so that a program that descends a deep tree does not pay for every
+ * level at every step. A hint is checked each time it is used, so a stale one does no harm.
  */
 static struct {
     pthread_mutex_t lock;
@@ -77,7 +77,7 @@ static char **find_hint(const struct stat *folder)
     return NULL;
 }
 
-/* `name` leads from `folder` to the one whose path is the first `length` bytes of `path`. */
+/* Remembers the first `length` bytes of `path` as the path of `name` in `folder`. */
 static void add_hint(int folder, const char *name, const char *path, size_t length)
 {
     struct stat status;
@@ -148,7 +148,7 @@ static int climb(const struct session *session, int folder, struct buffer *path)
     return error;
 }
 
-/* A file has no "..", but the list of mappings shows paths of any length. */
+/* A file has no "..", so we map it: /proc/self/maps shows paths of any length. */
 static int look_up_mapping(const struct session *session, int file, struct buffer *path)
 {
     char link[FD_PATH_SIZE];
@@ -169,7 +169,7 @@ static int look_up_mapping(const struct session *session, int file, struct buffe
     if (!text || *text != '/')
         return -ENAMETOOLONG;
     buffer_append(path, text, strcspn(text, "\n"));
-    /* That is how a newline is spelled there, and also those four characters themselves. */
+    /* This could be an escaped newline or those four characters, so the path is not known. */
     return strstr(path->data, "\\012") ? -ENAMETOOLONG : 0;
 }
 
@@ -188,7 +188,7 @@ static int find_long_path(const struct session *session, int fd, struct buffer *
     return error;
 }
 
-/* A file can also be given a name that ends in the mark. */
+/* procfs adds " (deleted)" to the path of a deleted file, but a real name can end so too. */
 static bool is_marked_deleted(int fd, const char *path)
 {
     struct stat opened;

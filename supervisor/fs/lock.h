@@ -7,7 +7,7 @@
  *   4. The audit log's mutex, from writing the record until the result is known.
  *   5. The guard's mutex, or the umask lock. Nothing is reported while either is held.
  *
- * Other mutexes, such as the summary's, each protect one table and come after all of these.
+ * The small tables of this folder, and the summary, each have a mutex that comes after these.
  */
 #pragma once
 

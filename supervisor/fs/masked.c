@@ -7,7 +7,7 @@ struct masked_file {
     struct masked_file *next;
     char *path;
     struct identity identity;
-    int real; /* held, so that no other file gets its identity */
+    int real; /* kept open, so that no other file gets its inode number */
     int copy;
 };
 

@@ -18,7 +18,7 @@
 #include <sys/utsname.h>
 
 enum {
-    MAX_ATTEMPTS = 64, /* each further one needs another process to have made the name meanwhile */
+    MAX_ATTEMPTS = 64, /* an open is retried if another process made the name meanwhile */
     CONTROLLING_TERMINAL_MINOR = 0,
     PTY_MASTER_MINOR = 2,
     LINUX_WITH_FD_FIRST = 7,
@@ -44,7 +44,7 @@ struct attempt {
     const struct open_request *request;
     pthread_rwlock_t *tree_lock; /* NULL once released */
     struct entry entry;
-    int fd; /* to hand over; -1 if the result needs none, or a guard has handed one over */
+    int fd; /* to install in the caller; -1 if there is none, or the guard has installed one */
     bool try_again;
 };
 
@@ -65,13 +65,14 @@ static bool writes(int flags)
     return (flags & O_ACCMODE) != O_RDONLY;
 }
 
+/* Takes the result of an open: keeps a descriptor for the caller, or returns the error. */
 static int keep(struct attempt *attempt, int fd)
 {
     attempt->fd = fd < 0 ? -1 : fd;
     return fd < 0 ? fd : 0;
 }
 
-/* O_NOFOLLOW should show in F_GETFL, and a trailing slash gets a folder past it. */
+/* Opens a pinned file by its procfs link. With a trailing slash, a folder can keep O_NOFOLLOW. */
 static int reopen(const struct entry *entry, int flags, mode_t mode)
 {
     char link[FD_PATH_SIZE + 1];
@@ -83,7 +84,7 @@ static int reopen(const struct entry *entry, int flags, mode_t mode)
     return errno_of(open(link, flags, mode));
 }
 
-/* O_NOFOLLOW would show in F_GETFL, so a name is opened with openat2's equivalent. */
+/* Refuses a symlink with RESOLVE_NO_SYMLINKS, as the caller would see O_NOFOLLOW in F_GETFL. */
 static int open_entry(const struct entry *entry, int flags, mode_t mode)
 {
     flags |= O_CLOEXEC | O_NOCTTY;
@@ -126,11 +127,12 @@ static int act(const struct change *change)
     if (change->entry->exists)
         return open_file(attempt, request->flags);
 
-    /* With O_EXCL, what is opened is what was judged: a new file. */
+    /* A new file was judged, so O_EXCL makes sure that no existing one is opened. */
     WITH_CALLERS_UMASK(change->call);
     return keep(attempt, open_entry(change->entry, request->flags | O_EXCL, request->mode));
 }
 
+/* Judges an open that changes no file. Reports a refusal, and a write to a named FIFO. */
 static int authorize(struct attempt *attempt, enum access access)
 {
     struct entry *entry = &attempt->entry;
@@ -147,7 +149,7 @@ static int authorize(struct attempt *attempt, enum access access)
     return event.verdict.allow ? error : -EACCES;
 }
 
-/* The child's Landlock domain can write /dev/tty and nothing else, whatever the path becomes. */
+/* The kernel may run a writing open even if the path changes: Landlock allows only /dev/tty. */
 static long open_controlling_terminal(struct attempt *attempt)
 {
     const struct open_request *request = attempt->request;
@@ -180,7 +182,7 @@ static long open_special(struct attempt *attempt)
     return error;
 }
 
-/* A file without a name is judged under the kind of name that procfs will show for it. */
+/* O_TMPFILE. The file is judged as FOLDER/#0, since procfs will show it as FOLDER/#INODE. */
 static int open_nameless(struct attempt *attempt)
 {
     struct call *call = attempt->call;
@@ -218,6 +220,7 @@ static int check_type(const struct entry *entry, int flags)
     return S_ISLNK(type) ? -ELOOP : 0;
 }
 
+/* Judges and makes the open. One that writes, creates or truncates is a change: see change.h. */
 static long open_resolved(struct attempt *attempt)
 {
     struct entry *entry = &attempt->entry;
@@ -237,7 +240,7 @@ static long open_resolved(struct attempt *attempt)
     if (entry->exists && !writes(flags) && !(flags & O_TRUNC))
         return open_file(attempt, flags & ~O_CREAT);
 
-    /* The kernel takes a descriptor before it touches the file. The umask is needed anyway. */
+    /* As in the kernel, EMFILE comes before any change. The umask is in the same /proc file. */
     stats_enter(attempt->call->timing, STAGE_FETCH);
     if (!entry->exists)
         call_umask(attempt->call);
@@ -287,7 +290,10 @@ static bool kernel_checks_text_first(void)
     return uname(&kernel) < 0 || strtol(kernel.release, NULL, 10) < LINUX_WITH_FD_FIRST;
 }
 
-/* At most the copying of the path comes before the kernel looks for a free descriptor. */
+/*
+ * The kernel allocates the descriptor before it resolves the path, so EMFILE wins over other
+ * errors. The exception is a path that cannot be copied or is empty, on kernels before Linux 7.
+ */
 static long order_error(struct call *call, const struct path_arg *path, long error)
 {
     bool comes_first = path->error < 0 && path->error != -EBADF && kernel_checks_text_first();
@@ -323,7 +329,7 @@ static bool are_valid(int flags)
     return !(flags & ARCH_O_TMPFILE_BIT) || ((flags & O_DIRECTORY) && (flags & O_ACCMODE));
 }
 
-/* The filter lets O_PATH pass, so it never gets here. */
+/* An open with O_PATH never gets here, because the filter lets it pass. */
 static long open_at(struct call *call, int dirfd, uint64_t address, int flags, mode_t mode)
 {
     struct open_request request = {flags & KNOWN_FLAGS, flags & CREATING ? mode & ALLPERMS : 0};
@@ -351,7 +357,7 @@ long fs_creat(struct call *call)
                    (mode_t)call->args[1]);
 }
 
-/* The kernel checks the arguments before the path, and an empty path then gives ENOENT. */
+/* Has the kernel check the arguments: with an empty path, valid ones give ENOENT. */
 static int check_how(const struct open_how *how)
 {
     if ((how->flags & ~(uint64_t)KNOWN_FLAGS) || (how->resolve & ~(uint64_t)KNOWN_RESOLVE_FLAGS))
@@ -369,7 +375,7 @@ long fs_openat2(struct call *call)
     if (error < 0 || (error = check_how(&how)) < 0)
         return error;
 
-    /* Where Landlock refuses all changes, denied reads and denied ioctls, the flags may change. */
+    /* Safe even if the caller rewrites `how`: Landlock refuses changes, denied reads and ioctls. */
     const struct session *session = call->session;
     if (!session->supervised_reads && session->host->landlock_abi >= ARCH_LANDLOCK_IOCTL &&
         !(how.flags & (O_ACCMODE | O_TRUNC | CREATING)))
@@ -386,7 +392,7 @@ long fs_openat2(struct call *call)
         call, &path, &(struct open_request){(int)how.flags, (mode_t)how.mode, how.resolve, true});
 }
 
-/* TIOCGPTPEER opens a pty's far end, which the child's Landlock domain would refuse. */
+/* TIOCGPTPEER opens a pty's far end, which the command's Landlock domain would refuse. */
 long fs_open_pty_peer(struct call *call)
 {
     long number = call_fd_detail(call, (int)call->args[0], "tty-index");

@@ -104,7 +104,7 @@ static int set_flags(const struct change *change)
     return fd < 0 ? fd : errno_of(ioctl(fd, (unsigned)change->call->args[1], change->context));
 }
 
-/* For a bad pointer the kernel gets NULL, and so reports it in its own order. */
+/* If the caller's pointer is bad, the ioctl gets NULL, so EFAULT comes in the kernel's order. */
 long fs_set_flags(struct call *call)
 {
     struct fsxattr flags;

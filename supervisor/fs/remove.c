@@ -65,7 +65,7 @@ static long remove_at(struct call *call, int dirfd, uint64_t address, int flags)
     error = resolve_entry(call, &path, &(struct lookup){LAST_NAME}, &entry);
     if (error < 0 || (error = check_name(&entry, flags)) < 0)
         return error;
-    /* A large file is freed when this pin goes, which is after the lock has gone. */
+    /* Freeing a large file is slow. Keeping it open puts that off until the lock is released. */
     if (entry.status.st_blocks > SLOW_TO_FREE_BLOCKS)
         entry_pin(&entry);
     struct change change = {

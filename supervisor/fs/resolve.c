@@ -1,6 +1,6 @@
 /*
- * The folders of a path are opened in one step where they hold no symlink, so that the path's text
- * is also its resolved form. Otherwise they are entered one by one, and each link is followed here.
+ * If a path's folders hold no symlink, they are opened in one step, and the text of the path is
+ * also its resolved form. Otherwise they are entered one by one, and we follow each link ourselves.
  */
 #include "supervisor/fs/resolve.h"
 
@@ -29,7 +29,7 @@ struct walk {
     unsigned links;
     int root; /* what "/" means, and what ".." cannot leave */
     size_t root_length;
-    bool has_met_root; /* until the kernel has needed the root, it takes it for another mount */
+    bool has_met_root; /* before that, RESOLVE_NO_XDEV refuses an absolute symlink */
 };
 
 static void walk_release(struct walk *walk)
@@ -75,7 +75,7 @@ static bool is_dot_dot(const char *name, size_t length)
     return length == 2 && name[0] == '.' && name[1] == '.';
 }
 
-static void spell_step(struct walk *walk, const char *name, size_t length)
+static void extend_path(struct walk *walk, const char *name, size_t length)
 {
     walk->has_met_root |= is_dot_dot(name, length);
     if (is_dot_dot(name, length))
@@ -122,7 +122,7 @@ static int jump_through(struct walk *walk, const char *name)
     return learn_path(walk);
 }
 
-/* Gives the text of the symlink `name`. A magic link gives none: the walk has moved through it. */
+/* Reads the symlink `name`. For a magic link of procfs, moves the walk and leaves `text` empty. */
 static int follow(struct walk *walk, const char *name, struct buffer *text)
 {
     struct statfs filesystem;
@@ -161,7 +161,7 @@ static int enter(struct walk *walk, const char *name) /* NOLINT(misc-no-recursio
         move_to(walk, fd);
         walk->is_unlinked = stays_unlinked;
         if (!leaves_root)
-            spell_step(walk, name, length);
+            extend_path(walk, name, length);
         return leaves_root && (walk->resolve & RESOLVE_BENEATH) ? -EXDEV : 0;
     }
     if (fd != -ELOOP)
@@ -181,7 +181,7 @@ static int enter_at_once(struct walk *walk, const char *text)
     move_to(walk, fd);
     while (*text) {
         size_t length = strcspn(text, "/");
-        spell_step(walk, text, length);
+        extend_path(walk, text, length);
         text += length + strspn(text + length, "/");
     }
     return 0;
@@ -221,7 +221,7 @@ static int end_at_name(struct walk *walk, const char *name, struct entry *entry)
     if (entry->exists && (walk->resolve & RESOLVE_NO_XDEV) &&
         (entry->object = open_path(walk, name, O_NOFOLLOW, 0)) < 0)
         return take_fd(&entry->object);
-    /* Nothing can be made where a longer name is merely missing, nor under the empty name. */
+    /* A name that is too long stays empty in the entry, so nothing can be made under it. */
     if (strlen(name) <= NAME_MAX)
         memcpy(entry->name, name, strlen(name) + 1);
     path_push(&walk->path, name, strlen(name));
@@ -256,8 +256,7 @@ static char *cut_last(struct buffer *text, bool *had_slash)
 static int end_at_dots(struct walk *walk, const char *name, const struct lookup *lookup,
                        struct entry *entry)
 {
-    /* Making or removing such a name fails before ".." is taken, but after the folder is searched.
-     */
+    /* A call that makes or removes the name needs to search the folder, but never takes "..". */
     int error = !*name ? 0 : enter(walk, lookup->last == LAST_NAME ? "." : name);
     memcpy(entry->name, *name ? name : "/", (*name ? strlen(name) : 1) + 1);
     return error < 0 ? error : end_here(walk, entry);

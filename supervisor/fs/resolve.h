@@ -1,11 +1,11 @@
-/* Resolves a caller's path as the kernel would for that caller. Hold the tree lock. */
+/* Resolves a caller's path to an entry, as the kernel would for that caller. Hold the tree lock. */
 #pragma once
 
 #include "supervisor/fs/argument.h"
 #include "supervisor/fs/entry.h"
 #include "supervisor/fs/lock.h"
 
-/* What becomes of the last component. */
+/* Whether a symlink in the last component is followed. */
 enum last_step {
     LAST_FOLLOW,
     LAST_NOFOLLOW, /* but a trailing slash still follows a symlink */

@@ -1,4 +1,4 @@
-/* The file side of Unix sockets that have a path. Both calls confirm the call themselves. */
+/* The file side of Unix sockets that have a path. Both functions call call_confirm. */
 #pragma once
 
 #include "supervisor/fs/entry.h"
@@ -7,7 +7,7 @@
 int fs_find_socket(struct call *call, const char *path, struct entry *entry);
 
 /*
- * Binds the supervisor's `socket` to a path of the caller's, as a judged and recorded change, and
- * describes the file that this made. getsockname then gives the path as the caller spelled it.
+ * Binds the supervisor's `socket` to a caller's path, through change_apply, and fills `made` with
+ * the new file's status. getsockname then gives the path as the caller spelled it.
  */
 int fs_bind_socket(struct call *call, int socket, const char *path, struct stat *made);

@@ -40,7 +40,7 @@ static int open_folder(int parent, const char *name, uint64_t resolve)
     return errno_of(open(link, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
-/* Deletes entries up to the first folder that is not empty, and opens that. Else -ENOENT. */
+/* Deletes entries until it meets a folder that is not empty, and opens that. -ENOENT if none. */
 static int clear_until_folder(DIR *listing)
 {
     int fd = dirfd(listing);
@@ -55,7 +55,7 @@ static int clear_until_folder(DIR *listing)
     return -ENOENT;
 }
 
-/* Holds one descriptor whatever the depth. On the way up, the emptied folder is met again. */
+/* Holds one descriptor whatever the depth. An emptied folder is removed on the way back up. */
 static int empty_tree(const char *path)
 {
     int fd = open_folder(AT_FDCWD, path, 0);

@@ -1,4 +1,4 @@
-/* truncate. ftruncate needs a descriptor that was judged when it was opened for writing. */
+/* truncate. ftruncate is not trapped: its descriptor was judged when it was opened for writing. */
 #include "supervisor/fs/attrib.h"
 #include "supervisor/fs/handlers.h"
 
@@ -13,7 +13,7 @@ static int check_type(const struct change *change)
     return S_ISREG(type) ? 0 : -EINVAL;
 }
 
-/* The kernel would hold the supervisor to its own limit, and not to the caller's. */
+/* Applies the caller's RLIMIT_FSIZE, since the kernel would apply only the supervisor's. */
 static int act(const struct change *change)
 {
     struct call *call = change->call;

@@ -32,8 +32,8 @@ static int fetch_name(struct call *call, uint64_t address, struct attribute *att
 }
 
 /*
- * Whether AT_FDCWD passes for a descriptor depends on the kernel and the call, so this asks, with a
- * name that is in no namespace and so can be neither set nor removed.
+ * Whether AT_FDCWD is accepted as a descriptor depends on the kernel and the call, so we try it.
+ * The name is in no namespace, so nothing can be set or removed.
  */
 static bool kernel_takes_cwd(const struct attribute *attribute)
 {
@@ -42,7 +42,7 @@ static bool kernel_takes_cwd(const struct attribute *attribute)
                                      : fremovexattr(AT_FDCWD, name)) != -EBADF;
 }
 
-/* Whether a missing file is told before a bad name also depends on the kernel and the call. */
+/* Whether a missing file is reported before a bad name also depends on the kernel and the call. */
 static bool kernel_finds_file_first(struct attrib_target target, const struct attribute *attribute)
 {
     if (target.is_by_fd)

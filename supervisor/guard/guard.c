@@ -53,7 +53,10 @@ static int judge(struct guard_context *ctx, const struct change *change)
     return error;
 }
 
-/* Keeps a refusal's words until this thread's next one, as the event may outlive the inquiry. */
+/*
+ * A dry run reads the event after guard_finish has freed the context, so the texts are copied. The
+ * copies last until this thread's next refusal. A publication is never part of a dry run.
+ */
 static enum guard_answer refuse(const struct guard_context *ctx, struct change *change)
 {
     struct event *event = &change->event;
@@ -62,8 +65,8 @@ static enum guard_answer refuse(const struct guard_context *ctx, struct change *
     (void)snprintf(detail, sizeof(detail), "%s", buffer_text(&ctx->detail));
     event->verdict = (struct verdict){false, ctx->rule};
     event->subject = subject[0] ? subject : NULL;
-    const char *kept = change->publication ? ctx->detail.data : detail; /* a dry run has none */
-    event->detail = detail[0] ? kept : NULL;
+    const char *text = change->publication ? ctx->detail.data : detail;
+    event->detail = detail[0] ? text : NULL;
     return GUARD_REFUSE;
 }
 
@@ -90,7 +93,7 @@ enum guard_answer guard_check(struct call *call, struct change *change)
     if (change->publication)
         return GUARD_ALLOW;
     if (ctx->must_act && change->op == OP_WRITE) {
-        /* The open only yields a file without a name. Publishing it is logged as the change. */
+        /* A staged open only yields a file in memory. Its publication is logged as the change. */
         change->event.created = false;
         change->event.facts.is_unlinked = true;
         return GUARD_ACT;
@@ -139,7 +142,7 @@ static int rename_as_copy(const struct guard_context *ctx, const struct change *
     if (error == 0)
         error = publish_file(to->parent, to->name, &ctx->contents, &source->status,
                              (unsigned)change->flags);
-    /* The new file is in place, so the call has succeeded even if a file server keeps the old. */
+    /* The new file is in place, so the rename succeeds even if the source cannot be removed. */
     if (error == 0)
         (void)unlinkat(source->parent, source->name, 0);
     return error;
@@ -152,30 +155,26 @@ int guard_act(const struct change *change)
     return change->op == OP_RENAME ? rename_as_copy(ctx, change) : staging_open(ctx, change);
 }
 
-static void note(struct guard_context *ctx, const struct change *change)
-{
-    LOCKED(&ctx->guard->mutex);
-    if (change->publication) {
-        git_guard_note_name(ctx, change->entry->path, true);
-    } else {
-        names_finish(ctx, change);
-        git_guard_finish(ctx, change);
-    }
-}
-
 void guard_finish(struct call *call, struct change *change, int result)
 {
     AUTO_FREE struct guard_context *ctx = TAKE(change->guard_state);
     if (!ctx)
         return;
     /* An open may fail after it has made its file, and so have completed a git directory. */
-    if (result >= 0 || (change->op == OP_WRITE && !change->publication && !ctx->rule))
-        note(ctx, change);
+    if (result >= 0 || (change->op == OP_WRITE && !change->publication && !ctx->rule)) {
+        LOCKED(&ctx->guard->mutex);
+        if (change->publication) {
+            git_guard_note_name(ctx, change->entry->path, true);
+        } else {
+            names_finish(ctx, change);
+            git_guard_finish(ctx, change);
+        }
+    }
     pthread_rwlock_unlock(&ctx->guard->gate);
     if (ctx->cap_met) {
-        struct verdict verdict = {false, BUILTIN(GUARD_CAP)};
-        report_event(
-            call, &(struct event){OP_WRITE, verdict, change->entry->path, .detail = ctx->cap_met});
+        struct event event = {OP_WRITE, {false, BUILTIN(GUARD_CAP)}, change->entry->path};
+        event.detail = ctx->cap_met;
+        report_event(call, &event);
     }
     free((char *)ctx->view.near_path);
     guard_context_release(ctx);

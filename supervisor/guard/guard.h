@@ -1,16 +1,15 @@
 /*
- * The guards of protected names: git's control files, and editor, shell and agent files. They see
- * each change that the path rules allow, with the tree lock held, and can only refuse it or have
- * it made in a safer way.
+ * The guard of protected names: git's control files, and editor, shell and agent files. It sees
+ * each change that the path rules allow, and can only refuse it or make it in a safer way.
  */
 #pragma once
 
 #include "supervisor/fs/change.h"
 
-/* Cheap, and scans nothing. Runs before the command starts, with only policy and tmpdir set. */
+/* Scans nothing, so it is cheap. It needs only the session's policy and tmpdir to be set. */
 struct guard *guard_new(const struct session *session);
 
-/* Called once the tree has ended, before the report closes. */
+/* Also publishes unclosed staged files. Call it after the last process and before report_finish. */
 void guard_free(struct session *session);
 
 /*
@@ -24,11 +23,11 @@ int guard_act(const struct change *change);
 /* Whether a refused change is git trying to hard-link an object, which it then copies. */
 bool guard_is_routine_refusal(const struct change *change);
 
-/* Descriptors for which the filter traps close and dup. They lie below the usual limit of 1024. */
+/* Staged files get these descriptors, below the usual limit of 1024. See staging.h. */
 enum {
     GUARD_FIRST_FD = 1008,
     GUARD_FD_COUNT = 8,
 };
 
-/* close; and dup, dup2, dup3 and fcntl's F_DUPFD forms, from a descriptor in that range. */
+/* The filter traps close, dup, dup2, dup3 and fcntl's F_DUPFD forms only for those descriptors. */
 call_handler guard_close, guard_dup;

@@ -1,7 +1,4 @@
-/*
- * Puts judged bytes in place as a file of the supervisor's making, to which the run can hold no
- * descriptor and no other name.
- */
+/* Puts judged bytes in place as a new file, to which the run has no descriptor or other name. */
 #pragma once
 
 #include "policy/base/buffer.h"
@@ -9,8 +6,8 @@
 #include <sys/stat.h>
 
 /*
- * Replaces `name` at once, or fails and changes nothing. The permissions, the times and, where we
- * may set it, the owner come from `like`. `flags` are those of renameat2.
+ * Replaces `name` atomically, or fails and changes nothing. The permissions, the times and, where
+ * we may set it, the owner come from `like`. `flags` are those of renameat2.
  */
 int publish_file(int folder, const char *name, const struct buffer *contents,
                  const struct stat *like, unsigned flags);

@@ -20,15 +20,15 @@ struct stage {
     int folder;
     struct identity memory;
     struct stat replaced; /* zeroed if there was no file */
-    bool is_touch;        /* opened as touch opens a new file, to write nothing */
-    bool is_void;         /* a duplicate was refused, so the writer has been told that it failed */
+    bool is_touch;        /* opened with the flags that touch uses to make an empty file */
+    bool is_void;         /* a dup was refused, so the writer has seen a failure */
 };
 
 struct staging {
     struct stage stages[STAGING_MAX_FILES];
     /*
-     * A call cannot both fail and run, so a close that fails leaves this in the caller's slot: a
-     * file that takes no writes, and whose slot counts as free.
+     * A close that we fail is not run by the kernel, so the descriptor would stay open. We replace
+     * it with this file, which cannot be written, and count that descriptor as free.
      */
     int filler;
     struct identity filler_identity;
@@ -111,7 +111,7 @@ static void publish_unclosed(struct session *session, const struct stage *stage)
                                       : "it was never closed, and has been replaced since");
 }
 
-static struct stage *free_stage(struct staging *staging)
+static struct stage *find_free_stage(struct staging *staging)
 {
     for (struct stage *stage = staging->stages; stage < staging->stages + STAGING_MAX_FILES;
          stage++) {
@@ -129,7 +129,7 @@ static int stat_slot(struct call *call, int slot, struct stat *status)
     return fd < 0 ? fd : errno_of(fstat(fd, status));
 }
 
-static int free_slot(struct call *call, const struct staging *staging)
+static int find_free_slot(struct call *call, const struct staging *staging)
 {
     for (int slot = GUARD_FIRST_FD; slot < GUARD_FIRST_FD + GUARD_FD_COUNT; slot++) {
         struct stat status;
@@ -153,7 +153,7 @@ static int start(struct guard *guard)
     return 0;
 }
 
-/* The kernel's own answer to the open, which the file in memory would not give. */
+/* The error that opening the real file would give, since the file in memory always opens. */
 static int check_access(const struct entry *entry)
 {
     if (entry->parent < 0)
@@ -163,7 +163,7 @@ static int check_access(const struct entry *entry)
     return errno_of(faccessat(entry->parent, ".", W_OK | X_OK, AT_EACCESS));
 }
 
-/* Notes the cap that an open has met, and returns the error for it. */
+/* Notes which cap an open has met, for guard_finish to report. Returns `error`. */
 static int meet_cap(struct guard_context *ctx, int error)
 {
     ctx->cap_met = error == -ENFILE
@@ -183,8 +183,8 @@ int staging_open(struct guard_context *ctx, const struct change *change)
         error = start(guard);
     if (error < 0)
         return error;
-    struct stage *stage = free_stage(guard->staging);
-    int slot = stage ? free_slot(call, guard->staging) : -ENFILE;
+    struct stage *stage = find_free_stage(guard->staging);
+    int slot = stage ? find_free_slot(call, guard->staging) : -ENFILE;
     if (slot < 0)
         return meet_cap(ctx, slot);
 
@@ -240,7 +240,7 @@ long guard_close(struct call *call)
         return CALL_CONTINUE;
     TREE_LOCKED(call, LOCK_EXCLUSIVE);
     struct stage *stage = find_stage(guard, &status);
-    /* A child closes what it inherited long before its parent has finished writing. */
+    /* Only the opener's close counts: a child may close its copy while the parent still writes. */
     if (!stage || stage->file.opener.pid != call_pid(call))
         return CALL_CONTINUE;
     int error = stage->is_void ? -EACCES : publish(call, stage);
@@ -262,7 +262,7 @@ long guard_dup(struct call *call)
     if (!stage || stage->is_void)
         return -EACCES;
     stage->is_void = true;
-    /* When its dup fails, touch goes on by name, and succeeds if the file is there. */
+    /* When its dup fails, touch sets the times by path, and succeeds if the file is there. */
     if (stage->is_touch) {
         (void)publish(call, stage);
         return -EACCES;

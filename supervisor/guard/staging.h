@@ -1,6 +1,7 @@
 /*
- * Control files that are written in place, as git writes its pointers. The caller gets a file in
- * memory at a descriptor whose close is trapped; what it wrote is judged and published then.
+ * Staging, for a git control file that a program writes in place. The program gets a file in memory
+ * at a descriptor whose close is trapped. At that close the contents are judged and, if they pass,
+ * published under the real name. A dup is refused, since a duplicate's close would not be trapped.
  */
 #pragma once
 
@@ -10,11 +11,11 @@ enum {
     STAGING_MAX_FILES = 256,
 };
 
-/* Makes an open, and returns the caller's descriptor. The guard's mutex is held. */
+/* Stages an open, and returns the descriptor in the caller. The guard's mutex is held. */
 int staging_open(struct guard_context *ctx, const struct change *change);
 
 /* Reads a publication's contents into the context and judges them. The guard's mutex is held. */
 int staging_check(struct guard_context *ctx, const struct change *change);
 
-/* Publishes or reports what was never closed, and frees the rest. */
+/* Publishes the files that were never closed, or reports why not, and frees everything. */
 void staging_free(struct session *session);

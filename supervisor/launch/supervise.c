@@ -7,7 +7,6 @@
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/core/waiters.h"
-#include "supervisor/filter/table.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/tmpdir.h"
@@ -29,7 +28,7 @@
 
 static int become_subreaper(struct session *session)
 {
-    /* Under Yama only an ancestor can read a process's memory, so orphans must come here. */
+    /* Under Yama only an ancestor can read a process's memory, so we must adopt orphans. */
     session->supervisor = getpid();
     return errno_of(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0));
 }
@@ -96,7 +95,7 @@ static unsigned filter_modes(const struct command *command)
            (host->restart_before_receive ? 0 : MODE_RESTART_SIGCHLD);
 }
 
-/* Each waiting call holds a few descriptors here. */
+/* Each call that waits holds a few descriptors in the supervisor. */
 static void raise_descriptor_limit(void)
 {
     struct rlimit limit;
@@ -104,7 +103,7 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-/* Waits for slow servers, until the user ends the wait or the keeper dies. */
+/* Waits for slow servers to take sent data, until the user interrupts or the keeper dies. */
 static void await_uploads(const struct launch *launch)
 {
     struct launch_message message = {0};
@@ -119,7 +118,7 @@ static void await_uploads(const struct launch *launch)
     }
 }
 
-/* Everything here comes after the command has started, because the command must not inherit it. */
+/* Serves the command until it ends. It has already started, so it inherits nothing made here. */
 static int serve(const struct launch *launch)
 {
     struct session *session = launch->session;

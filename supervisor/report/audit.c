@@ -148,7 +148,7 @@ int audit_exit(struct audit *audit, int status)
     return flush(audit);
 }
 
-/* What has gone into a pipe cannot be amended, so there a record waits for its result. */
+/* A record in a pipe cannot be amended, so it is held back. This checks that the pipe has room. */
 static int defer(struct audit *audit)
 {
     struct pollfd log = {.fd = audit->fd, .events = POLLOUT};

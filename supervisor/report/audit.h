@@ -18,7 +18,7 @@ void audit_close(struct audit *audit);
 int audit_start(struct audit *audit, const struct session *session, char *const *argv);
 int audit_exit(struct audit *audit, int status);
 
-/* With `is_intent`, audit_amend must come next, with the result of the change. */
+/* `is_intent` marks a change not yet made. audit_amend must follow, and adds its error, if any. */
 int audit_event(struct audit *audit, const struct actor *actor, const struct event *event,
                 bool is_intent);
 int audit_amend(struct audit *audit, int result);

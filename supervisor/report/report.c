@@ -6,7 +6,7 @@
 struct report {
     report_listener *listener; /* or NULL */
 
-    /* Held from an intent to its outcome, so the log's order is the order of the changes. */
+    /* Held from report_intent to report_outcome, so the log has the changes in their order. */
     pthread_mutex_t log_lock;
     bool has_log;
     bool log_failed;
@@ -15,7 +15,7 @@ struct report {
 
     pthread_mutex_t summary_lock;
     struct summary summary;
-    struct buffer command; /* as ignoreViolations sees it */
+    struct buffer command; /* the command line, for ignoreViolations to match */
 };
 
 int report_new(const struct session_options *options, char *const *argv, struct report **report)
@@ -105,7 +105,7 @@ int report_event_by(struct session *session, const struct actor *actor, const st
     return log_event(session, actor, event, false);
 }
 
-/* Finding out who called costs system calls, and only the log and a host program need it. */
+/* Finding out who called costs system calls, and only the log and a listener need it. */
 struct actor report_actor(struct call *call)
 {
     if (!call->session->report->has_log && !call->session->report->listener)

@@ -19,7 +19,7 @@ enum op {
     OP_SIGNAL,
 };
 
-/* What was there before a call on a file: what a reader of the log needs to follow the tree. */
+/* The state of the files before a call, from which a reader of the log can follow the tree. */
 struct event_facts {
     mode_t type; /* of `path`; 0 if there was nothing */
     bool is_unlinked;
@@ -30,7 +30,7 @@ struct event_facts {
     const struct rule *hidden_by; /* the read deny on the target of a refused change */
 };
 
-/* A field that does not apply is zero. Nothing here needs to outlive the report. */
+/* One verdict. A field that does not apply is zero. No pointer is kept once it is reported. */
 struct event {
     enum op op;
     struct verdict verdict;
@@ -40,12 +40,12 @@ struct event {
     const char *address;
     int port;
     pid_t target;        /* of OP_SIGNAL */
-    const char *subject; /* the argument for the rule's flag, if that is not the target */
+    const char *subject; /* what to pass to the flag that would allow it, if not the target */
     const char *detail;  /* why, where the rule alone does not say: the config key, for one */
     bool created;        /* a write that makes the file */
-    bool flagged;
-    bool muted; /* for the log only: programs try this as a matter of course */
-    int error;  /* the negative errno of an allowed call that then failed */
+    bool flagged;        /* a protected name that was allowed in a new tree */
+    bool muted;          /* a refusal that programs expect; it goes only to the log */
+    int error;           /* the negative errno of an allowed call that then failed */
     struct event_facts facts;
 };
 
@@ -55,14 +55,14 @@ struct actor {
     const char *exe;
 };
 
-/* The caller, if anything will ask who that was; else zero. Its string lives with the call. */
+/* The caller, or zero if there is no log or listener to tell. `exe` lasts as long as the call. */
 struct actor report_actor(struct call *call);
 
 /* Opens the audit log, if one is wanted. Says why if it cannot. */
 int report_new(const struct session_options *options, char *const *argv, struct report **report);
 void report_free(struct report *report);
 
-/* Has a function told of each refusal that is not routine. Set it before any call is handled. */
+/* A listener is called for each refusal that is not routine. Set it before any call is handled. */
 typedef void report_listener(struct session *, const struct actor *, const struct event *);
 void report_set_listener(struct report *report, report_listener *listener);
 
@@ -71,8 +71,8 @@ int report_event(struct call *call, const struct event *event);
 int report_event_by(struct session *session, const struct actor *actor, const struct event *event);
 
 /*
- * Records an allowed change ahead of making it. After success, the caller makes the change without
- * blocking or reporting anything else, then passes its result to report_outcome.
+ * Records an allowed change before it is made. On success the log stays locked: make the change
+ * without blocking or reporting anything else, then pass its result to report_outcome.
  */
 int report_intent(struct call *call, const struct event *event);
 void report_outcome(struct call *call, int result);

@@ -41,18 +41,12 @@ static void describe_refusal(struct buffer *line, const struct policy *policy,
     }
 }
 
-/* FNV-1a. Lines are remembered by hash because a path can be of any length. */
-static uint64_t hash(const char *text)
-{
-    uint64_t value = 0xcbf29ce484222325;
-    for (; *text; text++)
-        value = (value ^ (unsigned char)*text) * 0x100000001b3;
-    return value;
-}
-
+/* Lines are remembered by their FNV-1a hash, because a path can be of any length. */
 static bool is_new(struct summary *summary, const char *line)
 {
-    uint64_t key = hash(line);
+    uint64_t key = 0xcbf29ce484222325;
+    for (; *line; line++)
+        key = (key ^ (unsigned char)*line) * 0x100000001b3;
     if (map_find(&summary->seen, &key, sizeof(key)))
         return false;
     if (summary->seen.count < SUMMARY_MAX_DISTINCT)

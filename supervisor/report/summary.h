@@ -1,4 +1,4 @@
-/* The lines that close a run: what was refused, and what was flagged. The caller serializes. */
+/* The summary at the end of a run: what was refused or flagged. The caller serializes all calls. */
 #pragma once
 
 #include "policy/base/map.h"

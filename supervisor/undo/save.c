@@ -1,9 +1,8 @@
-/* What is saved ahead of each kind of change. */
+/* The undo as an observer of changes: what it saves before each kind, and records after it. */
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
 #include "supervisor/fs/scan.h"
-#include "supervisor/undo/contents.h"
 #include "supervisor/undo/guarded.h"
 #include "supervisor/undo/saver.h"
 #include "supervisor/undo/undo.h"
@@ -16,12 +15,12 @@ static struct place place_of(const struct entry *entry)
     return (struct place){entry->parent, entry->path};
 }
 
-/* A file or folder that is moved to where it may not come back from as it was. */
+/* A file or folder that is moved to where it can change or vanish without the undo seeing it. */
 struct departure {
     struct session *session;
     const char *path;
-    bool enters_tmpdir; /* which is deleted with all that it holds, by no call of the run's */
-    bool leaves_guard;  /* so that any run may write to it, link to it, or hold it open */
+    bool enters_tmpdir; /* the supervisor deletes $TMPDIR at the end, and nothing saves it then */
+    bool leaves_guard;  /* after that, any run may write to it, link to it, or hold it open */
 };
 
 static int save_departing(const struct departure *departure, struct place place)
@@ -66,7 +65,7 @@ static int before_move(struct session *session, const struct entry *from, const 
     return scan_tree(from->parent, from->name, save_departing_item, &departure);
 }
 
-/* Two hard links do not count: on overlayfs and FUSE, renaming one onto the other can remove it. */
+/* Two hard links are not one name: on overlayfs and FUSE, a rename between them can remove one. */
 static bool are_one_name(const struct entry *from, const struct entry *to)
 {
     if (!to->exists || !identity_is(identity_of(&from->status), &to->status))
@@ -109,7 +108,7 @@ static int before_edit(struct session *session, const struct change *change)
     if (needs_no_saving(session, change))
         return 0;
     int pin = entry->object;
-    AUTO_FD int opened = -1; /* an entry that is pinned is opened in another way */
+    AUTO_FD int opened = -1; /* not entry_pin, which would change how open.c opens the file */
     if (pin < 0 &&
         (pin = opened = openat(entry->parent, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC)) < 0)
         return last_error();
@@ -186,12 +185,12 @@ enum guard_answer undo_before(struct call *call, struct change *change)
 /* Notes which file a name that has just been made or replaced holds. */
 static int note_arrival(struct undo *undo, const struct change *change, const struct stat *status)
 {
-    if (undo->moved) /* it may have a new number */
+    if (undo->moved) /* the move may have given it a new inode number */
         return undo->moved->marks & NODE_GONE ? 0
                                               : journal_bind(&undo->journal, undo->moved, status);
     if (change->op == OP_RENAME)
         return 0;
-    /* If a new file has an old one's number, that one has lost its last name to someone else. */
+    /* If a new file has a known file's inode number, that file was deleted from outside the run. */
     struct node *former = journal_find_node(&undo->journal, status);
     int error =
         former && change->op != OP_LINK ? journal_mark(&undo->journal, former, NODE_GONE) : 0;

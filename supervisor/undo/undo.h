@@ -6,14 +6,14 @@
 #define UNDO_DEFAULT_LIMIT (UINT64_C(4) << 30)
 
 /*
- * In the keeper. The first takes the folder's place in the store, hides the store from the run and
- * sets run->undo, if the options ask for that; it says why if it cannot. The second comes once the
- * tree has ended, takes a scratch run back, and returns the status that the run ends with.
+ * Called in the keeper. If the options ask for an undoable run, undo_begin claims its folder in the
+ * store, hides the store from the run and sets session->undo, or says why it cannot. undo_end comes
+ * after the last process has ended. It takes a scratch run back, and returns the final exit status.
  */
 int undo_begin(struct command *command, struct policy_builder *builder);
 int undo_end(struct session *session, int status);
 
-/* In the supervisor: before the first change, and after the last. For any run. */
+/* Called in the supervisor, before the first change and after the last, even without an undo. */
 int undo_watch(struct session *session);
 void undo_record_end_state(struct session *session);
 
