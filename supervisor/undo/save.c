@@ -161,13 +161,14 @@ static const struct rule *rule_for(int error)
 enum guard_answer undo_before(struct call *call, struct change *change)
 {
     struct undo *undo = call->session->undo;
+    bool has_target = change->op == OP_RENAME || change->op == OP_LINK;
+    const struct entry *named = has_target ? change->to : change->entry;
     pthread_mutex_lock(&undo->mutex);
     undo->journal.is_saving = true;
     int error = undo->journal.size > UNDO_MAX_JOURNAL ? UNDO_JOURNAL_FULL : undo->failure;
-    if (error == 0 && (change->to || change->publication || !change->entry->exists)) {
+    if (error == 0 && (has_target || change->publication || !named->exists)) {
         /* The end state will list the new name, even if the disk has filled up by then. */
-        uint64_t bytes =
-            ROOM_PER_NEW_NAME + strlen(path_last_name((change->to ?: change->entry)->path));
+        uint64_t bytes = ROOM_PER_NEW_NAME + strlen(path_last_name(named->path));
         error = room_promise(&undo->journal.room, undo->folder, bytes);
         undo->room_for_name = error < 0 ? 0 : bytes;
     }
