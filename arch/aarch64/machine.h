@@ -1,9 +1,6 @@
 /* Facts about arm64. Include arch/abi.h and not this. */
 #pragma once
 
-#define ARCH_NAME "arm64"
-#define ARCH_AUDIT AUDIT_ARCH_AARCH64
-
 /* libc defines O_LARGEFILE as 0 on 64-bit machines, but F_GETFL returns the kernel's bit. */
 #define ARCH_O_LARGEFILE 0400000
 

@@ -1,6 +1,6 @@
+#include "supervisor/backend/dispatch.h"
+
 #include "arch/abi.h"
-#include "policy/base/scope.h"
-#include "supervisor/core/backend.h"
 #include "supervisor/core/caller.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/filter/table.h"

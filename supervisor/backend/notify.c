@@ -1,27 +1,16 @@
 /* The seccomp user notification backend. A call is handled on the thread that received it. */
 #include "arch/abi.h"
-#include "policy/base/scope.h"
-#include "supervisor/backend/crew.h"
-#include "supervisor/core/backend.h"
+#include "supervisor/backend/dispatch.h"
+#include "supervisor/backend/receivers.h"
 #include "supervisor/core/status.h"
 
 #include <fcntl.h>
 #include <poll.h>
 
-struct pool {
-    struct crew crew; /* first, since the workers are given its address */
-    struct command *command;
-};
-
-static int listener_of(const struct call *call)
-{
-    return call->command->listener;
-}
-
 static int confirm(struct call *call)
 {
     int result =
-        TEMP_FAILURE_RETRY(ioctl(listener_of(call), SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id));
+        TEMP_FAILURE_RETRY(ioctl(call->command->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id));
     return result < 0 ? -ESRCH : 0;
 }
 
@@ -35,7 +24,7 @@ static int install_fd(struct call *call, int fd, int at, bool close_on_exec)
         .newfd_flags = close_on_exec ? O_CLOEXEC : 0,
     };
     return errno_of(
-        TEMP_FAILURE_RETRY(ioctl(listener_of(call), SECCOMP_IOCTL_NOTIF_ADDFD, &request)));
+        TEMP_FAILURE_RETRY(ioctl(call->command->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request)));
 }
 
 /*
@@ -60,50 +49,50 @@ static void answer(struct call *call, long result)
     else
         response.val = result;
     /* This fails only if the caller has been killed. */
-    (void)TEMP_FAILURE_RETRY(ioctl(listener_of(call), SECCOMP_IOCTL_NOTIF_SEND, &response));
+    (void)TEMP_FAILURE_RETRY(ioctl(call->command->listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
 
 static void note_block(struct call *call, bool blocks)
 {
-    crew_block(&((struct pool *)call->channel)->crew, blocks);
+    receivers_note_block(call->channel, blocks);
 }
 
 static const struct backend notify_backend = {confirm, install_fd, has_signal, answer, note_block};
 
 /* False once no process is left to make a call. */
-static bool receive(struct pool *pool, struct seccomp_notif *request)
+static bool receive(const struct command *command, struct seccomp_notif *request)
 {
     for (;;) {
         *request = (struct seccomp_notif){0};
-        if (ioctl(pool->command->listener, SECCOMP_IOCTL_NOTIF_RECV, request) == 0)
+        if (ioctl(command->listener, SECCOMP_IOCTL_NOTIF_RECV, request) == 0)
             return true;
         if (errno != ENOENT && errno != EINTR) {
-            session_fail(pool->command->session, "cannot receive calls: %s", strerror(errno));
+            session_fail(command->session, "cannot receive calls: %s", strerror(errno));
             return false;
         }
-        struct pollfd listener = {.fd = pool->command->listener};
+        struct pollfd listener = {.fd = command->listener};
         if (poll(&listener, 1, 0) > 0 && (listener.revents & POLLHUP))
             return false;
     }
 }
 
-static void *work(void *crew)
+static void *work(void *receivers)
 {
-    struct pool *pool = crew;
-    for (struct seccomp_notif request; receive(pool, &request);) {
+    struct command *command = ((struct receivers *)receivers)->command;
+    for (struct seccomp_notif request; receive(command, &request);) {
         struct call call = {
-            .session = pool->command->session,
-            .command = pool->command,
+            .session = command->session,
+            .command = command,
             .tid = (pid_t)request.pid,
             .number = request.data.nr,
             .backend = &notify_backend,
-            .channel = pool,
+            .channel = receivers,
             .id = request.id,
         };
         memcpy(call.args, request.data.args, sizeof(call.args));
-        crew_begin(crew, call.tid);
+        receivers_begin_call(receivers, call.tid);
         dispatch_call(&call);
-        if (!crew_end(crew))
+        if (!receivers_end_call(receivers))
             break;
     }
     dispatch_leave();
@@ -112,11 +101,9 @@ static void *work(void *crew)
 
 int notify_serve(struct command *command)
 {
-    static struct pool pool;
-    pool.command = command;
     /* Only a matter of speed, and absent before Linux 6.6. The flag is passed by value. */
     if (command->session->host->sync_wake_up)
         (void)ioctl(command->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
                     SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
-    return crew_start(&pool.crew, work);
+    return receivers_start(command, work);
 }

@@ -13,16 +13,6 @@ struct backend {
     void (*answer)(struct call *call, long result);
     /* Optional: the handler is about to wait for long, or has done so. */
     void (*note_block)(struct call *call, bool blocks);
+    /* Only where MODE_FD_CHANNEL can be set: runs close_range, sparing TRACER_MAILBOX_FD. */
+    call_handler *close_range;
 };
-
-/* Runs the handler of a call whose fields the backend has filled in, and answers it. */
-void dispatch_call(struct call *call);
-
-/* A thread that has dispatched calls is about to end. */
-void dispatch_leave(void);
-
-/* Lets no further handler start, and waits for those under way. The tree must have ended. */
-void dispatch_stop(struct session *session);
-
-/* Serves a seccomp listener, on threads of its own, until the process ends. */
-int notify_serve(struct command *command);

@@ -1,9 +1,15 @@
 #include "supervisor/filter/table.h"
 
+#include "supervisor/core/backend.h"
 #include "supervisor/fs/handlers.h"
 #include "supervisor/limits/limits.h"
 #include "supervisor/net/calls/net.h"
 #include "supervisor/process/handlers.h"
+
+static long close_range_around_channel(struct call *call)
+{
+    return call->backend->close_range(call);
+}
 
 #define HANDLER(name) name
 #include "supervisor/filter/rows.h"

@@ -6,6 +6,14 @@
 
 #include "supervisor/core/call.h"
 
+enum {
+    /* Without pidfd_getfd, traced processes must all keep the ptrace backend's socket open. */
+    MODE_FD_CHANNEL = MODE_TRACED | MODE_MAKE_SOCKETS,
+    TRACER_MAILBOX_FD = 1023,    /* that socket: see backend/ptrace/install.c */
+    FILTER_SIGNAL_MARK = 0x5354, /* marks the SIGSYS by which the filter reports bind to a tracer */
+    ROW_MAX_CONDITIONS = 3,
+};
+
 enum filter_action {
     ACTION_GROUP, /* not a rule: a heading and its reason, for the reference page */
     ACTION_ALLOW,
@@ -19,10 +27,6 @@ struct condition {
     uint32_t mask;
     uint32_t value;
     bool nonzero;
-};
-
-enum {
-    ROW_MAX_CONDITIONS = 3,
 };
 
 struct row {

@@ -195,8 +195,7 @@ static bool terminate(struct connection *it)
 
 static void close_stream(struct stream *stream)
 {
-    if (stream->layer)
-        stream->layer->free(stream);
+    tls_socket_release(&stream->tls);
     scope_close(&stream->fd);
 }
 

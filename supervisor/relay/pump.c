@@ -50,7 +50,7 @@ static void refuse(struct pump *it, const struct flow *flow)
 static bool splice_in(struct pump *it, struct flow *flow)
 {
     uint64_t unseen = inspect_unseen(it->inspect, flow->side);
-    if (unseen < LEAST_TO_SPLICE || flow->from->layer || flow->to->layer ||
+    if (unseen < LEAST_TO_SPLICE || flow->from->tls || flow->to->tls ||
         !pipes_borrow(&it->pumps->pipes, flow->pipe))
         return false;
     ssize_t count = splice(flow->from->fd, NULL, flow->pipe[1], NULL, MIN(unseen, INT_MAX),
@@ -72,8 +72,8 @@ static void take_in(struct pump *it, struct flow *flow)
     char bytes[PUMP_READ_SIZE];
     short events = POLLIN;
     struct stream *from = flow->from;
-    ssize_t count = from->layer ? from->layer->read(from, bytes, sizeof(bytes), &events)
-                                : errno_of(read(from->fd, bytes, sizeof(bytes)));
+    ssize_t count = from->tls ? tls_socket_read(from->tls, bytes, sizeof(bytes), &events)
+                              : errno_of(read(from->fd, bytes, sizeof(bytes)));
     if (count == -EAGAIN) {
         flow->wait = (struct pollfd){from->fd, events};
         return;
@@ -105,8 +105,8 @@ static ssize_t write_backlog(struct pump *it, struct flow *flow, short *events)
     }
     const char *bytes = flow->queue.data + flow->sent;
     size_t size = flow->queue.length - flow->sent;
-    count = to->layer ? to->layer->write(to, bytes, size, events)
-                      : errno_of(write(to->fd, bytes, size));
+    count = to->tls ? tls_socket_write(to->tls, bytes, size, events)
+                    : errno_of(write(to->fd, bytes, size));
     if (count > 0 && (flow->sent += (size_t)count) == flow->queue.length) {
         buffer_truncate(&flow->queue, 0);
         flow->sent = 0;
@@ -143,9 +143,9 @@ static void pass_end(struct pump *it, struct flow *flow)
         opposite(it, flow)->is_done = true;
     } else if (it->is_refused && flow->side == HTTP_CLIENT) {
         /* A server would take an end for a wish to drop what it still has to answer. */
-    } else if (!to->layer) {
+    } else if (!to->tls) {
         shutdown(to->fd, SHUT_WR);
-    } else if (to->layer->end_writing(to, &events) == -EAGAIN) {
+    } else if (tls_socket_shutdown(to->tls, &events) == -EAGAIN) {
         flow->wait = (struct pollfd){to->fd, events};
         return;
     }
@@ -176,7 +176,7 @@ static void step(struct pump *it, struct flow *flow)
         return;
     if (flow->has_ended)
         pass_end(it, flow);
-    else if (!flow->from->layer) /* a layer may hold bytes that poll cannot see */
+    else if (!flow->from->tls) /* a layer may hold bytes that poll cannot see */
         flow->wait = (struct pollfd){flow->from->fd, POLLIN};
 }
 
@@ -297,7 +297,7 @@ enum pump_end pump_run(struct pump *it, struct pollfd waits[static 2])
         bool closes = is_closing(it);
         if ((!can_step && !is_waiting) || (closes && is_out_of_patience(it)))
             return conclude(it);
-        bool may_stay = !closes && workers_have_idle(&it->pumps->workers);
+        bool may_stay = !closes && it->pumps->workers.pool.idle > 0;
         if (!closes && !may_stay && turn >= FAIR_TURNS)
             return leave_thread(it, waits);
 
@@ -318,7 +318,7 @@ enum pump_end pump_run(struct pump *it, struct pollfd waits[static 2])
 
 static struct flow flow_between(enum http_side side, struct stream *from, struct stream *to)
 {
-    return (struct flow){side, from, to, {-1, -1}, .wait = {from->fd, from->layer ? 0 : POLLIN}};
+    return (struct flow){side, from, to, {-1, -1}, .wait = {from->fd, from->tls ? 0 : POLLIN}};
 }
 
 void pump_prepare(struct pump *it)

@@ -7,7 +7,7 @@
 #include "supervisor/relay/inspect.h"
 #include "supervisor/relay/patience.h"
 #include "supervisor/relay/pipes.h"
-#include "supervisor/relay/stream.h"
+#include "supervisor/relay/tls/tls.h"
 #include "supervisor/relay/workers.h"
 
 #include <poll.h>

@@ -100,8 +100,9 @@ static int live(const struct session *session, struct relay_state *state, int lo
     int error = load(session, state);
     if (loaded >= 0)
         link_answer(loaded, error < 0 ? -EINVAL : 0);
-    if (error < 0 || confine_relay(session, state->link) < 0 ||
-        idle_open(&state->idle, state->link) < 0 || workers_start(&state->pumps.workers) < 0)
+    if (error < 0 || confine_relay(session->host, state->link) < 0 ||
+        idle_open(&state->idle, state->link) < 0 ||
+        workers_start(&state->pumps.workers, work, state) < 0)
         return EXIT_FAILURE;
     await_end(state);
     return EXIT_SUCCESS;
@@ -117,7 +118,6 @@ static void fork_relay(const struct session *session, int loaded)
                                     .masks = session->masks,
                                     .link = relay->relay_end,
                                     .pumps.pipes.lock = PTHREAD_MUTEX_INITIALIZER,
-                                    .pumps.workers = {work, &state, PTHREAD_MUTEX_INITIALIZER},
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                     .changed = PTHREAD_COND_INITIALIZER};
         _exit(live(session, &state, loaded));

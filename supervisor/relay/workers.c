@@ -1,59 +1,42 @@
 #include "supervisor/relay/workers.h"
 
 #include "policy/base/scope.h"
-#include "supervisor/core/session.h"
 
 static _Thread_local bool has_stepped_aside;
 
-static int keep_one_idle(struct workers *workers)
+int workers_start(struct workers *workers, void *(*work)(void *context), void *context)
 {
-    if (workers->idle_count > 0 || workers->count >= WORKERS_MAX)
-        return 0;
-    int error = thread_start(workers->body, workers->context);
-    if (error == 0) {
-        workers->count++;
-        workers->idle_count++;
-    }
-    return error;
-}
-
-int workers_start(struct workers *workers)
-{
+    *workers = (struct workers){{work, context, WORKERS_MAX}, PTHREAD_MUTEX_INITIALIZER};
     LOCKED(&workers->lock);
-    return keep_one_idle(workers);
+    return pool_summon(&workers->pool);
 }
 
 void workers_begin_job(struct workers *workers)
 {
     LOCKED(&workers->lock);
-    workers->idle_count--;
-    (void)keep_one_idle(workers); /* with fewer threads, jobs only take turns sooner */
+    if (--workers->pool.idle == 0)
+        (void)pool_summon(&workers->pool);
 }
 
 bool workers_end_job(struct workers *workers)
 {
     LOCKED(&workers->lock);
-    if (!has_stepped_aside)
-        workers->count--;
+    struct pool *pool = &workers->pool;
+    pool->workers -= !has_stepped_aside;
     has_stepped_aside = false;
-    if (workers->idle_count >= WORKERS_MAX_IDLE || workers->count >= WORKERS_MAX)
+    if (pool->idle >= WORKERS_MAX_IDLE || pool->workers >= WORKERS_MAX)
         return false;
-    workers->count++;
-    workers->idle_count++;
+    pool->workers++;
+    pool->idle++;
     return true;
-}
-
-bool workers_have_idle(const struct workers *workers)
-{
-    return workers->idle_count > 0;
 }
 
 bool workers_step_aside(struct workers *workers)
 {
     LOCKED(&workers->lock);
-    if (!has_stepped_aside)
-        workers->count--;
+    workers->pool.workers -= !has_stepped_aside;
     has_stepped_aside = true;
-    (void)keep_one_idle(workers);
-    return workers->count > 0;
+    if (!workers->pool.idle)
+        (void)pool_summon(&workers->pool);
+    return workers->pool.workers > 0;
 }

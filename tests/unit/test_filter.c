@@ -2,9 +2,9 @@
 #include "supervisor/filter/programs.h"
 
 #define HANDLER(name) NULL
-#include "supervisor/filter/rows.h"
+#include "supervisor/filter/relay_rows.h"
 
-#include "policy/base/scope.h"
+#include "supervisor/relay/confine.h"
 
 #include <linux/audit.h>
 #include <setjmp.h>
@@ -39,9 +39,8 @@ static bool jumps(const struct sock_filter *step, uint32_t value)
     }
 }
 
-static uint32_t interpret(unsigned modes, const struct seccomp_data *call)
+static uint32_t interpret(const struct filter_program *program, const struct seccomp_data *call)
 {
-    const struct filter_program *program = &filter_programs[modes];
     uint32_t value = 0;
     for (size_t at = 0; at < program->length; at++) {
         const struct sock_filter *step = &program->code[at];
@@ -56,7 +55,7 @@ static uint32_t interpret(unsigned modes, const struct seccomp_data *call)
         else
             at += jumps(step, value) ? step->jt : step->jf;
     }
-    fail_msg("mode %u runs off its end for call %d", modes, call->nr);
+    fail_msg("the program runs off its end for call %d", call->nr);
     return 0;
 }
 
@@ -67,7 +66,7 @@ static uint32_t answer_of(const struct row *row, unsigned modes)
     if (row->action == ACTION_REFUSE)
         return SECCOMP_RET_ERRNO | (uint32_t)row->error;
     if (row->action == ACTION_TRAP && (modes & MODE_TRACED))
-        return row->number == __NR_bind ? SECCOMP_RET_TRAP | TRACER_SIGNAL_MARK : SECCOMP_RET_TRACE;
+        return row->number == __NR_bind ? SECCOMP_RET_TRAP | FILTER_SIGNAL_MARK : SECCOMP_RET_TRACE;
     return row->action == ACTION_TRAP ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
 }
 
@@ -76,7 +75,7 @@ static void check(unsigned modes, int number, const uint64_t args[static ARGUMEN
     struct seccomp_data call = {.nr = number, .arch = native};
     memcpy(call.args, args, sizeof(call.args));
     uint32_t wanted = answer_of(table_find(modes, number, args), modes);
-    uint32_t given = interpret(modes, &call);
+    uint32_t given = interpret(&filter_programs[modes], &call);
     if (given != wanted)
         fail_msg("mode %u, call %d (%#lx, %#lx, %#lx, %#lx, %#lx): %#x in place of %#x", modes,
                  number, args[0], args[1], args[2], args[3], args[4], given, wanted);
@@ -148,7 +147,7 @@ static void other_entry_points_are_absent(void **state)
             for (size_t i = 0; i < COUNT_OF(architectures); i++) {
                 int given = architectures[i] == native ? number | X32_BIT : number;
                 struct seccomp_data call = {.nr = given, .arch = architectures[i]};
-                assert_int_equal(interpret(modes, &call), ABSENT);
+                assert_int_equal(interpret(&filter_programs[modes], &call), ABSENT);
             }
         }
     }
@@ -173,11 +172,41 @@ static void every_row_decides_some_call(void **state)
     }
 }
 
+static void check_relay(struct seccomp_data call)
+{
+    uint32_t wanted = ABSENT;
+    for (const struct row *row = relay_rows; row < relay_rows + COUNT_OF(relay_rows); row++)
+        if (call.arch == native && row->number == call.nr &&
+            (call.args[row->when->argument] & row->when->mask) == row->when->value)
+            wanted = SECCOMP_RET_ALLOW;
+    struct filter_program program = {confine_filter.filter, confine_filter.len};
+    assert_int_equal(interpret(&program, &call), wanted);
+}
+
+static void the_relay_has_its_rows_and_nothing_else(void **state)
+{
+    (void)state;
+    for (int number = 0; number < NUMBERS; number++) {
+        check_relay((struct seccomp_data){number | X32_BIT, native});
+        for (size_t i = 0; i < COUNT_OF(architectures); i++)
+            check_relay((struct seccomp_data){number, architectures[i]});
+    }
+    for (const struct row *row = relay_rows; row < relay_rows + COUNT_OF(relay_rows); row++) {
+        for (unsigned bit = 0; row->number >= 0 && bit < ARGUMENTS * 64; bit++) {
+            struct seccomp_data call = {row->number, native};
+            call.args[row->when->argument] = row->when->value;
+            call.args[bit / 64] ^= 1ULL << bit % 64;
+            check_relay(call);
+        }
+    }
+}
+
 static int find_native_architecture(void **state)
 {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(architectures); i++)
-        if (interpret(0, &(struct seccomp_data){__NR_getpid, architectures[i]}) != ABSENT)
+        if (interpret(filter_programs, &(struct seccomp_data){__NR_getpid, architectures[i]}) !=
+            ABSENT)
             native = architectures[i];
     return native & __AUDIT_ARCH_64BIT ? 0 : -1;
 }
@@ -189,6 +218,7 @@ int main(void)
         cmocka_unit_test(each_condition_holds_to_the_bit),
         cmocka_unit_test(other_entry_points_are_absent),
         cmocka_unit_test(every_row_decides_some_call),
+        cmocka_unit_test(the_relay_has_its_rows_and_nothing_else),
     };
     return cmocka_run_group_tests(tests, find_native_architecture, NULL);
 }

@@ -117,16 +117,16 @@ static void carry(struct stream *from, struct stream *to)
     char bytes[50000];
     short events = 0;
     ssize_t count, written;
-    while ((count = from->layer->read(from, bytes, sizeof(bytes), &events)) > 0 ||
+    while ((count = tls_socket_read(from->tls, bytes, sizeof(bytes), &events)) > 0 ||
            waits(from, count, events)) {
         for (ssize_t at = 0; at<count; at += written> 0 ? written : 0) {
-            written = to->layer->write(to, bytes + at, count - at, &events);
+            written = tls_socket_write(to->tls, bytes + at, count - at, &events);
             if (written < 0 && !waits(to, written, events))
                 return;
         }
     }
     do
-        written = to->layer->end_writing(to, &events);
+        written = tls_socket_shutdown(to->tls, &events);
     while (waits(to, written, events));
 }
 
@@ -169,8 +169,8 @@ static void hold(struct talk *talk)
     if (talk->result == 0) {
         carry(&client, &server);
         carry(&server, &client);
-        client.layer->free(&client);
-        server.layer->free(&server);
+        tls_socket_release(&client.tls);
+        tls_socket_release(&server.tls);
     }
     close(client.fd);
     close(server.fd);

@@ -48,7 +48,7 @@ static uint64_t parcel_address(struct call *call)
 
 static int run_step(struct call *call, struct step step)
 {
-    int error = pool_run_steps(call, &step, 1);
+    int error = handlers_run_steps(call, &step, 1);
     return error < 0 ? error : (int)step.result;
 }
 
@@ -119,7 +119,7 @@ static int deliver_by_pair(struct call *call, int fd, bool close_on_exec)
     int load_error = load_pair(call, ends[0], fd);
     struct step steps[] = {closing(ends[0]), receiving(call, ends[1], close_on_exec),
                            closing(ends[1])};
-    if ((error = pool_run_steps(call, steps, COUNT_OF(steps))) < 0)
+    if ((error = handlers_run_steps(call, steps, COUNT_OF(steps))) < 0)
         return error;
     return load_error < 0 ? load_error : read_parcel(call, &steps[1]);
 }
@@ -132,7 +132,7 @@ static int deliver_by_mailbox(struct call *call, int fd, bool close_on_exec)
     if ((error = write_empty_parcel(call)) < 0 || (error = send_parcel(tracer->mailbox[1], fd)) < 0)
         return error;
     struct step step = receiving(call, TRACER_MAILBOX_FD, close_on_exec);
-    error = pool_run_steps(call, &step, 1);
+    error = handlers_run_steps(call, &step, 1);
     /* What was not collected must not reach the next caller. */
     if (error < 0 || step.result != 0)
         (void)recv(tracer->mailbox[0], NULL, 0, MSG_DONTWAIT);
@@ -200,7 +200,7 @@ int install_fd(struct call *call, int fd, int at, bool close_on_exec)
         {__NR_dup3, {(unsigned)arrived, (unsigned)at, close_on_exec ? O_CLOEXEC : 0}},
         closing(arrived),
     };
-    int error = pool_run_steps(call, steps, COUNT_OF(steps));
+    int error = handlers_run_steps(call, steps, COUNT_OF(steps));
     return error < 0 ? error : (int)steps[0].result;
 }
 
@@ -227,7 +227,7 @@ int tracer_prepare_child(const struct tracer *tracer)
     return errno_of(setrlimit(RLIMIT_NOFILE, &limit));
 }
 
-long tracer_close_range(struct call *call)
+long install_close_range(struct call *call)
 {
     unsigned first = (unsigned)call->args[0];
     unsigned last = (unsigned)call->args[1];

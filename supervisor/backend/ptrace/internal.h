@@ -4,7 +4,7 @@
 #include "arch/registers/registers.h"
 #include "policy/base/map.h"
 #include "supervisor/backend/ptrace/tracer.h"
-#include "supervisor/core/backend.h"
+#include "supervisor/core/pool.h"
 
 #include <sys/queue.h>
 #include <sys/stat.h>
@@ -63,10 +63,8 @@ struct tracer {
     int requests_fd;
 
     struct held_queue calls; /* the other way */
-    pthread_cond_t call_arrived;
     unsigned waiting_calls;
-    unsigned idle_workers;
-    unsigned workers;
+    struct pool pool;
 
     pthread_mutex_t mailbox_lock; /* held for a whole delivery, and taken before `lock` */
     int mailbox[2];               /* the run's end and ours */
@@ -88,11 +86,14 @@ void held_end(struct tracer *tracer, struct held *held);
 /* held.c: with the lock, on any thread. */
 void held_free_if_done(struct held *held);
 
+/* handlers.c: the body of the pool's threads. */
+void *handlers_work(void *tracer);
+
 /* pool.c: has the call handled. With the lock. */
-void pool_add(struct tracer *tracer, struct held *held);
+void handlers_add(struct tracer *tracer, struct held *held);
 
 /* pool.c: for handlers, without the lock. Has the caller run each step; -ESRCH if it died. */
-int pool_run_steps(struct call *call, struct step *steps, size_t count);
+int handlers_run_steps(struct call *call, struct step *steps, size_t count);
 
 /* signals.c: with the lock. The signal to deliver to a thread that has stopped for one, or 0. */
 int signals_route(struct tracer *tracer, pid_t tid, int signal);
@@ -104,6 +105,7 @@ bool probe_is_one(const struct call *call);
 /* install.c */
 int install_open_mailbox(struct tracer *tracer);
 int install_fd(struct call *call, int fd, int at, bool close_on_exec);
+long install_close_range(struct call *call);
 
 /* The held thread of the call that a handler was given. */
 static inline struct held *held_of(struct call *call)

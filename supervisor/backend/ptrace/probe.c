@@ -4,7 +4,6 @@
  */
 #include "arch/abi.h"
 #include "supervisor/backend/ptrace/internal.h"
-#include "supervisor/filter/table.h"
 
 /* No process, descriptor or object has this number, and as flags it creates nothing. */
 #define NOTHING 0x7ff00000L

@@ -28,7 +28,7 @@ int tracer_new(struct command *command, struct tracer **tracer)
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .requests = STAILQ_HEAD_INITIALIZER(made->requests),
         .calls = STAILQ_HEAD_INITIALIZER(made->calls),
-        .call_arrived = PTHREAD_COND_INITIALIZER,
+        .pool = {handlers_work, made, DISPATCH_MAX_WORKERS, .wanted = PTHREAD_COND_INITIALIZER},
         .mailbox_lock = PTHREAD_MUTEX_INITIALIZER,
     };
     int error = install_open_mailbox(made);
@@ -71,7 +71,7 @@ static void pass_signal(struct tracer *tracer, pid_t tid, int signal)
 {
     siginfo_t info;
     if (signal == SIGSYS && ptrace(PTRACE_GETSIGINFO, tid, 0L, &info) == 0 &&
-        info.si_code == SENT_BY_SECCOMP && info.si_errno == TRACER_SIGNAL_MARK &&
+        info.si_code == SENT_BY_SECCOMP && info.si_errno == FILTER_SIGNAL_MARK &&
         info.si_syscall == __NR_bind)
         held_begin(tracer, tid, &info);
     else
@@ -154,20 +154,9 @@ bool tracer_next(struct tracer *tracer, siginfo_t *info)
     return true;
 }
 
-static void abandon(const void *tid, size_t size, void *value, void *context)
-{
-    (void)tid;
-    (void)size;
-    (void)context;
-    struct held *held = *(struct held **)value;
-    held->is_over = true;
-    pthread_cond_signal(&held->steps_done);
-    held_free_if_done(held);
-}
-
 void tracer_stop(struct tracer *tracer)
 {
     LOCKED(&tracer->lock);
-    map_each(&tracer->held, abandon, NULL);
-    map_clear(&tracer->held);
+    MAP_FOREACH(thread, &tracer->held)
+        held_end(tracer, *(struct held **)thread.value);
 }

@@ -5,16 +5,10 @@
  */
 #pragma once
 
-#include "supervisor/core/call.h"
+#include "supervisor/backend/dispatch.h"
+#include "supervisor/filter/table.h"
 
 #include <signal.h>
-
-enum {
-    /* A socket through which a process gets descriptors. Without pidfd_getfd, all must keep it. */
-    TRACER_MAILBOX_FD = 1023,
-    /* Marks the SIGSYS by which the filter reports bind. */
-    TRACER_SIGNAL_MARK = 0x5354,
-};
 
 /* Call before the command's process is made. */
 int tracer_new(struct command *command, struct tracer **tracer);
@@ -42,6 +36,3 @@ bool tracer_next(struct tracer *tracer, siginfo_t *info);
 
 /* Fails every call that is being handled. The tree must be killed next. */
 void tracer_stop(struct tracer *tracer);
-
-/* close_range, around TRACER_MAILBOX_FD. */
-long tracer_close_range(struct call *call);

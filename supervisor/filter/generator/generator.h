@@ -13,6 +13,5 @@ struct program {
 /* Rewrites a program as a shorter one with the same verdicts. */
 void generator_compact(struct program *program);
 
-/* Both print on standard output. The first exits if libseccomp refuses a row. */
-void generator_print_programs(const struct row *rows, size_t count);
+/* Prints docs/system-calls.md on standard output. */
 void generator_print_page(const struct row *rows, size_t count);

@@ -1,8 +1,6 @@
 #include "policy/base/buffer.h"
 #include "policy/base/complain.h"
-#include "supervisor/relay/tls/session.h"
-#include "supervisor/relay/tls/state.h"
-#include "supervisor/relay/tls/tls.h"
+#include "supervisor/relay/tls/internal.h"
 
 enum {
     SECURITY_LEVEL = 2, /* 112 bits: RSA keys of 2048 bits, and no SHA-1 */
@@ -35,7 +33,7 @@ static int make_contexts(struct tls *tls)
         return -EIO;
     }
     tls_set_callbacks(tls->for_clients);
-    tls->transport = session_transport_new();
+    tls->transport = tls_socket_transport_new();
 
     openssl.SSL_CTX_set_verify(tls->for_servers, SSL_VERIFY_PEER, NULL);
     X509_VERIFY_PARAM *checks = openssl.SSL_CTX_get0_param(tls->for_servers);
@@ -47,8 +45,9 @@ static int make_contexts(struct tls *tls)
 /* Finds a given CA that cannot sign or is too weak, and seeds the random generator. */
 static int try_authority(struct tls *tls)
 {
-    AUTO_SESSION struct session *session = session_new(tls->for_clients, tls->transport, -1);
-    if (authority_equip(tls->authority, &(struct identity){"trial.invalid"}, session->ssl) == 0)
+    AUTO_TLS_SOCKET struct tls_socket *socket =
+        tls_socket_new(tls->for_clients, tls->transport, -1);
+    if (authority_equip(tls->authority, &(struct identity){"trial.invalid"}, socket->ssl) == 0)
         return 0;
     complain("tlsTerminate: the CA cannot be used: %s", openssl_reason());
     return -EINVAL;

@@ -2,9 +2,7 @@
  * The two handshakes. The client's is paused once its hello is read, so that the server is offered
  * what the client can speak, and the client gets a certificate only for a server that is verified.
  */
-#include "supervisor/relay/tls/session.h"
-#include "supervisor/relay/tls/state.h"
-#include "supervisor/relay/tls/tls.h"
+#include "supervisor/relay/tls/internal.h"
 
 #include <poll.h>
 #include <time.h>
@@ -27,7 +25,7 @@ enum offer {
 struct handshake {
     struct tls *tls;
     struct identity identity;
-    struct session *client, *server;
+    struct tls_socket *client, *server;
     struct buffer *fault;
     time_t deadline;
     enum offer offer;
@@ -95,11 +93,11 @@ static time_t seconds_now(void)
 }
 
 /* -ECANCELED if the client gives up while the server is awaited. */
-static int await(const struct handshake *handshake, const struct session *session, short events)
+static int await(const struct handshake *handshake, const struct tls_socket *socket, short events)
 {
-    struct pollfd fds[] = {{session->fd, events}, {handshake->client->fd, POLLRDHUP}};
+    struct pollfd fds[] = {{socket->fd, events}, {handshake->client->fd, POLLRDHUP}};
     time_t left = handshake->deadline - seconds_now();
-    int ready = left <= 0 ? 0 : poll(fds, session == handshake->client ? 1 : 2, (int)left * 1000);
+    int ready = left <= 0 ? 0 : poll(fds, socket == handshake->client ? 1 : 2, (int)left * 1000);
     if (ready < 0)
         return errno == EINTR ? 0 : last_error();
     if (ready == 0)
@@ -107,17 +105,17 @@ static int await(const struct handshake *handshake, const struct session *sessio
     return fds[1].revents ? -ECANCELED : 0;
 }
 
-static int shake(const struct handshake *handshake, struct session *session)
+static int shake(const struct handshake *handshake, struct tls_socket *socket)
 {
     for (;;) {
         openssl.ERR_clear_error();
-        int result = session == handshake->client ? openssl.SSL_accept(session->ssl)
-                                                  : openssl.SSL_connect(session->ssl);
+        int result = socket == handshake->client ? openssl.SSL_accept(socket->ssl)
+                                                 : openssl.SSL_connect(socket->ssl);
         if (result == 1)
             return 0;
         short events = 0;
-        int error = session_failure(session, result, &events);
-        if (error != -EAGAIN || (error = await(handshake, session, events)) < 0)
+        int error = tls_socket_failure(socket, result, &events);
+        if (error != -EAGAIN || (error = await(handshake, socket, events)) < 0)
             return error;
     }
 }
@@ -245,8 +243,10 @@ static int shake_both(struct handshake *handshake, const char *name)
 int tls_terminate(struct tls *tls, const char *name, const char *hello, size_t hello_length,
                   struct stream *client, struct stream *server, struct buffer *fault)
 {
-    AUTO_SESSION struct session *near = session_new(tls->for_clients, tls->transport, client->fd);
-    AUTO_SESSION struct session *far = session_new(tls->for_servers, tls->transport, server->fd);
+    AUTO_TLS_SOCKET struct tls_socket *near =
+        tls_socket_new(tls->for_clients, tls->transport, client->fd);
+    AUTO_TLS_SOCKET struct tls_socket *far =
+        tls_socket_new(tls->for_servers, tls->transport, server->fd);
     struct handshake handshake = {.tls = tls,
                                   .client = near,
                                   .server = far,
@@ -257,7 +257,11 @@ int tls_terminate(struct tls *tls, const char *name, const char *hello, size_t h
     openssl.SSL_set_ex_data(near->ssl, 0, &handshake);
     int error = shake_both(&handshake, name);
     openssl.SSL_set_ex_data(near->ssl, 0, NULL);
-    if (error == 0)
-        session_join(TAKE(near), client, TAKE(far), server);
-    return error;
+    if (error < 0)
+        return error;
+    near->other = far;
+    far->other = near;
+    client->tls = TAKE(near);
+    server->tls = TAKE(far);
+    return 0;
 }

@@ -3,9 +3,16 @@
 
 #include "policy/base/buffer.h"
 #include "policy/policy.h"
-#include "supervisor/relay/stream.h"
+
+#include <sys/types.h>
 
 struct tls;
+
+/* One end of a relayed connection. */
+struct stream {
+    int fd;                 /* a non-blocking socket */
+    struct tls_socket *tls; /* NULL for a bare socket, which can be spliced */
+};
 
 /*
  * In the relay, before it confines itself; nothing later opens a file. Makes or reads the CA, reads
@@ -34,3 +41,11 @@ bool tls_is_excluded(const struct tls *tls, const char *name, int port);
  */
 int tls_terminate(struct tls *tls, const char *name, const char *hello, size_t hello_length,
                   struct stream *client, struct stream *server, struct buffer *fault);
+
+/* Each returns -EAGAIN after setting `*events` to what poll should wait for. A read of 0 is EOF. */
+ssize_t tls_socket_read(struct tls_socket *socket, void *into, size_t size, short *events);
+ssize_t tls_socket_write(struct tls_socket *socket, const void *from, size_t size, short *events);
+int tls_socket_shutdown(struct tls_socket *socket, short *events);
+
+/* Takes NULL, and leaves NULL. Does not close the descriptor. */
+void tls_socket_release(struct tls_socket **socket);

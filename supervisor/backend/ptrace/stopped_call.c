@@ -88,7 +88,7 @@ void held_begin(struct tracer *tracer, pid_t tid, const siginfo_t *signal)
     pthread_cond_init(&held->steps_done, NULL);
     *(struct held **)map_insert(&tracer->held, &tid, sizeof(tid), sizeof(struct held *)) = held;
     if (tracer->command_has_started || !probe_is_one(&held->call)) {
-        pool_add(tracer, TAKE(held));
+        handlers_add(tracer, TAKE(held));
         return;
     }
     held->answer = PROBE_ANSWER;

@@ -3,12 +3,6 @@
 #include "supervisor/core/status.h"
 
 #include <sys/eventfd.h>
-#include <time.h>
-
-enum {
-    MAX_WORKERS = 4096,
-    SPARE_SECONDS = 1, /* how long a worker that is not needed stays */
-};
 
 /* By id, since a copy of a call may outlive its handler. */
 static int confirm(struct call *call)
@@ -19,19 +13,13 @@ static int confirm(struct call *call)
     return held && held->call.id == call->id ? 0 : -ESRCH;
 }
 
-static void cross_out(const void *tid, size_t size, void *pid, void *wanted)
-{
-    (void)tid;
-    (void)size;
-    if (*(pid_t *)pid == *(pid_t *)wanted)
-        *(pid_t *)wanted = 0;
-}
-
 static bool is_stopping(struct tracer *tracer, pid_t pid)
 {
     LOCKED(&tracer->lock);
-    map_each(&tracer->stopped, cross_out, &pid);
-    return pid == 0;
+    MAP_FOREACH(thread, &tracer->stopped)
+        if (*(pid_t *)thread.value == pid)
+            return true;
+    return false;
 }
 
 /*
@@ -57,7 +45,7 @@ static bool request(struct tracer *tracer, struct held *held)
     return is_first;
 }
 
-int pool_run_steps(struct call *call, struct step *steps, size_t count)
+int handlers_run_steps(struct call *call, struct step *steps, size_t count)
 {
     struct tracer *tracer = call->channel;
     struct held *held = held_of(call);
@@ -86,37 +74,29 @@ static void answer(struct call *call, long result)
     held->is_answered = true;
     bool must_wake = request(tracer, held);
     held_free_if_done(held);
-    tracer->idle_workers++;
+    tracer->pool.idle++;
     pthread_mutex_unlock(&tracer->lock);
     if (must_wake)
         eventfd_write(tracer->requests_fd, 1);
 }
 
-const struct backend tracer_backend = {confirm, install_fd, has_signal, answer};
+const struct backend tracer_backend = {confirm, install_fd, has_signal, answer,
+                                       .close_range = install_close_range};
 
 /* NULL if this worker is no longer needed. */
 static struct held *next_call(struct tracer *tracer)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += SPARE_SECONDS;
-
     LOCKED(&tracer->lock);
-    for (int error = 0; !tracer->waiting_calls && error == 0;)
-        error =
-            pthread_cond_clockwait(&tracer->call_arrived, &tracer->lock, CLOCK_MONOTONIC, &until);
-    tracer->idle_workers--;
+    for (tracer->pool.idle--; !tracer->waiting_calls; tracer->pool.idle--)
+        if (!pool_park(&tracer->pool, &tracer->lock))
+            return NULL;
     struct held *held = STAILQ_FIRST(&tracer->calls);
-    if (!held) {
-        tracer->workers--;
-        return NULL;
-    }
     STAILQ_REMOVE_HEAD(&tracer->calls, link);
     tracer->waiting_calls--;
     return held;
 }
 
-static void *work(void *tracer)
+void *handlers_work(void *tracer)
 {
     for (struct held *held; (held = next_call(tracer));)
         dispatch_call(&held->call);
@@ -124,19 +104,11 @@ static void *work(void *tracer)
     return NULL;
 }
 
-/* If no thread can be had, calls queue until a worker is free. */
-void pool_add(struct tracer *tracer, struct held *held)
+/* There is an idle worker for each waiting call, so a call that blocks delays no other. */
+void handlers_add(struct tracer *tracer, struct held *held)
 {
     STAILQ_INSERT_TAIL(&tracer->calls, held, link);
-    if (++tracer->waiting_calls <= tracer->idle_workers) {
-        pthread_cond_signal(&tracer->call_arrived);
-        return;
-    }
-    int error = tracer->workers < MAX_WORKERS ? thread_start(work, tracer) : -EAGAIN;
-    if (error == 0) {
-        tracer->workers++;
-        tracer->idle_workers++;
-    } else if (tracer->workers == 0) {
+    int error = ++tracer->waiting_calls > tracer->pool.idle ? pool_summon(&tracer->pool) : 0;
+    if (error < 0 && tracer->pool.workers == 0)
         session_fail(tracer->session, "cannot start a thread: %s", strerror(-error));
-    }
 }
