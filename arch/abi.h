@@ -15,37 +15,21 @@
 
 #include "machine.h"
 
-/* Calls from 424 on have one number everywhere. */
-#ifndef __NR_cachestat
+/* Calls from 424 on have one number everywhere, so newer headers repeat these exactly. */
 #define __NR_cachestat 451
-#endif
-#ifndef __NR_fchmodat2
 #define __NR_fchmodat2 452
-#endif
-#ifndef __NR_map_shadow_stack
 #define __NR_map_shadow_stack 453
-#endif
-#ifndef __NR_futex_wake
 #define __NR_futex_wake 454
 #define __NR_futex_wait 455
 #define __NR_futex_requeue 456
-#endif
-#ifndef __NR_statmount
 #define __NR_statmount 457
 #define __NR_listmount 458
-#endif
-#ifndef __NR_mseal
 #define __NR_mseal 462
-#endif
-#ifndef __NR_setxattrat
 #define __NR_setxattrat 463
 #define __NR_getxattrat 464
 #define __NR_listxattrat 465
 #define __NR_removexattrat 466
-#endif
-#ifndef __NR_file_getattr
 #define __NR_file_getattr 468
-#endif
 
 enum {
     ARCH_NUMBER_LIMIT = 512, /* above every number that the table can name */

@@ -43,16 +43,6 @@ struct waiters *waiters_new(void)
     return waiters;
 }
 
-static void look_at(struct waiter *waiter)
-{
-    struct call *call = waiter->call;
-    if (call->backend->has_signal(call) || call->backend->confirm(call) < 0)
-        waiter->cancelled = true;
-    /* Sent at every look, because one can land just before the handler starts to wait. */
-    if (waiter->cancelled)
-        pthread_kill(waiter->thread, WAKE_SIGNAL);
-}
-
 /* Returns how many waiters there are, once there is one. */
 static unsigned await_waiter(struct waiters *waiters)
 {
@@ -65,9 +55,13 @@ static unsigned await_waiter(struct waiters *waiters)
 static void look(struct waiters *waiters)
 {
     LOCKED(&waiters->lock);
-    for (struct waiter *waiter = LIST_FIRST(&waiters->list); waiter;
-         waiter = LIST_NEXT(waiter, link))
-        look_at(waiter);
+    for (struct waiter *it = LIST_FIRST(&waiters->list); it; it = LIST_NEXT(it, link)) {
+        if (it->call->backend->has_signal(it->call) || it->call->backend->confirm(it->call) < 0)
+            it->cancelled = true;
+        /* Sent at every check, because one can land just before the handler starts to wait. */
+        if (it->cancelled)
+            pthread_kill(it->thread, WAKE_SIGNAL);
+    }
 }
 
 /* Sleeps first, because most waits are over before a look would be worth its cost. */

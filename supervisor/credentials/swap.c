@@ -179,8 +179,7 @@ size_t swap_piece(const struct swap *swap, struct buffer *held, const char *piec
            (class_at(held->data, end - 1) & swap->classes))
         end--;
     size_t count = pass(swap, held->data, held->length, &end, out);
-    memmove(held->data, held->data + end, held->length - end);
-    buffer_truncate(held, held->length - end);
+    buffer_drop_front(held, end);
     return count;
 }
 

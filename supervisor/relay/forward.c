@@ -1,6 +1,7 @@
 #include "supervisor/relay/forward.h"
 
-#include <strings.h>
+#include "supervisor/credentials/spelling.h"
+
 #include <sys/param.h>
 
 /* The first two are answered with the request itself; the last leads wherever it says. */
@@ -23,8 +24,7 @@ const char *forward_readdress(const struct forward *forward, struct buffer *line
     if (forward->credentials)
         buffer_format(&fresh, "\r\nProxy-Authorization: Basic %s", forward->credentials);
     buffer_append(&fresh, fields, lines->length - (size_t)(fields - text));
-    explicit_bzero(lines->data, lines->length); /* it may hold a masked credential's real value */
-    buffer_free(lines);
+    spelling_wipe(lines); /* it may hold a masked credential's real value */
     *lines = fresh;
     return NULL;
 }

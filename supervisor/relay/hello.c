@@ -1,5 +1,7 @@
 #include "supervisor/relay/hello.h"
 
+#include "policy/base/span.h"
+
 #include <ctype.h>
 
 enum {
@@ -22,38 +24,6 @@ enum {
 static const uint8_t retry_random[RANDOM_SIZE] = {
     0xcf, 0x21, 0xad, 0x74, 0xe5, 0x9a, 0x61, 0x11, 0xbe, 0x1d, 0x8c, 0x02, 0x1e, 0x65, 0xb8, 0x91,
     0xc2, 0xa2, 0x11, 0x16, 0x7a, 0xbb, 0x8c, 0x5e, 0x07, 0x9e, 0x09, 0xe2, 0xc8, 0xa8, 0x33, 0x9c};
-
-struct span {
-    const uint8_t *at;
-    size_t length;
-};
-
-static bool take(struct span *from, size_t count, struct span *part)
-{
-    if (count > from->length)
-        return false;
-    *part = (struct span){from->at, count};
-    *from = (struct span){from->at + count, from->length - count};
-    return true;
-}
-
-static bool take_number(struct span *from, size_t size, size_t *number)
-{
-    struct span digits;
-    if (!take(from, size, &digits))
-        return false;
-    *number = 0;
-    for (size_t i = 0; i < size; i++)
-        *number = *number << 8 | digits.at[i];
-    return true;
-}
-
-/* A run of bytes that `size` bytes of length precede. */
-static bool take_vector(struct span *from, size_t size, struct span *part)
-{
-    size_t count;
-    return take_number(from, size, &count) && take(from, count, part);
-}
 
 static enum hello_guess guess_by(bool is_known, bool is_tls)
 {
@@ -93,28 +63,31 @@ static bool read_name(struct span extension, char name[static DOMAIN_MAX_NAME + 
 {
     struct span list, text;
     size_t type;
-    if (!take_vector(&extension, 2, &list) || extension.length || !take_number(&list, 1, &type) ||
-        type != NAME_TYPE_HOST || !take_vector(&list, 2, &text) || list.length)
+    if (!span_read_vector(&extension, 2, &list) || extension.length ||
+        !span_read_number(&list, 1, &type) || type != NAME_TYPE_HOST ||
+        !span_read_vector(&list, 2, &text) || list.length)
         return false;
     for (size_t i = 0; i < text.length; i++)
-        if (!isascii(text.at[i]) || !isgraph(text.at[i]))
+        if (!isascii(text.data[i]) || !isgraph(text.data[i]))
             return false;
-    AUTO_FREE char *given = must(strndup((const char *)text.at, text.length));
+    AUTO_FREE char *given = must(strndup(text.data, text.length));
     return domain_normalize(given, name);
 }
 
 static bool read_body(struct span body, char name[static DOMAIN_MAX_NAME + 1])
 {
     struct span fixed, session, ciphers, compressions, extensions = {0};
-    if (!take(&body, VERSION_SIZE + RANDOM_SIZE, &fixed) || !take_vector(&body, 1, &session) ||
-        !take_vector(&body, 2, &ciphers) || !take_vector(&body, 1, &compressions) ||
-        (body.length && !take_vector(&body, 2, &extensions)) || body.length)
+    if (!span_read(&body, VERSION_SIZE + RANDOM_SIZE, &fixed) ||
+        !span_read_vector(&body, 1, &session) || !span_read_vector(&body, 2, &ciphers) ||
+        !span_read_vector(&body, 1, &compressions) ||
+        (body.length && !span_read_vector(&body, 2, &extensions)) || body.length)
         return false;
 
     while (extensions.length) {
         size_t type;
         struct span extension;
-        if (!take_number(&extensions, 2, &type) || !take_vector(&extensions, 2, &extension))
+        if (!span_read_number(&extensions, 2, &type) ||
+            !span_read_vector(&extensions, 2, &extension))
             return false;
         if (type == EXTENSION_SERVER_NAME && (name[0] || !read_name(extension, name)))
             return false;
@@ -124,11 +97,11 @@ static bool read_body(struct span body, char name[static DOMAIN_MAX_NAME + 1])
 
 static int read_message(struct hello *hello)
 {
-    struct span message = {(const uint8_t *)hello->message.data, hello->message.length};
+    struct span message = {hello->message.data, hello->message.length};
     size_t type, size;
-    if (!take_number(&message, 1, &type) || type != CLIENT_HELLO)
+    if (!span_read_number(&message, 1, &type) || type != CLIENT_HELLO)
         return -EBADMSG;
-    if (!take_number(&message, MESSAGE_HEAD_SIZE - 1, &size))
+    if (!span_read_number(&message, MESSAGE_HEAD_SIZE - 1, &size))
         return -EAGAIN;
     if (size > HELLO_MAX_SIZE)
         return -EMSGSIZE;

@@ -21,8 +21,7 @@ void inspect_clear(struct inspect *inspect)
 {
     buffer_free(&inspect->held);
     hello_clear(&inspect->hello);
-    if (inspect->http)
-        http_free(inspect->http);
+    http_free(inspect->http);
     *inspect = (struct inspect){.rules = inspect->rules};
 }
 
@@ -52,8 +51,7 @@ static void release(struct inspect *inspect, size_t count, struct buffer *out)
         return;
     show(inspect, count, out);
     inspect->passed -= count;
-    memmove(inspect->held.data, inspect->held.data + count, inspect->held.length - count);
-    buffer_truncate(&inspect->held, inspect->held.length - count);
+    buffer_drop_front(&inspect->held, count);
 }
 
 static int become_opaque(struct inspect *inspect, struct buffer *out)

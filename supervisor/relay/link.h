@@ -1,15 +1,12 @@
 /* What the supervisor and the relay say to each other, over a pair of SOCK_SEQPACKET sockets. */
 #pragma once
 
+#include "policy/base/passing.h"
 #include "policy/net/domain.h"
 #include "policy/policy.h"
 
 #include <limits.h>
 #include <sys/types.h>
-
-enum {
-    LINK_MAX_FDS = 2,
-};
 
 enum link_kind {
     /* To the relay. */
@@ -43,7 +40,7 @@ struct link_message {
 };
 
 struct link_fds {
-    int at[LINK_MAX_FDS]; /* -1 past the last */
+    int at[PASSING_MAX_FDS]; /* -1 past the last */
 };
 
 #define LINK_NO_FDS ((struct link_fds){{-1, -1}})

@@ -2,6 +2,7 @@
 
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
+#include "supervisor/credentials/spelling.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -20,21 +21,9 @@ static const char *const https_names[] = {"https_proxy", "HTTPS_PROXY", NULL};
 static const char *const all_names[] = {"all_proxy", "ALL_PROXY", NULL};
 static const char *const exception_names[] = {"no_proxy", "NO_PROXY", NULL};
 
-static void add_base64(struct buffer *out, const uint8_t *bytes, size_t length)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (size_t at = 0; at < length; at += 3) {
-        uint32_t group = 0;
-        for (size_t i = 0; i < 3; i++)
-            group = group << 8 | (at + i < length ? bytes[at + i] : 0);
-        for (size_t i = 0; i < 4; i++)
-            buffer_append(out, at + i <= length ? &digits[group >> (18 - 6 * i) & 63] : "=", 1);
-    }
-}
-
 static char *encode_credentials(const char *text, size_t length)
 {
-    AUTO_BUFFER struct buffer plain = {0};
+    AUTO_WIPED struct buffer plain = {0};
     for (size_t i = 0; i < length; i++) {
         bool is_escape = text[i] == '%' && i + 2 < length && isxdigit((uint8_t)text[i + 1]) &&
                          isxdigit((uint8_t)text[i + 2]);
@@ -48,9 +37,7 @@ static char *encode_credentials(const char *text, size_t length)
     if (!memchr(text, ':', length))
         buffer_add_char(&plain, ':');
     struct buffer encoded = {0};
-    add_base64(&encoded, (const uint8_t *)plain.data, plain.length);
-    if (plain.data)
-        explicit_bzero(plain.data, plain.length);
+    spelling_add_base64(&encoded, plain.data, plain.length);
     return buffer_take(&encoded);
 }
 

@@ -1,5 +1,7 @@
 #include "supervisor/relay/pump.h"
 
+#include "policy/base/clock.h"
+
 #include <fcntl.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
@@ -78,7 +80,7 @@ static void take_in(struct pump *it, struct flow *flow)
         flow->wait = (struct pollfd){from->fd, events};
         return;
     }
-    it->patience.has_moved |= flow->side == HTTP_CLIENT;
+    it->has_moved |= flow->side == HTTP_CLIENT;
     flow->has_ended = count <= 0;
     flow->is_cut |= count < 0;
 
@@ -130,8 +132,8 @@ static void give_out(struct pump *it, struct flow *flow)
         flow->wait = (struct pollfd){flow->to->fd, events};
     else if (count <= 0)
         give_up_writing(it, flow, count);
-    else if (flow->side == HTTP_CLIENT || !it->pumps->ending.has_begun)
-        it->patience.has_moved = true;
+    else if (flow->side == HTTP_CLIENT || !it->pumps->is_ending)
+        it->has_moved = true;
 }
 
 static void pass_end(struct pump *it, struct flow *flow)
@@ -210,14 +212,22 @@ static bool owes_server(const struct pump *it, int unsent)
                                        (!up->has_ended && queued_bytes(it->client->fd, SIOCINQ))));
 }
 
-static bool is_out_of_patience(struct pump *it)
+static bool has_timed_out(struct pump *it)
 {
-    const struct ending *ending = &it->pumps->ending;
-    if (it->has_given_up || (ending->has_begun && it->has_uploaded))
+    if (it->has_given_up || (it->pumps->is_ending && it->has_uploaded))
         return true;
     int unsent = queued_bytes(it->server->fd, SIOCOUTQNSD);
     bool owes = owes_server(it, unsent);
-    bool has_run_out = patience_has_run_out(&it->patience, ending, unsent, owes);
+    int64_t now = clock_ms(), deadline = it->pumps->deadline_ms;
+    if (!it->still_since_ms || it->has_moved || it->last_unsent != unsent)
+        it->still_since_ms = now;
+    it->has_moved = false;
+    it->last_unsent = unsent;
+
+    int limit = it->pumps->is_ending ? ENDING_TIMEOUT_MS : FAILED_TIMEOUT_MS;
+    if (owes)
+        limit = PATIENCE_UPLOAD_SECONDS * 1000;
+    bool has_run_out = now - it->still_since_ms >= limit || (deadline && now >= deadline);
     it->has_given_up = has_run_out && owes;
     return has_run_out;
 }
@@ -241,7 +251,7 @@ static void wait_briefly(struct pump *it, struct pollfd first, struct pollfd sec
 /* A reset throws away what the kernel has not yet sent. */
 static void await_sending(struct pump *it, int fd)
 {
-    while (queued_bytes(fd, SIOCOUTQNSD) && !has_hung_up(fd, 0) && !is_out_of_patience(it))
+    while (queued_bytes(fd, SIOCOUTQNSD) && !has_hung_up(fd, 0) && !has_timed_out(it))
         wait_briefly(it, (struct pollfd){fd}, (struct pollfd){-1});
 }
 
@@ -286,7 +296,7 @@ static enum pump_end leave_thread(struct pump *it, struct pollfd waits[static 2]
 /* A connection that is closing keeps its thread, which watches the time. */
 static bool is_closing(const struct pump *it)
 {
-    return it->is_broken || (it->is_refused && !it->owes_refusal) || it->pumps->ending.has_begun;
+    return it->is_broken || (it->is_refused && !it->owes_refusal) || it->pumps->is_ending;
 }
 
 enum pump_end pump_run(struct pump *it, struct pollfd waits[static 2])
@@ -295,7 +305,7 @@ enum pump_end pump_run(struct pump *it, struct pollfd waits[static 2])
         bool can_step = list_waits(it, waits);
         bool is_waiting = waits[0].fd >= 0 || waits[1].fd >= 0;
         bool closes = is_closing(it);
-        if ((!can_step && !is_waiting) || (closes && is_out_of_patience(it)))
+        if ((!can_step && !is_waiting) || (closes && has_timed_out(it)))
             return conclude(it);
         bool may_stay = !closes && it->pumps->workers.pool.idle > 0;
         if (!closes && !may_stay && turn >= FAIR_TURNS)

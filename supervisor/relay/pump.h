@@ -20,7 +20,8 @@ enum {
 struct pumps {
     struct pipes pipes;
     struct workers workers;
-    struct ending ending;
+    atomic_bool is_ending;       /* the run is over */
+    _Atomic int64_t deadline_ms; /* 0 until LINK_HURRY */
 };
 
 /* One direction. What is in the pipe goes before what is in the queue. */
@@ -50,8 +51,10 @@ struct pump {
     void *context;
 
     /* The rest is zero at first. */
-    struct flow flows[2]; /* by side */
-    struct patience patience;
+    struct flow flows[2];   /* by side */
+    bool has_moved;         /* since the last check for a timeout */
+    int last_unsent;        /* in the server's socket at that check; a change counts as movement */
+    int64_t still_since_ms; /* 0 before the first check */
     bool is_broken;
     bool is_refused;
     bool owes_refusal; /* once the requests before the refused one are answered */

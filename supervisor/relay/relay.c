@@ -1,11 +1,10 @@
 #include "supervisor/relay/relay.h"
 
-#include "policy/base/buffer.h"
+#include "policy/base/clock.h"
 #include "policy/base/complain.h"
 #include "supervisor/credentials/masks.h"
 #include "supervisor/relay/confine.h"
 #include "supervisor/relay/connection.h"
-#include "supervisor/relay/tls/tls.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -22,7 +21,7 @@ enum {
 void relay_note_upload(struct relay_state *state)
 {
     state->uploads_done++;
-    if (state->pumps.ending.has_begun) {
+    if (state->pumps.is_ending) {
         LOCKED(&state->lock);
         pthread_cond_signal(&state->changed);
     }
@@ -32,7 +31,7 @@ static void begin_ending(struct relay_state *state, unsigned long uploads_due)
 {
     LOCKED(&state->lock);
     state->uploads_due = uploads_due;
-    state->pumps.ending.has_begun = true;
+    state->pumps.is_ending = true;
     if (idle_close(&state->idle) < 0)
         _exit(EXIT_FAILURE);
     pthread_cond_signal(&state->changed);
@@ -51,7 +50,7 @@ static void hear_supervisor(struct relay_state *state)
     else if (message.kind == LINK_END)
         begin_ending(state, message.count);
     else
-        ending_hurry(&state->pumps.ending);
+        state->pumps.deadline_ms = clock_ms() + HURRY_TIMEOUT_MS;
 }
 
 static void *work(void *argument)
@@ -72,7 +71,7 @@ static void *work(void *argument)
 static void await_end(struct relay_state *state)
 {
     LOCKED(&state->lock);
-    while (!state->pumps.ending.has_begun || state->uploads_done < state->uploads_due)
+    while (!state->pumps.is_ending || state->uploads_done < state->uploads_due)
         pthread_cond_wait(&state->changed, &state->lock);
 }
 
@@ -85,19 +84,13 @@ static void prepare_process(void)
     mallopt(M_ARENA_MAX, MALLOC_ARENAS); /* or libc opens a file to count the processors */
 }
 
-/* Whatever needs a file. Says why if it fails. */
-static int load(const struct session *session, struct relay_state *state)
-{
-    if (policy_relay(session->policy)->terminates_tls)
-        return tls_load(session->policy, session->tmpdir, &state->tls);
-    return 0;
-}
-
 /* The life of the relay's main thread. It has the keeper's signal mask, which blocks SIGPIPE. */
 static int live(const struct session *session, struct relay_state *state, int loaded)
 {
     prepare_process();
-    int error = load(session, state);
+    int error = 0;
+    if (policy_relay(session->policy)->terminates_tls)
+        error = tls_load(session->policy, session->tmpdir, &state->tls);
     if (loaded >= 0)
         link_answer(loaded, error < 0 ? -EINVAL : 0);
     if (error < 0 || confine_relay(session->host, state->link) < 0 ||

@@ -2,17 +2,12 @@
 #pragma once
 
 #include "policy/base/buffer.h"
+#include "policy/base/span.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 
 #define HEAD_MAX_HOST 255
-
-/* Bytes that belong to someone else. */
-struct span {
-    const char *data;
-    size_t length;
-};
 
 struct field {
     struct span name;  /* empty once the field is dropped */

@@ -119,10 +119,10 @@ static void guard_range(struct http *http, struct request *request, struct span 
 /* Whether the body must be gathered, to learn the length that the real values give it. */
 static bool choose_body_swap(struct http *http, struct request *request)
 {
-    const struct swap *swap = &http->revealing[spelling_of_body(&request->head)];
+    const struct swap *swap = &http->revealing[spelling_of_body(request->head)];
     http->client.swap = request->has_body ? swap : NULL;
     return request->length && request->length <= HTTP_MAX_REWRITTEN_BODY && swap->changes_length &&
-           !head_find(&request->head, "expect", NULL);
+           !head_find(request->head, "expect", NULL);
 }
 
 static const char *add_revealed(struct http *http, const struct head *head, struct buffer *out)
@@ -140,7 +140,7 @@ static const char *add_revealed(struct http *http, const struct head *head, stru
 
 const char *masking_add_request(struct http *http, struct request *request, struct buffer *out)
 {
-    struct head *head = &request->head;
+    struct head *head = request->head;
     http->client.swap = NULL;
     if (request->kind == REQUEST_CONNECT && was_given(http))
         return "CONNECT to a host that has been given a masked credential";

@@ -59,7 +59,7 @@ static enum request_kind kind_of(const struct http *http, const struct head *hea
 
 static int add_request(struct http *http, struct request *request, struct buffer *out)
 {
-    struct head *head = &request->head;
+    struct head *head = request->head;
     /* h2c and its like carry requests that nobody would judge. A server may ignore the offer. */
     if (request->kind != REQUEST_WEBSOCKET)
         head_drop(head, "upgrade");
@@ -110,25 +110,21 @@ static void settle_server(struct http *http, const char *host)
     masking_start(http);
 }
 
-static void request_free(struct request *request)
-{
-    head_free(&request->head);
-}
-
 int http_take_request(struct http *http, struct buffer *out)
 {
     struct flow *flow = &http->client;
-    CLEANUP(request_free) struct request request = {0};
+    AUTO_HEAD struct head head = {0};
+    struct request request = {&head};
     char host[HEAD_MAX_HOST + 1], target_host[HEAD_MAX_HOST + 1];
-    const char *fault = head_parse(text_of(flow), HEAD_REQUEST, &request.head);
-    fault = fault ?: head_hosts(&request.head, host, target_host);
-    fault = fault ?: head_framing(&request.head, &request.framing, &request.length);
-    fault = fault ?: check_connection(&request.head);
+    const char *fault = head_parse(text_of(flow), HEAD_REQUEST, &head);
+    fault = fault ?: head_hosts(&head, host, target_host);
+    fault = fault ?: head_framing(&head, &request.framing, &request.length);
+    fault = fault ?: check_connection(&head);
     if (fault)
         return http_fail(http, flow, fault);
 
     request.has_body = request.framing == FRAMING_CHUNKED || request.length;
-    request.kind = kind_of(http, &request.head, request.has_body);
+    request.kind = kind_of(http, &head, request.has_body);
     settle_server(http, host);
     request.is_for_server = is_for_server(http, host, target_host);
     if (request.kind == REQUEST_CONNECT && request.has_body)
@@ -153,12 +149,9 @@ static enum request_kind next_answered(const struct http *http)
 
 static void note_answered(struct http *http)
 {
-    struct buffer *pending = &http->pending;
-    if (pending->length) {
-        memmove(pending->data, pending->data + 1, pending->length - 1);
-        buffer_truncate(pending, pending->length - 1);
-    }
-    http->is_switching = http->is_switching && pending->length;
+    if (http->pending.length)
+        buffer_drop_front(&http->pending, 1);
+    http->is_switching = http->is_switching && http->pending.length;
 }
 
 static void switch_to(struct http *http, enum stage stage)

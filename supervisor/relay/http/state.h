@@ -60,7 +60,7 @@ struct http {
 
 /* A request that has been judged. */
 struct request {
-    struct head head;
+    struct head *head;
     enum request_kind kind;
     enum framing framing;
     uint64_t length;

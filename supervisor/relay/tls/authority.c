@@ -257,15 +257,10 @@ int authority_new(const char *certificate_path, const char *key_path, struct aut
     return 0;
 }
 
-static void free_leaf(const void *name, size_t size, void *leaf, void *context)
-{
-    (void)name, (void)size, (void)context;
-    openssl.X509_free(((struct leaf *)leaf)->certificate);
-}
-
 static void forget_leaves(struct authority *authority)
 {
-    map_each(&authority->leaves, free_leaf, NULL);
+    MAP_FOREACH(leaf, &authority->leaves)
+        openssl.X509_free(((struct leaf *)leaf.value)->certificate);
     map_clear(&authority->leaves);
 }
 

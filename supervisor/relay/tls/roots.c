@@ -241,41 +241,37 @@ void roots_free(struct roots *roots)
     free(roots);
 }
 
-struct search {
-    X509_STORE *arena;
-    const unsigned char *name; /* in DER; every root holds the empty one */
-    size_t name_size;
-    bool has_found;
-};
-
-static void store_if_named(const void *der, size_t size, void *value, void *context)
+/* Stores the roots whose DER contains `name`, and returns whether there is one. "" selects all. */
+static bool store_matching(struct roots *roots, X509_STORE *store, const void *name, size_t size)
 {
-    struct root *root = value;
-    struct search *search = context;
-    if (!root->vouches || !memmem(der, size, search->name, search->name_size))
-        return;
-    search->has_found = true;
-    AUTO_X509 X509 *certificate = root->is_stored ? NULL : parse(der, size);
-    if (certificate)
-        openssl.X509_STORE_add_cert(search->arena, certificate);
-    root->is_stored = true;
+    bool has_found = false;
+    MAP_FOREACH(der, &roots->certificates) {
+        struct root *root = der.value;
+        if (!root->vouches || !memmem(der.key, der.key_size, name, size))
+            continue;
+        AUTO_X509 X509 *certificate = root->is_stored ? NULL : parse(der.key, der.key_size);
+        if (certificate)
+            openssl.X509_STORE_add_cert(store, certificate);
+        root->is_stored = has_found = true;
+    }
+    return has_found;
 }
 
-/* Parsing all of the system's roots takes OpenSSL 3.0 tens of milliseconds. */
-static void store_candidates(struct roots *roots, X509_STORE *arena, STACK_OF(X509) * chain)
+/* Parses only the roots that a chain may need: OpenSSL 3.0 takes tens of milliseconds for all. */
+static void store_candidates(struct roots *roots, X509_STORE *store, STACK_OF(X509) * chain)
 {
     LOCKED(&roots->lock);
-    struct search search = {arena};
+    bool has_found = false;
     for (int i = 0; i < openssl.sk_X509_num(chain); i++) {
         const X509 *link = openssl.OPENSSL_sk_value(ossl_check_const_X509_sk_type(chain), i);
-        if (openssl.X509_NAME_get0_der(openssl.X509_get_issuer_name(link), &search.name,
-                                       &search.name_size))
-            map_each(&roots->certificates, store_if_named, &search);
+        const unsigned char *name;
+        size_t size;
+        if (openssl.X509_NAME_get0_der(openssl.X509_get_issuer_name(link), &name, &size))
+            has_found |= store_matching(roots, store, name, size);
     }
-    /* Names also match if they differ in case or encoding. */
-    if (!search.has_found)
-        map_each(&roots->certificates, store_if_named,
-                 &(struct search){arena, (const unsigned char *)""});
+    /* OpenSSL also matches names that differ in case or encoding. */
+    if (!has_found)
+        store_matching(roots, store, "", 0);
 }
 
 int roots_verify(X509_STORE_CTX *check, void *roots)

@@ -2,10 +2,10 @@
  * The two handshakes. The client's is paused once its hello is read, so that the server is offered
  * what the client can speak, and the client gets a certificate only for a server that is verified.
  */
+#include "policy/base/clock.h"
 #include "supervisor/relay/tls/internal.h"
 
 #include <poll.h>
-#include <time.h>
 
 #define HTTP_1_1 "\x08http/1.1"
 #define HTTP_1_0 "\x08http/1.0"
@@ -27,7 +27,7 @@ struct handshake {
     struct identity identity;
     struct tls_socket *client, *server;
     struct buffer *fault;
-    time_t deadline;
+    int64_t deadline_ms;
     enum offer offer;
     bool is_decided;
     int alert; /* that ends the client's handshake, or 0 */
@@ -85,19 +85,12 @@ void tls_set_callbacks(SSL_CTX *for_clients)
     openssl.SSL_CTX_set_alpn_select_cb(for_clients, on_protocols, NULL);
 }
 
-static time_t seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
-}
-
 /* -ECANCELED if the client gives up while the server is awaited. */
 static int await(const struct handshake *handshake, const struct tls_socket *socket, short events)
 {
     struct pollfd fds[] = {{socket->fd, events}, {handshake->client->fd, POLLRDHUP}};
-    time_t left = handshake->deadline - seconds_now();
-    int ready = left <= 0 ? 0 : poll(fds, socket == handshake->client ? 1 : 2, (int)left * 1000);
+    int left = clock_timeout(handshake->deadline_ms);
+    int ready = left <= 0 ? 0 : poll(fds, socket == handshake->client ? 1 : 2, left);
     if (ready < 0)
         return errno == EINTR ? 0 : last_error();
     if (ready == 0)
@@ -251,7 +244,7 @@ int tls_terminate(struct tls *tls, const char *name, const char *hello, size_t h
                                   .client = near,
                                   .server = far,
                                   .fault = fault,
-                                  .deadline = seconds_now() + HANDSHAKE_SECONDS};
+                                  .deadline_ms = clock_ms() + (int64_t)HANDSHAKE_SECONDS * 1000};
     buffer_append(&near->replay, hello, hello_length);
 
     openssl.SSL_set_ex_data(near->ssl, 0, &handshake);
