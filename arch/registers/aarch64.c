@@ -11,7 +11,7 @@ enum {
     NUMBER_REGISTER = 8,
 };
 
-static int arena(pid_t tid, struct user_regs_struct *registers, int number)
+static int store(pid_t tid, struct user_regs_struct *registers, int number)
 {
     int error =
         arch_move_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, registers, sizeof(*registers));
@@ -41,7 +41,7 @@ int arch_set_result(pid_t tid, const struct user_regs_struct *saved, int number,
 {
     struct user_regs_struct registers = *saved;
     registers.regs[0] = (uint64_t)result;
-    return arena(tid, &registers, number);
+    return store(tid, &registers, number);
 }
 
 int arch_set_next_call(pid_t tid, const struct user_regs_struct *saved, int number,
@@ -51,7 +51,7 @@ int arch_set_next_call(pid_t tid, const struct user_regs_struct *saved, int numb
     registers.pc -= CALL_INSTRUCTION_SIZE;
     registers.regs[NUMBER_REGISTER] = (uint64_t)number;
     memcpy(registers.regs, args, 6 * sizeof(args[0]));
-    return arena(tid, &registers, ARCH_NO_CALL);
+    return store(tid, &registers, ARCH_NO_CALL);
 }
 
 /* The filter would judge the new call by the kernel's copy of the old first argument. */

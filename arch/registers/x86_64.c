@@ -5,7 +5,7 @@ enum {
     RED_ZONE_SIZE = 128,
 };
 
-static int arena(pid_t tid, struct user_regs_struct *registers)
+static int store(pid_t tid, struct user_regs_struct *registers)
 {
     return arch_move_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, registers, sizeof(*registers));
 }
@@ -35,7 +35,7 @@ int arch_set_result(pid_t tid, const struct user_regs_struct *saved, int number,
     struct user_regs_struct registers = *saved;
     registers.orig_rax = (uint64_t)number;
     registers.rax = (uint64_t)result;
-    return arena(tid, &registers);
+    return store(tid, &registers);
 }
 
 static struct user_regs_struct with_arguments(struct user_regs_struct registers,
@@ -57,7 +57,7 @@ int arch_set_next_call(pid_t tid, const struct user_regs_struct *saved, int numb
     registers.rip -= CALL_INSTRUCTION_SIZE;
     registers.orig_rax = (uint64_t)ARCH_NO_CALL;
     registers.rax = (uint64_t)number;
-    return arena(tid, &registers);
+    return store(tid, &registers);
 }
 
 int arch_replace_call(pid_t tid, const struct user_regs_struct *saved, int number,
@@ -65,5 +65,5 @@ int arch_replace_call(pid_t tid, const struct user_regs_struct *saved, int numbe
 {
     struct user_regs_struct registers = with_arguments(*saved, args);
     registers.orig_rax = (uint64_t)number;
-    return arena(tid, &registers);
+    return store(tid, &registers);
 }

@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 enum {
-    LOOK_MICROSECONDS = 5000,
+    CHECK_MICROSECONDS = 5000,
     /* Spaces the looks out as they get longer, so that many waiters do not occupy a core. */
     EXTRA_MICROSECONDS_EACH = 250,
 };
@@ -52,7 +52,7 @@ static unsigned await_waiter(struct waiters *waiters)
     return waiters->count;
 }
 
-static void look(struct waiters *waiters)
+static void check_callers(struct waiters *waiters)
 {
     LOCKED(&waiters->lock);
     for (struct waiter *it = LIST_FIRST(&waiters->list); it; it = LIST_NEXT(it, link)) {
@@ -68,8 +68,8 @@ static void look(struct waiters *waiters)
 static void *watch(void *waiters)
 {
     for (;;) {
-        usleep(LOOK_MICROSECONDS + EXTRA_MICROSECONDS_EACH * await_waiter(waiters));
-        look(waiters);
+        usleep(CHECK_MICROSECONDS + EXTRA_MICROSECONDS_EACH * await_waiter(waiters));
+        check_callers(waiters);
     }
     return NULL;
 }

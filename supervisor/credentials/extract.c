@@ -23,14 +23,14 @@
     (PCRE2_ALT_BSUX | PCRE2_ALLOW_EMPTY_CLASS | PCRE2_MATCH_UNSET_BACKREF | PCRE2_DOLLAR_ENDONLY)
 #define PREAMBLE "(*ANYCRLF)"
 
-struct engine {
+struct pcre_engine {
 #define DECLARE(name) __typeof__(name) *(name);
     FUNCTIONS(DECLARE)
     pcre2_code *code;
     pcre2_match_data *match;
 };
 
-static void engine_free(struct engine *engine)
+static void engine_free(struct pcre_engine *engine)
 {
     if (engine->match)
         engine->pcre2_match_data_free_8(engine->match);
@@ -38,7 +38,7 @@ static void engine_free(struct engine *engine)
         engine->pcre2_code_free_8(engine->code);
 }
 
-static int engine_load(struct engine *engine, struct buffer *fault)
+static int engine_load(struct pcre_engine *engine, struct buffer *fault)
 {
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
     bool is_whole = library;
@@ -50,7 +50,8 @@ static int engine_load(struct engine *engine, struct buffer *fault)
     return -ENOENT;
 }
 
-static int explain(const struct engine *engine, int code, const char *what, struct buffer *fault)
+static int explain(const struct pcre_engine *engine, int code, const char *what,
+                   struct buffer *fault)
 {
     unsigned char message[256] = "";
     engine->pcre2_get_error_message_8(code, message, sizeof(message));
@@ -97,7 +98,7 @@ static int translate(const char *at, struct buffer *out, struct buffer *fault)
     return 0;
 }
 
-static int compile(struct engine *engine, const char *pattern, struct buffer *fault)
+static int compile(struct pcre_engine *engine, const char *pattern, struct buffer *fault)
 {
     AUTO_BUFFER struct buffer source = {0};
     buffer_add(&source, PREAMBLE);
@@ -122,7 +123,7 @@ static int compile(struct engine *engine, const char *pattern, struct buffer *fa
 int extract_each(const char *pattern, const struct buffer *text, extract_visitor *visit,
                  void *context, struct buffer *fault)
 {
-    CLEANUP(engine_free) struct engine engine = {0};
+    CLEANUP(engine_free) struct pcre_engine engine = {0};
     int error = engine_load(&engine, fault) ?: compile(&engine, pattern, fault);
     int count = 0;
     for (size_t start = 0; error == 0 && start <= text->length;) {

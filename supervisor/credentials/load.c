@@ -10,22 +10,22 @@
 #include <ctype.h>
 #include <fcntl.h>
 
-struct source {
+struct mask_source {
     const struct policy_mask *mask;
     int file; /* O_PATH, if the file is to be shown masked; else -1 */
     struct buffer text;
 };
 
-struct loading {
+struct mask_loading {
     const struct policy *policy;
     struct policy_builder *builder;
     struct masks *masks;
-    struct source *source; /* the one being read */
+    struct mask_source *source; /* the one being read */
     bool has_added_rules;
 };
 
 PRINTF_LIKE(2, 3)
-static int complain_of_mask(const struct loading *loading, const char *format, ...)
+static int complain_of_mask(const struct mask_loading *loading, const char *format, ...)
 {
     const struct policy_mask *mask = loading->source->mask;
     AUTO_BUFFER struct buffer cause = {0};
@@ -39,7 +39,7 @@ static int complain_of_mask(const struct loading *loading, const char *format, .
 
 static int add_value(const char *value, size_t length, void *context)
 {
-    const struct loading *loading = context;
+    const struct mask_loading *loading = context;
     const struct policy_mask *mask = loading->source->mask;
     int error = masks_add(loading->masks, value, length, mask->has_hosts ? &mask->hosts : NULL);
     if (error == -ERANGE)
@@ -50,7 +50,7 @@ static int add_value(const char *value, size_t length, void *context)
     return error < 0 ? complain_of_mask(loading, "%s", strerror(-error)) : 0;
 }
 
-static int deny_source(struct loading *loading)
+static int deny_source(struct mask_loading *loading)
 {
     const struct policy_mask *mask = loading->source->mask;
     struct policy_builder *builder = loading->builder;
@@ -69,7 +69,7 @@ enum outcome {
 };
 
 /* Returns an outcome. White space around a whole value, such as a file's last newline, stays. */
-static int add_values(struct loading *loading, const struct buffer *text)
+static int add_values(struct mask_loading *loading, const struct buffer *text)
 {
     const struct policy_mask *mask = loading->source->mask;
     if (!mask->extract) {
@@ -97,7 +97,7 @@ static int add_values(struct loading *loading, const struct buffer *text)
 }
 
 /* The fault has been reported. An onExtractNoMatch of "error" still stops the run. */
-static int deny_on_fault(const struct loading *loading, int outcome)
+static int deny_on_fault(const struct mask_loading *loading, int outcome)
 {
     const struct policy_mask *mask = loading->source->mask;
     bool denies = mask->denies_on_fault && mask->on_no_match != NO_MATCH_ERROR;
@@ -105,7 +105,7 @@ static int deny_on_fault(const struct loading *loading, int outcome)
 }
 
 /* An environment can hold a name more than once. */
-static int load_variable(struct loading *loading)
+static int load_variable(struct mask_loading *loading)
 {
     const char *name = loading->source->mask->variable;
     size_t length = strlen(name);
@@ -124,9 +124,9 @@ static int load_variable(struct loading *loading)
 }
 
 /* Returns an outcome. A file that is missing now stays unreadable if it turns up later. */
-static int read_file(struct loading *loading)
+static int read_file(struct mask_loading *loading)
 {
-    struct source *source = loading->source;
+    struct mask_source *source = loading->source;
     const char *path = source->mask->path;
     char link[FD_PATH_SIZE];
     source->file = open(path, O_PATH | O_CLOEXEC);
@@ -145,7 +145,7 @@ static int read_file(struct loading *loading)
 }
 
 /* The real file is denied by rules, so a way to it that is not served a copy finds it shut. */
-static int load_file(struct loading *loading)
+static int load_file(struct mask_loading *loading)
 {
     int outcome = deny_on_fault(loading, read_file(loading));
     if (outcome < 0)
@@ -156,9 +156,9 @@ static int load_file(struct loading *loading)
 }
 
 /* A rule of the user's that denies reading the file still holds. */
-static int show_file(struct loading *loading, struct session *session)
+static int show_file(struct mask_loading *loading, struct session *session)
 {
-    struct source *source = loading->source;
+    struct mask_source *source = loading->source;
     AUTO_FREE char *path = realpath(source->mask->path, NULL);
     if (!path)
         return complain_of_mask(loading, "%s", strerror(errno));
@@ -197,7 +197,7 @@ static int hide_in_own_arguments(const struct masks *masks)
 }
 
 /* Every value is known before any copy is made, as one file may hold another's secret. */
-static int load_sources(struct loading *loading, struct source *sources, size_t count,
+static int load_sources(struct mask_loading *loading, struct mask_source *sources, size_t count,
                         struct session *session)
 {
     int error = 0;
@@ -219,10 +219,10 @@ int masks_load(struct session *session, char **argv, struct policy_builder *buil
     size_t count = relay->mask_count;
     if (!count)
         return 0;
-    AUTO_FREE struct source *sources = must(calloc(count, sizeof(*sources)));
+    AUTO_FREE struct mask_source *sources = must(calloc(count, sizeof(*sources)));
     for (size_t i = 0; i < count; i++)
-        sources[i] = (struct source){&relay->masks[i], -1};
-    struct loading loading = {*policy, builder, masks_new()};
+        sources[i] = (struct mask_source){&relay->masks[i], -1};
+    struct mask_loading loading = {*policy, builder, masks_new()};
     int error = load_sources(&loading, sources, count, session);
     for (size_t i = 0; i < count; i++) {
         scope_close(&sources[i].file);

@@ -18,7 +18,7 @@ struct servers {
 
 struct masks {
     ARRAY(struct secret) secrets;
-    struct arena store; /* of the hosts */
+    struct arena arena; /* of the hosts */
     struct swap hiding;
     struct servers *given;
 };
@@ -41,7 +41,7 @@ void masks_free(struct masks *masks)
         free(masks->secrets.items[i].hosts.items);
     }
     free(masks->secrets.items);
-    arena_free(&masks->store);
+    arena_free(&masks->arena);
     swap_free(&masks->hiding);
     map_clear(&masks->given->names);
     free(masks->given);
@@ -86,7 +86,7 @@ static void add_hosts(struct masks *masks, struct secret *secret, const struct p
                strcmp(secret->hosts.items[known], more->items[i]) != 0)
             known++;
         if (known == secret->hosts.count)
-            *ARRAY_ADD(secret->hosts) = arena_string(&masks->store, more->items[i]);
+            *ARRAY_ADD(secret->hosts) = arena_string(&masks->arena, more->items[i]);
     }
 }
 

@@ -170,22 +170,22 @@ size_t swap_text(const struct swap *swap, const char *text, size_t length, struc
     return pass(swap, text, length, &length, out);
 }
 
-size_t swap_piece(const struct swap *swap, struct buffer *held, const char *piece, size_t length,
+size_t swap_piece(const struct swap *swap, struct buffer *tail, const char *piece, size_t length,
                   struct buffer *out)
 {
-    buffer_append(held, piece, length);
-    size_t end = held->length;
-    while (end && held->length - end + 1 < swap->longest &&
-           (class_at(held->data, end - 1) & swap->classes))
+    buffer_append(tail, piece, length);
+    size_t end = tail->length;
+    while (end && tail->length - end + 1 < swap->longest &&
+           (class_at(tail->data, end - 1) & swap->classes))
         end--;
-    size_t count = pass(swap, held->data, held->length, &end, out);
-    buffer_drop_front(held, end);
+    size_t count = pass(swap, tail->data, tail->length, &end, out);
+    buffer_drop_front(tail, end);
     return count;
 }
 
-size_t swap_finish(const struct swap *swap, struct buffer *held, struct buffer *out)
+size_t swap_finish(const struct swap *swap, struct buffer *tail, struct buffer *out)
 {
-    size_t count = swap_text(swap, held->data, held->length, out);
-    buffer_truncate(held, 0);
+    size_t count = swap_text(swap, tail->data, tail->length, out);
+    buffer_truncate(tail, 0);
     return count;
 }

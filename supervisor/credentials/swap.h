@@ -30,6 +30,6 @@ size_t swap_text(const struct swap *swap, const char *text, size_t length, struc
  * The tail is chosen by broad classes of bytes, and never by how much of a string it matches:
  * whoever has guesses echoed could otherwise learn the string from what arrives, byte by byte.
  */
-size_t swap_piece(const struct swap *swap, struct buffer *held, const char *piece, size_t length,
+size_t swap_piece(const struct swap *swap, struct buffer *tail, const char *piece, size_t length,
                   struct buffer *out);
-size_t swap_finish(const struct swap *swap, struct buffer *held, struct buffer *out);
+size_t swap_finish(const struct swap *swap, struct buffer *tail, struct buffer *out);

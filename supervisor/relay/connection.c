@@ -174,8 +174,8 @@ static bool terminate(struct connection *it)
         report_fault(it->state, &it->message, "%s", out_of_threads);
         return false;
     }
-    if (tls_terminate(it->state->tls, it->server_name, inspect->held.data, inspect->held.length,
-                      &it->client, &it->server, &fault) < 0) {
+    if (tls_terminate(it->state->tls, it->server_name, inspect->unjudged.data,
+                      inspect->unjudged.length, &it->client, &it->server, &fault) < 0) {
         if (fault.length)
             report_fault(it->state, &it->message, "%s", fault.data);
         return false;

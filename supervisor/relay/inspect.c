@@ -19,7 +19,7 @@ static const char tls_refusal[] = {21, 3, 3, 0, 2, 2, 49};
 
 void inspect_clear(struct inspect *inspect)
 {
-    buffer_free(&inspect->held);
+    buffer_free(&inspect->unjudged);
     hello_clear(&inspect->hello);
     http_free(inspect->http);
     *inspect = (struct inspect){.rules = inspect->rules};
@@ -31,17 +31,17 @@ static int fail(struct inspect *inspect, const char *fault)
     return -EACCES;
 }
 
-static const uint8_t *held_bytes(const struct inspect *inspect)
+static const uint8_t *unjudged_bytes(const struct inspect *inspect)
 {
-    return (const uint8_t *)buffer_text(&inspect->held);
+    return (const uint8_t *)buffer_text(&inspect->unjudged);
 }
 
 /* Lets the server have the first `count` held bytes, and keeps holding them. */
-static void show(struct inspect *inspect, size_t count, struct buffer *out)
+static void pass_early(struct inspect *inspect, size_t count, struct buffer *out)
 {
     if (count <= inspect->passed)
         return;
-    buffer_append(out, inspect->held.data + inspect->passed, count - inspect->passed);
+    buffer_append(out, inspect->unjudged.data + inspect->passed, count - inspect->passed);
     inspect->passed = count;
 }
 
@@ -49,14 +49,14 @@ static void release(struct inspect *inspect, size_t count, struct buffer *out)
 {
     if (count == 0)
         return;
-    show(inspect, count, out);
+    pass_early(inspect, count, out);
     inspect->passed -= count;
-    buffer_drop_front(&inspect->held, count);
+    buffer_drop_front(&inspect->unjudged, count);
 }
 
 static int become_opaque(struct inspect *inspect, struct buffer *out)
 {
-    release(inspect, inspect->held.length, out);
+    release(inspect, inspect->unjudged.length, out);
     inspect->stage = INSPECT_OPAQUE;
     return 0;
 }
@@ -64,7 +64,7 @@ static int become_opaque(struct inspect *inspect, struct buffer *out)
 static int judge_hello(struct inspect *inspect, struct buffer *out)
 {
     const struct inspect_rules *rules = &inspect->rules;
-    int error = hello_read(&inspect->hello, held_bytes(inspect), inspect->held.length);
+    int error = hello_read(&inspect->hello, unjudged_bytes(inspect), inspect->unjudged.length);
     if (error == -EAGAIN)
         return error;
     if (error < 0)
@@ -85,19 +85,19 @@ static int judge_hello(struct inspect *inspect, struct buffer *out)
 static int scan_tls(struct inspect *inspect, struct buffer *out)
 {
     while (!inspect->is_reply_final && inspect->hello_count < MAX_HELLOS) {
-        size_t count = MIN(inspect->record_left, inspect->held.length);
+        size_t count = MIN(inspect->record_left, inspect->unjudged.length);
         release(inspect, count, out);
         inspect->record_left -= count;
-        if (inspect->held.length == 0)
+        if (inspect->unjudged.length == 0)
             return 0;
 
-        if (inspect->hello_count == 0 || held_bytes(inspect)[0] == HELLO_RECORD_HANDSHAKE) {
+        if (inspect->hello_count == 0 || unjudged_bytes(inspect)[0] == HELLO_RECORD_HANDSHAKE) {
             int result = judge_hello(inspect, out);
             if (result != 0)
                 return result == -EAGAIN ? 0 : result;
-        } else if (inspect->held.length >= HELLO_RECORD_HEAD_SIZE) {
+        } else if (inspect->unjudged.length >= HELLO_RECORD_HEAD_SIZE) {
             inspect->record_left =
-                HELLO_RECORD_HEAD_SIZE + hello_record_length(held_bytes(inspect));
+                HELLO_RECORD_HEAD_SIZE + hello_record_length(unjudged_bytes(inspect));
         } else {
             return 0;
         }
@@ -114,7 +114,7 @@ static int feed_http(struct inspect *inspect, enum http_side from, const char *b
     int error = http_feed(inspect->http, from, bytes, length, has_passed ? &fresh : out);
     if (fresh.length) {
         size_t passed = inspect->passed;
-        if (fresh.length < passed || memcmp(fresh.data, inspect->held.data, passed) != 0)
+        if (fresh.length < passed || memcmp(fresh.data, inspect->unjudged.data, passed) != 0)
             return fail(inspect, "the request line came in pieces, and had to be changed");
         buffer_append(out, fresh.data + passed, fresh.length - passed);
         inspect->passed = 0;
@@ -126,15 +126,15 @@ static int become_http(struct inspect *inspect, struct buffer *out)
 {
     inspect->stage = INSPECT_HTTP;
     inspect->http = http_new(&inspect->rules.http);
-    return feed_http(inspect, HTTP_CLIENT, inspect->held.data, inspect->held.length, out);
+    return feed_http(inspect, HTTP_CLIENT, inspect->unjudged.data, inspect->unjudged.length, out);
 }
 
 /* How many of the held bytes are the start of a prelude, if all of them are, or a whole one. */
 static size_t prelude_length(const struct inspect *inspect)
 {
-    size_t length = MIN(inspect->held.length, PRELUDE_SIZE);
+    size_t length = MIN(inspect->unjudged.length, PRELUDE_SIZE);
     for (size_t i = 0; i < COUNT_OF(preludes); i++)
-        if (memcmp(held_bytes(inspect), preludes[i], length) == 0)
+        if (memcmp(unjudged_bytes(inspect), preludes[i], length) == 0)
             return length;
     return 0;
 }
@@ -151,25 +151,25 @@ static int decide(struct inspect *inspect, struct buffer *out)
         release(inspect, PRELUDE_SIZE, out);
         inspect->is_upgraded = true;
     }
-    size_t length = inspect->held.length;
+    size_t length = inspect->unjudged.length;
     if (length == 0)
         return 0;
 
-    enum hello_guess tls = hello_guess(held_bytes(inspect), length);
+    enum hello_guess tls = hello_guess(unjudged_bytes(inspect), length);
     if (tls == HELLO_GUESS_YES) {
         inspect->stage = INSPECT_TLS;
         return scan_tls(inspect, out);
     }
-    enum http_guess http = http_guess(inspect->held.data, length);
+    enum http_guess http = http_guess(inspect->unjudged.data, length);
     if (http == HTTP_GUESS_YES || (http == HTTP_GUESS_MAYBE && length > INSPECT_MAX_UNDECIDED))
         return become_http(inspect, out);
     if (tls == HELLO_GUESS_NO && http == HTTP_GUESS_NO && !prelude_length(inspect))
         return become_opaque(inspect, out);
 
     bool may_terminate =
-        inspect->rules.terminates && held_bytes(inspect)[0] == HELLO_RECORD_HANDSHAKE;
+        inspect->rules.terminates && unjudged_bytes(inspect)[0] == HELLO_RECORD_HANDSHAKE;
     if (!may_terminate || tls == HELLO_GUESS_NO)
-        show(inspect, length, out);
+        pass_early(inspect, length, out);
     return 0;
 }
 
@@ -182,7 +182,7 @@ int inspect_feed(struct inspect *inspect, enum http_side from, const char *bytes
     if (inspect->stage == INSPECT_HTTP)
         return feed_http(inspect, from, bytes, length, out);
     if (from == HTTP_CLIENT && inspect->stage != INSPECT_OPAQUE) {
-        buffer_append(&inspect->held, bytes, length);
+        buffer_append(&inspect->unjudged, bytes, length);
         return inspect->stage == INSPECT_TLS ? scan_tls(inspect, out) : decide(inspect, out);
     }
     if (inspect->stage == INSPECT_TLS && inspect->hello_count)
@@ -197,7 +197,7 @@ int inspect_end(struct inspect *inspect, enum http_side from, struct buffer *out
     if (inspect->stage == INSPECT_HTTP && http_end(inspect->http, from, out) < 0)
         return fail(inspect, http_fault(inspect->http));
     if (inspect->stage == INSPECT_UNDECIDED && from == HTTP_CLIENT)
-        show(inspect, inspect->held.length, out);
+        pass_early(inspect, inspect->unjudged.length, out);
     return 0;
 }
 

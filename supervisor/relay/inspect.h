@@ -32,9 +32,9 @@ enum inspect_stage {
 struct inspect {
     struct inspect_rules rules;
     enum inspect_stage stage;
-    struct buffer held; /* from the client, and not yet judged */
-    size_t passed;      /* how much of that the server has had all the same */
-    bool is_upgraded;   /* TLS would come inside another protocol, so it is never terminated */
+    struct buffer unjudged; /* from the client, and not yet judged */
+    size_t passed;          /* how much of that the server has had all the same */
+    bool is_upgraded;       /* TLS would come inside another protocol, so it is never terminated */
 
     struct hello hello;
     unsigned hello_count;

@@ -46,11 +46,11 @@ static bool is_plain_name(const char *name)
     return name[strspn(name, NAME_BYTES)] == '\0';
 }
 
-static const char *parse_place(const char *text, struct proxy *proxy)
+static const char *parse_authority(const char *text, struct proxy *proxy)
 {
-    AUTO_FREE char *place = must(strndup(text, strcspn(text, "/?#")));
-    bool is_v6 = place[0] == '[';
-    char *rest = is_v6 ? strchr(place, ']') : place + strcspn(place, ":");
+    AUTO_FREE char *authority = must(strndup(text, strcspn(text, "/?#")));
+    bool is_v6 = authority[0] == '[';
+    char *rest = is_v6 ? strchr(authority, ']') : authority + strcspn(authority, ":");
     if (!rest)
         return "its host lacks a closing bracket";
     if (is_v6)
@@ -61,7 +61,7 @@ static const char *parse_place(const char *text, struct proxy *proxy)
     *rest = '\0';
     proxy->port = (uint16_t)port;
 
-    if (!domain_normalize(place + is_v6, proxy->host) ||
+    if (!domain_normalize(authority + is_v6, proxy->host) ||
         !(is_v6 ? inet_pton(AF_INET6, proxy->host, &(struct in6_addr){0}) == 1
                 : is_plain_name(proxy->host)))
         return "its host is neither a name nor an address";
@@ -82,7 +82,7 @@ int proxy_parse(const char *url, struct proxy *proxy, const char **why)
     else if (start != url && strncasecmp(url, "http://", strlen("http://")) != 0)
         *why = "only http:// proxies are supported";
     else
-        *why = parse_place(at ? at + 1 : start, &parsed);
+        *why = parse_authority(at ? at + 1 : start, &parsed);
     if (*why)
         return -EINVAL;
     if (at && at > start)
@@ -198,7 +198,7 @@ static char *local_url(const char *scheme, int port)
     return port ? text_format("%s://localhost:%d", scheme, port) : NULL;
 }
 
-static bool is_same_place(const struct proxy *one, const struct proxy *other)
+static bool is_same_proxy(const struct proxy *one, const struct proxy *other)
 {
     return one->port == other->port && strcmp(one->host, other->host) == 0;
 }
@@ -213,7 +213,7 @@ static bool names_parent(const struct policy *policy, const char *entry)
     return found && strchr(entry, '=') > found &&
            proxy_parse(found + strlen(suffix), &named, &why) == 0 &&
            proxies_load(policy, &parents) == 0 &&
-           (is_same_place(&named, &parents.http) || is_same_place(&named, &parents.https));
+           (is_same_proxy(&named, &parents.http) || is_same_proxy(&named, &parents.https));
 }
 
 static void unset_parents(const struct policy *policy)

@@ -13,22 +13,22 @@ enum {
     LEAST_TO_SPLICE = 16 << 10,
     STAY_MS = 50,    /* how long a worker that is not needed elsewhere waits for more bytes */
     FAIR_TURNS = 16, /* how many steps a connection takes while others may be waiting */
-    LOOK_MS = 10,    /* between looks at a socket's send queue, which poll cannot wait for */
+    CHECK_MS = 10,   /* between looks at a socket's send queue, which poll cannot wait for */
 };
 
-static struct flow *opposite(struct pump *it, const struct flow *flow)
+static struct pump_flow *opposite(struct pump *it, const struct pump_flow *flow)
 {
     return &it->flows[flow->side == HTTP_CLIENT ? HTTP_SERVER : HTTP_CLIENT];
 }
 
-static bool has_backlog(const struct flow *flow)
+static bool has_backlog(const struct pump_flow *flow)
 {
     return flow->piped || flow->sent < flow->queue.length;
 }
 
 static void tell_refusal(struct pump *it)
 {
-    struct flow *down = &it->flows[HTTP_SERVER];
+    struct pump_flow *down = &it->flows[HTTP_SERVER];
     size_t before = down->queue.length;
     inspect_add_refusal(it->inspect, &down->queue);
     down->has_ended = true;
@@ -37,9 +37,9 @@ static void tell_refusal(struct pump *it)
     it->owes_refusal = false;
 }
 
-static void refuse(struct pump *it, const struct flow *flow)
+static void refuse(struct pump *it, const struct pump_flow *flow)
 {
-    struct flow *up = &it->flows[HTTP_CLIENT];
+    struct pump_flow *up = &it->flows[HTTP_CLIENT];
     if (!it->is_refused)
         it->refused(it->context);
     it->is_refused = it->owes_refusal = up->has_ended = true;
@@ -49,7 +49,7 @@ static void refuse(struct pump *it, const struct flow *flow)
 }
 
 /* Returns whether it moved anything. If not, a read says why: splice also stops at urgent data. */
-static bool splice_in(struct pump *it, struct flow *flow)
+static bool splice_in(struct pump *it, struct pump_flow *flow)
 {
     uint64_t unseen = inspect_unseen(it->inspect, flow->side);
     if (unseen < LEAST_TO_SPLICE || flow->from->tls || flow->to->tls ||
@@ -67,7 +67,7 @@ static bool splice_in(struct pump *it, struct flow *flow)
     return true;
 }
 
-static void take_in(struct pump *it, struct flow *flow)
+static void take_in(struct pump *it, struct pump_flow *flow)
 {
     if (splice_in(it, flow))
         return;
@@ -95,7 +95,7 @@ static void take_in(struct pump *it, struct flow *flow)
     it->is_terminating = result == INSPECT_TERMINATE;
 }
 
-static ssize_t write_backlog(struct pump *it, struct flow *flow, short *events)
+static ssize_t write_backlog(struct pump *it, struct pump_flow *flow, short *events)
 {
     struct stream *to = flow->to;
     ssize_t count;
@@ -117,14 +117,14 @@ static ssize_t write_backlog(struct pump *it, struct flow *flow, short *events)
 }
 
 /* What the failed side sent before is still to be read, and may say why it went. */
-static void give_up_writing(struct pump *it, struct flow *flow, ssize_t error)
+static void give_up_writing(struct pump *it, struct pump_flow *flow, ssize_t error)
 {
     it->is_broken = true;
     opposite(it, flow)->is_cut |= error != -EPIPE;
     flow->is_done = true;
 }
 
-static void give_out(struct pump *it, struct flow *flow)
+static void give_out(struct pump *it, struct pump_flow *flow)
 {
     short events = POLLOUT;
     ssize_t count = write_backlog(it, flow, &events);
@@ -136,7 +136,7 @@ static void give_out(struct pump *it, struct flow *flow)
         it->has_moved = true;
 }
 
-static void pass_end(struct pump *it, struct flow *flow)
+static void pass_end(struct pump *it, struct pump_flow *flow)
 {
     struct stream *to = flow->to;
     short events = POLLOUT;
@@ -158,13 +158,13 @@ static void pass_end(struct pump *it, struct flow *flow)
     }
 }
 
-static bool is_idle(const struct pump *it, const struct flow *flow)
+static bool is_idle(const struct pump *it, const struct pump_flow *flow)
 {
     return flow->is_done ||
            (!has_backlog(flow) && !flow->has_ended && inspect_is_paused(it->inspect, flow->side));
 }
 
-static void step(struct pump *it, struct flow *flow)
+static void step(struct pump *it, struct pump_flow *flow)
 {
     if (is_idle(it, flow) || flow->wait.events || it->is_terminating)
         return;
@@ -205,7 +205,7 @@ static bool has_hung_up(int fd, int timeout_ms)
 /* Whether a reset now would lose bytes that the server could still take. */
 static bool owes_server(const struct pump *it, int unsent)
 {
-    const struct flow *up = &it->flows[HTTP_CLIENT];
+    const struct pump_flow *up = &it->flows[HTTP_CLIENT];
     if (it->has_uploaded || has_hung_up(it->server->fd, 0))
         return false;
     return unsent || (!up->is_done && (has_backlog(up) ||
@@ -241,7 +241,7 @@ static void wait_briefly(struct pump *it, struct pollfd first, struct pollfd sec
     bool discards = it->flows[HTTP_SERVER].is_done && !it->is_server_drained;
     struct pollfd waits[] = {first, second, {discards ? it->server->fd : -1, POLLIN}};
     (void)workers_step_aside(&it->pumps->workers);
-    if (poll(waits, COUNT_OF(waits), LOOK_MS) > 0 && waits[2].revents) {
+    if (poll(waits, COUNT_OF(waits), CHECK_MS) > 0 && waits[2].revents) {
         char bytes[PUMP_READ_SIZE];
         int count = errno_of(read(it->server->fd, bytes, sizeof(bytes)));
         it->is_server_drained = count <= 0 && count != -EAGAIN;
@@ -270,7 +270,7 @@ static bool list_waits(const struct pump *it, struct pollfd waits[static 2])
 {
     bool can_step = false;
     for (size_t i = 0; i < COUNT_OF(it->flows); i++) {
-        const struct flow *flow = &it->flows[i];
+        const struct pump_flow *flow = &it->flows[i];
         bool is_active = !is_idle(it, flow);
         waits[i] = is_active && flow->wait.events ? flow->wait : (struct pollfd){-1};
         can_step |= is_active && !flow->wait.events;
@@ -284,7 +284,7 @@ static enum pump_end leave_thread(struct pump *it, struct pollfd waits[static 2]
     if (!it->keeps_alive)
         keep_alive(it);
     for (size_t i = 0; i < COUNT_OF(it->flows); i++) {
-        struct flow *flow = &it->flows[i];
+        struct pump_flow *flow = &it->flows[i];
         if (!is_idle(it, flow) && !flow->wait.events)
             waits[i] = (struct pollfd){flow->to->fd, POLLOUT};
         if (!has_backlog(flow))
@@ -326,9 +326,9 @@ enum pump_end pump_run(struct pump *it, struct pollfd waits[static 2])
     return PUMP_TERMINATE;
 }
 
-static struct flow flow_between(enum http_side side, struct stream *from, struct stream *to)
+static struct pump_flow flow_between(enum http_side side, struct stream *from, struct stream *to)
 {
-    return (struct flow){side, from, to, {-1, -1}, .wait = {from->fd, from->tls ? 0 : POLLIN}};
+    return (struct pump_flow){side, from, to, {-1, -1}, .wait = {from->fd, from->tls ? 0 : POLLIN}};
 }
 
 void pump_prepare(struct pump *it)

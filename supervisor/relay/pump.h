@@ -25,7 +25,7 @@ struct pumps {
 };
 
 /* One direction. What is in the pipe goes before what is in the queue. */
-struct flow {
+struct pump_flow {
     enum http_side side;
     struct stream *from;
     struct stream *to;
@@ -51,8 +51,8 @@ struct pump {
     void *context;
 
     /* The rest is zero at first. */
-    struct flow flows[2];   /* by side */
-    bool has_moved;         /* since the last check for a timeout */
+    struct pump_flow flows[2]; /* by side */
+    bool has_moved;            /* since the last check for a timeout */
     int last_unsent;        /* in the server's socket at that check; a change counts as movement */
     int64_t still_since_ms; /* 0 before the first check */
     bool is_broken;

@@ -37,7 +37,7 @@ static void begin_ending(struct relay_state *state, unsigned long uploads_due)
     pthread_cond_signal(&state->changed);
 }
 
-static void hear_supervisor(struct relay_state *state)
+static void serve_link(struct relay_state *state)
 {
     struct link_message message;
     AUTO_LINK_FDS struct link_fds fds = LINK_NO_FDS;
@@ -62,7 +62,7 @@ static void *work(void *argument)
         if (connection)
             connection_serve(connection);
         else
-            hear_supervisor(state);
+            serve_link(state);
     } while (workers_end_job(&state->pumps.workers));
     return NULL;
 }
@@ -85,7 +85,7 @@ static void prepare_process(void)
 }
 
 /* The life of the relay's main thread. It has the keeper's signal mask, which blocks SIGPIPE. */
-static int live(const struct session *session, struct relay_state *state, int loaded)
+static int relay_main(const struct session *session, struct relay_state *state, int loaded)
 {
     prepare_process();
     int error = 0;
@@ -113,7 +113,7 @@ static void fork_relay(const struct session *session, int loaded)
                                     .pumps.pipes.lock = PTHREAD_MUTEX_INITIALIZER,
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                     .changed = PTHREAD_COND_INITIALIZER};
-        _exit(live(session, &state, loaded));
+        _exit(relay_main(session, &state, loaded));
     }
     relay->pid = pid < 0 ? 0 : pid;
     scope_close(&relay->relay_end);

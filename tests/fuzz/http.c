@@ -46,11 +46,11 @@ static void check_again(struct http *second, enum http_side side, const struct b
 
 static void check_hiding(const struct swap *swap, const char *text, size_t length, size_t step)
 {
-    AUTO_BUFFER struct buffer whole = {0}, held = {0}, pieces = {0};
+    AUTO_BUFFER struct buffer whole = {0}, tail = {0}, pieces = {0};
     swap_text(swap, text, length, &whole);
     for (size_t at = 0; at < length; at += step)
-        swap_piece(swap, &held, text + at, step < length - at ? step : length - at, &pieces);
-    swap_finish(swap, &held, &pieces);
+        swap_piece(swap, &tail, text + at, step < length - at ? step : length - at, &pieces);
+    swap_finish(swap, &tail, &pieces);
     if (pieces.length != length || whole.length != length ||
         memcmp(buffer_text(&whole), buffer_text(&pieces), length) != 0 ||
         memmem(buffer_text(&whole), length, REAL, strlen(REAL)))

@@ -16,8 +16,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (hello_read(&whole, data, size) != result || strcmp(whole.name, pieces.name) != 0)
         abort();
     /* A name that gets a certificate must not be a pattern. */
-    struct identity identity;
-    if (identity_parse(whole.name, &identity) == 0 && strchr(identity.name, '*'))
+    struct tls_identity identity;
+    if (tls_identity_parse(whole.name, &identity) == 0 && strchr(identity.name, '*'))
         abort();
     hello_clear(&whole);
     hello_clear(&pieces);

@@ -141,11 +141,11 @@ static int choose_first(SSL *ssl, const unsigned char **chosen, unsigned char *s
 
 static void prepare_peers(struct talk *talk)
 {
-    struct identity served;
-    assert_int_equal(identity_parse(talk->served_name ?: talk->name, &served), 0);
+    struct tls_identity served;
+    assert_int_equal(tls_identity_parse(talk->served_name ?: talk->name, &served), 0);
     SSL *server = talk->server.ssl = SSL_new(server_context);
     SSL_set_accept_state(server);
-    assert_int_equal(authority_equip(talk->issuer ?: public_ca, &served, server), 0);
+    assert_int_equal(authority_present(talk->issuer ?: public_ca, &served, server), 0);
 
     SSL *client = talk->client.ssl = SSL_new(client_context);
     SSL_set_connect_state(client);
@@ -278,10 +278,10 @@ static void leaves_are_kept_up_to_a_cap(void **state)
     (void)state;
     struct authority *authority;
     assert_int_equal(authority_new(NULL, NULL, &authority), 0);
-    const struct identity first = {"first.test"};
+    const struct tls_identity first = {"first.test"};
     AUTO_X509 X509 *original = authority_issue(authority, &first);
     for (int count = 2; count <= AUTHORITY_MAX_LEAVES + 1; count++) {
-        struct identity next = {0};
+        struct tls_identity next = {0};
         snprintf(next.name, sizeof(next.name), "%d.test", count);
         X509_free(authority_issue(authority, &next));
         AUTO_X509 X509 *again = authority_issue(authority, &first);

@@ -19,31 +19,31 @@
 
 enum {
     STACK_ALIGNMENT = 16,
-    PAIRS_BEFORE_MAILBOX = 256,
+    PAIRS_BEFORE_CHANNEL = 256,
     FD_NAME_SIZE = 32,
 };
 
 /* A message with no bytes and one descriptor. */
-struct parcel {
+struct fd_message {
     struct msghdr header;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 };
 
-static int send_parcel(int socket, int fd)
+static int send_message(int socket, int fd)
 {
-    struct parcel parcel = {
-        {.msg_control = parcel.control, .msg_controllen = sizeof(parcel.control)}};
-    struct cmsghdr *rights = (struct cmsghdr *)parcel.control;
+    struct fd_message message = {
+        {.msg_control = message.control, .msg_controllen = sizeof(message.control)}};
+    struct cmsghdr *rights = (struct cmsghdr *)message.control;
     *rights = (struct cmsghdr){CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
-    return errno_of(sendmsg(socket, &parcel.header, MSG_DONTWAIT | MSG_NOSIGNAL));
+    return errno_of(sendmsg(socket, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
 /* Where the parcel goes: on the caller's stack, below what is in use. */
-static uint64_t parcel_address(struct call *call)
+static uint64_t message_address(struct call *call)
 {
-    uint64_t end = arch_free_stack(&held_of(call)->saved);
-    return (end - sizeof(struct parcel)) & ~(uint64_t)(STACK_ALIGNMENT - 1);
+    uint64_t end = arch_free_stack(&stopped_of(call)->saved);
+    return (end - sizeof(struct fd_message)) & ~(uint64_t)(STACK_ALIGNMENT - 1);
 }
 
 static int run_step(struct call *call, struct step step)
@@ -52,26 +52,26 @@ static int run_step(struct call *call, struct step step)
     return error < 0 ? error : (int)step.result;
 }
 
-static int write_empty_parcel(struct call *call)
+static int write_empty_message(struct call *call)
 {
-    uint64_t address = parcel_address(call);
-    uint64_t control = address + offsetof(struct parcel, control);
-    struct parcel parcel;
-    memset(&parcel, 0, sizeof(parcel));
-    memcpy(&parcel.header.msg_control, &control, sizeof(control));
-    parcel.header.msg_controllen = sizeof(parcel.control);
+    uint64_t address = message_address(call);
+    uint64_t control = address + offsetof(struct fd_message, control);
+    struct fd_message message;
+    memset(&message, 0, sizeof(message));
+    memcpy(&message.header.msg_control, &control, sizeof(control));
+    message.header.msg_controllen = sizeof(message.control);
 
-    int error = call_write(call, address, &parcel, sizeof(parcel));
+    int error = call_write(call, address, &message, sizeof(message));
     /* A stack grows only when its own thread touches it. */
     if (error == -EFAULT && run_step(call, (struct step){__NR_getrandom, {address, 1}}) > 0)
-        error = call_write(call, address, &parcel, sizeof(parcel));
+        error = call_write(call, address, &message, sizeof(message));
     return error;
 }
 
 static struct step receiving(struct call *call, int socket, bool close_on_exec)
 {
     unsigned flags = MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0);
-    return (struct step){__NR_recvmsg, {(unsigned)socket, parcel_address(call), flags}};
+    return (struct step){__NR_recvmsg, {(unsigned)socket, message_address(call), flags}};
 }
 
 static struct step closing(int fd)
@@ -80,15 +80,15 @@ static struct step closing(int fd)
 }
 
 /* The number under which the descriptor arrived. */
-static int read_parcel(struct call *call, const struct step *reception)
+static int read_message(struct call *call, const struct step *reception)
 {
-    struct parcel parcel;
-    int error = call_read(call, parcel_address(call), &parcel, sizeof(parcel));
+    struct fd_message message;
+    int error = call_read(call, message_address(call), &message, sizeof(message));
     if (error < 0 || reception->result != 0)
         return error < 0 ? error : -EIO;
-    const struct cmsghdr *rights = (struct cmsghdr *)parcel.control;
+    const struct cmsghdr *rights = (struct cmsghdr *)message.control;
     if (rights->cmsg_type != SCM_RIGHTS)
-        return parcel.header.msg_flags & MSG_CTRUNC ? -EMFILE : -EIO;
+        return message.header.msg_flags & MSG_CTRUNC ? -EMFILE : -EIO;
     int fd;
     memcpy(&fd, CMSG_DATA(rights), sizeof(fd));
     return fd < 0 ? -EIO : fd;
@@ -99,8 +99,8 @@ static int load_pair(struct call *call, int sending_end, int fd)
     AUTO_FD int socket = call_take_fd(call, sending_end);
     int error = socket < 0 ? socket : call_confirm(call);
     if (error == 0)
-        error = write_empty_parcel(call);
-    return error < 0 ? error : send_parcel(socket, fd);
+        error = write_empty_message(call);
+    return error < 0 ? error : send_message(socket, fd);
 }
 
 /*
@@ -110,7 +110,7 @@ static int load_pair(struct call *call, int sending_end, int fd)
 static int deliver_by_pair(struct call *call, int fd, bool close_on_exec)
 {
     int ends[2];
-    uint64_t address = parcel_address(call);
+    uint64_t address = message_address(call);
     int error = run_step(
         call, (struct step){__NR_socketpair, {AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, address}});
     if (error != 0 || (error = call_read(call, address, ends, sizeof(ends))) < 0)
@@ -121,48 +121,49 @@ static int deliver_by_pair(struct call *call, int fd, bool close_on_exec)
                            closing(ends[1])};
     if ((error = handlers_run_steps(call, steps, COUNT_OF(steps))) < 0)
         return error;
-    return load_error < 0 ? load_error : read_parcel(call, &steps[1]);
+    return load_error < 0 ? load_error : read_message(call, &steps[1]);
 }
 
 /* With the mailbox lock. */
-static int deliver_by_mailbox(struct call *call, int fd, bool close_on_exec)
+static int deliver_by_channel(struct call *call, int fd, bool close_on_exec)
 {
     struct tracer *tracer = call->channel;
     int error;
-    if ((error = write_empty_parcel(call)) < 0 || (error = send_parcel(tracer->mailbox[1], fd)) < 0)
+    if ((error = write_empty_message(call)) < 0 ||
+        (error = send_message(tracer->fd_channel[1], fd)) < 0)
         return error;
     struct step step = receiving(call, TRACER_MAILBOX_FD, close_on_exec);
     error = handlers_run_steps(call, &step, 1);
     /* What was not collected must not reach the next caller. */
     if (error < 0 || step.result != 0)
-        (void)recv(tracer->mailbox[0], NULL, 0, MSG_DONTWAIT);
-    return error < 0 ? error : read_parcel(call, &step);
+        (void)recv(tracer->fd_channel[0], NULL, 0, MSG_DONTWAIT);
+    return error < 0 ? error : read_message(call, &step);
 }
 
-static bool has_mailbox(struct call *call)
+static bool has_channel(struct call *call)
 {
-    const struct stat *mailbox = &((struct tracer *)call->channel)->mailbox_status;
+    const struct stat *fd_channel = &((struct tracer *)call->channel)->channel_status;
     char name[FD_NAME_SIZE];
     struct stat status;
     (void)snprintf(name, sizeof(name), "%d/fd/%d", call->tid, TRACER_MAILBOX_FD);
     return fstatat(call->session->host->proc_fd, name, &status, 0) == 0 &&
-           status.st_dev == mailbox->st_dev && status.st_ino == mailbox->st_ino;
+           status.st_dev == fd_channel->st_dev && status.st_ino == fd_channel->st_ino;
 }
 
-static bool has_earned_mailbox(struct call *call)
+static bool is_due_channel(struct call *call)
 {
     struct tracer *tracer = call->channel;
     LOCKED(&tracer->lock);
-    if (held_of(call)->is_over)
+    if (stopped_of(call)->is_over)
         return false;
-    unsigned *count = map_insert(&tracer->served, &call->tid, sizeof(call->tid), sizeof(*count));
-    return ++*count % PAIRS_BEFORE_MAILBOX == 0;
+    unsigned *count = map_insert(&tracer->fds_given, &call->tid, sizeof(call->tid), sizeof(*count));
+    return ++*count % PAIRS_BEFORE_CHANNEL == 0;
 }
 
 /* Nothing comes of this if the number is in use or above the caller's limit. */
-static void offer_mailbox(struct call *call)
+static void offer_channel(struct call *call)
 {
-    int arrived = deliver_by_pair(call, ((struct tracer *)call->channel)->mailbox[0], true);
+    int arrived = deliver_by_pair(call, ((struct tracer *)call->channel)->fd_channel[0], true);
     if (arrived < 0)
         return;
     int placed = run_step(
@@ -176,15 +177,15 @@ static int deliver(struct call *call, int fd, bool close_on_exec)
 {
     struct tracer *tracer = call->channel;
     if (!call->session->host->can_take_fds) {
-        LOCKED(&tracer->mailbox_lock);
-        return deliver_by_mailbox(call, fd, close_on_exec);
+        LOCKED(&tracer->channel_lock);
+        return deliver_by_channel(call, fd, close_on_exec);
     }
-    if (!has_mailbox(call)) {
-        if (has_earned_mailbox(call))
-            offer_mailbox(call);
-    } else if (pthread_mutex_trylock(&tracer->mailbox_lock) == 0) {
-        int arrived = deliver_by_mailbox(call, fd, close_on_exec);
-        pthread_mutex_unlock(&tracer->mailbox_lock);
+    if (!has_channel(call)) {
+        if (is_due_channel(call))
+            offer_channel(call);
+    } else if (pthread_mutex_trylock(&tracer->channel_lock) == 0) {
+        int arrived = deliver_by_channel(call, fd, close_on_exec);
+        pthread_mutex_unlock(&tracer->channel_lock);
         if (arrived != -EIO)
             return arrived;
     }
@@ -204,11 +205,11 @@ int install_fd(struct call *call, int fd, int at, bool close_on_exec)
     return error < 0 ? error : (int)steps[0].result;
 }
 
-int install_open_mailbox(struct tracer *tracer)
+int install_open_channel(struct tracer *tracer)
 {
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, tracer->mailbox) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, tracer->fd_channel) < 0)
         return last_error();
-    return errno_of(fstat(tracer->mailbox[0], &tracer->mailbox_status));
+    return errno_of(fstat(tracer->fd_channel[0], &tracer->channel_status));
 }
 
 /* A descriptor above the limit stays usable, so the limit is lifted only to put it there. */
@@ -222,7 +223,7 @@ int tracer_prepare_child(const struct tracer *tracer)
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) < 0)
         return last_error();
-    if (dup2(tracer->mailbox[0], TRACER_MAILBOX_FD) < 0)
+    if (dup2(tracer->fd_channel[0], TRACER_MAILBOX_FD) < 0)
         return -EMFILE;
     return errno_of(setrlimit(RLIMIT_NOFILE, &limit));
 }

@@ -19,13 +19,13 @@ struct step {
 enum phase {
     PHASE_AT_CALL,  /* stopped by the filter, before the kernel has run the call */
     PHASE_SKIPPING, /* on its way out of that call */
-    PHASE_PARKED,   /* stopped outside any call */
+    PHASE_OUTSIDE,  /* stopped outside any call */
     PHASE_ENTERING, /* on its way into a step */
     PHASE_RUNNING,  /* in a step */
 };
 
 /* A thread from its trapped call to the answer. Freed when over, answered and in no queue. */
-struct held {
+struct stopped_call {
     struct call call;
     struct user_regs_struct saved;
     enum phase phase;
@@ -42,55 +42,56 @@ struct held {
     bool is_answered;
     bool is_over; /* resumed or dead: its id may mean another thread now */
     bool is_queued;
-    STAILQ_ENTRY(held) link;
+    STAILQ_ENTRY(stopped_call) link;
 };
 
-STAILQ_HEAD(held_queue, held);
+STAILQ_HEAD(stopped_queue, stopped_call);
 
 struct tracer {
     struct session *session;
     struct command *command;
     pthread_mutex_t lock;
-    struct map held;    /* thread id to struct held * */
-    struct map stopped; /* thread id to process id, for threads in a group stop */
-    struct map served;  /* thread id to the descriptors given to it since its last exec */
-    struct map moved;   /* main thread's id to the signals handed back to it */
+    struct map stopped_calls; /* thread id to struct held * */
+    struct map group_stopped; /* thread id to process id, for threads in a group stop */
+    struct map fds_given;     /* thread id to the descriptors given to it since its last exec */
+    struct map moved;         /* main thread's id to the signals handed back to it */
     uint64_t last_id;
     bool command_has_started; /* its first exec is done */
     bool command_is_stopped;
 
-    struct held_queue requests; /* from handlers, to the tracing thread */
+    struct stopped_queue requests; /* from handlers, to the tracing thread */
     int requests_fd;
 
-    struct held_queue calls; /* the other way */
+    struct stopped_queue calls; /* the other way */
     unsigned waiting_calls;
     struct pool pool;
 
-    pthread_mutex_t mailbox_lock; /* held for a whole delivery, and taken before `lock` */
-    int mailbox[2];               /* the run's end and ours */
-    struct stat mailbox_status;
+    pthread_mutex_t channel_lock; /* held for a whole delivery, and taken before `lock` */
+    int fd_channel[2];            /* the run's end and ours */
+    struct stat channel_status;
 };
 
 extern const struct backend tracer_backend;
 
 /* held.c: with the lock, on the tracing thread. */
-struct held *held_find(const struct tracer *tracer, pid_t tid);
+struct stopped_call *stopped_find(const struct tracer *tracer, pid_t tid);
 /* Holds a thread that is at a seccomp stop or, with `signal`, at the SIGSYS of the filter. */
-void held_begin(struct tracer *tracer, pid_t tid, const siginfo_t *signal);
+void stopped_begin(struct tracer *tracer, pid_t tid, const siginfo_t *signal);
 /* Acts on what the handler has asked for. */
-void held_advance(struct tracer *tracer, struct held *held);
-/* Acts on a stop of a thread that held_advance set going. */
-void held_stopped(struct tracer *tracer, struct held *held, int event, int signal);
-void held_end(struct tracer *tracer, struct held *held);
+void stopped_advance(struct tracer *tracer, struct stopped_call *stopped);
+/* Acts on a stop of a thread that stopped_advance set going. */
+void stopped_handle_event(struct tracer *tracer, struct stopped_call *stopped, int event,
+                          int signal);
+void stopped_end(struct tracer *tracer, struct stopped_call *stopped);
 
 /* held.c: with the lock, on any thread. */
-void held_free_if_done(struct held *held);
+void stopped_free_if_done(struct stopped_call *stopped);
 
 /* handlers.c: the body of the pool's threads. */
 void *handlers_work(void *tracer);
 
 /* pool.c: has the call handled. With the lock. */
-void handlers_add(struct tracer *tracer, struct held *held);
+void handlers_add(struct tracer *tracer, struct stopped_call *stopped);
 
 /* pool.c: for handlers, without the lock. Has the caller run each step; -ESRCH if it died. */
 int handlers_run_steps(struct call *call, struct step *steps, size_t count);
@@ -103,12 +104,12 @@ int signals_route(struct tracer *tracer, pid_t tid, int signal);
 bool probe_is_one(const struct call *call);
 
 /* install.c */
-int install_open_mailbox(struct tracer *tracer);
+int install_open_channel(struct tracer *tracer);
 int install_fd(struct call *call, int fd, int at, bool close_on_exec);
 long install_close_range(struct call *call);
 
 /* The held thread of the call that a handler was given. */
-static inline struct held *held_of(struct call *call)
+static inline struct stopped_call *stopped_of(struct call *call)
 {
-    return (struct held *)call;
+    return (struct stopped_call *)call;
 }

@@ -14,13 +14,13 @@ static const uint64_t movable = BIT(SIGHUP) | BIT(SIGINT) | BIT(SIGQUIT) | BIT(S
                                 BIT(SIGUSR2) | BIT(SIGALRM) | BIT(SIGTERM) | BIT(SIGTSTP) |
                                 BIT(SIGWINCH);
 
-struct moved {
+struct moved_signals {
     siginfo_t details[SIGWINCH + 1]; /* by number */
 };
 
 static bool restore_details(struct tracer *tracer, pid_t tid, const siginfo_t *info)
 {
-    struct moved *moved = map_find(&tracer->moved, &tid, sizeof(tid));
+    struct moved_signals *moved = map_find(&tracer->moved, &tid, sizeof(tid));
     siginfo_t *details = moved ? &moved->details[info->si_signo] : NULL;
     if (!details || !details->si_signo || info->si_code != SI_TKILL ||
         info->si_pid != tracer->session->supervisor)
@@ -46,7 +46,8 @@ static bool move_to_main_thread(struct tracer *tracer, pid_t tid, const siginfo_
         !(leader.caught & ~leader.blocked & BIT(info->si_signo)) ||
         tgkill(own.pid, own.pid, info->si_signo) < 0)
         return false;
-    struct moved *moved = map_insert(&tracer->moved, &own.pid, sizeof(own.pid), sizeof(*moved));
+    struct moved_signals *moved =
+        map_insert(&tracer->moved, &own.pid, sizeof(own.pid), sizeof(*moved));
     moved->details[info->si_signo] = *info;
     return true;
 }

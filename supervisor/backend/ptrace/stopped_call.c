@@ -8,26 +8,26 @@ enum {
     SYSCALL_STOP = SIGTRAP | 0x80,
 };
 
-struct held *held_find(const struct tracer *tracer, pid_t tid)
+struct stopped_call *stopped_find(const struct tracer *tracer, pid_t tid)
 {
-    struct held **found = map_find(&tracer->held, &tid, sizeof(tid));
+    struct stopped_call **found = map_find(&tracer->stopped_calls, &tid, sizeof(tid));
     return found ? *found : NULL;
 }
 
-void held_free_if_done(struct held *held)
+void stopped_free_if_done(struct stopped_call *stopped)
 {
-    if (held->is_over && held->is_answered && !held->is_queued) {
-        pthread_cond_destroy(&held->steps_done);
-        free(held);
+    if (stopped->is_over && stopped->is_answered && !stopped->is_queued) {
+        pthread_cond_destroy(&stopped->steps_done);
+        free(stopped);
     }
 }
 
-void held_end(struct tracer *tracer, struct held *held)
+void stopped_end(struct tracer *tracer, struct stopped_call *stopped)
 {
-    map_remove(&tracer->held, &held->call.tid, sizeof(held->call.tid));
-    held->is_over = true;
-    pthread_cond_signal(&held->steps_done);
-    held_free_if_done(held);
+    map_remove(&tracer->stopped_calls, &stopped->call.tid, sizeof(stopped->call.tid));
+    stopped->is_over = true;
+    pthread_cond_signal(&stopped->steps_done);
+    stopped_free_if_done(stopped);
 }
 
 /* A thread that cannot be steered must not go on. With ESRCH it is dying already. */
@@ -37,9 +37,9 @@ static void kill_on_error(pid_t tid, int error)
         kill(tid, SIGKILL);
 }
 
-static int resume(enum __ptrace_request how, const struct held *held, long signal)
+static int resume(enum __ptrace_request how, const struct stopped_call *stopped, long signal)
 {
-    return errno_of(ptrace(how, held->call.tid, 0L, signal));
+    return errno_of(ptrace(how, stopped->call.tid, 0L, signal));
 }
 
 static int read_call(pid_t tid, struct __ptrace_syscall_info *info)
@@ -47,15 +47,15 @@ static int read_call(pid_t tid, struct __ptrace_syscall_info *info)
     return errno_of(ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof(*info), info));
 }
 
-static int describe(struct held *held, const siginfo_t *signal)
+static int describe(struct stopped_call *stopped, const siginfo_t *signal)
 {
-    struct call *call = &held->call;
-    int error = arch_save_registers(call->tid, &held->saved);
+    struct call *call = &stopped->call;
+    int error = arch_save_registers(call->tid, &stopped->saved);
     if (error < 0)
         return error;
     if (signal) {
         call->number = signal->si_syscall;
-        arch_get_arguments(&held->saved, call->args);
+        arch_get_arguments(&stopped->saved, call->args);
         return 0;
     }
 
@@ -67,10 +67,10 @@ static int describe(struct held *held, const siginfo_t *signal)
     return 0;
 }
 
-void held_begin(struct tracer *tracer, pid_t tid, const siginfo_t *signal)
+void stopped_begin(struct tracer *tracer, pid_t tid, const siginfo_t *signal)
 {
-    AUTO_FREE struct held *held = NEW(struct held);
-    held->call = (struct call){
+    AUTO_FREE struct stopped_call *stopped = NEW(struct stopped_call);
+    stopped->call = (struct call){
         .session = tracer->session,
         .command = tracer->command,
         .tid = tid,
@@ -78,158 +78,162 @@ void held_begin(struct tracer *tracer, pid_t tid, const siginfo_t *signal)
         .channel = tracer,
         .id = ++tracer->last_id,
     };
-    held->phase = signal ? PHASE_PARKED : PHASE_AT_CALL;
-    held->came_by_signal = signal != NULL;
-    int error = describe(held, signal);
+    stopped->phase = signal ? PHASE_OUTSIDE : PHASE_AT_CALL;
+    stopped->came_by_signal = signal != NULL;
+    int error = describe(stopped, signal);
     if (error < 0) {
         kill_on_error(tid, error);
         return;
     }
-    pthread_cond_init(&held->steps_done, NULL);
-    *(struct held **)map_insert(&tracer->held, &tid, sizeof(tid), sizeof(struct held *)) = held;
-    if (tracer->command_has_started || !probe_is_one(&held->call)) {
-        handlers_add(tracer, TAKE(held));
+    pthread_cond_init(&stopped->steps_done, NULL);
+    *(struct stopped_call **)map_insert(&tracer->stopped_calls, &tid, sizeof(tid),
+                                        sizeof(struct stopped_call *)) = stopped;
+    if (tracer->command_has_started || !probe_is_one(&stopped->call)) {
+        handlers_add(tracer, TAKE(stopped));
         return;
     }
-    held->answer = PROBE_ANSWER;
-    held->is_answered = true;
-    held_advance(tracer, TAKE(held));
+    stopped->answer = PROBE_ANSWER;
+    stopped->is_answered = true;
+    stopped_advance(tracer, TAKE(stopped));
 }
 
-static int skip_call(struct held *held)
+static int skip_call(struct stopped_call *stopped)
 {
-    held->phase = PHASE_SKIPPING;
-    int error = arch_set_result(held->call.tid, &held->saved, ARCH_NO_CALL, -ENOSYS);
-    return error < 0 ? error : resume(PTRACE_SYSCALL, held, 0);
+    stopped->phase = PHASE_SKIPPING;
+    int error = arch_set_result(stopped->call.tid, &stopped->saved, ARCH_NO_CALL, -ENOSYS);
+    return error < 0 ? error : resume(PTRACE_SYSCALL, stopped, 0);
 }
 
-static int move_mask(enum __ptrace_request request, const struct held *held, uint64_t *mask)
+static int move_mask(enum __ptrace_request request, const struct stopped_call *stopped,
+                     uint64_t *mask)
 {
-    return errno_of(ptrace(request, held->call.tid, sizeof(*mask), mask));
+    return errno_of(ptrace(request, stopped->call.tid, sizeof(*mask), mask));
 }
 
 /* No signal handler may run between steps, with registers that are not the program's. */
-static int block_signals(struct held *held)
+static int block_signals(struct stopped_call *stopped)
 {
-    if (held->has_run_steps)
+    if (stopped->has_run_steps)
         return 0;
-    held->has_run_steps = true;
-    int error = move_mask(PTRACE_GETSIGMASK, held, &held->mask);
-    return error < 0 ? error : move_mask(PTRACE_SETSIGMASK, held, &(uint64_t){UINT64_MAX});
+    stopped->has_run_steps = true;
+    int error = move_mask(PTRACE_GETSIGMASK, stopped, &stopped->mask);
+    return error < 0 ? error : move_mask(PTRACE_SETSIGMASK, stopped, &(uint64_t){UINT64_MAX});
 }
 
-static int start_step(struct held *held)
+static int start_step(struct stopped_call *stopped)
 {
-    const struct step *step = held->steps;
-    int error = block_signals(held);
+    const struct step *step = stopped->steps;
+    int error = block_signals(stopped);
     if (error < 0)
         return error;
-    if (held->phase == PHASE_AT_CALL) {
-        held->phase = PHASE_RUNNING;
-        error = arch_replace_call(held->call.tid, &held->saved, step->number, step->args);
+    if (stopped->phase == PHASE_AT_CALL) {
+        stopped->phase = PHASE_RUNNING;
+        error = arch_replace_call(stopped->call.tid, &stopped->saved, step->number, step->args);
         if (error == -EOPNOTSUPP)
-            return skip_call(held);
+            return skip_call(stopped);
     } else {
-        held->phase = PHASE_ENTERING;
-        error = arch_set_next_call(held->call.tid, &held->saved, step->number, step->args);
+        stopped->phase = PHASE_ENTERING;
+        error = arch_set_next_call(stopped->call.tid, &stopped->saved, step->number, step->args);
     }
-    return error < 0 ? error : resume(PTRACE_SYSCALL, held, 0);
+    return error < 0 ? error : resume(PTRACE_SYSCALL, stopped, 0);
 }
 
-static bool is_cut_short(const struct held *held)
+static bool is_cut_short(const struct stopped_call *stopped)
 {
-    return held->answer == CALL_INTERRUPTED || held->answer == CALL_REPEAT;
+    return stopped->answer == CALL_INTERRUPTED || stopped->answer == CALL_REPEAT;
 }
 
-static int set_answer(struct held *held)
+static int set_answer(struct stopped_call *stopped)
 {
-    const struct call *call = &held->call;
-    if (held->answer == CALL_CONTINUE && held->phase == PHASE_AT_CALL)
+    const struct call *call = &stopped->call;
+    if (stopped->answer == CALL_CONTINUE && stopped->phase == PHASE_AT_CALL)
         return 0;
-    if (held->answer == CALL_CONTINUE && held->came_by_signal)
-        return arch_set_result(call->tid, &held->saved, ARCH_NO_CALL, -ENOSYS);
-    if (held->answer != CALL_CONTINUE && !is_cut_short(held))
-        return arch_set_result(call->tid, &held->saved, ARCH_NO_CALL, held->answer);
+    if (stopped->answer == CALL_CONTINUE && stopped->came_by_signal)
+        return arch_set_result(call->tid, &stopped->saved, ARCH_NO_CALL, -ENOSYS);
+    if (stopped->answer != CALL_CONTINUE && !is_cut_short(stopped))
+        return arch_set_result(call->tid, &stopped->saved, ARCH_NO_CALL, stopped->answer);
 
     /* The kernel no longer knows the original call, so the thread makes it again. */
-    if (held->has_run_steps || held->came_by_signal)
-        return arch_set_next_call(call->tid, &held->saved, call->number, call->args);
+    if (stopped->has_run_steps || stopped->came_by_signal)
+        return arch_set_next_call(call->tid, &stopped->saved, call->number, call->args);
     /* The stop makes the kernel act on the result even if another thread has taken the signal. */
-    held->owes_a_stop = true;
-    return arch_set_result(call->tid, &held->saved, call->number,
-                           held->answer == CALL_REPEAT ? CALL_REPEAT : CALL_INTERRUPTED);
+    stopped->owes_a_stop = true;
+    return arch_set_result(call->tid, &stopped->saved, call->number,
+                           stopped->answer == CALL_REPEAT ? CALL_REPEAT : CALL_INTERRUPTED);
 }
 
-static int let_go(struct held *held)
+static int resume_with_answer(struct stopped_call *stopped)
 {
-    int error = set_answer(held);
-    if (error == 0 && held->has_run_steps)
-        error = move_mask(PTRACE_SETSIGMASK, held, &held->mask);
-    if (error == 0 && held->owes_a_stop)
-        error = resume(PTRACE_INTERRUPT, held, 0);
-    return error < 0 ? error : resume(PTRACE_CONT, held, 0);
+    int error = set_answer(stopped);
+    if (error == 0 && stopped->has_run_steps)
+        error = move_mask(PTRACE_SETSIGMASK, stopped, &stopped->mask);
+    if (error == 0 && stopped->owes_a_stop)
+        error = resume(PTRACE_INTERRUPT, stopped, 0);
+    return error < 0 ? error : resume(PTRACE_CONT, stopped, 0);
 }
 
-void held_advance(struct tracer *tracer, struct held *held)
+void stopped_advance(struct tracer *tracer, struct stopped_call *stopped)
 {
-    pid_t tid = held->call.tid;
-    if (held->phase == PHASE_AT_CALL && is_cut_short(held)) {
-        kill_on_error(tid, skip_call(held));
-    } else if (held->is_answered) {
-        kill_on_error(tid, let_go(held));
-        held_end(tracer, held);
-    } else if (held->step_count) {
-        kill_on_error(tid, start_step(held));
+    pid_t tid = stopped->call.tid;
+    if (stopped->phase == PHASE_AT_CALL && is_cut_short(stopped)) {
+        kill_on_error(tid, skip_call(stopped));
+    } else if (stopped->is_answered) {
+        kill_on_error(tid, resume_with_answer(stopped));
+        stopped_end(tracer, stopped);
+    } else if (stopped->step_count) {
+        kill_on_error(tid, start_step(stopped));
     } else {
-        pthread_cond_signal(&held->steps_done);
+        pthread_cond_signal(&stopped->steps_done);
     }
 }
 
 /* Another thread can rewrite the instruction, and the filter is not obeyed during a step. */
-static bool is_the_step(const struct held *held, const struct __ptrace_syscall_info *info)
+static bool is_the_step(const struct stopped_call *stopped,
+                        const struct __ptrace_syscall_info *info)
 {
-    return held->phase == PHASE_ENTERING && info->entry.nr == (uint64_t)held->steps->number &&
-           memcmp(info->entry.args, held->steps->args, sizeof(held->steps->args)) == 0;
+    return stopped->phase == PHASE_ENTERING && info->entry.nr == (uint64_t)stopped->steps->number &&
+           memcmp(info->entry.args, stopped->steps->args, sizeof(stopped->steps->args)) == 0;
 }
 
 /* Returns 1 if the thread is parked now. */
-static int pass_syscall_stop(struct held *held)
+static int pass_syscall_stop(struct stopped_call *stopped)
 {
     struct __ptrace_syscall_info info;
-    int error = read_call(held->call.tid, &info);
+    int error = read_call(stopped->call.tid, &info);
     if (error < 0)
         return error;
-    if (info.op == PTRACE_SYSCALL_INFO_ENTRY && is_the_step(held, &info)) {
-        held->phase = PHASE_RUNNING;
-        return resume(PTRACE_SYSCALL, held, 0);
+    if (info.op == PTRACE_SYSCALL_INFO_ENTRY && is_the_step(stopped, &info)) {
+        stopped->phase = PHASE_RUNNING;
+        return resume(PTRACE_SYSCALL, stopped, 0);
     }
-    if (info.op != PTRACE_SYSCALL_INFO_EXIT || held->phase == PHASE_ENTERING)
+    if (info.op != PTRACE_SYSCALL_INFO_EXIT || stopped->phase == PHASE_ENTERING)
         return -EPROTO;
-    if (held->phase == PHASE_RUNNING) {
-        held->steps++->result = info.exit.rval;
-        held->step_count--;
+    if (stopped->phase == PHASE_RUNNING) {
+        stopped->steps++->result = info.exit.rval;
+        stopped->step_count--;
     }
-    held->phase = PHASE_PARKED;
+    stopped->phase = PHASE_OUTSIDE;
     return 1;
 }
 
-void held_stopped(struct tracer *tracer, struct held *held, int event, int signal)
+void stopped_handle_event(struct tracer *tracer, struct stopped_call *stopped, int event,
+                          int signal)
 {
     int result = -EPROTO;
     if (event == 0 && signal == SYSCALL_STOP) {
-        result = pass_syscall_stop(held);
+        result = pass_syscall_stop(stopped);
     } else if (event == 0) {
         /* With all others blocked, this is SIGSTOP or a fatal fault. */
-        result = resume(PTRACE_SYSCALL, held, signal);
+        result = resume(PTRACE_SYSCALL, stopped, signal);
     } else if (event == PTRACE_EVENT_STOP) {
         /* The handler may hold locks, so a group stop waits until the call is over. */
-        held->owes_a_stop = true;
-        result = resume(PTRACE_SYSCALL, held, 0);
-    } else if (event == PTRACE_EVENT_SECCOMP && held->phase == PHASE_RUNNING) {
-        result = resume(PTRACE_SYSCALL, held, 0);
+        stopped->owes_a_stop = true;
+        result = resume(PTRACE_SYSCALL, stopped, 0);
+    } else if (event == PTRACE_EVENT_SECCOMP && stopped->phase == PHASE_RUNNING) {
+        result = resume(PTRACE_SYSCALL, stopped, 0);
     }
     if (result > 0)
-        held_advance(tracer, held);
+        stopped_advance(tracer, stopped);
     else
-        kill_on_error(held->call.tid, result);
+        kill_on_error(stopped->call.tid, result);
 }

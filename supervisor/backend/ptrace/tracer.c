@@ -29,9 +29,9 @@ int tracer_new(struct command *command, struct tracer **tracer)
         .requests = STAILQ_HEAD_INITIALIZER(made->requests),
         .calls = STAILQ_HEAD_INITIALIZER(made->calls),
         .pool = {handlers_work, made, DISPATCH_MAX_WORKERS, .wanted = PTHREAD_COND_INITIALIZER},
-        .mailbox_lock = PTHREAD_MUTEX_INITIALIZER,
+        .channel_lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    int error = install_open_mailbox(made);
+    int error = install_open_channel(made);
     if (error < 0)
         return error;
     made->requests_fd = take_fd(&requests_fd);
@@ -56,13 +56,13 @@ void tracer_serve(struct tracer *tracer)
 {
     eventfd_read(tracer->requests_fd, &(eventfd_t){0});
     LOCKED(&tracer->lock);
-    for (struct held *held; (held = STAILQ_FIRST(&tracer->requests));) {
+    for (struct stopped_call *stopped; (stopped = STAILQ_FIRST(&tracer->requests));) {
         STAILQ_REMOVE_HEAD(&tracer->requests, link);
-        held->is_queued = false;
-        if (held->is_over)
-            held_free_if_done(held);
+        stopped->is_queued = false;
+        if (stopped->is_over)
+            stopped_free_if_done(stopped);
         else
-            held_advance(tracer, held);
+            stopped_advance(tracer, stopped);
     }
 }
 
@@ -73,7 +73,7 @@ static void pass_signal(struct tracer *tracer, pid_t tid, int signal)
     if (signal == SIGSYS && ptrace(PTRACE_GETSIGINFO, tid, 0L, &info) == 0 &&
         info.si_code == SENT_BY_SECCOMP && info.si_errno == FILTER_SIGNAL_MARK &&
         info.si_syscall == __NR_bind)
-        held_begin(tracer, tid, &info);
+        stopped_begin(tracer, tid, &info);
     else
         ptrace(PTRACE_CONT, tid, 0L, (long)signals_route(tracer, tid, signal));
 }
@@ -92,18 +92,18 @@ static void note_command(struct tracer *tracer, bool is_stopped, int signal, sig
 /* SIGTRAP stands for a thread that is new, has been continued, or has nothing to stop for. */
 static void pass_group_stop(struct tracer *tracer, pid_t tid, int signal, siginfo_t *info)
 {
-    const pid_t *stopped_in = map_find(&tracer->stopped, &tid, sizeof(tid));
+    const pid_t *stopped_in = map_find(&tracer->group_stopped, &tid, sizeof(tid));
     if (signal == SIGTRAP) {
         if (stopped_in && *stopped_in == tracer->command->pid)
             note_command(tracer, false, SIGCONT, info);
-        map_remove(&tracer->stopped, &tid, sizeof(tid));
+        map_remove(&tracer->group_stopped, &tid, sizeof(tid));
         ptrace(PTRACE_CONT, tid, 0L, 0L);
         return;
     }
 
     struct process_status status = {.pid = tid};
     (void)status_read(tracer->session->host->proc_fd, tid, &status);
-    *(pid_t *)map_insert(&tracer->stopped, &tid, sizeof(tid), sizeof(pid_t)) = status.pid;
+    *(pid_t *)map_insert(&tracer->group_stopped, &tid, sizeof(tid), sizeof(pid_t)) = status.pid;
     if (status.pid == tracer->command->pid)
         note_command(tracer, true, signal, info);
     ptrace(PTRACE_LISTEN, tid, 0L, 0L);
@@ -111,12 +111,12 @@ static void pass_group_stop(struct tracer *tracer, pid_t tid, int signal, siginf
 
 static void forget(struct tracer *tracer, pid_t tid)
 {
-    struct held *held = held_find(tracer, tid);
-    if (held)
-        held_end(tracer, held);
+    struct stopped_call *stopped = stopped_find(tracer, tid);
+    if (stopped)
+        stopped_end(tracer, stopped);
     map_remove(&tracer->moved, &tid, sizeof(tid));
-    map_remove(&tracer->served, &tid, sizeof(tid));
-    map_remove(&tracer->stopped, &tid, sizeof(tid));
+    map_remove(&tracer->fds_given, &tid, sizeof(tid));
+    map_remove(&tracer->group_stopped, &tid, sizeof(tid));
 }
 
 bool tracer_next(struct tracer *tracer, siginfo_t *info)
@@ -140,11 +140,11 @@ bool tracer_next(struct tracer *tracer, siginfo_t *info)
         forget(tracer, tid);
     tracer->command_has_started |= event == PTRACE_EVENT_EXEC;
 
-    struct held *held = held_find(tracer, tid);
-    if (held)
-        held_stopped(tracer, held, event, signal);
+    struct stopped_call *stopped = stopped_find(tracer, tid);
+    if (stopped)
+        stopped_handle_event(tracer, stopped, event, signal);
     else if (event == PTRACE_EVENT_SECCOMP)
-        held_begin(tracer, tid, NULL);
+        stopped_begin(tracer, tid, NULL);
     else if (event == PTRACE_EVENT_STOP)
         pass_group_stop(tracer, tid, signal, info);
     else if (event)
@@ -157,6 +157,6 @@ bool tracer_next(struct tracer *tracer, siginfo_t *info)
 void tracer_stop(struct tracer *tracer)
 {
     LOCKED(&tracer->lock);
-    MAP_FOREACH(thread, &tracer->held)
-        held_end(tracer, *(struct held **)thread.value);
+    MAP_FOREACH(thread, &tracer->stopped_calls)
+        stopped_end(tracer, *(struct stopped_call **)thread.value);
 }

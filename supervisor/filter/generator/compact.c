@@ -21,7 +21,7 @@ enum {
 };
 
 /* An instruction, and the nodes that follow it. Equal nodes exist once. */
-struct node {
+struct bpf_node {
     uint32_t code;
     uint32_t k;
     uint32_t next; /* also a jump's way if its test holds */
@@ -29,16 +29,16 @@ struct node {
 };
 
 struct graph {
-    const struct program *source;
-    ARRAY(struct node) nodes;
+    const struct bpf_program *source;
+    ARRAY(struct bpf_node) nodes;
     struct map ids;
-    uint32_t number;     /* the call that is being worked out */
-    struct map found;    /* for it: a place and an accumulator, to a node */
-    struct program *out; /* last instruction first */
-    size_t *lengths;     /* of `out` just after each node was added to it; or 0 */
+    uint32_t number;         /* the call that is being worked out */
+    struct map found;        /* for it: a place and an accumulator, to a node */
+    struct bpf_program *out; /* last instruction first */
+    size_t *lengths;         /* of `out` just after each node was added to it; or 0 */
 };
 
-static uint32_t node_of(struct graph *graph, struct node node)
+static uint32_t node_of(struct graph *graph, struct bpf_node node)
 {
     uint32_t *id = map_find(&graph->ids, &node, sizeof(node));
     if (!id) {
@@ -55,10 +55,10 @@ static uint32_t step_to(struct graph *graph, uint32_t code, uint32_t k, uint32_t
     uint32_t after = graph->nodes.items[next].code;
     if (after == RETURN || after == LOAD || (code == AND && k == UINT32_MAX))
         return next;
-    return node_of(graph, (struct node){code, k, next});
+    return node_of(graph, (struct bpf_node){code, k, next});
 }
 
-static uint32_t branch(struct graph *graph, struct node jump)
+static uint32_t branch(struct graph *graph, struct bpf_node jump)
 {
     return jump.next == jump.otherwise ? jump.next : node_of(graph, jump);
 }
@@ -79,58 +79,58 @@ static bool holds(const struct sock_filter *jump, uint32_t value)
 
 /* NOLINTBEGIN(misc-no-recursion): a filter only jumps forward. */
 
-static uint32_t work_out(struct graph *graph, size_t at, int64_t value);
+static uint32_t specialize(struct graph *graph, size_t at, int64_t value);
 
-static uint32_t work_out_step(struct graph *graph, size_t at, int64_t value)
+static uint32_t specialize_step(struct graph *graph, size_t at, int64_t value)
 {
     const struct sock_filter *step = &graph->source->code[at++];
     if (step->code == RETURN)
-        return node_of(graph, (struct node){RETURN, step->k});
+        return node_of(graph, (struct bpf_node){RETURN, step->k});
     if (step->code == GO_TO)
-        return work_out(graph, at + step->k, value);
+        return specialize(graph, at + step->k, value);
     if (step->code == LOAD && step->k == offsetof(struct seccomp_data, nr))
-        return work_out(graph, at, graph->number);
+        return specialize(graph, at, graph->number);
     if (step->code == LOAD && step->k == offsetof(struct seccomp_data, arch))
-        return work_out(graph, at, seccomp_arch_native());
+        return specialize(graph, at, seccomp_arch_native());
     if (step->code == AND && (value != UNKNOWN || step->k == 0))
-        return work_out(graph, at, value & step->k);
+        return specialize(graph, at, value & step->k);
     if (step->code == LOAD || step->code == AND)
-        return step_to(graph, step->code, step->k, work_out(graph, at, UNKNOWN));
+        return step_to(graph, step->code, step->k, specialize(graph, at, UNKNOWN));
     bool is_taken = holds(step, (uint32_t)value);
     if (value != UNKNOWN)
-        return work_out(graph, at + (is_taken ? step->jt : step->jf), value);
-    uint32_t next = work_out(graph, at + step->jt, value);
-    return branch(graph,
-                  (struct node){step->code, step->k, next, work_out(graph, at + step->jf, value)});
+        return specialize(graph, at + (is_taken ? step->jt : step->jf), value);
+    uint32_t next = specialize(graph, at + step->jt, value);
+    return branch(graph, (struct bpf_node){step->code, step->k, next,
+                                           specialize(graph, at + step->jf, value)});
 }
 
 /* What is left of the program from a place on, once the call's number is known. */
-static uint32_t work_out(struct graph *graph, size_t at, int64_t value)
+static uint32_t specialize(struct graph *graph, size_t at, int64_t value)
 {
     const int64_t key[] = {(int64_t)at, value};
     const uint32_t *found = map_find(&graph->found, key, sizeof(key));
     if (found)
         return *found;
-    uint32_t id = work_out_step(graph, at, value);
+    uint32_t id = specialize_step(graph, at, value);
     return *(uint32_t *)map_insert(&graph->found, key, sizeof(key), sizeof(id)) = id;
 }
 
-struct range {
+struct call_range {
     uint32_t first;
     uint32_t node;
 };
 
-static uint32_t search(struct graph *graph, const struct range *ranges, size_t count)
+static uint32_t search(struct graph *graph, const struct call_range *ranges, size_t count)
 {
     if (count == 1)
         return ranges->node;
     size_t half = count / 2;
     uint32_t upper = search(graph, ranges + half, count - half);
-    return branch(graph, (struct node){BPF_JMP | BPF_JGE | BPF_K, ranges[half].first, upper,
-                                       search(graph, ranges, half)});
+    return branch(graph, (struct bpf_node){BPF_JMP | BPF_JGE | BPF_K, ranges[half].first, upper,
+                                           search(graph, ranges, half)});
 }
 
-static size_t put(struct program *out, struct sock_filter step)
+static size_t put(struct bpf_program *out, struct sock_filter step)
 {
     if (out->length == COUNT_OF(out->code))
         errx(EXIT_FAILURE, "the filter is too long");
@@ -141,7 +141,7 @@ static size_t put(struct program *out, struct sock_filter step)
 /* Sees that a node, or a step that stands for it, is at most `reach` instructions ahead. */
 static void bring_near(struct graph *graph, uint32_t id, size_t reach)
 {
-    const struct node *node = &graph->nodes.items[id];
+    const struct bpf_node *node = &graph->nodes.items[id];
     size_t distance = graph->out->length - graph->lengths[id];
     if (distance > reach)
         graph->lengths[id] =
@@ -153,7 +153,7 @@ static void emit(struct graph *graph, uint32_t id)
 {
     if (graph->lengths[id])
         return;
-    const struct node *node = &graph->nodes.items[id];
+    const struct bpf_node *node = &graph->nodes.items[id];
     struct sock_filter step = BPF_STMT(node->code, node->k);
     if (BPF_CLASS(node->code) == BPF_JMP) {
         emit(graph, node->next);
@@ -174,25 +174,25 @@ static void emit(struct graph *graph, uint32_t id)
 /* Another architecture, and a number beyond the table's, get ENOSYS as they do in the source. */
 static uint32_t build(struct graph *graph)
 {
-    uint32_t absent = node_of(graph, (struct node){RETURN, SCMP_ACT_ERRNO(ENOSYS)});
+    uint32_t absent = node_of(graph, (struct bpf_node){RETURN, SCMP_ACT_ERRNO(ENOSYS)});
     must(graph->nodes.items);
-    struct range ranges[ARCH_NUMBER_LIMIT + 1];
+    struct call_range ranges[ARCH_NUMBER_LIMIT + 1];
     size_t count = 0;
     for (graph->number = 0; graph->number <= ARCH_NUMBER_LIMIT; graph->number++) {
-        uint32_t node = graph->number < ARCH_NUMBER_LIMIT ? work_out(graph, 0, UNKNOWN) : absent;
+        uint32_t node = graph->number < ARCH_NUMBER_LIMIT ? specialize(graph, 0, UNKNOWN) : absent;
         map_clear(&graph->found);
         if (!count || ranges[count - 1].node != node)
-            ranges[count++] = (struct range){graph->number, node};
+            ranges[count++] = (struct call_range){graph->number, node};
     }
     uint32_t native =
         step_to(graph, LOAD, offsetof(struct seccomp_data, nr), search(graph, ranges, count));
-    struct node check = {BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), native, absent};
+    struct bpf_node check = {BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), native, absent};
     return step_to(graph, LOAD, offsetof(struct seccomp_data, arch), branch(graph, check));
 }
 
-void generator_compact(struct program *program)
+void generator_compact(struct bpf_program *program)
 {
-    AUTO_FREE struct program *out = NEW(struct program);
+    AUTO_FREE struct bpf_program *out = NEW(struct bpf_program);
     struct graph graph = {.source = program, .out = out};
     uint32_t start = build(&graph);
     graph.lengths = must(calloc(graph.nodes.count, sizeof(size_t)));

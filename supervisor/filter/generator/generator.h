@@ -5,13 +5,13 @@
 
 #include <linux/filter.h>
 
-struct program {
+struct bpf_program {
     struct sock_filter code[BPF_MAXINSNS];
     size_t length;
 };
 
 /* Rewrites a program as a shorter one with the same verdicts. */
-void generator_compact(struct program *program);
+void generator_compact(struct bpf_program *program);
 
 /* Prints docs/system-calls.md on standard output. */
 void generator_print_page(const struct row *rows, size_t count);

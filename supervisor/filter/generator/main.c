@@ -70,7 +70,7 @@ static void add_rule(scmp_filter_ctx context, const struct row *row, unsigned mo
           row->name);
 }
 
-static void append_layer(struct program *program, scmp_filter_ctx context)
+static void append_layer(struct bpf_program *program, scmp_filter_ctx context)
 {
     AUTO_FD int fd = memfd_create("layer", MFD_CLOEXEC);
     check(errno_of(fd), "memfd_create");
@@ -91,7 +91,7 @@ static void append_layer(struct program *program, scmp_filter_ctx context)
     }
 }
 
-static void compile_layer(struct program *program, const struct row *rows, size_t count,
+static void compile_layer(struct bpf_program *program, const struct row *rows, size_t count,
                           unsigned modes, int layer)
 {
     uint32_t otherwise = layer == LAST_LAYER ? SCMP_ACT_ERRNO(ENOSYS) : NO_VERDICT;
@@ -117,7 +117,7 @@ static void compile_layer(struct program *program, const struct row *rows, size_
 /* Returns the number of instructions. */
 static size_t print_program(const char *name, const struct row *rows, size_t count, unsigned modes)
 {
-    AUTO_FREE struct program *program = NEW(struct program);
+    AUTO_FREE struct bpf_program *program = NEW(struct bpf_program);
     for (int layer = 0; layer <= LAST_LAYER; layer++)
         compile_layer(program, rows, count, modes, layer);
     generator_compact(program);

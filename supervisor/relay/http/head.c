@@ -139,11 +139,11 @@ static bool imitates_framing(struct span name)
 }
 
 /* A response's odd lines are the client's to judge: they cannot lead to another host. */
-static const char *parse_field(struct span line, enum head_kind kind, struct field *field)
+static const char *parse_field(struct span line, enum head_kind kind, struct head_field *field)
 {
     struct span rest = line;
     struct span name = span_cut(&rest, ':');
-    *field = (struct field){name, span_trimmed(rest), line};
+    *field = (struct head_field){name, span_trimmed(rest), line};
     if (kind == HEAD_RESPONSE) {
         field->name = span_trimmed(name);
         return NULL;
@@ -235,7 +235,7 @@ void head_add_request(const struct head *head, struct buffer *out)
 static bool lengths_agree(const struct head *head, struct span length)
 {
     for (size_t i = 0; i < head->count; i++) {
-        const struct field *field = &head->fields[i];
+        const struct head_field *field = &head->fields[i];
         if (span_is(field->name, "content-length") &&
             (field->value.length != length.length ||
              memcmp(field->value.data, length.data, length.length) != 0))

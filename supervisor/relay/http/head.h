@@ -9,7 +9,7 @@
 
 #define HEAD_MAX_HOST 255
 
-struct field {
+struct head_field {
     struct span name;  /* empty once the field is dropped */
     struct span value; /* without the blanks around it */
     struct span line;  /* without its end */
@@ -32,7 +32,7 @@ struct head {
     struct span method, target, version;
     int status;
     bool is_old; /* HTTP/1.0 */
-    struct field *fields;
+    struct head_field *fields;
     size_t count;
 };
 

@@ -1,5 +1,5 @@
 /* Cuts each direction of a connection into heads, lines and bodies. */
-#include "supervisor/relay/http/state.h"
+#include "supervisor/relay/http/internal.h"
 
 #include <inttypes.h>
 
@@ -7,16 +7,16 @@ struct http *http_new(const struct http_rules *rules)
 {
     struct http *http = NEW(struct http);
     http->rules = *rules;
-    http->client.cutting = http->server.cutting = CUTTING_NONE;
+    http->client.cut = http->server.cut = BODY_CUT_NONE;
     if (rules->masks)
         masking_start(http);
     return http;
 }
 
-static void flow_free(struct flow *flow)
+static void flow_free(struct http_flow *flow)
 {
     buffer_free(&flow->text);
-    buffer_free(&flow->held);
+    buffer_free(&flow->tail);
     spelling_wipe(&flow->late_head);
 }
 
@@ -32,12 +32,12 @@ void http_free(struct http *http)
     free(http);
 }
 
-static bool is_in_body(const struct flow *flow)
+static bool is_in_body(const struct http_flow *flow)
 {
     return flow->stage >= STAGE_BODY && flow->stage <= STAGE_UNTIL_CLOSE;
 }
 
-int http_fail(struct http *http, struct flow *flow, const char *cause)
+int http_fail(struct http *http, struct http_flow *flow, const char *cause)
 {
     bool is_server = flow == &http->server;
     if (!http->fault.length) {
@@ -58,7 +58,7 @@ int http_fail(struct http *http, struct flow *flow, const char *cause)
 }
 
 /* Adds input up to the end of a line to the flow's text: 1 if the line is whole, else 0. */
-static int gather_line(struct http *http, struct flow *flow, struct span *input, size_t limit)
+static int gather_line(struct http *http, struct http_flow *flow, struct span *input, size_t limit)
 {
     const char *end = memchr(input->data, '\n', input->length);
     struct span part = span_take(input, end ? (size_t)(end - input->data) + 1 : input->length);
@@ -79,7 +79,8 @@ static bool ends_with_empty_line(const struct buffer *text)
     return !length || text->data[length - 1] == '\n';
 }
 
-static int step_fields(struct http *http, struct flow *flow, struct span *input, struct buffer *out)
+static int step_fields(struct http *http, struct http_flow *flow, struct span *input,
+                       struct buffer *out)
 {
     if (flow == &http->client && http->is_switching)
         return http_fail(http, flow, "bytes before the answer to an upgrade or CONNECT");
@@ -101,7 +102,7 @@ static int step_fields(struct http *http, struct flow *flow, struct span *input,
 }
 
 /* Extensions are dropped: parsers disagree on them, and nothing depends on them. */
-static int step_chunk_line(struct http *http, struct flow *flow, struct span *input,
+static int step_chunk_line(struct http *http, struct http_flow *flow, struct span *input,
                            struct buffer *out)
 {
     int result = gather_line(http, flow, input, HTTP_MAX_CHUNK_LINE);
@@ -120,7 +121,7 @@ static int step_chunk_line(struct http *http, struct flow *flow, struct span *in
     return 0;
 }
 
-static int step_chunk_end(struct http *http, struct flow *flow, struct span *input,
+static int step_chunk_end(struct http *http, struct http_flow *flow, struct span *input,
                           struct buffer *out)
 {
     int result = gather_line(http, flow, input, 2);
@@ -135,19 +136,19 @@ static int step_chunk_end(struct http *http, struct flow *flow, struct span *inp
     return 0;
 }
 
-static bool is_counted(const struct flow *flow)
+static bool is_counted(const struct http_flow *flow)
 {
     return flow->stage == STAGE_BODY || flow->stage == STAGE_CHUNK || flow->stage == STAGE_FRAME;
 }
 
-static uint64_t data_left(const struct flow *flow)
+static uint64_t data_left(const struct http_flow *flow)
 {
     if (is_counted(flow))
         return flow->left;
     return flow->stage == STAGE_UNTIL_CLOSE || flow->stage == STAGE_OPAQUE ? UINT64_MAX : 0;
 }
 
-static void count_data(struct flow *flow, uint64_t count)
+static void count_data(struct http_flow *flow, uint64_t count)
 {
     if (!is_counted(flow) || (flow->left -= count))
         return;
@@ -157,17 +158,18 @@ static void count_data(struct flow *flow, uint64_t count)
         flow->stage = flow->stage == STAGE_CHUNK ? STAGE_CHUNK_END : STAGE_HEAD;
 }
 
-static bool needs_look(const struct flow *flow)
+static bool is_searched(const struct http_flow *flow)
 {
     return flow->swap && flow->stage != STAGE_OPAQUE;
 }
 
-static int step_data(struct http *http, struct flow *flow, struct span *input, struct buffer *out)
+static int step_data(struct http *http, struct http_flow *flow, struct span *input,
+                     struct buffer *out)
 {
     struct span data = span_take(input, data_left(flow));
     bool is_last = is_counted(flow) && flow->stage != STAGE_CHUNK && data.length == flow->left;
     const char *fault = NULL;
-    if (needs_look(flow))
+    if (is_searched(flow))
         fault = masking_add_data(http, flow, data, is_last, out);
     else
         buffer_append(out, data.data, data.length);
@@ -178,7 +180,7 @@ static int step_data(struct http *http, struct flow *flow, struct span *input, s
 }
 
 /* RFC 6455, 5.2. Only the length matters: at its end, nothing more is held back. */
-static int step_frame_head(struct flow *flow, struct span *input, struct buffer *out)
+static int step_frame_head(struct http_flow *flow, struct span *input, struct buffer *out)
 {
     buffer_add_char(&flow->text, span_take(input, 1).data[0]);
     const unsigned char *head = (const unsigned char *)flow->text.data;
@@ -198,7 +200,8 @@ static int step_frame_head(struct flow *flow, struct span *input, struct buffer 
 }
 
 /* A server that is no proxy may answer CONNECT with 200 too, and then read on as before. */
-static int step_tunnel(struct http *http, struct flow *flow, struct span *input, struct buffer *out)
+static int step_tunnel(struct http *http, struct http_flow *flow, struct span *input,
+                       struct buffer *out)
 {
     struct span data = span_take(input, input->length);
     if (flow == &http->server) {
@@ -215,7 +218,7 @@ static int step_tunnel(struct http *http, struct flow *flow, struct span *input,
     return http_feed(http, HTTP_CLIENT, first.data, first.length, out);
 }
 
-static int step(struct http *http, struct flow *flow, struct span *input, struct buffer *out)
+static int step(struct http *http, struct http_flow *flow, struct span *input, struct buffer *out)
 {
     switch (flow->stage) {
     case STAGE_HEAD:
@@ -237,7 +240,7 @@ static int step(struct http *http, struct flow *flow, struct span *input, struct
 int http_feed(struct http *http, enum http_side from, const char *bytes, size_t length,
               struct buffer *out)
 {
-    struct flow *flow = from == HTTP_CLIENT ? &http->client : &http->server;
+    struct http_flow *flow = from == HTTP_CLIENT ? &http->client : &http->server;
     struct span input = {bytes, length};
     int error = flow->error;
     while (!error && input.length)
@@ -247,7 +250,7 @@ int http_feed(struct http *http, enum http_side from, const char *bytes, size_t 
 
 int http_end(struct http *http, enum http_side from, struct buffer *out)
 {
-    struct flow *flow = from == HTTP_CLIENT ? &http->client : &http->server;
+    struct http_flow *flow = from == HTTP_CLIENT ? &http->client : &http->server;
     /* What is held of a body that was cut short may be the start of a real value. */
     if (flow->stage == STAGE_UNTIL_CLOSE && flow->swap)
         masking_add_data(http, flow, (struct span){"", 0}, true, out);
@@ -258,8 +261,8 @@ int http_end(struct http *http, enum http_side from, struct buffer *out)
 
 uint64_t http_unseen(const struct http *http, enum http_side from)
 {
-    const struct flow *flow = from == HTTP_CLIENT ? &http->client : &http->server;
-    return needs_look(flow) ? 0 : data_left(flow);
+    const struct http_flow *flow = from == HTTP_CLIENT ? &http->client : &http->server;
+    return is_searched(flow) ? 0 : data_left(flow);
 }
 
 void http_skip(struct http *http, enum http_side from, uint64_t count)

@@ -1,5 +1,5 @@
 /* Puts real values into requests, and stand-ins into responses. */
-#include "supervisor/relay/http/state.h"
+#include "supervisor/relay/http/internal.h"
 
 #include <inttypes.h>
 
@@ -40,7 +40,7 @@ static size_t reveal_in_target(const struct http *http, struct span target, stru
 }
 
 /* Adds nothing unless the field is Basic authentication with a stand-in. */
-static size_t reveal_in_basic(const struct http *http, const struct field *field,
+static size_t reveal_in_basic(const struct http *http, const struct head_field *field,
                               struct buffer *out)
 {
     struct span digits = field->value;
@@ -59,7 +59,7 @@ static size_t reveal_in_basic(const struct http *http, const struct field *field
 }
 
 /* Fields that steer the message are no place for a credential. */
-static bool may_carry_value(const struct field *field)
+static bool may_carry_value(const struct head_field *field)
 {
     return !span_is(field->name, "host") && !span_is(field->name, "connection");
 }
@@ -69,7 +69,7 @@ static int reveal_in_fields(const struct http *http, const struct head *head, st
 {
     size_t count = 0;
     for (size_t i = 0; i < head->count; i++) {
-        const struct field *field = &head->fields[i];
+        const struct head_field *field = &head->fields[i];
         if (!field->name.length)
             continue;
         size_t start = out->length, in_basic = 0;
@@ -107,7 +107,7 @@ static void ask_for_plain_text(struct head *head, struct buffer *lines)
 }
 
 /* A range that cannot be widened is left out, as a server may ignore it. */
-static void guard_range(struct http *http, struct request *request, struct span value,
+static void widen_range(struct http *http, struct http_request *request, struct span value,
                         struct buffer *out)
 {
     uint64_t margin = masks_hiding(http->rules.masks)->longest - 1;
@@ -117,7 +117,7 @@ static void guard_range(struct http *http, struct request *request, struct span 
 }
 
 /* Whether the body must be gathered, to learn the length that the real values give it. */
-static bool choose_body_swap(struct http *http, struct request *request)
+static bool choose_body_swap(struct http *http, struct http_request *request)
 {
     const struct swap *swap = &http->revealing[spelling_of_body(request->head)];
     http->client.swap = request->has_body ? swap : NULL;
@@ -138,7 +138,7 @@ static const char *add_revealed(struct http *http, const struct head *head, stru
     return NULL;
 }
 
-const char *masking_add_request(struct http *http, struct request *request, struct buffer *out)
+const char *masking_add_request(struct http *http, struct http_request *request, struct buffer *out)
 {
     struct head *head = request->head;
     http->client.swap = NULL;
@@ -165,7 +165,7 @@ const char *masking_add_request(struct http *http, struct request *request, stru
     else
         head_add_request(head, out);
     if (has_range && (request->has_body || was_given(http)))
-        guard_range(http, request, range, &lines);
+        widen_range(http, request, range, &lines);
     else if (has_range)
         buffer_format(&lines, "Range: %.*s\r\n", (int)range.length, range.data);
     buffer_append(out, lines.data, lines.length);
@@ -174,20 +174,20 @@ const char *masking_add_request(struct http *http, struct request *request, stru
 
 static const char *add_narrowed(struct http *http, struct head *head, struct buffer *out)
 {
-    struct flow *flow = &http->server;
+    struct http_flow *flow = &http->server;
     AUTO_BUFFER struct buffer lines = {0};
     struct span value = {0};
     if (head_find(head, "content-range", &value) != 1 ||
-        !range_narrow(&http->range, value, &flow->cutting, &lines))
+        !range_narrow(&http->range, value, &flow->cut, &lines))
         return "a range that cannot be searched for masked credentials";
     if (flow->stage != STAGE_CHUNK_LINE)
-        buffer_format(&lines, "Content-Length: %" PRIu64 "\r\n", flow->cutting.keep);
+        buffer_format(&lines, "Content-Length: %" PRIu64 "\r\n", flow->cut.keep);
     static const char *const outdated[] = {"content-range", "content-length", "content-md5",
                                            "content-digest"};
     for (size_t i = 0; i < COUNT_OF(outdated); i++)
         head_drop(head, outdated[i]);
     buffer_format(out, "%.*s %s\r\n", (int)head->version.length, head->version.data,
-                  flow->cutting.keep ? "206 Partial Content" : "416 Range Not Satisfiable");
+                  flow->cut.keep ? "206 Partial Content" : "416 Range Not Satisfiable");
     head_add_fields(head, out);
     buffer_format(out, "%s\r\n", lines.data);
     return NULL;
@@ -203,10 +203,10 @@ static bool is_encoded(const struct head *head)
 const char *masking_add_response(struct http *http, enum request_kind kind, struct head *head,
                                  struct buffer *out)
 {
-    struct flow *flow = &http->server;
+    struct http_flow *flow = &http->server;
     bool has_body = flow->stage >= STAGE_BODY && flow->stage <= STAGE_UNTIL_CLOSE;
     bool is_partial = has_body && head->status == 206;
-    flow->cutting = CUTTING_NONE;
+    flow->cut = BODY_CUT_NONE;
     if (has_body && is_encoded(head) && was_given(http))
         return "a compressed response, which cannot be searched for masked credentials";
     if (is_partial && kind != REQUEST_RANGE && was_given(http))
@@ -224,28 +224,28 @@ const char *masking_add_response(struct http *http, enum request_kind kind, stru
     return NULL;
 }
 
-static struct span cut_out(struct cutting *cutting, const struct buffer *data)
+static struct span cut_out(struct body_cut *cut, const struct buffer *data)
 {
     struct span rest = {buffer_text(data), data->length};
-    cutting->skip -= span_take(&rest, cutting->skip).length;
-    struct span kept = span_take(&rest, cutting->keep);
-    cutting->keep -= kept.length;
+    cut->skip -= span_take(&rest, cut->skip).length;
+    struct span kept = span_take(&rest, cut->keep);
+    cut->keep -= kept.length;
     return kept;
 }
 
-const char *masking_add_data(struct http *http, struct flow *flow, struct span data, bool is_last,
-                             struct buffer *out)
+const char *masking_add_data(struct http *http, struct http_flow *flow, struct span data,
+                             bool is_last, struct buffer *out)
 {
     bool is_late = flow->late_head.length;
     if (is_late && !is_last) {
-        buffer_append(&flow->held, data.data, data.length);
+        buffer_append(&flow->tail, data.data, data.length);
         return NULL;
     }
     AUTO_BUFFER struct buffer swapped = {0};
-    size_t taken = flow->held.length + data.length;
-    size_t count = swap_piece(flow->swap, &flow->held, data.data, data.length, &swapped);
+    size_t taken = flow->tail.length + data.length;
+    size_t count = swap_piece(flow->swap, &flow->tail, data.data, data.length, &swapped);
     if (is_last)
-        count += swap_finish(flow->swap, &flow->held, &swapped);
+        count += swap_finish(flow->swap, &flow->tail, &swapped);
     if (count && flow == &http->client)
         masks_note_given(http->rules.masks, http->rules.server);
 
@@ -253,10 +253,10 @@ const char *masking_add_data(struct http *http, struct flow *flow, struct span d
     if (is_late) {
         buffer_format(out, "%sContent-Length: %zu\r\n\r\n", flow->late_head.data, swapped.length);
         spelling_wipe(&flow->late_head);
-    } else if (!is_chunked && swapped.length + flow->held.length != taken) {
+    } else if (!is_chunked && swapped.length + flow->tail.length != taken) {
         return "a masked credential that needs escapes, in a body whose length is already sent";
     }
-    struct span kept = cut_out(&flow->cutting, &swapped);
+    struct span kept = cut_out(&flow->cut, &swapped);
     if (is_chunked && kept.length)
         buffer_format(out, "%zx\r\n", kept.length);
     buffer_append(out, kept.data, kept.length);

@@ -1,12 +1,12 @@
 /* Judges whole heads. A request is written anew, so the server reads it as the filter did. */
-#include "supervisor/relay/http/state.h"
+#include "supervisor/relay/http/internal.h"
 
-static struct span text_of(const struct flow *flow)
+static struct span text_of(const struct http_flow *flow)
 {
     return (struct span){flow->text.data, flow->text.length};
 }
 
-static void begin_body(struct flow *flow, enum framing framing, uint64_t length)
+static void begin_body(struct http_flow *flow, enum framing framing, uint64_t length)
 {
     flow->left = length;
     flow->stage = framing == FRAMING_CHUNKED ? STAGE_CHUNK_LINE : length ? STAGE_BODY : STAGE_HEAD;
@@ -57,7 +57,7 @@ static enum request_kind kind_of(const struct http *http, const struct head *hea
     return REQUEST_PLAIN;
 }
 
-static int add_request(struct http *http, struct request *request, struct buffer *out)
+static int add_request(struct http *http, struct http_request *request, struct buffer *out)
 {
     struct head *head = request->head;
     /* h2c and its like carry requests that nobody would judge. A server may ignore the offer. */
@@ -112,9 +112,9 @@ static void settle_server(struct http *http, const char *host)
 
 int http_take_request(struct http *http, struct buffer *out)
 {
-    struct flow *flow = &http->client;
+    struct http_flow *flow = &http->client;
     AUTO_HEAD struct head head = {0};
-    struct request request = {&head};
+    struct http_request request = {&head};
     char host[HEAD_MAX_HOST + 1], target_host[HEAD_MAX_HOST + 1];
     const char *fault = head_parse(text_of(flow), HEAD_REQUEST, &head);
     fault = fault ?: head_hosts(&head, host, target_host);
@@ -154,7 +154,7 @@ static void note_answered(struct http *http)
     http->is_switching = http->is_switching && http->pending.length;
 }
 
-static void switch_to(struct http *http, enum stage stage)
+static void switch_to(struct http *http, enum http_stage stage)
 {
     http->server.stage = stage;
     if (http->client.stage != STAGE_FAILED)
@@ -191,7 +191,7 @@ static const char *follow_response(struct http *http, const struct head *head)
 
 int http_take_response(struct http *http, struct buffer *out)
 {
-    struct flow *flow = &http->server;
+    struct http_flow *flow = &http->server;
     AUTO_HEAD struct head head = {0};
     const char *fault = head_parse(text_of(flow), HEAD_RESPONSE, &head);
     enum request_kind kind = next_answered(http);
@@ -207,7 +207,7 @@ int http_take_response(struct http *http, struct buffer *out)
     return http_fail(http, flow, fault);
 }
 
-int http_take_trailers(struct http *http, struct flow *flow, struct buffer *out)
+int http_take_trailers(struct http *http, struct http_flow *flow, struct buffer *out)
 {
     AUTO_HEAD struct head head = {0};
     const char *fault = head_parse(text_of(flow), HEAD_TRAILERS, &head);
@@ -227,7 +227,7 @@ int http_take_trailers(struct http *http, struct flow *flow, struct buffer *out)
     return 0;
 }
 
-int http_check_first_line(struct http *http, struct flow *flow)
+int http_check_first_line(struct http *http, struct http_flow *flow)
 {
     AUTO_HEAD struct head head = {0};
     const char *fault =

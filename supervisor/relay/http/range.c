@@ -9,9 +9,9 @@ static uint64_t less(uint64_t number, uint64_t amount)
     return number > amount ? number - amount : 0;
 }
 
-bool range_widen(struct span value, uint64_t margin, struct range *range, struct buffer *out)
+bool range_widen(struct span value, uint64_t margin, struct byte_range *range, struct buffer *out)
 {
-    *range = (struct range){.last = NO_END, .margin = margin};
+    *range = (struct byte_range){.last = NO_END, .margin = margin};
     if (!span_is(span_cut(&value, '='), "bytes"))
         return false;
     struct span first = span_cut(&value, '-');
@@ -31,7 +31,7 @@ bool range_widen(struct span value, uint64_t margin, struct range *range, struct
     return true;
 }
 
-bool range_narrow(const struct range *range, struct span value, struct cutting *cutting,
+bool range_narrow(const struct byte_range *range, struct span value, struct body_cut *cut,
                   struct buffer *out)
 {
     uint64_t start, end, total;
@@ -41,7 +41,7 @@ bool range_narrow(const struct range *range, struct span value, struct cutting *
         return false;
     uint64_t first = range->suffix ? less(total, range->suffix) : range->first;
     if (first >= total) {
-        *cutting = (struct cutting){0, 0};
+        *cut = (struct body_cut){0, 0};
         buffer_format(out, "Content-Range: bytes */%" PRIu64 "\r\n", total);
         return true;
     }
@@ -49,7 +49,7 @@ bool range_narrow(const struct range *range, struct span value, struct cutting *
     if (start > less(first, range->margin) || safe_end <= first)
         return false;
     uint64_t last = range->last < safe_end ? range->last : safe_end - 1;
-    *cutting = (struct cutting){first - start, last - first + 1};
+    *cut = (struct body_cut){first - start, last - first + 1};
     buffer_format(out, "Content-Range: bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64 "\r\n", first, last,
                   total);
     return true;

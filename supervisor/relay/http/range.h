@@ -6,25 +6,25 @@
 
 #include "supervisor/relay/http/head.h"
 
-struct range {
+struct byte_range {
     uint64_t first, last;
     uint64_t suffix; /* if not 0: this many bytes at the end */
     uint64_t margin;
 };
 
 /* What to pass on of a body. */
-struct cutting {
+struct body_cut {
     uint64_t skip, keep;
 };
 
-#define CUTTING_NONE ((struct cutting){0, UINT64_MAX})
+#define BODY_CUT_NONE ((struct body_cut){0, UINT64_MAX})
 
 /* Reads a Range field, and adds the wider one's line. False unless it asks for one range. */
-bool range_widen(struct span value, uint64_t margin, struct range *range, struct buffer *out);
+bool range_widen(struct span value, uint64_t margin, struct byte_range *range, struct buffer *out);
 
 /*
  * Reads the Content-Range of the answer, and adds the client's line. Nothing is kept if its range
  * lies past the end. False if the server sent too little around the range.
  */
-bool range_narrow(const struct range *range, struct span value, struct cutting *cutting,
+bool range_narrow(const struct byte_range *range, struct span value, struct body_cut *cut,
                   struct buffer *out);

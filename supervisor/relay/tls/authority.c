@@ -75,7 +75,7 @@ static bool add_to_subject(X509 *certificate, const char *field, const char *val
 }
 
 /* A common name that is too long is left out: verifiers go by the alternative name. */
-static X509 *draft(const char *common_name, EVP_PKEY *key, long lifetime)
+static X509 *new_certificate(const char *common_name, EVP_PKEY *key, long lifetime)
 {
     AUTO_X509 X509 *made = must(openssl.X509_new());
     bool is_whole =
@@ -103,7 +103,7 @@ static bool add_extensions(X509 *certificate, X509 *issuer, const struct extensi
     return true;
 }
 
-static bool add_alternative_name(X509 *certificate, const struct identity *identity)
+static bool add_alternative_name(X509 *certificate, const struct tls_identity *identity)
 {
     bool is_address = identity->address_size > 0;
     ASN1_STRING *value =
@@ -133,9 +133,9 @@ static bool sign(const struct authority *authority, X509 *certificate,
                              has_own_digest ? NULL : openssl.EVP_sha256()) > 0;
 }
 
-static X509 *make_leaf(const struct authority *authority, const struct identity *identity)
+static X509 *make_leaf(const struct authority *authority, const struct tls_identity *identity)
 {
-    AUTO_X509 X509 *made = draft(identity->name, authority->leaf_key, LEAF_LIFETIME);
+    AUTO_X509 X509 *made = new_certificate(identity->name, authority->leaf_key, LEAF_LIFETIME);
     bool is_whole =
         made && add_alternative_name(made, identity) && sign(authority, made, leaf_extensions);
     return is_whole ? TAKE(made) : NULL;
@@ -149,7 +149,7 @@ static int make_ca(struct authority *authority)
         abort();
     AUTO_FREE char *name = text_format("stile run %016" PRIx64, id);
     if ((authority->key = make_key()) &&
-        (authority->certificate = draft(name, authority->key, CA_LIFETIME)) &&
+        (authority->certificate = new_certificate(name, authority->key, CA_LIFETIME)) &&
         sign(authority, authority->certificate, ca_extensions))
         return 0;
     complain("cannot make a CA for tlsTerminate: %s", openssl_reason());
@@ -284,7 +284,7 @@ const X509 *authority_certificate(const struct authority *authority)
     return authority->certificate;
 }
 
-X509 *authority_issue(struct authority *authority, const struct identity *identity)
+X509 *authority_issue(struct authority *authority, const struct tls_identity *identity)
 {
     LOCKED(&authority->lock);
     size_t length = strlen(identity->name);
@@ -301,7 +301,7 @@ X509 *authority_issue(struct authority *authority, const struct identity *identi
     return leaf->certificate && openssl.X509_up_ref(leaf->certificate) ? leaf->certificate : NULL;
 }
 
-int authority_equip(struct authority *authority, const struct identity *identity, SSL *ssl)
+int authority_present(struct authority *authority, const struct tls_identity *identity, SSL *ssl)
 {
     AUTO_X509 X509 *leaf = authority_issue(authority, identity);
     if (!leaf ||

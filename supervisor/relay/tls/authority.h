@@ -18,7 +18,7 @@ void authority_free(struct authority *authority);
 const X509 *authority_certificate(const struct authority *authority);
 
 /* A certificate for a server, which the caller frees; or NULL. Safe from any thread. */
-X509 *authority_issue(struct authority *authority, const struct identity *identity);
+X509 *authority_issue(struct authority *authority, const struct tls_identity *identity);
 
 /* Makes `ssl` present such a certificate. */
-int authority_equip(struct authority *authority, const struct identity *identity, SSL *ssl);
+int authority_present(struct authority *authority, const struct tls_identity *identity, SSL *ssl);

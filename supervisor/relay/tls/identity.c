@@ -10,9 +10,9 @@ static bool is_host_name(const char *name)
            name[0] != '.' && !strstr(name, "..") && !text_ends_with(name, ".");
 }
 
-int identity_parse(const char *text, struct identity *identity)
+int tls_identity_parse(const char *text, struct tls_identity *identity)
 {
-    struct identity parsed = {0};
+    struct tls_identity parsed = {0};
     if (!domain_normalize(text, parsed.name))
         return -EINVAL;
 

@@ -3,11 +3,11 @@
 
 #include "policy/net/domain.h"
 
-struct identity {
+struct tls_identity {
     char name[DOMAIN_MAX_NAME + 1]; /* normalized; for an address, its text */
     unsigned char address[sizeof(struct in6_addr)];
     size_t address_size; /* 0 for a name */
 };
 
 /* -EINVAL for what is neither, which includes all that a verifier could read as a pattern. */
-int identity_parse(const char *text, struct identity *identity);
+int tls_identity_parse(const char *text, struct tls_identity *identity);

@@ -47,7 +47,8 @@ static int try_authority(struct tls *tls)
 {
     AUTO_TLS_SOCKET struct tls_socket *socket =
         tls_socket_new(tls->for_clients, tls->transport, -1);
-    if (authority_equip(tls->authority, &(struct identity){"trial.invalid"}, socket->ssl) == 0)
+    if (authority_present(tls->authority, &(struct tls_identity){"trial.invalid"}, socket->ssl) ==
+        0)
         return 0;
     complain("tlsTerminate: the CA cannot be used: %s", openssl_reason());
     return -EINVAL;

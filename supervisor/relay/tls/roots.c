@@ -33,14 +33,14 @@ static const struct {
     {"NIX_SSL_CERT_FILE", true}, {"NPM_CONFIG_CAFILE", true}, {"npm_config_cafile", true},
 };
 
-enum standing {
+enum root_kind {
     SYSTEM_ROOT, /* taken to be well-formed */
     USER_ROOT,
     BUNDLE_ONLY,
 };
 
 struct root {
-    bool vouches; /* for servers */
+    bool is_trusted; /* for servers */
     bool is_stored;
 };
 
@@ -49,7 +49,7 @@ struct roots {
     pthread_mutex_t lock;
 };
 
-struct gathering {
+struct root_loader {
     struct roots *roots;
     BIO *bundle;
     struct map files; /* those read already, by device and inode */
@@ -61,24 +61,24 @@ static X509 *parse(const unsigned char *der, size_t size)
 }
 
 /* One damaged certificate would make OpenSSL's clients reject the whole bundle. */
-static bool add_certificate(struct gathering *gathering, const char *label,
-                            const unsigned char *der, size_t size, enum standing standing)
+static bool add_certificate(struct root_loader *loader, const char *label, const unsigned char *der,
+                            size_t size, enum root_kind kind)
 {
-    struct map *certificates = &gathering->roots->certificates;
+    struct map *certificates = &loader->roots->certificates;
     if (!map_find(certificates, der, size)) {
         AUTO_X509 X509 *parsed = NULL;
-        if (size == 0 || (standing != SYSTEM_ROOT && !(parsed = parse(der, size))))
+        if (size == 0 || (kind != SYSTEM_ROOT && !(parsed = parse(der, size))))
             return false;
-        if (!openssl.PEM_write_bio(gathering->bundle, label, "", der, (long)size))
+        if (!openssl.PEM_write_bio(loader->bundle, label, "", der, (long)size))
             abort();
     }
     struct root *root = map_insert(certificates, der, size, sizeof(*root));
-    root->vouches |= standing != BUNDLE_ONLY;
+    root->is_trusted |= kind != BUNDLE_ONLY;
     return true;
 }
 
 /* -ENODATA if there is no certificate; -EBADMSG if one is damaged, though the rest are added. */
-static int add_text(struct gathering *gathering, const struct buffer *text, enum standing standing)
+static int add_text(struct root_loader *loader, const struct buffer *text, enum root_kind kind)
 {
     AUTO_BIO BIO *reader = openssl_reader(text);
     bool has_any = false, is_damaged = false;
@@ -89,7 +89,7 @@ static int add_text(struct gathering *gathering, const struct buffer *text, enum
     while (openssl.PEM_read_bio(reader, &label, &header, &der, &size)) {
         if (!strcmp(label, PEM_STRING_X509) || !strcmp(label, PEM_STRING_X509_TRUSTED)) {
             has_any = true;
-            is_damaged |= !add_certificate(gathering, label, der, size, standing);
+            is_damaged |= !add_certificate(loader, label, der, size, kind);
         }
         explicit_bzero(der, size);
         openssl.OPENSSL_free(label);
@@ -101,19 +101,19 @@ static int add_text(struct gathering *gathering, const struct buffer *text, enum
     return has_any ? 0 : -ENODATA;
 }
 
-static int add_file(struct gathering *gathering, int dir, const char *path, enum standing standing)
+static int add_file(struct root_loader *loader, int dir, const char *path, enum root_kind kind)
 {
     struct stat status;
     if (fstatat(dir, path, &status, 0) < 0)
         return last_error();
     const uint64_t file[] = {status.st_dev, status.st_ino};
-    if (map_find(&gathering->files, file, sizeof(file)))
+    if (map_find(&loader->files, file, sizeof(file)))
         return 0;
 
     AUTO_BUFFER struct buffer text = {0};
     int error = buffer_read_file(&text, dir, path, ROOTS_MAX_FILE_SIZE);
-    if (error == 0 && (error = add_text(gathering, &text, standing)) == 0)
-        map_insert(&gathering->files, file, sizeof(file), sizeof(bool));
+    if (error == 0 && (error = add_text(loader, &text, kind)) == 0)
+        map_insert(&loader->files, file, sizeof(file), sizeof(bool));
     return error;
 }
 
@@ -126,14 +126,14 @@ static bool is_hashed_name(const char *name)
     return *number && !number[strspn(number, "0123456789")];
 }
 
-static void add_folders(struct gathering *gathering, const char *list)
+static void add_folders(struct root_loader *loader, const char *list)
 {
     AUTO_FREE char *copy = copy_string(list);
     for (char *rest = copy, *path; (path = strsep(&rest, ":"));) {
         AUTO_DIR DIR *folder = opendir(path);
         for (const struct dirent *entry; folder && (entry = readdir(folder));)
             if (is_hashed_name(entry->d_name))
-                (void)add_file(gathering, dirfd(folder), entry->d_name, USER_ROOT);
+                (void)add_file(loader, dirfd(folder), entry->d_name, USER_ROOT);
     }
 }
 
@@ -153,23 +153,23 @@ static const char *explain(int error)
     }
 }
 
-static int add_server_roots(struct gathering *gathering, const struct policy_words *extra_paths)
+static int add_server_roots(struct root_loader *loader, const struct policy_words *extra_paths)
 {
     for (size_t i = 0; i < COUNT_OF(system_files); i++)
-        if (add_file(gathering, AT_FDCWD, system_files[i], SYSTEM_ROOT) != -ENOENT)
+        if (add_file(loader, AT_FDCWD, system_files[i], SYSTEM_ROOT) != -ENOENT)
             break;
-    add_folders(gathering, openssl.X509_get_default_cert_dir());
+    add_folders(loader, openssl.X509_get_default_cert_dir());
 
     const char *folders = getenv("SSL_CERT_DIR"), *file = getenv("SSL_CERT_FILE");
     if (folders)
-        add_folders(gathering, folders);
-    int error = file && *file ? add_file(gathering, AT_FDCWD, file, USER_ROOT) : 0;
+        add_folders(loader, folders);
+    int error = file && *file ? add_file(loader, AT_FDCWD, file, USER_ROOT) : 0;
     if (error < 0)
         complain("warning: SSL_CERT_FILE: %s: %s", file, explain(error));
 
     for (size_t i = 0; i < extra_paths->count; i++) {
         const char *path = extra_paths->items[i];
-        if ((error = add_file(gathering, AT_FDCWD, path, USER_ROOT)) < 0) {
+        if ((error = add_file(loader, AT_FDCWD, path, USER_ROOT)) < 0) {
             complain("tlsTerminate.extraCaCertPaths: %s: %s", path, explain(error));
             return error;
         }
@@ -177,25 +177,25 @@ static int add_server_roots(struct gathering *gathering, const struct policy_wor
     return 0;
 }
 
-static void add_ca(struct gathering *gathering, const X509 *ca)
+static void add_ca(struct root_loader *loader, const X509 *ca)
 {
     unsigned char *der = NULL;
     int size = openssl.i2d_X509(ca, &der);
-    if (size <= 0 || !add_certificate(gathering, PEM_STRING_X509, der, size, BUNDLE_ONLY))
+    if (size <= 0 || !add_certificate(loader, PEM_STRING_X509, der, size, BUNDLE_ONLY))
         abort();
     openssl.OPENSSL_free(der);
 }
 
 /* Comes after the servers' roots, as a file is read only once. */
-static void add_client_roots(struct gathering *gathering, const char *ca_path)
+static void add_client_roots(struct root_loader *loader, const char *ca_path)
 {
     if (ca_path)
-        (void)add_file(gathering, AT_FDCWD, ca_path, BUNDLE_ONLY);
+        (void)add_file(loader, AT_FDCWD, ca_path, BUNDLE_ONLY);
     /* What a client trusted before its variable was replaced, it needs for excluded domains. */
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *path = getenv(variables[i].name);
         if (path)
-            (void)add_file(gathering, AT_FDCWD, path, BUNDLE_ONLY);
+            (void)add_file(loader, AT_FDCWD, path, BUNDLE_ONLY);
     }
 }
 
@@ -215,20 +215,20 @@ int roots_new(const struct policy_relay *settings, const X509 *ca, const char *f
               struct roots **roots)
 {
     AUTO_BIO BIO *bundle = must(openssl.BIO_new(openssl.BIO_s_mem()));
-    struct gathering gathering = {NEW(struct roots), bundle};
-    pthread_mutex_init(&gathering.roots->lock, NULL);
+    struct root_loader loader = {NEW(struct roots), bundle};
+    pthread_mutex_init(&loader.roots->lock, NULL);
 
-    add_ca(&gathering, ca);
-    int error = add_server_roots(&gathering, &settings->extra_ca_paths);
+    add_ca(&loader, ca);
+    int error = add_server_roots(&loader, &settings->extra_ca_paths);
     if (error == 0) {
-        add_client_roots(&gathering, settings->ca_cert_path);
+        add_client_roots(&loader, settings->ca_cert_path);
         error = write_bundle(bundle, folder);
     }
-    map_clear(&gathering.files);
+    map_clear(&loader.files);
     if (error < 0)
-        roots_free(gathering.roots);
+        roots_free(loader.roots);
     else
-        *roots = gathering.roots;
+        *roots = loader.roots;
     return error;
 }
 
@@ -247,7 +247,7 @@ static bool store_matching(struct roots *roots, X509_STORE *store, const void *n
     bool has_found = false;
     MAP_FOREACH(der, &roots->certificates) {
         struct root *root = der.value;
-        if (!root->vouches || !memmem(der.key, der.key_size, name, size))
+        if (!root->is_trusted || !memmem(der.key, der.key_size, name, size))
             continue;
         AUTO_X509 X509 *certificate = root->is_stored ? NULL : parse(der.key, der.key_size);
         if (certificate)

@@ -5,7 +5,7 @@
 
 /* OpenSSL is told to try again whatever went wrong, and tls_socket_failure knows better. It would
  * take an end without close_notify, or a failed write, as fatal for both directions. */
-static int put_off(BIO *bio, int direction, int *lasting_error, int error)
+static int ask_for_retry(BIO *bio, int direction, int *lasting_error, int error)
 {
     if (error != -EAGAIN && error != -EINTR)
         *lasting_error = error;
@@ -27,7 +27,7 @@ static int transport_read(BIO *bio, char *into, int size)
     int count = errno_of(read(socket->fd, into, size));
     if (count > 0)
         return count;
-    return put_off(bio, BIO_FLAGS_READ, &socket->read_error, count == 0 ? -ESHUTDOWN : count);
+    return ask_for_retry(bio, BIO_FLAGS_READ, &socket->read_error, count == 0 ? -ESHUTDOWN : count);
 }
 
 static int transport_write(BIO *bio, const char *from, int size)
@@ -36,7 +36,7 @@ static int transport_write(BIO *bio, const char *from, int size)
     openssl.BIO_clear_retry_flags(bio);
     struct msghdr message = {.msg_iov = &(struct iovec){(void *)from, size}, .msg_iovlen = 1};
     int count = errno_of(sendmsg(socket->fd, &message, MSG_NOSIGNAL));
-    return count >= 0 ? count : put_off(bio, BIO_FLAGS_WRITE, &socket->write_error, count);
+    return count >= 0 ? count : ask_for_retry(bio, BIO_FLAGS_WRITE, &socket->write_error, count);
 }
 
 static long transport_control(BIO *bio, int command, long number, void *pointer)

@@ -24,7 +24,7 @@ enum offer {
 
 struct handshake {
     struct tls *tls;
-    struct identity identity;
+    struct tls_identity identity;
     struct tls_socket *client, *server;
     struct buffer *fault;
     int64_t deadline_ms;
@@ -98,7 +98,7 @@ static int await(const struct handshake *handshake, const struct tls_socket *soc
     return fds[1].revents ? -ECANCELED : 0;
 }
 
-static int shake(const struct handshake *handshake, struct tls_socket *socket)
+static int run_handshake(const struct handshake *handshake, struct tls_socket *socket)
 {
     for (;;) {
         openssl.ERR_clear_error();
@@ -155,7 +155,7 @@ static int refuse_certificate(struct handshake *handshake, long flaw)
                                              : "");
 }
 
-static bool aim(SSL *ssl, struct identity *identity, enum offer offer)
+static bool expect_identity(SSL *ssl, struct tls_identity *identity, enum offer offer)
 {
     X509_VERIFY_PARAM *checks = openssl.SSL_get0_param(ssl);
     openssl.X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
@@ -171,8 +171,8 @@ static bool aim(SSL *ssl, struct identity *identity, enum offer offer)
 static int verify_server(struct handshake *handshake)
 {
     SSL *ssl = handshake->server->ssl;
-    int error = aim(ssl, &handshake->identity, handshake->offer)
-                    ? shake(handshake, handshake->server)
+    int error = expect_identity(ssl, &handshake->identity, handshake->offer)
+                    ? run_handshake(handshake, handshake->server)
                     : -EPROTO;
     if (error == -ECANCELED)
         return error;
@@ -190,7 +190,7 @@ static int verify_server(struct handshake *handshake)
 
 static int decide(struct handshake *handshake, const char *name)
 {
-    if (identity_parse(name, &handshake->identity) < 0)
+    if (tls_identity_parse(name, &handshake->identity) < 0)
         return refuse(handshake, SSL_AD_UNRECOGNIZED_NAME,
                       "no certificate can be made for this server name");
     if (handshake->offer == OFFER_FOREIGN)
@@ -200,7 +200,7 @@ static int decide(struct handshake *handshake, const char *name)
     int error = verify_server(handshake);
     if (error < 0)
         return error;
-    if (authority_equip(handshake->tls->authority, &handshake->identity, handshake->client->ssl) <
+    if (authority_present(handshake->tls->authority, &handshake->identity, handshake->client->ssl) <
         0)
         return refuse(handshake, SSL_AD_INTERNAL_ERROR, "cannot issue a certificate: %s",
                       openssl_reason());
@@ -218,18 +218,18 @@ static int blame_client(struct handshake *handshake, int error)
     return error;
 }
 
-static int shake_both(struct handshake *handshake, const char *name)
+static int run_both_handshakes(struct handshake *handshake, const char *name)
 {
-    int error = shake(handshake, handshake->client);
+    int error = run_handshake(handshake, handshake->client);
     if (error != -EINPROGRESS)
         return blame_client(handshake, error < 0 ? error : -EPROTO);
 
     error = decide(handshake, name);
     handshake->is_decided = true;
     if (error == 0)
-        return blame_client(handshake, shake(handshake, handshake->client));
+        return blame_client(handshake, run_handshake(handshake, handshake->client));
     if (handshake->alert)
-        (void)shake(handshake, handshake->client);
+        (void)run_handshake(handshake, handshake->client);
     return error;
 }
 
@@ -248,7 +248,7 @@ int tls_terminate(struct tls *tls, const char *name, const char *hello, size_t h
     buffer_append(&near->replay, hello, hello_length);
 
     openssl.SSL_set_ex_data(near->ssl, 0, &handshake);
-    int error = shake_both(&handshake, name);
+    int error = run_both_handshakes(&handshake, name);
     openssl.SSL_set_ex_data(near->ssl, 0, NULL);
     if (error < 0)
         return error;

@@ -6,7 +6,7 @@
 #include "supervisor/relay/http/http.h"
 #include "supervisor/relay/http/range.h"
 
-enum stage {
+enum http_stage {
     STAGE_HEAD,
     STAGE_BODY,
     STAGE_CHUNK_LINE,
@@ -31,22 +31,22 @@ enum request_kind {
 };
 
 /* One direction. */
-struct flow {
-    enum stage stage;
+struct http_flow {
+    enum http_stage stage;
     struct buffer text; /* the head, line or trailers so far */
     bool has_line;      /* whether that holds a whole line */
     uint64_t left;      /* of the body, chunk or frame */
     int error;
 
     const struct swap *swap; /* for this body, or NULL if it needs no look */
-    struct buffer held;      /* by the swap */
+    struct buffer tail;      /* by the swap */
     struct buffer late_head; /* a head that waits, all but its end, for its body's new length */
-    struct cutting cutting;
+    struct body_cut cut;
 };
 
 struct http {
     struct http_rules rules;
-    struct flow client, server;
+    struct http_flow client, server;
     struct buffer pending; /* a request_kind for each request whose response has not begun */
     bool is_switching;     /* the last request may end HTTP, and the server has yet to say */
     bool refusal_fits;
@@ -55,11 +55,11 @@ struct http {
 
     struct swap revealing[SPELLINGS_SENT]; /* empty if this server may have no real value */
     char first_host[HEAD_MAX_HOST + 1];    /* that a request has named */
-    struct range range;
+    struct byte_range range;
 };
 
 /* A request that has been judged. */
-struct request {
+struct http_request {
     struct head *head;
     enum request_kind kind;
     enum framing framing;
@@ -70,15 +70,15 @@ struct request {
 };
 
 /* Ends a flow for a cause, and returns -EPROTO. */
-int http_fail(struct http *http, struct flow *flow, const char *cause);
+int http_fail(struct http *http, struct http_flow *flow, const char *cause);
 
 /* message.c. Each judges the whole text of a flow, passes it on, and sets the next stage. */
 int http_take_request(struct http *http, struct buffer *out);
 int http_take_response(struct http *http, struct buffer *out);
-int http_take_trailers(struct http *http, struct flow *flow, struct buffer *out);
+int http_take_trailers(struct http *http, struct http_flow *flow, struct buffer *out);
 
 /* Fails at once where a peer that speaks something else would never send an empty line. */
-int http_check_first_line(struct http *http, struct flow *flow);
+int http_check_first_line(struct http *http, struct http_flow *flow);
 
 /* masking.c, for a connection with masks. A string is NULL, or what is wrong. */
 
@@ -87,12 +87,13 @@ void masking_start(struct http *http);
 void masking_stop(struct http *http);
 
 /* Adds a request's head, all but its empty line, and chooses the swap for its body. */
-const char *masking_add_request(struct http *http, struct request *request, struct buffer *out);
+const char *masking_add_request(struct http *http, struct http_request *request,
+                                struct buffer *out);
 
 /* Adds a response's head. The stage that follows it has been set. */
 const char *masking_add_response(struct http *http, enum request_kind kind, struct head *head,
                                  struct buffer *out);
 
 /* Passes on data of a body or frame that has a swap. Chunks are made anew. */
-const char *masking_add_data(struct http *http, struct flow *flow, struct span data, bool is_last,
-                             struct buffer *out);
+const char *masking_add_data(struct http *http, struct http_flow *flow, struct span data,
+                             bool is_last, struct buffer *out);
