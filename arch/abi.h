@@ -34,7 +34,7 @@
 enum {
     ARCH_NUMBER_LIMIT = 512, /* above every number that the table can name */
     ARCH_SMALLEST_PAGE = 4096,
-    ARCH_O_TMPFILE_BIT = 020000000, /* O_TMPFILE less O_DIRECTORY */
+    ARCH_O_TMPFILE_BIT = 020000000, /* O_TMPFILE without O_DIRECTORY */
     ARCH_ST_NOSYMFOLLOW = 0x2000,
     ARCH_PIDFD_THREAD = 0200,
 };

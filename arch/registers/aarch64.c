@@ -25,7 +25,7 @@ void arch_get_arguments(const struct user_regs_struct *saved, uint64_t args[stat
     memcpy(args, saved->regs, 6 * sizeof(args[0]));
 }
 
-/* By then the result has replaced the first argument. */
+/* Never known here: at a signal's stop, the result has overwritten the first argument. */
 int arch_interrupted_call(const struct user_regs_struct *saved)
 {
     (void)saved;

@@ -1,6 +1,6 @@
 /*
- * The registers of a traced thread that has stopped in, or just after, a system call. Each
- * architecture's folder implements this. The setters start from registers saved at that call.
+ * The registers of a traced thread that has stopped in, or just after, a system call. This folder
+ * has one file for each architecture. The setters start from the registers saved at that call.
  */
 #pragma once
 
@@ -45,7 +45,7 @@ uint64_t arch_free_stack(const struct user_regs_struct *saved);
  */
 int arch_set_result(pid_t tid, const struct user_regs_struct *saved, int number, long result);
 
-/* Takes a thread that has left its call back to the instruction that made it, to make this one. */
+/* Rewinds a thread that has left its call to the system call instruction, to make this call. */
 int arch_set_next_call(pid_t tid, const struct user_regs_struct *saved, int number,
                        const uint64_t args[static 6]);
 

@@ -12,8 +12,9 @@ enum {
 static _Thread_local struct status_file last_status_file;
 
 /*
- * These are newer than the oldest supported kernel. Their handlers would work without them, but a
- * program that finds one goes on to use its siblings. With every flag set, none of them can act.
+ * These calls are newer than the oldest supported kernel. We could emulate them there, but a
+ * program that finds one goes on to use related calls. With every flag set, the probe has no
+ * effect.
  */
 static bool kernel_lacks(int number)
 {

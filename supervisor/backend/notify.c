@@ -28,9 +28,9 @@ static int install_fd(struct call *call, int fd, int at, bool close_on_exec)
 }
 
 /*
- * A signal pending for the process may be meant for another thread, and CALL_INTERRUPTED would
- * then reach the program as errno 512. The thread that the kernel chose is woken, finds its call
- * received, and goes back to sleep killably, which procfs shows as state D.
+ * A signal pending for the process may be meant for another thread, and CALL_INTERRUPTED would then
+ * reach the program as errno 512. State D in procfs marks the thread that the kernel chose: it was
+ * woken, found that its call had been received, and went back to sleep killably.
  */
 static bool has_signal(struct call *call)
 {
@@ -101,7 +101,7 @@ static void *work(void *receivers)
 
 int notify_serve(struct command *command)
 {
-    /* Only a matter of speed, and absent before Linux 6.6. The flag is passed by value. */
+    /* This only adds speed, and is absent before Linux 6.6. The flag is passed by value. */
     if (command->session->host->sync_wake_up)
         (void)ioctl(command->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
                     SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);

@@ -1,4 +1,4 @@
-/* A way to receive trapped calls and deliver their results. Every backend shares the handlers. */
+/* What a handler's call needs from the backend that received it: seccomp listener or ptrace. */
 #pragma once
 
 #include "supervisor/core/call.h"
@@ -11,7 +11,7 @@ struct backend {
     bool (*has_signal)(struct call *call);
     /* Delivers the result. `call` may be gone afterwards. */
     void (*answer)(struct call *call, long result);
-    /* Optional: the handler is about to wait for long, or has done so. */
+    /* Optional: the handler is about to block for long, or has finished blocking. */
     void (*note_block)(struct call *call, bool blocks);
     /* Only where MODE_FD_CHANNEL can be set: runs close_range, sparing TRACER_MAILBOX_FD. */
     call_handler *close_range;

@@ -8,7 +8,7 @@
 
 enum {
     CHECK_MICROSECONDS = 5000,
-    /* Spaces the looks out as they get longer, so that many waiters do not occupy a core. */
+    /* Checks get rarer as waiters are added, so that checking never occupies a core. */
     EXTRA_MICROSECONDS_EACH = 250,
 };
 
@@ -64,7 +64,7 @@ static void check_callers(struct waiters *waiters)
     }
 }
 
-/* Sleeps first, because most waits are over before a look would be worth its cost. */
+/* Sleeps first, because most waits end before a check would be worth its cost. */
 static void *watch(void *waiters)
 {
     for (;;) {

@@ -1,6 +1,6 @@
 /*
- * Handlers that block for their caller, in call_block. Nothing tells the supervisor when such a
- * caller dies or gets a signal, so a thread looks for both and interrupts the handler.
+ * Handlers that are blocked in call_block. Nothing tells the supervisor when their caller dies or
+ * gets a signal, so a thread checks for both at intervals and interrupts the handler.
  */
 #pragma once
 

@@ -64,7 +64,7 @@ static bool is_set(const char *at)
     return at[0] == '\\' && at[1] && strchr("dDsSwW", at[1]);
 }
 
-/* Other letters mean themselves to JavaScript and something else to PCRE2. Bytes are matched. */
+/* Whether JavaScript and PCRE2 agree on an escape. Bytes are matched, so codes must be ASCII. */
 static bool is_shared_escape(const char *at)
 {
     if (at[1] == 'u')
@@ -74,7 +74,7 @@ static bool is_shared_escape(const char *at)
     return !isalpha((unsigned char)at[1]) || strchr("bBcdDfknrsStvwW", at[1]);
 }
 
-/* In a class, JavaScript takes `[`, and a `-` beside a set such as \w, for themselves. */
+/* In a class, JavaScript reads `[`, and a `-` next to a set such as \w, as literal characters. */
 static int translate(const char *at, struct buffer *out, struct buffer *fault)
 {
     bool is_in_class = false, follows_set = false;

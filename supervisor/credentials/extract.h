@@ -6,8 +6,8 @@
 typedef int extract_visitor(const char *capture, size_t length, void *context);
 
 /*
- * Visits the first group of every match, unless it is empty, and returns how many there were. An
- * error is a visitor's, or else is explained in `fault`, which never quotes the text.
+ * Visits the first group of every match, unless it is empty, and returns the number of visits. An
+ * error either came from the visitor, or is explained in `fault`, which never quotes the text.
  */
 int extract_each(const char *pattern, const struct buffer *text, extract_visitor *visit,
                  void *context, struct buffer *fault);

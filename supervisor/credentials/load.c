@@ -144,7 +144,7 @@ static int read_file(struct mask_loading *loading)
                      : add_values(loading, &source->text);
 }
 
-/* The real file is denied by rules, so a way to it that is not served a copy finds it shut. */
+/* A rule denies the real file, so any access that is not served the masked copy is refused. */
 static int load_file(struct mask_loading *loading)
 {
     int outcome = deny_on_fault(loading, read_file(loading));
@@ -155,7 +155,7 @@ static int load_file(struct mask_loading *loading)
     return outcome == OUTCOME_EXPOSED ? 0 : deny_source(loading);
 }
 
-/* A rule of the user's that denies reading the file still holds. */
+/* Serves a masked copy, unless one of the user's own rules denies reading the file. */
 static int show_file(struct mask_loading *loading, struct session *session)
 {
     struct mask_source *source = loading->source;
@@ -170,7 +170,7 @@ static int show_file(struct mask_loading *loading, struct session *session)
     return error < 0 ? complain_of_mask(loading, "%s", strerror(-error)) : 0;
 }
 
-/* In place, since procfs reads the memory that the kernel first put the words in. */
+/* Overwrites in place, since procfs shows the memory where the kernel first put the strings. */
 static void hide_in_words(const struct masks *masks, char **words, bool are_variables)
 {
     for (; *words; words++) {
@@ -181,7 +181,7 @@ static void hide_in_words(const struct masks *masks, char **words, bool are_vari
     }
 }
 
-/* The command's words may be copies of those that stile was given. */
+/* The command's arguments may be copies, which leaves the secret in stile's own command line. */
 static int hide_in_own_arguments(const struct masks *masks)
 {
     struct arguments own;

@@ -1,4 +1,6 @@
-/* From the settings' masks to real values, and stand-ins wherever the run would find those. */
+/*
+ * Reads the credentials that the settings mask, and puts stand-ins where the run would find them.
+ */
 #pragma once
 
 #include "supervisor/core/session.h"
@@ -8,10 +10,10 @@ enum {
 };
 
 /*
- * In the keeper, before anything is recorded or forked. Sets run->masks and run->masked_files if
- * there is anything to mask, and overwrites the real values in this process's environment and in
- * the command's words, which procfs shows. If that takes further rules, it adds them and replaces
- * the policy. If it fails, it says why and frees the policy.
+ * Call it in the keeper, before anything is logged or forked. Sets the session's `masks` and
+ * `masked_files` if there is anything to mask. Overwrites the real values in this process's
+ * environment and arguments, which procfs shows. If further rules are needed, it adds them and
+ * replaces the policy. If it fails, it says why and frees the policy.
  */
 int masks_load(struct session *session, char **argv, struct policy_builder *builder,
                struct policy **policy);

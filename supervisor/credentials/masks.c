@@ -48,7 +48,10 @@ void masks_free(struct masks *masks)
     free(masks);
 }
 
-/* Letters and digits are the same in every spelling. A letter comes first: it is no number. */
+/*
+ * Letters and digits need no escaping anywhere. A letter comes first, so it never reads as a
+ * number.
+ */
 static int make_stand_in(struct buffer *out, size_t length)
 {
     while (out->length < length) {

@@ -9,7 +9,7 @@ enum {
     MASKS_MIN_LENGTH = 6, /* a shorter value, or its stand-in, would turn up in data by chance */
     MASKS_MAX_LENGTH = 64 << 10,
     MASKS_MAX_VALUES = 256,
-    MASKS_MAX_SERVERS = 4096, /* remembered as given a value; beyond that, all count as such */
+    MASKS_MAX_SERVERS = 4096, /* remembered by masks_note_given; then all count as given */
 };
 
 struct masks;
@@ -26,11 +26,13 @@ int masks_add(struct masks *masks, const char *value, size_t length,
               const struct policy_words *hosts);
 size_t masks_count(const struct masks *masks);
 
-/* Puts stand-ins for the real values in all of their spellings, and never changes a length. */
+/* The swap that replaces every spelling of a real value by a stand-in of the same length. */
 const struct swap *masks_hiding(const struct masks *masks);
 
-/* Adds to `swap` what puts in the real values that a server may have. An unlisted one must be
- * among a value's hosts. */
+/*
+ * Adds to `swap` a pair (stand-in, real value) for each secret that a server may have. A server
+ * that `is_unlisted` gets only the secrets whose hosts name it.
+ */
 void masks_add_revealing(const struct masks *masks, const char *server, int port, bool is_unlisted,
                          enum spelling spelling, struct swap *swap);
 

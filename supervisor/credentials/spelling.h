@@ -11,7 +11,7 @@ enum spelling {
     SPELLING_QUERY, /* also for forms */
     SPELLING_JSON,
     SPELLINGS_SENT,
-    /* Servers write these too. */
+    /* These are never sent, but are searched for in responses. */
     SPELLING_QUERY_WITH_SLASHES = SPELLINGS_SENT,
     SPELLING_QUERY_WITH_PLUS,
     SPELLING_JSON_WITH_SLASHES_ESCAPED,
@@ -21,8 +21,8 @@ enum spelling {
 void spelling_add(struct buffer *out, enum spelling spelling, const struct buffer *text);
 
 /*
- * Adds letters and digits in a spelling that is `length` long, which is no less than theirs.
- * It reads back as the same text where escapes can make up the difference, and is else padded.
+ * Adds a text of letters and digits, stretched to `length` bytes. Where percent escapes can make up
+ * the difference, it decodes to the same text. Otherwise it is padded with underscores.
  */
 void spelling_add_stretched(struct buffer *out, enum spelling spelling, const struct buffer *text,
                             size_t length);

@@ -16,8 +16,10 @@ enum {
 
 struct swap_pair {
     struct buffer from, to;
-    /* In base64, a string shares its first and last digit with its neighbours. Where it does, any
-     * digit matches, and these bits of it are replaced. */
+    /*
+     * A string's first and last base64 digit may also hold its neighbours' bits. If so, any digit
+     * matches there, and only these bits of it are replaced.
+     */
     unsigned first_bits, last_bits;
 };
 
@@ -30,7 +32,7 @@ static unsigned class_of(char byte)
     return byte == ' ' ? CLASS_SPACE : byte & 0x80 ? CLASS_HIGH : CLASS_CONTROL;
 }
 
-/* An empty line ends an event of a stream, which should not wait for a string of several lines. */
+/* An empty line ends a server-sent event, which must not be delayed by a multi-line secret. */
 static unsigned class_at(const char *text, size_t index)
 {
     bool ends_empty_line = index && text[index] == '\n' && text[index - 1] == '\n';
@@ -51,7 +53,7 @@ void swap_free(struct swap *swap)
     *swap = (struct swap){0};
 }
 
-/* Takes the pair over. */
+/* Takes ownership of the pair. */
 static void add_pair(struct swap *swap, struct swap_pair pair)
 {
     size_t length = pair.from.length;
@@ -77,7 +79,7 @@ void swap_add(struct swap *swap, const struct buffer *from, const struct buffer 
     add_pair(swap, pair);
 }
 
-/* The digits that hold any bit of a text that comes `offset` bytes into a group of three. */
+/* Adds the base64 digits that hold any bit of a text that starts `offset` bytes into a triple. */
 static void add_digits(struct buffer *out, const struct buffer *text, size_t offset, bool is_url)
 {
     AUTO_WIPED struct buffer shifted = {0}, digits = {0};
@@ -136,7 +138,7 @@ static void replace(const struct swap_pair *pair, const char *seen, struct buffe
         written[last] = blend(seen[last], written[last], pair->last_bits);
 }
 
-/* Passes on the text up to `*end`, which moves on if a string that starts before it ends after. */
+/* Copies the text up to `*end`, with replacements. A match that crosses `*end` moves it on. */
 static size_t pass(const struct swap *swap, const char *text, size_t length, size_t *end,
                    struct buffer *out)
 {

@@ -1,6 +1,6 @@
 /*
- * The table of system calls. A call's rows stand together, the most particular first. The includer
- * defines HANDLER(name), since the filter's generator is linked without the handlers.
+ * The table of system calls. A call's rows are adjacent, the most specific first. The file that
+ * includes this defines HANDLER(name), since the filter's generator is linked without the handlers.
  */
 #pragma once
 
@@ -113,8 +113,9 @@ static const struct row table_rows[] = {
 
     GROUP("Closing and copying descriptors",
           "A git control file that is written in place is staged at a reserved descriptor, and "
-          "checked when that is closed. A lease can make an open wait. The mailbox stays open. "
-          "A descriptor's owner gets signals, and O_ASYNC gives a terminal one."),
+          "checked when that is closed. A lease can make an open wait. "
+          "Where every process needs the ptrace backend's descriptor channel, it stays open. "
+          "A descriptor's owner gets signals, and O_ASYNC on a terminal sets an owner."),
     TRAP(close_range, close_range_around_channel, IN(FD_CHANNEL)), ALLOW(close_range),
     REFUSE(close, EBADF, IN(FD_CHANNEL), IF(IS(0, TRACER_MAILBOX_FD))),
     TRAP(close, guard_close, IF(STAGED(0))), ALLOW(close),
@@ -216,8 +217,8 @@ static const struct row table_rows[] = {
     REFUSE(socketpair, EOPNOTSUPP),
 
     GROUP("Using sockets",
-          "Whatever can name a destination is done by the supervisor. Whatever can name a source "
-          "is watched, so that a redirected socket shows the addresses that its owner expects."),
+          "The supervisor makes every call that can name a destination. It watches those that "
+          "return an address, so that a redirected socket shows the addresses its owner expects."),
     TRAP(connect, net_connect), TRAP(bind, net_bind), TRAP(listen, net_listen),
     TRAP(sendto, net_sendto, IF(NONZERO(4))), ALLOW(sendto),
     TRAP(sendmsg, net_sendmsg), TRAP(sendmmsg, net_sendmmsg),
@@ -293,7 +294,7 @@ static const struct row table_rows[] = {
     ALLOW(signalfd4), ALLOW(pause), ALLOW(restart_syscall),
 
     GROUP("Limits and scheduling",
-          "Landlock does not keep these from other processes of the same user, so the supervisor "
+          "Landlock lets these act on other processes of the same user, so the supervisor "
           "judges each one that names a process."),
     TRAP(prlimit64, process_adjust, IF(NONZERO(0), NONZERO(2))), ALLOW(prlimit64),
     TRAP(sched_setaffinity, process_adjust, IF(NONZERO(0))), ALLOW(sched_setaffinity),

@@ -17,12 +17,12 @@ static int enter_empty_domain(const struct host *host)
     return ruleset < 0 ? last_error() : landlock_enter(ruleset);
 }
 
-/* The standard ones stay taken, or a library's complaint could end up in a connection. */
+/* Descriptors 0 to 2 stay occupied, or a library's error message could end up in a connection. */
 static int close_others(int link)
 {
     AUTO_FD int nothing = open("/", O_PATH | O_CLOEXEC);
 #ifdef __SANITIZE_ADDRESS__
-    const int last = STDOUT_FILENO; /* reports need the next one */
+    const int last = STDOUT_FILENO; /* the sanitizer's reports need standard error */
 #else
     const int last = STDERR_FILENO;
 #endif

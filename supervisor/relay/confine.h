@@ -1,4 +1,6 @@
-/* The relay's own sandbox. It can use the sockets that it is handed, and make or aim none. */
+/*
+ * The relay's own sandbox. It can use the sockets that it is handed, but not make or connect any.
+ */
 #pragma once
 
 #include "supervisor/core/host.h"
@@ -8,5 +10,5 @@
 /* The build generates this from filter/relay_rows.h. */
 extern const struct sock_fprog confine_filter;
 
-/* Closes every descriptor but `link`, and gives up all else. Call it with no other thread. */
+/* Closes every descriptor but `link`, and gives up all rights. Call it before starting threads. */
 int confine_relay(const struct host *host, int link);

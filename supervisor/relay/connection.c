@@ -10,7 +10,7 @@
 
 enum {
     STATUS_PROXY_AUTHENTICATION = 407,
-    STATUS_NOT_IMPLEMENTED = 501, /* those above it are about the server */
+    STATUS_NOT_IMPLEMENTED = 501, /* higher codes are about the server, not the proxy */
 };
 
 struct connection {
@@ -22,9 +22,9 @@ struct connection {
     struct forward forward;
     struct buffer authority;               /* for `forward` */
     char allowed[DOMAIN_MAX_NAME + 1];     /* the name that the supervisor allowed last */
-    char server_name[DOMAIN_MAX_NAME + 1]; /* that the server is to prove, or an address */
+    char server_name[DOMAIN_MAX_NAME + 1]; /* the name or address that its certificate must show */
     bool was_refused;                      /* by the supervisor, which has recorded that */
-    struct link_message message; /* its target stays; the rest is used again for each question */
+    struct link_message message; /* its target is fixed; the rest is reused for each question */
 };
 
 static const char out_of_threads[] = "the relay cannot start another thread (ulimit -u)";
@@ -92,8 +92,7 @@ static int ask_supervisor(struct connection *it, enum link_kind kind, const char
     return pipe < 0 ? pipe : link_await(pipe);
 }
 
-/* Whether a name is the connection's own: an allowed one that led to its address, or that address.
- */
+/* Whether `name` is the connection's address, or an allowed name that resolved to it. */
 static bool is_own_name(void *context, const char *name)
 {
     struct connection *it = context;
@@ -104,7 +103,7 @@ static bool is_own_name(void *context, const char *name)
            ask_supervisor(it, LINK_IS_SERVER, name) == 0;
 }
 
-/* A client that names nobody gets what the allowed address serves to all. */
+/* A client that gives no name is allowed: it gets only the allowed address's default site. */
 static bool allows(void *context, const char *name)
 {
     struct connection *it = context;
@@ -124,7 +123,7 @@ static const char *readdress(void *context, struct buffer *lines)
     return forward_readdress(((struct connection *)context)->inspect.rules.forward, lines);
 }
 
-/* A client that announces no name has most likely been given the address, if that is listed. */
+/* With no server name in the hello, go by the address if that is listed, else by the host. */
 static bool terminates(void *context, const char *name)
 {
     struct connection *it = context;
@@ -136,7 +135,7 @@ static bool terminates(void *context, const char *name)
         name = is_by_name ? target->host : ip_format(&target->endpoint.address, text);
     }
     snprintf(it->server_name, sizeof(it->server_name), "%s", name);
-    /* An excluded name is no password: another host's front end may route by Host alone. */
+    /* A client could claim an excluded name at another server, which may route by Host alone. */
     return !tls_is_excluded(it->state->tls, name, target->endpoint.port) ||
            (target->checks_names && !is_own_name(it, name));
 }
@@ -150,8 +149,8 @@ static void note_refusal(void *context)
 }
 
 /*
- * Both sockets come set to reset when they are closed, so that neither giving up nor the relay's
- * death looks like the end of the data. After this, the kernel sends the rest and a proper end.
+ * Both sockets arrive set to reset on close, so that neither giving up nor the relay's death looks
+ * like the end of the data. After this call, closing sends the remaining bytes and a FIN.
  */
 static void allow_clean_close(const struct stream *stream)
 {
@@ -165,7 +164,7 @@ static void note_upload(void *context)
     relay_note_upload(it->state);
 }
 
-/* What comes inside is looked at from its start, like a connection of its own. */
+/* The decrypted bytes are then inspected from their start, like a new connection. */
 static bool terminate(struct connection *it)
 {
     AUTO_BUFFER struct buffer fault = {0};
@@ -180,7 +179,7 @@ static bool terminate(struct connection *it)
             report_fault(it->state, &it->message, "%s", fault.data);
         return false;
     }
-    /* No ticket follows the handshake, and a client may hold its request until that is acked. */
+    /* Ack at once: we send no session ticket, and a client may delay its request until an ack. */
     setsockopt(it->client.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
     inspect->rules.terminates = NULL;
     inspect->rules.http.server = it->server_name;

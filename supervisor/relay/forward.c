@@ -4,7 +4,7 @@
 
 #include <sys/param.h>
 
-/* The first two are answered with the request itself; the last leads wherever it says. */
+/* The first two would echo the proxy's credentials; the last could lead to any host. */
 static const char *const refused_methods[] = {"TRACE ", "TRACK ", "CONNECT "};
 
 const char *forward_readdress(const struct forward *forward, struct buffer *lines)
@@ -29,7 +29,7 @@ const char *forward_readdress(const struct forward *forward, struct buffer *line
     return NULL;
 }
 
-/* The first stretch of the credentials that escaping for a URL or a page leaves as it is. */
+/* Finds the first part of the credentials that neither URL nor HTML escaping would change. */
 static const char *find_mark(const char *credentials)
 {
     for (const char *at = credentials; strlen(at) >= FORWARD_MARK_SIZE; at++)

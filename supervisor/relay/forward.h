@@ -15,7 +15,7 @@ struct forward {
     char recent[FORWARD_MARK_SIZE]; /* the proxy's last bytes; zero at first */
 };
 
-/* Rewrites a judged request's lines. Returns NULL, or what is wrong in a few words. */
+/* Rewrites a judged request for the proxy. Returns NULL, or what is wrong in a few words. */
 const char *forward_readdress(const struct forward *forward, struct buffer *lines);
 
 /* Whether the proxy's next bytes quote the credentials, as Squid's error pages can. */

@@ -9,7 +9,7 @@ enum {
     RECORD_ALERT = 21,
     RECORD_DATA = 23,
     MAJOR_VERSION = 3,
-    LAX_MAJOR_VERSIONS = 0x10, /* Go's servers take any below this in a first record */
+    LAX_MAJOR_VERSIONS = 0x10, /* Go's servers accept any lower one in a first record */
     SSL2_LENGTH_MARK = 0x80,
     MESSAGE_HEAD_SIZE = 4,
     CLIENT_HELLO = 1,
@@ -20,7 +20,7 @@ enum {
     NAME_TYPE_HOST = 0,
 };
 
-/* What a HelloRetryRequest has for its random: RFC 8446, section 4.1.3. */
+/* The "random" field that marks a HelloRetryRequest: RFC 8446, section 4.1.3. */
 static const uint8_t retry_random[RANDOM_SIZE] = {
     0xcf, 0x21, 0xad, 0x74, 0xe5, 0x9a, 0x61, 0x11, 0xbe, 0x1d, 0x8c, 0x02, 0x1e, 0x65, 0xb8, 0x91,
     0xc2, 0xa2, 0x11, 0x16, 0x7a, 0xbb, 0x8c, 0x5e, 0x07, 0x9e, 0x09, 0xe2, 0xc8, 0xa8, 0x33, 0x9c};
@@ -37,7 +37,7 @@ enum hello_guess hello_guess(const uint8_t *first_bytes, size_t length)
     const uint8_t *at = first_bytes;
     if (length == 0)
         return HELLO_GUESS_MAYBE;
-    /* The hello of SSL 2 has no room for a name, and servers still go on from it to TLS. */
+    /* An SSL 2 hello has no room for a name, yet servers still go on from it to TLS. */
     if (at[0] & SSL2_LENGTH_MARK) {
         if (length > 2 && at[2] != CLIENT_HELLO)
             return HELLO_GUESS_NO;
@@ -49,7 +49,7 @@ enum hello_guess hello_guess(const uint8_t *first_bytes, size_t length)
         return guess_by(length > 1, length > 1 && at[1] == MAJOR_VERSION);
     if (at[0] != HELLO_RECORD_HANDSHAKE && at[0] != RECORD_ALERT)
         return HELLO_GUESS_NO;
-    /* A warning, which servers skip, starts with the same byte as a hello. */
+    /* Servers skip a warning alert, whose first byte is the same as a hello's. */
     bool is_known = length > HELLO_RECORD_HEAD_SIZE;
     return guess_by(is_known, is_known && at[HELLO_RECORD_HEAD_SIZE] == CLIENT_HELLO);
 }

@@ -32,8 +32,9 @@ struct hello {
 };
 
 /*
- * Reads on in `records`, which holds all that it held before. Returns 0 once the hello is whole,
- * -EAGAIN before, -EMSGSIZE beyond a limit, and -EBADMSG if servers might differ on its name.
+ * Parses further. `records` is all that the client has sent so far. Returns 0 once the hello is
+ * whole, -EAGAIN before, -EMSGSIZE beyond a limit, and -EBADMSG if servers might differ on its
+ * name.
  */
 int hello_read(struct hello *hello, const uint8_t *records, size_t length);
 void hello_clear(struct hello *hello);

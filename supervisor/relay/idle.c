@@ -66,7 +66,7 @@ static struct connection *take_any(struct idle *idle)
     while (!connection && idle->connections.count)
         connection = take(idle, idle->highest_key--);
     if (connection)
-        (void)watch(idle, idle->always_ready, POLLIN, KEY_ANY); /* a change cannot fail */
+        (void)watch(idle, idle->always_ready, POLLIN, KEY_ANY); /* re-arming cannot fail */
     return connection;
 }
 

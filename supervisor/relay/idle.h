@@ -14,7 +14,7 @@ struct connection;
 struct idle {
     int epoll;
     int link;
-    int always_ready; /* joins the epoll set at the end, until no connection is left */
+    int always_ready; /* after idle_close, wakes one worker after another until none is left */
 
     pthread_mutex_t lock;
     struct map connections; /* by key */
@@ -25,8 +25,8 @@ struct idle {
 int idle_open(struct idle *idle, int link);
 
 /*
- * Takes a connection until one of `waits` is ready, or now and then for less long. No two open
- * connections have the same `key`, which is small and not negative. -ESHUTDOWN after idle_close.
+ * Keeps a connection until one of `waits` is ready; it may also be handed out earlier. `key` is a
+ * small non-negative number, unique among open connections. -ESHUTDOWN after idle_close.
  */
 int idle_add(struct idle *idle, struct connection *connection, int key,
              const struct pollfd waits[static 2]);

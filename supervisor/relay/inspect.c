@@ -7,8 +7,7 @@ enum {
     PRELUDE_SIZE = 8,
 };
 
-/* PostgreSQL's SSLRequest and GSSENCRequest. Its hosted services route by the hello that follows.
- */
+/* PostgreSQL's SSLRequest and GSSENCRequest. Hosted databases route by the hello that follows. */
 static const char preludes[][PRELUDE_SIZE] = {
     {0, 0, 0, 8, 0x04, (char)0xd2, 0x16, 0x2f},
     {0, 0, 0, 8, 0x04, (char)0xd2, 0x16, 0x30},
@@ -36,7 +35,7 @@ static const uint8_t *unjudged_bytes(const struct inspect *inspect)
     return (const uint8_t *)buffer_text(&inspect->unjudged);
 }
 
-/* Lets the server have the first `count` held bytes, and keeps holding them. */
+/* Sends the first `count` unjudged bytes to the server, but keeps them to be judged later. */
 static void pass_early(struct inspect *inspect, size_t count, struct buffer *out)
 {
     if (count <= inspect->passed)
@@ -81,7 +80,7 @@ static int judge_hello(struct inspect *inspect, struct buffer *out)
     return 0;
 }
 
-/* Until the server has settled on a hello, any handshake record can start one with another name. */
+/* Until the server has accepted a hello, any handshake record may start one with another name. */
 static int scan_tls(struct inspect *inspect, struct buffer *out)
 {
     while (!inspect->is_reply_final && inspect->hello_count < MAX_HELLOS) {
@@ -105,7 +104,7 @@ static int scan_tls(struct inspect *inspect, struct buffer *out)
     return become_opaque(inspect, out);
 }
 
-/* The filter's output starts with what the server has had already, which must not go twice. */
+/* Bytes that were passed early start the filter's output too, and must not be sent twice. */
 static int feed_http(struct inspect *inspect, enum http_side from, const char *bytes, size_t length,
                      struct buffer *out)
 {
@@ -129,7 +128,7 @@ static int become_http(struct inspect *inspect, struct buffer *out)
     return feed_http(inspect, HTTP_CLIENT, inspect->unjudged.data, inspect->unjudged.length, out);
 }
 
-/* How many of the held bytes are the start of a prelude, if all of them are, or a whole one. */
+/* The length of the prelude, whole or begun, that the unjudged bytes start with; or 0. */
 static size_t prelude_length(const struct inspect *inspect)
 {
     size_t length = MIN(inspect->unjudged.length, PRELUDE_SIZE);
@@ -140,8 +139,9 @@ static size_t prelude_length(const struct inspect *inspect)
 }
 
 /*
- * Bytes that might yet become something go on at once: their sender may be waiting for an answer,
- * and they name no host. They are judged all the same when the rest comes, however late.
+ * Picks the protocol. While that is unclear, bytes are passed on early: they name no host, and
+ * their sender may be waiting for an answer. They are still judged when the rest comes, however
+ * late.
  */
 static int decide(struct inspect *inspect, struct buffer *out)
 {

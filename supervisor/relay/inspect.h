@@ -1,7 +1,7 @@
 /*
- * Looks at the bytes of one connection, and makes no system call. The client's first bytes say what
- * it speaks: TLS has its server name checked, HTTP goes through its filter, and the rest is opaque.
- * The functions that take a side work as those of http.h do.
+ * Inspects the bytes of one connection, and makes no system call. The client's first bytes tell its
+ * protocol: TLS has its server name checked, HTTP goes through the filter in http/, and the rest
+ * passes unread. The functions that take a side work like their namesakes in http/http.h.
  */
 #pragma once
 
@@ -11,12 +11,12 @@
 
 enum {
     INSPECT_MAX_UNDECIDED = 64 << 10, /* bytes that might still turn out to be HTTP */
-    INSPECT_TERMINATE = 1,            /* from inspect_feed: `held` is the client's hello */
+    INSPECT_TERMINATE = 1,            /* from inspect_feed: `unjudged` is the client's hello */
 };
 
 struct inspect_rules {
     struct http_rules http; /* its `allows` is asked about TLS server names too */
-    /* Whether TLS to a server name, "" if there is none, ends here. May be NULL. */
+    /* Whether the relay terminates TLS to a server name ("" if there is none). May be NULL. */
     bool (*terminates)(void *context, const char *name);
     struct forward *forward; /* or NULL; with it, the client must speak HTTP */
 };
@@ -28,12 +28,12 @@ enum inspect_stage {
     INSPECT_OPAQUE,
 };
 
-/* Zeroed but for `rules`, it is ready. */
+/* Set `rules`, and zero the rest. */
 struct inspect {
     struct inspect_rules rules;
     enum inspect_stage stage;
-    struct buffer unjudged; /* from the client, and not yet judged */
-    size_t passed;          /* how much of that the server has had all the same */
+    struct buffer unjudged; /* from the client */
+    size_t passed;          /* how much of that has been passed to the server early */
     bool is_upgraded;       /* TLS would come inside another protocol, so it is never terminated */
 
     struct hello hello;
@@ -56,7 +56,7 @@ uint64_t inspect_unseen(const struct inspect *inspect, enum http_side from);
 void inspect_skip(struct inspect *inspect, enum http_side from, uint64_t count);
 bool inspect_is_paused(const struct inspect *inspect, enum http_side from);
 
-/* After an error of the client's: whether the server is still to answer earlier requests. */
+/* After an error on the client's side: whether the server has earlier requests to answer. */
 bool inspect_owes_answers(const struct inspect *inspect);
 
 /* After an error: tells the client in its own protocol, if that can be done. */

@@ -16,7 +16,7 @@ enum link_kind {
     LINK_HURRY,  /* after LINK_END: give up on what has not been sent yet */
     /* To the supervisor. */
     LINK_QUESTION,  /* with a pipe for the answer: may the target's client name `text`? */
-    LINK_IS_SERVER, /* likewise: is `text` an allowed name that has led to the target's address? */
+    LINK_IS_SERVER, /* likewise: is `text` an allowed name for the target's address? */
     LINK_FAULT,     /* the connection was ended because of `text` */
     LINK_UNSENT,    /* it was reset before the server had taken all that the client sent */
 };

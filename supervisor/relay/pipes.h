@@ -1,6 +1,6 @@
 /*
- * The pipes that splice needs. Pipes count against an allowance that all of a user's programs
- * share, so there are few, and a connection holds one only while bytes are in it.
+ * The pipes that splice needs. Pipe memory counts against a limit that all of a user's programs
+ * share, so there are few, and a connection borrows one only while it has bytes in it.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ struct pipes {
     int idle[PIPES_MAX][2];
 };
 
-/* False if there is none to be had. */
+/* False if none is free. */
 bool pipes_borrow(struct pipes *pipes, int ends[static 2]);
 
 /* Takes a pipe back, if `ends` holds one, and sets them to -1. */

@@ -15,7 +15,7 @@ enum {
     DEFAULT_PORT = 80,
 };
 
-/* For each setting, the variables that stand in for it, strongest first. */
+/* For each setting, the variables that are read in its absence, in order of precedence. */
 static const char *const http_names[] = {"http_proxy", "HTTP_PROXY", NULL};
 static const char *const https_names[] = {"https_proxy", "HTTPS_PROXY", NULL};
 static const char *const all_names[] = {"all_proxy", "ALL_PROXY", NULL};
@@ -73,7 +73,7 @@ int proxy_parse(const char *url, struct proxy *proxy, const char **why)
     url += strspn(url, " \t");
     const char *start = url + strspn(url, NAME_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZ+");
     start = text_starts_with(start, "://") ? start + strlen("://") : url;
-    /* The last one, since people leave "@" and "/" in passwords unescaped. */
+    /* The last "@", since people leave "@" and "/" in passwords unescaped. */
     const char *at = strrchr(start, '@');
 
     struct proxy parsed = {0};
@@ -96,7 +96,7 @@ static void add_exception(struct proxies *proxies, const char *entry)
     if (text_starts_with(entry, "*."))
         entry++;
     entry += entry[0] == '.';
-    /* Lists of domains want IPv6 in brackets, and this one has it bare. */
+    /* domain_parse wants IPv6 in brackets, but no_proxy has it bare. */
     bool is_bare_v6 = entry[0] != '[' && strchr(entry, ':') != strrchr(entry, ':');
     int length = (int)strcspn(entry, "/");
     AUTO_FREE char *text =
@@ -131,7 +131,7 @@ static const char *first_set(const char *const *names, const char **name)
     return NULL;
 }
 
-/* A variable that is meant for other programs too must not stop a run that never goes out. */
+/* A bad setting stops the run. A bad variable, which other programs share, only blocks traffic. */
 static int load_proxy(struct proxies *proxies, struct proxy *proxy, const char *key,
                       const char *setting, const char *const *names)
 {
@@ -250,8 +250,8 @@ const struct proxy *proxies_for_port(const struct proxies *proxies, int port)
 }
 
 /*
- * A proxy would take these for addresses, which have had no verdict as such, or for itself. Nor may
- * a name bring syntax into a request.
+ * A proxy would read a numeric name as an address, which was never judged as one, and localhost as
+ * itself. Other characters could inject syntax into the CONNECT request.
  */
 static bool is_fit_for_proxy(const char *name)
 {

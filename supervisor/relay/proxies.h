@@ -1,4 +1,4 @@
-/* The company's proxies: which there are, and what goes through them. Makes no system call. */
+/* The upstream HTTP proxies: which there are, and what goes through them. Makes no system call. */
 #pragma once
 
 #include "policy/net/domain.h"

@@ -13,7 +13,7 @@ enum {
     LEAST_TO_SPLICE = 16 << 10,
     STAY_MS = 50,    /* how long a worker that is not needed elsewhere waits for more bytes */
     FAIR_TURNS = 16, /* how many steps a connection takes while others may be waiting */
-    CHECK_MS = 10,   /* between looks at a socket's send queue, which poll cannot wait for */
+    CHECK_MS = 10,   /* between checks of a socket's send queue, which poll cannot wait for */
 };
 
 static struct pump_flow *opposite(struct pump *it, const struct pump_flow *flow)
@@ -58,7 +58,7 @@ static bool splice_in(struct pump *it, struct pump_flow *flow)
     ssize_t count = splice(flow->from->fd, NULL, flow->pipe[1], NULL, MIN(unseen, INT_MAX),
                            SPLICE_F_NONBLOCK | SPLICE_F_MOVE);
     if (count <= 0) {
-        flow->is_cut |= count < 0 && errno != EAGAIN; /* the error is told only once */
+        flow->is_cut |= count < 0 && errno != EAGAIN; /* a socket reports its error only once */
         pipes_return(&it->pumps->pipes, flow->pipe, true);
         return false;
     }
@@ -116,7 +116,7 @@ static ssize_t write_backlog(struct pump *it, struct pump_flow *flow, short *eve
     return count;
 }
 
-/* What the failed side sent before is still to be read, and may say why it went. */
+/* The other direction goes on: what the failed side sent earlier may say why it closed. */
 static void give_up_writing(struct pump *it, struct pump_flow *flow, ssize_t error)
 {
     it->is_broken = true;
@@ -144,7 +144,7 @@ static void pass_end(struct pump *it, struct pump_flow *flow)
         it->is_broken = true;
         opposite(it, flow)->is_done = true;
     } else if (it->is_refused && flow->side == HTTP_CLIENT) {
-        /* A server would take an end for a wish to drop what it still has to answer. */
+        /* No FIN: the server might drop the earlier requests that it has yet to answer. */
     } else if (!to->tls) {
         shutdown(to->fd, SHUT_WR);
     } else if (tls_socket_shutdown(to->tls, &events) == -EAGAIN) {
@@ -178,7 +178,7 @@ static void step(struct pump *it, struct pump_flow *flow)
         return;
     if (flow->has_ended)
         pass_end(it, flow);
-    else if (!flow->from->tls) /* a layer may hold bytes that poll cannot see */
+    else if (!flow->from->tls) /* TLS may have buffered bytes that poll cannot see */
         flow->wait = (struct pollfd){flow->from->fd, POLLIN};
 }
 
@@ -233,8 +233,8 @@ static bool has_timed_out(struct pump *it)
 }
 
 /*
- * A short wait for a connection that is closing. A server may not read on until its answers have
- * been taken, so those that can no longer reach the client are thrown away.
+ * Waits briefly, for a connection that is closing. A server may stop reading until its answers have
+ * been read, so those that can no longer reach the client are read and thrown away.
  */
 static void wait_briefly(struct pump *it, struct pollfd first, struct pollfd second)
 {
@@ -278,7 +278,7 @@ static bool list_waits(const struct pump *it, struct pollfd waits[static 2])
     return can_step;
 }
 
-/* A flow that could go on at once waits until it can write, which it nearly always can. */
+/* Gives up the thread. A flow that still has work waits for POLLOUT, so it is soon served again. */
 static enum pump_end leave_thread(struct pump *it, struct pollfd waits[static 2])
 {
     if (!it->keeps_alive)
@@ -293,7 +293,7 @@ static enum pump_end leave_thread(struct pump *it, struct pollfd waits[static 2]
     return PUMP_WAITING;
 }
 
-/* A connection that is closing keeps its thread, which watches the time. */
+/* A connection that is closing keeps its thread, which enforces the timeouts. */
 static bool is_closing(const struct pump *it)
 {
     return it->is_broken || (it->is_refused && !it->owes_refusal) || it->pumps->is_ending;

@@ -35,7 +35,7 @@ struct pump_flow {
     size_t sent;
     struct pollfd wait; /* without events, the next step may be tried now */
     bool has_ended;     /* nothing more is read */
-    bool is_cut;        /* and that end is not to look like a proper one */
+    bool is_cut;        /* it ended in an error, so the other side gets a reset and no FIN */
     bool is_done;
 };
 
@@ -46,7 +46,7 @@ struct pump {
     struct inspect *inspect;
     /* Called if the client's last byte and its end have been written to the server's socket. */
     void (*uploaded)(void *context);
-    /* Called when the inspector has failed, before the client can tell. */
+    /* Called when the inspector has refused something, before the client is told. */
     void (*refused)(void *context);
     void *context;
 
@@ -57,7 +57,7 @@ struct pump {
     int64_t still_since_ms; /* 0 before the first check */
     bool is_broken;
     bool is_refused;
-    bool owes_refusal; /* once the requests before the refused one are answered */
+    bool owes_refusal; /* to be sent once the earlier requests have been answered */
     bool is_terminating;
     bool has_uploaded;
     bool has_given_up;

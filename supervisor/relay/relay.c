@@ -84,7 +84,7 @@ static void prepare_process(void)
     mallopt(M_ARENA_MAX, MALLOC_ARENAS); /* or libc opens a file to count the processors */
 }
 
-/* The life of the relay's main thread. It has the keeper's signal mask, which blocks SIGPIPE. */
+/* The relay's main thread. It has the keeper's signal mask, which blocks SIGPIPE. */
 static int relay_main(const struct session *session, struct relay_state *state, int loaded)
 {
     prepare_process();
@@ -124,7 +124,7 @@ void relay_start(const struct session *session)
     fork_relay(session, -1);
 }
 
-/* The command needs what `load` writes, and must not run if that fails. */
+/* The command needs the CA bundle that tls_load writes, and must not run if that fails. */
 static int start_early(const struct session *session)
 {
     AUTO_LINK_FDS struct link_fds ends = LINK_NO_FDS;
@@ -170,7 +170,7 @@ int relay_enter_supervisor(struct session *session)
     return error;
 }
 
-/* The supervisor has let it finish, or has died. */
+/* By now the supervisor has either waited for the relay's uploads, or died. */
 void relay_finish(struct session *session)
 {
     struct relay *relay = TAKE(session->relay);

@@ -20,14 +20,16 @@ struct relay {
     pid_t pid;           /* in the keeper; 0 before that */
 };
 
-/* In the keeper, before it starts the supervisor. Sets run->relay, or says why it cannot. */
+/* In the keeper, before it starts the supervisor. Sets session->relay, or says why it cannot. */
 int relay_prepare(struct session *session);
 
-/* In the supervisor: drops what is the relay's alone, and sets up the command's environment. */
+/*
+ * In the supervisor: wipes the secrets that only the relay needs, and sets the command's variables.
+ */
 int relay_enter_supervisor(struct session *session);
 
 /* In the keeper, when `relay_end` has something to read. If it fails, the link closes. */
 void relay_start(const struct session *session);
 
-/* In the keeper: ends the relay, if there is one, and frees run->relay. */
+/* In the keeper: ends the relay, if there is one, and frees session->relay. */
 void relay_finish(struct session *session);

@@ -15,8 +15,8 @@ enum {
  */
 int tunnel_parse_reply(const char *bytes, size_t length, size_t *head_size);
 
-/* Adds HOST:PORT, as a proxy is to be told. */
+/* Adds the target as HOST:PORT. */
 void tunnel_add_authority(struct buffer *out, const struct link_target *target);
 
-/* Returns the proxy's status, having read nothing of what the server sent behind it. */
+/* Returns the proxy's status. Any bytes of the server's that follow the reply stay unread. */
 int tunnel_open(int fd, const struct proxy *proxy, const struct link_target *target);

@@ -1,6 +1,6 @@
 /*
- * Counts the relay's threads, and starts and retires them. A worker that has a job may wait for a
- * moment only while another is idle. One that must wait longer first steps aside.
+ * The relay's rule for its worker pool: keep one worker idle. A busy worker may wait for a moment
+ * only while another is idle. Before a longer wait it steps aside, and then no longer counts.
  */
 #pragma once
 

@@ -4,7 +4,7 @@
 
 #include <sys/eventfd.h>
 
-/* By id, since a copy of a call may outlive its handler. */
+/* Looks the call up by its id, since a copy of a call may outlive its handler. */
 static int confirm(struct call *call)
 {
     struct tracer *tracer = call->channel;
@@ -23,8 +23,8 @@ static bool is_stopping(struct tracer *tracer, pid_t pid)
 }
 
 /*
- * A traced thread is sent even the signals that it ignores. A group stop is not complete, and the
- * parent does not hear of it, until every thread has joined.
+ * Ignored signals are left out, since a traced thread is sent those too. A group stop counts as a
+ * signal: it is not complete, and the parent does not hear of it, until every thread has joined.
  */
 static bool has_signal(struct call *call)
 {
@@ -64,7 +64,7 @@ int handlers_run_steps(struct call *call, struct step *steps, size_t count)
     return stopped->is_over ? -ESRCH : 0;
 }
 
-/* The worker counts as idle from here, so that the thread's next call starts no other. */
+/* The worker counts as idle from here on, so that the caller's next call summons no other. */
 static void answer(struct call *call, long result)
 {
     struct tracer *tracer = call->channel;

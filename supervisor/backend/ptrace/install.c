@@ -1,13 +1,13 @@
 /*
- * Gives a traced thread a descriptor, by having it receive one from a socket: a pair that it makes
- * for the purpose, or the run's mailbox. The pair leaves no trace but takes four steps to the
- * mailbox's one, so a thread that opens many files is given the mailbox, and may close it again.
- * Without pidfd_getfd a pair is out of our reach, and every process inherits the mailbox.
+ * Gives a traced thread a descriptor by making it receive one from a socket. That is either a new
+ * socket pair, which leaves no trace but takes four steps, or the descriptor channel: a lasting
+ * socket at TRACER_MAILBOX_FD, which takes one. A thread that opens many files is given the
+ * channel, and may close it. Without pidfd_getfd we cannot reach a pair, so every process inherits
+ * the channel.
  *
- * Meanwhile other threads can swap the descriptors, rewrite the memory and take the message. So
- * every step is a call that the run may make on any arguments, the sockets are of a kind that
- * cannot be aimed elsewhere, and what is sent has been granted to the run. Interference can spoil
- * this one call's result, and no more.
+ * Meanwhile other threads can swap the descriptors, rewrite the memory and take the message. That
+ * can spoil only this call's result: every step is a call that the run may make with any arguments,
+ * the sockets cannot be connected elsewhere, and the file sent has already been granted.
  */
 #include "arch/abi.h"
 #include "supervisor/backend/ptrace/internal.h"
@@ -39,7 +39,7 @@ static int send_message(int socket, int fd)
     return errno_of(sendmsg(socket, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
-/* Where the parcel goes: on the caller's stack, below what is in use. */
+/* The message goes on the caller's stack, below the part that is in use. */
 static uint64_t message_address(struct call *call)
 {
     uint64_t end = arch_free_stack(&stopped_of(call)->saved);
@@ -104,8 +104,8 @@ static int load_pair(struct call *call, int sending_end, int fd)
 }
 
 /*
- * The first end is closed early, so that the file lands on the lowest free number at once. To move
- * it there would take a close, which drops the process's record locks on that file.
+ * The first end is closed early, so that the file lands on the lowest free number at once. Moving
+ * it there later would need a close, which drops the process's record locks on that file.
  */
 static int deliver_by_pair(struct call *call, int fd, bool close_on_exec)
 {
@@ -124,7 +124,7 @@ static int deliver_by_pair(struct call *call, int fd, bool close_on_exec)
     return load_error < 0 ? load_error : read_message(call, &steps[1]);
 }
 
-/* With the mailbox lock. */
+/* Call it with `channel_lock` held. */
 static int deliver_by_channel(struct call *call, int fd, bool close_on_exec)
 {
     struct tracer *tracer = call->channel;
@@ -134,7 +134,7 @@ static int deliver_by_channel(struct call *call, int fd, bool close_on_exec)
         return error;
     struct step step = receiving(call, TRACER_MAILBOX_FD, close_on_exec);
     error = handlers_run_steps(call, &step, 1);
-    /* What was not collected must not reach the next caller. */
+    /* A descriptor that was not received must not reach the next caller. */
     if (error < 0 || step.result != 0)
         (void)recv(tracer->fd_channel[0], NULL, 0, MSG_DONTWAIT);
     return error < 0 ? error : read_message(call, &step);
@@ -160,7 +160,7 @@ static bool is_due_channel(struct call *call)
     return ++*count % PAIRS_BEFORE_CHANNEL == 0;
 }
 
-/* Nothing comes of this if the number is in use or above the caller's limit. */
+/* Has no effect if the number is in use or above the caller's limit. */
 static void offer_channel(struct call *call)
 {
     int arrived = deliver_by_pair(call, ((struct tracer *)call->channel)->fd_channel[0], true);

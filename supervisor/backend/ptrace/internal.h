@@ -9,7 +9,7 @@
 #include <sys/queue.h>
 #include <sys/stat.h>
 
-/* A system call that a held thread is made to run. */
+/* A system call that a stopped thread is made to run. */
 struct step {
     int number;
     uint64_t args[6];
@@ -24,14 +24,14 @@ enum phase {
     PHASE_RUNNING,  /* in a step */
 };
 
-/* A thread from its trapped call to the answer. Freed when over, answered and in no queue. */
+/* A thread between its trapped call and the answer. Freed once over, answered and in no queue. */
 struct stopped_call {
     struct call call;
     struct user_regs_struct saved;
     enum phase phase;
     bool came_by_signal;
-    bool has_run_steps; /* so its signals are blocked, and `mask` is its own mask */
-    bool owes_a_stop;   /* it was taken through a group stop */
+    bool has_run_steps; /* if so, its signals are blocked and `mask` is the one to restore */
+    bool owes_a_stop;   /* it must stop once more after it is resumed */
     uint64_t mask;
 
     struct step *steps; /* those still to run */
@@ -51,9 +51,9 @@ struct tracer {
     struct session *session;
     struct command *command;
     pthread_mutex_t lock;
-    struct map stopped_calls; /* thread id to struct held * */
+    struct map stopped_calls; /* thread id to struct stopped_call * */
     struct map group_stopped; /* thread id to process id, for threads in a group stop */
-    struct map fds_given;     /* thread id to the descriptors given to it since its last exec */
+    struct map fds_given;     /* thread id to a count of descriptors since its last exec */
     struct map moved;         /* main thread's id to the signals handed back to it */
     uint64_t last_id;
     bool command_has_started; /* its first exec is done */
@@ -62,7 +62,7 @@ struct tracer {
     struct stopped_queue requests; /* from handlers, to the tracing thread */
     int requests_fd;
 
-    struct stopped_queue calls; /* the other way */
+    struct stopped_queue calls; /* from the tracing thread, to handlers */
     unsigned waiting_calls;
     struct pool pool;
 
@@ -73,27 +73,27 @@ struct tracer {
 
 extern const struct backend tracer_backend;
 
-/* held.c: with the lock, on the tracing thread. */
+/* stopped_call.c: with the lock, on the tracing thread. */
 struct stopped_call *stopped_find(const struct tracer *tracer, pid_t tid);
-/* Holds a thread that is at a seccomp stop or, with `signal`, at the SIGSYS of the filter. */
+/* Takes up a thread that is at a seccomp stop or, with `signal`, at the filter's SIGSYS. */
 void stopped_begin(struct tracer *tracer, pid_t tid, const siginfo_t *signal);
-/* Acts on what the handler has asked for. */
+/* Runs the next step that the handler has asked for, or delivers its answer. */
 void stopped_advance(struct tracer *tracer, struct stopped_call *stopped);
 /* Acts on a stop of a thread that stopped_advance set going. */
 void stopped_handle_event(struct tracer *tracer, struct stopped_call *stopped, int event,
                           int signal);
 void stopped_end(struct tracer *tracer, struct stopped_call *stopped);
 
-/* held.c: with the lock, on any thread. */
+/* stopped_call.c: with the lock, on any thread. */
 void stopped_free_if_done(struct stopped_call *stopped);
 
 /* handlers.c: the body of the pool's threads. */
 void *handlers_work(void *tracer);
 
-/* pool.c: has the call handled. With the lock. */
+/* handlers.c: with the lock. Queues the call for a worker. */
 void handlers_add(struct tracer *tracer, struct stopped_call *stopped);
 
-/* pool.c: for handlers, without the lock. Has the caller run each step; -ESRCH if it died. */
+/* handlers.c: without the lock. Makes the caller run each step; -ESRCH if it died. */
 int handlers_run_steps(struct call *call, struct step *steps, size_t count);
 
 /* signals.c: with the lock. The signal to deliver to a thread that has stopped for one, or 0. */
@@ -108,7 +108,7 @@ int install_open_channel(struct tracer *tracer);
 int install_fd(struct call *call, int fd, int at, bool close_on_exec);
 long install_close_range(struct call *call);
 
-/* The held thread of the call that a handler was given. */
+/* `call` is the first member, so a handler's call leads back to its stopped thread. */
 static inline struct stopped_call *stopped_of(struct call *call)
 {
     return (struct stopped_call *)call;

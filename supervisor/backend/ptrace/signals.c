@@ -9,7 +9,7 @@ enum {
     RESTART_UNLESS_HANDLED = -514, /* the kernel's ERESTARTNOHAND */
 };
 
-/* The others can be meant for one thread without showing it, or are queued one by one. */
+/* Other signals may be aimed at one thread without saying so, or are queued and not merged. */
 static const uint64_t movable = BIT(SIGHUP) | BIT(SIGINT) | BIT(SIGQUIT) | BIT(SIGUSR1) |
                                 BIT(SIGUSR2) | BIT(SIGALRM) | BIT(SIGTERM) | BIT(SIGTSTP) |
                                 BIT(SIGWINCH);
@@ -31,9 +31,9 @@ static bool restore_details(struct tracer *tracer, pid_t tid, const siginfo_t *i
 }
 
 /*
- * The kernel gives a signal for the whole process to the main thread if it can, and programs such
- * as Python count on that to end a wait. It passes over a thread in a ptrace stop, which
- * may have been let go by the time that we hear of the signal.
+ * The kernel gives a process-wide signal to the main thread if it can, and programs such as Python
+ * rely on that to end a wait. But it skips a thread in a ptrace stop. We may have resumed that
+ * thread by the time we hear of the signal, so this does not check whether it is stopped.
  */
 static bool move_to_main_thread(struct tracer *tracer, pid_t tid, const siginfo_t *info)
 {

@@ -1,6 +1,7 @@
 /*
- * A thread that waits for its answer, and the steps that it is made to run meanwhile. The first
- * takes the place of its own call where it can; the others go through the instruction that made it.
+ * A thread that is stopped in a trapped call, and the steps (injected system calls) that it is made
+ * to run meanwhile. Where it can, the first step replaces the thread's own call. For the others,
+ * the thread is rewound to the instruction that made that call.
  */
 #include "supervisor/backend/ptrace/internal.h"
 
@@ -30,7 +31,7 @@ void stopped_end(struct tracer *tracer, struct stopped_call *stopped)
     stopped_free_if_done(stopped);
 }
 
-/* A thread that cannot be steered must not go on. With ESRCH it is dying already. */
+/* A thread that ptrace fails to control must not run on. With ESRCH it is dying already. */
 static void kill_on_error(pid_t tid, int error)
 {
     if (error < 0 && error != -ESRCH)
@@ -156,7 +157,7 @@ static int set_answer(struct stopped_call *stopped)
     /* The kernel no longer knows the original call, so the thread makes it again. */
     if (stopped->has_run_steps || stopped->came_by_signal)
         return arch_set_next_call(call->tid, &stopped->saved, call->number, call->args);
-    /* The stop makes the kernel act on the result even if another thread has taken the signal. */
+    /* An extra stop makes the kernel restart the call even if another thread took the signal. */
     stopped->owes_a_stop = true;
     return arch_set_result(call->tid, &stopped->saved, call->number,
                            stopped->answer == CALL_REPEAT ? CALL_REPEAT : CALL_INTERRUPTED);
@@ -187,7 +188,7 @@ void stopped_advance(struct tracer *tracer, struct stopped_call *stopped)
     }
 }
 
-/* Another thread can rewrite the instruction, and the filter is not obeyed during a step. */
+/* Steps bypass the filter, so check that no other thread has swapped in a different call. */
 static bool is_the_step(const struct stopped_call *stopped,
                         const struct __ptrace_syscall_info *info)
 {
@@ -195,7 +196,7 @@ static bool is_the_step(const struct stopped_call *stopped,
            memcmp(info->entry.args, stopped->steps->args, sizeof(stopped->steps->args)) == 0;
 }
 
-/* Returns 1 if the thread is parked now. */
+/* Returns 1 if the thread has now left its call, and stays stopped. */
 static int pass_syscall_stop(struct stopped_call *stopped)
 {
     struct __ptrace_syscall_info info;
@@ -223,7 +224,7 @@ void stopped_handle_event(struct tracer *tracer, struct stopped_call *stopped, i
     if (event == 0 && signal == SYSCALL_STOP) {
         result = pass_syscall_stop(stopped);
     } else if (event == 0) {
-        /* With all others blocked, this is SIGSTOP or a fatal fault. */
+        /* Every other signal is blocked, so this is SIGSTOP or a fatal fault. */
         result = resume(PTRACE_SYSCALL, stopped, signal);
     } else if (event == PTRACE_EVENT_STOP) {
         /* The handler may hold locks, so a group stop waits until the call is over. */

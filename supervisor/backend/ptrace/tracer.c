@@ -1,8 +1,7 @@
 /*
- * The tracing thread's events. Each is taken and acted on before the next, under the lock. So a
- * thread's id is not reused while a handler can still confirm its call, and a stop is never
- * mistaken for that of a thread which has taken over the id by exec: until that exec has been
- * waited for, the kernel refuses every request.
+ * The tracing thread's events. Each is fetched and acted on under the lock, before the next. So a
+ * thread's id is not reused while a handler can still confirm its call. Nor is a request applied to
+ * a thread that took over the id by exec: the kernel refuses all until that exec is waited for.
  */
 #include "arch/abi.h"
 #include "supervisor/backend/ptrace/internal.h"
@@ -78,7 +77,7 @@ static void pass_signal(struct tracer *tracer, pid_t tid, int signal)
         ptrace(PTRACE_CONT, tid, 0L, (long)signals_route(tracer, tid, signal));
 }
 
-/* The kernel does not tell a parent that traces of its child's stops, so `info` does. */
+/* A parent that traces gets no job-control reports from the kernel, so one is made in `info`. */
 static void note_command(struct tracer *tracer, bool is_stopped, int signal, siginfo_t *info)
 {
     if (tracer->command_is_stopped == is_stopped)
@@ -89,7 +88,7 @@ static void note_command(struct tracer *tracer, bool is_stopped, int signal, sig
     info->si_status = signal;
 }
 
-/* SIGTRAP stands for a thread that is new, has been continued, or has nothing to stop for. */
+/* SIGTRAP here means that the thread is new, has been continued, or has no group stop pending. */
 static void pass_group_stop(struct tracer *tracer, pid_t tid, int signal, siginfo_t *info)
 {
     const pid_t *stopped_in = map_find(&tracer->group_stopped, &tid, sizeof(tid));
@@ -122,7 +121,7 @@ static void forget(struct tracer *tracer, pid_t tid)
 bool tracer_next(struct tracer *tracer, siginfo_t *info)
 {
     LOCKED(&tracer->lock);
-    /* WCONTINUED would use up news that is meant for a tracee's own parent. */
+    /* WCONTINUED would consume reports that are meant for a tracee's own parent. */
     *info = (siginfo_t){0};
     if (waitid(P_ALL, 0, info, WEXITED | WNOHANG | __WALL) < 0 || info->si_pid == 0)
         return false;
@@ -135,7 +134,7 @@ bool tracer_next(struct tracer *tracer, siginfo_t *info)
     int event = info->si_status >> SIGNAL_BITS;
     int signal = info->si_status & ((1 << SIGNAL_BITS) - 1);
     info->si_pid = 0;
-    /* A leader whose id another thread has taken by exec ends without a report. */
+    /* When another thread execs and takes the leader's id, the leader's end is not reported. */
     if (event == PTRACE_EVENT_EXEC)
         forget(tracer, tid);
     tracer->command_has_started |= event == PTRACE_EVENT_EXEC;

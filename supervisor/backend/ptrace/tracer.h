@@ -1,7 +1,6 @@
 /*
- * The ptrace backend, for a host whose one seccomp listener is taken. The supervisor's main thread
- * traces every thread of the run, and only it may call the tracer_ functions. Handlers run on a
- * pool.
+ * The ptrace backend, for hosts where the only seccomp listener is taken. The supervisor's main
+ * thread traces every thread of the run, and calls these functions. Handlers run on a worker pool.
  */
 #pragma once
 
@@ -16,7 +15,7 @@ int tracer_new(struct command *command, struct tracer **tracer);
 /* Call in the command's process, before its filter is installed. */
 int tracer_prepare_child(const struct tracer *tracer);
 
-/* Call there after that. Returns a trapped call that the host keeps from the tracer, or NULL. */
+/* Call there once it is installed. Names a trapped call that never reaches the tracer, or NULL. */
 const char *tracer_find_unseen_call(unsigned modes);
 
 /* Traces the command and all that it starts. They are killed if this thread ends. */
@@ -29,8 +28,8 @@ int tracer_fd(const struct tracer *tracer);
 void tracer_serve(struct tracer *tracer);
 
 /*
- * Deals with one event of a child or tracee, and returns false if there was none. `info` is what a
- * parent that did not trace would have got from waitid, with si_pid 0 if that is nothing.
+ * Handles one event of a child or tracee, and returns false if there was none. `info` gets what
+ * waitid would have told a parent that did not trace; its si_pid is 0 if that is nothing.
  */
 bool tracer_next(struct tracer *tracer, siginfo_t *info);
 

@@ -1,7 +1,7 @@
 /*
- * The kernel compiles the filter at the start of every run, in time that follows its length. So the
- * program is worked out for each call number, equal remainders are shared, and neighbouring numbers
- * with the same remainder become one range of a binary search.
+ * The kernel compiles the filter at the start of every run, in time proportional to its length, so
+ * this shortens it. The program is specialized for each call number, equal parts are shared, and
+ * neighbouring numbers with the same result become one range of a binary search.
  */
 #include "arch/abi.h"
 #include "policy/base/arena.h"
@@ -24,7 +24,7 @@ enum {
 struct bpf_node {
     uint32_t code;
     uint32_t k;
-    uint32_t next; /* also a jump's way if its test holds */
+    uint32_t next; /* for a jump, where it goes if its test holds */
     uint32_t otherwise;
 };
 
@@ -32,8 +32,8 @@ struct graph {
     const struct bpf_program *source;
     ARRAY(struct bpf_node) nodes;
     struct map ids;
-    uint32_t number;         /* the call that is being worked out */
-    struct map found;        /* for it: a place and an accumulator, to a node */
+    uint32_t number;         /* the call that the program is being specialized for */
+    struct map found;        /* for that call: instruction index and accumulator, to node */
     struct bpf_program *out; /* last instruction first */
     size_t *lengths;         /* of `out` just after each node was added to it; or 0 */
 };
@@ -49,7 +49,7 @@ static uint32_t node_of(struct graph *graph, struct bpf_node node)
     return *id;
 }
 
-/* A step that only sets the accumulator, unless nothing reads that. */
+/* A node for an instruction that only sets the accumulator. It is dropped if nothing reads that. */
 static uint32_t step_to(struct graph *graph, uint32_t code, uint32_t k, uint32_t next)
 {
     uint32_t after = graph->nodes.items[next].code;
@@ -104,7 +104,7 @@ static uint32_t specialize_step(struct graph *graph, size_t at, int64_t value)
                                            specialize(graph, at + step->jf, value)});
 }
 
-/* What is left of the program from a place on, once the call's number is known. */
+/* What remains of the program from instruction `at` on, once the call's number is known. */
 static uint32_t specialize(struct graph *graph, size_t at, int64_t value)
 {
     const int64_t key[] = {(int64_t)at, value};
@@ -138,7 +138,7 @@ static size_t put(struct bpf_program *out, struct sock_filter step)
     return out->length;
 }
 
-/* Sees that a node, or a step that stands for it, is at most `reach` instructions ahead. */
+/* Puts a node within `reach` instructions, by adding a jump to it or a copy of its return. */
 static void bring_near(struct graph *graph, uint32_t id, size_t reach)
 {
     const struct bpf_node *node = &graph->nodes.items[id];

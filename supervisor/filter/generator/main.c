@@ -1,7 +1,9 @@
 /*
- * libseccomp has no order among one call's rules, and the table does. So the rows are sorted into
- * layers within which order does not matter, each layer is compiled alone, and the programs are
- * chained: where one has no verdict, it jumps to the start of the next.
+ * Prints the filters as C or, with --page, the reference page.
+ *
+ * The table orders a call's rows, but libseccomp does not order its rules. So the rows are sorted
+ * into layers within which order does not matter, each layer is compiled alone, and the programs
+ * are chained: where one has no verdict, it jumps to the start of the next.
  */
 #include "supervisor/filter/generator/generator.h"
 
@@ -35,7 +37,7 @@ static uint32_t action_of(const struct row *row, unsigned modes)
     return row->action == ACTION_TRAP ? SCMP_ACT_NOTIFY : SCMP_ACT_ALLOW;
 }
 
-/* The layer of a row: one further each time the action changes among its call's rows. */
+/* A row's layer is the number of times that the action has changed among its call's rows so far. */
 static int layer_of(const struct row *rows, size_t index, unsigned modes)
 {
     int layer = 0;

@@ -1,8 +1,8 @@
-/* Tells what a lenient server might take for HTTP from the other protocols' first bytes. */
+/* Guesses from a client's first bytes whether a lenient server might take them for HTTP. */
 #include "supervisor/relay/http/head.h"
 #include "supervisor/relay/http/http.h"
 
-/* All that some server skips before a request or splits its first line at. */
+/* Every byte that some server skips before a request, or splits the request line at. */
 static bool is_space(char byte)
 {
     return byte && strchr(" \t\r\n\v\f\x1c\x1d\x1e\x1f\x85\xa0", byte);

@@ -132,13 +132,13 @@ static const char *parse_status_line(struct span line, struct head *head)
     return NULL;
 }
 
-/* Gateways in the manner of CGI take `_` for `-`. */
+/* CGI and similar gateways treat `_` in a header's name as `-`. */
 static bool imitates_framing(struct span name)
 {
     return span_is(name, "content_length") || span_is(name, "transfer_encoding");
 }
 
-/* A response's odd lines are the client's to judge: they cannot lead to another host. */
+/* Malformed lines in a response are left to the client: they cannot lead to another host. */
 static const char *parse_field(struct span line, enum head_kind kind, struct head_field *field)
 {
     struct span rest = line;

@@ -45,8 +45,7 @@ bool span_is(struct span span, const char *text);
 bool span_has_control(struct span span);
 bool span_decimal(struct span digits, uint64_t *number);
 struct span span_trimmed(struct span span);
-/* Each takes a part off the front: at most some bytes, or all before a separator, which goes too.
- */
+/* Each splits off the front: up to `most` bytes, or all before a separator, which is dropped. */
 struct span span_take(struct span *rest, uint64_t most);
 struct span span_cut(struct span *rest, char separator);
 
@@ -69,6 +68,6 @@ size_t head_find(const struct head *head, const char *name, struct span *value);
 bool head_lists(const struct head *head, const char *name, const char *word);
 void head_drop(struct head *head, const char *name);
 
-/* Add the lines that are left, each with CRLF, and no empty one. */
+/* Both add the lines that were not dropped, each with CRLF, but not the final empty line. */
 void head_add_fields(const struct head *head, struct buffer *out);
 void head_add_request(const struct head *head, struct buffer *out);

@@ -47,7 +47,9 @@ int http_fail(struct http *http, struct http_flow *flow, const char *cause)
     if (is_server) {
         http->refusal_fits = flow->stage == STAGE_HEAD;
     } else if (is_in_body(flow)) {
-        /* No response is owed to half a request, and one may have been given already. */
+        /*
+         * Half a request is owed no response. Our refusal fits unless the server has answered it.
+         */
         http->refusal_fits = http->pending.length > 0;
         buffer_truncate(&http->pending, http->pending.length - http->refusal_fits);
     } else {
@@ -179,7 +181,7 @@ static int step_data(struct http *http, struct http_flow *flow, struct span *inp
     return 0;
 }
 
-/* RFC 6455, 5.2. Only the length matters: at its end, nothing more is held back. */
+/* RFC 6455, 5.2. Only the length is needed: the search holds nothing back past a frame's end. */
 static int step_frame_head(struct http_flow *flow, struct span *input, struct buffer *out)
 {
     buffer_add_char(&flow->text, span_take(input, 1).data[0]);
@@ -199,7 +201,7 @@ static int step_frame_head(struct http_flow *flow, struct span *input, struct bu
     return 0;
 }
 
-/* A server that is no proxy may answer CONNECT with 200 too, and then read on as before. */
+/* A server that is not a proxy may also answer CONNECT with 200, and go on reading requests. */
 static int step_tunnel(struct http *http, struct http_flow *flow, struct span *input,
                        struct buffer *out)
 {
@@ -251,7 +253,7 @@ int http_feed(struct http *http, enum http_side from, const char *bytes, size_t 
 int http_end(struct http *http, enum http_side from, struct buffer *out)
 {
     struct http_flow *flow = from == HTTP_CLIENT ? &http->client : &http->server;
-    /* What is held of a body that was cut short may be the start of a real value. */
+    /* A body that was cut short loses its tail, which may be the start of a real value. */
     if (flow->stage == STAGE_UNTIL_CLOSE && flow->swap)
         masking_add_data(http, flow, (struct span){"", 0}, true, out);
     if (flow->stage == STAGE_HEAD && flow->text.length)

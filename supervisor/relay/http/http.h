@@ -1,6 +1,6 @@
 /*
- * A strict filter for one HTTP/1 connection. It makes no system call: bytes in, in pieces of any
- * size, and bytes to pass on out. Nothing of a request goes on before its whole head is judged.
+ * A strict filter for one HTTP/1 connection. It makes no system call: it takes bytes in pieces of
+ * any size, and gives the bytes to pass on. No part of a request passes before its head is judged.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 #define HTTP_MAX_CHUNK_LINE 4096
 #define HTTP_PAUSE_AT_PENDING 256 /* unanswered requests at which the client is to wait */
 #define HTTP_MAX_PENDING 65536
-#define HTTP_MAX_REWRITTEN_BODY (1 << 20) /* gathered where real values change its length */
+#define HTTP_MAX_REWRITTEN_BODY (1 << 20) /* buffered, if real values change its length */
 
 struct http;
 struct masks;
@@ -31,17 +31,17 @@ enum http_guess {
 };
 
 struct http_rules {
-    /* Asked for each request, with its host in lower case, without the port; "" if it names none.
-     */
+    /* Asked about each request's host: in lower case, without the port, "" if there is none. */
     bool (*allows)(void *context, const char *host);
     void *context;
-    const struct masks
-        *masks; /* or NULL; with them, responses are always searched for real values */
-    /* The name that the server is known to be (by its certificate, or by our own lookup under
-     * allowPlaintextInject), and its port; NULL if no credential may be put in. */
+    const struct masks *masks; /* or NULL; if set, responses are searched for real values */
+    /*
+     * The server's verified name (by its certificate, or by our own lookup under
+     * allowPlaintextInject), and its port. NULL if no credential may be put in.
+     */
     const char *server;
     int port;
-    bool is_unlisted; /* so it gets only the credentials whose hosts name it */
+    bool is_unlisted; /* not allowed by name: it gets only credentials whose hosts name it */
     /* Or NULL. Whether the first request's host, if it is not `server`, may take its place. */
     bool (*is_also_server)(void *context, const char *host);
     /* Or NULL. May rewrite the lines of a judged request; returns NULL, or what is wrong. */
@@ -49,9 +49,10 @@ struct http_rules {
 };
 
 /*
- * Judges all that a client has sent so far; never MAYBE from HTTP_MAX_HEAD bytes on. A client may
- * wait for an answer to bytes that are still MAYBE. They hold no whole line, so they may be passed
- * on, if the guessing goes on from the first byte and a later YES ends the connection.
+ * Guesses from all that a client has sent so far; never MAYBE from HTTP_MAX_HEAD bytes on. A client
+ * may wait for an answer to bytes that are still MAYBE. They hold no whole line, so they may be
+ * passed on, provided that later guesses start from the first byte and a later YES ends the
+ * connection.
  */
 enum http_guess http_guess(const char *first_bytes, size_t length);
 
@@ -69,7 +70,10 @@ int http_feed(struct http *http, enum http_side from, const char *bytes, size_t 
 /* A side has ended its writing: appends what was held back. */
 int http_end(struct http *http, enum http_side from, struct buffer *out);
 
-/* How many of a side's next bytes may go on unseen (UINT64_MAX: all), and that some have. */
+/*
+ * How many of a side's next bytes may bypass the filter (UINT64_MAX: all). Report them to
+ * http_skip.
+ */
 uint64_t http_unseen(const struct http *http, enum http_side from);
 void http_skip(struct http *http, enum http_side from, uint64_t count);
 

@@ -38,9 +38,9 @@ struct http_flow {
     uint64_t left;      /* of the body, chunk or frame */
     int error;
 
-    const struct swap *swap; /* for this body, or NULL if it needs no look */
-    struct buffer tail;      /* by the swap */
-    struct buffer late_head; /* a head that waits, all but its end, for its body's new length */
+    const struct swap *swap; /* for this body, or NULL if it need not be searched */
+    struct buffer tail;      /* see swap_piece */
+    struct buffer late_head; /* an unfinished head that waits for its body's new length */
     struct body_cut cut;
 };
 
@@ -54,7 +54,7 @@ struct http {
     struct buffer fault;
 
     struct swap revealing[SPELLINGS_SENT]; /* empty if this server may have no real value */
-    char first_host[HEAD_MAX_HOST + 1];    /* that a request has named */
+    char first_host[HEAD_MAX_HOST + 1];    /* the first that a request has named */
     struct byte_range range;
 };
 
@@ -66,7 +66,7 @@ struct http_request {
     uint64_t length;
     bool has_body;
     bool is_for_server; /* every host that it names is the one that the server is known to be */
-    bool is_gathered;   /* its head is to wait for its body */
+    bool is_gathered;   /* its head waits until the body's new length is known */
 };
 
 /* Ends a flow for a cause, and returns -EPROTO. */
@@ -77,10 +77,10 @@ int http_take_request(struct http *http, struct buffer *out);
 int http_take_response(struct http *http, struct buffer *out);
 int http_take_trailers(struct http *http, struct http_flow *flow, struct buffer *out);
 
-/* Fails at once where a peer that speaks something else would never send an empty line. */
+/* Fails early, since a peer that speaks another protocol may never send an empty line. */
 int http_check_first_line(struct http *http, struct http_flow *flow);
 
-/* masking.c, for a connection with masks. A string is NULL, or what is wrong. */
+/* masking.c, for a connection with masks. A returned string is NULL, or what is wrong. */
 
 void masking_start(struct http *http);
 /* No real value is put in from now on. */
@@ -94,6 +94,6 @@ const char *masking_add_request(struct http *http, struct http_request *request,
 const char *masking_add_response(struct http *http, enum request_kind kind, struct head *head,
                                  struct buffer *out);
 
-/* Passes on data of a body or frame that has a swap. Chunks are made anew. */
+/* Passes on data of a body or frame that has a swap. Chunked data gets new chunk sizes. */
 const char *masking_add_data(struct http *http, struct http_flow *flow, struct span data,
                              bool is_last, struct buffer *out);

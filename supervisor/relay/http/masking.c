@@ -58,7 +58,7 @@ static size_t reveal_in_basic(const struct http *http, const struct head_field *
     return count;
 }
 
-/* Fields that steer the message are no place for a credential. */
+/* Fields that route the message never get a real value. */
 static bool may_carry_value(const struct head_field *field)
 {
     return !span_is(field->name, "host") && !span_is(field->name, "connection");
@@ -106,7 +106,7 @@ static void ask_for_plain_text(struct head *head, struct buffer *lines)
     head_drop(head, "sec-websocket-extensions");
 }
 
-/* A range that cannot be widened is left out, as a server may ignore it. */
+/* A range that cannot be widened is dropped. Clients cope, since a server may ignore any range. */
 static void widen_range(struct http *http, struct http_request *request, struct span value,
                         struct buffer *out)
 {

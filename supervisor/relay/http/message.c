@@ -49,7 +49,7 @@ static enum request_kind kind_of(const struct http *http, const struct head *hea
         return REQUEST_CONNECT;
     if (span_is(head->method, "HEAD"))
         return REQUEST_HEAD;
-    /* With nothing else under way, no other response's bytes can be taken for the 101. */
+    /* Only with no other request pending, so that no other response can be taken for the 101. */
     struct span protocol = {0};
     if (head_find(head, "upgrade", &protocol) == 1 && span_is(protocol, "websocket") && !has_body &&
         !http_owes_responses(http))
@@ -88,7 +88,7 @@ static int add_request(struct http *http, struct http_request *request, struct b
     return 0;
 }
 
-/* A front end that is known by one name may pass a request for another on to that one's owner. */
+/* A front end that is verified under one name may forward a request for another to its owner. */
 static bool is_for_server(const struct http *http, const char *field, const char *target)
 {
     const char *server = http->rules.server;
@@ -141,7 +141,7 @@ int http_take_request(struct http *http, struct buffer *out)
     return 0;
 }
 
-/* A server may answer unasked, as with 408 before it closes. */
+/* A server may respond without a request, as with 408 before it closes. */
 static enum request_kind next_answered(const struct http *http)
 {
     return http->pending.length ? (enum request_kind)http->pending.data[0] : REQUEST_PLAIN;

@@ -1,6 +1,6 @@
 /*
- * A range could cut a real value in two, so that neither part is recognised. The server is asked
- * for a margin more on each side, and the client's own range is cut out after the search.
+ * A Range could cut a real value in two, so that neither part is recognised. So the server is asked
+ * for an extra margin on each side, and the client's own range is cut out after the search.
  */
 #pragma once
 

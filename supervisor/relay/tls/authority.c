@@ -143,7 +143,10 @@ static X509 *make_leaf(const struct authority *authority, const struct tls_ident
 
 static int make_ca(struct authority *authority)
 {
-    /* Some verifiers try only the first root of a name, and may also hold another run's. */
+    /*
+     * The name is unique: some verifiers try only the first root of a name, and may hold another
+     * run's.
+     */
     uint64_t id;
     if (getrandom(&id, sizeof(id), 0) != sizeof(id))
         abort();

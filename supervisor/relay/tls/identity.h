@@ -9,5 +9,5 @@ struct tls_identity {
     size_t address_size; /* 0 for a name */
 };
 
-/* -EINVAL for what is neither, which includes all that a verifier could read as a pattern. */
+/* -EINVAL for any other text, including all that a verifier could read as a wildcard. */
 int tls_identity_parse(const char *text, struct tls_identity *identity);

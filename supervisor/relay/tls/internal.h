@@ -18,16 +18,16 @@ struct tls {
 struct tls_socket {
     SSL *ssl;
     int fd;
-    struct buffer replay; /* bytes that were read from `fd` before the session began */
+    struct buffer replay; /* bytes that were read from `fd` before the handshake */
     size_t replayed;
-    struct tls_socket *other; /* until either is freed */
-    bool owes_close;          /* a close_notify came to the other session, and is to be passed on */
-    int read_error, write_error; /* each lasts */
+    struct tls_socket *other;    /* until either is freed */
+    bool owes_close;             /* the other socket got a close_notify, which is to be passed on */
+    int read_error, write_error; /* once set, they stay */
 };
 
 #define AUTO_TLS_SOCKET CLEANUP(tls_socket_release)
 
-/* How sessions reach their sockets. Free it with BIO_meth_free, after the last of them. */
+/* The BIO through which OpenSSL does its I/O. Free it with BIO_meth_free, after the last socket. */
 BIO_METHOD *tls_socket_transport_new(void);
 
 /* Does not own `fd`. */

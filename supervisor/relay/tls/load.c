@@ -42,7 +42,7 @@ static int make_contexts(struct tls *tls)
     return 0;
 }
 
-/* Finds a given CA that cannot sign or is too weak, and seeds the random generator. */
+/* Detects a configured CA that cannot sign or is too weak. Also seeds the random generator. */
 static int try_authority(struct tls *tls)
 {
     AUTO_TLS_SOCKET struct tls_socket *socket =

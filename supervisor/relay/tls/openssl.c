@@ -35,7 +35,7 @@ int openssl_load(void)
         complain("cannot start OpenSSL: %s", openssl_reason());
         return -ELIBBAD;
     }
-    /* glibc's first gmtime_r would read the time zone. */
+    /* glibc's first gmtime_r would read the time zone, when files can no longer be opened. */
     tzset();
     return 0;
 }

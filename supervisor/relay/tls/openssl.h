@@ -53,7 +53,7 @@ extern struct openssl openssl;
 /* Fills the table and starts the library. Says why if it cannot. */
 int openssl_load(void);
 
-/* The first cause that this thread's failed call left behind. */
+/* The first error that this thread's failed call left in OpenSSL's queue. */
 const char *openssl_reason(void);
 
 /* Reads from `text`, which must outlive it. */

@@ -40,7 +40,7 @@ enum root_kind {
 };
 
 struct root {
-    bool is_trusted; /* for servers */
+    bool is_trusted; /* for verifying servers */
     bool is_stored;
 };
 
@@ -191,7 +191,7 @@ static void add_client_roots(struct root_loader *loader, const char *ca_path)
 {
     if (ca_path)
         (void)add_file(loader, AT_FDCWD, ca_path, BUNDLE_ONLY);
-    /* What a client trusted before its variable was replaced, it needs for excluded domains. */
+    /* A client still needs the roots that its variable named before, for excluded domains. */
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *path = getenv(variables[i].name);
         if (path)

@@ -3,8 +3,10 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-/* OpenSSL is told to try again whatever went wrong, and tls_socket_failure knows better. It would
- * take an end without close_notify, or a failed write, as fatal for both directions. */
+/*
+ * OpenSSL is always told to retry, and tls_socket_failure reports the real error. Otherwise it
+ * would treat an end without close_notify, or a failed write, as fatal for both directions.
+ */
 static int ask_for_retry(BIO *bio, int direction, int *lasting_error, int error)
 {
     if (error != -EAGAIN && error != -EINTR)
@@ -95,7 +97,7 @@ int tls_socket_failure(struct tls_socket *socket, int result, short *events)
     }
 }
 
-/* Returns -EAGAIN or the lasting outcome of reading. */
+/* Returns -EAGAIN, or the error that every later read will give too. */
 static int stop_reading(struct tls_socket *socket, short *events)
 {
     bool is_close = openssl.SSL_get_error(socket->ssl, 0) == SSL_ERROR_ZERO_RETURN;

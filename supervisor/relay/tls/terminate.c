@@ -207,7 +207,7 @@ static int decide(struct handshake *handshake, const char *name)
     return 0;
 }
 
-/* A client that hangs up without a word may only have lost interest, so that is no fault. */
+/* A client that hangs up without an alert may only have lost interest, so that is not reported. */
 static int blame_client(struct handshake *handshake, int error)
 {
     if (error == -EPROTO || error == -ETIMEDOUT)

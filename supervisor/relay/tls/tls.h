@@ -24,20 +24,20 @@ void tls_free(struct tls *tls);
 /* In the supervisor, before the command starts: points the run's clients at that bundle. */
 int tls_prepare_environment(const char *folder);
 
-/* Whether a name is left to its own TLS by excludeDomains. */
+/* Whether excludeDomains exempts a name from termination. */
 bool tls_is_excluded(const struct tls *tls, const char *name, int port);
 
 /*
- * Shakes hands with the server, verifies it as `name` (a name or an address), then shakes hands
- * with the client, whose first bytes, `hello`, have been read already. Blocks, with a time limit.
+ * Runs the handshake with the server, verifying it as `name` (a name or an address), and then with
+ * the client, whose first bytes, `hello`, have been read already. Blocks, with a time limit.
  *
  * On failure the client has had an alert, and `fault` gets the cause, for the log and the summary.
  * It stays empty if the client merely went away.
  *
- * On success both streams have a layer, and must be used from one thread. A layer holds bytes that
- * poll cannot see, so read until -EAGAIN before waiting; after a write that fell short, offer the
- * rest again. An end is passed on as it came: end_writing sends close_notify only if the other
- * stream received one, so a client can still tell a truncated answer from a whole one.
+ * On success both streams have `tls` set, and must be used from one thread. TLS buffers bytes that
+ * poll cannot see, so read until -EAGAIN before waiting; after a short write, offer the rest again.
+ * tls_socket_shutdown sends close_notify only if the other stream received one, so a client can
+ * still tell a truncated answer from a whole one.
  */
 int tls_terminate(struct tls *tls, const char *name, const char *hello, size_t hello_length,
                   struct stream *client, struct stream *server, struct buffer *fault);
