@@ -1,6 +1,5 @@
 #include "supervisor/core/waiters.h"
 
-#include "policy/base/scope.h"
 #include "supervisor/core/backend.h"
 
 #include <signal.h>

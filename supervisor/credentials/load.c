@@ -1,6 +1,5 @@
 #include "supervisor/credentials/load.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "supervisor/core/arguments.h"
 #include "supervisor/credentials/extract.h"

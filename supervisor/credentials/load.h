@@ -1,6 +1,4 @@
-/*
- * Reads the credentials that the settings mask, and puts stand-ins where the run would find them.
- */
+/* Reads the credentials to be masked, and puts stand-ins wherever the run would find them. */
 #pragma once
 
 #include "supervisor/core/session.h"

@@ -3,7 +3,6 @@
 #include "policy/base/map.h"
 
 #include <ctype.h>
-#include <sys/random.h>
 
 struct secret {
     struct buffer real, stand_in;
@@ -11,23 +10,18 @@ struct secret {
     ARRAY(const char *) hosts;
 };
 
-struct servers {
-    pthread_mutex_t lock;
-    struct map names;
-};
-
 struct masks {
     ARRAY(struct secret) secrets;
     struct arena arena; /* of the hosts */
     struct swap hiding;
-    struct servers *given;
+    pthread_mutex_t given_lock;
+    struct map given; /* names of servers */
 };
 
 struct masks *masks_new(void)
 {
     struct masks *masks = NEW(struct masks);
-    masks->given = NEW(struct servers);
-    pthread_mutex_init(&masks->given->lock, NULL);
+    pthread_mutex_init(&masks->given_lock, NULL);
     return masks;
 }
 
@@ -43,15 +37,11 @@ void masks_free(struct masks *masks)
     free(masks->secrets.items);
     arena_free(&masks->arena);
     swap_free(&masks->hiding);
-    map_clear(&masks->given->names);
-    free(masks->given);
+    map_clear(&masks->given);
     free(masks);
 }
 
-/*
- * Letters and digits need no escaping anywhere. A letter comes first, so it never reads as a
- * number.
- */
+/* Letters and digits never need escaping. A letter comes first, so it is not read as a number. */
 static int make_stand_in(struct buffer *out, size_t length)
 {
     while (out->length < length) {
@@ -145,16 +135,16 @@ void masks_add_revealing(const struct masks *masks, const char *server, int port
     }
 }
 
-void masks_note_given(const struct masks *masks, const char *server)
+void masks_note_given(struct masks *masks, const char *server)
 {
-    LOCKED(&masks->given->lock);
-    if (masks->given->names.count < MASKS_MAX_SERVERS)
-        map_insert(&masks->given->names, server, strlen(server), 1);
+    LOCKED(&masks->given_lock);
+    if (masks->given.count < MASKS_MAX_SERVERS)
+        map_insert(&masks->given, server, strlen(server), 1);
 }
 
-bool masks_were_given(const struct masks *masks, const char *server)
+bool masks_were_given(struct masks *masks, const char *server)
 {
-    LOCKED(&masks->given->lock);
-    return masks->given->names.count == MASKS_MAX_SERVERS ||
-           map_find(&masks->given->names, server, strlen(server));
+    LOCKED(&masks->given_lock);
+    return masks->given.count == MASKS_MAX_SERVERS ||
+           map_find(&masks->given, server, strlen(server));
 }

@@ -12,8 +12,6 @@ enum {
     MASKS_MAX_SERVERS = 4096, /* remembered by masks_note_given; then all count as given */
 };
 
-struct masks;
-
 struct masks *masks_new(void);
 /* Also wipes the real values. Takes NULL. */
 void masks_free(struct masks *masks);
@@ -37,5 +35,5 @@ void masks_add_revealing(const struct masks *masks, const char *server, int port
                          enum spelling spelling, struct swap *swap);
 
 /* Which servers have been given a real value in this run. Safe from any thread. */
-void masks_note_given(const struct masks *masks, const char *server);
-bool masks_were_given(const struct masks *masks, const char *server);
+void masks_note_given(struct masks *masks, const char *server);
+bool masks_were_given(struct masks *masks, const char *server);

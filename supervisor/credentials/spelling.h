@@ -3,8 +3,6 @@
 
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
-
 enum spelling {
     SPELLING_RAW,
     SPELLING_PATH,

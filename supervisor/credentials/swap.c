@@ -3,7 +3,6 @@
 #include "supervisor/credentials/spelling.h"
 
 #include <ctype.h>
-#include <stdint.h>
 
 enum {
     CLASS_TOKEN = 1,

@@ -4,8 +4,6 @@
 #include "policy/base/arena.h"
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
-
 /* A zeroed swap replaces nothing. Once built, it may be used from any thread. */
 struct swap {
     ARRAY(struct swap_pair) pairs;

@@ -1,6 +1,4 @@
-/*
- * The relay's own sandbox. It can use the sockets that it is handed, but not make or connect any.
- */
+/* The relay's own sandbox. It can use the sockets it is handed, but not make or connect any. */
 #pragma once
 
 #include "supervisor/core/host.h"

@@ -1,8 +1,6 @@
 #include "supervisor/relay/connection.h"
 
-#include "policy/base/buffer.h"
 #include "policy/net/address.h"
-#include "supervisor/relay/tls/tls.h"
 #include "supervisor/relay/tunnel.h"
 
 #include <netinet/tcp.h>

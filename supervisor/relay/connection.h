@@ -10,8 +10,8 @@
 struct relay_state {
     const struct relay *relay;
     const struct policy *policy;
-    struct tls *tls;           /* NULL without tlsTerminate */
-    const struct masks *masks; /* or NULL */
+    struct tls *tls;     /* NULL without tlsTerminate */
+    struct masks *masks; /* or NULL */
     int link;
     struct pumps pumps;
     struct idle idle;

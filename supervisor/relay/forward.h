@@ -3,8 +3,6 @@
 
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
-
 enum {
     FORWARD_MARK_SIZE = 8,
 };

@@ -25,30 +25,30 @@ static const uint8_t retry_random[RANDOM_SIZE] = {
     0xcf, 0x21, 0xad, 0x74, 0xe5, 0x9a, 0x61, 0x11, 0xbe, 0x1d, 0x8c, 0x02, 0x1e, 0x65, 0xb8, 0x91,
     0xc2, 0xa2, 0x11, 0x16, 0x7a, 0xbb, 0x8c, 0x5e, 0x07, 0x9e, 0x09, 0xe2, 0xc8, 0xa8, 0x33, 0x9c};
 
-static enum hello_guess guess_by(bool is_known, bool is_tls)
+static enum guess guess_by(bool is_known, bool is_tls)
 {
     if (!is_known)
-        return HELLO_GUESS_MAYBE;
-    return is_tls ? HELLO_GUESS_YES : HELLO_GUESS_NO;
+        return GUESS_MAYBE;
+    return is_tls ? GUESS_YES : GUESS_NO;
 }
 
-enum hello_guess hello_guess(const uint8_t *first_bytes, size_t length)
+enum guess hello_guess(const uint8_t *first_bytes, size_t length)
 {
     const uint8_t *at = first_bytes;
     if (length == 0)
-        return HELLO_GUESS_MAYBE;
+        return GUESS_MAYBE;
     /* An SSL 2 hello has no room for a name, yet servers still go on from it to TLS. */
     if (at[0] & SSL2_LENGTH_MARK) {
         if (length > 2 && at[2] != CLIENT_HELLO)
-            return HELLO_GUESS_NO;
+            return GUESS_NO;
         return guess_by(length > 3, length > 3 && at[3] == MAJOR_VERSION);
     }
     if (at[0] < RECORD_CHANGE_CIPHER || at[0] > RECORD_DATA)
-        return HELLO_GUESS_NO;
+        return GUESS_NO;
     if (length == 1 || at[1] == MAJOR_VERSION || at[1] >= LAX_MAJOR_VERSIONS)
         return guess_by(length > 1, length > 1 && at[1] == MAJOR_VERSION);
     if (at[0] != HELLO_RECORD_HANDSHAKE && at[0] != RECORD_ALERT)
-        return HELLO_GUESS_NO;
+        return GUESS_NO;
     /* Servers skip a warning alert, whose first byte is the same as a hello's. */
     bool is_known = length > HELLO_RECORD_HEAD_SIZE;
     return guess_by(is_known, is_known && at[HELLO_RECORD_HEAD_SIZE] == CLIENT_HELLO);

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "policy/net/domain.h"
-
-#include <stdint.h>
+#include "supervisor/relay/http/http.h"
 
 enum {
     HELLO_MAX_SIZE = 64 << 10,          /* of the message */
@@ -13,13 +12,8 @@ enum {
     HELLO_REPLY_PREFIX_SIZE = 38, /* a ServerHello up to the end of its random */
 };
 
-enum hello_guess {
-    HELLO_GUESS_NO,
-    HELLO_GUESS_MAYBE, /* more bytes are needed */
-    HELLO_GUESS_YES,   /* some server might take these bytes for TLS */
-};
-
-enum hello_guess hello_guess(const uint8_t *first_bytes, size_t length);
+/* Whether some server might take a client's first bytes for TLS. */
+enum guess hello_guess(const uint8_t *first_bytes, size_t length);
 
 /* The length of what follows a record's head. */
 size_t hello_record_length(const uint8_t head[static HELLO_RECORD_HEAD_SIZE]);

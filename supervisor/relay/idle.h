@@ -7,7 +7,6 @@
 #include "policy/base/map.h"
 
 #include <poll.h>
-#include <stdbool.h>
 
 struct connection;
 

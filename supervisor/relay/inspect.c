@@ -155,20 +155,20 @@ static int decide(struct inspect *inspect, struct buffer *out)
     if (length == 0)
         return 0;
 
-    enum hello_guess tls = hello_guess(unjudged_bytes(inspect), length);
-    if (tls == HELLO_GUESS_YES) {
+    enum guess tls = hello_guess(unjudged_bytes(inspect), length);
+    if (tls == GUESS_YES) {
         inspect->stage = INSPECT_TLS;
         return scan_tls(inspect, out);
     }
-    enum http_guess http = http_guess(inspect->unjudged.data, length);
-    if (http == HTTP_GUESS_YES || (http == HTTP_GUESS_MAYBE && length > INSPECT_MAX_UNDECIDED))
+    enum guess http = http_guess(inspect->unjudged.data, length);
+    if (http == GUESS_YES || (http == GUESS_MAYBE && length > INSPECT_MAX_UNDECIDED))
         return become_http(inspect, out);
-    if (tls == HELLO_GUESS_NO && http == HTTP_GUESS_NO && !prelude_length(inspect))
+    if (tls == GUESS_NO && http == GUESS_NO && !prelude_length(inspect))
         return become_opaque(inspect, out);
 
     bool may_terminate =
         inspect->rules.terminates && unjudged_bytes(inspect)[0] == HELLO_RECORD_HANDSHAKE;
-    if (!may_terminate || tls == HELLO_GUESS_NO)
+    if (!may_terminate || tls == GUESS_NO)
         pass_early(inspect, length, out);
     return 0;
 }

@@ -23,9 +23,7 @@ struct relay {
 /* In the keeper, before it starts the supervisor. Sets session->relay, or says why it cannot. */
 int relay_prepare(struct session *session);
 
-/*
- * In the supervisor: wipes the secrets that only the relay needs, and sets the command's variables.
- */
+/* In the supervisor: wipes the relay's secrets, and sets up the command's environment. */
 int relay_enter_supervisor(struct session *session);
 
 /* In the keeper, when `relay_end` has something to read. If it fails, the link closes. */

@@ -1,6 +1,6 @@
 /* The input as the records of a ClientHello, whole and in two pieces, and as a server's reply. */
 #include "supervisor/relay/hello.h"
-#include "supervisor/relay/tls/identity.h"
+#include "supervisor/relay/tls/authority.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

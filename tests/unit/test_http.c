@@ -14,35 +14,35 @@ static void guesses(void **state)
     static const struct {
         const char *bytes;
         size_t length;
-        enum http_guess guess;
+        enum guess guess;
     } cases[] = {
-        {BYTES("GET / HTTP/1.1\r\n"), HTTP_GUESS_YES},
-        {BYTES("\r\n \t\x85get\t/"), HTTP_GUESS_YES},
-        {BYTES("GET http://a.test"), HTTP_GUESS_YES},
-        {BYTES("BREW pot http/1.1"), HTTP_GUESS_YES},
-        {BYTES("0000git-upload-pack / HTTP/1.1\r\n"), HTTP_GUESS_YES},
-        {BYTES("PRI * HTTP/2.0\r\n"), HTTP_GUESS_YES},
-        {BYTES("GET x\0y HTTP/1.1\r\n"), HTTP_GUESS_YES},
-        {BYTES("SSH-2.0-OpenSSH_9.2p1 Debian-2\r\n"), HTTP_GUESS_NO},
-        {BYTES("\0\0\0\x08\x04\xd2\x16\x2f"), HTTP_GUESS_NO},
-        {BYTES("*2\r\n$3\r\nGET\r\n$1\r\n/\r\n"), HTTP_GUESS_NO},
-        {BYTES("GET key\r\n"), HTTP_GUESS_NO},
-        {BYTES("002dgit-upload-pack /a.git\0host=a.test\0"), HTTP_GUESS_NO},
-        {BYTES("EHLO a.test\r\n"), HTTP_GUESS_NO},
-        {BYTES("{\"a\": 1}"), HTTP_GUESS_NO},
-        {BYTES("\x16\x03\x01"), HTTP_GUESS_NO},
+        {BYTES("GET / HTTP/1.1\r\n"), GUESS_YES},
+        {BYTES("\r\n \t\x85get\t/"), GUESS_YES},
+        {BYTES("GET http://a.test"), GUESS_YES},
+        {BYTES("BREW pot http/1.1"), GUESS_YES},
+        {BYTES("0000git-upload-pack / HTTP/1.1\r\n"), GUESS_YES},
+        {BYTES("PRI * HTTP/2.0\r\n"), GUESS_YES},
+        {BYTES("GET x\0y HTTP/1.1\r\n"), GUESS_YES},
+        {BYTES("SSH-2.0-OpenSSH_9.2p1 Debian-2\r\n"), GUESS_NO},
+        {BYTES("\0\0\0\x08\x04\xd2\x16\x2f"), GUESS_NO},
+        {BYTES("*2\r\n$3\r\nGET\r\n$1\r\n/\r\n"), GUESS_NO},
+        {BYTES("GET key\r\n"), GUESS_NO},
+        {BYTES("002dgit-upload-pack /a.git\0host=a.test\0"), GUESS_NO},
+        {BYTES("EHLO a.test\r\n"), GUESS_NO},
+        {BYTES("{\"a\": 1}"), GUESS_NO},
+        {BYTES("\x16\x03\x01"), GUESS_NO},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_int_equal(http_guess(cases[i].bytes, cases[i].length), cases[i].guess);
         for (size_t length = 0; length < cases[i].length; length++) {
-            enum http_guess early = http_guess(cases[i].bytes, length);
-            assert_true(early == HTTP_GUESS_MAYBE || early == cases[i].guess);
+            enum guess early = http_guess(cases[i].bytes, length);
+            assert_true(early == GUESS_MAYBE || early == cases[i].guess);
         }
     }
     static char blanks[HTTP_MAX_HEAD];
     memset(blanks, ' ', sizeof(blanks));
-    assert_int_equal(http_guess(blanks, sizeof(blanks) - 1), HTTP_GUESS_MAYBE);
-    assert_int_equal(http_guess(blanks, sizeof(blanks)), HTTP_GUESS_YES);
+    assert_int_equal(http_guess(blanks, sizeof(blanks) - 1), GUESS_MAYBE);
+    assert_int_equal(http_guess(blanks, sizeof(blanks)), GUESS_YES);
 }
 
 static void every_request_is_judged(void **state)

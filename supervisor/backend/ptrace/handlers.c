@@ -34,15 +34,18 @@ static bool has_signal(struct call *call)
             is_stopping(call->channel, status.pid));
 }
 
-/* Returns whether the tracing thread must be woken, which is best done without the lock. */
-static bool request(struct tracer *tracer, struct stopped_call *stopped)
+/* Queues the call for the tracing thread, which is woken only after the lock is released. */
+static void request_and_unlock(struct tracer *tracer, struct stopped_call *stopped)
 {
-    if (stopped->is_over)
-        return false;
-    bool is_first = STAILQ_EMPTY(&tracer->requests);
-    stopped->is_queued = true;
-    STAILQ_INSERT_TAIL(&tracer->requests, stopped, link);
-    return is_first;
+    bool must_wake = !stopped->is_over && STAILQ_EMPTY(&tracer->requests);
+    if (!stopped->is_over) {
+        stopped->is_queued = true;
+        STAILQ_INSERT_TAIL(&tracer->requests, stopped, link);
+    }
+    stopped_free_if_done(stopped);
+    pthread_mutex_unlock(&tracer->lock);
+    if (must_wake)
+        eventfd_write(tracer->requests_fd, 1);
 }
 
 int handlers_run_steps(struct call *call, struct step *steps, size_t count)
@@ -52,10 +55,7 @@ int handlers_run_steps(struct call *call, struct step *steps, size_t count)
     pthread_mutex_lock(&tracer->lock);
     stopped->steps = steps;
     stopped->step_count = count;
-    bool must_wake = request(tracer, stopped);
-    pthread_mutex_unlock(&tracer->lock);
-    if (must_wake)
-        eventfd_write(tracer->requests_fd, 1);
+    request_and_unlock(tracer, stopped);
 
     LOCKED(&tracer->lock);
     while (stopped->step_count && !stopped->is_over)
@@ -72,12 +72,8 @@ static void answer(struct call *call, long result)
     pthread_mutex_lock(&tracer->lock);
     stopped->answer = result;
     stopped->is_answered = true;
-    bool must_wake = request(tracer, stopped);
-    stopped_free_if_done(stopped);
     tracer->pool.idle++;
-    pthread_mutex_unlock(&tracer->lock);
-    if (must_wake)
-        eventfd_write(tracer->requests_fd, 1);
+    request_and_unlock(tracer, stopped);
 }
 
 const struct backend tracer_backend = {confirm, install_fd, has_signal, answer,

@@ -2,7 +2,6 @@
 #include "supervisor/filter/generator/generator.h"
 
 #include <stdio.h>
-#include <string.h>
 
 static const char introduction[] =
     "# System calls\n\n"

@@ -36,9 +36,9 @@ static bool has_version(const char *at, const char *end)
     return false;
 }
 
-enum http_guess http_guess(const char *first_bytes, size_t length)
+enum guess http_guess(const char *first_bytes, size_t length)
 {
-    enum http_guess undecided = length < HTTP_MAX_HEAD ? HTTP_GUESS_MAYBE : HTTP_GUESS_YES;
+    enum guess undecided = length < HTTP_MAX_HEAD ? GUESS_MAYBE : GUESS_YES;
     if (!length)
         return undecided;
     const char *at = first_bytes, *end = first_bytes + length;
@@ -52,11 +52,11 @@ enum http_guess http_guess(const char *first_bytes, size_t length)
     for (; at < end && head_is_token_byte(*at); at++)
         word.length++;
     if (at < end && !word.length)
-        return HTTP_GUESS_NO;
+        return GUESS_NO;
     if (has_version(at, end) || (is_method(word) && starts_with_target(at, end)))
-        return HTTP_GUESS_YES;
+        return GUESS_YES;
     if (newline || (at < end && !is_space(*at)))
-        return HTTP_GUESS_NO;
+        return GUESS_NO;
     /* git:// ends its first line with a NUL. */
-    return !is_method(word) && memchr(at, '\0', (size_t)(end - at)) ? HTTP_GUESS_NO : undecided;
+    return !is_method(word) && memchr(at, '\0', (size_t)(end - at)) ? GUESS_NO : undecided;
 }

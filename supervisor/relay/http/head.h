@@ -4,9 +4,6 @@
 #include "policy/base/buffer.h"
 #include "policy/base/span.h"
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #define HEAD_MAX_HOST 255
 
 struct head_field {

@@ -47,9 +47,7 @@ int http_fail(struct http *http, struct http_flow *flow, const char *cause)
     if (is_server) {
         http->refusal_fits = flow->stage == STAGE_HEAD;
     } else if (is_in_body(flow)) {
-        /*
-         * Half a request is owed no response. Our refusal fits unless the server has answered it.
-         */
+        /* Half a request is owed no response. A refusal fits unless the server has answered. */
         http->refusal_fits = http->pending.length > 0;
         buffer_truncate(&http->pending, http->pending.length - http->refusal_fits);
     } else {
@@ -211,12 +209,12 @@ static int step_tunnel(struct http *http, struct http_flow *flow, struct span *i
         return 0;
     }
     buffer_append(&flow->text, data.data, data.length);
-    enum http_guess guess = http_guess(flow->text.data, flow->text.length);
-    if (guess == HTTP_GUESS_MAYBE)
+    enum guess guess = http_guess(flow->text.data, flow->text.length);
+    if (guess == GUESS_MAYBE)
         return 0;
     AUTO_BUFFER struct buffer first = flow->text;
     flow->text = (struct buffer){0};
-    http->server.stage = flow->stage = guess == HTTP_GUESS_YES ? STAGE_HEAD : STAGE_OPAQUE;
+    http->server.stage = flow->stage = guess == GUESS_YES ? STAGE_HEAD : STAGE_OPAQUE;
     return http_feed(http, HTTP_CLIENT, first.data, first.length, out);
 }
 

@@ -6,9 +6,6 @@
 
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #define HTTP_MAX_HEAD (128 << 10) /* bytes in a head, or in the trailers of a body */
 #define HTTP_MAX_FIELDS 1024      /* lines in either */
 #define HTTP_MAX_CHUNK_LINE 4096
@@ -16,25 +13,23 @@
 #define HTTP_MAX_PENDING 65536
 #define HTTP_MAX_REWRITTEN_BODY (1 << 20) /* buffered, if real values change its length */
 
-struct http;
-struct masks;
-
 enum http_side {
     HTTP_CLIENT,
     HTTP_SERVER,
 };
 
-enum http_guess {
-    HTTP_GUESS_NO,
-    HTTP_GUESS_MAYBE, /* more bytes are needed */
-    HTTP_GUESS_YES, /* some server might take these bytes for HTTP, so the filter must judge them */
+/* Whether a client's first bytes belong to a protocol. */
+enum guess {
+    GUESS_NO,
+    GUESS_MAYBE, /* more bytes are needed */
+    GUESS_YES,   /* some server might take the bytes for this protocol, so they must be judged */
 };
 
 struct http_rules {
     /* Asked about each request's host: in lower case, without the port, "" if there is none. */
     bool (*allows)(void *context, const char *host);
     void *context;
-    const struct masks *masks; /* or NULL; if set, responses are searched for real values */
+    struct masks *masks; /* or NULL; if set, responses are searched for real values */
     /*
      * The server's verified name (by its certificate, or by our own lookup under
      * allowPlaintextInject), and its port. NULL if no credential may be put in.
@@ -54,7 +49,7 @@ struct http_rules {
  * passed on, provided that later guesses start from the first byte and a later YES ends the
  * connection.
  */
-enum http_guess http_guess(const char *first_bytes, size_t length);
+enum guess http_guess(const char *first_bytes, size_t length);
 
 struct http *http_new(const struct http_rules *rules);
 void http_free(struct http *http);
@@ -70,10 +65,7 @@ int http_feed(struct http *http, enum http_side from, const char *bytes, size_t 
 /* A side has ended its writing: appends what was held back. */
 int http_end(struct http *http, enum http_side from, struct buffer *out);
 
-/*
- * How many of a side's next bytes may bypass the filter (UINT64_MAX: all). Report them to
- * http_skip.
- */
+/* How many of a side's next bytes may bypass the filter (UINT64_MAX: all); http_skip if any do. */
 uint64_t http_unseen(const struct http *http, enum http_side from);
 void http_skip(struct http *http, enum http_side from, uint64_t count);
 

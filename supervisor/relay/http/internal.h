@@ -4,7 +4,6 @@
 #include "supervisor/credentials/masks.h"
 #include "supervisor/relay/http/head.h"
 #include "supervisor/relay/http/http.h"
-#include "supervisor/relay/http/range.h"
 
 enum http_stage {
     STAGE_HEAD,
@@ -29,6 +28,19 @@ enum request_kind {
     REQUEST_WEBSOCKET,
     REQUEST_CONNECT,
 };
+
+struct byte_range {
+    uint64_t first, last;
+    uint64_t suffix; /* if not 0: this many bytes at the end */
+    uint64_t margin;
+};
+
+/* What to pass on of a body. */
+struct body_cut {
+    uint64_t skip, keep;
+};
+
+#define BODY_CUT_NONE ((struct body_cut){0, UINT64_MAX})
 
 /* One direction. */
 struct http_flow {
@@ -79,6 +91,16 @@ int http_take_trailers(struct http *http, struct http_flow *flow, struct buffer 
 
 /* Fails early, since a peer that speaks another protocol may never send an empty line. */
 int http_check_first_line(struct http *http, struct http_flow *flow);
+
+/* range.c. Reads a Range field and adds a wider one. False unless it asks for one range. */
+bool range_widen(struct span value, uint64_t margin, struct byte_range *range, struct buffer *out);
+
+/*
+ * Reads the Content-Range of the answer, and adds the client's line. Nothing is kept if its range
+ * lies past the end. False if the server sent too little around the range.
+ */
+bool range_narrow(const struct byte_range *range, struct span value, struct body_cut *cut,
+                  struct buffer *out);
 
 /* masking.c, for a connection with masks. A returned string is NULL, or what is wrong. */
 

@@ -1,4 +1,8 @@
-#include "supervisor/relay/http/range.h"
+/*
+ * A Range could cut a real value in two, so that neither part is recognised. So the server is asked
+ * for an extra margin on each side, and the client's own range is cut out after the search.
+ */
+#include "supervisor/relay/http/internal.h"
 
 #include <inttypes.h>
 

@@ -4,6 +4,7 @@
 #include "policy/base/map.h"
 #include "policy/base/text.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/random.h>
@@ -52,6 +53,31 @@ static const struct extension leaf_extensions[] = {
     {NID_authority_key_identifier, "keyid"},
     {NID_undef},
 };
+
+static bool is_host_name(const char *name)
+{
+    return name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.")] == '\0' &&
+           name[0] != '.' && !strstr(name, "..") && !text_ends_with(name, ".");
+}
+
+int tls_identity_parse(const char *text, struct tls_identity *identity)
+{
+    struct tls_identity parsed = {0};
+    if (!domain_normalize(text, parsed.name))
+        return -EINVAL;
+
+    struct in6_addr ip;
+    if (inet_pton(AF_INET, parsed.name, parsed.address) == 1) {
+        parsed.address_size = sizeof(struct in_addr);
+    } else if (inet_pton(AF_INET6, parsed.name, &ip) == 1) {
+        parsed.address_size = IN6_IS_ADDR_V4MAPPED(&ip) ? sizeof(struct in_addr) : sizeof(ip);
+        memcpy(parsed.address, ip.s6_addr + sizeof(ip) - parsed.address_size, parsed.address_size);
+    } else if (!is_host_name(parsed.name)) {
+        return -EINVAL;
+    }
+    *identity = parsed;
+    return 0;
+}
 
 static EVP_PKEY *make_key(void)
 {
@@ -143,10 +169,7 @@ static X509 *make_leaf(const struct authority *authority, const struct tls_ident
 
 static int make_ca(struct authority *authority)
 {
-    /*
-     * The name is unique: some verifiers try only the first root of a name, and may hold another
-     * run's.
-     */
+    /* A unique name: verifiers may hold another run's root too, and try only the first match. */
     uint64_t id;
     if (getrandom(&id, sizeof(id), 0) != sizeof(id))
         abort();
@@ -183,15 +206,10 @@ static int give_no_passphrase(char *into, int size, int is_writing, void *was_as
     return -1;
 }
 
-static int read_key(struct authority *authority, const char *path)
+static int read_key(struct authority *authority, const char *path, const struct buffer *text)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    int error = read_file("caKeyPath", path, &text);
-    if (error < 0)
-        return error;
-
     bool is_encrypted = false;
-    AUTO_BIO BIO *reader = openssl_reader(&text);
+    AUTO_BIO BIO *reader = openssl_reader(text);
     authority->key =
         openssl.PEM_read_bio_PrivateKey(reader, NULL, give_no_passphrase, &is_encrypted);
     if (authority->key)
@@ -212,15 +230,11 @@ static const char *flaw_of(X509 *certificate)
     return NULL;
 }
 
-static int read_certificates(struct authority *authority, const char *path)
+static int read_certificates(struct authority *authority, const char *path,
+                             const struct buffer *text)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    int error = read_file("caCertPath", path, &text);
-    if (error < 0)
-        return error;
-
     bool was_asked = false;
-    AUTO_BIO BIO *reader = openssl_reader(&text);
+    AUTO_BIO BIO *reader = openssl_reader(text);
     X509 *first = openssl.PEM_read_bio_X509(reader, NULL, give_no_passphrase, &was_asked);
     if (!first)
         return refuse("caCertPath", path, "it holds no certificate in PEM form");
@@ -237,8 +251,12 @@ static int read_certificates(struct authority *authority, const char *path)
 
 static int read_ca(struct authority *authority, const char *certificate_path, const char *key_path)
 {
-    int error = read_certificates(authority, certificate_path);
-    if (error < 0 || (error = read_key(authority, key_path)) < 0)
+    AUTO_BUFFER struct buffer certificates = {0}, key = {0};
+    int error;
+    if ((error = read_file("caCertPath", certificate_path, &certificates)) < 0 ||
+        (error = read_certificates(authority, certificate_path, &certificates)) < 0 ||
+        (error = read_file("caKeyPath", key_path, &key)) < 0 ||
+        (error = read_key(authority, key_path, &key)) < 0)
         return error;
     if (!openssl.X509_check_private_key(authority->certificate, authority->key))
         return refuse("caKeyPath", key_path, "it is not the key of caCertPath's first certificate");

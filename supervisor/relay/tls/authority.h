@@ -1,13 +1,23 @@
 /* The CA that the run trusts, and the certificates that it issues for servers. */
 #pragma once
 
-#include "supervisor/relay/tls/identity.h"
+#include "policy/net/domain.h"
 #include "supervisor/relay/tls/openssl.h"
 
 enum {
     AUTHORITY_MAX_LEAVES = 256, /* kept for reuse */
     AUTHORITY_MAX_FILE_SIZE = 1 << 20,
 };
+
+/* What a certificate vouches for: a host name or an address. */
+struct tls_identity {
+    char name[DOMAIN_MAX_NAME + 1]; /* normalized; for an address, its text */
+    unsigned char address[sizeof(struct in6_addr)];
+    size_t address_size; /* 0 for a name */
+};
+
+/* -EINVAL for any other text, including all that a verifier could read as a wildcard. */
+int tls_identity_parse(const char *text, struct tls_identity *identity);
 
 struct authority;
 

@@ -1,4 +1,3 @@
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "supervisor/relay/tls/internal.h"
 

@@ -1,6 +1,5 @@
 #include "supervisor/relay/tls/openssl.h"
 
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 
 #include <dlfcn.h>
