@@ -1,11 +1,45 @@
-/* The seccomp user notification backend. A call is handled on the thread that received it. */
+/*
+ * The seccomp user notification backend. A call is handled on the thread that received it.
+ *
+ * The kernel wakes every worker that waits on the listener for each call, so a lone caller is
+ * served by one worker. More join while calls overlap, when a handler is about to block, and when a
+ * watchdog thread finds that a call is slow.
+ */
 #include "arch/abi.h"
+#include "policy/base/clock.h"
 #include "supervisor/backend/dispatch.h"
-#include "supervisor/backend/receivers.h"
+#include "supervisor/core/pool.h"
 #include "supervisor/core/status.h"
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
+
+enum {
+    MAX_RECEIVERS = 2,
+    OVERLAP_NS = 100000, /* calls of two threads this close may have queued */
+    CROWDED_NS = 2000000,
+    STREAK_GAP_NS = 1000000,
+    STREAK_CALLS = 64,
+    WATCHDOG_MICROSECONDS = 2000,
+    QUIET_CHECKS_BEFORE_SLEEP = 25,
+};
+
+struct receivers {
+    struct command *command;
+    struct pool pool; /* its idle workers are those that wait on the listener */
+    pthread_mutex_t lock;
+    unsigned cores;
+    unsigned busy; /* workers with a call that is not known to block */
+
+    uint64_t calls;
+    uint64_t streak_began; /* the first of the last caller's calls in quick succession */
+    pid_t last_caller;
+    int64_t last_call_ns;
+    int64_t crowded_until_ns; /* calls of different threads have overlapped recently */
+    bool watchdog_sleeps;
+    pthread_cond_t watchdog_wanted;
+};
 
 static int confirm(struct call *call)
 {
@@ -54,7 +88,11 @@ static void answer(struct call *call, long result)
 
 static void note_block(struct call *call, bool blocks)
 {
-    receivers_note_block(call->channel, blocks);
+    struct receivers *it = call->channel;
+    LOCKED(&it->lock);
+    it->busy += blocks ? -1 : 1;
+    if (blocks && !it->pool.idle)
+        (void)pool_summon(&it->pool);
 }
 
 static const struct backend notify_backend = {confirm, install_fd, has_signal, answer, note_block};
@@ -76,6 +114,43 @@ static bool receive(const struct command *command, struct seccomp_notif *request
     }
 }
 
+/* Returns whether one thread has been making calls in quick succession. */
+static bool count_call(struct receivers *it, pid_t caller)
+{
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    LOCKED(&it->lock);
+    it->pool.idle--;
+    it->busy++;
+    it->calls++;
+    if (caller != it->last_caller && now - it->last_call_ns < OVERLAP_NS)
+        it->crowded_until_ns = now + CROWDED_NS;
+    if (caller != it->last_caller || now - it->last_call_ns > STREAK_GAP_NS)
+        it->streak_began = it->calls;
+    it->last_caller = caller;
+    it->last_call_ns = now;
+
+    if (it->watchdog_sleeps) {
+        it->watchdog_sleeps = false;
+        pthread_cond_signal(&it->watchdog_wanted);
+    }
+    if (now < it->crowded_until_ns && it->busy < it->cores && !it->pool.idle)
+        (void)pool_summon(&it->pool);
+    return it->calls - it->streak_began >= STREAK_CALLS;
+}
+
+/* Returns once this worker should receive again, or false if it should end. */
+static bool end_call(struct receivers *it)
+{
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    LOCKED(&it->lock);
+    it->busy--;
+    it->last_call_ns = now;
+    if (it->pool.idle >= (now < it->crowded_until_ns ? MAX_RECEIVERS : 1))
+        return pool_park(&it->pool, &it->lock);
+    it->pool.idle++;
+    return true;
+}
+
 static void *work(void *receivers)
 {
     struct command *command = ((struct receivers *)receivers)->command;
@@ -90,12 +165,33 @@ static void *work(void *receivers)
             .id = request.id,
         };
         memcpy(call.args, request.data.args, sizeof(call.args));
-        receivers_begin_call(receivers, call.tid);
+        /* Handing over a descriptor wakes the caller and then the worker, each on any idle core.
+         * A worker tied to its core keeps its caches, and its answer draws the caller back. */
+        thread_stay_on_core(count_call(receivers, call.tid));
         dispatch_call(&call);
-        if (!receivers_end_call(receivers))
+        if (!end_call(receivers))
             break;
     }
     dispatch_leave();
+    return NULL;
+}
+
+/* If no call has been received since the last check and nobody is receiving, a handler is slow. */
+static void *watchdog(void *receivers)
+{
+    struct receivers *it = receivers;
+    uint64_t seen = 0;
+    for (unsigned quiet_checks = 0;;) {
+        usleep(WATCHDOG_MICROSECONDS);
+        LOCKED(&it->lock);
+        if (it->calls == seen && !it->pool.idle)
+            (void)pool_summon(&it->pool);
+        quiet_checks = it->calls == seen && it->pool.idle ? quiet_checks + 1 : 0;
+        seen = it->calls;
+        it->watchdog_sleeps = quiet_checks >= QUIET_CHECKS_BEFORE_SLEEP;
+        while (it->watchdog_sleeps)
+            pthread_cond_wait(&it->watchdog_wanted, &it->lock);
+    }
     return NULL;
 }
 
@@ -105,5 +201,13 @@ int notify_serve(struct command *command)
     if (command->session->host->sync_wake_up)
         (void)ioctl(command->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
                     SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
-    return receivers_start(command, work);
+
+    static struct receivers it = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .watchdog_wanted = PTHREAD_COND_INITIALIZER};
+    cpu_set_t cores;
+    LOCKED(&it.lock);
+    it.command = command;
+    it.pool = (struct pool){work, &it, DISPATCH_MAX_WORKERS, .wanted = PTHREAD_COND_INITIALIZER};
+    it.cores = sched_getaffinity(0, sizeof(cores), &cores) ? CPU_SETSIZE : CPU_COUNT(&cores);
+    return pool_summon(&it.pool) ?: thread_start(watchdog, &it);
 }

@@ -7,7 +7,6 @@
 
 #include "supervisor/relay/forward.h"
 #include "supervisor/relay/hello.h"
-#include "supervisor/relay/http/http.h"
 
 enum {
     INSPECT_MAX_UNDECIDED = 64 << 10, /* bytes that might still turn out to be HTTP */

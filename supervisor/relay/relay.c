@@ -75,19 +75,15 @@ static void await_end(struct relay_state *state)
         pthread_cond_wait(&state->changed, &state->lock);
 }
 
-static void prepare_process(void)
+/* The relay's main thread. It has the keeper's signal mask, which blocks SIGPIPE. */
+static int relay_main(const struct session *session, struct relay_state *state, int loaded)
 {
     prctl(PR_SET_NAME, "stile-relay", 0, 0, 0);
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     mallopt(M_ARENA_MAX, MALLOC_ARENAS); /* or libc opens a file to count the processors */
-}
 
-/* The relay's main thread. It has the keeper's signal mask, which blocks SIGPIPE. */
-static int relay_main(const struct session *session, struct relay_state *state, int loaded)
-{
-    prepare_process();
     int error = 0;
     if (policy_relay(session->policy)->terminates_tls)
         error = tls_load(session->policy, session->tmpdir, &state->tls);

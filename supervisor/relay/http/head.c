@@ -23,11 +23,6 @@ bool span_is(struct span span, const char *text)
            (!span.length || !strncasecmp(span.data, text, span.length));
 }
 
-static bool is_blank(char byte)
-{
-    return byte == ' ' || byte == '\t';
-}
-
 static bool is_token(struct span span)
 {
     for (size_t i = 0; i < span.length; i++)
@@ -51,9 +46,9 @@ static struct span after(struct span span, size_t count)
 
 struct span span_trimmed(struct span span)
 {
-    while (span.length && is_blank(span.data[0]))
+    while (span.length && isblank((unsigned char)span.data[0]))
         span = after(span, 1);
-    while (span.length && is_blank(span.data[span.length - 1]))
+    while (span.length && isblank((unsigned char)span.data[span.length - 1]))
         span.length--;
     return span;
 }
@@ -148,7 +143,7 @@ static const char *parse_field(struct span line, enum head_kind kind, struct hea
         field->name = span_trimmed(name);
         return NULL;
     }
-    if (is_blank(line.data[0]))
+    if (isblank((unsigned char)line.data[0]))
         return "a folded header";
     if (name.length == line.length || !is_token(name) || imitates_framing(name))
         return "a malformed header name";
