@@ -9,7 +9,8 @@ union control {
     char bytes[CMSG_SPACE(PASSING_MAX_FDS * sizeof(int))];
 };
 
-int passing_send(int socket, const void *bytes, size_t size, const int *fds, size_t count)
+static int send_with(int flags, int socket, const void *bytes, size_t size, const int *fds,
+                     size_t count)
 {
     union control control;
     memset(&control, 0, sizeof(control));
@@ -20,7 +21,17 @@ int passing_send(int socket, const void *bytes, size_t size, const int *fds, siz
                             .msg_iovlen = 1,
                             .msg_control = &control,
                             .msg_controllen = count ? CMSG_SPACE(count * sizeof(int)) : 0};
-    return TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL)) < 0 ? last_error() : 0;
+    return TEMP_FAILURE_RETRY(sendmsg(socket, &header, flags)) < 0 ? last_error() : 0;
+}
+
+int passing_send(int socket, const void *bytes, size_t size, const int *fds, size_t count)
+{
+    return send_with(MSG_NOSIGNAL, socket, bytes, size, fds, count);
+}
+
+int passing_try_send(int socket, const void *bytes, size_t size, const int *fds, size_t count)
+{
+    return send_with(MSG_NOSIGNAL | MSG_DONTWAIT, socket, bytes, size, fds, count);
 }
 
 int passing_receive(int socket, void *bytes, size_t size, int *fds, size_t count)

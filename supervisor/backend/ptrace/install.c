@@ -10,6 +10,7 @@
  * the sockets cannot be connected elsewhere, and the file sent has already been granted.
  */
 #include "arch/abi.h"
+#include "policy/base/passing.h"
 #include "supervisor/backend/ptrace/internal.h"
 
 #include <fcntl.h>
@@ -28,16 +29,6 @@ struct fd_message {
     struct msghdr header;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 };
-
-static int send_message(int socket, int fd)
-{
-    struct fd_message message = {
-        {.msg_control = message.control, .msg_controllen = sizeof(message.control)}};
-    struct cmsghdr *rights = (struct cmsghdr *)message.control;
-    *rights = (struct cmsghdr){CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
-    return errno_of(sendmsg(socket, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL));
-}
 
 /* The message goes on the caller's stack, below the part that is in use. */
 static uint64_t message_address(struct call *call)
@@ -100,7 +91,7 @@ static int load_pair(struct call *call, int sending_end, int fd)
     int error = socket < 0 ? socket : call_confirm(call);
     if (error == 0)
         error = write_empty_message(call);
-    return error < 0 ? error : send_message(socket, fd);
+    return error < 0 ? error : passing_try_send(socket, NULL, 0, &fd, 1);
 }
 
 /*
@@ -130,7 +121,7 @@ static int deliver_by_channel(struct call *call, int fd, bool close_on_exec)
     struct tracer *tracer = call->channel;
     int error;
     if ((error = write_empty_message(call)) < 0 ||
-        (error = send_message(tracer->fd_channel[1], fd)) < 0)
+        (error = passing_try_send(tracer->fd_channel[1], NULL, 0, &fd, 1)) < 0)
         return error;
     struct step step = receiving(call, TRACER_MAILBOX_FD, close_on_exec);
     error = handlers_run_steps(call, &step, 1);
