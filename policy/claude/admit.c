@@ -79,11 +79,6 @@ static bool only_tightens(const struct key *key, const struct json *value)
     }
 }
 
-bool claude_only_loosens(const struct key *key, const struct json *value)
-{
-    return key && key->type != KEY_TLS && !only_tightens(key, value);
-}
-
 static bool is_proxy(const struct key *key)
 {
     return key->type == KEY_PROXY_PORT || key->type == KEY_PARENT_PROXY;
@@ -163,4 +158,11 @@ int claude_go_on(struct reading *reading, int error)
         return builder_fail(builder, "%s: what follows a project's first %d faults", reading->name,
                             CLAUDE_MAX_PROJECT_FAULTS);
     return error < 0 ? claude_pass_over(reading) : 0;
+}
+
+int claude_tolerate_slip(struct reading *reading, const struct key *guess,
+                         const struct json *member, int error)
+{
+    bool only_loosens = guess && guess->type != KEY_TLS && !only_tightens(guess, member);
+    return only_loosens ? claude_pass_over(reading) : error;
 }

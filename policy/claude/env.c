@@ -95,7 +95,6 @@ void claude_omit_routes(struct policy_builder *builder, const struct claude_file
         if (member->type != JSON_STRING || is_in_force(member))
             unsetenv(member->key);
     }
-    buffer_free(&reading.source);
 }
 
 void claude_doubt_routes(const struct buffer *text)

@@ -226,7 +226,7 @@ static int refuse_stray(struct reading *reading, const struct json *member)
                              "under \"sandbox%s%s\"",
                              member->key, stray->name, stray->section == SECTION_TOP ? "" : ".",
                              keys_section_name(stray->section));
-    return claude_only_loosens(stray, member) ? claude_pass_over(reading) : error;
+    return claude_tolerate_slip(reading, stray, member, error);
 }
 
 /* Reads an object that is Claude Code's own, where a key that stile does not know is no concern. */
@@ -253,6 +253,9 @@ static int read_in_sandbox(struct reading *reading, enum section section, const 
     return read_member(reading, parent, member);
 }
 
+static const struct reading_dialect dialect = {read_in_sandbox, claude_add_rule, claude_read_mask,
+                                               claude_go_on, claude_tolerate_slip};
+
 bool claude_is_shape(const struct json *top)
 {
     const struct json *schema = json_member(top, "$schema");
@@ -271,8 +274,7 @@ int claude_read(struct reading *reading, const struct json *top)
     if (error < 0)
         return error;
     const struct claude *claude = builder->claude;
-    reading->read_other = read_in_sandbox;
-    reading->add = claude_add_rule;
+    reading->dialect = &dialect;
     builder->base = claude->scope == SCOPE_USER ? claude->places.user_folder : claude->places.root;
     error = read_object(reading, "", top);
     builder->base = NULL;

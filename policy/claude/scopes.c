@@ -8,10 +8,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-void claude_free(struct claude *claude)
+static void free_claude(struct claude *claude)
 {
-    if (!claude)
-        return;
     arena_free(&claude->arena);
     free(claude->modes.denied.items);
     free(claude->modes.asked.items);
@@ -45,6 +43,7 @@ char *claude_record_path(const char *state_folder, const char *kind, const char 
 static void start(struct policy_builder *builder, const char *root)
 {
     struct claude *claude = builder->claude = NEW(struct claude);
+    builder->free_claude = free_claude;
     claude->modes = (struct claude_modes){true, true, true};
     claude->places.root = arena_string(&claude->arena, root);
     claude->root_is_writable =
@@ -116,13 +115,12 @@ static int load(struct policy_builder *builder, const char *path, struct claude_
 int claude_apply(struct policy_builder *builder, const struct claude_file *file,
                  enum claude_scope scope)
 {
-    struct reading reading = {builder, file->path};
+    struct reading reading = {builder, file->path, .admits = claude_admits};
     builder->claude->scope = scope;
     builder->adds_managed = scope == SCOPE_MANAGED;
     int error = claude_read(&reading, file->top);
     builder->adds_managed = false;
     builder->claude->scope = SCOPE_GIVEN;
-    buffer_free(&reading.source);
     return error;
 }
 

@@ -41,8 +41,6 @@ struct claude {
     size_t project_faults;
 };
 
-void claude_free(struct claude *claude);
-
 /* Gives the builder its state, and the grant of the project root, unless it has them. */
 int claude_prepare(struct policy_builder *builder, const char *root);
 
@@ -82,8 +80,10 @@ void claude_omit(struct reading *reading, const char *key, const struct json *va
 /* Whether the present scope may set one of srt's keys to a value. If not, that has been noted. */
 bool claude_admits(struct reading *reading, const struct key *key, const struct json *value);
 
-/* Whether one of srt's keys, which may be NULL, could do nothing with this value but allow more. */
-bool claude_only_loosens(const struct key *key, const struct json *value);
+/* Turns `error` into a warning if a misspelt key, taken as `guess`, could only have allowed more.
+ */
+int claude_tolerate_slip(struct reading *reading, const struct key *guess,
+                         const struct json *member, int error);
 
 /* Turns the builder's error into a warning, and returns 0. */
 int claude_pass_over(struct reading *reading);

@@ -2,7 +2,6 @@
 
 #include "policy/base/pasted.h"
 #include "policy/base/text.h"
-#include "policy/claude/scopes.h"
 #include "policy/git/hooks.h"
 #include "policy/names/protected.h"
 #include "policy/rules/links.h"
@@ -39,7 +38,8 @@ void policy_builder_free(struct policy_builder *builder)
 {
     if (!builder)
         return;
-    claude_free(builder->claude);
+    if (builder->claude)
+        builder->free_claude(builder->claude);
     arena_free(&builder->arena);
     free(builder->clauses.items);
     free(builder->mutings.items);

@@ -28,7 +28,8 @@ struct policy_builder {
     const char *open_by;        /* the source of filesystem.default while it is "allow", or NULL */
     const char *all_sockets_by; /* likewise for allowAllUnixSockets while it is true */
     bool grants_worktrees;
-    struct claude *claude;         /* NULL until Claude Code's settings are met */
+    struct claude *claude; /* policy/claude's state, opaque here; or NULL */
+    void (*free_claude)(struct claude *claude);
     const char *base;              /* where relative paths start, if not in the working directory */
     const char *fence;             /* a folder out of which no allow follows a link; or NULL */
     const char *domains_locked_by; /* the source of a key that drops further allows; or NULL */

@@ -1,5 +1,7 @@
 #include "policy/settings/reading.h"
 
+#include "policy/base/text.h"
+
 int reading_fail(struct reading *reading, struct json_place place, const char *format, ...)
 {
     AUTO_BUFFER struct buffer message = {0};
@@ -46,29 +48,24 @@ int reading_expect(struct reading *reading, const struct key *key, const struct 
                         value->type == JSON_BOOLEAN ? value->text : names[value->type]);
 }
 
-static const char *passing_source(struct reading *reading, const struct json *value)
-{
-    buffer_truncate(&reading->source, 0);
-    buffer_format(&reading->source, "%s:%u", reading->name, value->place.line);
-    return reading->source.data;
-}
-
 const char *reading_source(struct reading *reading, const struct json *value)
 {
-    return arena_string(&reading->builder->arena, passing_source(reading, value));
+    AUTO_FREE char *source = text_format("%s:%u", reading->name, value->place.line);
+    return arena_string(&reading->builder->arena, source);
 }
 
 int reading_add_rule(struct reading *reading, const struct key *key, enum rule_kind kind,
                      const struct json *text, bool literal)
 {
+    AUTO_FREE char *source = text_format("%s:%u", reading->name, text->place.line);
     struct draft draft = {
         .kind = kind,
         .text = text->text,
-        .source = passing_source(reading, text),
+        .source = source,
         .literal = literal,
         .optional = key->section == SECTION_FILESYSTEM && key->type == KEY_PATHS,
     };
-    if ((reading->add ?: builder_add)(reading->builder, &draft) < 0)
+    if ((reading->dialect ? reading->dialect->add_rule : builder_add)(reading->builder, &draft) < 0)
         return reading_locate(reading, key, text->place);
     return 0;
 }

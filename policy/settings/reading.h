@@ -8,13 +8,25 @@
 struct reading {
     struct policy_builder *builder;
     const char *name;
-    struct buffer source; /* of the rule being added */
     size_t unknown_keys;
-    bool is_loose; /* the text is parsed as Claude Code parses it */
-    /* In Claude Code's shape: is tried first on each member, and returns 1 for one that it read. */
-    int (*read_other)(struct reading *reading, enum section section, const struct json *member);
-    /* In Claude Code's shape: takes the place of builder_add. */
-    int (*add)(struct policy_builder *builder, const struct draft *draft);
+    bool is_loose; /* parse with json_parse_loosely */
+    /* Whether this file may set a key. If not, it has noted why, and the key is skipped. */
+    bool (*admits)(struct reading *reading, const struct key *key, const struct json *value);
+    const struct reading_dialect *dialect; /* NULL for stile's own format */
+};
+
+/* How a format that embeds stile's keys differs from stile's own. policy/claude has the only one.
+ */
+struct reading_dialect {
+    /* Sees each member first. Returns 1 if it read the member, and 0 to leave it to the table. */
+    int (*read_member)(struct reading *reading, enum section section, const struct json *member);
+    /* These replace builder_add and reading_mask. */
+    int (*add_rule)(struct policy_builder *builder, const struct draft *draft);
+    int (*read_mask)(struct reading *reading, enum section section, const struct json *entry);
+    /* Both return `error`, or 0 to carry on: after any key or entry, and after an unknown key. */
+    int (*tolerate)(struct reading *reading, int error);
+    int (*tolerate_unknown)(struct reading *reading, const struct key *guess,
+                            const struct json *member, int error);
 };
 
 /* Parses settings, which must be one object. */

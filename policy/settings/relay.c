@@ -173,7 +173,7 @@ int reading_tls(struct reading *reading, const struct key *key, const struct jso
                       &relay->excluded_domains)
                 ?: add_words(reading, json_member(value, "extraCaCertPaths"), paths_make_absolute,
                              &relay->extra_ca_paths);
-    if (error == 0 && reading->read_other)
+    if (error == 0 && reading->dialect)
         skip_missing_authorities(reading, value);
     return error;
 }

@@ -1,10 +1,7 @@
 /* Reads settings of srt's shape into a builder, by the table of keys. */
 #include "policy/base/text.h"
-#include "policy/claude/scopes.h"
 #include "policy/presets/presets.h"
-
-#include <fcntl.h>
-#include <sys/stat.h>
+#include "policy/settings/reading.h"
 
 enum {
     MAX_UNKNOWN_KEYS = 1000,
@@ -42,7 +39,8 @@ static int read_credential(struct reading *reading, const struct key *key, const
         return reading_fail(reading, item->place, "this entry is incomplete; %s takes %s",
                             key->name, form);
     if (strcmp(mode->text, "mask") == 0)
-        return (reading->read_other ? claude_read_mask : reading_mask)(reading, key->detail, item);
+        return (reading->dialect ? reading->dialect->read_mask : reading_mask)(reading, key->detail,
+                                                                               item);
     if (strcmp(mode->text, "deny") != 0)
         return reading_fail(reading, mode->place,
                             "unknown mode \"%.80s\"; write \"deny\" or \"mask\"", mode->text);
@@ -55,7 +53,7 @@ static int read_preset(struct reading *reading, const struct key *key, const str
     int error = reading_expect(reading, key, item, JSON_STRING, "a list of strings");
     if (error < 0)
         return error;
-    if (reading->read_other)
+    if (reading->dialect)
         return reading_fail(reading, item->place,
                             "Claude Code's settings cannot name a preset; use --preset");
     const struct preset *preset = preset_find(item->text);
@@ -92,8 +90,8 @@ static int read_list(struct reading *reading, const struct key *key, const struc
     for (const struct json *item = reading_first_item(list); item;
          item = reading_next_item(list, item)) {
         int error = read_item(reading, key, item);
-        if (key->type != KEY_STRINGS)
-            error = claude_go_on(reading, error);
+        if (reading->dialect && key->type != KEY_STRINGS)
+            error = reading->dialect->tolerate(reading, error);
         if (error < 0)
             return error;
     }
@@ -259,9 +257,9 @@ static int read_unknown(struct reading *reading, enum section section, const str
         return reading_fail(reading, place, "unknown key \"%.80s\"; did you mean \"%s\"?",
                             member->key, guess->name);
     if (guess && guess->section == SECTION_TOP)
-        return reading_fail(
-            reading, place, "\"%.80s\" is misplaced; put \"%s\" %s", member->key, guess->name,
-            reading->read_other ? "directly under \"sandbox\"" : "at the top level");
+        return reading_fail(reading, place, "\"%.80s\" is misplaced; put \"%s\" %s", member->key,
+                            guess->name,
+                            reading->dialect ? "directly under \"sandbox\"" : "at the top level");
     if (guess)
         return reading_fail(reading, place, "\"%.80s\" is misplaced; put \"%s\" under \"%s\"",
                             member->key, guess->name, keys_section_name(guess->section));
@@ -281,73 +279,35 @@ static int read_unknown(struct reading *reading, enum section section, const str
     return 0;
 }
 
+static int read_member(struct reading *reading, enum section section, const struct key *key,
+                       const struct json *member)
+{
+    if (key)
+        return member->type != JSON_NULL && reading->admits(reading, key, member)
+                   ? read_value(reading, key, member)
+                   : 0;
+    int error = read_unknown(reading, section, member);
+    if (error < 0 && reading->dialect)
+        return reading->dialect->tolerate_unknown(reading, keys_guess(section, member->key), member,
+                                                  error);
+    return error;
+}
+
 int reading_section(struct reading *reading, enum section section, const struct json *object)
 {
+    const struct reading_dialect *dialect = reading->dialect;
     int error = 0;
     for (const struct json *member = object->first; !error && member; member = member->next) {
         if (json_is_remark(member->key))
             continue;
         const struct key *key = keys_find(section, member->key);
-        int other = reading->read_other ? reading->read_other(reading, section, member) : 0;
-        if (other)
-            error = other < 0 ? other : 0;
-        else if (!key)
-            error = read_unknown(reading, section, member);
-        else if (member->type != JSON_NULL && claude_admits(reading, key, member))
-            error = read_value(reading, key, member);
-        if (error < 0 && !key && !other && reading->read_other &&
-            claude_only_loosens(keys_guess(section, member->key), member))
-            error = claude_pass_over(reading);
+        int result = dialect ? dialect->read_member(reading, section, member) : 0;
+        error = result > 0 ? 0 : result ?: read_member(reading, section, key, member);
         /* An entry whose own fields are wrong is left out whole, by whoever reads its list. */
-        if (!key || section <= SECTION_CREDENTIALS)
-            error = claude_go_on(reading, error);
+        if (dialect && (!key || section <= SECTION_CREDENTIALS))
+            error = dialect->tolerate(reading, error);
     }
     return error;
 }
 
 // NOLINTEND(misc-no-recursion)
-
-static int refuse_size(struct policy_builder *builder, const char *name)
-{
-    return builder_fail(builder, "%s: the settings are larger than %d MiB; is this the right file?",
-                        name, POLICY_MAX_SETTINGS_SIZE >> 20);
-}
-
-int policy_add_settings(struct policy_builder *builder, const char *name, const char *json,
-                        size_t length)
-{
-    if (length > POLICY_MAX_SETTINGS_SIZE)
-        return refuse_size(builder, name);
-    AUTO_ARENA struct arena arena = {0};
-    struct reading reading = {builder, name};
-    const struct json *top = NULL;
-    int error = reading_parse(&reading, &arena, json, length, &top);
-    if (error == 0)
-        error = claude_is_shape(top) ? claude_read(&reading, top)
-                                     : reading_section(&reading, SECTION_TOP, top);
-    buffer_free(&reading.source);
-    return error;
-}
-
-int policy_add_settings_file(struct policy_builder *builder, const char *path)
-{
-    AUTO_FREE char *absolute =
-        path[0] == '/' ? copy_string(path) : text_format("%s/%s", builder->cwd, path);
-    AUTO_FD int fd = open(absolute, O_RDONLY | O_NOCTTY | O_CLOEXEC);
-    AUTO_BUFFER struct buffer text = {0};
-    struct stat status = {0};
-    int error = fd < 0 || fstat(fd, &status) < 0
-                    ? last_error()
-                    : buffer_read_fd(&text, fd, POLICY_MAX_SETTINGS_SIZE);
-    if (error == -EFBIG)
-        return refuse_size(builder, path);
-    if (error < 0) {
-        (void)builder_fail(builder, "%s: cannot read the settings: %s; check the path", path,
-                           strerror(-error));
-        return error;
-    }
-    error = policy_add_settings(builder, path, buffer_text(&text), text.length);
-    if (error < 0 || !S_ISREG(status.st_mode))
-        return error;
-    return policy_add_literal(builder, RULE_DENY_WRITE, absolute, "settings in use");
-}
