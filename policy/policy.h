@@ -1,6 +1,7 @@
 /*
- * Settings in, verdicts out. A builder gathers rules, and may read files to do so. The policy that
- * it compiles is immutable: deciding makes no system call and is safe from any thread.
+ * Compiles settings into a policy, which allows or denies paths and hosts. A builder gathers the
+ * rules, and may read files to do so. A policy is immutable: a check makes no system call and is
+ * safe from any thread.
  *
  * Paths given to a policy are absolute and resolved, of any length, with no "." or "..".
  */
@@ -16,7 +17,7 @@
 struct policy;
 struct policy_builder;
 
-/* The list that a rule stands in. */
+/* The list that a rule belongs to. RULE_ALLOW_WRITE to RULE_PRIVATE hold paths. */
 enum rule_kind {
     RULE_IMPLICIT, /* in no list: a default, or a guard of the supervisor */
     RULE_ALLOW_WRITE,
@@ -24,7 +25,7 @@ enum rule_kind {
     RULE_DENY_DELETE,
     RULE_ALLOW_READ,
     RULE_DENY_READ,
-    RULE_SECRET,  /* unreadable, and nothing reopens it */
+    RULE_SECRET,  /* unreadable, whatever allows there are */
     RULE_SCRATCH, /* a shared folder in which the run may make entries, and change only those */
     RULE_PRIVATE, /* the run's own folder: readable and writable whatever else is denied */
     RULE_ALLOW_PROTECTED,
@@ -42,7 +43,7 @@ struct rule {
     const char *source; /* "FILE:LINE", a flag's name, "default profile" or "built-in" */
     const char *path;   /* a path rule made absolute, up to its first glob component; else NULL */
     bool is_glob;       /* for a domain: it is "*" */
-    bool is_device;     /* a built-in grant to open a device, which is no leave to alter its node */
+    bool is_device;     /* a built-in grant to open a device, but not to change its node */
     bool is_missing;    /* a credential store that was not there at the start */
     const char *flag; /* for a refusal: the flag that, given the target, would allow it; or NULL */
     const char *advice; /* for a refusal: the reason, or what else would change it; or NULL */
@@ -63,9 +64,9 @@ struct policy_switches {
     bool strict_allowlist;
     bool require_host_match; /* true at first */
     bool allow_plaintext_inject;
-    /* What settings ask for, and whoever gathers them is to add. */
+    /* Settings only request these two. The caller must add the profile and the presets. */
     bool default_profile;
-    uint32_t presets; /* a bit for each row of that table */
+    uint32_t presets; /* a bit for each row of stile's table of presets */
 };
 
 /* Building. A function that fails returns a negative errno, and policy_builder_error says why. */
@@ -83,7 +84,7 @@ struct policy_builder *policy_builder_new(const char *cwd, const char *home);
 void policy_builder_free(struct policy_builder *builder);
 const char *policy_builder_error(const struct policy_builder *builder);
 
-/* What was accepted but deserves a word. NULL past the last. */
+/* Warnings about settings that were accepted. NULL past the last. */
 const char *policy_builder_warning(const struct policy_builder *builder, size_t index);
 
 struct policy_switches *policy_builder_switches(struct policy_builder *builder);
@@ -92,14 +93,15 @@ struct policy_switches *policy_builder_switches(struct policy_builder *builder);
 int policy_add_rule(struct policy_builder *builder, enum rule_kind kind, const char *text,
                     const char *source);
 
-/* Adds settings. `name` stands for them in messages. A file is also denied to the run's writes. */
+/* Adds settings, called `name` in messages. The second also denies writes to the file. */
 int policy_add_settings(struct policy_builder *builder, const char *name, const char *json,
                         size_t length);
 int policy_add_settings_file(struct policy_builder *builder, const char *path);
 
 /*
- * Adds what applies when no settings are named. Add it last: it warns of what is not granted. It
- * looks for credential stores by this process's environment and account, too.
+ * Adds the rules that apply when no settings are named. Add them last, since this warns if no rule
+ * grants the working directory. It also uses this process's environment and account to find
+ * credential stores.
  */
 int policy_add_default_profile(struct policy_builder *builder);
 
@@ -121,7 +123,7 @@ int policy_add_masked_file(struct policy_builder *builder, const char *path, con
 int policy_compile(struct policy_builder *builder, struct policy **policy);
 void policy_free(struct policy *policy);
 
-/* What a policy holds. A rule that passes through a symlink is listed once for each place. */
+/* A policy's contents. A rule that passes through a symlink is listed once for each path. */
 
 size_t policy_rule_count(const struct policy *policy);
 const struct rule *policy_rule(const struct policy *policy, size_t index);
@@ -136,12 +138,12 @@ enum access {
     ACCESS_WRITE,
     ACCESS_DELETE,  /* as a write, and denyDelete applies */
     ACCESS_MKDIR,   /* as a write, but a missing parent of a grant is allowed too */
-    ACCESS_SYMLINK, /* as a write, but not where a link would lead a write deny's path elsewhere */
+    ACCESS_SYMLINK, /* as a write, but not on the way to a write deny, which it would redirect */
 };
 
 /*
- * A change allowed by a RULE_SCRATCH holds only if the run made, or is now making, the entry
- * directly below that rule's path; the caller knows that. Any other grant is preferred to it.
+ * When a RULE_SCRATCH allows a change, the caller must still check that the run made, or is now
+ * making, the entry directly below that rule's path. Any other grant that fits is returned first.
  */
 struct verdict policy_check_path(const struct policy *policy, enum access access, const char *path);
 
@@ -157,11 +159,10 @@ enum coverage {
     COVERS_ALL,
 };
 
-/* How much at and below a path is readable, if no glob denied and every glob allowed its folder. */
+/* How much of a tree is readable, ignoring deny globs. An allow glob opens its whole folder. */
 enum coverage policy_read_coverage(const struct policy *policy, const char *path);
 
-/* The rule that keeps read verdicts from being fixed on inodes at the start, or NULL if none does.
- */
+/* The rule that stops Landlock from enforcing reads by inode from the start, or NULL. */
 const struct rule *policy_dynamic_read_rule(const struct policy *policy);
 
 /* Network. Names are compared without regard to case or a trailing dot. */
@@ -180,10 +181,10 @@ enum {
 struct verdict policy_check_name(const struct policy *policy, const char *name, int port);
 
 /*
- * Whether an endpoint is listed for itself: by address, block, "*", "localhost" or allowLocalPorts.
- * If no list names it, the refusal's rule is a RULE_IMPLICIT, and a name may still lead there.
- * "*" and wide blocks leave out what no name may lead to, but for the host's own addresses: where
- * the allowing rule `is_glob`, ask policy_check_resolved too.
+ * Whether an endpoint is allowed directly: by address, block, "*", "localhost" or allowLocalPorts.
+ * If no list names it, the refusal's rule is a RULE_IMPLICIT, and an allowed name may still resolve
+ * to it. "*" and wide blocks exclude reserved addresses. They cannot exclude the host's own, so if
+ * the allowing rule `is_glob`, call policy_check_resolved too.
  */
 struct verdict policy_check_address(const struct policy *policy, const struct endpoint *endpoint);
 
@@ -193,7 +194,7 @@ bool policy_is_unlisted(struct verdict verdict);
 /* A policy for hosts alone: the domain lists of `lists`, and the other host rules of `base`. */
 struct policy *policy_swap_domains(const struct policy *base, const struct policy_builder *lists);
 
-/* Whether an allowed name may lead to an address. The caller knows the host's own addresses. */
+/* Whether an allowed name may resolve to an address. The caller supplies the host's own. */
 struct verdict policy_check_resolved(const struct policy *policy, const struct in6_addr *address,
                                      const struct in6_addr *host_addresses, size_t count);
 

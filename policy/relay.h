@@ -29,7 +29,7 @@ struct policy_mask {
     const char *extract;  /* or NULL */
     enum policy_no_match on_no_match;
     bool denies_on_fault; /* what cannot be masked is denied, and the run goes on */
-    bool has_hosts;       /* else it goes to every allowed domain */
+    bool has_hosts;       /* if false, every allowed domain gets the real value */
     struct policy_words hosts;
     const char *source;
 };

@@ -1,11 +1,11 @@
-/* Storage for what a policy is made of: many small things that are freed together, and arrays. */
+/* An arena, for many small allocations that are freed together, and growing arrays. */
 #pragma once
 
 #include "policy/base/scope.h"
 
 #include <stddef.h>
 
-/* A zeroed store is empty and ready. */
+/* A zeroed arena is empty and ready. */
 struct arena {
     struct arena_chunk *chunks;
     char *next;
@@ -16,7 +16,7 @@ struct arena {
 
 void arena_free(struct arena *arena);
 
-/* Zeroed memory, aligned for pointers, that stays in place until the store is freed. */
+/* Zeroed memory, aligned for pointers, that stays in place until the arena is freed. */
 void *arena_allocate(struct arena *arena, size_t size);
 
 /* A terminated copy of some bytes, or of a string. The copy of NULL is NULL. */
@@ -31,7 +31,7 @@ const char *arena_string(struct arena *arena, const char *text);
         size_t capacity; \
     }
 
-/* The place of one more item. Adding it may move the others. */
+/* Appends an item and gives its address. This may move the other items. */
 #define ARRAY_ADD(array)                                                                      \
     ((array).items =                                                                          \
          arena_grow((array).items, (array).count, &(array).capacity, sizeof(*(array).items)), \

@@ -1,7 +1,6 @@
 #include "policy/base/buffer.h"
 
 #include <fcntl.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <sys/stat.h>
 

@@ -41,7 +41,7 @@ char *buffer_take(struct buffer *buffer);
 /* Appends all that is left to read in `fd`: -EFBIG if that is more than `limit` bytes. */
 int buffer_read_fd(struct buffer *buffer, int fd, size_t limit);
 
-/* The same for a file that may not block: anything but a regular file is -EINVAL or -EISDIR. */
+/* The same for a path. It never blocks: anything but a regular file is -EINVAL or -EISDIR. */
 int buffer_read_file(struct buffer *buffer, int dir, const char *path, size_t limit);
 
 /* Writes the whole contents, however many calls that takes. */

@@ -1,12 +1,12 @@
 #include "policy/base/fold.h"
 
-#include "policy/base/buffer.h"
+#include "policy/base/scope.h"
 #include "policy/base/utf8.h"
 
-/* Every `step`th character from `first` to `last` folds to as far beyond `folded`. Sorted. */
-static const struct span {
+/* Sorted. Every `step`th character c from `first` to `last` folds to folded + (c - first). */
+static const struct {
     uint16_t first, last, folded, step;
-} spans[] = {
+} ranges[] = {
     {0x00b5, 0x00b5, 0x03bc, 1}, {0x00c0, 0x00d6, 0x00e0, 1}, {0x00d8, 0x00de, 0x00f8, 1},
     {0x0100, 0x012e, 0x0101, 2}, {0x0132, 0x0136, 0x0133, 2}, {0x0139, 0x0147, 0x013a, 2},
     {0x014a, 0x0176, 0x014b, 2}, {0x0178, 0x0178, 0x00ff, 1}, {0x0179, 0x017d, 0x017a, 2},
@@ -23,8 +23,7 @@ static const struct span {
     {0x24b6, 0x24cf, 0x24d0, 1}, {0xff21, 0xff3a, 0xff41, 1},
 };
 
-/* What Unicode's full folding turns into several ASCII letters, and what ext4 and HFS+ leave out.
- */
+/* Characters that fold to several ASCII letters, and those that ext4 and HFS+ ignore. */
 static const struct {
     uint32_t first, last;
     const char *folded;
@@ -58,10 +57,10 @@ uint32_t fold_character(uint32_t code)
 {
     if (code < 0x80)
         return code >= 'A' && code <= 'Z' ? code + ('a' - 'A') : code;
-    for (size_t i = 0; i < COUNT_OF(spans) && code >= spans[i].first; i++) {
-        uint32_t offset = code - spans[i].first;
-        if (code <= spans[i].last && offset % spans[i].step == 0)
-            return spans[i].folded + offset;
+    for (size_t i = 0; i < COUNT_OF(ranges) && code >= ranges[i].first; i++) {
+        uint32_t offset = code - ranges[i].first;
+        if (code <= ranges[i].last && offset % ranges[i].step == 0)
+            return ranges[i].folded + offset;
     }
     return code;
 }

@@ -14,8 +14,8 @@ uint32_t fold_character(uint32_t code);
 size_t fold_text(const char *text, size_t length, char *out);
 
 /*
- * Folds a text byte by byte, and further than a pattern's `?` could follow: a ligature also becomes
- * its letters, and what file systems ignore is left out. Start it as {text, end, ""}.
+ * Folds a text byte by byte, more thoroughly than fold_text: a ligature becomes its letters, and
+ * characters that file systems ignore are dropped. Initialize it as {text, end, ""}.
  */
 struct fold_stream {
     const char *at, *end;

@@ -1,6 +1,6 @@
 /*
- * jsmn cuts the strings and words, one at a time. The nesting is followed here, because jsmn checks
- * no commas or colons, knows no comments, and searches backwards at each closing bracket.
+ * jsmn finds the end of each string and word. Nesting is parsed here, because jsmn checks no commas
+ * or colons, knows no comments, and searches backwards at each closing bracket.
  */
 #include "policy/base/json.h"
 
@@ -19,7 +19,7 @@ enum {
     REPLACEMENT = 0xfffd,
 };
 
-struct reader {
+struct json_reader {
     struct arena *arena;
     const char *at;
     const char *end;
@@ -31,7 +31,7 @@ struct reader {
 };
 
 PRINTF_LIKE(3, 4)
-static int fail(struct reader *reader, struct json_place place, const char *format, ...)
+static int fail(struct json_reader *reader, struct json_place place, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -41,13 +41,13 @@ static int fail(struct reader *reader, struct json_place place, const char *form
     return -EINVAL;
 }
 
-static bool looks_at(const struct reader *reader, const char *text)
+static bool looks_at(const struct json_reader *reader, const char *text)
 {
     size_t length = strlen(text);
     return (size_t)(reader->end - reader->at) >= length && !memcmp(reader->at, text, length);
 }
 
-static void advance(struct reader *reader, size_t count)
+static void advance(struct json_reader *reader, size_t count)
 {
     for (; count; count--) {
         bool ends_line = *reader->at == '\n' || (*reader->at == '\r' && !looks_at(reader, "\r\n"));
@@ -59,7 +59,7 @@ static void advance(struct reader *reader, size_t count)
     }
 }
 
-static bool take(struct reader *reader, const char *text)
+static bool take(struct json_reader *reader, const char *text)
 {
     bool found = looks_at(reader, text);
     if (found)
@@ -67,8 +67,8 @@ static bool take(struct reader *reader, const char *text)
     return found;
 }
 
-/* Fails at the present character, with a word on the ones that editors and habits put there. */
-static int unexpected(struct reader *reader, const char *wanted)
+/* Fails at the current character, with a hint for common mistakes such as curly quotes. */
+static int unexpected(struct json_reader *reader, const char *wanted)
 {
     if (reader->at == reader->end)
         return fail(reader, reader->place, "the text ends early; expected %s", wanted);
@@ -85,7 +85,7 @@ static int unexpected(struct reader *reader, const char *wanted)
     return fail(reader, reader->place, "expected %s, not '%c'", wanted, (char)code);
 }
 
-static int skip_blanks(struct reader *reader)
+static int skip_blanks(struct json_reader *reader)
 {
     while (reader->at < reader->end) {
         struct json_place start = reader->place;
@@ -108,7 +108,7 @@ static int skip_blanks(struct reader *reader)
 }
 
 /* The length of the token at the start of `length` bytes, without quotes, or jsmn's error. */
-static int cut_token(const struct reader *reader, size_t length)
+static int cut_token(const struct json_reader *reader, size_t length)
 {
     jsmn_parser parser;
     jsmntok_t token = {.end = -1};
@@ -146,7 +146,7 @@ static uint32_t read_escape(const char **at, const char *end)
     return code < 0xd800 || code > 0xdfff || (code >= 0xdc80 && code <= 0xdcff) ? code : 0;
 }
 
-static int read_string(struct reader *reader, const char **text)
+static int read_string(struct json_reader *reader, const char **text)
 {
     static const char unclosed[] = "this string does not end on its line; close it with \"";
     struct json_place place = reader->place;
@@ -199,7 +199,7 @@ static bool is_number(const char *text)
     return !*text;
 }
 
-static int read_word(struct reader *reader, struct json *value)
+static int read_word(struct json_reader *reader, struct json *value)
 {
     /* A comment may follow a word directly, and jsmn would take it for more of the word. */
     size_t room = 0;
@@ -232,7 +232,7 @@ bool json_is_remark(const char *key)
     return key[0] == '_' || key[0] == '#' || text_starts_with(key, "//");
 }
 
-static int read_key(struct reader *reader, struct map *keys, struct json *member)
+static int read_key(struct json_reader *reader, struct map *keys, struct json *member)
 {
     member->key_place = reader->place;
     member->key = "";
@@ -253,10 +253,10 @@ static int read_key(struct reader *reader, struct map *keys, struct json *member
     return take(reader, ":") ? skip_blanks(reader) : unexpected(reader, "':' after the key");
 }
 
-static int read_value(struct reader *reader, struct json *value, unsigned depth);
+// NOLINTBEGIN(misc-no-recursion): JSON_MAX_DEPTH bounds it.
+static int read_value(struct json_reader *reader, struct json *value, unsigned depth);
 
-// NOLINTNEXTLINE(misc-no-recursion): JSON_MAX_DEPTH bounds it.
-static int read_members(struct reader *reader, struct json *parent, unsigned depth)
+static int read_members(struct json_reader *reader, struct json *parent, unsigned depth)
 {
     if (depth > JSON_MAX_DEPTH)
         return fail(reader, parent->place, "values nest more than %d deep", JSON_MAX_DEPTH);
@@ -280,8 +280,7 @@ static int read_members(struct reader *reader, struct json *parent, unsigned dep
     }
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): JSON_MAX_DEPTH bounds it.
-static int read_contents(struct reader *reader, struct json *value, unsigned depth)
+static int read_contents(struct json_reader *reader, struct json *value, unsigned depth)
 {
     if (++reader->values > JSON_MAX_VALUES)
         return fail(reader, value->place, "there are more than %d values", JSON_MAX_VALUES);
@@ -298,8 +297,7 @@ static int read_contents(struct reader *reader, struct json *value, unsigned dep
     return read_members(reader, value, depth + 1);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): JSON_MAX_DEPTH bounds it.
-static int read_value(struct reader *reader, struct json *value, unsigned depth)
+static int read_value(struct json_reader *reader, struct json *value, unsigned depth)
 {
     value->place = reader->place;
     value->start = (size_t)(reader->at - reader->text);
@@ -307,8 +305,9 @@ static int read_value(struct reader *reader, struct json *value, unsigned depth)
     value->end = (size_t)(reader->at - reader->text);
     return error;
 }
+// NOLINTEND(misc-no-recursion)
 
-static int parse(struct reader reader, const struct json **root)
+static int parse(struct json_reader reader, const struct json **root)
 {
     const char *text = reader.text;
     size_t length = (size_t)(reader.end - text);
@@ -335,13 +334,14 @@ static int parse(struct reader reader, const struct json **root)
 int json_parse(struct arena *arena, const char *text, size_t length, const struct json **root,
                struct json_fault *fault)
 {
-    return parse((struct reader){arena, text, text + length, {1, 1}, 0, fault, text}, root);
+    return parse((struct json_reader){arena, text, text + length, {1, 1}, 0, fault, text}, root);
 }
 
 int json_parse_loosely(struct arena *arena, const char *text, size_t length,
                        const struct json **root, struct json_fault *fault)
 {
-    return parse((struct reader){arena, text, text + length, {1, 1}, 0, fault, text, true}, root);
+    return parse((struct json_reader){arena, text, text + length, {1, 1}, 0, fault, text, true},
+                 root);
 }
 
 const struct json *json_find(const struct json *value, const char *path)
@@ -349,14 +349,14 @@ const struct json *json_find(const struct json *value, const char *path)
     AUTO_FREE char *names = copy_string(path);
     for (char *rest = names, *name; value && (name = strsep(&rest, "."));) {
         if (*name)
-            value = value->type == JSON_OBJECT ? json_member(value, name) : NULL;
+            value = json_member(value, name);
     }
     return value;
 }
 
 const struct json *json_member(const struct json *object, const char *key)
 {
-    for (const struct json *member = object->first; member; member = member->next) {
+    JSON_FOREACH(member, object, JSON_OBJECT) {
         if (strcmp(member->key, key) == 0)
             return member->type == JSON_NULL ? NULL : member;
     }
@@ -366,4 +366,9 @@ const struct json *json_member(const struct json *object, const char *key)
 bool json_is_true(const struct json *value)
 {
     return value && value->type == JSON_BOOLEAN && value->text[0] == 't';
+}
+
+bool json_is_text(const struct json *value, const char *text)
+{
+    return value && value->text && strcmp(value->text, text) == 0;
 }

@@ -7,9 +7,6 @@
 #include "policy/base/arena.h"
 #include "policy/base/buffer.h"
 
-#include <stdbool.h>
-#include <stdint.h>
-
 enum {
     JSON_MAX_DEPTH = 64,
     JSON_MAX_VALUES = 1000000,
@@ -48,12 +45,12 @@ struct json_fault {
     struct buffer message; /* the cause and the fix; the caller frees it */
 };
 
-/* Parses a whole text into values that live in `store`, or returns -EINVAL and the fault. */
+/* Parses a whole text into values that live in `arena`, or returns -EINVAL and the fault. */
 int json_parse(struct arena *arena, const char *text, size_t length, const struct json **root,
                struct json_fault *fault);
 
 /*
- * The same, and also takes what JavaScript does. Of a repeated key the last counts, and the others
+ * The same, but accepts what JavaScript does. Of a repeated key the last counts, and the others
  * become remarks. A NUL or half a surrogate pair becomes U+FFFD, and bytes that are not UTF-8 stay.
  */
 int json_parse_loosely(struct arena *arena, const char *text, size_t length,
@@ -68,5 +65,18 @@ bool json_is_remark(const char *key);
 /* Whether a value, which may be NULL, is true. */
 bool json_is_true(const struct json *value);
 
-/* The member of an object under a key, or NULL. A null counts as absent. */
+/* Whether a value, which may be NULL, is a string or other scalar with this text. */
+bool json_is_text(const struct json *value, const char *text);
+
+/* An object's member, or NULL. A null counts as absent. `object` may be NULL or no object. */
 const struct json *json_member(const struct json *object, const char *key);
+
+/* Loops over the children of `parent`, unless that is NULL or not of the type `wanted`. */
+#define JSON_FOREACH(child, parent, wanted)                              \
+    for (const struct json *child = json_first(parent, wanted); (child); \
+         (child) = (child)->next) /* NOLINT */
+
+static inline const struct json *json_first(const struct json *parent, enum json_type wanted)
+{
+    return parent && parent->type == wanted ? parent->first : NULL;
+}

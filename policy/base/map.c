@@ -2,7 +2,7 @@
 
 #include <search.h>
 
-/* One allocation holds the pair, then the value, then the key. */
+/* One allocation holds this header, then the value, then the key. */
 struct pair {
     const void *key;
     size_t key_size;

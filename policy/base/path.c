@@ -1,5 +1,7 @@
 #include "policy/base/path.h"
 
+#include "policy/base/text.h"
+
 bool path_is_within(const char *path, const char *folder)
 {
     size_t length = strlen(folder);
@@ -26,4 +28,9 @@ void path_pop(struct buffer *path)
     const char *text = buffer_text(path);
     size_t length = (size_t)(path_last_name(text) - text);
     buffer_truncate(path, length > 1 ? length - 1 : length);
+}
+
+char *path_absolute(const char *folder, const char *path)
+{
+    return path[0] == '/' ? copy_string(path) : text_format("%s/%s", folder, path);
 }

@@ -65,6 +65,13 @@ void quote_printable(struct buffer *out, const char *text)
     add_escaped(out, text, "\0");
 }
 
+void quote_between(struct buffer *out, const char *before, const char *text, const char *after)
+{
+    buffer_add(out, before);
+    quote_printable(out, text);
+    buffer_add(out, after);
+}
+
 void quote_shell_word(struct buffer *out, const char *text)
 {
     size_t bare = 0;

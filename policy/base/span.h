@@ -1,4 +1,4 @@
-/* Bytes that belong to someone else, and a reader of untrusted ones that checks every bound. */
+/* A view of bytes that it does not own, and a bounds-checked reader for untrusted input. */
 #pragma once
 
 #include <stdbool.h>

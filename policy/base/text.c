@@ -34,3 +34,11 @@ const char *text_size(int64_t bytes, char text[static TEXT_SIZE_ROOM])
                    names[power]);
     return text;
 }
+
+uint64_t text_hash(const char *text)
+{
+    uint64_t hash = 0xcbf29ce484222325U;
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x100000001b3U;
+    return hash;
+}

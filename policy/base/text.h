@@ -9,6 +9,9 @@ bool text_ends_with(const char *text, const char *suffix);
 /* A formatted string that the caller frees. */
 PRINTF_LIKE(1, 2) char *text_format(const char *format, ...);
 
+/* FNV-1a. Stored file names depend on it. It does not resist chosen collisions. */
+uint64_t text_hash(const char *text);
+
 enum {
     TEXT_SIZE_ROOM = 32,
 };

@@ -1,5 +1,7 @@
 #include "policy/base/utf8.h"
 
+#include "policy/base/scope.h"
+
 #include <stdbool.h>
 
 size_t utf8_decode(const char *text, uint32_t *code)
@@ -33,4 +35,23 @@ size_t utf8_encode(uint32_t code, char *out)
         out[i] = (char)(0x80 | (code & 0x3f));
     out[0] = (char)((0xf00U >> length | code) & 0xff);
     return length;
+}
+
+/* The two joiners, U+200C and U+200D, are left out: scripts and emoji need them. */
+static const unsigned invisible[][2] = {
+    {0x01, 0x1f},     {0x7f, 0xa0},     {0xad, 0xad},     {0x2000, 0x200b}, {0x200e, 0x200f},
+    {0x2028, 0x202f}, {0x205f, 0x206f}, {0x3000, 0x3000}, {0xfeff, 0xfeff},
+};
+
+unsigned utf8_find_invisible(const char *text)
+{
+    for (size_t length; *text; text += length ?: 1) {
+        uint32_t point;
+        length = utf8_decode(text, &point);
+        for (size_t i = 0; length && i < COUNT_OF(invisible); i++) {
+            if (point >= invisible[i][0] && point <= invisible[i][1])
+                return point;
+        }
+    }
+    return 0;
 }

@@ -1,7 +1,6 @@
-/* Which scope may set which of srt's keys. A key that is not known to tighten needs trust. */
-#include "policy/base/buffer.h"
+/* Which scope may set which of stile's keys. A key that is not known to tighten needs trust. */
 #include "policy/base/quote.h"
-#include "policy/claude/scopes.h"
+#include "policy/claude/internal.h"
 
 bool claude_is_untrusted(const struct claude *claude)
 {
@@ -30,8 +29,7 @@ static void describe(struct buffer *out, const struct json *value)
 void claude_omit(struct reading *reading, const char *key, const struct json *value)
 {
     struct claude *claude = reading->builder->claude;
-    for (const struct json *item = reading_first_item(value); item;
-         item = reading_next_item(value, item)) {
+    READING_FOREACH(item, value) {
         if (item->type == JSON_NULL)
             continue;
         AUTO_BUFFER struct buffer text = {0};
@@ -44,11 +42,6 @@ void claude_omit(struct reading *reading, const char *key, const struct json *va
 static bool is_named(const struct key *key, const char *name)
 {
     return strcmp(key->name, name) == 0;
-}
-
-static bool is_text(const struct json *value, const char *text)
-{
-    return value->text && strcmp(value->text, text) == 0;
 }
 
 static bool only_tightens(const struct key *key, const struct json *value)
@@ -73,7 +66,7 @@ static bool only_tightens(const struct key *key, const struct json *value)
         return json_is_true(value) ==
                (is_named(key, "requireHostMatch") || is_named(key, "strictAllowlist"));
     case KEY_DEFAULT:
-        return !is_text(value, "allow");
+        return !json_is_text(value, "allow");
     default:
         return false;
     }
@@ -111,8 +104,8 @@ static bool reaches_more_hosts(const struct key *key, const struct json *value)
            (is_named(key, "requireHostMatch") && !json_is_true(value));
 }
 
-static bool pass_over(struct reading *reading, const char *what, const struct json *value,
-                      const char *why)
+static bool warn_no_effect(struct reading *reading, const char *what, const struct json *value,
+                           const char *why)
 {
     builder_warn(reading->builder, "%s: %s has no effect: %s", reading_source(reading, value), what,
                  why);
@@ -125,44 +118,45 @@ bool claude_admits(struct reading *reading, const struct key *key, const struct 
     if (!claude)
         return true;
     if (claude->scope == SCOPE_PROJECT && is_never_from_project(key))
-        return !is_text(value, "false") &&
-               pass_over(reading, key->name, value, "a project's file cannot set it");
+        return !json_is_text(value, "false") &&
+               warn_no_effect(reading, key->name, value, "a project's file cannot set it");
     if (escapes_management(claude, key, value))
-        return pass_over(reading, key->name, value, "the managed settings rule it out");
+        return warn_no_effect(reading, key->name, value, "the managed settings rule it out");
     if (claude->scope == SCOPE_PROJECT && claude->hosts_are_strict &&
         reaches_more_hosts(key, value))
-        return pass_over(reading, key->name, value, "strictAllowlist lets no project add a host");
+        return warn_no_effect(reading, key->name, value,
+                              "strictAllowlist lets no project add a host");
     if (!claude_is_untrusted(claude) || only_tightens(key, value))
         return true;
     claude_omit(reading, key->name, value);
     return false;
 }
 
-int claude_pass_over(struct reading *reading)
+int claude_warn_skipped(struct policy_builder *builder)
 {
-    builder_warn(reading->builder, "left out: %s", policy_builder_error(reading->builder));
+    builder_warn(builder, "left out: %s", policy_builder_error(builder));
     return 0;
 }
 
-int claude_go_on(struct reading *reading, int error)
+int claude_tolerate(struct reading *reading, int error)
 {
     struct policy_builder *builder = reading->builder;
     struct claude *claude = builder->claude;
     if (!claude || claude->scope != SCOPE_PROJECT)
         return error;
-    if (builder->written_rules > CLAUDE_MAX_PROJECT_RULES)
+    if (builder->used.rules > CLAUDE_MAX_PROJECT_RULES)
         return builder_fail(builder, "%s: what follows a project's first %d rules", reading->name,
                             CLAUDE_MAX_PROJECT_RULES);
     claude->project_faults += error < 0;
     if (claude->project_faults > CLAUDE_MAX_PROJECT_FAULTS)
         return builder_fail(builder, "%s: what follows a project's first %d faults", reading->name,
                             CLAUDE_MAX_PROJECT_FAULTS);
-    return error < 0 ? claude_pass_over(reading) : 0;
+    return error < 0 ? claude_warn_skipped(reading->builder) : 0;
 }
 
-int claude_tolerate_slip(struct reading *reading, const struct key *guess,
+int claude_tolerate_typo(struct reading *reading, const struct key *guess,
                          const struct json *member, int error)
 {
     bool only_loosens = guess && guess->type != KEY_TLS && !only_tightens(guess, member);
-    return only_loosens ? claude_pass_over(reading) : error;
+    return only_loosens ? claude_warn_skipped(reading->builder) : error;
 }

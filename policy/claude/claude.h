@@ -1,6 +1,6 @@
 /*
- * Claude Code's settings: its scopes and their merging, the `sandbox` block, and the `permissions`
- * rules that feed it. A file of that shape also comes in through policy_add_settings.
+ * Reads Claude Code's settings files: managed, project and user (its "scopes"). The `sandbox` block
+ * and the `permissions` rules apply. policy_add_settings also takes a file in this format.
  */
 #pragma once
 
@@ -35,7 +35,7 @@ struct claude_rule {
 
 typedef ARRAY(struct claude_rule) claude_rules;
 
-/* What the hook and the shell prefix go by. The switches are true at first. */
+/* The settings that the hook and the shell prefix use. The switches default to true. */
 struct claude_modes {
     bool enabled;
     bool auto_allow;
@@ -46,19 +46,19 @@ struct claude_modes {
     claude_rules excluded;
 };
 
-/* An entry of a project's file that was left out for want of trust. */
+/* An entry of a project's file that was left out because the project is not trusted. */
 struct claude_omission {
     const char *key;
     const char *value;
     const char *source;
 };
 
-/* What became of the files that come with the project. */
+/* The result of reading the project's files. */
 struct claude_project {
-    struct buffer record; /* their places and contents, as a record of trust holds them */
+    struct buffer record; /* their paths and contents, as `stile trust` stores them */
     size_t file_count;
     bool trusted;
-    const char *locked_by; /* the source of a managed key under which trust does not count */
+    const char *locked_by; /* the source of a managed key that forbids trust; or NULL */
     ARRAY(struct claude_omission) omissions;
 };
 
@@ -69,17 +69,17 @@ enum claude_trust {
 };
 
 /*
- * The first adds the scopes that are weaker than `-s`, and the second the managed ones. Settings
- * that are added in between cannot override those, and no later rule escapes a managed-only key.
- * A proxy or CA variable that an untrusted project set is taken out of the environment.
+ * claude_begin adds the user's and the project's settings, and claude_finish the managed ones. Add
+ * those of `-s` in between. Managed-only keys also bind rules that are added later. A proxy or CA
+ * variable that an untrusted project set is removed from the environment.
  */
 int claude_begin(struct policy_builder *builder, const struct claude_places *places,
                  enum claude_trust trust);
 int claude_finish(struct policy_builder *builder);
 
 /*
- * Whether a shell line is, to the letter, a hook or status line in the user's or the managed
- * settings. A file that cannot be read holds none, and no other key can get in the way.
+ * Whether a shell line is exactly a hook or status line in the user's or the managed settings. An
+ * unreadable file counts as having none, and mistakes in other keys do not matter.
  */
 bool claude_is_own_hook(const struct claude_places *places, const char *line);
 
@@ -87,5 +87,5 @@ bool claude_is_own_hook(const struct claude_places *places, const char *line);
 const struct claude_modes *claude_modes(const struct policy_builder *builder);
 const struct claude_project *claude_project(const struct policy_builder *builder);
 
-/* The path, to be freed, of stile's record of one kind about one subject. Subjects may share it. */
+/* The path, to be freed, of stile's record about a subject. It is a hash, so it may collide. */
 char *claude_record_path(const char *state_folder, const char *kind, const char *subject);

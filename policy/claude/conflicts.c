@@ -1,29 +1,32 @@
-/* Settles what only compiled rules can show: a deny that stops the shell, or one that is reopened.
- */
-#include "policy/base/buffer.h"
-#include "policy/base/path.h"
-#include "policy/claude/scopes.h"
-#include "policy/match/effort.h"
-#include "policy/rules/links.h"
+/* Finds conflicts that show only once compiled: a deny that stops the shell, or is reopened. */
+#include "policy/claude/internal.h"
 
 #include <link.h>
 
-#define AUTO_POLICY CLEANUP(free_policy)
-
-static void free_policy(struct policy **policy)
+static bool denies(enum rule_kind kind, enum access access)
 {
-    policy_free(*policy);
+    return access == ACCESS_READ ? kind == RULE_DENY_READ || kind == RULE_SECRET
+                                 : kind == RULE_DENY_WRITE;
 }
 
-typedef bool clause_test(const struct claude *claude, const struct clause *clause, size_t index);
+enum selection {
+    ALL_CLAUSES,
+    PROJECT_AND_READ_ALLOWS,
+    MANAGED_READ_DENIES,
+};
 
-/* A policy of the clauses that pass a test; or NULL if their globs cost too much. */
+/* Compiles the selected path clauses. Returns NULL if their globs cost too much. */
 static struct policy *compile_some(const struct policy_builder *builder,
-                                   const struct clause *clauses, size_t count, clause_test *test)
+                                   const struct clause *clauses, size_t count, enum selection which)
 {
     struct policy_builder *part = policy_builder_new(builder->cwd, NULL);
     for (size_t i = 0; i < count; i++) {
-        if (clauses[i].rule.path && (!test || test(builder->claude, &clauses[i], i)))
+        enum rule_kind kind = clauses[i].rule.kind;
+        bool is_projects = i >= builder->claude->project_first && i < builder->claude->project_end;
+        bool is_wanted = which == MANAGED_READ_DENIES
+                             ? clauses[i].managed && denies(kind, ACCESS_READ)
+                             : which == ALL_CLAUSES || is_projects || kind == RULE_ALLOW_READ;
+        if (clauses[i].rule.path && is_wanted)
             *ARRAY_ADD(part->clauses) = clauses[i];
     }
     struct policy *policy = NULL;
@@ -32,13 +35,8 @@ static struct policy *compile_some(const struct policy_builder *builder,
     return policy;
 }
 
-static bool is_projects(const struct claude *claude, size_t index)
-{
-    return index >= claude->project_first && index < claude->project_end;
-}
-
 /* Removes the project's clauses that have been marked as RULE_IMPLICIT. */
-static void sweep(struct policy_builder *builder)
+static void remove_dropped(struct policy_builder *builder)
 {
     struct clause *clauses = builder->clauses.items;
     size_t kept = builder->claude->project_first;
@@ -50,14 +48,10 @@ static void sweep(struct policy_builder *builder)
     builder->clauses.count = kept;
 }
 
-static bool bears_on_shell(const struct claude *claude, const struct clause *clause, size_t index)
-{
-    return is_projects(claude, index) || clause->rule.kind == RULE_ALLOW_READ;
-}
-
 static struct policy *compile_project(const struct policy_builder *builder)
 {
-    return compile_some(builder, builder->clauses.items, builder->clauses.count, bears_on_shell);
+    return compile_some(builder, builder->clauses.items, builder->clauses.count,
+                        PROJECT_AND_READ_ALLOWS);
 }
 
 static void drop_globs(struct policy_builder *builder)
@@ -75,10 +69,10 @@ static void drop_globs(struct policy_builder *builder)
                      "%s: left out the project's globs, since too many would be tried on each "
                      "name; use fewer, or give them literal folders, starts or ends",
                      source);
-    sweep(builder);
+    remove_dropped(builder);
 }
 
-/* A deny of a whole tree goes on holding for the project, or for reads the home directory. */
+/* Drops a deny that covers `needed`, or narrows it to the project (for reads, to home). */
 static void narrow(struct policy_builder *builder, struct clause *clause, const char *needed)
 {
     struct rule *rule = &clause->rule;
@@ -89,30 +83,24 @@ static void narrow(struct policy_builder *builder, struct clause *clause, const 
                  stays ? "holds only for " : "has no effect", stays ? rest : "", needed);
     if (stays) {
         rule->path = rest;
-        clause->depth = clause->settled = paths_depth(rest);
+        clause->depth = clause->existing = paths_depth(rest);
     } else {
         rule->kind = RULE_IMPLICIT;
     }
 }
 
-struct trial {
+struct shell_check {
     struct policy_builder *builder;
     struct policy *policy; /* of the project's rules as they stand, or NULL */
 };
 
-static bool denies(enum rule_kind kind, enum access access)
+/* Keeps the project's denies off a path. Its globs are dropped only if that is still needed. */
+static void keep_accessible(struct shell_check *check, enum access access, const char *path)
 {
-    return access == ACCESS_READ ? kind == RULE_DENY_READ || kind == RULE_SECRET
-                                 : kind == RULE_DENY_WRITE;
-}
-
-/* The project's fixed paths go first, and its globs only if that is not enough. */
-static void keep_open(struct trial *trial, enum access access, const char *path)
-{
-    struct policy_builder *builder = trial->builder;
+    struct policy_builder *builder = check->builder;
     const char *needed = links_follow(builder, path, NULL, NULL).path;
-    for (int globs = 0; globs <= 1 && trial->policy; globs++) {
-        struct verdict verdict = policy_check_path(trial->policy, access, needed);
+    for (int globs = 0; globs <= 1 && check->policy; globs++) {
+        struct verdict verdict = policy_check_path(check->policy, access, needed);
         if (verdict.allow || !denies(verdict.rule->kind, access))
             return;
         for (size_t i = builder->claude->project_first; i < builder->claude->project_end; i++) {
@@ -121,47 +109,39 @@ static void keep_open(struct trial *trial, enum access access, const char *path)
                 path_is_within(needed, clause->rule.path))
                 narrow(builder, clause, needed);
         }
-        sweep(builder);
-        policy_free(trial->policy);
-        trial->policy = compile_project(builder);
+        remove_dropped(builder);
+        policy_free(check->policy);
+        check->policy = compile_project(builder);
     }
 }
 
-static int keep_library(struct dl_phdr_info *library, size_t size, void *trial)
+static int keep_library(struct dl_phdr_info *library, size_t size, void *check)
 {
     (void)size;
     if (library->dlpi_name[0] == '/')
-        keep_open(trial, ACCESS_READ, library->dlpi_name);
+        keep_accessible(check, ACCESS_READ, library->dlpi_name);
     return 0;
 }
 
 void claude_keep_shell_usable(struct policy_builder *builder)
 {
     static const char *const shells[] = {"/bin/sh", "/bin/bash", "/bin/zsh"};
-    struct trial trial = {builder, compile_project(builder)};
-    /* The other half is for the globs of the other scopes. */
-    if (!trial.policy || trial.policy->effort > EFFORT_LIMIT / 2) {
+    struct shell_check check = {builder, compile_project(builder)};
+    /* The project gets half of the limit, which leaves the rest to the other scopes. */
+    if (!check.policy || check.policy->effort > EFFORT_LIMIT / 2) {
         drop_globs(builder);
-        policy_free(trial.policy);
-        trial.policy = compile_project(builder);
+        policy_free(check.policy);
+        check.policy = compile_project(builder);
     }
     /* Claude Code ends each line by writing the shell's directory to such a file. */
-    keep_open(&trial, ACCESS_WRITE, "/tmp/claude-0000-cwd");
+    keep_accessible(&check, ACCESS_WRITE, "/tmp/claude-0000-cwd");
     if (builder->claude->project.file_count) {
         for (size_t i = 0; i < COUNT_OF(shells); i++)
-            keep_open(&trial, ACCESS_READ, shells[i]);
+            keep_accessible(&check, ACCESS_READ, shells[i]);
         /* The loader and the C library, which the shell shares with stile. */
-        dl_iterate_phdr(keep_library, &trial);
+        dl_iterate_phdr(keep_library, &check);
     }
-    policy_free(trial.policy);
-}
-
-static bool is_managed_read_deny(const struct claude *claude, const struct clause *clause,
-                                 size_t index)
-{
-    (void)claude;
-    (void)index;
-    return clause->managed && denies(clause->rule.kind, ACCESS_READ);
+    policy_free(check.policy);
 }
 
 static bool is_hidden_by(const struct policy *policy, const struct clause *clause)
@@ -170,7 +150,7 @@ static bool is_hidden_by(const struct policy *policy, const struct clause *claus
                   ACCESS_READ);
 }
 
-/* What a glob will match is not known, so a project's may reopen nothing under a managed deny. */
+/* Drops a project's allows inside a managed read deny, and its globs, which might match there. */
 static void bind_project(struct policy_builder *builder, const struct policy *managed)
 {
     for (size_t i = builder->claude->project_first; i < builder->claude->project_end; i++) {
@@ -184,7 +164,7 @@ static void bind_project(struct policy_builder *builder, const struct policy *ma
                      rule->source, rule->text);
         rule->kind = RULE_IMPLICIT;
     }
-    sweep(builder);
+    remove_dropped(builder);
 }
 
 void claude_keep_closed(struct policy_builder *builder)
@@ -192,17 +172,19 @@ void claude_keep_closed(struct policy_builder *builder)
     const struct claude *claude = builder->claude;
     struct clause *clauses = builder->clauses.items;
     if (claude->project.trusted) {
-        AUTO_POLICY struct policy *managed =
-            compile_some(builder, clauses, builder->clauses.count, is_managed_read_deny);
+        struct policy *managed =
+            compile_some(builder, clauses, builder->clauses.count, MANAGED_READ_DENIES);
         if (managed && managed->clause_count)
             bind_project(builder, managed);
+        policy_free(managed);
     }
     if (!claude->closed.count)
         return;
-    AUTO_POLICY struct policy *closed =
-        compile_some(builder, claude->closed.items, claude->closed.count, NULL);
+    struct policy *closed =
+        compile_some(builder, claude->closed.items, claude->closed.count, ALL_CLAUSES);
     for (size_t i = 0; i < builder->clauses.count; i++) {
         if (clauses[i].rule.kind == RULE_ALLOW_WRITE)
             clauses[i].keeps_hidden |= !closed || is_hidden_by(closed, &clauses[i]);
     }
+    policy_free(closed);
 }

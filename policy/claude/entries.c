@@ -1,5 +1,5 @@
 /* The allow, ask and deny lists under sandbox.filesystem and sandbox.network. */
-#include "policy/claude/scopes.h"
+#include "policy/claude/internal.h"
 
 static int add_path(struct reading *reading, const struct claude_key *key, const struct json *entry,
                     const struct json *path)
@@ -12,8 +12,7 @@ static int add_path(struct reading *reading, const struct claude_key *key, const
                                  path, false);
     for (size_t i = first; allows && i < builder->clauses.count; i++)
         builder->clauses.items[i].keeps_hidden = true;
-    const struct json *access = json_find(entry, "access");
-    if (error < 0 || allows || (access && strcmp(access->text ?: "", "write") == 0))
+    if (error < 0 || allows || json_is_text(json_member(entry, "access"), "write"))
         return error;
     first = builder->clauses.count;
     error = reading_add_rule(reading, &as_list, RULE_DENY_READ, path, false);
@@ -22,7 +21,7 @@ static int add_path(struct reading *reading, const struct claude_key *key, const
     return error;
 }
 
-/* Nobody can be asked, so an ask is a deny. A rule on some requests to a host denies all. */
+/* stile cannot prompt here, so "ask" denies. A rule on some requests denies the whole host. */
 int claude_read_entry(struct reading *reading, const struct claude_key *key,
                       const struct json *item)
 {
@@ -36,15 +35,14 @@ int claude_read_entry(struct reading *reading, const struct claude_key *key,
         return reading_fail(reading, item->place, "this entry of %s needs a \"%s\"", key->name,
                             field);
     struct key named = {SECTION_NETWORK, key->name};
-    int error = 0;
-    for (const struct json *each = reading_first_item(list); !error && each;
-         each = reading_next_item(list, each)) {
-        error = reading_expect(reading, &named, each, JSON_STRING, "strings or objects");
+    READING_FOREACH(each, list) {
+        int error = reading_expect(reading, key->name, each, JSON_STRING, "strings or objects");
         if (!error && key->type == CLAUDE_PATHS)
             error = add_path(reading, key, item, each);
         else if (!error)
             error = reading_add_rule(reading, &named, RULE_DENY_DOMAIN, each, false);
-        error = claude_go_on(reading, error);
+        if ((error = claude_tolerate(reading, error)) < 0)
+            return error;
     }
-    return error;
+    return 0;
 }

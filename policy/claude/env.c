@@ -1,13 +1,12 @@
 /* A project's `env`, which Claude Code hands to stile along with every command. */
-#include "policy/base/text.h"
-#include "policy/claude/scopes.h"
+#include "policy/claude/internal.h"
 
 #include <fcntl.h>
 #include <pwd.h>
 
-static const char *const routes[] = {"http_proxy",    "HTTP_PROXY",   "https_proxy",
-                                     "HTTPS_PROXY",   "no_proxy",     "NO_PROXY",
-                                     "SSL_CERT_FILE", "SSL_CERT_DIR", NULL};
+static const char *const proxy_variables[] = {"http_proxy",    "HTTP_PROXY",   "https_proxy",
+                                              "HTTPS_PROXY",   "no_proxy",     "NO_PROXY",
+                                              "SSL_CERT_FILE", "SSL_CERT_DIR", NULL};
 
 static bool is_among(const char *name, const char *const *names)
 {
@@ -18,7 +17,7 @@ static bool is_among(const char *name, const char *const *names)
     return false;
 }
 
-/* Claude Code makes text of any value. A list becomes its items, with commas between them. */
+/* Whether the environment holds this value. Claude Code joins a list's items with commas. */
 static bool is_in_force(const struct json *variable)
 {
     const char *present = getenv(variable->key);
@@ -50,12 +49,12 @@ static bool was_set_before(const char *name)
     return false;
 }
 
-static int refuse_variables(struct reading *reading, const struct json *env,
+static int refuse_variables(struct policy_builder *builder, const struct claude_file *file,
                             const char *const *names)
 {
-    for (const struct json *member = env->first; member; member = member->next) {
+    JSON_FOREACH(member, json_member(file->top, "env"), JSON_OBJECT) {
         if (is_among(member->key, names) && is_in_force(member) && !was_set_before(member->key))
-            return reading_fail(reading, member->key_place,
+            return reading_fail(&(struct reading){builder, file->path}, member->key_place,
                                 "a project cannot set %s, which tells stile where its settings "
                                 "and records are; remove it",
                                 member->key);
@@ -64,9 +63,9 @@ static int refuse_variables(struct reading *reading, const struct json *env,
 }
 
 /*
- * These variables choose whose word is taken for the user's, so they cannot wait for trust. Claude
- * Code 2.1.358 takes none of them from a project. If another release does, stile cannot know where
- * the real settings are, and must stop.
+ * These variables say where the user's own settings are, so even a trusted project may not set
+ * them. Claude Code 2.1.358 takes none of them from a project. If another release does, stile
+ * cannot find the real settings, and must stop.
  */
 int claude_check_env(struct policy_builder *builder, const struct claude_file *file,
                      enum claude_scope scope)
@@ -74,22 +73,15 @@ int claude_check_env(struct policy_builder *builder, const struct claude_file *f
     static const char *const homes[] = {"HOME", "CLAUDE_CONFIG_DIR", NULL};
     static const char *const places[] = {"XDG_STATE_HOME", "CLAUDE_PID", "CLAUDE_CODE_SESSION_ID",
                                          NULL};
-    struct reading reading = {builder, file->path};
-    const struct json *env = json_member(file->top, "env");
-    if (!env || env->type != JSON_OBJECT)
-        return 0;
-    int error = refuse_variables(&reading, env, homes);
-    return error || scope != SCOPE_PROJECT ? error : refuse_variables(&reading, env, places);
+    int error = refuse_variables(builder, file, homes);
+    return error || scope != SCOPE_PROJECT ? error : refuse_variables(builder, file, places);
 }
 
-void claude_omit_routes(struct policy_builder *builder, const struct claude_file *file)
+void claude_unset_proxies(struct policy_builder *builder, const struct claude_file *file)
 {
     struct reading reading = {builder, file->path};
-    const struct json *env = json_member(file->top, "env");
-    if (!env || env->type != JSON_OBJECT)
-        return;
-    for (const struct json *member = env->first; member; member = member->next) {
-        if (!is_among(member->key, routes))
+    JSON_FOREACH(member, json_member(file->top, "env"), JSON_OBJECT) {
+        if (!is_among(member->key, proxy_variables))
             continue;
         claude_omit(&reading, arena_string(&builder->arena, member->key), member);
         if (member->type != JSON_STRING || is_in_force(member))
@@ -97,12 +89,12 @@ void claude_omit_routes(struct policy_builder *builder, const struct claude_file
     }
 }
 
-void claude_doubt_routes(const struct buffer *text)
+void claude_unset_any_proxies(const struct buffer *text)
 {
     const char *bytes = buffer_text(text);
     if (strlen(bytes) == text->length && !strstr(bytes, "\"env\"") && !strstr(bytes, "\\u"))
         return;
-    for (const char *const *name = routes; *name; name++) {
+    for (const char *const *name = proxy_variables; *name; name++) {
         if (!was_set_before(*name))
             unsetenv(*name);
     }

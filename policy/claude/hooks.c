@@ -1,27 +1,18 @@
 /* Finds a shell line among the commands that a settings file has Claude Code run by itself. */
-#include "policy/claude/scopes.h"
-
-static const struct json *first_in(const struct json *value, enum json_type type)
-{
-    return value && value->type == type ? value->first : NULL;
-}
-
-static bool is_text(const struct json *value, const char *text)
-{
-    return value && value->type == JSON_STRING && strcmp(value->text, text) == 0;
-}
+#include "policy/claude/internal.h"
 
 /* With `args`, the command is a program's name, and Claude Code starts it without the prefix. */
 static bool runs(const struct json *entry, const char *line)
 {
-    return is_text(json_find(entry, "command"), line) && !json_find(entry, "args");
+    const struct json *command = json_member(entry, "command");
+    return json_is_text(command, line) && command->type == JSON_STRING &&
+           !json_member(entry, "args");
 }
 
 static bool event_runs(const struct json *event, const char *line)
 {
-    for (const struct json *group = first_in(event, JSON_ARRAY); group; group = group->next) {
-        const struct json *hook = first_in(json_find(group, "hooks"), JSON_ARRAY);
-        for (; hook; hook = hook->next) {
+    JSON_FOREACH(group, event, JSON_ARRAY) {
+        JSON_FOREACH(hook, json_member(group, "hooks"), JSON_ARRAY) {
             if (runs(hook, line))
                 return true;
         }
@@ -36,8 +27,7 @@ bool claude_has_hook(const struct json *top, const char *line)
         if (runs(json_member(top, singles[i]), line))
             return true;
     }
-    const struct json *event = first_in(json_member(top, "hooks"), JSON_OBJECT);
-    for (; event; event = event->next) {
+    JSON_FOREACH(event, json_member(top, "hooks"), JSON_OBJECT) {
         if (!json_is_remark(event->key) && event_runs(event, line))
             return true;
     }

@@ -1,7 +1,5 @@
-#include "policy/claude/keys.h"
-
-#include "policy/claude/claude.h"
-#include "policy/settings/keys.h"
+/* The keys that Claude Code's settings add to stile's, or read differently. */
+#include "policy/claude/internal.h"
 
 #define MODE(field) CLAUDE_MODE, offsetof(struct claude_modes, field)
 

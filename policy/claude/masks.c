@@ -1,16 +1,14 @@
 /* Masks in Claude Code's settings. A credential that stile cannot mask is denied instead. */
-#include "policy/claude/scopes.h"
+#include "policy/claude/internal.h"
 
 static int deny_masked(struct policy_builder *builder, const struct policy_mask *mask,
                        const char *why)
 {
     builder_warn(builder, "%s: %.80s is denied and not masked: %s", mask->source,
                  mask->variable ?: mask->path, why);
-    struct draft draft = {mask->variable ? RULE_DENY_VARIABLE : RULE_SECRET,
-                          mask->variable ?: mask->path, mask->source, .literal = true};
-    if (builder_add(builder, &draft) < 0)
-        return builder_fail(builder, "%s: %s", mask->source, policy_builder_error(builder));
-    return 0;
+    struct rule_spec spec = {mask->variable ? RULE_DENY_VARIABLE : RULE_SECRET,
+                             mask->variable ?: mask->path, mask->source, .literal = true};
+    return builder_add_sourced(builder, &spec);
 }
 
 int claude_read_mask(struct reading *reading, enum section section, const struct json *entry)
@@ -40,7 +38,7 @@ int claude_read_mask(struct reading *reading, enum section section, const struct
                        decodes ? "stile does not implement decode" : policy_builder_error(builder));
 }
 
-int claude_settle_masks(struct policy_builder *builder)
+int claude_check_masks(struct policy_builder *builder)
 {
     struct policy_relay *relay = &builder->relay;
     if (relay->terminates_tls || builder->switches.allow_plaintext_inject)

@@ -1,16 +1,9 @@
 /* The rules under `permissions` that bear on a command: Read, Edit, WebFetch and Bash. */
-#include "policy/base/text.h"
-#include "policy/claude/scopes.h"
+#include "policy/claude/internal.h"
 
 #include <ctype.h>
 
-/* Adds one character so that a glob of stile's matches just that. */
-static void add_literal(struct buffer *glob, char byte)
-{
-    buffer_format(glob, strchr("*?[", byte) ? "[%c]" : "%c", byte);
-}
-
-/* Respells a gitignore pattern: a backslash quotes, and two stars are special only on their own. */
+/* Converts a gitignore pattern: a backslash quotes, and "**" is special only as a whole name. */
 static void add_pattern(struct buffer *glob, const char *pattern)
 {
     for (const char *at = pattern; *at; at++) {
@@ -20,15 +13,16 @@ static void add_pattern(struct buffer *glob, const char *pattern)
             buffer_add(glob, alone && stars > 1 ? "**" : "*");
             at += stars - 1;
         } else if (*at == '\\' && at[1]) {
-            add_literal(glob, *++at);
+            at++;
+            buffer_format(glob, strchr("*?[", *at) ? "[%c]" : "%c", *at);
         } else {
             buffer_add_char(glob, *at);
         }
     }
 }
 
-/* A bare name matches at any depth. So, in a deny, does one folder's name before a double star. */
-static bool floats(const char *pattern, bool denies)
+/* Whether it matches at any depth: a bare name does, and in a deny one before a double star. */
+static bool matches_at_any_depth(const char *pattern, bool denies)
 {
     size_t first = strcspn(pattern, "/");
     if (strspn(pattern, ".") == first && first <= 2)
@@ -37,8 +31,7 @@ static bool floats(const char *pattern, bool denies)
     return !rest[strspn(rest, "/")] || (denies && strcmp(rest, "/**") == 0);
 }
 
-/* Spells the path of a Read or Edit rule as stile does, and returns the folder that it starts in.
- */
+/* Converts the path of a Read or Edit rule to a glob, and returns the folder that it starts in. */
 static const char *respell(const struct policy_builder *builder, const char *pattern, bool denies,
                            struct buffer *glob)
 {
@@ -52,7 +45,7 @@ static const char *respell(const struct policy_builder *builder, const char *pat
         base = builder->base;
         buffer_add(glob, ".");
     } else {
-        buffer_add(glob, floats(pattern, denies) ? "./**/" : "./");
+        buffer_add(glob, matches_at_any_depth(pattern, denies) ? "./**/" : "./");
     }
     add_pattern(glob, pattern);
     if (!denies && !text_ends_with(glob->data, "/**"))
@@ -61,16 +54,16 @@ static const char *respell(const struct policy_builder *builder, const char *pat
 }
 
 static int add_from(struct reading *reading, const struct claude_key *key, const struct json *item,
-                    struct draft *draft, const char *base)
+                    struct rule_spec *spec, const char *base)
 {
     struct policy_builder *builder = reading->builder;
     const char *usual = builder->base;
-    draft->source = reading_source(reading, item);
-    draft->shown = item->text;
+    spec->source = reading_source(reading, item);
+    spec->shown = item->text;
     builder->base = base;
-    int error = claude_add_rule(builder, draft);
+    int error = claude_add_rule(builder, spec);
     builder->base = usual;
-    return error < 0 ? reading_locate(reading, &(struct key){.name = key->name}, item->place) : 0;
+    return error < 0 ? reading_locate(reading, key->name, item->place) : 0;
 }
 
 static int read_path(struct reading *reading, const struct claude_key *key, const struct json *item,
@@ -93,23 +86,23 @@ static int read_path(struct reading *reading, const struct claude_key *key, cons
         claude_omit(reading, "permissions.allow", item);
         return 0;
     }
-    struct draft draft = {kind, glob.data, .optional = true};
+    struct rule_spec spec = {kind, glob.data, .optional = true};
     const char *cwd = reading->builder->cwd;
-    int error = add_from(reading, key, item, &draft, base);
-    /* Claude Code starts such a path in the working directory; no `cd` lifts it from the root. */
+    int error = add_from(reading, key, item, &spec, base);
+    /* Claude Code starts this path in the working directory. Deny it there and in the root. */
     if (!error && denies && base && pattern[0] != '/' && strcmp(cwd, base) != 0)
-        error = add_from(reading, key, item, &draft, cwd);
+        error = add_from(reading, key, item, &spec, cwd);
     return error;
 }
 
 static int read_domain(struct reading *reading, const struct claude_key *key,
                        const struct json *item, const char *host)
 {
-    struct draft draft = {key->detail == LIST_DENY ? RULE_DENY_DOMAIN : RULE_ALLOW_DOMAIN, host};
+    struct rule_spec spec = {key->detail == LIST_DENY ? RULE_DENY_DOMAIN : RULE_ALLOW_DOMAIN, host};
     AUTO_BUFFER struct buffer why = {0};
     struct domain domain;
     const struct claude *claude = reading->builder->claude;
-    /* The rule still serves Claude Code's own WebFetch tool, so this needs no warning. */
+    /* The rule still applies to Claude Code's own WebFetch tool, so it needs no warning. */
     if (key->detail == LIST_ALLOW && claude->scope == SCOPE_PROJECT && claude->hosts_are_strict)
         return 0;
     if (key->detail == LIST_ALLOW && claude_is_untrusted(claude)) {
@@ -121,9 +114,9 @@ static int read_domain(struct reading *reading, const struct claude_key *key,
                      reading_source(reading, item), item->text, buffer_text(&why));
         return 0;
     }
-    draft.source = reading_source(reading, item);
-    if (claude_add_rule(reading->builder, &draft) < 0)
-        return reading_locate(reading, &(struct key){.name = key->name}, item->place);
+    spec.source = reading_source(reading, item);
+    if (claude_add_rule(reading->builder, &spec) < 0)
+        return reading_locate(reading, key->name, item->place);
     return 0;
 }
 
@@ -195,6 +188,6 @@ int claude_read_rule(struct reading *reading, const struct claude_key *key, cons
 int claude_read_folder(struct reading *reading, const struct claude_key *key,
                        const struct json *item)
 {
-    struct draft draft = {RULE_ALLOW_WRITE, item->text, .literal = true, .optional = true};
-    return add_from(reading, key, item, &draft, reading->builder->claude->places.root);
+    struct rule_spec spec = {RULE_ALLOW_WRITE, item->text, .literal = true, .optional = true};
+    return add_from(reading, key, item, &spec, reading->builder->claude->places.root);
 }

@@ -1,8 +1,5 @@
 /* The settings that come with a project. Anyone may have written them, so no fault stops a run. */
-#include "policy/base/path.h"
-#include "policy/base/text.h"
-#include "policy/claude/scopes.h"
-#include "policy/rules/links.h"
+#include "policy/claude/internal.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -14,8 +11,8 @@ enum {
 };
 
 /*
- * The top of the repository above the root, where Claude Code keeps local settings too; or NULL.
- * A .git in the root does not end the search: a command could make one, to shed those settings.
+ * The top of the repository above the root, where Claude Code keeps local settings too; or NULL. A
+ * .git in the root does not end the search: a command could make one to escape those settings.
  */
 static char *find_repository_above(const struct policy_builder *builder, const char *root)
 {
@@ -33,10 +30,10 @@ static char *find_repository_above(const struct policy_builder *builder, const c
 }
 
 /*
- * Whether a command could have made a file unreadable, by chmod of it or of a folder above it. To
- * go on without the file would then let that command shed the project's restrictions.
+ * Whether a command could have made a file unreadable, by chmod of it or of a folder above it.
+ * Carrying on without the file would let that command escape the project's restrictions.
  */
-static bool is_own_doing(const char *path, int error)
+static bool run_could_cause(const char *path, int error)
 {
     if (error != -EACCES && error != -EIO && error != -EMFILE && error != -ENFILE)
         return false;
@@ -49,11 +46,6 @@ static bool is_own_doing(const char *path, int error)
     return status.st_uid == geteuid();
 }
 
-static int leave_out(struct policy_builder *builder)
-{
-    return claude_pass_over(&(struct reading){builder});
-}
-
 /* The file may be a link to anywhere: to a secret, to the kernel's log, or to the root itself. */
 static int load_file(struct policy_builder *builder, const char *folder, const char *name,
                      struct claude_file *files)
@@ -63,7 +55,7 @@ static int load_file(struct policy_builder *builder, const char *folder, const c
     const char *target = links_follow(builder, path, NULL, NULL).path;
     bool is_kernels = path_is_within(target, "/proc") || path_is_within(target, "/sys");
     if (is_kernels || path_is_within(builder->claude->places.root, target)) {
-        /* No run can put a file there, so only the way to it needs the write deny. */
+        /* Keep the denies on the links, but drop the last: no run can put a file at the target. */
         int error = policy_add_literal(builder, RULE_DENY_WRITE, path, CLAUDE_SOURCE);
         builder->clauses.count -= error == 0;
         builder_warn(builder, "left out: %s: it is not a regular file", path);
@@ -72,7 +64,7 @@ static int load_file(struct policy_builder *builder, const char *folder, const c
     AUTO_BUFFER struct buffer text = {0};
     int found = claude_fetch(builder, path, CLAUDE_MAX_PROJECT_SIZE, &text);
     if (found <= 0)
-        return !found || is_own_doing(target, found) ? found : leave_out(builder);
+        return !found || run_could_cause(target, found) ? found : claude_warn_skipped(builder);
     buffer_format(&project->record, "%zu %zu %s\n", strlen(path), text.length, path);
     buffer_append(&project->record, buffer_text(&text), text.length);
     struct claude_file *file = &files[project->file_count];
@@ -80,11 +72,11 @@ static int load_file(struct policy_builder *builder, const char *folder, const c
         project->file_count++;
         return claude_check_env(builder, file, SCOPE_PROJECT);
     }
-    claude_doubt_routes(&text);
-    /* The parser's message quotes the text. */
+    claude_unset_any_proxies(&text);
+    /* The parser's message quotes the text, which could be a secret behind the link. */
     if (strcmp(target, path) != 0)
         (void)builder_fail(builder, "%s: it leads to a file that holds no JSON object", path);
-    return leave_out(builder);
+    return claude_warn_skipped(builder);
 }
 
 static int load_files(struct policy_builder *builder, struct claude_file *files)
@@ -109,25 +101,25 @@ static bool is_recorded(const struct claude *claude, const char *state_folder)
            kept.length == record->length && memcmp(kept.data, record->data, kept.length) == 0;
 }
 
-/* A file is given up only when it meets a cap. */
+/* Applying a file fails only at a cap. The rest is then skipped, with a warning. */
 static void apply_files(struct policy_builder *builder, const struct claude_file *files)
 {
     const struct claude_project *project = &builder->claude->project;
     int error = 0;
     for (size_t i = 0; i < project->file_count; i++) {
         if (!project->trusted)
-            claude_omit_routes(builder, &files[i]);
+            claude_unset_proxies(builder, &files[i]);
         error = error ?: claude_apply(builder, &files[i], SCOPE_PROJECT);
     }
     if (error == 0)
         return;
-    /* A flood of warnings must not hide that. */
+    /* Make room for that warning, even after a flood of others. */
     if (builder->warning_count >= BUILDER_MAX_WARNINGS)
         builder->warning_count = BUILDER_MAX_WARNINGS - 1;
-    (void)leave_out(builder);
+    (void)claude_warn_skipped(builder);
 }
 
-/* Trust is judged on the very bytes that are then applied. */
+/* The files are read once, so the bytes that are checked for trust are the ones applied. */
 int claude_add_project(struct policy_builder *builder, const struct claude_places *places,
                        enum claude_trust trust)
 {
@@ -135,10 +127,8 @@ int claude_add_project(struct policy_builder *builder, const struct claude_place
     struct claude_project *project = &claude->project;
     struct claude_file files[MAX_PROJECT_FILES] = {0};
     /* The project's rules are counted apart, so that they cannot use up the room of the others. */
-    size_t rules = builder->written_rules;
-    size_t components = builder->components;
-    size_t path_bytes = builder->path_bytes;
-    builder->written_rules = builder->components = builder->path_bytes = 0;
+    struct builder_usage others = builder->used;
+    builder->used = (struct builder_usage){0};
     claude->project_first = builder->clauses.count;
     int error = load_files(builder, files);
     if (error < 0)
@@ -150,8 +140,6 @@ int claude_add_project(struct policy_builder *builder, const struct claude_place
     apply_files(builder, files);
     claude->project_end = builder->clauses.count;
     claude_keep_shell_usable(builder);
-    builder->written_rules = rules;
-    builder->components = components;
-    builder->path_bytes = path_bytes;
+    builder->used = others;
     return 0;
 }

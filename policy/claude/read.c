@@ -1,17 +1,10 @@
-/* Reads one file of Claude Code's shape. */
-#include "policy/base/pasted.h"
-#include "policy/base/text.h"
-#include "policy/claude/scopes.h"
+/* Reads one file in Claude Code's format. */
+#include "policy/base/utf8.h"
+#include "policy/claude/internal.h"
 
 // NOLINTBEGIN(misc-no-recursion): objects nest as the table of keys does, two deep.
 
 static int read_object(struct reading *reading, const char *parent, const struct json *object);
-
-static int expect(struct reading *reading, const struct claude_key *key, const struct json *value,
-                  enum json_type type, const char *wanted)
-{
-    return reading_expect(reading, &(struct key){.name = key->name}, value, type, wanted);
-}
 
 static void read_mode(struct reading *reading, const struct claude_key *key,
                       const struct json *value)
@@ -31,7 +24,7 @@ static void read_mode(struct reading *reading, const struct claude_key *key,
         return;
     }
     if (claude_is_untrusted(claude) && *field != wanted) {
-        /* Switching the integration on would also end the prompts that the user has kept. */
+        /* An untrusted project may switch stile on, but not switch the user's prompts off. */
         if (is_main && wanted) {
             claude->modes.auto_allow = false;
         } else if (is_main || wanted) {
@@ -46,13 +39,13 @@ static int block_reads(struct reading *reading, const struct json *value)
 {
     static const char *const folders[] = {"~",      "/home",      "/root", "/mnt",
                                           "/media", "/run/media", "/srv"};
-    struct draft draft = {RULE_DENY_READ, NULL, reading_source(reading, value),
-                          .shown = value->key};
+    struct rule_spec spec = {RULE_DENY_READ, NULL, reading_source(reading, value),
+                             .shown = value->key};
     struct policy_builder *builder = reading->builder;
     int error = 0;
     for (size_t i = !builder->home; !builder->claude->blocks_reads && i < COUNT_OF(folders); i++) {
-        draft.text = folders[i];
-        error = error ?: builder_add(builder, &draft);
+        spec.text = folders[i];
+        error = error ?: builder_add(builder, &spec);
     }
     builder->claude->blocks_reads = true;
     return error;
@@ -61,7 +54,8 @@ static int block_reads(struct reading *reading, const struct json *value)
 static int read_boolean(struct reading *reading, const struct claude_key *key,
                         const struct json *value)
 {
-    int error = expect(reading, key, value, JSON_BOOLEAN, "true or false, without quotes");
+    int error =
+        reading_expect(reading, key->name, value, JSON_BOOLEAN, "true or false, without quotes");
     if (error < 0)
         return error;
     if (key->type == CLAUDE_MODE)
@@ -83,7 +77,7 @@ int claude_add_command(struct reading *reading, claude_rules *rules, const char 
                             POLICY_MAX_RULE_LENGTH);
     if (builder_count_rule(builder) < 0)
         return reading_fail(reading, item->place, "%s", policy_builder_error(builder));
-    unsigned invisible = pasted_find_invisible(pattern);
+    unsigned invisible = utf8_find_invisible(pattern);
     if (invisible)
         builder_warn(builder, "%s: \"%.80s\" matches only with the invisible U+%04X; retype it",
                      reading_source(reading, item), item->text, invisible);
@@ -111,7 +105,7 @@ static int read_item(struct reading *reading, const struct claude_key *key, cons
         return 0;
     if (key->type == CLAUDE_PATHS || key->type == CLAUDE_HOSTS)
         return claude_read_entry(reading, key, item);
-    int error = expect(reading, key, item, JSON_STRING, "a list of strings");
+    int error = reading_expect(reading, key->name, item, JSON_STRING, "a list of strings");
     if (error < 0)
         return error;
     if (key->type == CLAUDE_RULES)
@@ -137,10 +131,10 @@ static int read_value(struct reading *reading, const struct claude_key *key,
     int error = 0;
     switch (key->type) {
     case CLAUDE_SANDBOX:
-        return expect(reading, key, value, JSON_OBJECT, NULL)
+        return reading_expect(reading, key->name, value, JSON_OBJECT, NULL)
                    ?: reading_section(reading, SECTION_TOP, value);
     case CLAUDE_PERMISSIONS:
-        return expect(reading, key, value, JSON_OBJECT, NULL)
+        return reading_expect(reading, key->name, value, JSON_OBJECT, NULL)
                    ?: read_object(reading, key->name, value);
     case CLAUDE_MODE:
     case CLAUDE_LOCK:
@@ -151,9 +145,8 @@ static int read_value(struct reading *reading, const struct claude_key *key,
     case CLAUDE_PATHS:
     case CLAUDE_HOSTS:
     case CLAUDE_FOLDERS:
-        for (const struct json *item = reading_first_item(value); !error && item;
-             item = reading_next_item(value, item))
-            error = claude_go_on(reading, read_item(reading, key, item));
+        READING_FOREACH(item, value)
+            error = error ?: claude_tolerate(reading, read_item(reading, key, item));
         return error;
     case CLAUDE_IGNORED:
         return 0;
@@ -177,22 +170,7 @@ static bool only_loosens(const struct claude_key *key, const struct json *value)
     }
 }
 
-static int refuse_slip(struct reading *reading, const char *parent, const struct json *member,
-                       const struct claude_key *key)
-{
-    if (strcmp(key->parent, parent) == 0)
-        return reading_fail(reading, member->key_place,
-                            "unknown key \"%.80s\"; did you mean \"%s\"?", member->key, key->name);
-    if (!key->parent[0])
-        return reading_fail(reading, member->key_place,
-                            "\"%.80s\" is misplaced; put \"%s\" at the top level", member->key,
-                            key->name);
-    return reading_fail(reading, member->key_place,
-                        "\"%.80s\" is misplaced; put \"%s\" under \"%s\"", member->key, key->name,
-                        key->parent);
-}
-
-/* Returns 1 for a key that it has dealt with, and 0 for one that is not the table's, nor a slip. */
+/* Returns 1 if it handled the key, and 0 if that is neither in the table nor a typo for one. */
 static int read_member(struct reading *reading, const char *parent, const struct json *member)
 {
     const struct claude_key *key = claude_keys_find(parent, member->key);
@@ -200,25 +178,15 @@ static int read_member(struct reading *reading, const char *parent, const struct
         return member->type == JSON_NULL ? 1 : read_value(reading, key, member) ?: 1;
     if (!(key = claude_keys_guess(parent, member->key)))
         return 0;
-    int error = refuse_slip(reading, parent, member, key);
-    return only_loosens(key, member) ? claude_pass_over(reading) ?: 1 : error;
-}
-
-/* The key of the sandbox's that a name outside `sandbox` stands for, or NULL. */
-static const struct key *find_stray(const char *name)
-{
-    const char *dot = strrchr(name, '.');
-    for (enum section section = SECTION_TOP; section <= SECTION_NETWORK; section++) {
-        const struct key *key = keys_find(section, dot ? dot + 1 : name);
-        if (key && (key->type == KEY_SECTION || key->type == KEY_PATHS || key->type == KEY_WORDS))
-            return key;
-    }
-    return NULL;
+    int error = reading_refuse_typo(reading, member, key->name,
+                                    strcmp(key->parent, parent) == 0 ? NULL : key->parent);
+    return only_loosens(key, member) ? claude_warn_skipped(reading->builder) ?: 1 : error;
 }
 
 static int refuse_stray(struct reading *reading, const struct json *member)
 {
-    const struct key *stray = find_stray(member->key);
+    const char *dot = strrchr(member->key, '.');
+    const struct key *stray = keys_find_rules(dot ? dot + 1 : member->key);
     if (!stray)
         return 0;
     int error = reading_fail(reading, member->key_place,
@@ -226,10 +194,10 @@ static int refuse_stray(struct reading *reading, const struct json *member)
                              "under \"sandbox%s%s\"",
                              member->key, stray->name, stray->section == SECTION_TOP ? "" : ".",
                              keys_section_name(stray->section));
-    return claude_tolerate_slip(reading, stray, member, error);
+    return claude_tolerate_typo(reading, stray, member, error);
 }
 
-/* Reads an object that is Claude Code's own, where a key that stile does not know is no concern. */
+/* Reads an object outside `sandbox`. Unknown keys there are Claude Code's, and are skipped. */
 static int read_object(struct reading *reading, const char *parent, const struct json *object)
 {
     int error = 0;
@@ -237,7 +205,7 @@ static int read_object(struct reading *reading, const char *parent, const struct
         if (json_is_remark(member->key))
             continue;
         int found = read_member(reading, parent, member) ?: refuse_stray(reading, member);
-        error = claude_go_on(reading, found < 0 ? found : 0);
+        error = claude_tolerate(reading, found < 0 ? found : 0);
     }
     return error;
 }
@@ -254,9 +222,9 @@ static int read_in_sandbox(struct reading *reading, enum section section, const 
 }
 
 static const struct reading_dialect dialect = {read_in_sandbox, claude_add_rule, claude_read_mask,
-                                               claude_go_on, claude_tolerate_slip};
+                                               claude_tolerate, claude_tolerate_typo};
 
-bool claude_is_shape(const struct json *top)
+bool claude_is_format(const struct json *top)
 {
     const struct json *schema = json_member(top, "$schema");
     for (const struct json *member = top->first; member; member = member->next) {

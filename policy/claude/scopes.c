@@ -1,7 +1,5 @@
 /* Finds Claude Code's files and reads them, weakest first, so that the strongest scalar wins. */
-#include "policy/claude/scopes.h"
-#include "policy/base/path.h"
-#include "policy/base/text.h"
+#include "policy/claude/internal.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -31,13 +29,9 @@ const struct claude_project *claude_project(const struct policy_builder *builder
     return builder->claude ? &builder->claude->project : NULL;
 }
 
-/* FNV-1a. It only picks the name: a record spells out its subject, and is compared whole. */
 char *claude_record_path(const char *state_folder, const char *kind, const char *subject)
 {
-    uint64_t hash = 0xcbf29ce484222325U;
-    for (; *subject; subject++)
-        hash = (hash ^ (unsigned char)*subject) * 0x100000001b3U;
-    return text_format("%s/%s/%016" PRIx64, state_folder, kind, hash);
+    return text_format("%s/%s/%016" PRIx64, state_folder, kind, text_hash(subject));
 }
 
 static void start(struct policy_builder *builder, const char *root)
@@ -48,7 +42,7 @@ static void start(struct policy_builder *builder, const char *root)
     claude->places.root = arena_string(&claude->arena, root);
     claude->root_is_writable =
         strcmp(root, "/") != 0 && !(builder->home && path_is_within(builder->home, root));
-    builder->fence = claude->root_is_writable ? claude->places.root : NULL;
+    builder->untrusted_root = claude->root_is_writable ? claude->places.root : NULL;
 }
 
 static int grant_root(struct policy_builder *builder)
@@ -104,11 +98,13 @@ int claude_parse(struct policy_builder *builder, const char *path, const struct 
                          text->length, &file->top);
 }
 
-/* Returns what claude_fetch does. */
-static int load(struct policy_builder *builder, const char *path, struct claude_file *file)
+/* Reads and parses a file. Returns what claude_fetch does, and 0 if `folder` is NULL. */
+static int load(struct policy_builder *builder, const char *folder, const char *name,
+                struct claude_file *file)
 {
+    AUTO_FREE char *path = folder ? text_format("%s/%s", folder, name) : NULL;
     AUTO_BUFFER struct buffer text = {0};
-    int found = claude_fetch(builder, path, POLICY_MAX_SETTINGS_SIZE, &text);
+    int found = path ? claude_fetch(builder, path, POLICY_MAX_SETTINGS_SIZE, &text) : 0;
     return found <= 0 ? found : claude_parse(builder, path, &text, file) ?: 1;
 }
 
@@ -124,23 +120,16 @@ int claude_apply(struct policy_builder *builder, const struct claude_file *file,
     return error;
 }
 
-static const char *source_of(struct claude *claude, const struct claude_file *file,
-                             const struct json *value)
-{
-    AUTO_FREE char *source = text_format("%s:%u", file->path, value->place.line);
-    return arena_string(&claude->arena, source);
-}
-
 static bool has_entries(const struct claude_file *file, const char *path)
 {
-    return reading_first_item(json_find(file->top, path));
+    const struct json *list = json_find(file->top, path);
+    return list && (list->type != JSON_ARRAY || list->first);
 }
 
 static bool denies_hosts(const struct claude_file *file)
 {
     const struct json *rules = json_find(file->top, "permissions.deny");
-    for (const struct json *rule = reading_first_item(rules); rule;
-         rule = reading_next_item(rules, rule)) {
+    READING_FOREACH(rule, rules) {
         if (rule->text && strstr(rule->text, "WebFetch("))
             return true;
     }
@@ -148,24 +137,26 @@ static bool denies_hosts(const struct claude_file *file)
            has_entries(file, "sandbox.network.deny") || has_entries(file, "sandbox.network.ask");
 }
 
-/* Notes the keys that bind the other scopes, which are read before this file is. */
-static void note_locks(struct claude *claude, const struct claude_file *file)
+/* Notes the managed keys that restrict the other scopes, since those are applied first. */
+static void note_locks(struct policy_builder *builder, const struct claude_file *file)
 {
+    struct claude *claude = builder->claude;
+    struct reading reading = {builder, file->path};
     const struct json *top = file->top;
     for (const struct claude_key *key = claude_keys; key->name; key++) {
         const struct json *value =
             key->type == CLAUDE_LOCK ? json_find(json_find(top, key->parent), key->name) : NULL;
         if (value)
             claude->locks[key->detail] =
-                json_is_true(value) ? source_of(claude, file, value) : NULL;
+                json_is_true(value) ? reading_source(&reading, value) : NULL;
     }
     const struct json *escape = json_find(top, "sandbox.allowUnsandboxedCommands");
     if (escape)
-        claude->project.locked_by = json_is_true(escape) ? NULL : source_of(claude, file, escape);
+        claude->project.locked_by = json_is_true(escape) ? NULL : reading_source(&reading, escape);
     const struct json *preset = json_find(top, "sandbox.credentials.preset");
     claude->files_are_managed |=
         json_find(top, "sandbox.filesystem") || json_find(top, "sandbox.credentials.files") ||
-        json_find(top, "permissions.deny") || (preset && strcmp(preset->text ?: "", "none") != 0);
+        json_find(top, "permissions.deny") || (preset && !json_is_text(preset, "none"));
     const struct json *binding = json_find(top, "sandbox.network.allowLocalBinding");
     claude->hosts_are_managed |= denies_hosts(file);
     claude->hosts_are_strict |= json_is_true(json_find(top, "sandbox.network.strictAllowlist"));
@@ -174,12 +165,11 @@ static void note_locks(struct claude *claude, const struct claude_file *file)
 
 static int load_managed_file(struct policy_builder *builder, const char *folder, const char *name)
 {
-    AUTO_FREE char *path = text_format("%s/%s", folder, name);
     struct claude_file file;
-    int found = load(builder, path, &file);
+    int found = load(builder, folder, name, &file);
     if (found <= 0)
         return found;
-    note_locks(builder->claude, &file);
+    note_locks(builder, &file);
     *ARRAY_ADD(builder->claude->managed) = file;
     return 0;
 }
@@ -210,17 +200,11 @@ static int load_managed(struct policy_builder *builder, const char *folder)
     return error;
 }
 
-static int load_user(struct policy_builder *builder, const char *folder, struct claude_file *file)
-{
-    AUTO_FREE char *path = folder ? text_format("%s/settings.json", folder) : NULL;
-    return path ? load(builder, path, file) : 0;
-}
-
 static int add_user(struct policy_builder *builder)
 {
     struct claude *claude = builder->claude;
     struct claude_file file;
-    int found = load_user(builder, claude->places.user_folder, &file);
+    int found = load(builder, claude->places.user_folder, "settings.json", &file);
     if (found <= 0)
         return found;
     int error = claude->holds_user_folder ? claude_check_env(builder, &file, SCOPE_USER) : 0;
@@ -243,7 +227,7 @@ bool claude_is_own_hook(const struct claude_places *places, const char *line)
         is_own |= claude_has_hook(top, line);
     }
     struct claude_file file;
-    if (!is_own && !only_managed && load_user(builder, places->user_folder, &file) > 0)
+    if (!is_own && !only_managed && load(builder, places->user_folder, "settings.json", &file) > 0)
         is_own = claude_has_hook(file.top, line);
     policy_builder_free(builder);
     return is_own;
@@ -274,7 +258,8 @@ int claude_begin(struct policy_builder *builder, const struct claude_places *pla
     claude->places.user_folder = arena_string(&claude->arena, places->user_folder);
     claude->holds_user_folder = holds_user_folder(places);
     int error = load_managed(builder, places->managed_folder) ?: grant_root(builder);
-    error = error ?: profile_hide_credentials(builder);
+    if (!error)
+        credentials_hide(builder);
     claude->project.locked_by = claude->project.locked_by ?: claude->locks[LOCK_DOMAINS];
     claude->ports_are_managed |= claude->locks[LOCK_DOMAINS] != NULL;
     set_locks(builder, true);
@@ -306,5 +291,5 @@ int claude_finish(struct policy_builder *builder)
     builder->switches.strict_allowlist |= claude->locks[LOCK_DOMAINS] != NULL;
     warn_of_omissions(builder);
     claude_keep_closed(builder);
-    return error ?: claude_settle_masks(builder);
+    return error ?: claude_check_masks(builder);
 }

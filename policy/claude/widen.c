@@ -1,48 +1,43 @@
 /*
- * Claude Code takes entries that stile cannot express exactly. Such an allow is left out, and such
- * a restriction becomes the nearest one that is stricter.
+ * Claude Code accepts entries that stile cannot express exactly. Such an allow is left out, and
+ * such a deny is widened to the nearest one that stile can express.
  */
-#include "policy/base/text.h"
-#include "policy/claude/scopes.h"
+#include "policy/claude/internal.h"
 
 #include <ctype.h>
 
-/* One rule's share of the room that a project's rules have. */
+/* The most that one of a project's rules may use of the builder's limits. */
 enum {
     RULE_COMPONENTS = POLICY_MAX_COMPONENTS / CLAUDE_MAX_PROJECT_RULES,
     RULE_BYTES = POLICY_MAX_PATH_BYTES / CLAUDE_MAX_PROJECT_RULES,
 };
 
 /* Adds a rule, or leaves the builder as it was. */
-static int try_rule(struct policy_builder *builder, const struct draft *draft, const char *text)
+static int try_rule(struct policy_builder *builder, const struct rule_spec *spec, const char *text)
 {
     size_t clauses = builder->clauses.count;
-    size_t rules = builder->written_rules;
-    size_t components = builder->components;
-    size_t path_bytes = builder->path_bytes;
-    struct draft respelled = *draft;
+    struct builder_usage before = builder->used;
+    struct rule_spec respelled = *spec;
     respelled.text = text;
     int error = builder_add(builder, &respelled);
     /* A command can plant links that make one rule huge. That must not crowd out the next ones. */
     bool is_huge = builder->claude->scope == SCOPE_PROJECT &&
-                   (builder->components - components > RULE_COMPONENTS ||
-                    builder->path_bytes - path_bytes > RULE_BYTES);
+                   (builder->used.components - before.components > RULE_COMPONENTS ||
+                    builder->used.path_bytes - before.path_bytes > RULE_BYTES);
     if (is_huge)
         builder_warn(builder,
                      "left out: %s: with its links, \"%.80s\" has more than %d components or %d "
                      "bytes",
-                     draft->source, text, RULE_COMPONENTS, RULE_BYTES);
-    else if (error < 0)
-        builder->written_rules = rules;
+                     spec->source, text, RULE_COMPONENTS, RULE_BYTES);
     if (is_huge || error < 0) {
         builder->clauses.count = clauses;
-        builder->components = components;
-        builder->path_bytes = path_bytes;
+        before.rules = is_huge ? builder->used.rules : before.rules; /* a huge rule still counts */
+        builder->used = before;
     }
     return is_huge ? 0 : error;
 }
 
-/* The host in an entry, without scheme, user, port or path. A label outside ASCII is any IDN. */
+/* The host in an entry, without scheme, user, port or path. A non-ASCII label becomes "xn--*". */
 static void widen_host(const char *text, struct buffer *host)
 {
     const char *scheme = strstr(text, "://");
@@ -67,18 +62,18 @@ static void widen_host(const char *text, struct buffer *host)
     }
 }
 
-static int deny_host(struct policy_builder *builder, const struct draft *draft)
+static int deny_host(struct policy_builder *builder, const struct rule_spec *spec)
 {
     AUTO_BUFFER struct buffer host = {0};
-    widen_host(draft->text, &host);
-    struct draft wider = *draft;
+    widen_host(spec->text, &host);
+    struct rule_spec wider = *spec;
     wider.text = buffer_text(&host);
-    if (strcasecmp(wider.text, draft->text) != 0)
+    if (strcasecmp(wider.text, spec->text) != 0)
         builder_warn(builder, "%s: \"%.80s\" is not a host, and is taken as \"%.80s\"",
-                     draft->source, draft->text, wider.text);
+                     spec->source, spec->text, wider.text);
     if (!domain_is_pattern(wider.text)) {
-        if (try_rule(builder, draft, wider.text) < 0)
-            builder_warn(builder, "%s: \"%.80s\" matches no host", draft->source, wider.text);
+        if (try_rule(builder, spec, wider.text) < 0)
+            builder_warn(builder, "%s: \"%.80s\" matches no host", spec->source, wider.text);
         return 0;
     }
     int error = builder_count_rule(builder);
@@ -87,7 +82,7 @@ static int deny_host(struct policy_builder *builder, const struct draft *draft)
     return error;
 }
 
-/* Takes "$X" and "~x" as names, and ends a path with a star where stile cannot follow its glob. */
+/* Treats "$X" and "~x" as plain names, and cuts an unsupported glob short with a star. */
 static void widen_path(const char *text, struct buffer *path)
 {
     bool in_home = text_starts_with(text, "~/") || text_starts_with(text, "$HOME/") ||
@@ -107,51 +102,51 @@ static void widen_path(const char *text, struct buffer *path)
     buffer_add(path, cut ? "*" : "");
 }
 
-static int deny_path(struct policy_builder *builder, const struct draft *draft)
+static int deny_path(struct policy_builder *builder, const struct rule_spec *spec)
 {
     AUTO_BUFFER struct buffer path = {0};
-    if (strlen(draft->text) > POLICY_MAX_RULE_LENGTH)
+    if (strlen(spec->text) > POLICY_MAX_RULE_LENGTH)
         return -EINVAL;
-    widen_path(draft->text, &path);
-    if (strcmp(path.data, draft->text) == 0 || try_rule(builder, draft, path.data) < 0)
+    widen_path(spec->text, &path);
+    if (strcmp(path.data, spec->text) == 0 || try_rule(builder, spec, path.data) < 0)
         return -EINVAL;
     builder_warn(builder, "%s: stile has no pattern like \"%.80s\", and takes it as \"%.80s\"",
-                 draft->source, draft->text, path.data);
+                 spec->source, spec->text, path.data);
     return 0;
 }
 
-static void warn_of_start(struct policy_builder *builder, const struct draft *draft)
+static void warn_of_start(struct policy_builder *builder, const struct rule_spec *spec)
 {
-    if (builder->claude->scope == SCOPE_USER && draft->optional && !draft->shown &&
-        draft->text[0] == '*')
+    if (builder->claude->scope == SCOPE_USER && spec->optional && !spec->shown &&
+        spec->text[0] == '*')
         builder_warn(builder,
                      "%s: in your own settings, \"%.80s\" starts in %s and not in the project; "
                      "start it with \"~/\", or write a Read() or Edit() rule under permissions",
-                     draft->source, draft->text, builder->base);
+                     spec->source, spec->text, builder->base);
 }
 
-int claude_add_rule(struct policy_builder *builder, const struct draft *draft)
+int claude_add_rule(struct policy_builder *builder, const struct rule_spec *spec)
 {
-    warn_of_start(builder, draft);
-    if (try_rule(builder, draft, draft->text) == 0)
+    warn_of_start(builder, spec);
+    if (try_rule(builder, spec, spec->text) == 0)
         return 0;
-    if (builder->written_rules >= POLICY_MAX_RULES)
+    if (builder->used.rules >= POLICY_MAX_RULES)
         return -EINVAL;
-    switch (*draft->text ? draft->kind : RULE_IMPLICIT) {
+    switch (*spec->text ? spec->kind : RULE_IMPLICIT) {
     case RULE_DENY_DOMAIN:
-        return deny_host(builder, draft);
+        return deny_host(builder, spec);
     case RULE_DENY_WRITE:
     case RULE_DENY_DELETE:
     case RULE_DENY_READ:
     case RULE_SECRET:
-        return deny_path(builder, draft);
+        return deny_path(builder, spec);
     case RULE_DENY_ADDRESS:
     case RULE_DENY_VARIABLE:
         return -EINVAL;
     default:
         if (builder->claude->scope == SCOPE_PROJECT)
-            return -EINVAL; /* which is passed over too, and counts as one of its faults */
-        builder_warn(builder, "left out: %s: %s", draft->source, policy_builder_error(builder));
+            return -EINVAL; /* claude_tolerate skips it, and counts it as a fault */
+        builder_warn(builder, "left out: %s: %s", spec->source, policy_builder_error(builder));
         return 0;
     }
 }

@@ -1,7 +1,6 @@
 /* The entry points for settings. They take stile's format and Claude Code's, so they sit above
  * both. */
-#include "policy/base/text.h"
-#include "policy/claude/scopes.h"
+#include "policy/claude/internal.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -24,14 +23,13 @@ int policy_add_settings(struct policy_builder *builder, const char *name, const 
     int error = reading_parse(&reading, &arena, json, length, &top);
     if (error < 0)
         return error;
-    return claude_is_shape(top) ? claude_read(&reading, top)
-                                : reading_section(&reading, SECTION_TOP, top);
+    return claude_is_format(top) ? claude_read(&reading, top)
+                                 : reading_section(&reading, SECTION_TOP, top);
 }
 
 int policy_add_settings_file(struct policy_builder *builder, const char *path)
 {
-    AUTO_FREE char *absolute =
-        path[0] == '/' ? copy_string(path) : text_format("%s/%s", builder->cwd, path);
+    AUTO_FREE char *absolute = path_absolute(builder->cwd, path);
     AUTO_FD int fd = open(absolute, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     AUTO_BUFFER struct buffer text = {0};
     struct stat status = {0};

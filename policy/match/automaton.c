@@ -2,7 +2,6 @@
 
 #include "policy/base/fold.h"
 #include "policy/match/edges.h"
-#include "policy/match/effort.h"
 
 #include <sys/auxv.h>
 
@@ -20,15 +19,15 @@ struct mark {
 static void put_edge(struct automaton *automaton, struct edge *slot, struct edge edge)
 {
     automaton->edge_count += !slot->node;
-    automaton->sieve[sieve_index(automaton, edge.key)] |= sieve_bit(edge.key);
+    automaton->bloom[bloom_index(automaton, edge.key)] |= bloom_bit(edge.key);
     *slot = edge;
 }
 
-/* The sieve shares the table's allocation. */
+/* The Bloom filter shares the table's allocation. */
 static void start_table(struct automaton *automaton, size_t capacity)
 {
     automaton->edges = must(calloc(capacity, sizeof(struct edge) + 1));
-    automaton->sieve = (uint8_t *)(automaton->edges + capacity);
+    automaton->bloom = (uint8_t *)(automaton->edges + capacity);
     automaton->edge_mask = capacity - 1;
     automaton->edge_count = 0;
 }
@@ -54,8 +53,8 @@ void automaton_init(struct automaton *automaton)
     /* A secret seed keeps rules from being chosen to collide. This one costs no system call. */
     const char *random = (const char *)getauxval(AT_RANDOM); // NOLINT(performance-no-int-to-ptr)
     automaton->seed = random ? hash_bytes(0, random, 16) : 0;
-    *ARRAY_ADD(automaton->nodes) = (struct node){.folded = false};
-    *ARRAY_ADD(automaton->nodes) = (struct node){.folded = true};
+    *ARRAY_ADD(automaton->nodes) = (struct trie_node){.folded = false};
+    *ARRAY_ADD(automaton->nodes) = (struct trie_node){.folded = true};
     /* Index zero ends a list. */
     *ARRAY_ADD(automaton->shapes) = (struct shape){0};
     *ARRAY_ADD(automaton->marks) = (struct mark){0};
@@ -71,9 +70,9 @@ void automaton_free(struct automaton *automaton)
     *automaton = (struct automaton){0};
 }
 
-static uint32_t add_node(struct automaton *automaton, uint32_t parent, struct slice text)
+static uint32_t add_node(struct automaton *automaton, uint32_t parent, struct span text)
 {
-    struct node node = {
+    struct trie_node node = {
         .text = arena_bytes(&automaton->texts, text.data, text.length),
         .length = (uint16_t)text.length,
         .parent = parent,
@@ -83,15 +82,15 @@ static uint32_t add_node(struct automaton *automaton, uint32_t parent, struct sl
     return (uint32_t)automaton->nodes.count - 1;
 }
 
-/* A rule's text as its node compares it. `room` holds AUTOMATON_MAX_NAME bytes. */
-static struct slice spell(const struct node *node, struct slice text, char *room)
+/* A rule's text, case-folded if the node ignores case. `room` holds AUTOMATON_MAX_NAME bytes. */
+static struct span spell(const struct trie_node *node, struct span text, char *room)
 {
     if (text.length > AUTOMATON_MAX_NAME)
         abort();
-    return node->folded ? (struct slice){room, fold_text(text.data, text.length, room)} : text;
+    return node->folded ? (struct span){room, fold_text(text.data, text.length, room)} : text;
 }
 
-uint32_t automaton_add_name(struct automaton *automaton, uint32_t parent, struct slice name)
+uint32_t automaton_add_name(struct automaton *automaton, uint32_t parent, struct span name)
 {
     char room[AUTOMATON_MAX_NAME];
     name = spell(&automaton->nodes.items[parent], name, room);
@@ -106,7 +105,7 @@ uint32_t automaton_add_name(struct automaton *automaton, uint32_t parent, struct
     return edge->node;
 }
 
-uint32_t automaton_find_name(const struct automaton *automaton, uint32_t parent, struct slice name)
+uint32_t automaton_find_name(const struct automaton *automaton, uint32_t parent, struct span name)
 {
     char room[AUTOMATON_MAX_NAME];
     name = spell(&automaton->nodes.items[parent], name, room);
@@ -132,11 +131,11 @@ static struct shape *add_shape(struct automaton *automaton, uint32_t *list,
     return &automaton->shapes.items[*list];
 }
 
-/* Files a new pattern's node under its literal start and end. */
-static void add_anchors(struct automaton *automaton, uint32_t child, struct slice pattern)
+/* Indexes a new pattern's node by its literal start and end. */
+static void add_anchors(struct automaton *automaton, uint32_t child, struct span pattern)
 {
-    struct node *nodes = automaton->nodes.items;
-    struct node *node = &nodes[child];
+    struct trie_node *nodes = automaton->nodes.items;
+    struct trie_node *node = &nodes[child];
     uint64_t effort = effort_of_pattern(pattern);
     char room[AUTOMATON_MAX_NAME];
     pattern = spell(node, pattern, room);
@@ -160,11 +159,10 @@ static void add_anchors(struct automaton *automaton, uint32_t child, struct slic
     shape->effort = node->effort > shape->effort ? node->effort : shape->effort;
 }
 
-uint32_t automaton_add_pattern(struct automaton *automaton, uint32_t parent, struct slice pattern)
+uint32_t automaton_add_pattern(struct automaton *automaton, uint32_t parent, struct span pattern)
 {
     if (glob_is_run(pattern, '*', 2)) {
-        uint32_t any = automaton->nodes.items[parent].any;
-        any = any ? any : add_node(automaton, parent, pattern);
+        uint32_t any = automaton->nodes.items[parent].any ?: add_node(automaton, parent, pattern);
         automaton->nodes.items[parent].any = any;
         return any;
     }
@@ -189,7 +187,7 @@ uint32_t automaton_add_pattern(struct automaton *automaton, uint32_t parent, str
 
 void automaton_mark(struct automaton *automaton, uint32_t node, unsigned label, const void *value)
 {
-    struct node *marked = &automaton->nodes.items[node];
+    struct trie_node *marked = &automaton->nodes.items[node];
     if (marked->mark_bits & 1U << label)
         return;
     *ARRAY_ADD(automaton->marks) = (struct mark){value, marked->marks, label};
@@ -199,7 +197,7 @@ void automaton_mark(struct automaton *automaton, uint32_t node, unsigned label, 
 
 const void *automaton_marked(const struct automaton *automaton, uint32_t node, unsigned label)
 {
-    const struct node *marked = &automaton->nodes.items[node];
+    const struct trie_node *marked = &automaton->nodes.items[node];
     if (!(marked->mark_bits & 1U << label))
         return NULL;
     const struct mark *mark = &automaton->marks.items[marked->marks];

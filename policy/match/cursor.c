@@ -3,9 +3,9 @@
 #include "policy/base/fold.h"
 #include "policy/match/edges.h"
 
-/* A component of a path, as the nodes below one root see it. */
-struct spelling {
-    struct slice text;
+/* A component of a path, either as given or case-folded. */
+struct hashed_name {
+    struct span text;
     uint64_t hash;
 };
 
@@ -39,7 +39,7 @@ static inline void set_add(struct node_set *set, uint32_t node)
     set->nodes[set->count++] = node;
 }
 
-/* `from` fits in its room. */
+/* `from` must not have outgrown its inline room. */
 static void set_copy(struct node_set *set, const struct node_set *from)
 {
     set_start(set);
@@ -67,10 +67,10 @@ static void set_sort_unique(struct node_set *set)
     set->count = kept;
 }
 
-/* Takes in the "**" after a node just reached, since that may match nothing. */
-static void enter_loops(struct cursor *cursor, const struct node *node)
+/* Makes the "**" after a node live at once, since that can match zero components. */
+static void enter_loops(struct cursor *cursor, const struct trie_node *node)
 {
-    const struct node *nodes = cursor->automaton->nodes.items;
+    const struct trie_node *nodes = cursor->automaton->nodes.items;
     for (; node->any; node = &nodes[node->any]) {
         set_add(&cursor->loops, node->any);
         cursor->loop_mark_bits |= nodes[node->any].mark_bits;
@@ -79,7 +79,7 @@ static void enter_loops(struct cursor *cursor, const struct node *node)
 
 static inline void arrive(struct cursor *cursor, uint32_t index)
 {
-    const struct node *node = &cursor->automaton->nodes.items[index];
+    const struct trie_node *node = &cursor->automaton->nodes.items[index];
     set_add(cursor->now, index);
     cursor->mark_bits |= node->mark_bits;
     if (node->any)
@@ -130,10 +130,10 @@ void cursor_free(struct cursor *cursor)
 }
 
 static void follow_shapes(struct cursor *cursor, uint32_t parent, enum shape_list list,
-                          struct slice name, struct slice spelled)
+                          struct span name, struct span spelled)
 {
     const struct automaton *automaton = cursor->automaton;
-    const struct node *nodes = automaton->nodes.items;
+    const struct trie_node *nodes = automaton->nodes.items;
     for (uint32_t i = nodes[parent].shapes[list]; i; i = automaton->shapes.items[i].next) {
         const struct shape *shape = &automaton->shapes.items[i];
         if ((size_t)shape->prefix + shape->suffix > spelled.length ||
@@ -142,7 +142,7 @@ static void follow_shapes(struct cursor *cursor, uint32_t parent, enum shape_lis
         uint32_t key = anchor_key(automaton, parent, shape, spelled);
         uint32_t child = find_edge(automaton, key, parent, NULL)->node;
         for (; child; child = nodes[child].alike) {
-            struct slice pattern = {nodes[child].text, nodes[child].length};
+            struct span pattern = {nodes[child].text, nodes[child].length};
             if (nodes[child].is_plain ? glob_match_plain(pattern, spelled)
                                       : glob_match(pattern, name, nodes[child].folded))
                 arrive(cursor, child);
@@ -151,7 +151,7 @@ static void follow_shapes(struct cursor *cursor, uint32_t parent, enum shape_lis
 }
 
 static inline bool may_end_so(const struct automaton *automaton, uint32_t parent,
-                              enum shape_list list, struct slice spelled)
+                              enum shape_list list, struct span spelled)
 {
     return automaton->nodes.items[parent].shapes[list] && spelled.length >= END_BYTES &&
            may_have_edge(automaton, end_key(automaton, parent, list, spelled));
@@ -159,11 +159,11 @@ static inline bool may_end_so(const struct automaton *automaton, uint32_t parent
 
 /* `spellings` holds the name as it is, and folded. */
 __attribute__((always_inline)) static inline void follow(struct cursor *cursor, uint32_t parent,
-                                                         const struct spelling spellings[2])
+                                                         const struct hashed_name spellings[2])
 {
     const struct automaton *automaton = cursor->automaton;
-    const struct node *node = &automaton->nodes.items[parent];
-    const struct spelling *spelling = &spellings[node->folded];
+    const struct trie_node *node = &automaton->nodes.items[parent];
+    const struct hashed_name *spelling = &spellings[node->folded];
     if (node->name_filter & filter_bit(spelling->hash)) {
         uint32_t key = edge_key(EDGE_NAME, parent, spelling->hash);
         uint32_t child = may_have_edge(automaton, key)
@@ -182,7 +182,7 @@ __attribute__((always_inline)) static inline void follow(struct cursor *cursor, 
         follow_shapes(cursor, parent, SHAPES_SHORT, spellings->text, spelling->text);
 }
 
-/* Whether a byte of the word is a capital or not ASCII. Only the latter carries into the next. */
+/* Whether any byte is a capital or not ASCII. A carry only comes from a non-ASCII byte. */
 static inline bool word_may_fold(uint64_t word)
 {
     const uint64_t each = UINT64_MAX / 0xff;
@@ -190,7 +190,7 @@ static inline bool word_may_fold(uint64_t word)
     return (word | capitals) & each * 0x80;
 }
 
-static inline bool may_fold(struct slice name)
+static inline bool may_fold(struct span name)
 {
     bool found = word_may_fold(last_word(name.data, name.length));
     for (size_t at = 0; at + 8 < name.length; at += 8)
@@ -198,7 +198,7 @@ static inline bool may_fold(struct slice name)
     return found;
 }
 
-/* Makes `cursor->now` the other set, empty, and returns the one that it was. */
+/* Swaps the two sets, empties the new current one, and returns the old one. */
 static inline const struct node_set *begin_step(struct cursor *cursor)
 {
     const struct node_set *from = cursor->now;
@@ -208,7 +208,7 @@ static inline const struct node_set *begin_step(struct cursor *cursor)
     return from;
 }
 
-static void take_step(struct cursor *cursor, const struct spelling spellings[2])
+static void take_step(struct cursor *cursor, const struct hashed_name spellings[2])
 {
     const struct node_set *from = begin_step(cursor);
     size_t loops = cursor->loops.count;
@@ -219,26 +219,26 @@ static void take_step(struct cursor *cursor, const struct spelling spellings[2])
     finish_step(cursor, loops);
 }
 
-/* Apart, so that other steps do without its buffer. */
+/* Not inlined, so that other steps do not pay for its stack buffer. */
 __attribute__((noinline)) static void take_folding_step(struct cursor *cursor,
-                                                        struct spelling exact)
+                                                        struct hashed_name exact)
 {
-    struct slice name = exact.text;
+    struct span name = exact.text;
     char room[AUTOMATON_MAX_NAME];
     AUTO_FREE char *more_room = name.length > sizeof(room) ? must(malloc(name.length)) : NULL;
-    char *out = more_room ? more_room : room;
+    char *out = more_room ?: room;
     size_t length = fold_text(name.data, name.length, out);
-    struct spelling folded = {{out, length}, hash_bytes(cursor->automaton->seed, out, length)};
-    take_step(cursor, (struct spelling[]){exact, folded});
+    struct hashed_name folded = {{out, length}, hash_bytes(cursor->automaton->seed, out, length)};
+    take_step(cursor, (struct hashed_name[]){exact, folded});
 }
 
-void cursor_step(struct cursor *cursor, struct slice name)
+void cursor_step(struct cursor *cursor, struct span name)
 {
-    struct spelling exact = {name, hash_bytes(cursor->automaton->seed, name.data, name.length)};
+    struct hashed_name exact = {name, hash_bytes(cursor->automaton->seed, name.data, name.length)};
     if (may_fold(name))
         take_folding_step(cursor, exact);
     else
-        take_step(cursor, (struct spelling[]){exact, exact});
+        take_step(cursor, (struct hashed_name[]){exact, exact});
 }
 
 const void *cursor_marked(const struct cursor *cursor, unsigned label)
@@ -256,7 +256,7 @@ static void drop_dead_ends(struct cursor *cursor)
     struct node_set *set = cursor->now;
     size_t kept = 0;
     for (size_t i = 0; i < set->count; i++) {
-        const struct node *node = &cursor->automaton->nodes.items[set->nodes[i]];
+        const struct trie_node *node = &cursor->automaton->nodes.items[set->nodes[i]];
         if (node->name_filter || node->has_patterns)
             set->nodes[kept++] = set->nodes[i];
     }

@@ -14,22 +14,21 @@ struct node_set {
     uint32_t room[CURSOR_INLINE_NODES];
 };
 
-/* The nodes that a path has reached. A cursor allocates only if they outgrow it, and never moves.
- */
+/* The nodes that a path has reached. It points into itself, so copy it only by cursor_copy. */
 struct cursor {
     const struct automaton *automaton;
     struct node_set *now;
     struct node_set sets[2];
-    struct node_set loops; /* the "**" nodes, which once reached stay so; sorted */
+    struct node_set loops; /* the "**" nodes, which stay live once reached; sorted */
     uint32_t mark_bits;    /* the labels on all reached nodes */
     uint32_t loop_mark_bits;
 };
 
 void cursor_start(struct cursor *cursor, const struct automaton *automaton);
-void cursor_step(struct cursor *cursor, struct slice name);
+void cursor_step(struct cursor *cursor, struct span name);
 void cursor_free(struct cursor *cursor);
 
-/* A small cursor can be copied, in place of a start. The copy owns nothing until it steps. */
+/* A cursor is small while it has allocated nothing. Only then can it be copied. */
 bool cursor_is_small(const struct cursor *cursor);
 void cursor_copy(struct cursor *cursor, const struct cursor *from);
 

@@ -2,36 +2,36 @@
 #include "policy/builtin/rules.h"
 #include "policy/match/compiled.h"
 #include "policy/match/cursor.h"
-#include "policy/match/labels.h"
 
-struct walk {
+struct rule_walk {
     struct cursor cursor;
     uint32_t depth;
     /* The deepest match under each label up to AT_SECRET_GLOB. */
     const struct clause *passed[AT_SECRET_GLOB + 1];
     const struct clause *hidden; /* the read deny in force */
-    const struct clause *opened; /* what lifted the last one */
+    const struct clause *opened; /* the allow that overrode the last read deny */
     uint32_t hidden_depth;       /* where `hidden` matched */
     uint32_t earlier_depth;      /* the same, before the latest step */
 };
 
 #define AUTO_WALK CLEANUP(walk_free)
 
-static void walk_free(struct walk *walk)
+static void walk_free(struct rule_walk *walk)
 {
     cursor_free(&walk->cursor);
 }
 
-static const struct clause *here(const struct walk *walk, enum label label)
+static const struct clause *here(const struct rule_walk *walk, enum label label)
 {
     return walk->cursor.mark_bits & LABEL(label) ? cursor_marked(&walk->cursor, label) : NULL;
 }
 
 /*
- * The allow glob under a label that outranks every deny in force. It must start at or below the
- * denies that matched earlier, and spell out as much of this name as each deny that matches here.
+ * The allow glob under a label that overrides every read deny in force, or NULL. It must start at
+ * or below the denies that matched earlier, and have at least as many literal bytes in this name as
+ * each deny glob that matches here.
  */
-static const struct clause *reopening_glob(const struct walk *walk, enum label label)
+static const struct clause *reopening_glob(const struct rule_walk *walk, enum label label)
 {
     const struct cursor *cursor = &walk->cursor;
     if (!(cursor->mark_bits & LABEL(label)) || (cursor->mark_bits & LABEL(AT_HIDDEN)))
@@ -50,7 +50,7 @@ static const struct clause *reopening_glob(const struct walk *walk, enum label l
     return best && best->weight >= deny_weight ? best : NULL;
 }
 
-static void note_read_rules(struct walk *walk)
+static void note_read_rules(struct rule_walk *walk)
 {
     const struct clause *deny = here(walk, AT_HIDDEN) ?: here(walk, AT_HIDDEN_GLOB);
     if (deny) {
@@ -67,7 +67,7 @@ static void note_read_rules(struct walk *walk)
     }
 }
 
-static void note_marked_rules(struct walk *walk)
+static void note_marked_rules(struct rule_walk *walk)
 {
     uint32_t bits = walk->cursor.mark_bits & (LABEL(COUNT_OF(walk->passed)) - 1);
     for (; bits; bits &= bits - 1) {
@@ -77,37 +77,37 @@ static void note_marked_rules(struct walk *walk)
     note_read_rules(walk);
 }
 
-static inline void note_rules(struct walk *walk)
+static inline void note_rules(struct rule_walk *walk)
 {
     walk->earlier_depth = walk->hidden_depth;
     if (walk->cursor.mark_bits & INHERITED_LABELS)
         note_marked_rules(walk);
 }
 
-static void walk_copy(struct walk *walk, const struct walk *from)
+static void walk_copy(struct rule_walk *walk, const struct rule_walk *from)
 {
     cursor_copy(&walk->cursor, &from->cursor);
-    memcpy(&walk->depth, &from->depth, sizeof(*walk) - offsetof(struct walk, depth));
+    memcpy(&walk->depth, &from->depth, sizeof(*walk) - offsetof(struct rule_walk, depth));
 }
 
 /* Returns the part of the path that is left to walk. */
-static const char *walk_start(struct walk *walk, const struct policy *policy, const char *path)
+static const char *walk_start(struct rule_walk *walk, const struct policy *policy, const char *path)
 {
     size_t length = policy->cwd_length;
     if (policy->walk_to_cwd && strncmp(path, policy->cwd, length) == 0 && path[length] == '/') {
         walk_copy(walk, policy->walk_to_cwd);
         return path + length;
     }
-    memset(&walk->depth, 0, sizeof(*walk) - offsetof(struct walk, depth));
+    memset(&walk->depth, 0, sizeof(*walk) - offsetof(struct rule_walk, depth));
     cursor_start(&walk->cursor, &policy->paths);
     note_rules(walk);
     return path;
 }
 
-static void walk_path(struct walk *walk, const struct policy *policy, const char *path)
+static void walk_path(struct rule_walk *walk, const struct policy *policy, const char *path)
 {
     path = walk_start(walk, policy, path);
-    for (struct slice name; glob_next_component(&path, &name);) {
+    for (struct span name; glob_next_component(&path, &name);) {
         walk->depth++;
         if (!cursor_count(&walk->cursor))
             break;
@@ -116,13 +116,13 @@ static void walk_path(struct walk *walk, const struct policy *policy, const char
     }
 }
 
-void files_walk_to_cwd(struct policy *policy)
+void match_walk_to_cwd(struct policy *policy)
 {
-    AUTO_WALK struct walk walk;
+    AUTO_WALK struct rule_walk walk;
     walk_path(&walk, policy, policy->cwd);
     if (!cursor_is_small(&walk.cursor))
         return;
-    struct walk *kept = arena_allocate(&policy->arena, sizeof(*kept));
+    struct rule_walk *kept = arena_allocate(&policy->arena, sizeof(*kept));
     walk_copy(kept, &walk);
     policy->walk_to_cwd = kept;
     policy->cwd_length = strlen(policy->cwd);
@@ -138,12 +138,12 @@ static struct verdict denied_by(const struct clause *clause)
     return (struct verdict){false, &clause->rule};
 }
 
-static const struct clause *secret_of(const struct walk *walk)
+static const struct clause *secret_of(const struct rule_walk *walk)
 {
     return walk->passed[AT_SECRET] ?: walk->passed[AT_SECRET_GLOB];
 }
 
-static struct verdict judge_read(const struct walk *walk)
+static struct verdict judge_read(const struct rule_walk *walk)
 {
     if (secret_of(walk))
         return denied_by(secret_of(walk));
@@ -154,7 +154,7 @@ static struct verdict judge_read(const struct walk *walk)
     return allow ? allowed_by(allow) : denied_by(walk->hidden);
 }
 
-static struct verdict judge_change(const struct walk *walk, enum access access)
+static struct verdict judge_change(const struct rule_walk *walk, enum access access)
 {
     if (access == ACCESS_WRITE && here(walk, ONLY_DEVICE))
         return allowed_by(here(walk, ONLY_DEVICE));
@@ -182,15 +182,15 @@ static struct verdict judge_change(const struct walk *walk, enum access access)
 
 struct verdict policy_check_path(const struct policy *policy, enum access access, const char *path)
 {
-    AUTO_WALK struct walk walk;
+    AUTO_WALK struct rule_walk walk;
     walk_path(&walk, policy, path);
     if (walk.passed[AT_PRIVATE])
         return allowed_by(walk.passed[AT_PRIVATE]);
     return access == ACCESS_READ ? judge_read(&walk) : judge_change(&walk, access);
 }
 
-/* What two walks hand down to the paths below them is the same. */
-static bool same_inheritance(const struct walk *a, const struct walk *b)
+/* Whether the paths below two walks inherit the same rules. */
+static bool same_inheritance(const struct rule_walk *a, const struct rule_walk *b)
 {
     static const enum label compared[] = {AT_WRITE, AT_NO_WRITE, AT_NO_DELETE, AT_SOCKET};
     for (size_t i = 0; i < COUNT_OF(compared); i++) {
@@ -204,8 +204,8 @@ static bool same_inheritance(const struct walk *a, const struct walk *b)
 
 bool policy_same_below(const struct policy *policy, const char *from, const char *to)
 {
-    AUTO_WALK struct walk a;
-    AUTO_WALK struct walk b;
+    AUTO_WALK struct rule_walk a;
+    AUTO_WALK struct rule_walk b;
     walk_path(&a, policy, from);
     walk_path(&b, policy, to);
     if (a.passed[AT_PRIVATE] || b.passed[AT_PRIVATE])
@@ -215,7 +215,7 @@ bool policy_same_below(const struct policy *policy, const char *from, const char
 
 bool policy_may_create_in(const struct policy *policy, const char *folder)
 {
-    AUTO_WALK struct walk walk;
+    AUTO_WALK struct rule_walk walk;
     walk_path(&walk, policy, folder);
     if (walk.passed[AT_PRIVATE])
         return true;
@@ -229,7 +229,7 @@ enum coverage policy_read_coverage(const struct policy *policy, const char *path
     cursor_start(&cursor, &policy->paths);
     uint32_t passed = 0;
     bool hidden = false;
-    for (struct slice name;; cursor_step(&cursor, name)) {
+    for (struct span name;; cursor_step(&cursor, name)) {
         passed |= cursor.mark_bits;
         hidden |= (cursor.mark_bits & LABEL(AT_HIDDEN)) != 0;
         hidden &= !(cursor.mark_bits & (LABEL(AT_OPEN) | LABEL(FOLDER_OF_OPEN_GLOB)));
@@ -251,8 +251,8 @@ static const struct clause *find_abstract_socket(const struct policy *policy, co
         const struct clause *clause = &policy->clauses[i];
         if (clause->rule.kind != RULE_ALLOW_SOCKET || clause->rule.path)
             continue;
-        struct slice pattern = {clause->pattern, strlen(clause->pattern)};
-        if (clause->rule.is_glob ? glob_match(pattern, (struct slice){name, strlen(name)}, false)
+        struct span pattern = {clause->pattern, strlen(clause->pattern)};
+        if (clause->rule.is_glob ? glob_match(pattern, (struct span){name, strlen(name)}, false)
                                  : strcmp(pattern.data, name) == 0)
             return clause;
     }
@@ -265,7 +265,7 @@ struct verdict policy_check_socket(const struct policy *policy, const char *path
     if (path[0] == '@') {
         clause = find_abstract_socket(policy, path);
     } else {
-        AUTO_WALK struct walk walk;
+        AUTO_WALK struct rule_walk walk;
         walk_path(&walk, policy, path);
         clause = walk.passed[AT_SOCKET] ?: here(&walk, ONLY_SOCKET);
     }

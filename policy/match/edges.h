@@ -8,7 +8,7 @@ enum edge_kind {
     EDGE_NAME,
     EDGE_PATTERN,
     EDGE_ANCHORS,
-    EDGE_END, /* leads nowhere: some pattern starts, or ends, with these END_BYTES */
+    EDGE_END, /* only records that some pattern starts, or ends, with these END_BYTES */
 };
 
 enum {
@@ -21,7 +21,7 @@ struct edge {
     uint32_t node;
 };
 
-/* The lengths of the literal start and end that some of a node's patterns have. */
+/* A group of a node's patterns whose literal start and end have the same lengths. */
 struct shape {
     uint64_t filter;
     uint32_t next;
@@ -79,24 +79,24 @@ static inline uint32_t edge_key(enum edge_kind kind, uint32_t parent, uint64_t h
     return (uint32_t)mix(hash + parent) << 2 | kind;
 }
 
-static inline size_t sieve_index(const struct automaton *automaton, uint32_t key)
+static inline size_t bloom_index(const struct automaton *automaton, uint32_t key)
 {
     return key >> 5 & automaton->edge_mask;
 }
 
-static inline uint8_t sieve_bit(uint32_t key)
+static inline uint8_t bloom_bit(uint32_t key)
 {
     return (uint8_t)(1U << (key >> 2 & 7));
 }
 
 static inline bool may_have_edge(const struct automaton *automaton, uint32_t key)
 {
-    return automaton->sieve[sieve_index(automaton, key)] & sieve_bit(key);
+    return automaton->bloom[bloom_index(automaton, key)] & bloom_bit(key);
 }
 
-/* The slot for a key, free if it has none. With `text`, the node must have that text as well. */
+/* A key's slot, or the free one where it would go. With `text`, the node's text must match. */
 static inline struct edge *find_edge(const struct automaton *automaton, uint32_t key,
-                                     uint32_t parent, const struct slice *text)
+                                     uint32_t parent, const struct span *text)
 {
     for (size_t i = key >> 2;; i++) {
         struct edge *edge = &automaton->edges[i & automaton->edge_mask];
@@ -104,14 +104,14 @@ static inline struct edge *find_edge(const struct automaton *automaton, uint32_t
             return edge;
         if (edge->key != key)
             continue;
-        const struct node *node = &automaton->nodes.items[edge->node];
+        const struct trie_node *node = &automaton->nodes.items[edge->node];
         if (node->parent == parent && (!text || (node->length == text->length &&
                                                  !memcmp(node->text, text->data, text->length))))
             return edge;
     }
 }
 
-static inline uint64_t anchor_bit(const struct shape *shape, struct slice text)
+static inline uint64_t anchor_bit(const struct shape *shape, struct span text)
 {
     unsigned first = shape->prefix ? (unsigned char)text.data[0] : 0;
     unsigned last = shape->suffix ? (unsigned char)text.data[text.length - shape->suffix] : 0;
@@ -119,7 +119,7 @@ static inline uint64_t anchor_bit(const struct shape *shape, struct slice text)
 }
 
 static inline uint32_t anchor_key(const struct automaton *automaton, uint32_t parent,
-                                  const struct shape *shape, struct slice text)
+                                  const struct shape *shape, struct span text)
 {
     uint64_t hash = hash_bytes(automaton->seed, text.data, shape->prefix);
     hash = hash_bytes(hash, text.data + text.length - shape->suffix, shape->suffix);
@@ -128,7 +128,7 @@ static inline uint32_t anchor_key(const struct automaton *automaton, uint32_t pa
 
 /* The text has at least END_BYTES. */
 static inline uint32_t end_key(const struct automaton *automaton, uint32_t parent,
-                               enum shape_list list, struct slice text)
+                               enum shape_list list, struct span text)
 {
     const char *start = text.data + (list == SHAPES_BY_TAIL ? text.length - END_BYTES : 0);
     uint64_t end = last_word(start, END_BYTES);

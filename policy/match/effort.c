@@ -1,5 +1,4 @@
-#include "policy/match/effort.h"
-
+/* Bounds the work of matching, so that rules which would make it slow can be refused. */
 #include "policy/match/edges.h"
 
 #include <limits.h>
@@ -9,7 +8,7 @@ enum {
     CHARACTER_EFFORT = 4, /* of decoding one, and matching it against a class or folded */
 };
 
-uint64_t effort_of_pattern(struct slice pattern)
+uint64_t effort_of_pattern(struct span pattern)
 {
     struct glob_outline outline = glob_outline(pattern);
     if (outline.is_plain)
@@ -18,8 +17,8 @@ uint64_t effort_of_pattern(struct slice pattern)
     return LOOKUP_EFFORT + CHARACTER_EFFORT * (2 * pattern.length + passes * NAME_MAX);
 }
 
-/* Of each shape, a name meets one set of alike patterns. */
-static uint64_t effort_at(const struct automaton *automaton, const struct node *node)
+/* For each shape, a name can reach only one chain of patterns. */
+static uint64_t effort_at(const struct automaton *automaton, const struct trie_node *node)
 {
     uint64_t effort = LOOKUP_EFFORT;
     for (size_t list = 0; list < SHAPE_LISTS; list++) {
@@ -37,13 +36,13 @@ struct subtree {
 
 uint64_t effort_of_step(const struct automaton *automaton)
 {
-    const struct node *nodes = automaton->nodes.items;
+    const struct trie_node *nodes = automaton->nodes.items;
     size_t count = automaton->nodes.count;
     AUTO_FREE struct subtree *subtrees = must(calloc(count, sizeof(*subtrees)));
     for (size_t i = AUTOMATON_FOLDED_ROOT + 1; i < count; i++)
         subtrees[i].in_loop = subtrees[nodes[i].parent].in_loop || nodes[nodes[i].parent].any == i;
 
-    /* A path takes one name out of a node, unless a "**" above lets it come there again. */
+    /* A path follows only one named child of a node, unless a "**" above brings it back. */
     uint64_t total = 0;
     for (size_t i = count; i--;) {
         uint64_t effort =

@@ -50,7 +50,7 @@ static bool item_matches(const char **at, const char *end, uint32_t code, bool f
            (fold && fold_character(wanted) == fold_character(code));
 }
 
-/* Finds the place after the last star, or NULL, and how many characters the rest stands for. */
+/* Returns what follows the last star, or NULL, and counts the characters that it matches. */
 static const char *find_tail(const char *at, const char *end, size_t *length)
 {
     const char *tail = NULL;
@@ -80,7 +80,7 @@ static const char *last_characters(const char *at, const char *end, size_t count
     return at;
 }
 
-bool glob_match(struct slice pattern, struct slice name, bool fold)
+bool glob_match(struct span pattern, struct span name, bool fold)
 {
     const char *item = pattern.data;
     const char *items_end = item + pattern.length;
@@ -88,7 +88,7 @@ bool glob_match(struct slice pattern, struct slice name, bool fold)
     const char *end = at + name.length;
     size_t tail_length = 0;
     const char *tail = find_tail(item, items_end, &tail_length);
-    /* Only the latest star need ever take more: whatever an earlier one could take, so can it. */
+    /* Backtrack only to the latest star: it can absorb whatever an earlier one could. */
     const char *after_star = NULL;
     const char *taken = at;
     while (at < end) {
@@ -110,7 +110,7 @@ bool glob_match(struct slice pattern, struct slice name, bool fold)
     return item == items_end;
 }
 
-bool glob_match_plain(struct slice pattern, struct slice name)
+bool glob_match_plain(struct span pattern, struct span name)
 {
     const char *star = memchr(pattern.data, '*', pattern.length);
     const char *last = memrchr(pattern.data, '*', pattern.length);
@@ -132,7 +132,7 @@ bool glob_match_plain(struct slice pattern, struct slice name)
     return true;
 }
 
-struct glob_outline glob_outline(struct slice pattern)
+struct glob_outline glob_outline(struct span pattern)
 {
     struct glob_outline outline = {.is_plain = true};
     const char *end = pattern.data + pattern.length;

@@ -4,17 +4,11 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "policy/base/span.h"
+
 #include <string.h>
 
-/* Some bytes of a longer text. */
-struct slice {
-    const char *data;
-    size_t length;
-};
-
-/* What a pattern spells out, in bytes. */
+/* The literal parts of a pattern. Lengths are in bytes. */
 struct glob_outline {
     bool has_wildcard;
     size_t prefix;  /* before the first wildcard */
@@ -25,31 +19,31 @@ struct glob_outline {
     bool is_plain; /* it is ASCII, and its only wildcards are stars */
 };
 
-struct glob_outline glob_outline(struct slice pattern);
+struct glob_outline glob_outline(struct span pattern);
 
 /*
- * Takes about the two lengths in steps, and the outline's `inner` again for each character of the
- * name. Folding only ever adds matches.
+ * Costs about the sum of the two lengths, plus the outline's `inner` for each character of the
+ * name. Ignoring case with `fold` can only add matches.
  */
-bool glob_match(struct slice pattern, struct slice name, bool fold);
+bool glob_match(struct span pattern, struct span name, bool fold);
 
-/* The same, sooner, for a plain pattern with a star. To ignore case, fold both beforehand. */
-bool glob_match_plain(struct slice pattern, struct slice name);
+/* A faster match for a plain pattern with a star. To ignore case, fold both beforehand. */
+bool glob_match_plain(struct span pattern, struct span name);
 
 /* Takes the next component of a path and moves past it. False at the end. */
-static inline bool glob_next_component(const char **path, struct slice *component)
+static inline bool glob_next_component(const char **path, struct span *component)
 {
     const char *start = *path;
     while (*start == '/')
         start++;
     const char *end = *start ? strchrnul(start, '/') : start;
-    *component = (struct slice){start, (size_t)(end - start)};
+    *component = (struct span){start, (size_t)(end - start)};
     *path = end;
     return end > start;
 }
 
 /* Whether a component is one or two of a character: "." and "..", "*" and "**". */
-static inline bool glob_is_run(struct slice component, char byte, size_t count)
+static inline bool glob_is_run(struct span component, char byte, size_t count)
 {
     return component.length == count && component.data[0] == byte &&
            component.data[count - 1] == byte;

@@ -1,5 +1,4 @@
-#include "policy/match/hosts.h"
-
+/* Verdicts on host names and addresses. */
 #include "policy/builtin/rules.h"
 #include "policy/match/compiled.h"
 #include "policy/net/domain.h"
@@ -57,36 +56,37 @@ enum {
 };
 
 /* A rule that a lookup found, and the length of its block. */
-struct match {
+struct block_match {
     const struct rule *rule;
     unsigned prefix;
 };
 
-/* A map key, of which `size` bytes after that field count. */
-struct key {
+/* A map key: the `size` bytes from `port` on. */
+struct host_key {
     size_t size;
-    int32_t port; /* or EVERY_PORT; or POLICY_ANY_PORT, under which an allowed name is filed too */
+    int32_t port; /* or EVERY_PORT; an allowed name is also indexed under POLICY_ANY_PORT */
     uint8_t kind;
     uint8_t form;
     char bytes[DOMAIN_MAX_NAME + 1];
 };
 
-static void make_key(struct key *key, enum rule_kind kind, enum domain_form form, const void *bytes,
-                     size_t length)
+static void make_key(struct host_key *key, enum rule_kind kind, enum domain_form form,
+                     const void *bytes, size_t length)
 {
-    key->size = offsetof(struct key, bytes) - offsetof(struct key, port) + length;
+    key->size = offsetof(struct host_key, bytes) - offsetof(struct host_key, port) + length;
     key->kind = (uint8_t)kind;
     key->form = (uint8_t)form;
     memcpy(key->bytes, bytes, length);
 }
 
-static const void *key_bytes(struct key *key, int port)
+static const void *key_bytes(struct host_key *key, int port)
 {
     key->port = port;
-    return (const char *)key + offsetof(struct key, port);
+    return (const char *)key + offsetof(struct host_key, port);
 }
 
-static void insert(struct hosts *hosts, struct key *key, int port, const struct rule *rule)
+static void insert(struct host_index *hosts, struct host_key *key, int port,
+                   const struct rule *rule)
 {
     const struct rule **slot =
         map_insert(&hosts->rules, key_bytes(key, port), key->size, sizeof(const struct rule *));
@@ -95,7 +95,7 @@ static void insert(struct hosts *hosts, struct key *key, int port, const struct 
 }
 
 /* The rule under a key that holds for a port. */
-static const struct rule *find(const struct hosts *hosts, struct key *key, int port)
+static const struct rule *find(const struct host_index *hosts, struct host_key *key, int port)
 {
     const struct rule **slot = map_find(&hosts->rules, key_bytes(key, port), key->size);
     if (!slot && port != EVERY_PORT)
@@ -103,23 +103,23 @@ static const struct rule *find(const struct hosts *hosts, struct key *key, int p
     return slot ? *slot : NULL;
 }
 
-static void add_block(struct hosts *hosts, const struct block *block, int port,
+static void add_block(struct host_index *hosts, const struct block *block, int port,
                       const struct rule *rule)
 {
-    struct key key;
+    struct host_key key;
     enum rule_kind kind = rule->kind == RULE_ALLOW_PORT ? RULE_ALLOW_DOMAIN : rule->kind;
     make_key(&key, kind, DOMAIN_BLOCK, block, sizeof(*block));
     insert(hosts, &key, port, rule);
     hosts->has_prefix[block->prefix] = true;
 }
 
-static void add_loopback(struct hosts *hosts, int port, const struct rule *rule)
+static void add_loopback(struct host_index *hosts, int port, const struct rule *rule)
 {
     for (size_t i = 0; i < COUNT_OF(loopback_blocks); i++)
         add_block(hosts, &loopback_blocks[i], port, rule);
 }
 
-void hosts_add(struct hosts *hosts, const struct rule *rule)
+void host_index_add(struct host_index *hosts, const struct rule *rule)
 {
     if (rule->kind == RULE_ALLOW_PORT)
         add_loopback(hosts, domain_parse_port(rule->text), rule);
@@ -139,7 +139,7 @@ void hosts_add(struct hosts *hosts, const struct rule *rule)
         add_block(hosts, &domain.block, domain.port, rule);
         return;
     }
-    struct key key;
+    struct host_key key;
     make_key(&key, rule->kind, domain.form, domain.name, strlen(domain.name));
     insert(hosts, &key, domain.port, rule);
     if (rule->kind == RULE_ALLOW_DOMAIN && domain.port)
@@ -148,13 +148,13 @@ void hosts_add(struct hosts *hosts, const struct rule *rule)
         add_loopback(hosts, domain.port, rule);
 }
 
-void hosts_free(struct hosts *hosts)
+void host_index_free(struct host_index *hosts)
 {
     map_clear(&hosts->rules);
     free(hosts->patterns.items);
 }
 
-static const struct rule *find_pattern(const struct hosts *hosts, const char *host)
+static const struct rule *find_pattern(const struct host_index *hosts, const char *host)
 {
     for (size_t i = 0; i < hosts->patterns.count; i++) {
         if (fnmatch(hosts->patterns.items[i]->text, host, 0) == 0)
@@ -163,15 +163,15 @@ static const struct rule *find_pattern(const struct hosts *hosts, const char *ho
     return NULL;
 }
 
-static const struct rule *find_text(const struct hosts *hosts, enum rule_kind kind,
+static const struct rule *find_text(const struct host_index *hosts, enum rule_kind kind,
                                     enum domain_form form, const char *name, int port)
 {
-    struct key key;
+    struct host_key key;
     make_key(&key, kind, form, name, strlen(name));
     return find(hosts, &key, port);
 }
 
-static const struct rule *find_name(const struct hosts *hosts, enum rule_kind kind,
+static const struct rule *find_name(const struct host_index *hosts, enum rule_kind kind,
                                     const char *name, int port)
 {
     const struct rule *rule = find_text(hosts, kind, DOMAIN_NAME, name, port);
@@ -200,21 +200,21 @@ struct verdict policy_check_name(const struct policy *policy, const char *name, 
 }
 
 /* The narrowest listed block that holds an address. No IPv6 block holds an IPv4 address. */
-static struct match find_block(const struct hosts *hosts, enum rule_kind kind,
-                               const struct in6_addr *address, int port)
+static struct block_match find_block(const struct host_index *hosts, enum rule_kind kind,
+                                     const struct in6_addr *address, int port)
 {
     int widest = IN6_IS_ADDR_V4MAPPED(address) ? DOMAIN_IPV4_PREFIX : 0;
     for (int prefix = 128; prefix >= widest; prefix--) {
         if (!hosts->has_prefix[prefix])
             continue;
         struct block block = domain_block_of(address, (unsigned)prefix);
-        struct key key;
+        struct host_key key;
         make_key(&key, kind, DOMAIN_BLOCK, &block, sizeof(block));
         const struct rule *rule = find(hosts, &key, port);
         if (rule)
-            return (struct match){rule, block.prefix};
+            return (struct block_match){rule, block.prefix};
     }
-    return (struct match){0};
+    return (struct block_match){0};
 }
 
 /* The IPv4 address inside an IPv6 one, or else the address itself. */
@@ -233,8 +233,8 @@ static struct in6_addr unwrap(const struct in6_addr *address)
     return *address;
 }
 
-static const struct rule *find_denied(const struct hosts *hosts, const struct in6_addr *address,
-                                      int port)
+static const struct rule *find_denied(const struct host_index *hosts,
+                                      const struct in6_addr *address, int port)
 {
     struct in6_addr inner = unwrap(address);
     const struct rule *rule = find_block(hosts, RULE_DENY_DOMAIN, address, port).rule
@@ -245,11 +245,12 @@ static const struct rule *find_denied(const struct hosts *hosts, const struct in
     return find_pattern(hosts, inet_ntop(AF_INET, &inner.s6_addr[12], text, sizeof(text)));
 }
 
-/* The rule that keeps names from an address, unless a block as narrow as its own is `listed`. */
-static const struct rule *find_reserved_as(const struct hosts *hosts,
-                                           const struct in6_addr *address, struct match listed)
+/* The rule that reserves an address, or NULL. A `listed` block at least as narrow lifts it. */
+static const struct rule *find_reserved_as(const struct host_index *hosts,
+                                           const struct in6_addr *address,
+                                           struct block_match listed)
 {
-    struct match denied = find_block(hosts, RULE_DENY_ADDRESS, address, EVERY_PORT);
+    struct block_match denied = find_block(hosts, RULE_DENY_ADDRESS, address, EVERY_PORT);
     if (denied.rule && (!listed.rule || listed.prefix < denied.prefix))
         return denied.rule;
     for (size_t i = 0; i < COUNT_OF(reserved); i++) {
@@ -260,26 +261,26 @@ static const struct rule *find_reserved_as(const struct hosts *hosts,
     return NULL;
 }
 
-static const struct rule *find_reserved(const struct hosts *hosts, const struct in6_addr *address,
-                                        struct match listed)
+static const struct rule *find_reserved(const struct host_index *hosts,
+                                        const struct in6_addr *address, struct block_match listed)
 {
     const struct rule *rule = find_reserved_as(hosts, address, listed);
     struct in6_addr inner = unwrap(address);
     if (rule || listed.prefix == 128 || IN6_ARE_ADDR_EQUAL(&inner, address))
         return rule;
-    return find_reserved_as(hosts, &inner, (struct match){0});
+    return find_reserved_as(hosts, &inner, (struct block_match){0});
 }
 
 struct verdict policy_check_address(const struct policy *policy, const struct endpoint *endpoint)
 {
-    const struct hosts *hosts = &policy->hosts;
+    const struct host_index *hosts = &policy->hosts;
     const struct in6_addr *address = &endpoint->address;
     const struct rule *deny =
         find_denied(hosts, address, endpoint->port)
             ?: find_text(hosts, RULE_DENY_DOMAIN, DOMAIN_EVERYTHING, "", endpoint->port);
     if (deny)
         return (struct verdict){false, deny};
-    struct match listed = find_block(hosts, RULE_ALLOW_DOMAIN, address, endpoint->port);
+    struct block_match listed = find_block(hosts, RULE_ALLOW_DOMAIN, address, endpoint->port);
     const struct rule *allow =
         listed.rule ?: find_text(hosts, RULE_ALLOW_DOMAIN, DOMAIN_EVERYTHING, "", endpoint->port);
     if (!allow || find_reserved(hosts, address, listed))
@@ -290,9 +291,9 @@ struct verdict policy_check_address(const struct policy *policy, const struct en
 struct verdict policy_check_resolved(const struct policy *policy, const struct in6_addr *address,
                                      const struct in6_addr *host_addresses, size_t count)
 {
-    const struct hosts *hosts = &policy->hosts;
+    const struct host_index *hosts = &policy->hosts;
     /* An address listed for one port is not exempt: the name would open all its other ports. */
-    struct match listed = find_block(hosts, RULE_ALLOW_DOMAIN, address, EVERY_PORT);
+    struct block_match listed = find_block(hosts, RULE_ALLOW_DOMAIN, address, EVERY_PORT);
     const struct rule *deny =
         find_denied(hosts, address, EVERY_PORT) ?: find_reserved(hosts, address, listed);
     if (deny)

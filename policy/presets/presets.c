@@ -1,8 +1,6 @@
 #include "policy/presets/presets.h"
 
 #include "policy/base/json.h"
-#include "policy/base/path.h"
-#include "policy/base/text.h"
 #include "policy/rules/builder.h"
 
 #include <ctype.h>
@@ -56,20 +54,13 @@ static const struct json *parse(struct arena *arena, const struct preset *preset
     return root;
 }
 
-static const struct json *first_of(const struct json *root, const char *key)
-{
-    const struct json *member = json_member(root, key);
-    return member ? member->first : NULL;
-}
-
 bool preset_covers_host(const struct preset *preset, const char *host)
 {
     AUTO_ARENA struct arena arena = {0};
     char name[DOMAIN_MAX_NAME + 1];
     if (!domain_normalize(host, name))
         return false;
-    for (const struct json *item = first_of(parse(&arena, preset), "hosts"); item;
-         item = item->next) {
+    JSON_FOREACH(item, json_member(parse(&arena, preset), "hosts"), JSON_ARRAY) {
         if (strcmp(item->text, name) == 0)
             return true;
     }
@@ -79,8 +70,7 @@ bool preset_covers_host(const struct preset *preset, const char *host)
 bool preset_covers_path(const struct preset *preset, const char *path, const char *home)
 {
     AUTO_ARENA struct arena arena = {0};
-    for (const struct json *item = first_of(parse(&arena, preset), "replaces"); home && item;
-         item = item->next) {
+    JSON_FOREACH(item, home ? json_member(parse(&arena, preset), "replaces") : NULL, JSON_ARRAY) {
         AUTO_FREE char *replaced = text_format("%s%s", home[1] ? home : "", item->text + 1);
         if (path_is_within(path, replaced))
             return true;
@@ -88,16 +78,13 @@ bool preset_covers_path(const struct preset *preset, const char *path, const cha
     return false;
 }
 
-/* A readable name that tools can take anywhere, and the path's FNV-1a hash. */
+/* The directory's name, reduced to characters that any tool accepts, and a hash of its path. */
 static char *name_cache(const char *cwd)
 {
     AUTO_BUFFER struct buffer name = {0};
     for (const char *at = path_last_name(cwd); *at && name.length < MAX_LABEL; at++)
         buffer_add_char(&name, isalnum((unsigned char)*at) ? *at : (char)'_');
-    uint64_t hash = 0xcbf29ce484222325;
-    for (; *cwd; cwd++)
-        hash = (hash ^ (unsigned char)*cwd) * 0x100000001b3;
-    buffer_format(&name, "-%016" PRIx64, hash);
+    buffer_format(&name, "-%016" PRIx64, text_hash(cwd));
     return buffer_take(&name);
 }
 
@@ -114,7 +101,7 @@ static int make_folders(char *path)
     return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
 }
 
-/* A run can put a link in the place of its cache, so the grant never follows one there. */
+/* A run could replace its cache with a symlink, so the last component is never resolved. */
 static int add_cache(struct policy_builder *builder, const struct preset *preset,
                      const char *caches, const char *source, const char **cache)
 {
@@ -131,29 +118,23 @@ static int add_cache(struct policy_builder *builder, const struct preset *preset
                             "XDG_CACHE_HOME",
                             source, path, strerror(-(error ?: last_error())));
     AUTO_FREE char *granted = text_format("%s/%s", resolved, name);
-    struct draft draft = {RULE_ALLOW_WRITE, granted, source};
-    *cache = builder_add_resolved(builder, &draft, granted)->rule.path;
+    struct rule_spec spec = {RULE_ALLOW_WRITE, granted, source};
+    *cache = builder_add_resolved(builder, &spec, granted)->rule.path;
     return 0;
 }
 
-static void add_value(struct buffer *value, const char *text, const char *cache)
-{
-    const char *word = strstr(text, "$CACHE");
-    if (word)
-        buffer_format(value, "%.*s%s%s", (int)(word - text), text, cache, word + strlen("$CACHE"));
-    else
-        buffer_add(value, text);
-}
-
-static void list_variables(struct policy_builder *builder, const struct json *item, bool appends,
+static void list_variables(struct policy_builder *builder, const struct json *object, bool appends,
                            const char *cache, const char *source, struct preset_variables *out)
 {
-    for (; item; item = item->next) {
-        AUTO_BUFFER struct buffer value = {0};
-        add_value(&value, item->text, cache);
-        struct arena *arena = &builder->arena;
+    struct arena *arena = &builder->arena;
+    JSON_FOREACH(item, object, JSON_OBJECT) {
+        const char *text = item->text;
+        const char *word = strstr(text, "$CACHE");
+        AUTO_FREE char *value =
+            word ? text_format("%.*s%s%s", (int)(word - text), text, cache, word + strlen("$CACHE"))
+                 : NULL;
         *ARRAY_ADD(out->list) = (struct preset_variable){arena_string(arena, item->key),
-                                                         arena_string(arena, value.data),
+                                                         arena_string(arena, value ?: text),
                                                          arena_string(arena, source), appends};
     }
 }
@@ -166,20 +147,20 @@ int preset_add(struct policy_builder *builder, const struct preset *preset, cons
     const struct json *root = parse(&arena, preset);
     const char *cache = "";
     int error = add_cache(builder, preset, caches, source, &cache);
-    for (const struct json *host = first_of(root, "hosts"); !error && host; host = host->next)
-        error = policy_add_rule(builder, RULE_ALLOW_DOMAIN, host->text, source);
+    JSON_FOREACH(host, json_member(root, "hosts"), JSON_ARRAY)
+        error = error ?: policy_add_rule(builder, RULE_ALLOW_DOMAIN, host->text, source);
     if (error < 0)
         return error;
-    if (first_of(root, "options") && strpbrk(cache, " \t\n*?["))
+    if (json_first(json_member(root, "options"), JSON_OBJECT) && strpbrk(cache, " \t\n*?["))
         return builder_fail(builder,
                             "%s: the tool would split or expand the path %s; set XDG_CACHE_HOME "
                             "to one without spaces or wildcards",
                             source, cache);
-    for (const struct json *item = first_of(root, "unreported"); item; item = item->next)
+    JSON_FOREACH(item, json_member(root, "unreported"), JSON_ARRAY)
         *ARRAY_ADD(builder->mutings) =
             (struct muting){"*", arena_string(&builder->arena, item->text)};
-    list_variables(builder, first_of(root, "variables"), false, cache, source, variables);
-    list_variables(builder, first_of(root, "options"), true, cache, source, variables);
+    list_variables(builder, json_member(root, "variables"), false, cache, source, variables);
+    list_variables(builder, json_member(root, "options"), true, cache, source, variables);
     return 0;
 }
 

@@ -20,7 +20,7 @@ struct preset {
     const char *json;
 };
 
-/* The table, which a row without a name ends. */
+/* Ends with a row that has no name. */
 extern const struct preset presets[];
 
 const struct preset *preset_find(const char *name);
@@ -28,14 +28,14 @@ const struct preset *preset_find(const char *name);
 /* Whether the preset allows a host, given as a name without a port. */
 bool preset_covers_host(const struct preset *preset, const char *host);
 
-/* Whether its tool would write its cache in place of an absolute path. `home` may be NULL. */
+/* Whether the preset redirects writes to this absolute path into its cache. `home` may be NULL. */
 bool preset_covers_path(const struct preset *preset, const char *path, const char *home);
 
 struct preset_variable {
     const char *name;
     const char *value;
     const char *source;
-    bool appends; /* the value is one more word */
+    bool appends; /* the value is appended to the variable, after a space */
 };
 
 /* Zeroed, it is empty. The strings live as long as the builder. The owner frees `list.items`. */

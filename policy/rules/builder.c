@@ -1,12 +1,10 @@
 #include "policy/rules/builder.h"
 
-#include "policy/base/pasted.h"
-#include "policy/base/text.h"
+#include "policy/base/utf8.h"
 #include "policy/git/hooks.h"
 #include "policy/names/protected.h"
-#include "policy/rules/links.h"
 
-/* What would change a refusal by each kind of rule. */
+/* The flag or advice that a refusal by each kind of rule offers. */
 static const struct {
     const char *flag;
     const char *advice;
@@ -27,10 +25,8 @@ struct policy_builder *policy_builder_new(const char *cwd, const char *home)
     struct policy_builder *builder = NEW(struct policy_builder);
     builder->switches.require_host_match = true;
     builder->cwd = arena_string(&builder->arena, cwd);
-    if (home && home[0] == '/') {
-        struct destination found = links_follow(builder, home, NULL, NULL);
-        builder->home = found.path;
-    }
+    if (home && home[0] == '/')
+        builder->home = links_follow(builder, home, NULL, NULL).path;
     return builder;
 }
 
@@ -43,9 +39,9 @@ void policy_builder_free(struct policy_builder *builder)
     arena_free(&builder->arena);
     free(builder->clauses.items);
     free(builder->mutings.items);
-    free(builder->hidden_places.items);
+    free(builder->hidden_paths.items);
     map_clear(&builder->reasons);
-    map_clear(&builder->seen);
+    map_clear(&builder->link_cache);
     buffer_free(&builder->error);
     free(builder);
 }
@@ -91,36 +87,36 @@ void builder_warn(struct policy_builder *builder, const char *format, ...)
     builder->warnings[builder->warning_count++] = arena_string(&builder->arena, message.data);
 }
 
-struct clause builder_clause(struct policy_builder *builder, const struct draft *draft)
+struct clause builder_clause(struct policy_builder *builder, const struct rule_spec *spec)
 {
     struct rule rule = {
-        .kind = draft->kind,
-        .text = arena_string(&builder->arena, draft->shown ?: draft->text),
-        .source = arena_string(&builder->arena, draft->source),
-        .flag = remedies[draft->kind].flag,
-        .advice = draft->advice ?: remedies[draft->kind].advice,
+        .kind = spec->kind,
+        .text = arena_string(&builder->arena, spec->shown ?: spec->text),
+        .source = arena_string(&builder->arena, spec->source),
+        .flag = remedies[spec->kind].flag,
+        .advice = spec->advice ?: remedies[spec->kind].advice,
     };
     bool keeps_hidden =
-        draft->kind == RULE_ALLOW_WRITE && builder->reads_locked_by && !draft->built_in;
+        spec->kind == RULE_ALLOW_WRITE && builder->reads_locked_by && !spec->built_in;
     return (struct clause){.rule = rule,
-                           .optional = draft->optional,
+                           .optional = spec->optional,
                            .keeps_hidden = keeps_hidden,
                            .managed = builder->adds_managed};
 }
 
-struct clause *builder_add_resolved(struct policy_builder *builder, const struct draft *draft,
+struct clause *builder_add_resolved(struct policy_builder *builder, const struct rule_spec *spec,
                                     const char *path)
 {
     struct clause *clause = ARRAY_ADD(builder->clauses);
-    *clause = builder_clause(builder, draft);
+    *clause = builder_clause(builder, spec);
     clause->rule.path = arena_string(&builder->arena, path);
-    clause->depth = clause->settled = paths_depth(path);
+    clause->depth = clause->existing = paths_depth(path);
     return clause;
 }
 
 int builder_count_rule(struct policy_builder *builder)
 {
-    if (++builder->written_rules > POLICY_MAX_RULES)
+    if (++builder->used.rules > POLICY_MAX_RULES)
         return builder_fail(builder, "there are more than %d rules; cover them with fewer",
                             POLICY_MAX_RULES);
     return 0;
@@ -140,7 +136,7 @@ int builder_keep_variable(struct policy_builder *builder, const char *text, cons
         return builder_fail(
             builder, "\"%s\" is not a variable's name; write one exact name, such as \"API_TOKEN\"",
             text);
-    unsigned invisible = pasted_find_invisible(text);
+    unsigned invisible = utf8_find_invisible(text);
     if (invisible)
         return builder_fail(builder, "\"%s\" holds the invisible U+%04X; retype it", text,
                             invisible);
@@ -148,7 +144,7 @@ int builder_keep_variable(struct policy_builder *builder, const char *text, cons
     return 0;
 }
 
-/* One spelling for all the entries that mean the same. */
+/* Builds a map key that is the same for all spellings of one entry. */
 static void add_domain_key(struct buffer *key, const struct domain *domain)
 {
     buffer_format(key, "%d %d %s ", (int)domain->form, domain->port, domain->name);
@@ -180,7 +176,7 @@ const char *builder_find_reason(const struct policy_builder *builder, const char
 }
 
 /* Whether a word is a protected name, one spelling of it, or a folder above it. */
-static bool lifts_a_name(const char *word)
+static bool is_protected_word(const char *word)
 {
     if (strcmp(word, GIT_MANAGERS_WORD) == 0)
         return true;
@@ -196,19 +192,18 @@ static bool lifts_a_name(const char *word)
     return false;
 }
 
-/* Adds a rule that is not a path. */
-static int add_word(struct policy_builder *builder, const struct draft *draft)
+static int add_word(struct policy_builder *builder, const struct rule_spec *spec)
 {
-    const char *text = draft->text;
-    struct clause clause = builder_clause(builder, draft);
+    const char *text = spec->text;
+    struct clause clause = builder_clause(builder, spec);
     struct domain domain = {0};
-    switch (draft->kind) {
+    switch (spec->kind) {
     case RULE_ALLOW_DOMAIN:
     case RULE_DENY_DOMAIN:
     case RULE_DENY_ADDRESS:
         if (builder_parse_domain(builder, text, &domain) < 0)
             return -EINVAL;
-        if (draft->kind == RULE_DENY_ADDRESS && (domain.form != DOMAIN_BLOCK || domain.port))
+        if (spec->kind == RULE_DENY_ADDRESS && (domain.form != DOMAIN_BLOCK || domain.port))
             return builder_fail(builder,
                                 "\"%s\" is not an address or block, such as \"10.0.0.0/8\"; "
                                 "names and ports belong in deniedDomains",
@@ -224,16 +219,16 @@ static int add_word(struct policy_builder *builder, const struct draft *draft)
             return -EINVAL;
         break;
     case RULE_ALLOW_PROTECTED:
-        if (!lifts_a_name(text))
+        if (!is_protected_word(text))
             builder_warn(builder,
                          "%s: \"%s\" is not a protected name, so nothing is lifted; write the name "
                          "alone, such as \".vscode\"",
-                         draft->source, text);
+                         spec->source, text);
         break;
     case RULE_ALLOW_SOCKET:
         clause.pattern = clause.rule.text;
         clause.rule.is_glob =
-            !draft->literal && glob_outline((struct slice){text, strlen(text)}).has_wildcard;
+            !spec->literal && glob_outline((struct span){text, strlen(text)}).has_wildcard;
         break;
     default:
         break;
@@ -242,71 +237,62 @@ static int add_word(struct policy_builder *builder, const struct draft *draft)
     return 0;
 }
 
-static bool is_locked_out(struct policy_builder *builder, const struct draft *draft)
+static bool is_locked_out(struct policy_builder *builder, const struct rule_spec *spec)
 {
-    const char *lock = draft->kind == RULE_ALLOW_DOMAIN ? builder->domains_locked_by
-                       : draft->kind == RULE_ALLOW_READ ? builder->reads_locked_by
-                                                        : NULL;
+    const char *lock = spec->kind == RULE_ALLOW_DOMAIN ? builder->domains_locked_by
+                       : spec->kind == RULE_ALLOW_READ ? builder->reads_locked_by
+                                                       : NULL;
     if (lock && !builder->told_of_lock)
         builder_warn(builder, "%s: left out \"%s\" and its like, since %s takes only managed ones",
-                     draft->source, draft->text, lock);
+                     spec->source, spec->text, lock);
     builder->told_of_lock |= lock != NULL;
     return lock;
 }
 
-int builder_add(struct policy_builder *builder, const struct draft *draft)
+int builder_add(struct policy_builder *builder, const struct rule_spec *spec)
 {
-    if (!draft->text[0])
+    if (!spec->text[0])
         return builder_fail(builder, "an entry is empty; fill it in or remove it");
-    if (!draft->built_in && strlen(draft->text) > POLICY_MAX_RULE_LENGTH)
+    if (!spec->built_in && strlen(spec->text) > POLICY_MAX_RULE_LENGTH)
         return builder_fail(builder, "an entry is longer than %d bytes", POLICY_MAX_RULE_LENGTH);
-    if (!draft->built_in && builder_count_rule(builder) < 0)
+    if (!spec->built_in && builder_count_rule(builder) < 0)
         return -EINVAL;
-    if (!draft->built_in && is_locked_out(builder, draft))
+    if (!spec->built_in && is_locked_out(builder, spec))
         return 0;
-    switch (draft->kind) {
-    case RULE_IMPLICIT:
+    if (spec->kind == RULE_IMPLICIT)
         abort();
-    case RULE_ALLOW_WRITE:
-    case RULE_DENY_WRITE:
-    case RULE_DENY_DELETE:
-    case RULE_ALLOW_READ:
-    case RULE_DENY_READ:
-    case RULE_SECRET:
-    case RULE_SCRATCH:
-    case RULE_PRIVATE:
-        return paths_add(builder, draft);
-    case RULE_ALLOW_SOCKET:
-        return draft->text[0] == '@' ? add_word(builder, draft) : paths_add(builder, draft);
-    default:
-        return add_word(builder, draft);
-    }
+    bool is_path = (spec->kind >= RULE_ALLOW_WRITE && spec->kind <= RULE_PRIVATE) ||
+                   (spec->kind == RULE_ALLOW_SOCKET && spec->text[0] != '@');
+    return is_path ? paths_add(builder, spec) : add_word(builder, spec);
+}
+
+int builder_add_sourced(struct policy_builder *builder, const struct rule_spec *spec)
+{
+    if (builder_add(builder, spec) < 0)
+        return builder_fail(builder, "%s: %s", spec->source, policy_builder_error(builder));
+    return 0;
 }
 
 int policy_add_rule(struct policy_builder *builder, enum rule_kind kind, const char *text,
                     const char *source)
 {
-    if (builder_add(builder, &(struct draft){kind, text, source}) < 0)
-        return builder_fail(builder, "%s: %s", source, policy_builder_error(builder));
-    return 0;
+    return builder_add_sourced(builder, &(struct rule_spec){kind, text, source});
 }
 
 int policy_add_literal(struct policy_builder *builder, enum rule_kind kind, const char *path,
                        const char *source)
 {
-    struct draft draft = {kind, path, source, .literal = true, .built_in = true};
+    struct rule_spec spec = {kind, path, source, .literal = true, .built_in = true};
     if (kind == RULE_DENY_WRITE)
-        draft.advice = "a run cannot change stile's own files";
-    if (builder_add(builder, &draft) < 0)
-        return builder_fail(builder, "%s: %s", source, policy_builder_error(builder));
-    return 0;
+        spec.advice = "a run cannot change stile's own files";
+    return builder_add_sourced(builder, &spec);
 }
 
 int policy_add_masked_file(struct policy_builder *builder, const char *path, const char *source)
 {
-    struct draft draft = {RULE_SECRET, path, source, .literal = true, .built_in = true};
-    draft.advice = "a masked file can only be read, and only if it could be masked at the start";
-    int error = builder_add(builder, &draft);
-    draft.kind = RULE_DENY_WRITE;
-    return error ?: builder_add(builder, &draft);
+    struct rule_spec spec = {RULE_SECRET, path, source, .literal = true, .built_in = true};
+    spec.advice = "a masked file can only be read, and only if it could be masked at the start";
+    int error = builder_add(builder, &spec);
+    spec.kind = RULE_DENY_WRITE;
+    return error ?: builder_add(builder, &spec);
 }

@@ -2,7 +2,7 @@
 #include "policy/rules/builder.h"
 
 enum {
-    MAX_SWITCH_CLAUSES = 3, /* that stand for switches */
+    MAX_SWITCH_CLAUSES = 3, /* the most that add_clauses makes from switches */
 };
 
 static void add_clause(struct policy *policy, const struct policy_builder *builder,
@@ -19,7 +19,7 @@ static void add_clause(struct policy *policy, const struct policy_builder *build
     if (rule->kind == RULE_DENY_DOMAIN)
         rule->advice =
             arena_string(arena, builder_find_reason(builder, rule->text)) ?: rule->advice;
-    hosts_add(&policy->hosts, rule);
+    host_index_add(&policy->hosts, rule);
 }
 
 static void add_clauses(struct policy *policy, const struct policy_builder *builder)
@@ -32,11 +32,11 @@ static void add_clauses(struct policy *policy, const struct policy_builder *buil
         if (!clause->is_void && !(disabled && clause->optional))
             add_clause(policy, builder, clause);
     }
-    if (disabled || builder->open_by) {
+    if (disabled || builder->default_allow_by) {
         struct rule rule = {
             .kind = RULE_ALLOW_WRITE,
             .text = disabled ? "filesystem.disabled" : "filesystem.default",
-            .source = (disabled ? builder->disabled_by : builder->open_by) ?: "built-in",
+            .source = (disabled ? builder->disabled_by : builder->default_allow_by) ?: "built-in",
             .path = "/",
         };
         add_clause(policy, builder, &(struct clause){.rule = rule, .keeps_hidden = true});
@@ -69,14 +69,14 @@ static struct policy *compile(const struct policy_builder *builder)
     }
     relay_settings_compile(policy, builder);
     add_clauses(policy, builder);
-    files_compile(policy);
+    match_compile(policy);
     return policy;
 }
 
 static int compile_with_worktrees(struct policy_builder *builder, struct policy **policy)
 {
     struct policy *compiled = compile(builder);
-    const struct rule *costly = files_find_excess(compiled);
+    const struct rule *costly = match_find_excess(compiled);
     if (costly) {
         int error =
             builder_fail(builder,
@@ -97,13 +97,16 @@ static int compile_with_worktrees(struct policy_builder *builder, struct policy 
 
 int policy_compile(struct policy_builder *builder, struct policy **policy)
 {
-    int error = relay_settings_check(builder);
-    if (error < 0)
-        return error;
-    /* The clauses that depend on the others are made anew each time. */
+    const struct policy_relay *relay = &builder->relay;
+    if (relay->mask_count && !relay->terminates_tls && !builder->switches.allow_plaintext_inject)
+        return builder_fail(builder,
+                            "%s: a mask needs stile to read the requests; add \"tlsTerminate\": {} "
+                            "under \"network\", or for plain HTTP alone set allowPlaintextInject",
+                            relay->masks[0].source);
+    /* The clauses for stores and worktrees depend on the others, so they are removed again. */
     size_t count = builder->clauses.count;
     credentials_add_rules(builder);
-    error = compile_with_worktrees(builder, policy);
+    int error = compile_with_worktrees(builder, policy);
     builder->clauses.count = count;
     return error;
 }
@@ -133,7 +136,7 @@ void policy_free(struct policy *policy)
     if (!policy)
         return;
     automaton_free(&policy->paths);
-    hosts_free(&policy->hosts);
+    host_index_free(&policy->hosts);
     arena_free(&policy->arena);
     free(policy->clauses);
     free(policy);

@@ -15,8 +15,8 @@ static struct credential_list list;
 static void read_stores(const struct json *section)
 {
     AUTO_BUFFER struct buffer path = {0};
-    struct listed_store store = {.is_agents = strcmp(section->key, "agents") == 0};
-    store.is_large = store.is_agents || strcmp(section->key, "applications") == 0;
+    struct listed_store store = {.in_agent_folder = strcmp(section->key, "agents") == 0};
+    store.is_large = store.in_agent_folder || strcmp(section->key, "applications") == 0;
     for (const struct json *folder = section->first; folder; folder = folder->next) {
         store.folder_length = strlen(folder->key);
         for (const struct json *name = folder->first; name; name = name->next) {
@@ -71,8 +71,8 @@ bool credential_list_is_within(const char *path, const char *folder)
 }
 
 /*
- * Whether `path` overlaps a store that is listed at or below `listed`, when that is at `place`.
- * With an empty `listed`, the place is itself a store, unless it is the root.
+ * Whether `path` overlaps a store below the list's folder `listed`, which is really at `place`. If
+ * `listed` is empty, `place` is itself a store, unless it is the root.
  */
 static bool touches_below(const char *path, const char *listed, const char *place)
 {

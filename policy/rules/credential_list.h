@@ -8,14 +8,14 @@
 struct listed_store {
     const char *path;     /* starts with "~/", "/" or "$XDG_RUNTIME_DIR/" */
     size_t folder_length; /* of the folder that it is listed under */
-    bool is_agents;       /* that folder is an agent's own */
+    bool in_agent_folder; /* that folder belongs to a coding agent */
     bool is_large;
 };
 
 struct listed_variable {
     const char *name;
-    const char *suffix;   /* what its tool adds to the value; may be empty */
-    const char *replaces; /* empty if the value is a store with no usual place */
+    const char *suffix;   /* what its tool appends to the value; may be empty */
+    const char *replaces; /* the usual path that it overrides; empty if there is none */
 };
 
 struct credential_list {

@@ -1,32 +1,29 @@
 /* Finds where the listed credential stores really are: through links, variables and other homes. */
-#include "policy/base/path.h"
-#include "policy/base/text.h"
 #include "policy/rules/builder.h"
 #include "policy/rules/credential_list.h"
-#include "policy/rules/links.h"
 
 #include <pwd.h>
 #include <sys/stat.h>
 
 #define RUNTIME_FOLDER "$XDG_RUNTIME_DIR"
 
-struct search {
+struct store_search {
     struct policy_builder *builder;
-    const char *account_home;  /* if that is not the builder's home; else NULL */
-    struct destination start;  /* where the path of the store at hand starts */
-    const char *store;         /* while a link in a store is followed, that store; else NULL */
-    struct hidden_place model; /* for the store at hand */
+    const char *account_home; /* if that is not the builder's home; else NULL */
+    struct link_end start;    /* where the current store's path starts */
+    const char *store;        /* while a link in a store is followed, that store; else NULL */
+    struct hidden_path model; /* the template for the current store's entries */
 };
 
-/* A place that stands for a folder of the list. */
-struct base {
+/* The real location of a folder that the list names. */
+struct store_base {
     const char *listed; /* such as "~" or "~/.config" */
     const char *path;
     const char *shown;
     bool hides_missing; /* stores that are not there yet get a rule too */
 };
 
-static bool is_in_a_home(const struct search *search, const char *path)
+static bool is_in_a_home(const struct store_search *search, const char *path)
 {
     const char *home = search->builder->home;
     return (home && home[1] && path_is_within(path, home)) ||
@@ -37,22 +34,24 @@ static bool is_in_a_home(const struct search *search, const char *path)
  * A history is often linked to /dev/null, and a config to a packaged file or to the system's root
  * certificates. Those stay readable, and so do the folders that hold them.
  */
-static bool may_hide(const struct search *search, const char *path)
+static bool may_hide(const struct store_search *search, const char *path)
 {
-    static const char *const shared[] = {"/dev",
-                                         "/proc",
-                                         "/usr/bin",
-                                         "/usr/lib",
-                                         "/usr/lib64",
-                                         "/usr/share",
-                                         "/nix/store",
-                                         "/gnu/store",
-                                         "/bin",
-                                         "/lib",
-                                         "/lib64",
-                                         "/etc/ssl/certs",
-                                         "/etc/pki/ca-trust",
-                                         "/etc/ca-certificates"};
+    static const char *const shared[] = {
+        "/dev",
+        "/proc",
+        "/usr/bin",
+        "/usr/lib",
+        "/usr/lib64",
+        "/usr/share",
+        "/nix/store",
+        "/gnu/store",
+        "/bin",
+        "/lib",
+        "/lib64",
+        "/etc/ssl/certs",
+        "/etc/pki/ca-trust",
+        "/etc/ca-certificates",
+    };
     const char *home = search->builder->home;
     if (!path[1] || strcmp(path, "/tmp") == 0 || (home && path_is_within(home, path)))
         return false;
@@ -66,18 +65,18 @@ static bool may_hide(const struct search *search, const char *path)
 }
 
 /* `path` lives as long as the builder. */
-static void add_place(struct search *search, const char *path)
+static void add_place(struct store_search *search, const char *path)
 {
     if (paths_has_long_name(path) || !may_hide(search, path))
         return;
     search->model.path = path;
-    *ARRAY_ADD(search->builder->hidden_places) = search->model;
+    *ARRAY_ADD(search->builder->hidden_paths) = search->model;
 }
 
 static void add_link(const char *path, bool ends_in_link, void *context)
 {
     (void)ends_in_link;
-    struct search *search = context;
+    struct store_search *search = context;
     if (!search->store || !path_is_within(path, search->store))
         add_place(search, arena_string(&search->builder->arena, path));
 }
@@ -89,22 +88,22 @@ static bool is_public_name(const char *name)
            text_ends_with(name, ".pub");
 }
 
-/* A second name could be that of a private key. */
-static void add_public_file(struct search *search, const char *folder, const char *path)
+/* A hard link is skipped, since its other name could be that of a private key. */
+static void add_public_file(struct store_search *search, const char *folder, const char *path)
 {
     struct arena *arena = &search->builder->arena;
     struct stat status;
     if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1)
         return;
     AUTO_FREE char *text = text_format("%s/%s", search->model.text, path_last_name(path));
-    *ARRAY_ADD(search->builder->hidden_places) = (struct hidden_place){
+    *ARRAY_ADD(search->builder->hidden_paths) = (struct hidden_path){
         arena_string(arena, text), arena_string(arena, path), folder, .is_public = true};
 }
 
 /* Links to sockets and dangling links are locks or agents, and hold nothing to read. */
-static void add_link_target(const struct search *search, const char *store, const char *link)
+static void add_link_target(const struct store_search *search, const char *store, const char *link)
 {
-    struct search inner = *search;
+    struct store_search inner = *search;
     struct stat status;
     if (stat(link, &status) < 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
         return;
@@ -115,14 +114,15 @@ static void add_link_target(const struct search *search, const char *store, cons
         inner.model.owner = store;
         inner.model.entry = arena_string(&search->builder->arena, link);
     }
-    /* The links on the way are held too, or a run could cut one to uncover the file next time. */
+    /* Hide the links on the way too, or a run could break one to expose the file next time. */
     inner.store = store;
     links_follow(search->builder, link, add_link, &inner);
     add_place(&inner, target);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static void search_folder(struct search *search, const char *store, const char *folder, int levels)
+static void search_folder(struct store_search *search, const char *store, const char *folder,
+                          int levels)
 {
     bool has_public = folder == store && text_ends_with(search->model.text, "/.ssh");
     AUTO_DIR DIR *listing = opendir(folder);
@@ -146,28 +146,28 @@ static void search_folder(struct search *search, const char *store, const char *
     }
 }
 
-/* Hides the store that `search->model` names, at `path` below `search->start`. Returns whether it
- * is there. */
-static bool add_store(struct search *search, const char *path, bool hides_missing, bool is_large)
+/* Hides the store at `path` below `search->start`, and returns whether it exists. */
+static bool add_store(struct store_search *search, const char *path, bool hides_missing,
+                      bool is_large)
 {
     struct policy_builder *builder = search->builder;
-    size_t first = builder->hidden_places.count;
-    struct destination end = links_follow_from(builder, &search->start, path, add_link, search);
+    size_t first = builder->hidden_paths.count;
+    struct link_end end = links_follow_from(builder, &search->start, path, add_link, search);
     add_place(search, end.path);
     if (!end.exists && !hides_missing)
-        builder->hidden_places.count = first;
-    for (size_t i = first; i < builder->hidden_places.count; i++)
-        builder->hidden_places.items[i].is_missing = !end.exists;
-    if (end.exists && end.settled == paths_depth(end.path) && may_hide(search, end.path))
+        builder->hidden_paths.count = first;
+    for (size_t i = first; i < builder->hidden_paths.count; i++)
+        builder->hidden_paths.items[i].is_missing = !end.exists;
+    if (end.exists && end.existing == paths_depth(end.path) && may_hide(search, end.path))
         search_folder(search, end.path, end.path, is_large ? 1 : 2);
     return end.exists;
 }
 
-/* Under Claude Code's settings the command is not Claude Code, and needs none of its logins. */
+/* Whether a grant on an agent's folder opens its login. Claude Code's commands need none. */
 static bool follows_its_folder(const struct policy_builder *builder,
                                const struct listed_store *store)
 {
-    return store->is_agents && !(builder->claude && path_is_within(store->path, "~/.claude"));
+    return store->in_agent_folder && !(builder->claude && path_is_within(store->path, "~/.claude"));
 }
 
 static const char *join(struct policy_builder *builder, const char *start, const char *rest)
@@ -179,25 +179,25 @@ static const char *join(struct policy_builder *builder, const char *start, const
     return text;
 }
 
-static void add_listed(struct search *search, const struct base *base,
+static void add_listed(struct store_search *search, const struct store_base *base,
                        const struct listed_store *store)
 {
     struct policy_builder *builder = search->builder;
     size_t skipped = strlen(base->listed);
     const char *rest = store->path + skipped;
-    search->model = (struct hidden_place){join(builder, base->shown, rest)};
+    search->model = (struct hidden_path){join(builder, base->shown, rest)};
     if (follows_its_folder(builder, store)) {
         size_t length = store->folder_length > skipped ? store->folder_length - skipped : 0;
         const char *folder = arena_bytes(&builder->arena, rest, length);
         search->model.owner = links_follow_from(builder, &search->start, folder, NULL, NULL).path;
         search->model.entry = join(builder, search->model.owner, rest + length);
     }
-    /* Runs are often granted the cache, and a rule there would take reads from the kernel. */
+    /* The cache is often writable, and a deny there would move all reads to the supervisor. */
     bool hides_missing = base->hides_missing && !path_is_within(store->path, "~/.cache");
     add_store(search, rest, hides_missing, store->is_large);
 }
 
-static void add_base(struct search *search, const struct base *base)
+static void add_base(struct store_search *search, const struct store_base *base)
 {
     static const char *const crowded[] = {"~", "~/.config", "~/.local/share", "~/snap",
                                           "~/.var/app"};
@@ -217,8 +217,8 @@ static void add_base(struct search *search, const struct base *base)
     }
 }
 
-/* Returns false if the value should have been a store, and nothing is there. */
-static bool add_moved(struct search *search, const struct listed_variable *variable,
+/* Hides what a variable points at. Returns false if that should be a store and is missing. */
+static bool add_moved(struct store_search *search, const struct listed_variable *variable,
                       const char *value)
 {
     struct policy_builder *builder = search->builder;
@@ -229,19 +229,19 @@ static bool add_moved(struct search *search, const struct listed_variable *varia
             : text_format("%s/%s%s", value[0] == '/' ? "" : builder->cwd, value, variable->suffix);
     AUTO_FREE char *shown = text_format("$%s%s", variable->name, variable->suffix);
     const char *path = links_follow(builder, spelled, NULL, NULL).path;
-    /* Elsewhere the run may be able to write, and a rule would take reads from the kernel. */
+    /* Elsewhere the run may write, and a deny there would move all reads to the supervisor. */
     bool hides_missing = home && path_is_within(path, home) && !path_is_within(path, builder->cwd);
     if (!*variable->replaces) {
-        search->model = (struct hidden_place){arena_string(&builder->arena, shown)};
+        search->model = (struct hidden_path){arena_string(&builder->arena, shown)};
         search->start = links_follow(builder, "/", NULL, NULL);
         return add_store(search, spelled, hides_missing, false);
     }
     if (!home || strcmp(path, join(builder, home, variable->replaces + 1)) != 0)
-        add_base(search, &(struct base){variable->replaces, path, shown, hides_missing});
+        add_base(search, &(struct store_base){variable->replaces, path, shown, hides_missing});
     return true;
 }
 
-static void add_variable(struct search *search, const struct listed_variable *variable)
+static void add_variable(struct store_search *search, const struct listed_variable *variable)
 {
     const char *value = credential_list_value(variable);
     if (!value || add_moved(search, variable, value) || !strchr(value, ':'))
@@ -268,23 +268,23 @@ static const char *find_account_home(struct policy_builder *builder)
 
 void credentials_find(struct policy_builder *builder)
 {
-    struct search search = {builder, find_account_home(builder)};
-    builder->hidden_places.count = 0;
+    struct store_search search = {builder, find_account_home(builder)};
+    builder->hidden_paths.count = 0;
     if (builder->home)
-        add_base(&search, &(struct base){"~", builder->home, "~", .hides_missing = true});
+        add_base(&search, &(struct store_base){"~", builder->home, "~", .hides_missing = true});
     if (search.account_home)
-        add_base(&search, &(struct base){"~", search.account_home, search.account_home});
+        add_base(&search, &(struct store_base){"~", search.account_home, search.account_home});
 
     const char *runtime = credential_list_value(&(struct listed_variable){"XDG_RUNTIME_DIR"});
     AUTO_FREE char *usual = text_format("/run/user/%u", getuid());
-    add_base(&search, &(struct base){RUNTIME_FOLDER, usual, usual});
+    add_base(&search, &(struct store_base){RUNTIME_FOLDER, usual, usual});
     if (runtime && strcmp(runtime, usual) != 0)
-        add_base(&search, &(struct base){RUNTIME_FOLDER, runtime, RUNTIME_FOLDER});
-    add_base(&search, &(struct base){"", "/", ""});
+        add_base(&search, &(struct store_base){RUNTIME_FOLDER, runtime, RUNTIME_FOLDER});
+    add_base(&search, &(struct store_base){"", "/", ""});
 
     const struct credential_list *list = credential_list();
     for (size_t i = 0; i < list->variables.count; i++)
         add_variable(&search, &list->variables.items[i]);
-    /* stile may yet make folders of its own among those that were listed. */
-    links_forget(builder);
+    /* The cached listings go stale if stile now makes folders of its own. */
+    map_clear(&builder->link_cache);
 }

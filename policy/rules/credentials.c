@@ -1,24 +1,24 @@
-#include "policy/rules/credentials.h"
-
-#include "policy/base/buffer.h"
-#include "policy/base/path.h"
+/*
+ * Hides the listed credential stores. They are found when the profile is added, while the
+ * environment is still the user's, and become rules at compilation, when all the grants are known.
+ */
 #include "policy/names/protected.h"
 #include "policy/rules/builder.h"
 
-static bool is_grant(const struct clause *clause)
+static bool is_named_grant(const struct clause *clause)
 {
-    return clause->rule.path &&
+    return !clause->is_implied &&
            (clause->rule.kind == RULE_ALLOW_READ || clause->rule.kind == RULE_ALLOW_WRITE);
 }
 
-/* A grant on the store itself needs no help here, since it wins as any deeper allow does. */
+/* Whether a grant on the owning folder opens this path. One on the store itself wins anyway. */
 static bool is_uncovered(const struct policy_builder *builder, size_t count,
-                         const struct hidden_place *place)
+                         const struct hidden_path *place)
 {
     for (size_t i = 0; place->owner && i < count; i++) {
         const struct clause *clause = &builder->clauses.items[i];
-        if (is_grant(clause) && !clause->is_implied && !clause->keeps_hidden && !clause->pattern &&
-            path_is_within(clause->rule.path, place->owner) &&
+        if (is_named_grant(clause) && clause->rule.path && !clause->keeps_hidden &&
+            !clause->pattern && path_is_within(clause->rule.path, place->owner) &&
             path_is_within(place->entry, clause->rule.path))
             return true;
     }
@@ -43,10 +43,11 @@ static bool is_denied_by_user(const struct policy_builder *builder, size_t count
     return false;
 }
 
-const char *credentials_holding(const struct policy_builder *builder, const char *path)
+/* The name of the store that holds a path, or NULL. */
+static const char *credentials_holding(const struct policy_builder *builder, const char *path)
 {
-    for (size_t i = 0; i < builder->hidden_places.count; i++) {
-        const struct hidden_place *place = &builder->hidden_places.items[i];
+    for (size_t i = 0; i < builder->hidden_paths.count; i++) {
+        const struct hidden_path *place = &builder->hidden_paths.items[i];
         if (!place->is_public && path_is_within(path, place->path))
             return place->text;
     }
@@ -61,8 +62,8 @@ void credentials_add_rules(struct policy_builder *builder)
         clause->is_void = clause->is_implied && !builder->switches.files_disabled &&
                           credentials_holding(builder, clause->rule.path);
     }
-    for (size_t i = 0; i < builder->hidden_places.count; i++) {
-        const struct hidden_place *place = &builder->hidden_places.items[i];
+    for (size_t i = 0; i < builder->hidden_paths.count; i++) {
+        const struct hidden_path *place = &builder->hidden_paths.items[i];
         if (place->is_public ? is_denied_by_user(builder, count, place->owner)
                              : is_uncovered(builder, count, place))
             continue;
@@ -74,10 +75,30 @@ void credentials_add_rules(struct policy_builder *builder)
             .is_missing = place->is_missing,
             .flag = place->is_public ? NULL : "--allow-read",
         };
-        /* A public file counts as settled: if the host replaces it, it is merely unreadable. */
+        /* A public file counts as existing: if it is replaced, it merely becomes unreadable. */
         uint32_t depth = paths_depth(place->path);
         *ARRAY_ADD(builder->clauses) =
-            (struct clause){rule, .depth = depth, .settled = depth, .optional = true,
+            (struct clause){rule, .depth = depth, .existing = depth, .optional = true,
                             .is_store = !place->is_public};
     }
+}
+
+void credentials_hide(struct policy_builder *builder)
+{
+    credentials_find(builder);
+    const char *cwd = builder->cwd;
+    const char *store = credentials_holding(builder, cwd);
+    if (!store || builder->switches.files_disabled)
+        return;
+    for (size_t i = 0; i < builder->clauses.count; i++) {
+        const struct clause *clause = &builder->clauses.items[i];
+        const struct rule *rule = &clause->rule;
+        if (is_named_grant(clause) && path_is_within(cwd, rule->path) &&
+            credentials_holding(builder, rule->path))
+            return;
+    }
+    builder_warn(builder,
+                 "the working directory is in the credential store %s, so it cannot be read or "
+                 "changed; to allow that, give its full path, %s, to --allow-write",
+                 store, cwd);
 }

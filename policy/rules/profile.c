@@ -1,6 +1,4 @@
 /* The rules that nobody has to write: the default profile, and the built-ins. */
-#include "policy/base/path.h"
-#include "policy/base/text.h"
 #include "policy/rules/builder.h"
 #include "policy/rules/undo_store.h"
 
@@ -17,12 +15,12 @@ static const char *const devices[] = {
 static int add_to_profile(struct policy_builder *builder, enum rule_kind kind,
                           const char *const *paths, size_t count)
 {
-    struct draft draft = {
+    struct rule_spec spec = {
         kind, NULL, PROFILE_SOURCE, .literal = true, .optional = true, .built_in = true};
     int error = 0;
     for (size_t i = 0; !error && i < count; i++) {
-        draft.text = paths[i];
-        error = builder_add(builder, &draft);
+        spec.text = paths[i];
+        error = builder_add(builder, &spec);
     }
     return error;
 }
@@ -34,34 +32,7 @@ static bool is_granted(const struct policy_builder *builder, const char *path)
         if (rule->kind == RULE_ALLOW_WRITE && !rule->is_glob && path_is_within(path, rule->path))
             return true;
     }
-    return builder->open_by || builder->switches.files_disabled;
-}
-
-static void warn_of_store(struct policy_builder *builder)
-{
-    const char *cwd = builder->cwd;
-    const char *store = credentials_holding(builder, cwd);
-    if (!store || builder->switches.files_disabled)
-        return;
-    for (size_t i = 0; i < builder->clauses.count; i++) {
-        const struct clause *clause = &builder->clauses.items[i];
-        const struct rule *rule = &clause->rule;
-        if ((rule->kind == RULE_ALLOW_WRITE || rule->kind == RULE_ALLOW_READ) &&
-            !clause->is_implied && path_is_within(cwd, rule->path) &&
-            credentials_holding(builder, rule->path))
-            return;
-    }
-    builder_warn(builder,
-                 "the working directory is in the credential store %s, so it cannot be read or "
-                 "changed; to allow that, give its full path, %s, to --allow-write",
-                 store, cwd);
-}
-
-int profile_hide_credentials(struct policy_builder *builder)
-{
-    credentials_find(builder);
-    warn_of_store(builder);
-    return 0;
+    return builder->default_allow_by || builder->switches.files_disabled;
 }
 
 int policy_add_default_profile(struct policy_builder *builder)
@@ -79,7 +50,9 @@ int policy_add_default_profile(struct policy_builder *builder)
             cwd);
     if (!error)
         error = add_to_profile(builder, RULE_SCRATCH, scratch_folders, COUNT_OF(scratch_folders));
-    return error ?: profile_hide_credentials(builder);
+    if (!error)
+        credentials_hide(builder);
+    return error;
 }
 
 static int guard_roots(struct policy_builder *builder, const char *variable, const char *separators)
@@ -87,22 +60,38 @@ static int guard_roots(struct policy_builder *builder, const char *variable, con
     AUTO_FREE char *list = copy_string(getenv(variable) ?: "");
     int error = 0;
     for (char *rest = list, *path; !error && (path = strsep(&rest, separators));) {
-        AUTO_FREE char *absolute =
-            path[0] == '/' ? copy_string(path) : text_format("%s/%s", builder->cwd, path);
-        struct draft draft = {RULE_DENY_WRITE, absolute,
-                              variable,        "it says which servers tlsTerminate trusts",
-                              .literal = true, .built_in = true};
-        error = *path ? builder_add(builder, &draft) : 0;
+        AUTO_FREE char *absolute = path_absolute(builder->cwd, path);
+        struct rule_spec spec = {RULE_DENY_WRITE, absolute,
+                                 variable,        "it says which servers tlsTerminate trusts",
+                                 .literal = true, .built_in = true};
+        error = *path ? builder_add(builder, &spec) : 0;
     }
     return error;
+}
+
+static const char undo_advice[] = "a run cannot read what earlier runs saved for undo";
+
+bool policy_is_undo_store_rule(const struct rule *rule)
+{
+    return rule->kind == RULE_SECRET && rule->advice && strcmp(rule->advice, undo_advice) == 0;
+}
+
+int policy_hide_undo_store(struct policy_builder *builder, const char *state_folder)
+{
+    AUTO_FREE char *path = text_format("%s/undo", state_folder);
+    if (access(path, F_OK) < 0)
+        return 0;
+    struct rule_spec spec = {
+        RULE_SECRET, path, BUILT_IN, .advice = undo_advice, .literal = true, .built_in = true};
+    return builder_add(builder, &spec);
 }
 
 int policy_add_builtins(struct policy_builder *builder, const char *config_folder,
                         const char *state_folder)
 {
     for (size_t i = 0; i < COUNT_OF(devices); i++) {
-        struct draft draft = {RULE_ALLOW_WRITE, devices[i], BUILT_IN};
-        builder_add_resolved(builder, &draft, devices[i])->rule.is_device = true;
+        struct rule_spec spec = {RULE_ALLOW_WRITE, devices[i], BUILT_IN};
+        builder_add_resolved(builder, &spec, devices[i])->rule.is_device = true;
     }
     builder->grants_worktrees = true;
     int error = policy_add_literal(builder, RULE_SCRATCH, "/dev/shm", BUILT_IN);

@@ -1,4 +1,3 @@
-#include "policy/net/domain.h"
 #include "policy/rules/builder.h"
 
 static void copy_words(struct arena *arena, struct policy_words *words)
@@ -7,17 +6,6 @@ static void copy_words(struct arena *arena, struct policy_words *words)
     for (size_t i = 0; i < words->count; i++)
         items[i] = arena_string(arena, words->items[i]);
     words->items = items;
-}
-
-int relay_settings_check(struct policy_builder *builder)
-{
-    const struct policy_relay *relay = &builder->relay;
-    if (!relay->mask_count || relay->terminates_tls || builder->switches.allow_plaintext_inject)
-        return 0;
-    return builder_fail(builder,
-                        "%s: a mask needs stile to read the requests; add \"tlsTerminate\": {} "
-                        "under \"network\", or for plain HTTP alone set allowPlaintextInject",
-                        relay->masks[0].source);
 }
 
 void relay_settings_compile(struct policy *policy, const struct policy_builder *builder)

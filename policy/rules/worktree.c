@@ -1,11 +1,9 @@
 /*
- * A linked worktree keeps its objects and refs in another checkout's git directory. The ".git" file
- * that says where is the tree's own and proves nothing, so the other side must vouch for the tree.
+ * A linked worktree keeps its objects and refs in another checkout's git directory. Its own ".git"
+ * file could name any directory, so a grant also needs that directory to point back.
  */
-#include "policy/base/path.h"
-#include "policy/base/text.h"
+
 #include "policy/rules/builder.h"
-#include "policy/rules/links.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -31,23 +29,20 @@ static char *read_pointer(const char *folder, const char *name, const char *pref
         buffer_truncate(&text, text.length - 1);
     if (!text_starts_with(text.data, prefix))
         return NULL;
-    const char *target = text.data + strlen(prefix);
-    return target[0] == '/' ? copy_string(target) : text_format("%s/%s", folder, target);
+    return path_absolute(folder, text.data + strlen(prefix));
 }
 
-/* Git writes these paths resolved. Following a link in one would let that link vouch instead. */
+/* Git writes these paths resolved. No link is followed, since a link could fake the match. */
 static bool points_to(const char *folder, const char *name, const char *expected)
 {
     AUTO_FREE char *target = read_pointer(folder, name, "");
     if (!target)
         return false;
-    AUTO_BUFFER struct buffer normal = {0};
-    buffer_add(&normal, "/");
-    paths_append(&normal, target);
-    return strcmp(normal.data, expected) == 0;
+    AUTO_FREE char *normal = paths_normalize(target);
+    return strcmp(normal, expected) == 0;
 }
 
-/* Files unpacked or left in some folder, such as /tmp or ~/Downloads, must not make it pass. */
+/* Stray files in a folder such as /tmp or ~/Downloads must not make it pass for one. */
 static bool is_git_directory(const char *path)
 {
     bool named = text_ends_with(path, ".git") || text_ends_with(path, "/.bare") ||
@@ -64,10 +59,10 @@ static bool is_granted(const struct policy *policy, const char *path)
 
 static void grant(struct policy_builder *builder, const struct policy *policy, const char *shared)
 {
-    struct draft draft = {RULE_ALLOW_WRITE, shared, "built-in"};
+    struct rule_spec spec = {RULE_ALLOW_WRITE, shared, "built-in"};
     struct verdict read = policy_check_path(policy, ACCESS_READ, shared);
-    /* It shows through a hidden home, but not through a deny that is aimed at it. */
-    builder_add_resolved(builder, &draft, shared)->keeps_hidden =
+    /* The grant reopens reading under a hidden home, but not under a deny aimed at it. */
+    builder_add_resolved(builder, &spec, shared)->keeps_hidden =
         !read.allow && (read.rule->is_glob || paths_depth(read.rule->path) == paths_depth(shared));
 }
 
@@ -77,9 +72,9 @@ static bool grant_for_checkout(struct policy_builder *builder, const struct poli
     AUTO_FREE char *pointer = read_pointer(checkout, ".git", "gitdir: ");
     if (!pointer || !is_granted(policy, checkout))
         return false;
-    struct destination own = links_follow(builder, pointer, NULL, NULL);
-    /* What a run can write, an earlier one could have forged. */
-    if (own.settled != paths_depth(own.path) || path_is_within(own.path, checkout) ||
+    struct link_end own = links_follow(builder, pointer, NULL, NULL);
+    /* A directory that runs can write proves nothing: an earlier run could have forged it. */
+    if (own.existing != paths_depth(own.path) || path_is_within(own.path, checkout) ||
         is_granted(policy, own.path))
         return false;
 
@@ -105,7 +100,7 @@ bool worktree_add_grants(struct policy_builder *builder, const struct policy *po
         const struct clause *clause = &policy->clauses[i];
         const struct rule *rule = &clause->rule;
         if (rule->kind == RULE_ALLOW_WRITE && !rule->is_glob && !rule->is_device &&
-            clause->settled == clause->depth && !path_is_within(policy->cwd, rule->path))
+            clause->existing == clause->depth && !path_is_within(policy->cwd, rule->path))
             added |= grant_for_checkout(builder, policy, rule->path);
     }
     AUTO_BUFFER struct buffer folder = {0};

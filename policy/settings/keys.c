@@ -154,7 +154,17 @@ const struct key *keys_find(enum section section, const char *name)
     return NULL;
 }
 
-/* A name without its case, punctuation and choice of words, cut to MAX_NAME. */
+const struct key *keys_find_rules(const char *name)
+{
+    for (enum section section = SECTION_TOP; section <= SECTION_NETWORK; section++) {
+        const struct key *key = keys_find(section, name);
+        if (key && (key->type == KEY_SECTION || key->type == KEY_PATHS || key->type == KEY_WORDS))
+            return key;
+    }
+    return NULL;
+}
+
+/* Normalizes a name: lower case, no punctuation, synonyms replaced, at most MAX_NAME bytes. */
 static void simplify(const char *name, char out[static MAX_NAME + 1])
 {
     size_t length = 0;
@@ -187,7 +197,7 @@ bool keys_sounds_restricting(const char *name)
     return false;
 }
 
-/* The number of letters to add, drop or change to turn one simplified name into the other. */
+/* The Levenshtein distance between two simplified names. */
 static size_t distance(const char *left, const char *right)
 {
     size_t row[MAX_NAME + 1];

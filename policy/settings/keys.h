@@ -46,7 +46,7 @@ struct key {
     unsigned detail;
 };
 
-/* The table, which a row without a name ends. */
+/* Ends with a row that has no name. */
 extern const struct key keys_table[];
 
 /* A section's place in a file, such as "filesystem"; "" for the top. */
@@ -54,10 +54,13 @@ const char *keys_section_name(enum section section);
 
 const struct key *keys_find(enum section section, const char *name);
 
+/* The key of this name that holds rules, at the top or under filesystem or network; or NULL. */
+const struct key *keys_find_rules(const char *name);
+
 /* The key that an unknown name was probably meant to be, in this section or another; or NULL. */
 const struct key *keys_guess(enum section section, const char *name);
 
-/* Whether an unknown name is probably a slip for a known one. */
+/* Whether an unknown name is probably a misspelling of a known one. */
 bool keys_is_near(const char *name, const char *known);
 
 /* Whether an unknown name asks for a restriction, as "denyExec" does. */

@@ -1,7 +1,5 @@
 #include "policy/settings/reading.h"
 
-#include "policy/base/text.h"
-
 int reading_fail(struct reading *reading, struct json_place place, const char *format, ...)
 {
     AUTO_BUFFER struct buffer message = {0};
@@ -28,13 +26,12 @@ int reading_parse(struct reading *reading, struct arena *arena, const char *text
     return error;
 }
 
-int reading_locate(struct reading *reading, const struct key *key, struct json_place place)
+int reading_locate(struct reading *reading, const char *key, struct json_place place)
 {
-    return reading_fail(reading, place, "%s: %s", key->name,
-                        policy_builder_error(reading->builder));
+    return reading_fail(reading, place, "%s: %s", key, policy_builder_error(reading->builder));
 }
 
-int reading_expect(struct reading *reading, const struct key *key, const struct json *value,
+int reading_expect(struct reading *reading, const char *key, const struct json *value,
                    enum json_type type, const char *wanted)
 {
     static const char *const names[] = {
@@ -43,8 +40,7 @@ int reading_expect(struct reading *reading, const struct key *key, const struct 
     };
     if (value->type == type)
         return 0;
-    return reading_fail(reading, value->place, "%s takes %s, not %s", key->name,
-                        wanted ?: names[type],
+    return reading_fail(reading, value->place, "%s takes %s, not %s", key, wanted ?: names[type],
                         value->type == JSON_BOOLEAN ? value->text : names[value->type]);
 }
 
@@ -58,24 +54,28 @@ int reading_add_rule(struct reading *reading, const struct key *key, enum rule_k
                      const struct json *text, bool literal)
 {
     AUTO_FREE char *source = text_format("%s:%u", reading->name, text->place.line);
-    struct draft draft = {
+    struct rule_spec spec = {
         .kind = kind,
         .text = text->text,
         .source = source,
         .literal = literal,
         .optional = key->section == SECTION_FILESYSTEM && key->type == KEY_PATHS,
     };
-    if ((reading->dialect ? reading->dialect->add_rule : builder_add)(reading->builder, &draft) < 0)
-        return reading_locate(reading, key, text->place);
+    if ((reading->dialect ? reading->dialect->add_rule : builder_add)(reading->builder, &spec) < 0)
+        return reading_locate(reading, key->name, text->place);
     return 0;
 }
 
-const struct json *reading_first_item(const struct json *list)
+int reading_refuse_typo(struct reading *reading, const struct json *member, const char *name,
+                        const char *parent)
 {
-    return list && list->type == JSON_ARRAY ? list->first : list;
-}
-
-const struct json *reading_next_item(const struct json *list, const struct json *item)
-{
-    return item == list ? NULL : item->next;
+    struct json_place place = member->key_place;
+    if (!parent)
+        return reading_fail(reading, place, "unknown key \"%.80s\"; did you mean \"%s\"?",
+                            member->key, name);
+    if (!*parent)
+        return reading_fail(reading, place, "\"%.80s\" is misplaced; put \"%s\" at the top level",
+                            member->key, name);
+    return reading_fail(reading, place, "\"%.80s\" is misplaced; put \"%s\" under \"%s\"",
+                        member->key, name, parent);
 }

@@ -1,4 +1,4 @@
-/* One settings file on its way into a builder, shared by the files that read its keys. */
+/* The state of reading one settings file into a builder, and the steps that its readers share. */
 #pragma once
 
 #include "policy/base/json.h"
@@ -15,13 +15,12 @@ struct reading {
     const struct reading_dialect *dialect; /* NULL for stile's own format */
 };
 
-/* How a format that embeds stile's keys differs from stile's own. policy/claude has the only one.
- */
+/* How another format differs when it embeds stile's keys. Claude Code's is the only one. */
 struct reading_dialect {
     /* Sees each member first. Returns 1 if it read the member, and 0 to leave it to the table. */
     int (*read_member)(struct reading *reading, enum section section, const struct json *member);
     /* These replace builder_add and reading_mask. */
-    int (*add_rule)(struct policy_builder *builder, const struct draft *draft);
+    int (*add_rule)(struct policy_builder *builder, const struct rule_spec *spec);
     int (*read_mask)(struct reading *reading, enum section section, const struct json *entry);
     /* Both return `error`, or 0 to carry on: after any key or entry, and after an unknown key. */
     int (*tolerate)(struct reading *reading, int error);
@@ -37,12 +36,16 @@ int reading_parse(struct reading *reading, struct arena *arena, const char *text
 PRINTF_LIKE(3, 4)
 int reading_fail(struct reading *reading, struct json_place place, const char *format, ...);
 
-/* Says where in the file the builder's present error arose. */
-int reading_locate(struct reading *reading, const struct key *key, struct json_place place);
+/* Puts the key and its place in the file before the builder's current error. */
+int reading_locate(struct reading *reading, const char *key, struct json_place place);
 
 /* Fails unless the value has this type. `wanted` describes it, if the type's name will not do. */
-int reading_expect(struct reading *reading, const struct key *key, const struct json *value,
+int reading_expect(struct reading *reading, const char *key, const struct json *value,
                    enum json_type type, const char *wanted);
+
+/* Fails for a member that should be `name`, under `parent`: "" is the top, and NULL is here. */
+int reading_refuse_typo(struct reading *reading, const struct json *member, const char *name,
+                        const char *parent);
 
 /* "FILE:LINE", for as long as the builder lives. */
 const char *reading_source(struct reading *reading, const struct json *value);
@@ -50,14 +53,15 @@ const char *reading_source(struct reading *reading, const struct json *value);
 int reading_add_rule(struct reading *reading, const struct key *key, enum rule_kind kind,
                      const struct json *text, bool literal);
 
-/* Wherever a list is due, a lone item stands for a list of one. */
-const struct json *reading_first_item(const struct json *list);
-const struct json *reading_next_item(const struct json *list, const struct json *item);
+/* Loops over a list, which may be NULL. A value that is no list counts as a list of one. */
+#define READING_FOREACH(item, list)                                                               \
+    for (const struct json *item = (list) && (list)->type == JSON_ARRAY ? (list)->first : (list); \
+         (item); (item) = (item) == (list) ? NULL : (item)->next) /* NOLINT */
 
-/* Checks every key of an object, and takes in those that can be read one by one. */
+/* Checks every key of an object, and applies those that do not depend on their siblings. */
 int reading_section(struct reading *reading, enum section section, const struct json *object);
 
-/* The keys of policy/relay.h. The entry of a mask has been through reading_section. */
+/* These read the keys of policy/relay.h. Pass a mask's entry to reading_section first. */
 int reading_proxy_port(struct reading *reading, const struct key *key, const struct json *value);
 int reading_parent_proxy(struct reading *reading, const struct key *key, const struct json *value);
 int reading_tls(struct reading *reading, const struct key *key, const struct json *value);

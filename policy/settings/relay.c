@@ -1,6 +1,4 @@
 /* Reads the keys of proxies, TLS termination and masks. */
-#include "policy/base/text.h"
-#include "policy/net/domain.h"
 #include "policy/settings/reading.h"
 
 #include <sys/stat.h>
@@ -8,7 +6,7 @@
 int reading_proxy_port(struct reading *reading, const struct key *key, const struct json *value)
 {
     if (value->type != JSON_STRING &&
-        reading_expect(reading, key, value, JSON_NUMBER, "a port number") < 0)
+        reading_expect(reading, key->name, value, JSON_NUMBER, "a port number") < 0)
         return -EINVAL;
     int error = reading_add_rule(reading, key, RULE_ALLOW_PORT, value, false);
     int port = domain_parse_port(value->text);
@@ -28,29 +26,24 @@ static bool has_credentials(const struct json *url)
     return url && strchr(url->text, '@');
 }
 
-/* Does nothing for settings that are no regular file. */
+/* Hides the settings file from the run, unless it is no regular file. */
 static int hide_own_file(struct reading *reading, const struct json *cause)
 {
-    const char *name = reading->name;
-    AUTO_FREE char *path =
-        name[0] == '/' ? copy_string(name) : text_format("%s/%s", reading->builder->cwd, name);
+    AUTO_FREE char *path = path_absolute(reading->builder->cwd, reading->name);
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
         return 0;
-    struct draft draft = {RULE_SECRET,
-                          path,
-                          reading_source(reading, cause),
-                          "it holds a proxy's password",
-                          .literal = true,
-                          .built_in = true};
-    return builder_add(reading->builder, &draft);
+    struct rule_spec spec = {RULE_SECRET, path, reading_source(reading, cause), .literal = true,
+                             .built_in = true};
+    spec.advice = "it holds a proxy's password";
+    return builder_add(reading->builder, &spec);
 }
 
 int reading_parent_proxy(struct reading *reading, const struct key *key, const struct json *value)
 {
     struct policy_relay *relay = &reading->builder->relay;
     const char *form = "an object like {\"https\": \"http://proxy.example.com:3128\"}";
-    int error = reading_expect(reading, key, value, JSON_OBJECT, form)
+    int error = reading_expect(reading, key->name, value, JSON_OBJECT, form)
                     ?: reading_section(reading, SECTION_PROXY, value);
     if (error < 0)
         return error;
@@ -59,8 +52,7 @@ int reading_parent_proxy(struct reading *reading, const struct key *key, const s
 
     const struct json *list = json_member(value, "noProxy");
     AUTO_BUFFER struct buffer joined = {0};
-    for (const struct json *item = reading_first_item(list); item;
-         item = reading_next_item(list, item))
+    READING_FOREACH(item, list)
         buffer_format(&joined, joined.length ? ",%s" : "%s", item->text);
     if (list)
         relay->no_proxy = arena_string(&reading->builder->arena, buffer_text(&joined));
@@ -86,7 +78,7 @@ static int read_word(struct reading *reading, const struct json *member, const s
 {
     if (read(reading->builder, item->text, word) == 0)
         return 0;
-    return reading_locate(reading, &(struct key){.name = member->key}, item->place);
+    return reading_locate(reading, member->key, item->place);
 }
 
 /* Adds the items of a KEY_STRINGS member, which may be absent, to those of earlier files. */
@@ -97,8 +89,7 @@ static int add_words(struct reading *reading, const struct json *list, word_read
     size_t count = 0;
     for (; count < words->count; count++)
         items[count] = words->items[count];
-    for (const struct json *item = reading_first_item(list); item;
-         item = reading_next_item(list, item)) {
+    READING_FOREACH(item, list) {
         if (count == POLICY_MAX_WORDS)
             return reading_fail(reading, item->place, "%s has more than %d entries; use fewer",
                                 list->key, POLICY_MAX_WORDS);
@@ -133,15 +124,14 @@ static int guard_trust(struct reading *reading, const struct key *key, const str
     static const char *const names[] = {"caCertPath", "caKeyPath", "extraCaCertPaths"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const struct json *list = json_member(value, names[i]);
-        for (const struct json *item = reading_first_item(list); item;
-             item = reading_next_item(list, item))
+        READING_FOREACH(item, list)
             if (reading_add_rule(reading, key, RULE_DENY_WRITE, item, true) < 0)
                 return -EINVAL;
     }
     return 0;
 }
 
-/* Claude Code goes on without such a file, and so trusts fewer authorities. */
+/* Claude Code skips a missing CA file. That is safe, since it then trusts fewer authorities. */
 static void skip_missing_authorities(struct reading *reading, const struct json *value)
 {
     struct policy_words *paths = &reading->builder->relay.extra_ca_paths;
@@ -163,7 +153,8 @@ int reading_tls(struct reading *reading, const struct key *key, const struct jso
         relay->terminates_tls = json_is_true(value);
         return 0;
     }
-    int error = reading_expect(reading, key, value, JSON_OBJECT, "an object, which may be empty");
+    int error =
+        reading_expect(reading, key->name, value, JSON_OBJECT, "an object, which may be empty");
     if (error < 0 || (error = reading_section(reading, SECTION_TLS, value)) < 0 ||
         (error = read_authority(reading, key, value)) < 0 ||
         (error = guard_trust(reading, key, value)) < 0)
@@ -183,16 +174,15 @@ static int read_no_match(struct reading *reading, const struct json *value,
 {
     static const char *const names[] = {
         [NO_MATCH_ERROR] = "error", [NO_MATCH_WARN] = "warn", [NO_MATCH_DENY] = "deny"};
-    for (size_t i = 0; value && i < COUNT_OF(names); i++) {
-        if (strcmp(value->text, names[i]) == 0) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (json_is_text(value, names[i])) {
             *choice = (enum policy_no_match)i;
             return 0;
         }
     }
-    if (!value)
-        return 0;
-    return reading_fail(reading, value->place,
-                        "onExtractNoMatch takes \"error\", \"warn\" or \"deny\"");
+    return value ? reading_fail(reading, value->place,
+                                "onExtractNoMatch takes \"error\", \"warn\" or \"deny\"")
+                 : 0;
 }
 
 int reading_mask(struct reading *reading, enum section section, const struct json *entry)
@@ -209,9 +199,10 @@ int reading_mask(struct reading *reading, enum section section, const struct jso
     int error = section == SECTION_FILE
                     ? read_word(reading, subject, subject, paths_make_absolute, &mask.path)
                     : read_word(reading, subject, subject, builder_keep_variable, &mask.variable);
-    if (error < 0 || (error = add_words(reading, hosts, read_domain, &mask.hosts)) < 0 ||
-        (error =
-             read_no_match(reading, json_member(entry, "onExtractNoMatch"), &mask.on_no_match)) < 0)
+    error = error ?: add_words(reading, hosts, read_domain, &mask.hosts);
+    error =
+        error ?: read_no_match(reading, json_member(entry, "onExtractNoMatch"), &mask.on_no_match);
+    if (error < 0)
         return error;
     if (!relay->masks)
         relay->masks = arena_allocate(&builder->arena, POLICY_MAX_MASKS * sizeof(mask));

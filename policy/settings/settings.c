@@ -1,5 +1,4 @@
-/* Reads settings of srt's shape into a builder, by the table of keys. */
-#include "policy/base/text.h"
+/* Reads settings in stile's own format, which is srt's, by the table of keys. */
 #include "policy/presets/presets.h"
 #include "policy/settings/reading.h"
 
@@ -12,7 +11,8 @@ enum {
 static int read_path(struct reading *reading, const struct key *key, const struct json *item)
 {
     if (item->type != JSON_OBJECT)
-        return reading_expect(reading, key, item, JSON_STRING, "a list of paths in double quotes")
+        return reading_expect(reading, key->name, item, JSON_STRING,
+                              "a list of paths in double quotes")
                    ?: reading_add_rule(reading, key, key->detail, item, false);
     int error = reading_section(reading, SECTION_PATH, item);
     if (error < 0)
@@ -29,7 +29,7 @@ static int read_credential(struct reading *reading, const struct key *key, const
     bool is_file = key->detail == SECTION_FILE;
     const char *form = is_file ? "entries like {\"path\": \"~/.netrc\", \"mode\": \"deny\"}"
                                : "entries like {\"name\": \"API_TOKEN\", \"mode\": \"deny\"}";
-    int error = reading_expect(reading, key, item, JSON_OBJECT, form)
+    int error = reading_expect(reading, key->name, item, JSON_OBJECT, form)
                     ?: reading_section(reading, key->detail, item);
     if (error < 0)
         return error;
@@ -50,7 +50,7 @@ static int read_credential(struct reading *reading, const struct key *key, const
 
 static int read_preset(struct reading *reading, const struct key *key, const struct json *item)
 {
-    int error = reading_expect(reading, key, item, JSON_STRING, "a list of strings");
+    int error = reading_expect(reading, key->name, item, JSON_STRING, "a list of strings");
     if (error < 0)
         return error;
     if (reading->dialect)
@@ -68,7 +68,7 @@ static int read_preset(struct reading *reading, const struct key *key, const str
 static int read_item(struct reading *reading, const struct key *key, const struct json *item)
 {
     if (key->type == KEY_STRINGS)
-        return reading_expect(reading, key, item, JSON_STRING, "a list of strings");
+        return reading_expect(reading, key->name, item, JSON_STRING, "a list of strings");
     if (item->type == JSON_NULL)
         return 0;
     if (key->type == KEY_PATHS)
@@ -79,16 +79,15 @@ static int read_item(struct reading *reading, const struct key *key, const struc
         return read_credential(reading, key, item);
     int error = 0;
     if (key->type == KEY_WORDS)
-        error = reading_expect(reading, key, item, JSON_STRING, "a list of strings");
+        error = reading_expect(reading, key->name, item, JSON_STRING, "a list of strings");
     else if (item->type != JSON_STRING)
-        error = reading_expect(reading, key, item, JSON_NUMBER, "a list of port numbers");
+        error = reading_expect(reading, key->name, item, JSON_NUMBER, "a list of port numbers");
     return error ?: reading_add_rule(reading, key, key->detail, item, false);
 }
 
 static int read_list(struct reading *reading, const struct key *key, const struct json *list)
 {
-    for (const struct json *item = reading_first_item(list); item;
-         item = reading_next_item(list, item)) {
+    READING_FOREACH(item, list) {
         int error = read_item(reading, key, item);
         if (reading->dialect && key->type != KEY_STRINGS)
             error = reading->dialect->tolerate(reading, error);
@@ -100,12 +99,12 @@ static int read_list(struct reading *reading, const struct key *key, const struc
 
 static int read_reason(struct reading *reading, const struct key *key, const struct json *member)
 {
-    int error = reading_expect(reading, key, member, JSON_STRING, "a string for each entry");
+    int error = reading_expect(reading, key->name, member, JSON_STRING, "a string for each entry");
     if (!error && strlen(member->text) > POLICY_MAX_RULE_LENGTH)
         return reading_fail(reading, member->place, "this reason is longer than %d bytes",
                             POLICY_MAX_RULE_LENGTH);
     if (!error && builder_add_reason(reading->builder, member->key, member->text) < 0)
-        return reading_locate(reading, key, member->key_place);
+        return reading_locate(reading, key->name, member->key_place);
     return error;
 }
 
@@ -113,15 +112,14 @@ static int read_muting(struct reading *reading, const struct key *key, const str
 {
     struct policy_builder *builder = reading->builder;
     const char *command = arena_string(&builder->arena, member->key);
-    for (const struct json *item = reading_first_item(member); item;
-         item = reading_next_item(member, item)) {
+    READING_FOREACH(item, member) {
         if (item->type == JSON_NULL)
             continue;
-        if (reading_expect(reading, key, item, JSON_STRING, "a list of strings for each command") <
-            0)
+        if (reading_expect(reading, key->name, item, JSON_STRING,
+                           "a list of strings for each command") < 0)
             return -EINVAL;
         if (builder_count_rule(builder) < 0)
-            return reading_locate(reading, key, item->place);
+            return reading_locate(reading, key->name, item->place);
         const char *target = arena_string(&builder->arena, item->text);
         *ARRAY_ADD(builder->mutings) = (struct muting){command, target};
     }
@@ -131,7 +129,7 @@ static int read_muting(struct reading *reading, const struct key *key, const str
 /* Reads an object whose keys the user chooses. */
 static int read_pairs(struct reading *reading, const struct key *key, const struct json *object)
 {
-    int error = reading_expect(reading, key, object, JSON_OBJECT, NULL);
+    int error = reading_expect(reading, key->name, object, JSON_OBJECT, NULL);
     for (const struct json *member = object->first; !error && member; member = member->next) {
         if (member->type != JSON_NULL && !json_is_remark(member->key))
             error = (key->type == KEY_REASONS ? read_reason : read_muting)(reading, key, member);
@@ -142,7 +140,8 @@ static int read_pairs(struct reading *reading, const struct key *key, const stru
 static int read_switch(struct reading *reading, const struct key *key, const struct json *value)
 {
     struct policy_builder *builder = reading->builder;
-    int error = reading_expect(reading, key, value, JSON_BOOLEAN, "true or false, without quotes");
+    int error =
+        reading_expect(reading, key->name, value, JSON_BOOLEAN, "true or false, without quotes");
     if (error < 0)
         return error;
     if (key->type == KEY_ALL_SOCKETS) {
@@ -159,16 +158,16 @@ static int read_switch(struct reading *reading, const struct key *key, const str
 static int read_default(struct reading *reading, const struct key *key, const struct json *value)
 {
     const char *text = value->type == JSON_STRING ? value->text : "";
+    if (key->section != SECTION_FILESYSTEM && strcmp(text, "deny") == 0)
+        return 0;
     if (key->section != SECTION_FILESYSTEM)
-        return strcmp(text, "deny") == 0
-                   ? 0
-                   : reading_fail(
-                         reading, value->place,
-                         "here default takes only \"deny\"; \"allow\" goes under \"filesystem\"");
+        return reading_fail(
+            reading, value->place,
+            "here default takes only \"deny\"; \"allow\" goes under \"filesystem\"");
     bool allow = strcmp(text, "allow") == 0;
     if (!allow && strcmp(text, "deny") != 0)
         return reading_fail(reading, value->place, "default takes \"allow\" or \"deny\"");
-    reading->builder->open_by = allow ? reading_source(reading, value) : NULL;
+    reading->builder->default_allow_by = allow ? reading_source(reading, value) : NULL;
     return 0;
 }
 
@@ -191,7 +190,7 @@ static int read_value(struct reading *reading, const struct key *key, const stru
 {
     switch (key->type) {
     case KEY_SECTION:
-        return reading_expect(reading, key, value, JSON_OBJECT, NULL)
+        return reading_expect(reading, key->name, value, JSON_OBJECT, NULL)
                    ?: reading_section(reading, key->detail, value);
     case KEY_PATHS:
     case KEY_WORDS:
@@ -215,9 +214,9 @@ static int read_value(struct reading *reading, const struct key *key, const stru
     case KEY_TLS:
         return reading_tls(reading, key, value);
     case KEY_STRING:
-        return reading_expect(reading, key, value, JSON_STRING, NULL);
+        return reading_expect(reading, key->name, value, JSON_STRING, NULL);
     case KEY_BOOLEAN:
-        return reading_expect(reading, key, value, JSON_BOOLEAN, NULL);
+        return reading_expect(reading, key->name, value, JSON_BOOLEAN, NULL);
     case KEY_IGNORED:
         return 0;
     case KEY_UNSUPPORTED:
@@ -229,22 +228,6 @@ static int read_value(struct reading *reading, const struct key *key, const stru
     abort();
 }
 
-/* A rule's key directly inside the value of an unknown key, whose rules would be lost; or NULL. */
-static const struct json *find_stray_rules(const struct json *value)
-{
-    if (value->type != JSON_OBJECT)
-        return NULL;
-    for (const struct json *member = value->first; member; member = member->next) {
-        for (enum section section = SECTION_TOP; section <= SECTION_NETWORK; section++) {
-            const struct key *key = keys_find(section, member->key);
-            if (key &&
-                (key->type == KEY_SECTION || key->type == KEY_PATHS || key->type == KEY_WORDS))
-                return member;
-        }
-    }
-    return NULL;
-}
-
 static int read_unknown(struct reading *reading, enum section section, const struct json *member)
 {
     struct json_place place = member->key_place;
@@ -253,27 +236,26 @@ static int read_unknown(struct reading *reading, enum section section, const str
                             "there are more than %d unknown keys; is this the right file?",
                             MAX_UNKNOWN_KEYS);
     const struct key *guess = keys_guess(section, member->key);
-    if (guess && guess->section == section)
-        return reading_fail(reading, place, "unknown key \"%.80s\"; did you mean \"%s\"?",
+    if (guess && guess->section != section && guess->section == SECTION_TOP && reading->dialect)
+        return reading_fail(reading, place,
+                            "\"%.80s\" is misplaced; put \"%s\" directly under \"sandbox\"",
                             member->key, guess->name);
-    if (guess && guess->section == SECTION_TOP)
-        return reading_fail(reading, place, "\"%.80s\" is misplaced; put \"%s\" %s", member->key,
-                            guess->name,
-                            reading->dialect ? "directly under \"sandbox\"" : "at the top level");
     if (guess)
-        return reading_fail(reading, place, "\"%.80s\" is misplaced; put \"%s\" under \"%s\"",
-                            member->key, guess->name, keys_section_name(guess->section));
+        return reading_refuse_typo(reading, member, guess->name,
+                                   guess->section == section ? NULL
+                                                             : keys_section_name(guess->section));
     if (keys_sounds_restricting(member->key))
         return reading_fail(reading, place,
                             "unknown key \"%.80s\" looks like a restriction, which stile could not "
                             "enforce; correct or remove it",
                             member->key);
-    const struct json *stray = find_stray_rules(member);
-    if (stray)
-        return reading_fail(reading, place,
-                            "unknown key \"%.80s\" holds \"%s\", which would be lost; rules "
-                            "go under a top-level \"filesystem\" or \"network\"",
-                            member->key, stray->key);
+    JSON_FOREACH(stray, member, JSON_OBJECT) {
+        if (keys_find_rules(stray->key))
+            return reading_fail(reading, place,
+                                "unknown key \"%.80s\" holds \"%s\", which would be lost; rules "
+                                "go under a top-level \"filesystem\" or \"network\"",
+                                member->key, stray->key);
+    }
     builder_warn(reading->builder, "%s:%u:%u: unknown key \"%.80s\" has no effect", reading->name,
                  place.line, place.column, member->key);
     return 0;
@@ -303,7 +285,7 @@ int reading_section(struct reading *reading, enum section section, const struct 
         const struct key *key = keys_find(section, member->key);
         int result = dialect ? dialect->read_member(reading, section, member) : 0;
         error = result > 0 ? 0 : result ?: read_member(reading, section, key, member);
-        /* An entry whose own fields are wrong is left out whole, by whoever reads its list. */
+        /* A bad field spoils its whole entry, so that error is left to read_list. */
         if (dialect && (!key || section <= SECTION_CREDENTIALS))
             error = dialect->tolerate(reading, error);
     }

@@ -5,7 +5,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static bool reaches(uint32_t root, struct slice pattern, struct slice name)
+static bool reaches(uint32_t root, struct span pattern, struct span name)
 {
     AUTO_AUTOMATON struct automaton automaton;
     automaton_init(&automaton);
@@ -34,8 +34,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!slash || slash == text || !slash[1] || slash - text > AUTOMATON_MAX_NAME)
         return 0;
     *slash = '\0';
-    struct slice pattern = {text, strlen(text)};
-    struct slice name = {slash + 1, strlen(slash + 1)};
+    struct span pattern = {text, strlen(text)};
+    struct span name = {slash + 1, strlen(slash + 1)};
 
     bool exact = glob_match(pattern, name, false);
     bool folded = glob_match(pattern, name, true);

@@ -9,13 +9,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct claude_rule denied = {"git push:*"};
     static struct claude_rule excluded = {"docker *"};
     const struct claude_modes modes = {.denied = {&denied, 1}, .excluded = {&excluded, 1}};
-    const struct command_setting setting = {"/nonexistent/p/sub", "/nonexistent/p", "/nonexistent"};
+    const struct shell_context context = {"/nonexistent/p/sub", "/nonexistent/p", "/nonexistent"};
     AUTO_FREE char *text = must(strndup((const char *)data, size));
     AUTO_SHELL_LINE struct shell_line line = {0};
     bool is_whole = shell_read(text, &line) == 0;
-    if (!commands_review(&modes, &setting, text).is_doubtful && !is_whole)
+    if (!command_rules_review(&modes, &context, text).is_doubtful && !is_whole)
         abort();
-    bool is_excluded = commands_are_excluded(&modes, text);
+    bool is_excluded = command_rules_exclude(&modes, text);
     if (is_excluded && !is_whole)
         abort();
     for (size_t i = 0; i < line.commands.count; i++) {

@@ -18,13 +18,13 @@ static const struct claude_modes modes = {
 
 static const char *outcome(const char *line)
 {
-    const struct command_setting setting = {"/none/me/p/sub", "/none/me/p", "/none/me"};
-    struct command_review review = commands_review(&modes, &setting, line);
+    const struct shell_context context = {"/none/me/p/sub", "/none/me/p", "/none/me"};
+    struct shell_review review = command_rules_review(&modes, &context, line);
     if (review.denied_by || review.asked_by)
         return review.denied_by ? "deny" : "ask";
     if (review.removes_critical || review.is_doubtful)
         return review.removes_critical ? "critical" : "doubt";
-    return commands_are_excluded(&modes, line) ? "excluded" : "plain";
+    return command_rules_exclude(&modes, line) ? "excluded" : "plain";
 }
 
 static void expect_all(const char *wanted, const char *const *lines)

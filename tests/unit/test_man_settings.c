@@ -1,5 +1,4 @@
-/* stile-settings(5) has a subsection for each object, with exactly the keys that the parser knows.
- */
+/* stile-settings(5) lists exactly the keys that the parser knows, each under its object. */
 #include "policy/base/map.h"
 #include "policy/base/text.h"
 #include "policy/settings/keys.h"
@@ -9,14 +8,6 @@
 #include <stdint.h>
 
 #include <cmocka.h>
-
-static void report_extra(const void *entry, size_t size, void *value, void *context)
-{
-    (void)size;
-    (void)value;
-    (void)context;
-    fail_msg("the page has \"%s\", and the parser does not", (const char *)entry);
-}
 
 static void read_page(struct map *listed)
 {
@@ -48,7 +39,8 @@ static void the_page_lists_the_table(void **state)
             fail_msg("docs/man/stile-settings.5.in lacks \"%s\"", entry);
         map_remove(&listed, entry, strlen(entry));
     }
-    map_each(&listed, report_extra, NULL);
+    MAP_FOREACH(extra, &listed)
+        fail_msg("the page has \"%s\", and the parser does not", (const char *)extra.key);
 }
 
 int main(void)

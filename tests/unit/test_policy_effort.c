@@ -1,7 +1,6 @@
 /* What hostile rules can cost, by counts: the matcher's size, and its bound on one step. */
 #include "policy/base/text.h"
 #include "policy/match/compiled.h"
-#include "policy/match/effort.h"
 #include "tests/unit/policy_fixture.h"
 
 /* Adds rules that differ by a number between their two halves. */

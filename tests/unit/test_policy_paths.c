@@ -68,8 +68,8 @@ static void test_component_patterns(void **state)
         {"É*", "été", false, true},   {"[а-я]", "Ж", false, true},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct slice pattern = {cases[i].pattern, strlen(cases[i].pattern)};
-        struct slice name = {cases[i].name, strlen(cases[i].name)};
+        struct span pattern = {cases[i].pattern, strlen(cases[i].pattern)};
+        struct span name = {cases[i].name, strlen(cases[i].name)};
         if (glob_match(pattern, name, false) != cases[i].exact ||
             glob_match(pattern, name, true) != cases[i].folded)
             fail_msg("%s against %s", pattern.data, name.data);

@@ -1,5 +1,6 @@
 #include "tools/claude/command_rules.h"
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 #include <ctype.h>
@@ -9,12 +10,12 @@ enum {
     MAX_WRAPPER_WORDS = 64, /* that are tried as the start of the wrapped command */
 };
 
-#define JOINED_SPACE '\x01' /* stands for a space that does not part two words */
+#define JOINED_SPACE '\x01' /* replaces a space inside a word, so that it separates nothing */
 
 struct reviewer {
     const struct claude_modes *modes;
-    const struct command_setting *setting;
-    struct command_review review;
+    const struct shell_context *context;
+    struct shell_review review;
     struct removals removals;
     unsigned inner_lines;
 };
@@ -82,16 +83,10 @@ static bool is_fixed(const struct shell_word *word)
     return !word->expansions && !word->is_glob;
 }
 
-static const char *program_of(const struct shell_word *word)
-{
-    const char *slash = strrchr(word->text, '/');
-    return slash ? slash + 1 : word->text;
-}
-
 /* Whether an expansion picks the program, and not merely its folder. */
 static bool is_any_program(const struct shell_word *word)
 {
-    const char *name = program_of(word);
+    const char *name = path_last_name(word->text);
     return !is_fixed(word) && (name == word->text || strpbrk(name, "$`*?[]{})"));
 }
 
@@ -110,7 +105,7 @@ static size_t join(const struct shell_word *words, size_t count, struct buffer *
 
 static void note_rules(struct reviewer *reviewer, const char *text, bool is_sure)
 {
-    struct command_review *review = &reviewer->review;
+    struct shell_review *review = &reviewer->review;
     const struct claude_rule *deny = find_rule(&reviewer->modes->denied, text);
     const struct claude_rule *ask = find_rule(&reviewer->modes->asked, text);
     review->is_doubtful |= deny || ask;
@@ -128,7 +123,8 @@ static void check_rules(struct reviewer *reviewer, const struct shell_command *c
     size_t known = join(command->words, command->count, &joined);
     const char *text = buffer_text(&joined);
     note_rules(reviewer, text, is_sure);
-    note_rules(reviewer, text + (program_of(command->words) - command->words->text), is_sure);
+    note_rules(reviewer, text + (path_last_name(command->words->text) - command->words->text),
+               is_sure);
     if (is_sure && known != SIZE_MAX)
         reviewer->review.is_doubtful |= could_match(&reviewer->modes->denied, text, known) ||
                                         could_match(&reviewer->modes->asked, text, known);
@@ -146,7 +142,7 @@ static bool is_one_of(const char *name, const char *names)
 
 static bool is_wrapper(const struct shell_word *word)
 {
-    return is_one_of(program_of(word),
+    return is_one_of(path_last_name(word->text),
                      " builtin busybox command coproc doas env exec find flock ionice "
                      "nice noglob nohup setsid stdbuf sudo time timeout watch "
                      "xargs ");
@@ -169,7 +165,7 @@ static void check_inner_line(struct reviewer *reviewer, const struct shell_comma
     const struct shell_word *words = command->words;
     size_t first = 1;
     size_t count = command->count - 1;
-    if (is_one_of(program_of(words), " sh bash dash zsh ksh ")) {
+    if (is_one_of(path_last_name(words->text), " sh bash dash zsh ksh ")) {
         while (first < command->count &&
                (words[first].text[0] != '-' || words[first].text[1] == '-' ||
                 !strchr(words[first].text, 'c')))
@@ -191,7 +187,7 @@ static void check_inner_line(struct reviewer *reviewer, const struct shell_comma
         check_line(reviewer, buffer_text(&inner));
 }
 
-/* Behind a wrapper, the first word that is no option is the command, and any later one might be. */
+/* After a wrapper such as env, the first non-option is the command, and later words may be. */
 static void check_command(struct reviewer *reviewer, const struct shell_command *command,
                           bool is_chained)
 {
@@ -212,7 +208,7 @@ static void check_command(struct reviewer *reviewer, const struct shell_command 
         }
         reviewer->review.is_doubtful |= is_sure && is_any_program(word);
         check_rules(reviewer, &rest, is_sure);
-        removals_check(&reviewer->removals, reviewer->setting, &rest, is_chained && !is_wrapped,
+        removals_check(&reviewer->removals, reviewer->context, &rest, is_chained && !is_wrapped,
                        &reviewer->review);
         check_inner_line(reviewer, &rest);
         if (!is_wrapper(word) && !is_wrapped)
@@ -238,10 +234,10 @@ static void check_line(struct reviewer *reviewer, const char *text)
 
 // NOLINTEND(misc-no-recursion)
 
-struct command_review commands_review(const struct claude_modes *modes,
-                                      const struct command_setting *setting, const char *text)
+struct shell_review command_rules_review(const struct claude_modes *modes,
+                                         const struct shell_context *context, const char *text)
 {
-    struct reviewer reviewer = {modes, setting};
+    struct reviewer reviewer = {modes, context};
     check_line(&reviewer, text);
     removals_free(&reviewer.removals);
     return reviewer.review;
@@ -260,7 +256,7 @@ static bool is_excluded(const struct claude_modes *modes, const struct shell_com
            find_rule(&modes->excluded, buffer_text(&joined));
 }
 
-bool commands_are_excluded(const struct claude_modes *modes, const char *text)
+bool command_rules_exclude(const struct claude_modes *modes, const char *text)
 {
     AUTO_SHELL_LINE struct shell_line line = {0};
     if (!modes->excluded.count || shell_read(text, &line) < 0 || line.redirects || line.nests)

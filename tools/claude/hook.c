@@ -1,12 +1,12 @@
 /* `stile hook`: Claude Code's PreToolUse hook. It decides on the prompt, and rewrites nothing. */
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "policy/base/json.h"
 #include "policy/base/quote.h"
+#include "policy/base/text.h"
 #include "tools/claude/command_rules.h"
+#include "tools/claude/handover.h"
 #include "tools/claude/places.h"
 #include "tools/claude/prefix.h"
-#include "tools/claude/session.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/folders.h"
 #include "tools/cli/options.h"
@@ -14,9 +14,9 @@
 #include <signal.h>
 
 enum {
-    STATUS_BLOCK = 2, /* Claude Code goes on after any other failure */
+    STATUS_BLOCK = 2, /* after any other failing status, Claude Code runs the call */
     MAX_PAYLOAD_SIZE = 4 << 20,
-    TIME_LIMIT_SECONDS = 30, /* and after a hook that it has waited too long for */
+    TIME_LIMIT_SECONDS = 30, /* it also runs the call if it times the hook out */
 };
 
 static const char synopsis[] =
@@ -30,23 +30,19 @@ static const char examples[] = "Examples:\n"
                                "  echo '{\"tool_name\": \"Bash\", \"tool_input\": {\"command\": "
                                "\"rm -rf ~\"}}' | stile hook\n";
 
-struct request {
-    const char *command; /* NULL for a call that is no concern of ours */
+struct tool_call {
+    const char *command; /* NULL if the tool runs no command */
     const char *cwd;     /* or NULL */
     bool is_retry;
     bool may_skip_prompt;
 };
 
-struct answer {
+struct hook_answer {
     const char *decision; /* NULL leaves it to Claude Code */
-    struct buffer reason;
-    enum session_way way;
+    const char *reason;
+    const struct claude_rule *rule; /* the reason, if that is NULL */
+    enum confinement confinement;
 };
-
-static void answer_free(struct answer *answer)
-{
-    buffer_free(&answer->reason);
-}
 
 static void block_now(int signal)
 {
@@ -64,14 +60,9 @@ static void block_on_faults(void)
     alarm(TIME_LIMIT_SECONDS);
 }
 
-static const struct json *member(const struct json *object, const char *key)
-{
-    return object && object->type == JSON_OBJECT ? json_member(object, key) : NULL;
-}
-
 static const char *text_of(const struct json *object, const char *key)
 {
-    const struct json *value = member(object, key);
+    const struct json *value = json_member(object, key);
     return value && value->type == JSON_STRING ? value->text : NULL;
 }
 
@@ -98,100 +89,92 @@ static bool is_prompting_mode(const char *mode)
     return mode && (strcmp(mode, "default") == 0 || strcmp(mode, "acceptEdits") == 0);
 }
 
-static int read_request(struct arena *arena, struct request *request)
+static int read_request(struct arena *arena, struct tool_call *request)
 {
     const struct json *top = NULL;
     if (read_payload(arena, &top) < 0)
         return -EINVAL;
     const char *tool = text_of(top, "tool_name");
-    const struct json *input = member(top, "tool_input");
+    const struct json *input = json_member(top, "tool_input");
     /* Monitor watches either a command or a WebSocket. */
     bool runs_command = !tool || strcmp(tool, "Bash") == 0 ||
-                        (strcmp(tool, "Monitor") == 0 && member(input, "command"));
+                        (strcmp(tool, "Monitor") == 0 && json_member(input, "command"));
     if (!runs_command || strcmp(text_of(top, "hook_event_name") ?: "PreToolUse", "PreToolUse") != 0)
         return 0;
-    const struct json *retry = member(input, "dangerouslyDisableSandbox");
+    const struct json *retry = json_member(input, "dangerouslyDisableSandbox");
     if (!tool || !(request->command = text_of(input, "command"))) {
         complain("the tool call has no %s", tool ? "tool_input.command" : "tool_name");
         return -EINVAL;
     }
     request->cwd = text_of(top, "cwd");
-    request->is_retry = retry && strcmp(retry->text ?: "", "false") != 0;
+    request->is_retry = retry && !json_is_text(retry, "false");
     request->may_skip_prompt = is_prompting_mode(text_of(top, "permission_mode"));
     return 0;
 }
 
-static void decide_by_rule(struct answer *answer, const char *decision,
-                           const struct claude_rule *rule)
+static void decide(const struct tool_call *request, const struct claude_modes *modes,
+                   const struct shell_review *review, struct hook_answer *answer)
 {
-    answer->decision = decision;
-    buffer_format(&answer->reason, "this matches %s in %s", rule->text, rule->source);
-}
-
-static void decide_for(struct answer *answer, const char *decision, const char *reason)
-{
-    answer->decision = decision;
-    buffer_add(&answer->reason, reason);
-}
-
-static void decide(const struct request *request, const struct claude_modes *modes,
-                   const struct command_review *review, struct answer *answer)
-{
-    bool is_excluded = commands_are_excluded(modes, request->command);
+    bool is_excluded = command_rules_exclude(modes, request->command);
     bool escapes = request->is_retry && !is_excluded;
     bool is_wired = prefix_is_wired();
     if (review->denied_by)
-        decide_by_rule(answer, "deny", review->denied_by);
+        *answer = (struct hook_answer){"deny", .rule = review->denied_by};
     else if (escapes && !modes->allow_unsandboxed)
-        decide_for(answer, "deny", "allowUnsandboxedCommands is false; run it in the sandbox");
+        *answer = (struct hook_answer){"deny",
+                                       "allowUnsandboxedCommands is false; run it in the sandbox"};
     else if (escapes)
-        decide_for(answer, "ask", "this would run OUTSIDE the sandbox, with all your rights");
+        *answer =
+            (struct hook_answer){"ask", "this would run OUTSIDE the sandbox, with all your rights"};
     else if (review->asked_by)
-        decide_by_rule(answer, "ask", review->asked_by);
+        *answer = (struct hook_answer){"ask", .rule = review->asked_by};
     else if (review->removes_critical)
-        decide_for(answer, "ask",
-                   "this removes a system folder, the home directory or the project");
+        *answer = (struct hook_answer){
+            "ask", "this removes a system folder, the home directory or the project"};
     else if (modes->auto_allow && is_wired && !is_excluded && !review->is_doubtful &&
              request->may_skip_prompt)
-        decide_for(answer, "allow", "this runs in the sandbox");
+        *answer = (struct hook_answer){"allow", "this runs in the sandbox"};
     if (!is_wired)
         complain("commands are not confined, since " PREFIX_VARIABLE " does not name this "
                  "stile; see 'stile setup claude'");
     else if (strcmp(answer->decision ?: "", "deny") != 0)
-        answer->way = is_excluded || escapes ? WAY_UNCONFINED : WAY_CONFINED;
+        answer->confinement = is_excluded || escapes ? UNCONFINED : CONFINED;
 }
 
-static struct command_review review_request(const struct request *request, const char *root,
-                                            const struct claude_modes *modes)
+static struct shell_review review_request(const struct tool_call *request, const char *root,
+                                          const struct claude_modes *modes)
 {
     AUTO_FREE char *cwd = realpath(request->cwd ?: ".", NULL);
     AUTO_FREE char *home = folders_home() ? realpath(folders_home(), NULL) : NULL;
-    return commands_review(modes, &(struct command_setting){cwd ?: root, root, home},
-                           request->command);
+    return command_rules_review(modes, &(struct shell_context){cwd ?: root, root, home},
+                                request->command);
 }
 
-static int tell_prefix(const struct claude_places *places, const struct request *request,
-                       enum session_way way)
+static int tell_prefix(const struct claude_places *places, const struct tool_call *request,
+                       enum confinement confinement)
 {
-    if (way == WAY_UNTOLD)
+    if (confinement == UNANNOUNCED)
         return 0;
     if (places_need_state(places) < 0)
         return -ENOENT;
-    const char *id = session_id();
-    int error = id ? session_keep_root(places->state_folder, id, places->root, true) : 0;
-    if (error < 0 || (error = session_announce(places, request->command, way)) < 0)
+    const char *id = handover_session_id();
+    int error = id ? handover_save_root(places->state_folder, id, places->root, true) : 0;
+    if (error < 0 || (error = handover_announce(places, request->command, confinement)) < 0)
         complain("cannot write in %s: %s", places->state_folder, strerror(-error));
     return error;
 }
 
-static int print_answer(const struct answer *answer)
+static int print_answer(const struct hook_answer *answer)
 {
     if (!answer->decision)
         return 0;
     AUTO_BUFFER struct buffer reason = {0};
     AUTO_BUFFER struct buffer out = {0};
     buffer_add(&reason, "stile: ");
-    quote_printable(&reason, buffer_text(&answer->reason));
+    const struct claude_rule *rule = answer->rule;
+    AUTO_FREE char *match =
+        rule ? text_format("this matches %s in %s", rule->text, rule->source) : NULL;
+    quote_printable(&reason, match ?: answer->reason);
     buffer_format(&out,
                   "{\"hookSpecificOutput\": {\"hookEventName\": \"PreToolUse\", "
                   "\"permissionDecision\": \"%s\", \"permissionDecisionReason\": ",
@@ -201,7 +184,7 @@ static int print_answer(const struct answer *answer)
     return options_print(&out);
 }
 
-static int answer_request(const struct request *request)
+static int answer_request(const struct tool_call *request)
 {
     AUTO_PLACES struct claude_places places = {0};
     AUTO_BUILDER struct policy_builder *builder = NULL;
@@ -212,10 +195,10 @@ static int answer_request(const struct request *request)
     const struct claude_modes *modes = claude_modes(builder);
     if (!modes->enabled)
         return 0;
-    struct command_review review = review_request(request, places.root, modes);
-    CLEANUP(answer_free) struct answer answer = {0};
+    struct shell_review review = review_request(request, places.root, modes);
+    struct hook_answer answer = {0};
     decide(request, modes, &review, &answer);
-    return tell_prefix(&places, request, answer.way) ?: print_answer(&answer);
+    return tell_prefix(&places, request, answer.confinement) ?: print_answer(&answer);
 }
 
 int command_hook(char **words)
@@ -230,7 +213,7 @@ int command_hook(char **words)
     }
     block_on_faults();
     AUTO_ARENA struct arena arena = {0};
-    struct request request = {0};
+    struct tool_call request = {0};
     if (read_request(&arena, &request) < 0 || (request.command && answer_request(&request) < 0))
         return STATUS_BLOCK;
     return 0;

@@ -3,6 +3,7 @@
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "tools/cli/folders.h"
+#include "tools/cli/user_file.h"
 
 void places_free(struct claude_places *places)
 {
@@ -65,4 +66,17 @@ int places_read(const struct claude_places *places, enum claude_trust trust,
     if (error < 0)
         complain("%s", policy_builder_error(*builder));
     return error;
+}
+
+static int fill_record(struct buffer *contents, void *context)
+{
+    const struct buffer *record = context;
+    buffer_truncate(contents, 0);
+    buffer_append(contents, record->data, record->length);
+    return 0;
+}
+
+int places_write_record(const char *path, const struct buffer *record)
+{
+    return user_file_edit(path, fill_record, (void *)record);
 }

@@ -1,4 +1,4 @@
-/* Where Claude Code's settings lie, for this user and this project. */
+/* Finds and reads Claude Code's settings for this user and this project. */
 #pragma once
 
 #include "policy/claude/claude.h"
@@ -19,6 +19,9 @@ int places_need_state(const struct claude_places *places);
 /* Reads every scope into a new builder, which is the caller's to free even after a failure. */
 int places_read(const struct claude_places *places, enum claude_trust trust,
                 struct policy_builder **builder);
+
+/* Replaces one of stile's records in one step. Prints nothing. */
+int places_write_record(const char *path, const struct buffer *record);
 
 #define AUTO_BUILDER CLEANUP(places_free_builder)
 

@@ -5,11 +5,12 @@
 #include "tools/claude/prefix.h"
 
 #include "policy/base/complain.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "supervisor/launch/run.h"
 #include "tools/claude/command_rules.h"
+#include "tools/claude/handover.h"
 #include "tools/claude/places.h"
-#include "tools/claude/session.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/folders.h"
 #include "tools/cli/shell.h"
@@ -19,31 +20,19 @@
 #define SOURCE "shell prefix"
 
 /* The parts of a Bash call. Each is NULL if the line does not show it. */
-struct call {
-    struct shell_line line;
+struct bash_call {
     const char *text;
     const char *snapshot;
     const char *command;
     const char *cwd_file;
 };
 
-static void call_free(struct call *call)
-{
-    shell_line_free(&call->line);
-}
-
-static const char *last_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 bool prefix_is_wired(void)
 {
     const char *prefix = getenv(PREFIX_VARIABLE);
     struct stat named;
     struct stat own;
-    return prefix && prefix[0] == '/' && strcmp(last_name(prefix), PREFIX_NAME) == 0 &&
+    return prefix && prefix[0] == '/' && strcmp(path_last_name(prefix), PREFIX_NAME) == 0 &&
            stat(prefix, &named) == 0 && stat("/proc/self/exe", &own) == 0 &&
            named.st_dev == own.st_dev && named.st_ino == own.st_ino;
 }
@@ -54,7 +43,7 @@ bool prefix_is_hook_line(const char *text)
     if (shell_read(text, &line) < 0 || line.commands.count != 1 || line.redirects || line.nests)
         return false;
     const struct shell_command *only = line.commands.items;
-    return only->count == 2 && strcmp(last_name(only->words[0].text), "stile") == 0 &&
+    return only->count == 2 && strcmp(path_last_name(only->words[0].text), "stile") == 0 &&
            strcmp(only->words[1].text, "hook") == 0;
 }
 
@@ -64,11 +53,11 @@ static bool is_command(const struct shell_command *command, const char *name)
            !command->words[1].expansions && !command->words[1].is_glob;
 }
 
-/* By the names that Claude Code has used, or one like them directly in a temporary folder. */
+/* Whether a file is named as Claude Code's cwd files have been, or similarly in a temp folder. */
 static bool is_cwd_file(const char *path)
 {
     const char *const folders[] = {"/tmp", getenv("TMPDIR"), getenv("CLAUDE_CODE_TMPDIR")};
-    const char *name = last_name(path);
+    const char *name = path_last_name(path);
     for (size_t i = 0; strstr(name, "cwd") && i < COUNT_OF(folders); i++) {
         if (folders[i] && text_starts_with(path, folders[i]) &&
             path + strlen(folders[i]) + strspn(path + strlen(folders[i]), "/") == name)
@@ -78,12 +67,12 @@ static bool is_cwd_file(const char *path)
            (text_starts_with(name, "claude-") && text_ends_with(name, "-cwd"));
 }
 
-/* It is found by its text, since a session's own shell code may be more than the reader follows. */
-static const char *find_cwd_file(struct call *call)
+/* Searches the raw text, since a session's own shell code may be beyond the parser. */
+static const char *find_cwd_file(const char *text, struct arena *arena)
 {
     static const char marker[] = "pwd -P >";
     const char *tail = NULL;
-    for (const char *at = call->text; (at = strstr(at, marker)); at++)
+    for (const char *at = text; (at = strstr(at, marker)); at++)
         tail = at + strlen(marker);
     AUTO_SHELL_LINE struct shell_line rest = {0};
     if (!tail || shell_read(tail + (*tail == '|'), &rest) < 0 || rest.word_count != 1 ||
@@ -94,17 +83,17 @@ static const char *find_cwd_file(struct call *call)
     if (word->text[0] != '/' || word->expansions || word->is_glob || !is_cwd_file(word->text) ||
         (lstat(word->text, &status) == 0 && (!S_ISREG(status.st_mode) || status.st_nlink > 1)))
         return NULL;
-    return arena_string(&call->line.arena, word->text);
+    return arena_string(arena, word->text);
 }
 
-static void read_call(struct call *call)
+static void read_call(struct bash_call *call, struct shell_line *line)
 {
-    bool is_whole = shell_read(call->text, &call->line) == 0;
-    const struct shell_command *commands = call->line.commands.items;
-    size_t count = call->line.commands.count;
+    bool is_whole = shell_read(call->text, line) == 0;
+    const struct shell_command *commands = line->commands.items;
+    size_t count = line->commands.count;
     if (count && is_command(commands, "source"))
         call->snapshot = commands->words[1].text;
-    call->cwd_file = find_cwd_file(call);
+    call->cwd_file = find_cwd_file(call->text, &line->arena);
     if (!is_whole || count < 2 || !is_command(&commands[count - 1], "pwd"))
         return;
     /* Older releases hand the redirection of the input to eval as two more words. */
@@ -116,15 +105,16 @@ static void read_call(struct call *call)
 }
 
 /*
- * A Bash call starts wherever the last one ended, and is not told the root. That comes from the
- * hook; or else it is where Claude Code stood, or this call did, when the session was first met.
- * Claude Code sets the variable for hooks and servers. In a Bash call it is a project's to choose.
+ * A Bash call starts wherever the last one ended, and is not told the project root. The hook
+ * records the root. Without a hook, it is the directory of Claude Code, or else of this call, when
+ * the session was first seen. CLAUDE_PROJECT_DIR counts only for hooks and servers, where Claude
+ * Code sets it. In a Bash call, a project could have set it.
  */
-static int find_places(const struct call *call, struct claude_places *places, bool *is_hooked)
+static int find_places(const struct bash_call *call, struct claude_places *places, bool *is_hooked)
 {
     AUTO_FREE char *state = folders_state();
-    const char *id = session_id() ?: call->snapshot;
-    AUTO_FREE char *kept = state && id ? session_root(state, id, is_hooked) : NULL;
+    const char *id = handover_session_id() ?: call->snapshot;
+    AUTO_FREE char *kept = state && id ? handover_root(state, id, is_hooked) : NULL;
     const char *given = getenv("CLAUDE_PROJECT_DIR");
     if (given && *given && !call->command && !call->cwd_file)
         return places_find(places, NULL);
@@ -135,22 +125,22 @@ static int find_places(const struct call *call, struct claude_places *places, bo
     int error = places_find(places, link ?: ".");
     if (error < 0 || !id || (error = places_need_state(places)) < 0)
         return error;
-    if ((error = session_keep_root(state, id, places->root, false)) < 0)
+    if ((error = handover_save_root(state, id, places->root, false)) < 0)
         complain("cannot note the project's root in %s: %s", state, strerror(-error));
     return error;
 }
 
-/* Where there is a hook, only its word lets a Bash call out: it decided on the prompt. */
-static bool runs_unconfined(const struct call *call, const struct claude_places *places,
+/* If the session has the hook, only that can let a Bash call out, since it chose the prompt. */
+static bool runs_unconfined(const struct bash_call *call, const struct claude_places *places,
                             const struct claude_modes *modes, bool is_hooked)
 {
     if (!call->command)
-        return !modes->enabled || commands_are_excluded(modes, call->text);
-    enum session_way way = session_claim(places, call->command);
-    bool is_excluded = commands_are_excluded(modes, call->command);
-    if (way == WAY_UNTOLD)
+        return !modes->enabled || command_rules_exclude(modes, call->text);
+    enum confinement confinement = handover_claim(places, call->command);
+    bool is_excluded = command_rules_exclude(modes, call->command);
+    if (confinement == UNANNOUNCED)
         return !modes->enabled || (is_excluded && !is_hooked);
-    return way == WAY_UNCONFINED && (is_excluded || modes->allow_unsandboxed);
+    return confinement == UNCONFINED && (is_excluded || modes->allow_unsandboxed);
 }
 
 static int add_path(struct policy_builder *builder, enum rule_kind kind, const char *path)
@@ -158,9 +148,9 @@ static int add_path(struct policy_builder *builder, enum rule_kind kind, const c
     return path && path[0] == '/' ? policy_add_literal(builder, kind, path, SOURCE) : 0;
 }
 
-/* Commands that are not confined run Claude Code's shell files too, and all start with stile. */
+/* Protects Claude Code's shell files and stile itself, which unconfined commands also run. */
 static int add_rules(struct policy_builder *builder, const struct claude_places *places,
-                     const struct call *call)
+                     const struct bash_call *call)
 {
     static const char *const sourced[] = {"shell-snapshots", "session-env", "rm-guard"};
     AUTO_FREE char *config = folders_config();
@@ -180,11 +170,12 @@ static int add_rules(struct policy_builder *builder, const struct claude_places 
 }
 
 /* A snapshot is written in the language of the user's shell. */
-static char *pick_shell(const struct call *call)
+static char *pick_shell(const struct bash_call *call)
 {
     static char *const places[] = {"/bin/zsh", "/usr/bin/zsh", "/usr/local/bin/zsh",
                                    "/run/current-system/sw/bin/zsh"};
-    bool is_zsh = call->snapshot && text_starts_with(last_name(call->snapshot), "snapshot-zsh");
+    bool is_zsh =
+        call->snapshot && text_starts_with(path_last_name(call->snapshot), "snapshot-zsh");
     for (size_t i = 0; is_zsh && i < COUNT_OF(places); i++) {
         if (access(places[i], X_OK) == 0)
             return places[i];
@@ -206,7 +197,7 @@ static int confine(struct policy_builder *builder, char **argv)
     return status;
 }
 
-static int become(char **argv)
+static int exec_unconfined(char **argv)
 {
     execv(argv[0], argv);
     complain("cannot start %s: %s", argv[0], strerror(errno));
@@ -232,19 +223,20 @@ int prefix_main(char **words)
     if (own < 0)
         return RUN_STATUS_FAILED;
     if (own) /* Without a prefix, Claude Code gives a hook to this shell. */
-        return become((char *[]){"/bin/sh", "-c", words[0], NULL});
+        return exec_unconfined((char *[]){"/bin/sh", "-c", words[0], NULL});
 
-    CLEANUP(call_free) struct call call = {.text = words[0]};
+    AUTO_SHELL_LINE struct shell_line line = {0};
+    struct bash_call call = {.text = words[0]};
     AUTO_PLACES struct claude_places places = {0};
     AUTO_BUILDER struct policy_builder *builder = NULL;
     bool is_hooked = false;
-    read_call(&call);
+    read_call(&call, &line);
     if (find_places(&call, &places, &is_hooked) < 0 ||
         places_read(&places, CLAUDE_TRUST_AS_RECORDED, &builder) < 0)
         return RUN_STATUS_FAILED;
 
     char *argv[] = {pick_shell(&call), "-c", words[0], NULL};
     if (runs_unconfined(&call, &places, claude_modes(builder), is_hooked))
-        return become(argv);
+        return exec_unconfined(argv);
     return add_rules(builder, &places, &call) < 0 ? RUN_STATUS_FAILED : confine(builder, argv);
 }

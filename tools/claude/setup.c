@@ -1,4 +1,4 @@
-/* `stile setup claude`: wires the shell prefix and the hook into the user's settings. */
+/* `stile setup claude`: adds the shell prefix and the hook to the user's settings. */
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
@@ -20,7 +20,7 @@ enum consent {
     CONSENT_WITHHELD,
 };
 
-struct plan {
+struct setup_plan {
     struct arena arena;
     char *settings;
     char *link;
@@ -56,7 +56,7 @@ static const char examples[] = "Examples:\n"
                                "  stile setup claude\n"
                                "  stile setup claude --yes\n";
 
-static void plan_free(struct plan *plan)
+static void plan_free(struct setup_plan *plan)
 {
     arena_free(&plan->arena);
     free(plan->settings);
@@ -65,16 +65,6 @@ static void plan_free(struct plan *plan)
     buffer_free(&plan->before);
     buffer_free(&plan->after);
     buffer_free(&plan->shown);
-}
-
-static const struct json *member(const struct json *object, const char *key)
-{
-    return object && object->type == JSON_OBJECT ? json_member(object, key) : NULL;
-}
-
-static const struct json *first_item(const struct json *list)
-{
-    return list && list->type == JSON_ARRAY ? list->first : NULL;
 }
 
 static const char *text_of(const struct json *value)
@@ -92,27 +82,18 @@ static bool names_tool(const char *matcher, const char *tool)
 
 static bool has_hook(const struct json *top, const char *tool)
 {
-    const struct json *group = first_item(member(member(top, "hooks"), "PreToolUse"));
-    for (; group; group = group->next) {
-        if (!names_tool(text_of(member(group, "matcher")), tool))
+    JSON_FOREACH(group, json_find(top, "hooks.PreToolUse"), JSON_ARRAY) {
+        if (!names_tool(text_of(json_member(group, "matcher")), tool))
             continue;
-        for (const struct json *hook = first_item(member(group, "hooks")); hook;
-             hook = hook->next) {
-            if (prefix_is_hook_line(text_of(member(hook, "command"))))
+        JSON_FOREACH(hook, json_member(group, "hooks"), JSON_ARRAY) {
+            if (prefix_is_hook_line(text_of(json_member(hook, "command"))))
                 return true;
         }
     }
     return false;
 }
 
-static void show(struct plan *plan, const char *before, const char *text, const char *after)
-{
-    buffer_add(&plan->shown, before);
-    quote_printable(&plan->shown, text);
-    buffer_add(&plan->shown, after);
-}
-
-static int complain_of(const struct plan *plan, struct json_fault *fault)
+static int complain_of(const struct setup_plan *plan, struct json_fault *fault)
 {
     complain("%s:%u:%u: %s", plan->settings, fault->place.line, fault->place.column,
              buffer_text(&fault->message));
@@ -120,22 +101,22 @@ static int complain_of(const struct plan *plan, struct json_fault *fault)
     return -EINVAL;
 }
 
-/* Shows the entry, and not its lines: its neighbours in `env` are often secrets. */
-static int add_entry(struct plan *plan, const char *const *keys, enum edit_kind kind,
+/* Shows only the new entry, not a diff: its neighbours in `env` are often secrets. */
+static int add_entry(struct setup_plan *plan, const char *const *keys, enum edit_kind kind,
                      const char *value)
 {
     struct json_fault fault = {0};
     if (edit_json(&plan->after, keys, kind, value, &fault) < 0)
         return complain_of(plan, &fault);
-    show(plan, "In ", plan->settings, kind == EDIT_SET ? ", set " : ", add to ");
+    quote_between(&plan->shown, "In ", plan->settings, kind == EDIT_SET ? ", set " : ", add to ");
     buffer_format(&plan->shown, "%s.%s:\n", keys[0], keys[1]);
-    show(plan, "  + ", value, "\n");
+    quote_between(&plan->shown, "  + ", value, "\n");
     return 0;
 }
 
-static int add_prefix(struct plan *plan, const struct json *top)
+static int add_prefix(struct setup_plan *plan, const struct json *top)
 {
-    const char *present = text_of(member(member(top, "env"), PREFIX_VARIABLE));
+    const char *present = text_of(json_find(top, "env." PREFIX_VARIABLE));
     if (strcmp(present, plan->link) == 0)
         return 0;
     if (*present && !text_ends_with(present, "/" PREFIX_NAME)) {
@@ -149,8 +130,8 @@ static int add_prefix(struct plan *plan, const struct json *top)
     return add_entry(plan, (const char *[]){"env", PREFIX_VARIABLE, NULL}, EDIT_SET, value.data);
 }
 
-/* Covers the tools that run commands, less those that the hook is set up for already. */
-static int add_hook(struct plan *plan, const struct json *top)
+/* Adds the hook for each tool that runs commands and does not have it yet. */
+static int add_hook(struct setup_plan *plan, const struct json *top)
 {
     static const char *const tools[] = {"Bash", "Monitor"};
     AUTO_BUFFER struct buffer matcher = {0};
@@ -175,37 +156,31 @@ static int add_hook(struct plan *plan, const struct json *top)
     return add_entry(plan, (const char *[]){"hooks", "PreToolUse", NULL}, EDIT_APPEND, value.data);
 }
 
+/* Sets a key under `sandbox` to true, unless the user has set it either way. */
+static int add_switch(struct setup_plan *plan, const struct json *top, const char *key,
+                      const char *note)
+{
+    if (json_member(json_member(top, "sandbox"), key))
+        return 0;
+    int error = add_entry(plan, (const char *[]){"sandbox", key, NULL}, EDIT_SET, "true");
+    buffer_format(&plan->shown, "    %s\n", note);
+    return error;
+}
+
 /*
  * For root, bubblewrap covers parts of /proc. The kernel then refuses the new /proc that Claude
  * Code's sandbox wants for its inner pid namespace, and stile cannot start without one. Any project
  * can switch that sandbox on, so the key is added even if the user has not.
  */
-static int add_nesting(struct plan *plan, const struct json *top)
+static int add_nesting(struct setup_plan *plan, const struct json *top)
 {
-    static const char *const keys[] = {"sandbox", "enableWeakerNestedSandbox", NULL};
-    if (geteuid() != 0 || member(member(top, keys[0]), keys[1]))
-        return 0;
-    int error = add_entry(plan, keys, EDIT_SET, "true");
-    buffer_add(&plan->shown,
-               "    As root, stile needs this where a project switches on Claude Code's "
-               "own sandbox.\n");
-    return error;
+    return geteuid() != 0 ? 0
+                          : add_switch(plan, top, "enableWeakerNestedSandbox",
+                                       "As root, stile needs this where a project switches on "
+                                       "Claude Code's own sandbox.");
 }
 
-/* Unset, the key is off for Claude Code and on for stile, so the user should see it spelled out. */
-static int add_auto_allow(struct plan *plan, const struct json *top)
-{
-    static const char *const keys[] = {"sandbox", "autoAllowBashIfSandboxed", NULL};
-    if (member(member(top, keys[0]), keys[1]))
-        return 0;
-    int error = add_entry(plan, keys, EDIT_SET, "true");
-    buffer_add(&plan->shown,
-               "    Confined commands then run without a prompt. To keep the prompts, "
-               "make it false.\n");
-    return error;
-}
-
-static int find_paths(struct plan *plan)
+static int find_paths(struct setup_plan *plan)
 {
     AUTO_PLACES struct claude_places places = {0};
     AUTO_FREE char *config = folders_config();
@@ -227,7 +202,7 @@ static int find_paths(struct plan *plan)
     return 0;
 }
 
-static int make_plan(struct plan *plan)
+static int make_plan(struct setup_plan *plan)
 {
     int error = buffer_read_file(&plan->before, AT_FDCWD, plan->settings, POLICY_MAX_SETTINGS_SIZE);
     if (error < 0 && error != -ENOENT) {
@@ -241,18 +216,23 @@ static int make_plan(struct plan *plan)
         json_parse(&plan->arena, text, plan->before.length, &top, &fault) < 0)
         return complain_of(plan, &fault);
     buffer_append(&plan->after, text, plan->before.length);
-    plan->has_own_sandbox = json_is_true(member(member(top, "sandbox"), "enabled"));
+    plan->has_own_sandbox = json_is_true(json_find(top, "sandbox.enabled"));
     if (!plan->has_link) {
-        show(plan, "Make the link ", plan->link, " -> ");
-        show(plan, "", plan->program, "\n");
+        quote_between(&plan->shown, "Make the link ", plan->link, " -> ");
+        quote_between(&plan->shown, "", plan->program, "\n");
     }
     error = add_prefix(plan, top) ?: add_hook(plan, top);
-    return error ?: add_auto_allow(plan, top) ?: add_nesting(plan, top);
+    /* Unset, this key is off for Claude Code and on for stile, so it is better written out. */
+    error = error
+                ?: add_switch(plan, top, "autoAllowBashIfSandboxed",
+                              "Confined commands then run without a prompt. To keep the prompts, "
+                              "make it false.");
+    return error ?: add_nesting(plan, top);
 }
 
 static int write_settings(struct buffer *contents, void *context)
 {
-    const struct plan *plan = context;
+    const struct setup_plan *plan = context;
     if (strcmp(buffer_text(contents), buffer_text(&plan->before)) != 0)
         return -ESTALE;
     buffer_truncate(contents, 0);
@@ -260,20 +240,20 @@ static int write_settings(struct buffer *contents, void *context)
     return 0;
 }
 
-static int make_link(const struct plan *plan)
+static int make_link(const struct setup_plan *plan)
 {
-    AUTO_FREE char *draft = text_format("%s.%d", plan->link, getpid());
+    AUTO_FREE char *temporary = text_format("%s.%d", plan->link, getpid());
     AUTO_FD int folder = user_file_open_parent(plan->link);
-    int error = folder < 0 ? folder : errno_of(symlink(plan->program, draft));
-    if (error == 0 && (error = errno_of(rename(draft, plan->link))) < 0)
-        unlink(draft);
+    int error = folder < 0 ? folder : errno_of(symlink(plan->program, temporary));
+    if (error == 0 && (error = errno_of(rename(temporary, plan->link))) < 0)
+        unlink(temporary);
     if (error < 0)
         complain("cannot make %s: %s", plan->link, strerror(-error));
     return error;
 }
 
 /* The link comes first: with a prefix that is missing, Claude Code can run nothing. */
-static int carry_out(struct plan *plan)
+static int carry_out(struct setup_plan *plan)
 {
     int error = plan->has_link ? 0 : make_link(plan);
     if (error == 0 && (error = user_file_edit(plan->settings, write_settings, plan)) < 0)
@@ -297,7 +277,7 @@ static bool user_agrees(void)
            (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0);
 }
 
-static int offer(struct plan *plan, enum consent consent)
+static int offer(struct setup_plan *plan, enum consent consent)
 {
     if (!plan->shown.length)
         return say("Claude Code is already set up to use stile.\n");
@@ -310,7 +290,7 @@ static int offer(struct plan *plan, enum consent consent)
 
 static int set_up(enum consent consent)
 {
-    CLEANUP(plan_free) struct plan plan = {0};
+    CLEANUP(plan_free) struct setup_plan plan = {0};
     if (find_paths(&plan) < 0 || make_plan(&plan) < 0)
         return -EINVAL;
     int error = offer(&plan, consent);

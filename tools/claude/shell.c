@@ -10,21 +10,21 @@ struct document {
     bool strips_tabs;
 };
 
-struct reader {
+struct shell_reader {
     struct shell_line *line;
     const char *at;
     unsigned depth;
 };
 
 /* The commands between one pair of parentheses, or of a whole text. */
-struct list {
+struct shell_list {
     ARRAY(struct shell_word) words;
     struct document documents[SHELL_MAX_DOCUMENTS];
     size_t document_count;
     bool skips_name; /* after "function" */
 };
 
-struct draft_word {
+struct open_word {
     struct buffer text;
     struct shell_word word;
 };
@@ -35,35 +35,35 @@ void shell_line_free(struct shell_line *line)
     free(line->commands.items);
 }
 
-static void list_free(struct list *list)
+static void list_free(struct shell_list *list)
 {
     free(list->words.items);
 }
 
-static void draft_free(struct draft_word *draft)
+static void open_word_free(struct open_word *part)
 {
-    buffer_free(&draft->text);
+    buffer_free(&part->text);
 }
 
-static bool skip(struct reader *reader, const char *text)
+static bool skip(struct shell_reader *reader, const char *text)
 {
     bool found = text_starts_with(reader->at, text);
     reader->at += found ? strlen(text) : 0;
     return found;
 }
 
-static void note_unfixed(struct draft_word *draft)
+static void note_unfixed(struct open_word *part)
 {
-    if (!draft->word.expansions && !draft->word.is_glob)
-        draft->word.fixed = draft->text.length;
+    if (!part->word.expansions && !part->word.is_glob)
+        part->word.fixed = part->text.length;
 }
 
 // NOLINTBEGIN(misc-no-recursion): as deep as SHELL_MAX_DEPTH.
 
-static int read_list(struct reader *reader, bool in_parentheses);
-static int read_expansion(struct reader *reader, struct draft_word *draft, bool quoted);
+static int read_list(struct shell_reader *reader, bool in_parentheses);
+static int read_expansion(struct shell_reader *reader, struct open_word *part, bool quoted);
 
-static int read_backquotes(struct reader *reader)
+static int read_backquotes(struct shell_reader *reader)
 {
     AUTO_BUFFER struct buffer inside = {0};
     while (!skip(reader, "`")) {
@@ -72,13 +72,14 @@ static int read_backquotes(struct reader *reader)
         reader->at += reader->at[0] == '\\' && reader->at[1] && strchr("$`\\", reader->at[1]);
         buffer_add_char(&inside, *reader->at++);
     }
-    return read_list(&(struct reader){reader->line, buffer_text(&inside), reader->depth}, false);
+    return read_list(&(struct shell_reader){reader->line, buffer_text(&inside), reader->depth},
+                     false);
 }
 
 /* Passes over arithmetic or the inside of ${...}, where quotes follow rules of their own. */
-static int read_enclosed(struct reader *reader, char opener, char closer)
+static int read_enclosed(struct shell_reader *reader, char opener, char closer)
 {
-    CLEANUP(draft_free) struct draft_word ignored = {0};
+    CLEANUP(open_word_free) struct open_word ignored = {0};
     reader->line->nests = true;
     for (size_t open = 1; open;) {
         char byte = *reader->at;
@@ -95,7 +96,7 @@ static int read_enclosed(struct reader *reader, char opener, char closer)
     return closer == '}' || skip(reader, ")") ? 0 : -EINVAL;
 }
 
-static int read_after_dollar(struct reader *reader)
+static int read_after_dollar(struct shell_reader *reader)
 {
     if (skip(reader, "(("))
         return read_enclosed(reader, '(', ')');
@@ -114,14 +115,14 @@ static int read_after_dollar(struct reader *reader)
 }
 
 /* Reads from a dollar sign or a backquote. */
-static int read_expansion(struct reader *reader, struct draft_word *draft, bool quoted)
+static int read_expansion(struct shell_reader *reader, struct open_word *part, bool quoted)
 {
     const char *start = reader->at++;
     char next = *reader->at;
     if (*start == '$' && (next == '[' || text_starts_with(reader->at, "\\\n")))
         return -EINVAL;
     if (*start == '$' && (!next || !strchr(NAME_BYTES "({@*#?$!-", next))) {
-        buffer_add_char(&draft->text, '$');
+        buffer_add_char(&part->text, '$');
         return 0;
     }
     if (++reader->depth > SHELL_MAX_DEPTH)
@@ -129,26 +130,26 @@ static int read_expansion(struct reader *reader, struct draft_word *draft, bool 
     reader->line->nests |= *start == '`';
     int error = *start == '`' ? read_backquotes(reader) : read_after_dollar(reader);
     reader->depth--;
-    note_unfixed(draft);
-    draft->word.expansions++;
-    draft->word.splits |= !quoted;
-    buffer_append(&draft->text, start, (size_t)(reader->at - start));
+    note_unfixed(part);
+    part->word.expansions++;
+    part->word.splits |= !quoted;
+    buffer_append(&part->text, start, (size_t)(reader->at - start));
     return error;
 }
 
 /* Reads up to a double quote, or with a NUL for `end`, the body of a here-document. */
-static int read_quoted(struct reader *reader, struct draft_word *draft, char end)
+static int read_quoted(struct shell_reader *reader, struct open_word *part, char end)
 {
     while (*reader->at != end) {
         const char *at = reader->at;
         if (!*at)
             return -EINVAL;
         if (*at == '$' || *at == '`') {
-            if (read_expansion(reader, draft, true) < 0)
+            if (read_expansion(reader, part, true) < 0)
                 return -EINVAL;
         } else if (!skip(reader, "\\\n")) {
             reader->at += at[0] == '\\' && at[1] && strchr("$`\"\\", at[1]);
-            buffer_add_char(&draft->text, *reader->at++);
+            buffer_add_char(&part->text, *reader->at++);
         }
     }
     reader->at += end != '\0';
@@ -156,79 +157,79 @@ static int read_quoted(struct reader *reader, struct draft_word *draft, char end
 }
 
 /* The escapes of $'...' are not decoded, so each counts as an expansion. */
-static int read_single_quoted(struct reader *reader, struct draft_word *draft, bool has_escapes)
+static int read_single_quoted(struct shell_reader *reader, struct open_word *part, bool has_escapes)
 {
     while (!skip(reader, "'")) {
         if (has_escapes && skip(reader, "\\")) {
-            note_unfixed(draft);
-            draft->word.expansions++;
+            note_unfixed(part);
+            part->word.expansions++;
         }
         if (!*reader->at)
             return -EINVAL;
-        buffer_add_char(&draft->text, *reader->at++);
+        buffer_add_char(&part->text, *reader->at++);
     }
     return 0;
 }
 
-static void read_plain(struct reader *reader, struct draft_word *draft)
+static void read_plain(struct shell_reader *reader, struct open_word *part)
 {
     char byte = *reader->at++;
     bool has_more = *reader->at && !strchr(WORD_ENDS, *reader->at);
     bool braces = byte == '{' && has_more && *reader->at != '}';
-    if (braces || (byte == '~' && !draft->text.length && !draft->word.is_quoted)) {
-        note_unfixed(draft);
-        draft->word.expansions++;
-        draft->word.splits |= braces;
+    if (braces || (byte == '~' && !part->text.length && !part->word.is_quoted)) {
+        note_unfixed(part);
+        part->word.expansions++;
+        part->word.splits |= braces;
     } else if (byte == '*' || byte == '?' || (byte == '[' && has_more && *reader->at != '[')) {
-        note_unfixed(draft);
-        draft->word.is_glob = true;
+        note_unfixed(part);
+        part->word.is_glob = true;
     }
-    buffer_add_char(&draft->text, byte);
+    buffer_add_char(&part->text, byte);
 }
 
-static int read_piece(struct reader *reader, struct draft_word *draft)
+static int read_piece(struct shell_reader *reader, struct open_word *part)
 {
     if (skip(reader, "\\\n"))
         return 0;
     bool has_escapes = skip(reader, "$'");
     if (has_escapes || skip(reader, "'")) {
-        draft->word.is_quoted = true;
-        return read_single_quoted(reader, draft, has_escapes);
+        part->word.is_quoted = true;
+        return read_single_quoted(reader, part, has_escapes);
     }
     if (skip(reader, "$\"") || skip(reader, "\"")) {
-        draft->word.is_quoted = true;
-        return read_quoted(reader, draft, '"');
+        part->word.is_quoted = true;
+        return read_quoted(reader, part, '"');
     }
     if (*reader->at == '$' || *reader->at == '`')
-        return read_expansion(reader, draft, false);
+        return read_expansion(reader, part, false);
     if (!skip(reader, "\\")) {
-        read_plain(reader, draft);
+        read_plain(reader, part);
         return 0;
     }
     if (!*reader->at)
         return -EINVAL;
-    draft->word.is_quoted = true;
-    buffer_add_char(&draft->text, *reader->at++);
+    part->word.is_quoted = true;
+    buffer_add_char(&part->text, *reader->at++);
     return 0;
 }
 
-static int read_word(struct reader *reader, struct shell_word *word)
+static int read_word(struct shell_reader *reader, struct shell_word *word)
 {
-    CLEANUP(draft_free) struct draft_word draft = {0};
+    CLEANUP(open_word_free) struct open_word part = {0};
     if (!*reader->at || strchr(WORD_ENDS, *reader->at) ||
         ++reader->line->word_count > SHELL_MAX_WORDS)
         return -EINVAL;
     while (*reader->at && !strchr(WORD_ENDS, *reader->at)) {
-        if (read_piece(reader, &draft) < 0)
+        if (read_piece(reader, &part) < 0)
             return -EINVAL;
     }
-    note_unfixed(&draft);
-    *word = draft.word;
-    word->text = arena_string(&reader->line->arena, buffer_text(&draft.text));
+    note_unfixed(&part);
+    *word = part.word;
+    word->text = arena_string(&reader->line->arena, buffer_text(&part.text));
     return 0;
 }
 
-static int read_document(struct reader *reader, const struct document *document)
+static int read_document(struct shell_reader *reader, const struct document *document)
 {
     const char *start = reader->at;
     for (const char *row = start; *row;) {
@@ -237,12 +238,12 @@ static int read_document(struct reader *reader, const struct document *document)
         const char *next = text + length + (text[length] != '\0');
         if (length == strlen(document->end.text) && !memcmp(text, document->end.text, length)) {
             AUTO_FREE char *body = must(strndup(start, (size_t)(row - start)));
-            CLEANUP(draft_free) struct draft_word ignored = {0};
-            struct reader inside = {reader->line, body, reader->depth};
+            CLEANUP(open_word_free) struct open_word ignored = {0};
+            struct shell_reader inside = {reader->line, body, reader->depth};
             reader->at = next;
             return document->end.is_quoted ? 0 : read_quoted(&inside, &ignored, '\0');
         }
-        /* Bash would join this row to the next, or end a substitution's document here. */
+        /* Bash would join this line to the next, or end the here-document at this ")". */
         if ((length && text[length - 1] == '\\' && !document->end.is_quoted) ||
             (text_starts_with(text, document->end.text) && reader->depth > 1 &&
              memchr(text, ')', length)))
@@ -261,7 +262,7 @@ static size_t length_of_duplication(const char *text)
     return length > 2 && (!text[length] || strchr(" \t\n;&|)", text[length])) ? length : 0;
 }
 
-static int read_redirection(struct reader *reader, struct list *list)
+static int read_redirection(struct shell_reader *reader, struct shell_list *list)
 {
     struct document document = {0};
     size_t copy = length_of_duplication(reader->at);
@@ -281,7 +282,7 @@ static int read_redirection(struct reader *reader, struct list *list)
         return -EINVAL;
     if (!is_document)
         return 0;
-    /* In a[1<<2]=x, that was a shift. */
+    /* After a glob, "<<" may be a shift, as in a[1<<2]=x. */
     for (size_t i = 0; i < list->words.count; i++) {
         if (list->words.items[i].is_glob)
             return -EINVAL;
@@ -303,7 +304,8 @@ static bool is_keyword(const struct shell_word *word)
     return false;
 }
 
-static void end_command(struct reader *reader, struct list *list, enum shell_joint joint)
+static void end_command(struct shell_reader *reader, struct shell_list *list,
+                        enum shell_joint joint)
 {
     size_t size = list->words.count * sizeof(struct shell_word);
     if (!size)
@@ -314,7 +316,7 @@ static void end_command(struct reader *reader, struct list *list, enum shell_joi
 }
 
 /* "for x do" and "[[ x ]] then" need no semicolon. */
-static bool may_precede_keyword(const struct list *list)
+static bool may_precede_keyword(const struct shell_list *list)
 {
     const struct shell_word *words = list->words.items;
     size_t count = list->words.count;
@@ -323,7 +325,7 @@ static bool may_precede_keyword(const struct list *list)
     return count && strcmp(words[count - 1].text, "]]") == 0;
 }
 
-static int add_word(struct reader *reader, struct list *list)
+static int add_word(struct shell_reader *reader, struct shell_list *list)
 {
     struct shell_word word;
     if (read_word(reader, &word) < 0)
@@ -347,7 +349,7 @@ static int add_word(struct reader *reader, struct list *list)
     return 0;
 }
 
-static int end_row(struct reader *reader, struct list *list)
+static int end_row(struct shell_reader *reader, struct shell_list *list)
 {
     end_command(reader, list, JOINT_NEXT);
     int error = 0;
@@ -357,7 +359,7 @@ static int end_row(struct reader *reader, struct list *list)
     return error;
 }
 
-static int read_token(struct reader *reader, struct list *list)
+static int read_token(struct shell_reader *reader, struct shell_list *list)
 {
     if (skip(reader, " ") || skip(reader, "\t") || skip(reader, "\\\n"))
         return 0;
@@ -389,9 +391,9 @@ static int read_token(struct reader *reader, struct list *list)
     return 0;
 }
 
-static int read_list(struct reader *reader, bool in_parentheses)
+static int read_list(struct shell_reader *reader, bool in_parentheses)
 {
-    CLEANUP(list_free) struct list list = {0};
+    CLEANUP(list_free) struct shell_list list = {0};
     reader->line->nests |= in_parentheses;
     int error = ++reader->depth > SHELL_MAX_DEPTH ? -EINVAL : 0;
     while (!error && *reader->at && *reader->at != ')')
@@ -400,7 +402,7 @@ static int read_list(struct reader *reader, bool in_parentheses)
     reader->depth--;
     if (error < 0 || list.document_count || skip(reader, ")") != in_parentheses)
         return -EINVAL;
-    /* What follows a parenthesis at once may still belong to a word, and is then no comment. */
+    /* A "#" right after ")" may be part of a word instead of a comment. */
     return in_parentheses && *reader->at == '#' ? -EINVAL : 0;
 }
 
@@ -408,5 +410,5 @@ static int read_list(struct reader *reader, bool in_parentheses)
 
 int shell_read(const char *text, struct shell_line *line)
 {
-    return read_list(&(struct reader){line, text}, false);
+    return read_list(&(struct shell_reader){line, text}, false);
 }

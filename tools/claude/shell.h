@@ -1,6 +1,6 @@
 /*
- * Reads a shell line far enough to list the simple commands in it, at any depth. What it cannot be
- * sure to split as bash would, it refuses.
+ * Parses a shell line far enough to list its simple commands, at any depth. It refuses a line
+ * unless it is sure to split it as bash would.
  */
 #pragma once
 

@@ -1,12 +1,10 @@
 /* `stile trust`: lets a project's settings, as they read now, loosen the policy. */
-#include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "supervisor/core/options.h"
 #include "tools/claude/places.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/options.h"
-#include "tools/cli/user_file.h"
 
 static int note_revoke(void *target, const struct option_spec *spec, const char *value)
 {
@@ -32,62 +30,47 @@ static const char examples[] = "Examples:\n"
                                "  stile trust\n"
                                "  stile trust --revoke\n";
 
-static void add_line(struct buffer *out, const char *before, const char *text, const char *after)
-{
-    buffer_add(out, before);
-    quote_printable(out, text);
-    buffer_add(out, after);
-}
-
 static int revoke_trust(const char *record, const char *root, struct buffer *out)
 {
     int error = errno_of(unlink(record));
     if (error == -ENOENT)
-        add_line(out, "The settings in ", root, " were not trusted.\n");
+        quote_between(out, "The settings in ", root, " were not trusted.\n");
     else if (error == 0)
-        add_line(out, "The settings in ", root, " are no longer trusted.\n");
+        quote_between(out, "The settings in ", root, " are no longer trusted.\n");
     else
         complain("cannot remove %s: %s", record, strerror(-error));
     return error == -ENOENT ? 0 : error;
-}
-
-static int fill_record(struct buffer *contents, void *context)
-{
-    const struct buffer *record = context;
-    buffer_truncate(contents, 0);
-    buffer_append(contents, record->data, record->length);
-    return 0;
 }
 
 static int record_trust(const char *record, const char *root, const struct claude_project *project,
                         struct buffer *out)
 {
     if (!project->file_count) {
-        add_line(out, "There are no settings of Claude Code's in ", root, " to trust.\n");
+        quote_between(out, "There are no settings of Claude Code's in ", root, " to trust.\n");
         return 0;
     }
     if (project->locked_by) {
         complain("%s: the managed settings let a project only tighten", project->locked_by);
         return -EPERM;
     }
-    int error = user_file_edit(record, fill_record, (void *)&project->record);
+    int error = places_write_record(record, &project->record);
     if (error < 0) {
         complain("cannot write %s: %s", record, strerror(-error));
         return error;
     }
-    add_line(out, "Trusted the settings in ", root, ", until they change.\n");
+    quote_between(out, "Trusted the settings in ", root, ", until they change.\n");
     buffer_add(out, project->omissions.count ? "These now apply:\n" : "They loosen nothing.\n");
     for (size_t i = 0; i < project->omissions.count; i++) {
         const struct claude_omission *entry = &project->omissions.items[i];
-        add_line(out, "  ", entry->key, ": ");
-        add_line(out, "", entry->value, "  ");
-        add_line(out, "(", entry->source, ")\n");
+        quote_between(out, "  ", entry->key, ": ");
+        quote_between(out, "", entry->value, "  ");
+        quote_between(out, "(", entry->source, ")\n");
     }
     buffer_add(out, "'stile trust --revoke' takes that back.\n");
     return 0;
 }
 
-/* One reading finds the faults in what trust would let in, and the other lists it. */
+/* Reads the settings twice: as trusted to find their faults, and as untrusted to list the gain. */
 static int grant_trust(const char *record, const struct claude_places *places, struct buffer *out)
 {
     AUTO_BUILDER struct policy_builder *with = NULL;
