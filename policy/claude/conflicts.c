@@ -23,9 +23,10 @@ static struct policy *compile_some(const struct policy_builder *builder,
     for (size_t i = 0; i < count; i++) {
         enum rule_kind kind = clauses[i].rule.kind;
         bool is_projects = i >= builder->claude->project_first && i < builder->claude->project_end;
-        bool is_wanted = which == MANAGED_READ_DENIES
-                             ? clauses[i].managed && denies(kind, ACCESS_READ)
-                             : which == ALL_CLAUSES || is_projects || kind == RULE_ALLOW_READ;
+        bool is_wanted =
+            which == ALL_CLAUSES ||
+            (which == PROJECT_AND_READ_ALLOWS && (is_projects || kind == RULE_ALLOW_READ)) ||
+            (which == MANAGED_READ_DENIES && clauses[i].managed && denies(kind, ACCESS_READ));
         if (clauses[i].rule.path && is_wanted)
             *ARRAY_ADD(part->clauses) = clauses[i];
     }

@@ -1,5 +1,4 @@
-/* The entry points for settings. They take stile's format and Claude Code's, so they sit above
- * both. */
+/* The library's entry points for settings, which take stile's format or Claude Code's. */
 #include "policy/claude/internal.h"
 
 #include <fcntl.h>

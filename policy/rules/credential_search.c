@@ -36,22 +36,20 @@ static bool is_in_a_home(const struct store_search *search, const char *path)
  */
 static bool may_hide(const struct store_search *search, const char *path)
 {
-    static const char *const shared[] = {
-        "/dev",
-        "/proc",
-        "/usr/bin",
-        "/usr/lib",
-        "/usr/lib64",
-        "/usr/share",
-        "/nix/store",
-        "/gnu/store",
-        "/bin",
-        "/lib",
-        "/lib64",
-        "/etc/ssl/certs",
-        "/etc/pki/ca-trust",
-        "/etc/ca-certificates",
-    };
+    static const char *const shared[] = {"/dev",
+                                         "/proc",
+                                         "/usr/bin",
+                                         "/usr/lib",
+                                         "/usr/lib64",
+                                         "/usr/share",
+                                         "/nix/store",
+                                         "/gnu/store",
+                                         "/bin",
+                                         "/lib",
+                                         "/lib64",
+                                         "/etc/ssl/certs",
+                                         "/etc/pki/ca-trust",
+                                         "/etc/ca-certificates"};
     const char *home = search->builder->home;
     if (!path[1] || strcmp(path, "/tmp") == 0 || (home && path_is_within(home, path)))
         return false;

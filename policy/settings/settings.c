@@ -48,11 +48,8 @@ static int read_credential(struct reading *reading, const struct key *key, const
                             json_is_true(json_member(item, "literal")));
 }
 
-static int read_preset(struct reading *reading, const struct key *key, const struct json *item)
+static int read_preset(struct reading *reading, const struct json *item)
 {
-    int error = reading_expect(reading, key->name, item, JSON_STRING, "a list of strings");
-    if (error < 0)
-        return error;
     if (reading->dialect)
         return reading_fail(reading, item->place,
                             "Claude Code's settings cannot name a preset; use --preset");
@@ -67,22 +64,21 @@ static int read_preset(struct reading *reading, const struct key *key, const str
 
 static int read_item(struct reading *reading, const struct key *key, const struct json *item)
 {
-    if (key->type == KEY_STRINGS)
-        return reading_expect(reading, key->name, item, JSON_STRING, "a list of strings");
-    if (item->type == JSON_NULL)
+    if (item->type == JSON_NULL && key->type != KEY_STRINGS)
         return 0;
     if (key->type == KEY_PATHS)
         return read_path(reading, key, item);
-    if (key->type == KEY_PRESETS)
-        return read_preset(reading, key, item);
     if (key->type == KEY_CREDENTIALS)
         return read_credential(reading, key, item);
     int error = 0;
-    if (key->type == KEY_WORDS)
+    if (key->type != KEY_PORTS)
         error = reading_expect(reading, key->name, item, JSON_STRING, "a list of strings");
     else if (item->type != JSON_STRING)
         error = reading_expect(reading, key->name, item, JSON_NUMBER, "a list of port numbers");
-    return error ?: reading_add_rule(reading, key, key->detail, item, false);
+    if (error < 0 || key->type == KEY_STRINGS)
+        return error;
+    return key->type == KEY_PRESETS ? read_preset(reading, item)
+                                    : reading_add_rule(reading, key, key->detail, item, false);
 }
 
 static int read_list(struct reading *reading, const struct key *key, const struct json *list)
@@ -264,10 +260,10 @@ static int read_unknown(struct reading *reading, enum section section, const str
 static int read_member(struct reading *reading, enum section section, const struct key *key,
                        const struct json *member)
 {
+    if (key && (member->type == JSON_NULL || !reading->admits(reading, key, member)))
+        return 0;
     if (key)
-        return member->type != JSON_NULL && reading->admits(reading, key, member)
-                   ? read_value(reading, key, member)
-                   : 0;
+        return read_value(reading, key, member);
     int error = read_unknown(reading, section, member);
     if (error < 0 && reading->dialect)
         return reading->dialect->tolerate_unknown(reading, keys_guess(section, member->key), member,

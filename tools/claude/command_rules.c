@@ -14,7 +14,6 @@ enum {
 
 struct reviewer {
     const struct claude_modes *modes;
-    const struct shell_context *context;
     struct shell_review review;
     struct removals removals;
     unsigned inner_lines;
@@ -208,8 +207,7 @@ static void check_command(struct reviewer *reviewer, const struct shell_command 
         }
         reviewer->review.is_doubtful |= is_sure && is_any_program(word);
         check_rules(reviewer, &rest, is_sure);
-        removals_check(&reviewer->removals, reviewer->context, &rest, is_chained && !is_wrapped,
-                       &reviewer->review);
+        removals_check(&reviewer->removals, &rest, is_chained && !is_wrapped);
         check_inner_line(reviewer, &rest);
         if (!is_wrapper(word) && !is_wrapped)
             return;
@@ -237,7 +235,7 @@ static void check_line(struct reviewer *reviewer, const char *text)
 struct shell_review command_rules_review(const struct claude_modes *modes,
                                          const struct shell_context *context, const char *text)
 {
-    struct reviewer reviewer = {modes, context};
+    struct reviewer reviewer = {modes, .removals = {context, &reviewer.review}};
     check_line(&reviewer, text);
     removals_free(&reviewer.removals);
     return reviewer.review;

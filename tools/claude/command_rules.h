@@ -24,8 +24,10 @@ struct shell_review command_rules_review(const struct claude_modes *modes,
 /* Whether every command is in excludedCommands, with no cd, redirect or nested command. */
 bool command_rules_exclude(const struct claude_modes *modes, const char *text);
 
-/* Tracks where `cd` may have taken a line, for the check on removals. Zeroed, it is ready. */
+/* Tracks where `cd` may have taken a line, for the check on removals. */
 struct removals {
+    const struct shell_context *context;
+    struct shell_review *review; /* receives the findings */
     struct arena arena;
     ARRAY(const char *) folders; /* all that it may be in */
     const char *certain;         /* the one that it must be in, or NULL */
@@ -35,6 +37,5 @@ struct removals {
 void removals_free(struct removals *removals);
 
 /* Checks the next command of a line. `is_chained`: what follows runs only if this succeeded. */
-void removals_check(struct removals *removals, const struct shell_context *context,
-                    const struct shell_command *command, bool is_chained,
-                    struct shell_review *review);
+void removals_check(struct removals *removals, const struct shell_command *command,
+                    bool is_chained);

@@ -70,25 +70,25 @@ static bool aims_at_critical(const struct shell_context *context, char *path, bo
            (resolved && is_critical(context, resolved, false));
 }
 
-static void check_target(const struct removals *removals, const struct shell_context *context,
-                         const struct shell_word *word, bool takes_folders,
-                         struct shell_review *review)
+static void check_target(const struct removals *removals, const struct shell_word *word,
+                         bool takes_folders)
 {
     const char *const *folders = removals->certain ? &removals->certain : removals->folders.items;
     size_t count = removals->certain ? 1 : removals->folders.count;
-    review->is_doubtful |= takes_folders && !removals->certain && removals->may_be_unknown;
+    removals->review->is_doubtful |=
+        takes_folders && !removals->certain && removals->may_be_unknown;
     for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *path = locate(context, folders[i], word);
+        AUTO_FREE char *path = locate(removals->context, folders[i], word);
         if (path)
-            review->removes_critical |= aims_at_critical(context, path, word->is_glob);
+            removals->review->removes_critical |=
+                aims_at_critical(removals->context, path, word->is_glob);
         else
-            review->is_doubtful |= takes_folders || word->splits;
+            removals->review->is_doubtful |= takes_folders || word->splits;
     }
 }
 
-static void check_removal(const struct removals *removals, const struct shell_context *context,
-                          const struct shell_command *command, bool takes_folders,
-                          struct shell_review *review)
+static void check_removal(const struct removals *removals, const struct shell_command *command,
+                          bool takes_folders)
 {
     for (size_t i = 1; i < command->count; i++) {
         const char *text = command->words[i].text;
@@ -101,15 +101,15 @@ static void check_removal(const struct removals *removals, const struct shell_co
         if (has_options && word->text[0] == '-' && !word->expansions)
             has_options = strcmp(word->text, "--") != 0;
         else if (word->text[0])
-            check_target(removals, context, word, takes_folders, review);
+            check_target(removals, word, takes_folders);
     }
 }
 
 /* Records and returns the folder that `cd word` reaches from another; NULL if it is unknown. */
-static const char *add_folder(struct removals *removals, const struct shell_context *context,
-                              const char *from, const struct shell_word *word)
+static const char *add_folder(struct removals *removals, const char *from,
+                              const struct shell_word *word)
 {
-    AUTO_FREE char *path = word->is_glob ? NULL : locate(context, from, word);
+    AUTO_FREE char *path = word->is_glob ? NULL : locate(removals->context, from, word);
     if (!path || strcmp(word->text, "-") == 0 || removals->folders.count == MAX_FOLDERS) {
         removals->may_be_unknown = true;
         return NULL;
@@ -118,31 +118,28 @@ static const char *add_folder(struct removals *removals, const struct shell_cont
     return *ARRAY_ADD(removals->folders) = arena_string(&removals->arena, normal);
 }
 
-static void change_folder(struct removals *removals, const struct shell_context *context,
-                          const struct shell_command *command)
+static void change_folder(struct removals *removals, const struct shell_command *command)
 {
     static const struct shell_word home = {"~", .expansions = 1};
     const struct shell_word *word =
         command->count > 1 ? &command->words[command->count - 1] : &home;
     if (removals->certain) {
-        removals->certain = add_folder(removals, context, removals->certain, word);
+        removals->certain = add_folder(removals, removals->certain, word);
         return;
     }
     for (size_t i = 0, count = removals->folders.count; i < count; i++)
-        (void)add_folder(removals, context, removals->folders.items[i], word);
+        (void)add_folder(removals, removals->folders.items[i], word);
 }
 
-void removals_check(struct removals *removals, const struct shell_context *context,
-                    const struct shell_command *command, bool is_chained,
-                    struct shell_review *review)
+void removals_check(struct removals *removals, const struct shell_command *command, bool is_chained)
 {
     const char *program = path_last_name(command->words->text);
     if (!removals->folders.count)
-        removals->certain = *ARRAY_ADD(removals->folders) = context->cwd;
+        removals->certain = *ARRAY_ADD(removals->folders) = removals->context->cwd;
     if (strcmp(program, "cd") == 0 || strcmp(program, "pushd") == 0)
-        change_folder(removals, context, command);
+        change_folder(removals, command);
     else if (strcmp(program, "rm") == 0 || strcmp(program, "rmdir") == 0)
-        check_removal(removals, context, command, program[2], review);
+        check_removal(removals, command, program[2]);
     if (!is_chained)
         removals->certain = NULL;
 }

@@ -24,7 +24,7 @@ struct shell_list {
     bool skips_name; /* after "function" */
 };
 
-struct open_word {
+struct partial_word {
     struct buffer text;
     struct shell_word word;
 };
@@ -40,7 +40,7 @@ static void list_free(struct shell_list *list)
     free(list->words.items);
 }
 
-static void open_word_free(struct open_word *part)
+static void partial_word_free(struct partial_word *part)
 {
     buffer_free(&part->text);
 }
@@ -52,7 +52,7 @@ static bool skip(struct shell_reader *reader, const char *text)
     return found;
 }
 
-static void note_unfixed(struct open_word *part)
+static void note_unfixed(struct partial_word *part)
 {
     if (!part->word.expansions && !part->word.is_glob)
         part->word.fixed = part->text.length;
@@ -61,7 +61,7 @@ static void note_unfixed(struct open_word *part)
 // NOLINTBEGIN(misc-no-recursion): as deep as SHELL_MAX_DEPTH.
 
 static int read_list(struct shell_reader *reader, bool in_parentheses);
-static int read_expansion(struct shell_reader *reader, struct open_word *part, bool quoted);
+static int read_expansion(struct shell_reader *reader, struct partial_word *part, bool quoted);
 
 static int read_backquotes(struct shell_reader *reader)
 {
@@ -79,7 +79,7 @@ static int read_backquotes(struct shell_reader *reader)
 /* Passes over arithmetic or the inside of ${...}, where quotes follow rules of their own. */
 static int read_enclosed(struct shell_reader *reader, char opener, char closer)
 {
-    CLEANUP(open_word_free) struct open_word ignored = {0};
+    CLEANUP(partial_word_free) struct partial_word ignored = {0};
     reader->line->nests = true;
     for (size_t open = 1; open;) {
         char byte = *reader->at;
@@ -115,7 +115,7 @@ static int read_after_dollar(struct shell_reader *reader)
 }
 
 /* Reads from a dollar sign or a backquote. */
-static int read_expansion(struct shell_reader *reader, struct open_word *part, bool quoted)
+static int read_expansion(struct shell_reader *reader, struct partial_word *part, bool quoted)
 {
     const char *start = reader->at++;
     char next = *reader->at;
@@ -138,7 +138,7 @@ static int read_expansion(struct shell_reader *reader, struct open_word *part, b
 }
 
 /* Reads up to a double quote, or with a NUL for `end`, the body of a here-document. */
-static int read_quoted(struct shell_reader *reader, struct open_word *part, char end)
+static int read_quoted(struct shell_reader *reader, struct partial_word *part, char end)
 {
     while (*reader->at != end) {
         const char *at = reader->at;
@@ -157,7 +157,8 @@ static int read_quoted(struct shell_reader *reader, struct open_word *part, char
 }
 
 /* The escapes of $'...' are not decoded, so each counts as an expansion. */
-static int read_single_quoted(struct shell_reader *reader, struct open_word *part, bool has_escapes)
+static int read_single_quoted(struct shell_reader *reader, struct partial_word *part,
+                              bool has_escapes)
 {
     while (!skip(reader, "'")) {
         if (has_escapes && skip(reader, "\\")) {
@@ -171,7 +172,7 @@ static int read_single_quoted(struct shell_reader *reader, struct open_word *par
     return 0;
 }
 
-static void read_plain(struct shell_reader *reader, struct open_word *part)
+static void read_plain(struct shell_reader *reader, struct partial_word *part)
 {
     char byte = *reader->at++;
     bool has_more = *reader->at && !strchr(WORD_ENDS, *reader->at);
@@ -187,7 +188,7 @@ static void read_plain(struct shell_reader *reader, struct open_word *part)
     buffer_add_char(&part->text, byte);
 }
 
-static int read_piece(struct shell_reader *reader, struct open_word *part)
+static int read_piece(struct shell_reader *reader, struct partial_word *part)
 {
     if (skip(reader, "\\\n"))
         return 0;
@@ -215,7 +216,7 @@ static int read_piece(struct shell_reader *reader, struct open_word *part)
 
 static int read_word(struct shell_reader *reader, struct shell_word *word)
 {
-    CLEANUP(open_word_free) struct open_word part = {0};
+    CLEANUP(partial_word_free) struct partial_word part = {0};
     if (!*reader->at || strchr(WORD_ENDS, *reader->at) ||
         ++reader->line->word_count > SHELL_MAX_WORDS)
         return -EINVAL;
@@ -238,7 +239,7 @@ static int read_document(struct shell_reader *reader, const struct document *doc
         const char *next = text + length + (text[length] != '\0');
         if (length == strlen(document->end.text) && !memcmp(text, document->end.text, length)) {
             AUTO_FREE char *body = must(strndup(start, (size_t)(row - start)));
-            CLEANUP(open_word_free) struct open_word ignored = {0};
+            CLEANUP(partial_word_free) struct partial_word ignored = {0};
             struct shell_reader inside = {reader->line, body, reader->depth};
             reader->at = next;
             return document->end.is_quoted ? 0 : read_quoted(&inside, &ignored, '\0');
