@@ -72,9 +72,8 @@ bool json_is_text(const struct json *value, const char *text);
 const struct json *json_member(const struct json *object, const char *key);
 
 /* Loops over the children of `parent`, unless that is NULL or not of the type `wanted`. */
-#define JSON_FOREACH(child, parent, wanted)                              \
-    for (const struct json *child = json_first(parent, wanted); (child); \
-         (child) = (child)->next) /* NOLINT */
+#define JSON_FOREACH(child, parent, wanted) \
+    for (const struct json *(child) = json_first(parent, wanted); (child); (child) = (child)->next)
 
 static inline const struct json *json_first(const struct json *parent, enum json_type wanted)
 {

@@ -54,9 +54,10 @@ int reading_add_rule(struct reading *reading, const struct key *key, enum rule_k
                      const struct json *text, bool literal);
 
 /* Loops over a list, which may be NULL. A value that is no list counts as a list of one. */
-#define READING_FOREACH(item, list)                                                               \
-    for (const struct json *item = (list) && (list)->type == JSON_ARRAY ? (list)->first : (list); \
-         (item); (item) = (item) == (list) ? NULL : (item)->next) /* NOLINT */
+#define READING_FOREACH(item, list)                                                       \
+    for (const struct json *(item) = (list) && (list)->type == JSON_ARRAY ? (list)->first \
+                                                                          : (list);       \
+         (item); (item) = (item) == (list) ? NULL : (item)->next)
 
 /* Checks every key of an object, and applies those that do not depend on their siblings. */
 int reading_section(struct reading *reading, enum section section, const struct json *object);
