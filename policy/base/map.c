@@ -9,11 +9,6 @@ struct pair {
     max_align_t value[];
 };
 
-struct visit {
-    map_visitor *visit;
-    void *context;
-};
-
 static int compare(const void *left, const void *right)
 {
     const struct pair *a = left;
@@ -61,19 +56,6 @@ void map_clear(struct map *map)
 {
     tdestroy(map->root, free);
     *map = (struct map){0};
-}
-
-static void visit_node(const void *node, VISIT when, void *closure)
-{
-    const struct visit *visit = closure;
-    struct pair *pair = *(struct pair *const *)node;
-    if (when == postorder || when == leaf)
-        visit->visit(pair->key, pair->key_size, pair->value, visit->context);
-}
-
-void map_each(const struct map *map, map_visitor *visit, void *context)
-{
-    twalk_r(map->root, visit_node, &(struct visit){visit, context});
 }
 
 static void list_node(const void *node, VISIT when, void *closure)

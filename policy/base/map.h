@@ -25,10 +25,6 @@ void *map_insert(struct map *map, const void *key, size_t key_size, size_t value
 void map_remove(struct map *map, const void *key, size_t key_size);
 void map_clear(struct map *map);
 
-/* Visits every pair in key order. Each key is followed by a NUL. The map must not change. */
-typedef void map_visitor(const void *key, size_t key_size, void *value, void *context);
-void map_each(const struct map *map, map_visitor *visit, void *context);
-
 /*
  * Loops over the pairs in key order. Each key is followed by a NUL. The body may remove the pair
  * at hand, and does not meet pairs that it adds.

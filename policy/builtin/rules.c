@@ -109,6 +109,14 @@ const struct rule builtin_rules[BUILTIN_COUNT] = {
          .advice = "list the name under noProxy, or look it up again"),
     RULE(ENDED_BY_RELAY, "the relay could not carry it"),
     RULE(NETWORK_CAP, "a limit was reached"),
+    RULE(OWN_RESOLVER, "name lookups go to stile's own resolver",
+         .advice = "it answers in that server's place, and only for allowed names"),
+    RULE(GIT_CONTENTS_UNKNOWN, "git control file",
+         .advice = "git can write it, as contents that run no program pass; for a config file, "
+                   "filesystem.allowGitConfig lifts this"),
+    RULE(MASKED_FILE, "a masked file"),
+    RULE(WORKING_DIRECTORY, "the working directory and the folders above it stay",
+         .advice = "start the run in another folder"),
 };
 
 enum builtin builtin_from_log(const char *text, const char *source)

@@ -25,6 +25,7 @@ enum builtin {
     BUILTIN_PROTECTED_NAME,
     BUILTIN_NAMES_UNSEARCHABLE,
     BUILTIN_PROTECTED_ROOT,
+    /* From here to GUARD_CAP, the git guard's. Replay relies on this range. */
     BUILTIN_GIT_HOOKS, /* from here to BUILTIN_GUARD_CAP: the git guard's */
     BUILTIN_GIT_CONFIG,
     BUILTIN_GIT_POINTER,
@@ -48,6 +49,7 @@ enum builtin {
     BUILTIN_OUTSIDE_PROCESS,
     BUILTIN_SOCKET_NOT_LISTED,
     BUILTIN_HOST_NOT_LISTED,
+    /* From here to METADATA, kinds of address. Replay relies on this range. */
     BUILTIN_ORDINARY_ADDRESS, /* from here to BUILTIN_METADATA: kinds of address */
     BUILTIN_LOOPBACK,
     BUILTIN_UNSPECIFIED,
@@ -70,6 +72,11 @@ enum builtin {
     BUILTIN_ONLY_STREAMS,
     BUILTIN_ENDED_BY_RELAY,
     BUILTIN_NETWORK_CAP,
+    /* Only `stile explain` shows these. */
+    BUILTIN_OWN_RESOLVER,
+    BUILTIN_GIT_CONTENTS_UNKNOWN,
+    BUILTIN_MASKED_FILE,
+    BUILTIN_WORKING_DIRECTORY,
     BUILTIN_COUNT,
 };
 

@@ -19,7 +19,7 @@ static bool holds(struct file_check *check, const struct file_facts *file, enum 
     return check->lookups->holds(check, file, fact);
 }
 
-bool judge_is_device_path(const struct policy *policy, const char *path)
+bool verdict_is_device_path(const struct policy *policy, const char *path)
 {
     return path_is_within(path, "/dev") && !path_is_within(path, "/dev/shm") &&
            !policy_switches(policy)->files_disabled;
@@ -121,7 +121,7 @@ static struct verdict judge_open(struct file_check *check, enum access access)
 {
     const struct file_facts *file = &check->call.file;
     struct verdict verdict = judge_contents(check, access);
-    if (!S_ISDIR(file->type) && judge_is_device_path(check->call.policy, file->path))
+    if (!S_ISDIR(file->type) && verdict_is_device_path(check->call.policy, file->path))
         verdict = judge_device(&check->call, access, verdict);
     if (verdict.allow)
         return verdict;
@@ -241,7 +241,7 @@ static struct verdict judge_op(struct file_check *check)
 static bool changes_device(const struct file_call *call, const struct file_facts *file)
 {
     return is_device(file) && call->op != FILE_READ && call->op != FILE_OPEN_TO_WRITE &&
-           !call->sets_times && judge_is_device_path(call->policy, file->path);
+           !call->sets_times && verdict_is_device_path(call->policy, file->path);
 }
 
 struct verdict verdict_file(struct file_check *check)

@@ -94,7 +94,7 @@ int verdict_moved_item(struct file_check *check, const char *relative, mode_t ty
 const struct rule *verdict_deny_delete_rule(const struct policy *policy, const char *path);
 
 /* Whether a path is in /dev, where nothing can be opened without a rule that names it. */
-bool judge_is_device_path(const struct policy *policy, const char *path);
+bool verdict_is_device_path(const struct policy *policy, const char *path);
 
 /* The length of the start of `path` that names an entry directly in `scratch_folder`. */
 size_t verdict_scratch_entry(const char *scratch_folder, const char *path);

@@ -2,12 +2,6 @@
 
 #include "policy/builtin/rules.h"
 
-const struct rule verdict_own_resolver = {
-    .text = "name lookups go to stile's own resolver",
-    .source = "built-in",
-    .advice = "it answers in that server's place, and only for allowed names",
-};
-
 /* These would look names up without the DNS stub. When they are absent, libc uses port 53. */
 static const char *const resolver_sockets[] = {
     "/run/nscd/socket",
@@ -92,8 +86,8 @@ struct net_destination verdict_destination(const struct network_facts *facts, st
 {
     if (ip_is_wildcard(&to->address))
         to->address = ip_loopback_like(&to->address);
-    if (to->port == DNS_PORT)
-        return (struct net_destination){{false, &verdict_own_resolver}};
+    if (to->port == DNS_PORT) /* a run gets no error for this: it is sent to the DNS stub */
+        return (struct net_destination){{false, BUILTIN(OWN_RESOLVER)}};
 
     struct net_destination found =
         (facts->is_synthetic ? judge_synthetic : judge_address)(facts, to);
@@ -180,6 +174,6 @@ bool verdict_is_resolver_socket(const char *path)
 
 struct verdict verdict_unix_socket(const struct policy *policy, const char *path)
 {
-    return verdict_is_resolver_socket(path) ? (struct verdict){false, &verdict_own_resolver}
+    return verdict_is_resolver_socket(path) ? (struct verdict){false, BUILTIN(OWN_RESOLVER)}
                                             : policy_check_socket(policy, path);
 }

@@ -44,9 +44,6 @@ struct net_destination {
     bool checks_names; /* the relay must check the names that the client sends */
 };
 
-/* Refuses a name server. A run gets no error: it is sent to the DNS stub instead. */
-extern const struct rule verdict_own_resolver;
-
 /* Step one: may this be reached? Like the kernel, it turns a wildcard in `to` into loopback. */
 struct net_destination verdict_destination(const struct network_facts *facts, struct endpoint *to);
 

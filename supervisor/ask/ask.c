@@ -120,9 +120,9 @@ int ask_start(struct session *session)
     if (!options->channel_count)
         return 0;
     struct channels *channels = NEW(struct channels);
-    struct ask *hosts = session->ask = channels->hosts = NEW(struct ask);
-    *hosts = (struct ask){session, PTHREAD_MUTEX_INITIALIZER, .lists = session->policy,
-                          .channels = channels, .announce = protocol_announce};
+    struct live_hosts *hosts = session->hosts = channels->hosts = NEW(struct live_hosts);
+    *hosts = (struct live_hosts){session, PTHREAD_MUTEX_INITIALIZER, .lists = session->policy,
+                                 .channels = channels, .announce = protocol_announce};
     if ((channels->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return last_error();
     for (size_t i = 0; i < options->channel_count; i++) {
@@ -140,7 +140,7 @@ int ask_start(struct session *session)
 
 void ask_end(struct session *session)
 {
-    struct ask *hosts = session->ask;
+    struct live_hosts *hosts = session->hosts;
     if (!hosts)
         return;
     LOCKED(&hosts->lock);

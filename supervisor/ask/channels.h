@@ -13,7 +13,7 @@ struct channel {
 };
 
 struct channels {
-    struct ask *hosts;
+    struct live_hosts *hosts;
     struct channel at[RUN_MAX_CHANNELS];
     size_t count;
     int wake_fd;

@@ -117,7 +117,7 @@ void protocol_handle_line(struct channels *channels, struct channel *channel, co
 void protocol_tell_refusal(struct session *session, const struct actor *actor,
                            const struct event *event)
 {
-    struct channels *channels = session->ask->channels;
+    struct channels *channels = session->hosts->channels;
     LOCKED(&channels->hosts->lock);
     for (size_t i = 0; i < channels->count; i++) {
         struct channel *channel = &channels->at[i];

@@ -13,6 +13,6 @@ struct backend {
     void (*answer)(struct call *call, long result);
     /* Optional: the handler is about to block for long, or has finished blocking. */
     void (*note_block)(struct call *call, bool blocks);
-    /* Only where MODE_FD_CHANNEL can be set: runs close_range, sparing TRACER_MAILBOX_FD. */
+    /* Only where MODE_FD_CHANNEL can be set: runs close_range, sparing FILTER_CHANNEL_FD. */
     call_handler *close_range;
 };

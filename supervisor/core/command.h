@@ -13,7 +13,6 @@ enum filter_mode {
     MODE_TRACED = 1 << 4,          /* calls are received by ptrace */
     MODE_COUNT_PROCESSES = 1 << 5, /* their number is limited */
     MODE_COMBINATIONS = 1 << 6,
-    MODE_MAILBOX = MODE_TRACED | MODE_MAKE_SOCKETS,
 };
 
 /* A descriptor that the command starts with. It may open that file again, as /dev/stderr does. */

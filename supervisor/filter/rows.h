@@ -117,14 +117,14 @@ static const struct row table_rows[] = {
           "Where every process needs the ptrace backend's descriptor channel, it stays open. "
           "A descriptor's owner gets signals, and O_ASYNC on a terminal sets an owner."),
     TRAP(close_range, close_range_around_channel, IN(FD_CHANNEL)), ALLOW(close_range),
-    REFUSE(close, EBADF, IN(FD_CHANNEL), IF(IS(0, TRACER_MAILBOX_FD))),
+    REFUSE(close, EBADF, IN(FD_CHANNEL), IF(IS(0, FILTER_CHANNEL_FD))),
     TRAP(close, guard_close, IF(STAGED(0))), ALLOW(close),
     TRAP(dup, guard_dup, IF(STAGED(0))), ALLOW(dup),
-    REFUSE(dup2, EBADF, IN(FD_CHANNEL), IF(IS(1, TRACER_MAILBOX_FD))),
+    REFUSE(dup2, EBADF, IN(FD_CHANNEL), IF(IS(1, FILTER_CHANNEL_FD))),
     TRAP(dup2, guard_dup, IF(STAGED(0))), ALLOW(dup2),
-    REFUSE(dup3, EBADF, IN(FD_CHANNEL), IF(IS(1, TRACER_MAILBOX_FD))),
+    REFUSE(dup3, EBADF, IN(FD_CHANNEL), IF(IS(1, FILTER_CHANNEL_FD))),
     TRAP(dup3, guard_dup, IF(STAGED(0))), ALLOW(dup3),
-    REFUSE(fcntl, EBADF, IN(FD_CHANNEL), IF(IS(0, TRACER_MAILBOX_FD))),
+    REFUSE(fcntl, EBADF, IN(FD_CHANNEL), IF(IS(0, FILTER_CHANNEL_FD))),
     TRAP(fcntl, guard_dup, IF(IS(1, F_DUPFD), STAGED(0))),
     TRAP(fcntl, guard_dup, IF(IS(1, F_DUPFD_CLOEXEC), STAGED(0))),
     TRAP(fcntl, fs_note_lease, IF(IS(1, F_SETLEASE))),
@@ -138,7 +138,7 @@ static const struct row table_rows[] = {
           "read-only descriptor, so only known requests pass: those for terminals (but not for "
           "their input queue), sockets and process handles, those that read, and those of the GPU "
           "and KVM drivers, whose devices need a grant."),
-    REFUSE(ioctl, EPERM, IN(FD_CHANNEL), IF(IS(0, TRACER_MAILBOX_FD), IS(1, FIOCLEX))),
+    REFUSE(ioctl, EPERM, IN(FD_CHANNEL), IF(IS(0, FILTER_CHANNEL_FD), IS(1, FIOCLEX))),
     REFUSE(ioctl, EPERM, IF(IS(1, TIOCSTI))),
     REFUSE(ioctl, EPERM, IF(IS(1, TIOCLINUX))),
     REFUSE(ioctl, EPERM, IF(IS(1, TIOCCONS))),

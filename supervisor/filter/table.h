@@ -9,7 +9,7 @@
 enum {
     /* Without pidfd_getfd, traced processes must all keep the ptrace backend's socket open. */
     MODE_FD_CHANNEL = MODE_TRACED | MODE_MAKE_SOCKETS,
-    TRACER_MAILBOX_FD = 1023,    /* that socket: see backend/ptrace/install.c */
+    FILTER_CHANNEL_FD = 1023,    /* that socket: see backend/ptrace/install.c */
     FILTER_SIGNAL_MARK = 0x5354, /* marks the SIGSYS by which the filter reports bind to a tracer */
     ROW_MAX_CONDITIONS = 3,
 };

@@ -75,7 +75,7 @@ static int refuse(struct change *change)
         return change_refuse_publication(change->call->session, change->publication,
                                          event->verdict.rule, event->detail);
     int error = inevitable_error(change);
-    event->muted |= error < 0 || is_routine_refusal(change);
+    event->routine |= error < 0 || is_routine_refusal(change);
     event->created = false;
     event->facts.hidden_by = find_read_deny(change->call->session->policy, change);
     event->detail = event->detail ?: change->blamed;
@@ -100,7 +100,7 @@ static int log_act_and_note(struct change *change)
     stats_enter(call->timing, STAGE_ACT);
     bool removes = change->op == OP_DELETE || change->op == OP_RENAME;
     if (removes)
-        aliases_note_removal(call->session, change->to ?: change->entry);
+        denied_links_note_removal(call->session, change->to ?: change->entry);
 
     int result = report_intent(call, &change->event);
     if (result < 0)
@@ -141,16 +141,16 @@ int change_apply(struct call *call, struct change *change)
     change->event.subject = NULL;
 
     const struct files *files = call->session->files;
-    enum guard_answer answer = GUARD_ALLOW;
+    enum observer_answer answer = OBSERVER_ALLOW;
     size_t asked = 0;
-    for (; asked < files->observer_count && answer != GUARD_REFUSE; asked++) {
+    for (; asked < files->observer_count && answer != OBSERVER_REFUSE; asked++) {
         answer = files->observers[asked].before(call, change);
-        if (answer == GUARD_ACT) {
+        if (answer == OBSERVER_ACT) {
             change->act = files->observers[asked].act;
             change->is_taken_over = true;
         }
     }
-    int result = answer == GUARD_REFUSE ? refuse(change) : log_act_and_note(change);
+    int result = answer == OBSERVER_REFUSE ? refuse(change) : log_act_and_note(change);
     while (asked-- > 0)
         files->observers[asked].after(call, change, result);
     return result;

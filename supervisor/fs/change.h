@@ -52,10 +52,10 @@ struct change {
     void *guard_state;  /* the guard's own, from its `before` to its `after` */
 };
 
-enum guard_answer {
-    GUARD_ALLOW,
-    GUARD_REFUSE, /* change->event has the verdict */
-    GUARD_ACT,    /* allowed, but the observer's own `act` must make the change */
+enum observer_answer {
+    OBSERVER_ALLOW,
+    OBSERVER_REFUSE, /* change->event has the verdict */
+    OBSERVER_ACT,    /* allowed, but the observer's own `act` must make the change */
 };
 
 /*
@@ -63,7 +63,7 @@ enum guard_answer {
  * `before` is followed by `after`, even on a refusal, so an observer may hold a lock in between.
  */
 struct change_observer {
-    enum guard_answer (*before)(struct call *, struct change *);
+    enum observer_answer (*before)(struct call *, struct change *);
     /* `result` is negative if the change was refused or failed. */
     void (*after)(struct call *, struct change *, int result);
     int (*act)(const struct change *); /* needed only by an observer that answers OBSERVER_ACT */

@@ -18,7 +18,7 @@ int files_new(struct files **files)
         .umask_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
         .umask = umask(0),
         .scratch.lock = PTHREAD_MUTEX_INITIALIZER,
-        .aliases.lock = PTHREAD_MUTEX_INITIALIZER,
+        .denied_links.lock = PTHREAD_MUTEX_INITIALIZER,
         .terminals.lock = PTHREAD_MUTEX_INITIALIZER,
     };
     umask((*files)->umask);

@@ -1,7 +1,7 @@
 /* What the file handlers share during a session. lock.h describes the locks. */
 #pragma once
 
-#include "supervisor/fs/aliases.h"
+#include "supervisor/fs/denied_links.h"
 #include "supervisor/fs/scratch.h"
 #include "supervisor/fs/terminals.h"
 
@@ -13,8 +13,8 @@ struct files {
     pthread_rwlock_t umask_lock;
     mode_t umask;              /* the supervisor's own, at present */
     atomic_bool leases_in_use; /* some process has asked for a lease, so an open could block */
-    struct scratch scratch;
-    struct aliases aliases;
+    struct scratch_entries scratch;
+    struct denied_links denied_links;
     struct terminals terminals;
 };
 

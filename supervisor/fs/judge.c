@@ -46,7 +46,7 @@ static enum scratch_owner scratch_owner(struct file_check *check, const struct f
 
 static const struct rule *alias_rule(struct file_check *check, enum access access)
 {
-    return aliases_deny(session_of(check), check->call.file.handle, access);
+    return denied_links_rule(session_of(check), check->call.file.handle, access);
 }
 
 static int visit(const struct scan_item *item, void *check)
@@ -93,9 +93,9 @@ static struct verdict judge(struct file_check *check)
         return (struct verdict){true, BUILTIN(OWN_DESCRIPTOR)};
     struct verdict verdict = verdict_file(check);
     if (check->name_rule)
-        aliases_note_denied(session_of(check), entry,
-                            check->call.op == FILE_READ ? ACCESS_READ : ACCESS_WRITE,
-                            check->name_rule);
+        denied_links_note(session_of(check), entry,
+                          check->call.op == FILE_READ ? ACCESS_READ : ACCESS_WRITE,
+                          check->name_rule);
     return verdict;
 }
 

@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 
-static void remember_nameless(struct scratch *scratch, struct identity file)
+static void remember_nameless(struct scratch_entries *scratch, struct identity file)
 {
     scratch->recent[scratch->recent_count++ % SCRATCH_RECENT] = file;
 }
 
-static bool is_recent(const struct scratch *scratch, const struct stat *status)
+static bool is_recent(const struct scratch_entries *scratch, const struct stat *status)
 {
     for (size_t i = 0; i < SCRATCH_RECENT; i++)
         if (identity_is(scratch->recent[i], status))
@@ -15,7 +15,7 @@ static bool is_recent(const struct scratch *scratch, const struct stat *status)
     return false;
 }
 
-enum scratch_owner scratch_owner_of(struct scratch *scratch, const char *folder,
+enum scratch_owner scratch_owner_of(struct scratch_entries *scratch, const char *folder,
                                     const struct entry *entry)
 {
     size_t length = verdict_scratch_entry(folder, entry->path);
@@ -34,7 +34,7 @@ enum scratch_owner scratch_owner_of(struct scratch *scratch, const char *folder,
     return is_own ? SCRATCH_RUN : SCRATCH_HOST;
 }
 
-void scratch_update(struct scratch *scratch, const char *folder, const struct entry *entry)
+void scratch_update(struct scratch_entries *scratch, const char *folder, const struct entry *entry)
 {
     size_t length = verdict_scratch_entry(folder, entry->path);
     if (entry->path[length] || entry->parent < 0)
@@ -51,7 +51,7 @@ void scratch_update(struct scratch *scratch, const char *folder, const struct en
     *made = identity_of(&status);
 }
 
-void scratch_adopt(struct scratch *scratch, int fd)
+void scratch_adopt(struct scratch_entries *scratch, int fd)
 {
     struct stat status;
     LOCKED(&scratch->lock);

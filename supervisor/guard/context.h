@@ -33,7 +33,7 @@ struct guard {
      * Held from guard_check to guard_finish, and taken after the tree lock. A change that may turn
      * a folder into a git directory holds it exclusively, since that gives other paths a new role.
      */
-    pthread_rwlock_t gate;
+    pthread_rwlock_t change_lock;
     pthread_mutex_t mutex; /* protects the fields below; taken last */
     bool has_started;
     struct repositories repositories;
@@ -57,7 +57,7 @@ struct guard_context {
     struct buffer contents; /* what was judged */
     struct map moved_roots; /* the new paths of the repositories that a rename carries */
     bool moves_targets;
-    bool frees_lead;     /* a rename moves a config, hook or manager's file out of the guard */
+    bool leaves_guard;   /* a rename moves a config, hook or manager's file out of the guard */
     bool sets_inputs;    /* a new config names input files, such as a commit template */
     bool needs_copies;   /* control files that come under guard must be replaced with copies */
     bool makes_copies;   /* the checks passed once; this second pass makes those copies */
@@ -92,7 +92,3 @@ unsigned guard_targets_at(const struct guard *guard, const char *path);
 /* Whether the last component of a path is `word`, or one of `words` up to NULL, ignoring case. */
 bool guard_is_named(const char *path, const char *word);
 bool guard_is_named_any(const char *path, const char *const *words);
-
-/* The former names of struct identity, which staging.c uses. */
-#define file_key identity
-#define file_key_of identity_of

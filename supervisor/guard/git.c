@@ -28,7 +28,7 @@ static int check_hook_settings(struct guard_context *ctx, const char *path)
                : 0;
 }
 
-bool git_guard_needs_gate(const struct change *change)
+bool git_guard_needs_exclusive_lock(const struct change *change)
 {
     const struct entry *made = change->to ? change->to : change->entry;
     return !made->exists && (layout_is_marker(made->path) || guard_is_named(made->path, ".git"));
@@ -176,7 +176,7 @@ static int check_departure(struct guard_context *ctx, const struct entry *source
     struct guard *guard = ctx->guard;
     enum role role = layout_role(ctx, source->path);
     struct targets_along along = targets_along(&guard->repositories.targets, source->path);
-    ctx->frees_lead |= (along.at | along.above) & (TARGET_CONFIG | TARGET_HOOKS | TARGET_MANAGED);
+    ctx->leaves_guard |= (along.at | along.above) & (TARGET_CONFIG | TARGET_HOOKS | TARGET_MANAGED);
     if (!S_ISDIR(source->status.st_mode))
         return check_removal(ctx, source, role);
     if (role == ROLE_HOOK || (role == ROLE_HOOKS && layout_has_hooks(&ctx->view, source->path)))

@@ -12,7 +12,7 @@
 #include "supervisor/guard/context.h"
 
 /* Whether a change may complete a git directory, and so must not overlap with any other change. */
-bool git_guard_needs_gate(const struct change *change);
+bool git_guard_needs_exclusive_lock(const struct change *change);
 
 int git_guard_check(struct guard_context *ctx, const struct change *change);
 

@@ -2,9 +2,9 @@
 
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
-#include "supervisor/guard/aliases.h"
 #include "supervisor/guard/creators.h"
 #include "supervisor/guard/git.h"
+#include "supervisor/guard/name_aliases.h"
 #include "supervisor/guard/names.h"
 #include "supervisor/guard/publish.h"
 #include "supervisor/guard/repositories.h"
@@ -19,7 +19,7 @@ struct guard *guard_new(const struct session *session)
     guard->session = session;
     guard->policy = session->policy;
     guard->tmpdir = session->tmpdir;
-    guard->gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    guard->change_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     guard->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     return guard;
 }
@@ -30,7 +30,7 @@ void guard_free(struct session *session)
     if (!guard)
         return;
     staging_free(session);
-    aliases_free(guard);
+    name_aliases_free(guard);
     creators_free(&guard->creators);
     repositories_free(&guard->repositories);
     free(TAKE(session->guard));
@@ -41,7 +41,7 @@ static int judge(struct guard_context *ctx, const struct change *change)
     struct guard *guard = ctx->guard;
     if (!guard->has_started) {
         guard->has_started = true;
-        aliases_start(guard);
+        name_aliases_start(guard);
         repositories_start(ctx);
     }
     int error = names_check(ctx, change);
@@ -57,7 +57,7 @@ static int judge(struct guard_context *ctx, const struct change *change)
  * A dry run reads the event after guard_finish has freed the context, so the texts are copied. The
  * copies last until this thread's next refusal. A publication is never part of a dry run.
  */
-static enum guard_answer refuse(const struct guard_context *ctx, struct change *change)
+static enum observer_answer refuse(const struct guard_context *ctx, struct change *change)
 {
     struct event *event = &change->event;
     static _Thread_local char subject[NAME_MAX + 32], detail[512];
@@ -67,15 +67,15 @@ static enum guard_answer refuse(const struct guard_context *ctx, struct change *
     event->subject = subject[0] ? subject : NULL;
     const char *text = change->publication ? ctx->detail.data : detail;
     event->detail = detail[0] ? text : NULL;
-    return GUARD_REFUSE;
+    return OBSERVER_REFUSE;
 }
 
-enum guard_answer guard_check(struct call *call, struct change *change)
+enum observer_answer guard_check(struct call *call, struct change *change)
 {
     struct guard *guard = call->session->guard;
     change->guard_state = NULL;
     if (policy_switches(guard->policy)->files_disabled)
-        return GUARD_ALLOW;
+        return OBSERVER_ALLOW;
     struct guard_context *ctx = change->guard_state = NEW(struct guard_context);
     const struct entry *near = change->to ?: change->entry;
     ctx->guard = guard;
@@ -83,24 +83,24 @@ enum guard_answer guard_check(struct call *call, struct change *change)
     ctx->view.near = near->parent;
     ctx->view.near_path = near->parent >= 0 ? tree_view_parent(near->path) : NULL;
 
-    if (git_guard_needs_gate(change))
-        pthread_rwlock_wrlock(&guard->gate);
+    if (git_guard_needs_exclusive_lock(change))
+        pthread_rwlock_wrlock(&guard->change_lock);
     else
-        pthread_rwlock_rdlock(&guard->gate);
+        pthread_rwlock_rdlock(&guard->change_lock);
     LOCKED(&guard->mutex);
     if ((change->publication ? staging_check(ctx, change) : judge(ctx, change)) < 0)
         return refuse(ctx, change);
     if (change->publication)
-        return GUARD_ALLOW;
+        return OBSERVER_ALLOW;
     if (ctx->must_act && change->op == OP_WRITE) {
         /* A staged open only yields a file in memory. Its publication is logged as the change. */
         change->event.created = false;
         change->event.facts.is_unlinked = true;
-        return GUARD_ACT;
+        return OBSERVER_ACT;
     }
     change->event.flagged |= ctx->flagged;
-    change->leaves_guard = ctx->frees_lead;
-    return ctx->must_act ? GUARD_ACT : GUARD_ALLOW;
+    change->leaves_guard = ctx->leaves_guard;
+    return ctx->must_act ? OBSERVER_ACT : OBSERVER_ALLOW;
 }
 
 bool guard_is_routine_refusal(const struct change *change)
@@ -170,7 +170,7 @@ void guard_finish(struct call *call, struct change *change, int result)
             git_guard_finish(ctx, change);
         }
     }
-    pthread_rwlock_unlock(&ctx->guard->gate);
+    pthread_rwlock_unlock(&ctx->guard->change_lock);
     if (ctx->cap_met) {
         struct event event = {OP_WRITE, {false, BUILTIN(GUARD_CAP)}, change->entry->path};
         event.detail = ctx->cap_met;

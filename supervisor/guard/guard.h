@@ -16,7 +16,7 @@ void guard_free(struct session *session);
  * The guard as an observer of changes (see fs/change.h). guard_act makes the two changes that the
  * guard takes over: it stages the open of a control file, and makes a rename onto one by copying.
  */
-enum guard_answer guard_check(struct call *call, struct change *change);
+enum observer_answer guard_check(struct call *call, struct change *change);
 void guard_finish(struct call *call, struct change *change, int result);
 int guard_act(const struct change *change);
 

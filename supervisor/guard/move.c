@@ -125,7 +125,7 @@ static int check_hooks_stay(struct guard_context *ctx, const struct target *targ
     if (!after || strcmp(after, path) == 0)
         return 0;
     unsigned lost = targets_kinds_of(target) & ~targets_exactly_at(outcome, after);
-    ctx->frees_lead |= lost & (TARGET_CONFIG | TARGET_HOOKS | TARGET_MANAGED);
+    ctx->leaves_guard |= lost & (TARGET_CONFIG | TARGET_HOOKS | TARGET_MANAGED);
     struct tree_view present = {0};
     struct stat status;
     if ((lost & TARGET_HOOKS && layout_has_hooks(&present, path)) ||

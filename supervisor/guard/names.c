@@ -3,8 +3,8 @@
 #include "policy/verdict/names.h"
 #include "supervisor/fs/judge.h"
 #include "supervisor/fs/scan.h"
-#include "supervisor/guard/aliases.h"
 #include "supervisor/guard/creators.h"
+#include "supervisor/guard/name_aliases.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -48,13 +48,14 @@ static int walk(struct name_check *check)
 
 static char *path_alias(struct name_check *check, const char *path, bool or_through)
 {
-    return aliases_by_path(((struct live_names *)check->context)->ctx->guard, path, or_through);
+    return name_aliases_by_path(((struct live_names *)check->context)->ctx->guard, path,
+                                or_through);
 }
 
 static const char *file_alias(struct name_check *check, const struct file_facts *file)
 {
     const struct entry *entry = file->handle;
-    return aliases_by_file(((struct live_names *)check->context)->ctx->guard, &entry->status);
+    return name_aliases_by_file(((struct live_names *)check->context)->ctx->guard, &entry->status);
 }
 
 static void note_tampered(struct name_check *check)

@@ -35,7 +35,7 @@ static bool may_be_input(const struct guard_context *ctx, const char *path)
     if (error < 0 && !tree_view_is_absent(error)) /* it could be a symlink to anywhere */
         return false;
     entry.exists = error == 0;
-    bool is_device = judge_is_device_path(guard->policy, path) && strcmp(path, "/dev/null") != 0;
+    bool is_device = verdict_is_device_path(guard->policy, path) && strcmp(path, "/dev/null") != 0;
     return !is_unguarded(guard, path) && !is_device &&
            policy_check_path(guard->policy, ACCESS_READ, path).allow &&
            !masked_find(guard->session->masked_files, &entry);

@@ -17,7 +17,7 @@ static const struct rule answer_rules[] = {
     [ANSWER_RUN] = {.text = "allowed for the run when asked", .source = "answer"},
 };
 
-void hosts_wake_waiters(struct ask *hosts)
+void hosts_wake_waiters(struct live_hosts *hosts)
 {
     hosts->changes++;
     syscall(SYS_futex, &hosts->changes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL);
@@ -25,12 +25,12 @@ void hosts_wake_waiters(struct ask *hosts)
 
 const struct policy *hosts_lists(const struct session *session)
 {
-    return session->ask ? session->ask->lists : session->policy;
+    return session->hosts ? session->hosts->lists : session->policy;
 }
 
 bool hosts_can_ask(const struct session *session, struct verdict verdict)
 {
-    return session->ask && session->ask->answerers && policy_is_unlisted(verdict) &&
+    return session->hosts && session->hosts->answerers && policy_is_unlisted(verdict) &&
            !policy_switches(session->policy)->strict_allowlist;
 }
 
@@ -55,8 +55,8 @@ static struct verdict check_lists(const struct session *session,
 }
 
 /* ANSWER_ONCE counts only if a connect is passed as `user`, and is then used up. */
-static struct verdict check_answers(struct ask *hosts, const char *key, struct verdict unlisted,
-                                    const struct host_question *user)
+static struct verdict check_answers(struct live_hosts *hosts, const char *key,
+                                    struct verdict unlisted, const struct host_question *user)
 {
     const struct stored_answer *found = key ? map_find(&hosts->answers, key, strlen(key)) : NULL;
     enum answer answer = found ? found->answer : ANSWER_NONE;
@@ -70,11 +70,11 @@ static struct verdict check_answers(struct ask *hosts, const char *key, struct v
 struct verdict hosts_find_answer(const struct session *session,
                                  const struct host_question *question, struct verdict unlisted)
 {
-    if (!session->ask)
+    if (!session->hosts)
         return unlisted;
     AUTO_FREE char *key = key_of(question);
-    LOCKED(&session->ask->lock);
-    return check_answers(session->ask, key, unlisted, NULL);
+    LOCKED(&session->hosts->lock);
+    return check_answers(session->hosts, key, unlisted, NULL);
 }
 
 struct verdict hosts_check(const struct session *session, const struct host_question *question)
@@ -88,7 +88,7 @@ struct verdict hosts_check_name(const struct session *session, const char *name,
     return hosts_check(session, &(struct host_question){name, port});
 }
 
-static void close_question(struct ask *hosts, struct open_question *open)
+static void close_question(struct live_hosts *hosts, struct open_question *open)
 {
     hosts->announce(hosts->channels, open->id, NULL);
     free(open->key);
@@ -97,7 +97,7 @@ static void close_question(struct ask *hosts, struct open_question *open)
     hosts_wake_waiters(hosts);
 }
 
-bool hosts_settle(struct ask *hosts, unsigned id, enum answer answer)
+bool hosts_settle(struct live_hosts *hosts, unsigned id, enum answer answer)
 {
     for (size_t i = 0; id && i < HOSTS_MAX_QUESTIONS; i++) {
         struct open_question *open = &hosts->questions[i];
@@ -112,7 +112,7 @@ bool hosts_settle(struct ask *hosts, unsigned id, enum answer answer)
     return false;
 }
 
-void hosts_replace_lists(struct ask *hosts, struct policy *lists)
+void hosts_replace_lists(struct live_hosts *hosts, struct policy *lists)
 {
     *ARRAY_ADD(hosts->all_lists) = lists;
     hosts->lists = lists;
@@ -127,7 +127,8 @@ void hosts_replace_lists(struct ask *hosts, struct policy *lists)
 }
 
 /* Callers that want the same host share a question. False if there is no room for it. */
-static bool open_question(struct ask *hosts, const struct host_question *question, const char *key)
+static bool open_question(struct live_hosts *hosts, const struct host_question *question,
+                          const char *key)
 {
     struct open_question *vacant = NULL;
     for (size_t i = 0; i < HOSTS_MAX_QUESTIONS; i++) {
@@ -164,7 +165,7 @@ struct answer_wait {
 
 static bool must_wait(struct answer_wait *wait)
 {
-    struct ask *hosts = wait->session->ask;
+    struct live_hosts *hosts = wait->session->hosts;
     LOCKED(&hosts->lock);
     wait->changes = hosts->changes;
     wait->verdict = check_lists(wait->session, wait->question);
@@ -177,7 +178,7 @@ static bool must_wait(struct answer_wait *wait)
 static long wait_for_answer(void *argument)
 {
     struct answer_wait *wait = argument;
-    atomic_uint *changes = &wait->session->ask->changes;
+    atomic_uint *changes = &wait->session->hosts->changes;
     while (must_wait(wait)) {
         if (syscall(SYS_futex, changes, FUTEX_WAIT_PRIVATE, wait->changes, NULL) < 0 &&
             errno == EINTR)

@@ -26,7 +26,7 @@ struct open_question {
     struct endpoint endpoint;
 };
 
-struct ask {
+struct live_hosts {
     struct session *session;
     pthread_mutex_t lock; /* covers the channels too */
     atomic_uint changes;  /* the futex on which calls wait for an answer */
@@ -43,6 +43,6 @@ struct ask {
 };
 
 /* False if no such question is open. */
-bool hosts_settle(struct ask *hosts, unsigned id, enum answer answer);
-void hosts_replace_lists(struct ask *hosts, struct policy *lists);
-void hosts_wake_waiters(struct ask *hosts);
+bool hosts_settle(struct live_hosts *hosts, unsigned id, enum answer answer);
+void hosts_replace_lists(struct live_hosts *hosts, struct policy *lists);
+void hosts_wake_waiters(struct live_hosts *hosts);

@@ -91,9 +91,10 @@ static int allow_readable(struct split *split, int parent, const char *name)
     const struct policy *policy = split->session->policy;
     const char *path = split->path.data;
     enum coverage coverage = policy_read_coverage(policy, path);
-    if (coverage == COVERS_NOTHING || (!strcmp(path, "/dev") && judge_is_device_path(policy, path)))
+    if (coverage == COVERS_NOTHING ||
+        (!strcmp(path, "/dev") && verdict_is_device_path(policy, path)))
         return 0;
-    bool holds_devices = !strcmp(path, "/") && judge_is_device_path(policy, "/dev");
+    bool holds_devices = !strcmp(path, "/") && verdict_is_device_path(policy, "/dev");
     if (coverage == COVERS_ALL && !holds_devices)
         return allow_reading(split, parent, name);
     return split_folder(split, parent, name);
@@ -110,7 +111,7 @@ static int allow_from(struct split *split, const char *path)
 static int allow_named_devices(struct split *split, const struct rule *rule)
 {
     if ((rule->kind != RULE_ALLOW_WRITE && rule->kind != RULE_ALLOW_READ) ||
-        !judge_is_device_path(split->session->policy, rule->path))
+        !verdict_is_device_path(split->session->policy, rule->path))
         return 0;
     if (rule->is_glob || !strcmp(rule->path, "/dev")) {
         split->session->supervised_reads = true;

@@ -25,7 +25,7 @@ enum {
 };
 
 enum step {
-    STEP_MAILBOX,
+    STEP_FD_CHANNEL,
     STEP_BOUNDS,
     STEP_LANDLOCK,
     STEP_FILTER,
@@ -120,10 +120,10 @@ static int explain_failure(const struct child *child)
 {
     const char *name = child->launch->command->options->argv[0];
     const char *reason = strerror(-child->error);
-    if (child->step == STEP_MAILBOX) {
+    if (child->step == STEP_FD_CHANNEL) {
         complain("cannot reserve descriptor %d, which the ptrace backend needs where "
                  "pidfd_getfd is refused: %s",
-                 TRACER_MAILBOX_FD, reason);
+                 FILTER_CHANNEL_FD, reason);
     } else if (child->step == STEP_BOUNDS) {
         complain("cannot apply --max-file-size: %s", reason);
     } else if (child->step == STEP_LANDLOCK) {
@@ -186,7 +186,7 @@ static int traced_child_main(struct child *child, int gate)
         return RUN_STATUS_FAILED;
     child->must_probe = child->launch->session->options->backend == RUN_BACKEND_AUTO ||
                         host_auto_backend() == RUN_BACKEND_PTRACE;
-    child->step = STEP_MAILBOX;
+    child->step = STEP_FD_CHANNEL;
     child->error = tracer_prepare_child(child->launch->command->tracer);
     if (child->error == 0)
         child->error = become_command(child);

@@ -63,7 +63,7 @@ static void add_tree(struct shared_memory *shared, const char *path, const struc
 }
 
 /* Copied, so that the lock is not held while the trees are scanned. */
-static void copy_scratch(struct scratch *scratch, struct map *copy)
+static void copy_scratch(struct scratch_entries *scratch, struct map *copy)
 {
     LOCKED(&scratch->lock);
     MAP_FOREACH(made, &scratch->made)

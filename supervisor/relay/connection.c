@@ -54,8 +54,7 @@ static int open_tunnel(struct relay_state *state, struct link_message *message, 
         report_fault(state, message, "the proxy gave no usable answer: its head is over %d bytes",
                      TUNNEL_MAX_REPLY);
     else if (status == -ETIMEDOUT)
-        report_fault(state, message, "the proxy was silent for %d seconds",
-                     TUNNEL_PATIENCE_SECONDS);
+        report_fault(state, message, "the proxy was silent for %d seconds", TUNNEL_TIMEOUT_SECONDS);
     else if (status < 0)
         report_fault(state, message, "the proxy gave no usable answer: %s",
                      strerrordesc_np(-status));

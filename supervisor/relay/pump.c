@@ -226,7 +226,7 @@ static bool has_timed_out(struct pump *it)
 
     int limit = it->pumps->is_ending ? ENDING_TIMEOUT_MS : FAILED_TIMEOUT_MS;
     if (owes)
-        limit = PATIENCE_UPLOAD_SECONDS * 1000;
+        limit = UPLOAD_TIMEOUT_SECONDS * 1000;
     bool has_run_out = now - it->still_since_ms >= limit || (deadline && now >= deadline);
     it->has_given_up = has_run_out && owes;
     return has_run_out;

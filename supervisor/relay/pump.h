@@ -5,8 +5,8 @@
 #pragma once
 
 #include "supervisor/relay/inspect.h"
-#include "supervisor/relay/patience.h"
 #include "supervisor/relay/pipes.h"
+#include "supervisor/relay/timeouts.h"
 #include "supervisor/relay/tls/tls.h"
 #include "supervisor/relay/workers.h"
 

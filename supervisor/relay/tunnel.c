@@ -50,7 +50,7 @@ void tunnel_add_authority(struct buffer *out, const struct link_target *target)
 
 static int await(int fd, short events)
 {
-    int ready = errno_of(poll(&(struct pollfd){fd, events}, 1, TUNNEL_PATIENCE_SECONDS * 1000));
+    int ready = errno_of(poll(&(struct pollfd){fd, events}, 1, TUNNEL_TIMEOUT_SECONDS * 1000));
     return ready == 0 ? -ETIMEDOUT : ready;
 }
 

@@ -6,7 +6,7 @@
 
 enum {
     TUNNEL_MAX_REPLY = 16 << 10,
-    TUNNEL_PATIENCE_SECONDS = 130, /* a little more than a proxy's own connect can take */
+    TUNNEL_TIMEOUT_SECONDS = 130, /* a little more than a proxy's own connect can take */
 };
 
 /*

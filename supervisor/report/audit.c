@@ -174,7 +174,7 @@ void audit_add_fields(struct buffer *record, const struct actor *actor, const st
     json_put_string_if_set(record, "detail", event->detail);
     json_put_flag_if_set(record, "created", event->created);
     json_put_flag_if_set(record, "flagged", event->flagged);
-    json_put_flag_if_set(record, "routine", event->muted);
+    json_put_flag_if_set(record, "routine", event->routine);
     add_error(record, event->error);
 }
 

@@ -85,7 +85,7 @@ static int log_event(struct session *session, const struct actor *actor, const s
 static void summarize(struct session *session, const struct event *event)
 {
     struct report *report = session->report;
-    if (session->options->quiet || event->muted || (event->verdict.allow && !event->flagged))
+    if (session->options->quiet || event->routine || (event->verdict.allow && !event->flagged))
         return;
     AUTO_FREE char *target = summary_target(event);
     if (policy_is_muted(session->policy, buffer_text(&report->command), target))
@@ -97,7 +97,7 @@ static void summarize(struct session *session, const struct event *event)
 int report_event_by(struct session *session, const struct actor *actor, const struct event *event)
 {
     summarize(session, event);
-    if (!event->verdict.allow && !event->muted && session->report->listener)
+    if (!event->verdict.allow && !event->routine && session->report->listener)
         session->report->listener(session, actor, event);
     if (!session->report->has_log)
         return 0;

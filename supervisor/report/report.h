@@ -44,7 +44,7 @@ struct event {
     const char *detail;  /* why, where the rule alone does not say: the config key, for one */
     bool created;        /* a write that makes the file */
     bool flagged;        /* a protected name that was allowed in a new tree */
-    bool muted;          /* a refusal that programs expect; it goes only to the log */
+    bool routine;        /* a refusal that programs expect; it goes only to the log */
     int error;           /* the negative errno of an allowed call that then failed */
     struct event_facts facts;
 };

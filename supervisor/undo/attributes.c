@@ -45,7 +45,7 @@ struct xattr {
 };
 
 /* Reads the saved xattr at `*next`, and moves past it. */
-static int next_xattr(const struct node *node, const char **next, struct xattr *xattr)
+static int next_xattr(const struct undo_node *node, const char **next, struct xattr *xattr)
 {
     const char *end = node->xattrs + node->xattrs_length;
     const char *number = *next + strlen(*next) + 1;
@@ -58,7 +58,7 @@ static int next_xattr(const struct node *node, const char **next, struct xattr *
     return 0;
 }
 
-bool attributes_match(int pin, const struct node *node)
+bool attributes_match(int pin, const struct undo_node *node)
 {
     AUTO_BUFFER struct buffer present = {0};
     if (attributes_read(pin, &present) < 0 || present.length != node->xattrs_length)
@@ -83,7 +83,7 @@ unsigned attributes_inode_flags(int pin, mode_t type)
     return fd >= 0 && ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0 ? flags & OWNERS_FLAGS : 0;
 }
 
-static void restore_inode_flags(int pin, const struct node *node)
+static void restore_inode_flags(int pin, const struct undo_node *node)
 {
     mode_t type = node->before.st_mode;
     unsigned flags = 0;
@@ -103,7 +103,7 @@ static int ignore_refusal(int result)
                                                                                            : error;
 }
 
-static int restore_xattrs(int pin, const struct node *node)
+static int restore_xattrs(int pin, const struct undo_node *node)
 {
     if (attributes_match(pin, node))
         return 0;
@@ -126,7 +126,7 @@ static int restore_xattrs(int pin, const struct node *node)
     return 0;
 }
 
-int attributes_restore_times(int pin, const struct node *node)
+int attributes_restore_times(int pin, const struct undo_node *node)
 {
     char link[FD_PATH_SIZE];
     const struct timespec times[] = {node->before.st_atim, node->before.st_mtim};
@@ -134,7 +134,7 @@ int attributes_restore_times(int pin, const struct node *node)
 }
 
 /* A change of owner clears the set-ID bits and capabilities, so it comes first. */
-int attributes_restore(int pin, const struct node *node)
+int attributes_restore(int pin, const struct undo_node *node)
 {
     const struct stat *before = &node->before;
     char link[FD_PATH_SIZE];

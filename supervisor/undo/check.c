@@ -30,7 +30,7 @@ static void report_item(struct check_findings *findings, const struct item *item
 }
 
 /* Whether the undo is going to read a node's copy. */
-static bool needs_copy(const struct inventory *inventory, const struct node *node)
+static bool needs_copy(const struct inventory *inventory, const struct undo_node *node)
 {
     if (!S_ISREG(node->before.st_mode) || !(node->marks & NODE_COPIED))
         return false;
@@ -38,7 +38,7 @@ static bool needs_copy(const struct inventory *inventory, const struct node *nod
                       : end_state_wants_back(inventory->end_state, node);
 }
 
-static bool copy_is_whole(const struct journal *journal, const struct node *node)
+static bool copy_is_whole(const struct journal *journal, const struct undo_node *node)
 {
     AUTO_FD int fd = journal_open_copy(journal, node);
     struct stat status;
@@ -50,7 +50,7 @@ static bool copy_is_whole(const struct journal *journal, const struct node *node
     return contents_digest(fd, &digest) == 0 && digest == node->digest;
 }
 
-static const char *find_loss(struct inventory *inventory, struct node *node)
+static const char *find_loss(struct inventory *inventory, struct undo_node *node)
 {
     node->is_damaged = needs_copy(inventory, node) && !copy_is_whole(inventory->journal, node);
     if (node->is_damaged)
@@ -74,7 +74,7 @@ static const char *find_loss(struct inventory *inventory, struct node *node)
 
 static bool is_to_be_filled(const struct inventory *inventory, const struct undo_slot *slot)
 {
-    const struct node *node = slot->original;
+    const struct undo_node *node = slot->original;
     return node && !(slot->item && inventory_is_in_place(slot->item)) &&
            (node->item || end_state_wants_back(inventory->end_state, node));
 }
@@ -83,7 +83,7 @@ size_t check_saved(struct inventory *inventory, check_listener *tell, void *cont
 {
     struct check_findings findings = {inventory, tell, context};
     for (size_t i = 1; i < inventory->journal->nodes.count; i++) {
-        struct node *node = inventory->journal->nodes.items[i];
+        struct undo_node *node = inventory->journal->nodes.items[i];
         const char *what = node->origin ? find_loss(inventory, node) : NULL;
         if (what)
             report_slot(&findings, node->origin, what);
@@ -117,9 +117,10 @@ static uint64_t bytes_of(const struct stat *status)
     return (uint64_t)status->st_blocks * S_BLKSIZE;
 }
 
-static void count_copy(struct map *disks, const struct journal *journal, const struct node *node)
+static void count_copy(struct map *disks, const struct journal *journal,
+                       const struct undo_node *node)
 {
-    const struct node *folder = node->origin->folder;
+    const struct undo_node *folder = node->origin->folder;
     while (!folder->item)
         folder = folder->origin->folder;
     AUTO_FD int fd = journal_open_copy(journal, node);
@@ -160,7 +161,7 @@ static void check_disk(struct check_findings *findings, const struct disk *disk)
 
 static void check_folder(struct check_findings *findings, const struct item *folder)
 {
-    const struct node *node = folder->node;
+    const struct undo_node *node = folder->node;
     bool is_changed = false;
     for (const struct undo_slot *slot = node->slots; slot; slot = slot->next)
         is_changed |= (slot->item && !inventory_is_in_place(slot->item)) ||
@@ -199,7 +200,7 @@ size_t check_obstacles(struct inventory *inventory, check_listener *tell, void *
             check_file(&findings, item);
     }
     for (size_t i = 0; i < inventory->journal->nodes.count; i++) {
-        const struct node *node = inventory->journal->nodes.items[i];
+        const struct undo_node *node = inventory->journal->nodes.items[i];
         if (node->origin && needs_copy(inventory, node))
             count_copy(&disks, inventory->journal, node);
     }
@@ -211,7 +212,7 @@ size_t check_obstacles(struct inventory *inventory, check_listener *tell, void *
 
 static const char *find_difference(const struct inventory *inventory, const struct undo_slot *slot)
 {
-    const struct node *node = slot->original;
+    const struct undo_node *node = slot->original;
     if (is_to_be_filled(inventory, slot))
         return "it has not come back";
     if (!slot->item)
@@ -255,7 +256,8 @@ enum shortfall {
     LACKS_LINKS,
 };
 
-static bool falls_short(struct inventory *inventory, const struct node *node, enum shortfall kind)
+static bool falls_short(struct inventory *inventory, const struct undo_node *node,
+                        enum shortfall kind)
 {
     const struct stat *now = &node->item->status;
     switch (kind) {
@@ -284,7 +286,7 @@ void check_say_shortfalls(struct inventory *inventory)
         AUTO_FREE char *first = NULL;
         size_t count = 0;
         for (size_t i = 0; i < inventory->journal->nodes.count; i++) {
-            const struct node *node = inventory->journal->nodes.items[i];
+            const struct undo_node *node = inventory->journal->nodes.items[i];
             if (node->item && node->origin && (node->marks & NODE_RESTORING) &&
                 falls_short(inventory, node, kind) && count++ == 0)
                 first = journal_path(node->origin);

@@ -27,11 +27,11 @@ int contents_read_link(int pin, struct buffer *text);
 int attributes_read(int pin, struct buffer *xattrs);
 
 /* Whether a file has the xattrs that a node had, in any order, and no others. */
-bool attributes_match(int pin, const struct node *node);
+bool attributes_match(int pin, const struct undo_node *node);
 
 /* The flags of chattr that an owner can change; 0 where there are none. */
 unsigned attributes_inode_flags(int pin, mode_t type);
 
 /* Restores all of a node's attributes. An owner that we may not set is skipped. */
-int attributes_restore(int pin, const struct node *node);
-int attributes_restore_times(int pin, const struct node *node);
+int attributes_restore(int pin, const struct undo_node *node);
+int attributes_restore_times(int pin, const struct undo_node *node);

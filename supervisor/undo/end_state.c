@@ -46,7 +46,7 @@ static int take_item(struct end_state *end_state, struct journal *journal,
                      const struct undo_record *record)
 {
     const uint64_t *n = record->numbers;
-    struct node *node = journal_node(journal, n[2]);
+    struct undo_node *node = journal_node(journal, n[2]);
     if (record->kind != KIND_ITEM || record->length > NAME_MAX || (n[2] && !node))
         return -EBADMSG;
     struct end_key key = {(uint32_t)n[0]};
@@ -257,7 +257,7 @@ bool end_state_has_changed(int folder, const char *name, uint64_t moment)
     return S_ISDIR(status.st_mode) && scan_tree(folder, name, stop_at_change, &moment) < 0;
 }
 
-bool end_state_wants_back(const struct end_state *end_state, const struct node *node)
+bool end_state_wants_back(const struct end_state *end_state, const struct undo_node *node)
 {
     return !end_state || !end_state->exists || node->at_end || node->has_left ||
            (node->marks & NODE_DROPPED);

@@ -55,7 +55,7 @@ bool end_state_link_is_whole(struct inventory *inventory, const struct item *ite
  * Whether an undo should recreate a node that was not found. It should not if another program
  * removed it during the run, from a name that the run did not touch.
  */
-bool end_state_wants_back(const struct end_state *end_state, const struct node *node);
+bool end_state_wants_back(const struct end_state *end_state, const struct undo_node *node);
 
 /*
  * Whether a file, or anything in a folder, changed after `moment` or cannot be examined.

@@ -152,9 +152,9 @@ int inventory_add(struct inventory *inventory, struct item *parent, const char *
  * Finds the node that a file on a different inode stands for. An editor or a later undo may have
  * recreated the file, or the device may have a new number.
  */
-static struct node *find_replaced(const struct inventory *inventory, const struct item *item)
+static struct undo_node *find_replaced(const struct inventory *inventory, const struct item *item)
 {
-    struct node *node = NULL;
+    struct undo_node *node = NULL;
     if (item->slot && !(item->slot->marks & SLOT_TOUCHED))
         node = item->slot->original;
     else if (item->at_end && !inventory->journal->is_undoing)
@@ -176,7 +176,7 @@ static int look_at(struct inventory *inventory, struct item *parent, const char 
         return error == -ENOENT ? 0 : error;
     item->slot = slot;
     item->at_end = end_state_find(inventory->end_state, item);
-    struct node *node = journal_find_node(inventory->journal, &item->status);
+    struct undo_node *node = journal_find_node(inventory->journal, &item->status);
     if (!node || !(node->origin || node->id == 1))
         node = find_replaced(inventory, item);
     if (node && node->item) {
@@ -230,7 +230,7 @@ static int look_in(struct inventory *inventory, struct item *folder)
     return error;
 }
 
-static void look_in_store(struct inventory *inventory, struct node *node)
+static void look_in_store(struct inventory *inventory, struct undo_node *node)
 {
     char name[JOURNAL_NAME_SIZE];
     struct stat status;
@@ -284,7 +284,7 @@ void inventory_free(struct inventory *inventory)
             (void)set_mode(inventory, item, item->status.st_mode);
     }
     for (size_t i = 0; inventory->journal && i < inventory->journal->nodes.count; i++) {
-        struct node *node = inventory->journal->nodes.items[i];
+        struct undo_node *node = inventory->journal->nodes.items[i];
         node->item = NULL;
         for (struct undo_slot *slot = node->slots; slot; slot = slot->next)
             slot->item = NULL;

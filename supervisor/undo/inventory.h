@@ -10,7 +10,7 @@ struct item {
     struct item *parent; /* NULL for the root, and for the store */
     const char *name;
     struct stat status;
-    struct node *node;              /* NULL if it is not older than the run */
+    struct undo_node *node;         /* NULL if it is not older than the run */
     struct undo_slot *slot;         /* NULL in a new folder, and in the store */
     const struct end_entry *at_end; /* what the run left in this place */
     uint32_t number;                /* in the end state that is being written */
@@ -26,8 +26,8 @@ struct inventory {
     ARRAY(struct item *) items; /* each after its parent */
     const struct item *current; /* the folder that `current_fd` is open on */
     int current_fd;
-    const struct item *failed_at; /* where something failed */
-    ARRAY(struct node *) spent;   /* restored, with their copies still in the store */
+    const struct item *failed_at;    /* where something failed */
+    ARRAY(struct undo_node *) spent; /* restored, with their copies still in the store */
     struct arena arena;
 };
 

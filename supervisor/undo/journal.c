@@ -31,15 +31,15 @@ void journal_free(struct journal *journal)
     *journal = JOURNAL_NONE;
 }
 
-struct node *journal_node(const struct journal *journal, uint64_t id)
+struct undo_node *journal_node(const struct journal *journal, uint64_t id)
 {
     return id >= 1 && id <= journal->nodes.count ? journal->nodes.items[id - 1] : NULL;
 }
 
-struct node *journal_find_node(const struct journal *journal, const struct stat *status)
+struct undo_node *journal_find_node(const struct journal *journal, const struct stat *status)
 {
     struct identity key = identity_of(status);
-    struct node **node = map_find(&journal->identities, &key, sizeof(key));
+    struct undo_node **node = map_find(&journal->identities, &key, sizeof(key));
     return node && !(((*node)->before.st_mode ^ status->st_mode) & S_IFMT) ? *node : NULL;
 }
 
@@ -50,7 +50,7 @@ static size_t make_key(struct slot_key *key, uint32_t folder, const char *name, 
     return offsetof(struct slot_key, name) + length;
 }
 
-struct undo_slot *journal_find_slot(const struct journal *journal, const struct node *folder,
+struct undo_slot *journal_find_slot(const struct journal *journal, const struct undo_node *folder,
                                     const char *name)
 {
     struct slot_key key;
@@ -58,20 +58,21 @@ struct undo_slot *journal_find_slot(const struct journal *journal, const struct 
                     make_key(&key, folder->id, name, strnlen(name, NAME_MAX)));
 }
 
-static void unbind(struct journal *journal, const struct node *node)
+static void unbind(struct journal *journal, const struct undo_node *node)
 {
-    struct node **known = map_find(&journal->identities, &node->identity, sizeof(node->identity));
+    struct undo_node **known =
+        map_find(&journal->identities, &node->identity, sizeof(node->identity));
     if (known && *known == node)
         map_remove(&journal->identities, &node->identity, sizeof(node->identity));
 }
 
-static void bind_node(struct journal *journal, struct node *node, const uint64_t *numbers)
+static void bind_node(struct journal *journal, struct undo_node *node, const uint64_t *numbers)
 {
     unbind(journal, node);
     node->identity = (struct identity){numbers[0], numbers[1]};
     node->marks &= ~(unsigned)NODE_GONE;
-    *(struct node **)map_insert(&journal->identities, &node->identity, sizeof(node->identity),
-                                sizeof(struct node *)) = node;
+    *(struct undo_node **)map_insert(&journal->identities, &node->identity, sizeof(node->identity),
+                                     sizeof(struct undo_node *)) = node;
 }
 
 static int take_start(struct journal *journal, const struct undo_record *record)
@@ -91,7 +92,7 @@ static int take_node(struct journal *journal, const struct undo_record *record)
     const uint64_t *numbers = record->numbers;
     if (!journal->nodes.count && !S_ISDIR(numbers[2]))
         return -EBADMSG;
-    struct node *node = arena_allocate(&journal->arena, sizeof(*node));
+    struct undo_node *node = arena_allocate(&journal->arena, sizeof(*node));
     *ARRAY_ADD(journal->nodes) = node; // NOLINT(bugprone-sizeof-expression)
     node->id = (uint32_t)journal->nodes.count;
     node->before = (struct stat){
@@ -115,9 +116,10 @@ static bool is_one_name(const char *name, size_t length)
            !(length <= 2 && name[0] == '.' && name[length - 1] == '.');
 }
 
-static int take_slot(struct journal *journal, struct node *folder, const struct undo_record *record)
+static int take_slot(struct journal *journal, struct undo_node *folder,
+                     const struct undo_record *record)
 {
-    struct node *original = journal_node(journal, record->numbers[1]);
+    struct undo_node *original = journal_node(journal, record->numbers[1]);
     if (!S_ISDIR(folder->before.st_mode) || (folder->id > 1 && !folder->origin) ||
         (record->numbers[1] && !original) || !is_one_name(record->bytes, record->length))
         return -EBADMSG;
@@ -145,7 +147,7 @@ static int take_slot(struct journal *journal, struct node *folder, const struct 
     return 0;
 }
 
-static int take_for_node(struct journal *journal, struct node *node,
+static int take_for_node(struct journal *journal, struct undo_node *node,
                          const struct undo_record *record)
 {
     switch (record->kind) {
@@ -184,7 +186,7 @@ static int take(struct journal *journal, const struct undo_record *record)
         journal->is_undoing = true;
         return 0;
     }
-    struct node *node = journal_node(journal, record->numbers[0]);
+    struct undo_node *node = journal_node(journal, record->numbers[0]);
     return node ? take_for_node(journal, node, record) : -EBADMSG;
 }
 
@@ -266,7 +268,7 @@ int journal_create(struct journal *journal, int folder, const char *cwd, const c
 }
 
 int journal_add_node(struct journal *journal, const struct stat *status, const char *link_text,
-                     struct node **node)
+                     struct undo_node **node)
 {
     struct undo_record record = {
         KIND_NODE,
@@ -283,8 +285,8 @@ int journal_add_node(struct journal *journal, const struct stat *status, const c
     return error;
 }
 
-int journal_add_slot(struct journal *journal, const struct node *folder, const char *name,
-                     const struct node *original, unsigned marks)
+int journal_add_slot(struct journal *journal, const struct undo_node *folder, const char *name,
+                     const struct undo_node *original, unsigned marks)
 {
     const struct undo_slot *slot = journal_find_slot(journal, folder, name);
     if (slot && (slot->marks & marks) == marks)
@@ -296,7 +298,7 @@ int journal_add_slot(struct journal *journal, const struct node *folder, const c
                   &(struct undo_record){KIND_SLOT, {folder->id, id, marks}, name, strlen(name)});
 }
 
-int journal_describe(struct journal *journal, struct node *node, const struct buffer *xattrs,
+int journal_describe(struct journal *journal, struct undo_node *node, const struct buffer *xattrs,
                      unsigned inode_flags)
 {
     struct undo_record record = {
@@ -304,19 +306,19 @@ int journal_describe(struct journal *journal, struct node *node, const struct bu
     return append(journal, &record);
 }
 
-int journal_mark(struct journal *journal, struct node *node, unsigned marks)
+int journal_mark(struct journal *journal, struct undo_node *node, unsigned marks)
 {
     if ((node->marks & marks) == marks)
         return 0;
     return append(journal, &(struct undo_record){KIND_MARK, {node->id, marks}});
 }
 
-int journal_mark_copied(struct journal *journal, struct node *node, uint64_t digest)
+int journal_mark_copied(struct journal *journal, struct undo_node *node, uint64_t digest)
 {
     return append(journal, &(struct undo_record){KIND_MARK, {node->id, NODE_COPIED, digest}});
 }
 
-int journal_bind(struct journal *journal, struct node *node, const struct stat *status)
+int journal_bind(struct journal *journal, struct undo_node *node, const struct stat *status)
 {
     if (journal_find_node(journal, status) == node)
         return 0;
@@ -329,26 +331,26 @@ int journal_begin_undo(struct journal *journal)
     return journal->is_undoing ? 0 : append(journal, &(struct undo_record){KIND_UNDO});
 }
 
-const char *journal_copy_name(const struct node *node, char name[static JOURNAL_NAME_SIZE])
+const char *journal_copy_name(const struct undo_node *node, char name[static JOURNAL_NAME_SIZE])
 {
     (void)snprintf(name, JOURNAL_NAME_SIZE, "%u.copy", node->id);
     return name;
 }
 
-const char *journal_kept_name(const struct node *node, char name[static JOURNAL_NAME_SIZE])
+const char *journal_kept_name(const struct undo_node *node, char name[static JOURNAL_NAME_SIZE])
 {
     (void)snprintf(name, JOURNAL_NAME_SIZE, "%u.kept", node->id);
     return name;
 }
 
-int journal_open_copy(const struct journal *journal, const struct node *node)
+int journal_open_copy(const struct journal *journal, const struct undo_node *node)
 {
     char name[JOURNAL_NAME_SIZE];
     return errno_of(openat(journal->folder, journal_copy_name(node, name),
                            O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
 }
 
-bool journal_can_remake(const struct node *node)
+bool journal_can_remake(const struct undo_node *node)
 {
     return !S_ISREG(node->before.st_mode) || ((node->marks & NODE_COPIED) && !node->is_damaged);
 }

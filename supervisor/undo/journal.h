@@ -33,7 +33,7 @@ enum slot_mark {
     SLOT_REFILLED = 1 << 2, /* an undo has begun to recreate the original there */
 };
 
-struct node {
+struct undo_node {
     uint32_t id; /* from 1, which is the root; a folder's is below those of what it held */
     unsigned marks;
     struct stat before;
@@ -55,9 +55,9 @@ struct node {
 };
 
 struct undo_slot {
-    struct node *folder;
+    struct undo_node *folder;
     const char *name;
-    struct node *original; /* or NULL if the name was free */
+    struct undo_node *original; /* or NULL if the name was free */
     unsigned marks;
     struct undo_slot *next;
     struct item *item; /* what an inventory found there */
@@ -71,7 +71,7 @@ struct journal {
     const char *command;
     uint64_t started; /* by the clock that stamps files */
     bool is_undoing;
-    ARRAY(struct node *) nodes;
+    ARRAY(struct undo_node *) nodes;
     struct map identities; /* to a pointer to the node */
     struct map slots;
     struct map disowned; /* identities */
@@ -95,31 +95,31 @@ int journal_create(struct journal *journal, int folder, const char *cwd, const c
 int journal_open(struct journal *journal, int folder);
 int journal_parse(struct journal *journal, const struct buffer *file);
 
-struct node *journal_node(const struct journal *journal, uint64_t id);
-struct node *journal_find_node(const struct journal *journal, const struct stat *status);
-struct undo_slot *journal_find_slot(const struct journal *journal, const struct node *folder,
+struct undo_node *journal_node(const struct journal *journal, uint64_t id);
+struct undo_node *journal_find_node(const struct journal *journal, const struct stat *status);
+struct undo_slot *journal_find_slot(const struct journal *journal, const struct undo_node *folder,
                                     const char *name);
 
 /* Each of these writes a record, unless it would say nothing new, and applies it in memory. */
 int journal_add_node(struct journal *journal, const struct stat *status, const char *link_text,
-                     struct node **node);
-int journal_add_slot(struct journal *journal, const struct node *folder, const char *name,
-                     const struct node *original, unsigned marks);
-int journal_describe(struct journal *journal, struct node *node, const struct buffer *xattrs,
+                     struct undo_node **node);
+int journal_add_slot(struct journal *journal, const struct undo_node *folder, const char *name,
+                     const struct undo_node *original, unsigned marks);
+int journal_describe(struct journal *journal, struct undo_node *node, const struct buffer *xattrs,
                      unsigned inode_flags);
-int journal_mark(struct journal *journal, struct node *node, unsigned marks);
-int journal_mark_copied(struct journal *journal, struct node *node, uint64_t digest);
-int journal_bind(struct journal *journal, struct node *node, const struct stat *status);
+int journal_mark(struct journal *journal, struct undo_node *node, unsigned marks);
+int journal_mark_copied(struct journal *journal, struct undo_node *node, uint64_t digest);
+int journal_bind(struct journal *journal, struct undo_node *node, const struct stat *status);
 int journal_begin_undo(struct journal *journal);
 
 /* The names in the store of a node's copy, and of the hard link that keeps its inode. */
-const char *journal_copy_name(const struct node *node, char name[static JOURNAL_NAME_SIZE]);
-const char *journal_kept_name(const struct node *node, char name[static JOURNAL_NAME_SIZE]);
+const char *journal_copy_name(const struct undo_node *node, char name[static JOURNAL_NAME_SIZE]);
+const char *journal_kept_name(const struct undo_node *node, char name[static JOURNAL_NAME_SIZE]);
 
-int journal_open_copy(const struct journal *journal, const struct node *node);
+int journal_open_copy(const struct journal *journal, const struct undo_node *node);
 
 /* Whether the journal and the store hold enough to recreate a node. */
-bool journal_can_remake(const struct node *node);
+bool journal_can_remake(const struct undo_node *node);
 
 /* A slot's path before the run, for the caller to free. */
 char *journal_path(const struct undo_slot *slot);

@@ -73,7 +73,7 @@ static const char *find_edit(struct inventory *inventory, const struct item *ite
     return is_same ? NULL : "changed after the run";
 }
 
-static bool is_missing(const struct inventory *inventory, const struct node *node)
+static bool is_missing(const struct inventory *inventory, const struct undo_node *node)
 {
     if (node->item || !node->origin || (node->marks & NODE_DROPPED && !node->at_end))
         return false;
@@ -99,7 +99,7 @@ size_t check_later_edits(struct inventory *inventory, check_listener *tell, void
             check_report(&findings, path, what);
     }
     for (size_t i = 0; i < journal->nodes.count; i++) {
-        const struct node *node = journal->nodes.items[i];
+        const struct undo_node *node = journal->nodes.items[i];
         if (!is_missing(inventory, node))
             continue;
         AUTO_FREE char *path = journal_path(node->origin);

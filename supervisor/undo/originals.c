@@ -19,14 +19,14 @@ enum {
     HIDDEN_NAME_DIGITS = 16, /* at least */
 };
 
-void known_add_made(struct undo *undo, const struct stat *status)
+void originals_note_new(struct undo *undo, const struct stat *status)
 {
     struct identity key = identity_of(status);
     if (undo->made.count < UNDO_MAX_MADE && !journal_find_node(&undo->journal, status))
         map_insert(&undo->made, &key, sizeof(key), 1);
 }
 
-static bool is_tracked(const struct undo *undo, const struct stat *status, struct node **node)
+static bool is_tracked(const struct undo *undo, const struct stat *status, struct undo_node **node)
 {
     struct identity key = identity_of(status);
     *node = journal_find_node(&undo->journal, status);
@@ -55,7 +55,7 @@ static int separate_lower_link(int pin, const struct stat *status)
 static int settled_status(const struct undo *undo, int pin, struct stat *status)
 {
     struct statfs filesystem;
-    struct node *node;
+    struct undo_node *node;
     int error = contents_status(pin, "", status);
     if (error < 0 || S_ISDIR(status->st_mode) || status->st_nlink < 2 ||
         is_tracked(undo, status, &node) || fstatfs(pin, &filesystem) < 0 ||
@@ -74,14 +74,14 @@ bool originals_is_hidden_name(const char *name)
 }
 
 /* Records what `name` holds in `folder`, which is NULL if the run made it. */
-static int record_entry(struct undo *undo, const struct node *folder, const char *name,
-                        const struct stat *status, int pin, struct node **node)
+static int record_entry(struct undo *undo, const struct undo_node *folder, const char *name,
+                        const struct stat *status, int pin, struct undo_node **node)
 {
     struct journal *journal = &undo->journal;
     const struct undo_slot *slot = folder ? journal_find_slot(journal, folder, name) : NULL;
     *node = journal_find_node(journal, status);
     if (!folder || (slot && (slot->marks & SLOT_TOUCHED))) {
-        known_add_made(undo, status);
+        originals_note_new(undo, status);
         return 0;
     }
     if (!slot && originals_is_hidden_name(name) &&
@@ -129,7 +129,7 @@ struct ancestor {
 
 /* Climbs to the first folder that is known. `path` is cut into the names on the way. */
 static int climb(struct undo *undo, int folder, char *path, struct buffer *passed,
-                 struct node **node)
+                 struct undo_node **node)
 {
     AUTO_FD int above = -1;
     for (;;) {
@@ -158,7 +158,7 @@ static int climb(struct undo *undo, int folder, char *path, struct buffer *passe
 
 /* The node of the folder at the first `length` bytes of `path`, or NULL if the run made it. */
 static int record_folder(struct undo *undo, int folder, const char *path, size_t length,
-                         struct node **node)
+                         struct undo_node **node)
 {
     AUTO_FREE char *names = must(strndup(path, length));
     AUTO_BUFFER struct buffer passed = {0};
@@ -171,15 +171,15 @@ static int record_folder(struct undo *undo, int folder, const char *path, size_t
     return error;
 }
 
-static int record_file(struct undo *undo, int pin, const struct stat *status, struct place place,
-                       struct node **node)
+static int record_file(struct undo *undo, int pin, const struct stat *status,
+                       struct undo_place place, struct undo_node **node)
 {
     const char *name = path_last_name(place.path);
     size_t length = folder_length(place.path);
     AUTO_FD int opened = -1;
     if (place.folder < 0 && (place.folder = opened = open_folder(place.path, length)) < 0)
         return opened;
-    struct node *folder;
+    struct undo_node *folder;
     int error = record_folder(undo, place.folder, place.path, length, &folder);
     if (error < 0)
         return error;
@@ -190,7 +190,8 @@ static int record_file(struct undo *undo, int pin, const struct stat *status, st
     return record_entry(undo, folder, name, status, pin, node);
 }
 
-int known_file(struct undo *undo, int pin, struct place place, struct node **node)
+int originals_record_file(struct undo *undo, int pin, struct undo_place place,
+                          struct undo_node **node)
 {
     struct stat status;
     int error = settled_status(undo, pin, &status);
@@ -203,21 +204,21 @@ int known_file(struct undo *undo, int pin, struct place place, struct node **nod
     if (!*node || S_ISDIR(status.st_mode) || (*node)->before.st_nlink < 2 || place.path[0] != '/')
         return 0;
     /* Record each hard link that is used, in case the file system separates it from the others. */
-    struct node *same;
+    struct undo_node *same;
     error = record_file(undo, pin, &status, place, &same);
     bool has_lost_name =
         error == -ESTALE || error == -ENOENT || error == -ENOTDIR || error == -EACCES;
     return has_lost_name ? 0 : error;
 }
 
-int known_name(struct undo *undo, struct place place, struct node **node)
+int originals_record_name(struct undo *undo, struct undo_place place, struct undo_node **node)
 {
     const char *name = path_last_name(place.path);
     struct stat status;
     *node = NULL;
     if (fstat(place.folder, &status) == 0 && status.st_nlink == 0)
         return 0; /* nothing can be made in a deleted folder */
-    struct node *folder;
+    struct undo_node *folder;
     int error = record_folder(undo, place.folder, place.path, folder_length(place.path), &folder);
     if (error < 0)
         return error;
@@ -232,7 +233,7 @@ int known_name(struct undo *undo, struct place place, struct node **node)
     return journal_add_slot(&undo->journal, folder, name, NULL, SLOT_TOUCHED);
 }
 
-static bool lacks_links(const struct undo *undo, const struct node *node)
+static bool lacks_links(const struct undo *undo, const struct undo_node *node)
 {
     char name[JOURNAL_NAME_SIZE];
     return !S_ISDIR(node->before.st_mode) && node->before.st_nlink > 1 &&
@@ -248,12 +249,12 @@ static int record_link(const struct scan_item *item, void *context)
         return faccessat(item->parent, item->name, R_OK | X_OK, AT_EACCESS) < 0 ? SCAN_SKIP : 0;
     if (fstatat(item->parent, item->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return 0;
-    struct node *node = journal_find_node(&undo->journal, &status);
+    struct undo_node *node = journal_find_node(&undo->journal, &status);
     if (!node || !lacks_links(undo, node))
         return 0;
     const char *cwd = undo->journal.cwd;
     AUTO_FREE char *path = text_format("%s%s", cwd[1] ? cwd : "", item->relative);
-    (void)known_name(undo, (struct place){item->parent, path}, &node);
+    (void)originals_record_name(undo, (struct undo_place){item->parent, path}, &node);
     return 0;
 }
 

@@ -53,7 +53,7 @@ static int mark_missing(struct past_run *run, bool remakes)
     int error = 0;
     run->inventory.failed_at = NULL;
     for (size_t i = 0; error == 0 && i < run->journal.nodes.count; i++) {
-        struct node *node = run->journal.nodes.items[i];
+        struct undo_node *node = run->journal.nodes.items[i];
         bool is_wanted = remakes && (node->at_end || !run->end_state.exists);
         if (!node->item)
             error = journal_mark(&run->journal, node, NODE_GONE | (is_wanted ? NODE_DROPPED : 0));

@@ -20,7 +20,7 @@ static bool is_within_limit(const struct undo *undo, uint64_t size)
     return undo->used + size <= undo->limit;
 }
 
-static int copy(struct undo *undo, struct node *node, int pin, const struct stat *status)
+static int copy(struct undo *undo, struct undo_node *node, int pin, const struct stat *status)
 {
     if (!is_within_limit(undo, space_of(status)))
         return UNDO_FULL;
@@ -44,7 +44,7 @@ static int copy(struct undo *undo, struct node *node, int pin, const struct stat
     return error;
 }
 
-static int describe(struct undo *undo, struct node *node, int pin)
+static int describe(struct undo *undo, struct undo_node *node, int pin)
 {
     AUTO_BUFFER struct buffer xattrs = {0};
     int error = attributes_read(pin, &xattrs);
@@ -52,7 +52,7 @@ static int describe(struct undo *undo, struct node *node, int pin)
     return error ?: journal_describe(&undo->journal, node, &xattrs, flags);
 }
 
-int preserve_file(struct undo *undo, struct node *node, int pin, unsigned wanted)
+int preserve_file(struct undo *undo, struct undo_node *node, int pin, unsigned wanted)
 {
     if (!S_ISREG(node->before.st_mode))
         wanted &= ~(unsigned)NODE_COPIED;
@@ -78,7 +78,7 @@ int preserve_file(struct undo *undo, struct node *node, int pin, unsigned wanted
 }
 
 /* Returns 1 if it made a link in the store that keeps the inode, and 0 if there was one. */
-static int keep(struct undo *undo, const struct node *node, int pin, const struct stat *status)
+static int keep(struct undo *undo, const struct undo_node *node, int pin, const struct stat *status)
 {
     char link[FD_PATH_SIZE];
     char name[JOURNAL_NAME_SIZE];
@@ -110,7 +110,7 @@ static bool is_inherited(const struct session *session, const struct stat *statu
 static int save_lost(struct session *session, struct loss *loss, int pin, bool lives_on)
 {
     struct undo *undo = session->undo;
-    struct node *node = loss->node;
+    struct undo_node *node = loss->node;
     mode_t type = loss->status.st_mode;
     bool is_shared = !S_ISDIR(type) && node->before.st_nlink > 1;
     bool link_will_do = !S_ISDIR(type) && !is_shared && !lives_on && loss->status.st_nlink == 1 &&
@@ -130,9 +130,10 @@ static int save_lost(struct session *session, struct loss *loss, int pin, bool l
     return journal_mark(&undo->journal, node, NODE_DROPPED | (differs ? NODE_WRITTEN : 0));
 }
 
-int preserve_loss(struct session *session, struct place place, struct loss *loss, bool lives_on)
+int preserve_loss(struct session *session, struct undo_place place, struct loss *loss,
+                  bool lives_on)
 {
-    int error = known_name(session->undo, place, &loss->node);
+    int error = originals_record_name(session->undo, place, &loss->node);
     if (error < 0)
         return error;
     AUTO_FD int pin =

@@ -124,7 +124,7 @@ static bool has_name(const struct undo_slot *slot, const char *word)
 }
 
 /* Whether a folder has a name now, or is going to have it again. */
-static bool may_hold(struct inventory *inventory, const struct node *folder, const char *name)
+static bool may_hold(struct inventory *inventory, const struct undo_node *folder, const char *name)
 {
     const struct undo_slot *slot = journal_find_slot(inventory->journal, folder, name);
     if (slot && slot->original)
@@ -133,7 +133,7 @@ static bool may_hold(struct inventory *inventory, const struct node *folder, con
     return fd >= 0 && faccessat(fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static bool may_be_git_dir(struct inventory *inventory, const struct node *folder)
+static bool may_be_git_dir(struct inventory *inventory, const struct undo_node *folder)
 {
     return (may_hold(inventory, folder, "objects") && may_hold(inventory, folder, "refs")) ||
            (may_hold(inventory, folder, "HEAD") && may_hold(inventory, folder, "commondir"));

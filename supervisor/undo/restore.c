@@ -86,7 +86,7 @@ static int remove_item(struct inventory *inventory, struct item *item)
 }
 
 /* Once a file is restored, its copy may be deleted if space runs out. */
-static void note_if_spent(struct inventory *inventory, struct node *node)
+static void note_if_spent(struct inventory *inventory, struct undo_node *node)
 {
     if ((node->marks & NODE_COPIED) && (node->marks & NODE_RESTORED))
         *ARRAY_ADD(inventory->spent) = node; // NOLINT(bugprone-sizeof-expression)
@@ -113,7 +113,7 @@ static int prepare(struct inventory *inventory)
 /* A file is not deleted from a name whose original cannot come back. */
 static bool must_stay(const struct item *item)
 {
-    const struct node *original = item->slot ? item->slot->original : NULL;
+    const struct undo_node *original = item->slot ? item->slot->original : NULL;
     return original && !original->item && !journal_can_remake(original) && !item->node &&
            S_ISREG(item->status.st_mode);
 }
@@ -131,7 +131,7 @@ static int clear_slots(struct inventory *inventory)
     return error;
 }
 
-static int make_file(int folder, const char *name, const struct node *node)
+static int make_file(int folder, const char *name, const struct undo_node *node)
 {
     mode_t type = node->before.st_mode & S_IFMT;
     if (S_ISLNK(type))
@@ -145,7 +145,7 @@ static int make_file(int folder, const char *name, const struct node *node)
     return errno_of(mknodat(folder, name, type | S_IRUSR | S_IWUSR, node->before.st_rdev));
 }
 
-static int mark_restored(struct inventory *inventory, struct node *node)
+static int mark_restored(struct inventory *inventory, struct undo_node *node)
 {
     int error = journal_mark(inventory->journal, node, NODE_RESTORED);
     note_if_spent(inventory, node);
@@ -161,7 +161,7 @@ static bool made_room(struct inventory *inventory, int error)
     if (!inventory->spent.count)
         return room_release(inventory->journal->folder, UINT64_MAX);
     while (inventory->spent.count) {
-        const struct node *node = inventory->spent.items[--inventory->spent.count];
+        const struct undo_node *node = inventory->spent.items[--inventory->spent.count];
         (void)unlinkat(inventory->journal->folder, journal_copy_name(node, name), 0);
     }
     return true;
@@ -178,7 +178,7 @@ static int fill(int from, int pin)
     return to < 0 ? to : contents_copy(from, to) ?: errno_of(close(take_fd(&to)));
 }
 
-static int rewrite(struct inventory *inventory, const struct node *node, int pin)
+static int rewrite(struct inventory *inventory, const struct undo_node *node, int pin)
 {
     AUTO_FD int from = journal_open_copy(inventory->journal, node);
     if (from < 0)
@@ -204,7 +204,7 @@ static int rewrite(struct inventory *inventory, const struct node *node, int pin
 static int recreate(struct inventory *inventory, struct undo_slot *slot)
 {
     struct journal *journal = inventory->journal;
-    struct node *node = slot->original;
+    struct undo_node *node = slot->original;
     struct item *folder = slot->folder->item;
     struct item *item = NULL;
     inventory->failed_at = folder;
@@ -251,7 +251,7 @@ static int link_back(struct inventory *inventory, const struct item *item,
 
 static int put_back(struct inventory *inventory, struct undo_slot *slot)
 {
-    struct node *node = slot->original;
+    struct undo_node *node = slot->original;
     if (!node || slot->item || !slot->folder->item)
         return 0;
     if (!node->item)
@@ -263,7 +263,7 @@ static int put_back(struct inventory *inventory, struct undo_slot *slot)
                                             : link_back(inventory, node->item, slot);
 }
 
-static int restore_file(struct inventory *inventory, struct node *node)
+static int restore_file(struct inventory *inventory, struct undo_node *node)
 {
     if (S_ISDIR(node->before.st_mode) || !node->item || node->is_damaged ||
         (node->marks & (NODE_ALTERED | NODE_RESTORED)) != NODE_ALTERED)
@@ -277,7 +277,7 @@ static int restore_file(struct inventory *inventory, struct node *node)
     return error ?: mark_restored(inventory, node);
 }
 
-static int restore_folder(struct inventory *inventory, struct node *node)
+static int restore_folder(struct inventory *inventory, struct undo_node *node)
 {
     bool is_altered = node->marks & NODE_ALTERED;
     bool is_touched = false;
@@ -293,7 +293,7 @@ static int restore_folder(struct inventory *inventory, struct node *node)
 }
 
 /* Rewriting such a file needs no new blocks, and its copy can then be deleted to free space. */
-static bool frees_room(const struct node *node)
+static bool frees_room(const struct undo_node *node)
 {
     return node->item && (node->marks & NODE_WRITTEN) &&
            node->item->status.st_blocks * S_BLKSIZE >= node->before.st_size;
@@ -301,7 +301,7 @@ static bool frees_room(const struct node *node)
 
 int restore_tree(struct inventory *inventory)
 {
-    struct node **nodes = inventory->journal->nodes.items;
+    struct undo_node **nodes = inventory->journal->nodes.items;
     size_t count = inventory->journal->nodes.count;
     inventory->failed_at = NULL;
     int error = prepare(inventory) ?: clear_slots(inventory);

@@ -10,9 +10,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-static struct place place_of(const struct entry *entry)
+static struct undo_place place_of(const struct entry *entry)
 {
-    return (struct place){entry->parent, entry->path};
+    return (struct undo_place){entry->parent, entry->path};
 }
 
 /* A file or folder that is moved to where it can change or vanish without the undo seeing it. */
@@ -23,12 +23,12 @@ struct departure {
     bool leaves_guard;  /* after that, any run may write to it, link to it, or hold it open */
 };
 
-static int save_departing(const struct departure *departure, struct place place)
+static int save_departing(const struct departure *departure, struct undo_place place)
 {
     struct undo *undo = departure->session->undo;
     struct loss loss = {0};
     if (!departure->enters_tmpdir && guarded_is_git_object(place.path))
-        return known_name(undo, place, &loss.node);
+        return originals_record_name(undo, place, &loss.node);
     int error = preserve_loss(departure->session, place, &loss, true);
     if (error < 0 || !loss.node || !departure->leaves_guard)
         return error;
@@ -43,13 +43,13 @@ static int save_departing_item(const struct scan_item *item, void *context)
 {
     const struct departure *departure = context;
     AUTO_FREE char *path = text_format("%s%s", departure->path, item->relative);
-    return save_departing(departure, (struct place){item->parent, path});
+    return save_departing(departure, (struct undo_place){item->parent, path});
 }
 
 static int before_move(struct session *session, const struct entry *from, const struct entry *to,
-                       bool leaves_guard, struct node **node)
+                       bool leaves_guard, struct undo_node **node)
 {
-    int error = known_name(session->undo, place_of(from), node);
+    int error = originals_record_name(session->undo, place_of(from), node);
     if (error < 0 || !fd_same_mount(from->parent, to->parent))
         return error;
     struct departure departure = {session, from->path};
@@ -85,7 +85,7 @@ static int before_rename(struct session *session, const struct change *change)
     int error = change->is_taken_over
                     ? preserve_loss(session, place_of(from), &undo->losses[1], false)
                     : before_move(session, from, to, change->leaves_guard, &undo->moved);
-    struct node *other;
+    struct undo_node *other;
     if (error == 0 && (change->flags & RENAME_EXCHANGE))
         return before_move(session, to, from, change->leaves_guard, &other);
     return error ?: preserve_loss(session, place_of(to), &undo->losses[0], false);
@@ -118,8 +118,8 @@ static int before_edit(struct session *session, const struct change *change)
                    (faccessat(AT_FDCWD, fd_path(pin, link), W_OK, AT_EACCESS) < 0 &&
                     (errno == EACCES || errno == EROFS))))
         return 0; /* the call will fail */
-    struct node *node;
-    int error = known_file(session->undo, pin, place_of(entry), &node);
+    struct undo_node *node;
+    int error = originals_record_file(session->undo, pin, place_of(entry), &node);
     if (error < 0 || !node)
         return error;
     error = preserve_file(session->undo, node, pin, NODE_DESCRIBED | (writes ? NODE_COPIED : 0));
@@ -132,22 +132,22 @@ static int before_change(struct session *session, const struct change *change)
 {
     struct undo *undo = session->undo;
     struct entry *entry = change->entry;
-    struct node *node;
+    struct undo_node *node;
     switch (change->op) {
     case OP_DELETE:
         return preserve_loss(session, place_of(entry), &undo->losses[0], false);
     case OP_RENAME:
         return before_rename(session, change);
     case OP_LINK:
-        return known_file(undo, entry->object, place_of(entry), &undo->moved)
-                   ?: known_name(undo, place_of(change->to), &node);
+        return originals_record_file(undo, entry->object, place_of(entry), &undo->moved)
+                   ?: originals_record_name(undo, place_of(change->to), &node);
     default:
         if (change->publication) /* a new file takes the name */
             return preserve_loss(session, place_of(entry), &undo->losses[0], false);
         if (change->is_taken_over) /* a staged open, which leaves the real file alone for now */
             return 0;
         return entry->exists ? before_edit(session, change)
-                             : known_name(undo, place_of(entry), &node);
+                             : originals_record_name(undo, place_of(entry), &node);
     }
 }
 
@@ -158,7 +158,7 @@ static const struct rule *rule_for(int error)
     return room_is_lacking(error) ? BUILTIN(UNDO_DISK_FULL) : BUILTIN(UNDO_UNSAVED);
 }
 
-enum guard_answer undo_before(struct call *call, struct change *change)
+enum observer_answer undo_before(struct call *call, struct change *change)
 {
     struct undo *undo = call->session->undo;
     bool has_target = change->op == OP_RENAME || change->op == OP_LINK;
@@ -176,11 +176,11 @@ enum guard_answer undo_before(struct call *call, struct change *change)
         error = before_change(call->session, change);
     undo->journal.is_saving = false;
     if (error == 0)
-        return GUARD_ALLOW;
+        return OBSERVER_ALLOW;
     const struct rule *rule = rule_for(error);
     change->event.verdict = (struct verdict){false, rule};
     change->event.detail = rule == BUILTIN(UNDO_UNSAVED) ? strerrordesc_np(-error) : NULL;
-    return GUARD_REFUSE;
+    return OBSERVER_REFUSE;
 }
 
 /* Notes which file a name that has just been made or replaced holds. */
@@ -192,10 +192,10 @@ static int note_arrival(struct undo *undo, const struct change *change, const st
     if (change->op == OP_RENAME)
         return 0;
     /* If a new file has a known file's inode number, that file was deleted from outside the run. */
-    struct node *former = journal_find_node(&undo->journal, status);
+    struct undo_node *former = journal_find_node(&undo->journal, status);
     int error =
         former && change->op != OP_LINK ? journal_mark(&undo->journal, former, NODE_GONE) : 0;
-    known_add_made(undo, status);
+    originals_note_new(undo, status);
     return error;
 }
 

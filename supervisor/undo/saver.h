@@ -20,16 +20,16 @@ enum {
 struct session;
 
 /* A name: its open folder, and its resolved path. */
-struct place {
+struct undo_place {
     int folder;
     const char *path;
 };
 
 /* A file that the change in progress may take a name from. */
 struct loss {
-    struct place place;
-    struct stat status; /* zeroed if there is none */
-    struct node *node;  /* NULL if the run made it */
+    struct undo_place place;
+    struct stat status;     /* zeroed if there is none */
+    struct undo_node *node; /* NULL if the run made it */
     bool was_just_kept;
 };
 
@@ -46,9 +46,9 @@ struct undo {
     atomic_bool has_ended;
 
     struct loss losses[2];
-    struct node *moved;
-    ARRAY(struct node *) unguarded; /* what the change in progress takes from a guarded name */
-    uint64_t room_for_name;         /* promised for the name that it makes */
+    struct undo_node *moved;
+    ARRAY(struct undo_node *) unguarded; /* what the change in progress takes from a guarded name */
+    uint64_t room_for_name;              /* promised for the name that it makes */
     int failure; /* from writing a record after a change; refuses all later changes */
 };
 
@@ -56,10 +56,11 @@ struct undo {
  * Finds or adds the node for a pinned file, with the folders above it. Gives NULL if the run made
  * the file. `place.folder` may be -1.
  */
-int known_file(struct undo *undo, int pin, struct place place, struct node **node);
+int originals_record_file(struct undo *undo, int pin, struct undo_place place,
+                          struct undo_node **node);
 
 /* Records what a name holds, if anything, before it is given to another file or taken away. */
-int known_name(struct undo *undo, struct place place, struct node **node);
+int originals_record_name(struct undo *undo, struct undo_place place, struct undo_node **node);
 
 /* Whether a deleted file has other names and no link in the store. */
 bool originals_lack_links(const struct undo *undo);
@@ -70,16 +71,17 @@ void originals_find_links(struct undo *undo);
 /* FUSE and NFS keep a file that was deleted while open under such a name, until it is closed. */
 bool originals_is_hidden_name(const char *name);
 
-void known_add_made(struct undo *undo, const struct stat *status);
+void originals_note_new(struct undo *undo, const struct stat *status);
 
 /* Saves what is missing of NODE_DESCRIBED and NODE_COPIED in `wanted`. */
-int preserve_file(struct undo *undo, struct node *node, int pin, unsigned wanted);
+int preserve_file(struct undo *undo, struct undo_node *node, int pin, unsigned wanted);
 
 /*
  * Saves the file at a name, if any, before it is deleted or replaced. With `lives_on`, others can
  * still write the file afterwards, so it is copied and not just linked.
  */
-int preserve_loss(struct session *session, struct place place, struct loss *loss, bool lives_on);
+int preserve_loss(struct session *session, struct undo_place place, struct loss *loss,
+                  bool lives_on);
 
 /* After the change: records the loss, or drops the store's link if the file is still there. */
 void preserve_settle(struct undo *undo, const struct loss *loss);

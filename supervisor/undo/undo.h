@@ -24,5 +24,5 @@ int undo_folder_fd(const struct undo *undo);
  * The undo as an observer of changes (see fs/change.h). undo_before refuses a change if it cannot
  * save what would be lost. No other change is saved or made until undo_after.
  */
-enum guard_answer undo_before(struct call *call, struct change *change);
+enum observer_answer undo_before(struct call *call, struct change *change);
 void undo_after(struct call *call, struct change *change, int result);

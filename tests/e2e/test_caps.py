@@ -73,7 +73,7 @@ def test_depth_of_a_folder_that_is_judged_entry_by_entry(box, beyond, answer):
 def test_entries_of_a_denied_folder_that_is_searched_for_links(box, beyond):
     """Beyond the cap a link is recognized only once its other name has been refused."""
     os.link(box.write("hidden/0", "secret"), box.path("alias"))
-    for number in range(1, cap("ALIASES_MAX_SCANNED") + beyond):
+    for number in range(1, cap("DENIED_LINKS_MAX_SCANNED") + beyond):
         box.path(f"hidden/{number}").touch()
     box.filesystem(denyRead=[box.path("hidden")])
     result = box.inside("cat alias || true; no 'cat hidden/0'; no 'cat alias'")
@@ -202,7 +202,7 @@ def test_a_flood_of_denied_links_does_not_hide_an_older_one(box):
     os.link(box.write("key", "secret"), box.path("alias"))
     box.filesystem(denyRead=[box.path("key"), "**/*.flood"])
     result = box.python(PRELUDE + f"""
-for number in range({cap("ALIASES_MAX_KNOWN") + 10}):
+for number in range({cap("DENIED_LINKS_MAX_KNOWN") + 10}):
     mknod(f"{{number}}.flood")
     link(f"{{number}}.flood", "second.flood")
     outcome(lambda: open("second.flood", O_RDONLY))
@@ -215,7 +215,7 @@ print(outcome(lambda: open("alias", O_RDONLY)))""", timeout=800)
 
 @large
 def test_sockets_that_the_supervisor_keeps_a_copy_of(box):
-    most = cap("COPIES_MAX")
+    most = cap("SOCKET_CACHE_MAX")
     need_descriptors(most + 100)
     box.wrapper = [*box.wrapper, "without_getfd"]
     result = box.python(PRELUDE + f"""

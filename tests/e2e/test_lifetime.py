@@ -88,9 +88,9 @@ class TestDescriptors:
     def test_only_those_asked_for_are_inherited(self, box):
         run = shlex.join(box.sandbox("--keep-fd", "7"))
         result = box.outside(f"{run} sh -c 'ls /proc/$$/fd; echo x >&7' 5>~/a 7>~/b 200>~/c")
-        # Under ptrace without pidfd_getfd, every process also has the mailbox.
-        mailbox = {"1023"} if "without_getfd" in box.wrapper else set()
-        assert set(result.stdout.split()) - mailbox == {"0", "1", "2", "7"}
+        # Under ptrace without pidfd_getfd, every process also has the descriptor channel.
+        fd_channel = {"1023"} if "without_getfd" in box.wrapper else set()
+        assert set(result.stdout.split()) - fd_channel == {"0", "1", "2", "7"}
         assert box.read("~/b") == "x\n"
 
     def test_output_redirected_outside_the_grants_can_be_reopened(self, box, read_mode):

@@ -11,7 +11,7 @@ from harness.waiting import AWAIT_CALL
 
 TRACE = 0x7FF00000  # SECCOMP_RET_TRACE
 CLONE_UNTRACED = 0x800000
-MAILBOX = 1023
+FD_CHANNEL = 1023
 
 
 @pytest.fixture(autouse=True)
@@ -63,14 +63,14 @@ print(sum(right), flush=True)
 _exit(0)""")
         assert result.stdout == "900\n"
 
-    def test_the_mailbox_survives_a_program_that_closes_everything(self, box, socket_mode):
+    def test_the_fd_channel_survives_a_program_that_closes_everything(self, box, socket_mode):
         assert box.python(PRELUDE + f"""
 import fcntl, termios
 for _ in range(300):
     close(open("f", O_WRONLY | O_CREAT))
-for spoil in (lambda: dup2(1, {MAILBOX}), lambda: close({MAILBOX}),
-              lambda: fcntl.fcntl({MAILBOX}, fcntl.F_SETFD, fcntl.FD_CLOEXEC),
-              lambda: fcntl.ioctl({MAILBOX}, termios.FIOCLEX)):
+for spoil in (lambda: dup2(1, {FD_CHANNEL}), lambda: close({FD_CHANNEL}),
+              lambda: fcntl.fcntl({FD_CHANNEL}, fcntl.F_SETFD, fcntl.FD_CLOEXEC),
+              lambda: fcntl.ioctl({FD_CHANNEL}, termios.FIOCLEX)):
     outcome(spoil)
     open("f", O_WRONLY)
 call("close_range", 3, 0xffffffff, 0)

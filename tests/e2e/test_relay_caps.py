@@ -72,7 +72,7 @@ def test_bound_sockets(box, net, kind, bind):
 
 
 def test_lookups_in_flight(box, net):
-    most = cap("UPSTREAM_MAX_PENDING")
+    most = cap("DNS_CLIENT_MAX_PENDING")
     box.networking(allowedDomains=["*.allowed.test"])
     net.resolv_conf.write_text(f"nameserver {net.OTHER}\n")
     with net.socket(type=socket.SOCK_DGRAM, side="far") as silent:
@@ -90,7 +90,7 @@ def test_lookups_in_flight(box, net):
 
 @large
 def test_made_up_addresses(box, net):
-    most = cap("NAMES_MAX_MADE_UP")
+    most = cap("NAMES_MAX_SYNTHETIC")
     box.networking(allowedDomains=["*.allowed.test"], parentProxy={"https": "http://127.0.0.1:1"})
     result = box.python(ASK + f"""if True:
         sock = udp()
@@ -119,7 +119,7 @@ def test_names_of_one_address(box, net):
 @pytest.mark.parametrize("beyond", [0, 1])
 def test_addresses_that_are_tried(box, net, beyond):
     """An exception with a port leaves the name its made-up address."""
-    most = cap("FINDER_MAX_ADDRESSES")
+    most = cap("ASYNC_LOOKUP_MAX_ADDRESSES")
     net.add_name("many.test", A=[net.OTHER] * (most - 1 + beyond) + [net.ALLOWED])
     with Peer(net, None).listener as server:
         port = server.getsockname()[1]
@@ -130,7 +130,7 @@ def test_addresses_that_are_tried(box, net, beyond):
 
 
 @large
-@pytest.mark.parametrize("name", ["TUNNEL_PATIENCE_SECONDS", "HANDSHAKE_SECONDS"])
+@pytest.mark.parametrize("name", ["TUNNEL_TIMEOUT_SECONDS", "HANDSHAKE_SECONDS"])
 def test_the_wait_for_a_silent_proxy_or_tls_server(box, net, name):
     box.networking(allowedDomains=["v4.test"], tlsTerminate={})
     with Peer(net, None).listener as silent:

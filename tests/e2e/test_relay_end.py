@@ -137,7 +137,7 @@ def test_a_connection_with_nothing_to_send_does_not_hold_up_the_end(box, net):
     with Peer(net, None).listener as silent:
         result = box.inside(rf"""exec 3<>/dev/tcp/v4.test/{silent.getsockname()[1]}
             printf 'GET / HTTP/1.1\r\nHost: v4.test\r\nConnection: Upgrade\r\n' >&3
-            printf 'Upgrade: websocket\r\n\r\n' >&3""", timeout=cap("PATIENCE_UPLOAD_SECONDS") / 2)
+            printf 'Upgrade: websocket\r\n\r\n' >&3""", timeout=cap("UPLOAD_TIMEOUT_SECONDS") / 2)
         with silent.accept()[0] as sock:
             assert sock.recv(3) == b"GET" and result.stderr == ""
 
@@ -147,14 +147,14 @@ def test_a_server_that_takes_nothing_is_given_up(box, net):
     with Sink(net) as sink:
         job, sent = fill(box, sink)
         assert_cut_off(sink, sent, job.wait(200),
-                       f"{cap('PATIENCE_UPLOAD_SECONDS')} seconds")
+                       f"{cap('UPLOAD_TIMEOUT_SECONDS')} seconds")
 
 
 @large
 def test_a_server_that_keeps_taking_a_little_is_waited_for(box, net):
     def trickle(sock):
         count = 0
-        for _ in range(cap("PATIENCE_UPLOAD_SECONDS") + 10):
+        for _ in range(cap("UPLOAD_TIMEOUT_SECONDS") + 10):
             count += len(sock.recv(16 << 10, socket.MSG_WAITALL))
             time.sleep(1)  # the server's slow pace is what is tested
         return count + sum(map(len, iter(lambda: sock.recv(1 << 20), b"")))

@@ -4,12 +4,12 @@
 
 static const char *const keys[] = {"a", "b", NULL};
 
-static void check_edit(enum edit_kind kind, const char *before, const char *after)
+static void check_edit(enum json_edit_kind kind, const char *before, const char *after)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct json_fault fault = {0};
     buffer_add(&text, before);
-    assert_int_equal(edit_json(&text, keys, kind, "7", &fault), after ? 0 : -EINVAL);
+    assert_int_equal(json_edit_apply(&text, keys, kind, "7", &fault), after ? 0 : -EINVAL);
     assert_string_equal(text.data, after ?: before);
     assert_int_equal(fault.message.length > 0, !after);
     buffer_free(&fault.message);
@@ -32,14 +32,14 @@ static void test_appending(void **state)
         {"{\"a\": ", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        check_edit(EDIT_APPEND, cases[i][0], cases[i][1]);
+        check_edit(JSON_EDIT_APPEND, cases[i][0], cases[i][1]);
 }
 
 static void test_setting(void **state)
 {
     (void)state;
-    check_edit(EDIT_SET, "{\"a\": {\"b\": [1, 2] /* c */}}", "{\"a\": {\"b\": 7 /* c */}}");
-    check_edit(EDIT_SET, "{\"a\": {\"c\": 1}}", "{\"a\": {\"c\": 1, \"b\": 7}}");
+    check_edit(JSON_EDIT_SET, "{\"a\": {\"b\": [1, 2] /* c */}}", "{\"a\": {\"b\": 7 /* c */}}");
+    check_edit(JSON_EDIT_SET, "{\"a\": {\"c\": 1}}", "{\"a\": {\"c\": 1, \"b\": 7}}");
 }
 
 int main(void)

@@ -247,7 +247,7 @@ static void synthetic_addresses_stay_with_their_names_up_to_the_cap(void **state
     struct names *names = names_new();
     struct in6_addr first, ip;
     assert_int_equal(names_synthesize(names, "first.test", &first), 0);
-    for (int i = 1; i < NAMES_MAX_MADE_UP; i++) {
+    for (int i = 1; i < NAMES_MAX_SYNTHETIC; i++) {
         char name[32];
         (void)snprintf(name, sizeof(name), "n%d.test", i);
         assert_int_equal(names_synthesize(names, name, &ip), 0);

@@ -53,7 +53,7 @@ static void test_an_end_state_outlasts_the_tick_of_a_large_file(void **state)
     AUTO_FD int root = open(top, O_PATH | O_CLOEXEC);
     AUTO_FD int store = openat(root, "store", O_PATH | O_CLOEXEC);
     AUTO_PAST_RUN struct past_run run = PAST_RUN_NONE;
-    struct node *folder = NULL;
+    struct undo_node *folder = NULL;
     struct stat status;
     assert_int_equal(journal_create(&run.journal, store, "/", "truncate"), 0);
     assert_int_equal(fstat(root, &status) ?: journal_add_node(&run.journal, &status, "", &folder),
@@ -81,8 +81,8 @@ static void test_a_file_that_two_slots_lead_to_is_not_lost(void **state)
     AUTO_FD int store = openat(root, "store", O_PATH | O_CLOEXEC);
     AUTO_PAST_RUN struct past_run run = PAST_RUN_NONE;
     struct journal *journal = &run.journal;
-    struct node *folder = NULL;
-    struct node *file = NULL;
+    struct undo_node *folder = NULL;
+    struct undo_node *file = NULL;
     struct stat status;
     assert_int_equal(journal_create(journal, store, "/", "mv"), 0);
     assert_int_equal(fstat(root, &status) ?: journal_add_node(journal, &status, "", &folder), 0);

@@ -141,8 +141,8 @@ static int add_entry(struct buffer *contents, void *context)
     struct saved_entry *saving = context;
     AUTO_BUFFER struct buffer value = {0};
     quote_json(&value, saving->entry);
-    return edit_json(contents, (const char *[]){"network", "allowedDomains", NULL}, EDIT_APPEND,
-                     value.data, &saving->fault);
+    return json_edit_apply(contents, (const char *[]){"network", "allowedDomains", NULL},
+                           JSON_EDIT_APPEND, value.data, &saving->fault);
 }
 
 static void save(struct prompt *prompt)

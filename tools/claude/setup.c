@@ -102,13 +102,14 @@ static int complain_of(const struct setup_plan *plan, struct json_fault *fault)
 }
 
 /* Shows only the new entry, not a diff: its neighbours in `env` are often secrets. */
-static int add_entry(struct setup_plan *plan, const char *const *keys, enum edit_kind kind,
+static int add_entry(struct setup_plan *plan, const char *const *keys, enum json_edit_kind kind,
                      const char *value)
 {
     struct json_fault fault = {0};
-    if (edit_json(&plan->after, keys, kind, value, &fault) < 0)
+    if (json_edit_apply(&plan->after, keys, kind, value, &fault) < 0)
         return complain_of(plan, &fault);
-    quote_between(&plan->shown, "In ", plan->settings, kind == EDIT_SET ? ", set " : ", add to ");
+    quote_between(&plan->shown, "In ", plan->settings,
+                  kind == JSON_EDIT_SET ? ", set " : ", add to ");
     buffer_format(&plan->shown, "%s.%s:\n", keys[0], keys[1]);
     quote_between(&plan->shown, "  + ", value, "\n");
     return 0;
@@ -127,7 +128,8 @@ static int add_prefix(struct setup_plan *plan, const struct json *top)
     }
     AUTO_BUFFER struct buffer value = {0};
     quote_json(&value, plan->link);
-    return add_entry(plan, (const char *[]){"env", PREFIX_VARIABLE, NULL}, EDIT_SET, value.data);
+    return add_entry(plan, (const char *[]){"env", PREFIX_VARIABLE, NULL}, JSON_EDIT_SET,
+                     value.data);
 }
 
 /* Adds the hook for each tool that runs commands and does not have it yet. */
@@ -153,7 +155,8 @@ static int add_hook(struct setup_plan *plan, const struct json *top)
                   matcher.data);
     quote_json(&value, line.data);
     buffer_add(&value, "}]}");
-    return add_entry(plan, (const char *[]){"hooks", "PreToolUse", NULL}, EDIT_APPEND, value.data);
+    return add_entry(plan, (const char *[]){"hooks", "PreToolUse", NULL}, JSON_EDIT_APPEND,
+                     value.data);
 }
 
 /* Sets a key under `sandbox` to true, unless the user has set it either way. */
@@ -162,7 +165,7 @@ static int add_switch(struct setup_plan *plan, const struct json *top, const cha
 {
     if (json_member(json_member(top, "sandbox"), key))
         return 0;
-    int error = add_entry(plan, (const char *[]){"sandbox", key, NULL}, EDIT_SET, "true");
+    int error = add_entry(plan, (const char *[]){"sandbox", key, NULL}, JSON_EDIT_SET, "true");
     buffer_format(&plan->shown, "    %s\n", note);
     return error;
 }

@@ -13,7 +13,7 @@ static void replace(struct buffer *text, size_t start, size_t end, const char *w
 }
 
 /* Adds the value for a missing or null member, wrapped in one object for each remaining key. */
-static void add_nested(struct buffer *out, const char *const *keys, enum edit_kind kind,
+static void add_nested(struct buffer *out, const char *const *keys, enum json_edit_kind kind,
                        const char *value)
 {
     size_t depth = 0;
@@ -22,7 +22,7 @@ static void add_nested(struct buffer *out, const char *const *keys, enum edit_ki
         quote_json(out, keys[depth]);
         buffer_add(out, ": ");
     }
-    buffer_format(out, kind == EDIT_APPEND ? "[%s]" : "%s", value);
+    buffer_format(out, kind == JSON_EDIT_APPEND ? "[%s]" : "%s", value);
     while (depth--)
         buffer_add_char(out, '}');
 }
@@ -73,7 +73,7 @@ static int refuse(struct json_fault *fault, const struct json *value, const char
 }
 
 static int edit_from(struct buffer *text, const struct json *at, const char *const *keys,
-                     enum edit_kind kind, const char *value, struct json_fault *fault)
+                     enum json_edit_kind kind, const char *value, struct json_fault *fault)
 {
     AUTO_BUFFER struct buffer added = {0};
     for (; *keys && at->type != JSON_NULL; keys++) {
@@ -89,7 +89,7 @@ static int edit_from(struct buffer *text, const struct json *at, const char *con
         }
         at = member;
     }
-    if (at->type == JSON_NULL || kind == EDIT_SET) {
+    if (at->type == JSON_NULL || kind == JSON_EDIT_SET) {
         add_nested(&added, keys, kind, value);
     } else if (at->type == JSON_ARRAY) {
         add_last(text, at, value);
@@ -104,8 +104,8 @@ static int edit_from(struct buffer *text, const struct json *at, const char *con
     return 0;
 }
 
-int edit_json(struct buffer *text, const char *const *keys, enum edit_kind kind, const char *value,
-              struct json_fault *fault)
+int json_edit_apply(struct buffer *text, const char *const *keys, enum json_edit_kind kind,
+                    const char *value, struct json_fault *fault)
 {
     if (!text->length)
         buffer_add(text, "{}\n");

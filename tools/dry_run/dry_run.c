@@ -133,7 +133,7 @@ static const char *why_not_landlock(const struct policy *policy, const struct ru
                    ? "denies a file that has several names"
                    : NULL;
     bool names_devices = (rule->kind == RULE_ALLOW_WRITE || rule->kind == RULE_ALLOW_READ) &&
-                         judge_is_device_path(policy, rule->path);
+                         verdict_is_device_path(policy, rule->path);
     return names_devices && (rule->is_glob || !strcmp(rule->path, "/dev"))
                ? "covers devices that cannot be named at the start"
                : NULL;

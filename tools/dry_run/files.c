@@ -14,18 +14,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-/* Rules that only a dry run gives. No log holds them, so they need no id. */
-#define BUILT_IN(...) (&(const struct rule){.source = "built-in", __VA_ARGS__})
-
-static const struct rule *const checked_contents =
-    BUILT_IN(.text = "git control file",
-             .advice = "git can write it, as contents that run no program pass; for a config file, "
-                       "filesystem.allowGitConfig lifts this");
-static const struct rule *const masked_copy = BUILT_IN(.text = "a masked file");
-static const struct rule *const own_folder =
-    BUILT_IN(.text = "the working directory and the folders above it stay",
-             .advice = "start the run in another folder");
-
 /* The name of the new file by which a write to a folder is judged. */
 static const char sample_name[] = "any-new-file";
 
@@ -98,11 +86,11 @@ static bool judge(struct dry_call *dry, struct change *change)
         return conclude(dry, entry, verdict);
     dry->in_own_scratch |= change->op == OP_MKDIR && verdict.rule->kind == RULE_SCRATCH;
 
-    enum guard_answer answer = guard_check(&dry->call, change);
+    enum observer_answer answer = guard_check(&dry->call, change);
     guard_finish(&dry->call, change, -EACCES);
-    if (answer == GUARD_ACT)
-        verdict = (struct verdict){false, checked_contents};
-    if (answer == GUARD_REFUSE) {
+    if (answer == OBSERVER_ACT)
+        verdict = (struct verdict){false, BUILTIN(GIT_CONTENTS_UNKNOWN)};
+    if (answer == OBSERVER_REFUSE) {
         verdict = change->event.verdict;
         replace(&dry->explanation->subject, change->event.subject ?: "");
         if (change->event.detail)
@@ -172,7 +160,7 @@ static void explain_read(struct dry_call *dry, struct entry *entry)
 {
     struct session *session = dry->call.session;
     if (masked_find(session->masked_files, entry)) {
-        conclude(dry, entry, (struct verdict){true, masked_copy});
+        conclude(dry, entry, (struct verdict){true, BUILTIN(MASKED_FILE)});
         explanation_note(dry->explanation, "the run reads a copy, with stand-ins for its secrets");
     } else if (is_private_to_outsider(session, entry)) {
         conclude(dry, entry, (struct verdict){false, BUILTIN(OUTSIDE_PROCESS_FILE)});
@@ -251,7 +239,7 @@ static void explain_delete(struct dry_call *dry, struct entry *entry)
         explanation_note(dry->explanation, "not all that it holds could be checked: %s",
                          strerror(-error));
     if (is_out_of_reach(dry->call.session->policy, entry->path))
-        verdict = (struct verdict){false, own_folder};
+        verdict = (struct verdict){false, BUILTIN(WORKING_DIRECTORY)};
     conclude(dry, entry, verdict);
 }
 

@@ -1,4 +1,5 @@
 /* Explains connections. No name server is asked: names come only from /etc/hosts. */
+#include "policy/builtin/rules.h"
 #include "supervisor/net/decide/proxy.h"
 #include "supervisor/net/decide/route.h"
 #include "supervisor/net/dns/names.h"
@@ -27,7 +28,7 @@ static void explain_address(struct net *net, struct endpoint to, struct explanat
     struct net_destination found = verdict_destination(&facts, &to);
     explanation->verdict = judge_transport(net, &to, found);
     free(found.host);
-    if (found.verdict.allow || found.verdict.rule == &verdict_own_resolver)
+    if (found.verdict.allow || found.verdict.rule == BUILTIN(OWN_RESOLVER))
         return;
     struct verdict reserved = verdict_resolved(&facts, &to.address);
     if (policy_is_unlisted(explanation->verdict) && reserved.allow)

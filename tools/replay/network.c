@@ -4,9 +4,6 @@
 #include "policy/builtin/rules.h"
 #include "policy/verdict/network.h"
 
-const struct rule replay_loopback_only = {.text = "servers listen on loopback only",
-                                          .source = "built-in"};
-
 static void list_names(void *source, const struct in6_addr *ip, struct buffer *names)
 {
     (void)ip;

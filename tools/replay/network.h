@@ -4,6 +4,4 @@
 #include "policy/policy.h"
 #include "tools/records/record.h"
 
-extern const struct rule replay_loopback_only;
-
 struct verdict replay_network(const struct policy *policy, const struct record *record);

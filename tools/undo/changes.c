@@ -26,14 +26,14 @@ int difference_open_item(struct inventory *inventory, const struct item *item)
 
 int difference_open_before(struct inventory *inventory, const struct difference *difference)
 {
-    const struct node *node = difference->before;
+    const struct undo_node *node = difference->before;
     if (!(node->marks & NODE_COPIED))
         return difference_open_item(inventory, node->item);
     return journal_open_copy(inventory->journal, node);
 }
 
 /* Whether the node is now under another name than its first. */
-static bool has_moved(const struct inventory *inventory, const struct node *node)
+static bool has_moved(const struct inventory *inventory, const struct undo_node *node)
 {
     return node->item && !inventory_is_in_place(node->item) &&
            !inventory_is_in_store(inventory, node->item);
@@ -42,7 +42,7 @@ static bool has_moved(const struct inventory *inventory, const struct node *node
 static void add_item(struct differences *found, struct inventory *inventory,
                      const struct item *item)
 {
-    const struct node *node = item->node;
+    const struct undo_node *node = item->node;
     struct difference difference = {.after = item};
     if (inventory_is_in_store(inventory, item) ||
         (node && inventory_is_in_place(item) && !(node->marks & NODE_ALTERED)))
@@ -58,7 +58,7 @@ static void add_item(struct differences *found, struct inventory *inventory,
 static void add_slot(struct differences *found, struct inventory *inventory,
                      const struct undo_slot *slot)
 {
-    const struct node *node = slot->original;
+    const struct undo_node *node = slot->original;
     if (!node || (slot->item && slot->item->node == node) ||
         (slot == node->origin && has_moved(inventory, node)))
         return;
@@ -92,7 +92,7 @@ static bool is_replaced_by(const struct difference *gone, const struct differenc
 
 static void compare(struct inventory *inventory, struct difference *difference)
 {
-    const struct node *node = difference->before;
+    const struct undo_node *node = difference->before;
     mode_t type = node->before.st_mode;
     AUTO_FD int pin = inventory_pin(inventory, difference->after);
     AUTO_BUFFER struct buffer bytes = {0};

@@ -7,7 +7,7 @@
 struct difference {
     char *path;
     char *moved_from; /* or NULL */
-    const struct node *before;
+    const struct undo_node *before;
     const struct item *after;
     bool has_new_contents;
     bool has_new_xattrs;

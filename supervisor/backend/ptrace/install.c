@@ -1,7 +1,7 @@
 /*
  * Gives a traced thread a descriptor by making it receive one from a socket. That is either a new
  * socket pair, which leaves no trace but takes four steps, or the descriptor channel: a lasting
- * socket at TRACER_MAILBOX_FD, which takes one. A thread that opens many files is given the
+ * socket at FILTER_CHANNEL_FD, which takes one. A thread that opens many files is given the
  * channel, and may close it. Without pidfd_getfd we cannot reach a pair, so every process inherits
  * the channel.
  *
@@ -123,7 +123,7 @@ static int deliver_by_channel(struct call *call, int fd, bool close_on_exec)
     if ((error = write_empty_message(call)) < 0 ||
         (error = passing_try_send(tracer->fd_channel[1], NULL, 0, &fd, 1)) < 0)
         return error;
-    struct step step = receiving(call, TRACER_MAILBOX_FD, close_on_exec);
+    struct step step = receiving(call, FILTER_CHANNEL_FD, close_on_exec);
     error = handlers_run_steps(call, &step, 1);
     /* A descriptor that was not received must not reach the next caller. */
     if (error < 0 || step.result != 0)
@@ -136,7 +136,7 @@ static bool has_channel(struct call *call)
     const struct stat *fd_channel = &((struct tracer *)call->channel)->channel_status;
     char name[FD_NAME_SIZE];
     struct stat status;
-    (void)snprintf(name, sizeof(name), "%d/fd/%d", call->tid, TRACER_MAILBOX_FD);
+    (void)snprintf(name, sizeof(name), "%d/fd/%d", call->tid, FILTER_CHANNEL_FD);
     return fstatat(call->session->host->proc_fd, name, &status, 0) == 0 &&
            status.st_dev == fd_channel->st_dev && status.st_ino == fd_channel->st_ino;
 }
@@ -158,8 +158,8 @@ static void offer_channel(struct call *call)
     if (arrived < 0)
         return;
     int placed = run_step(
-        call, (struct step){__NR_fcntl, {(unsigned)arrived, F_DUPFD_CLOEXEC, TRACER_MAILBOX_FD}});
-    if (placed > TRACER_MAILBOX_FD)
+        call, (struct step){__NR_fcntl, {(unsigned)arrived, F_DUPFD_CLOEXEC, FILTER_CHANNEL_FD}});
+    if (placed > FILTER_CHANNEL_FD)
         run_step(call, closing(placed));
     run_step(call, closing(arrived));
 }
@@ -209,12 +209,12 @@ int tracer_prepare_child(const struct tracer *tracer)
     struct rlimit limit;
     if (tracer->session->host->can_take_fds)
         return 0;
-    if (fcntl(TRACER_MAILBOX_FD, F_GETFD) == 0)
+    if (fcntl(FILTER_CHANNEL_FD, F_GETFD) == 0)
         return -EBUSY;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) < 0)
         return last_error();
-    if (dup2(tracer->fd_channel[0], TRACER_MAILBOX_FD) < 0)
+    if (dup2(tracer->fd_channel[0], FILTER_CHANNEL_FD) < 0)
         return -EMFILE;
     return errno_of(setrlimit(RLIMIT_NOFILE, &limit));
 }
@@ -224,15 +224,15 @@ long install_close_range(struct call *call)
     unsigned first = (unsigned)call->args[0];
     unsigned last = (unsigned)call->args[1];
     unsigned flags = (unsigned)call->args[2];
-    if (first > TRACER_MAILBOX_FD || last < TRACER_MAILBOX_FD)
+    if (first > FILTER_CHANNEL_FD || last < FILTER_CHANNEL_FD)
         return CALL_CONTINUE;
 
     int error = 0;
-    if (first < TRACER_MAILBOX_FD)
+    if (first < FILTER_CHANNEL_FD)
         error =
-            run_step(call, (struct step){__NR_close_range, {first, TRACER_MAILBOX_FD - 1, flags}});
-    if (error == 0 && last > TRACER_MAILBOX_FD)
+            run_step(call, (struct step){__NR_close_range, {first, FILTER_CHANNEL_FD - 1, flags}});
+    if (error == 0 && last > FILTER_CHANNEL_FD)
         error =
-            run_step(call, (struct step){__NR_close_range, {TRACER_MAILBOX_FD + 1, last, flags}});
+            run_step(call, (struct step){__NR_close_range, {FILTER_CHANNEL_FD + 1, last, flags}});
     return error;
 }

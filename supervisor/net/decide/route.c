@@ -154,7 +154,7 @@ static int plan_datagram(struct net *net, const struct network_facts *facts, str
         return 0;
 
     /* Clients try QUIC as a matter of course, and then fall back to TCP. */
-    route->event.muted = facts->use == USE_DATAGRAM_CONNECT || verdict_is_quic_port(to->port);
+    route->event.routine = facts->use == USE_DATAGRAM_CONNECT || verdict_is_quic_port(to->port);
     if (facts->use == USE_DATAGRAM_SEND || destination->verdict.rule != BUILTIN(NO_QUIC))
         return -EACCES;
     /*
@@ -187,7 +187,7 @@ static int go_ahead(struct call *call, const struct network_facts *facts, struct
  */
 static int aim_at_nobody(enum address_use use, struct endpoint *to, struct route *route)
 {
-    route->event.muted = true;
+    route->event.routine = true;
     route->is_unlogged = use == USE_DATAGRAM_CONNECT;
     if (use == USE_STREAM)
         to->port = 0;
@@ -223,7 +223,7 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
     struct net *net = call->session->net;
     struct network_facts facts = route_facts(net, sock, use, to);
     struct net_destination found = verdict_destination(&facts, to);
-    if (found.verdict.rule == &verdict_own_resolver)
+    if (found.verdict.rule == BUILTIN(OWN_RESOLVER))
         return caps_check_watch(call, redirect_to_stub(call, sock, to));
 
     char text[INET6_ADDRSTRLEN];
@@ -245,7 +245,7 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
     }
 
     /* Resolvers connect a UDP socket to each address of a name, only to sort them. */
-    route->event.muted = use == USE_DATAGRAM_CONNECT && (found.host || to->port == 0);
+    route->event.routine = use == USE_DATAGRAM_CONNECT && (found.host || to->port == 0);
     if (policy_is_unlisted(route->destination.verdict) &&
         names_may_have_forgotten(net->names, &to->address))
         route->event.detail = "if an allowed name led there, look it up again: stile remembers "

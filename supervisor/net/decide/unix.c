@@ -117,7 +117,7 @@ int unix_route(struct call *call, struct sock *sock, enum address_use use,
 
     error = judge(call, sock, &binding, route);
     if (error == -EACCES) {
-        route->event.muted = route->pin >= 0 && path_is_within(route->target, user_database);
+        route->event.routine = route->pin >= 0 && path_is_within(route->target, user_database);
         route_record(call, route, 0);
     }
     return error;

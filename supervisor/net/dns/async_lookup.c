@@ -67,7 +67,7 @@ void async_lookups_free(struct async_lookups *async_lookups)
 static void add_address(const struct in6_addr *ip, void *context)
 {
     struct endpoints *found = context;
-    if (found->count < FINDER_MAX_ADDRESSES)
+    if (found->count < ASYNC_LOOKUP_MAX_ADDRESSES)
         found->at[found->count++].address = *ip;
 }
 
@@ -100,7 +100,7 @@ static int ask_name_servers(const char *name, struct endpoints *found)
     int error = dns_client_new(&client);
     if (error < 0)
         return error;
-    for (size_t i = 0; i < COUNT_OF(types) && found->count < FINDER_MAX_ADDRESSES; i++) {
+    for (size_t i = 0; i < COUNT_OF(types) && found->count < ASYNC_LOOKUP_MAX_ADDRESSES; i++) {
         dns_client_ask(client, name, types[i], add_addresses, found);
         dns_client_wait(client);
     }

@@ -7,7 +7,7 @@
 #include "supervisor/core/call.h"
 
 enum {
-    FINDER_MAX_ADDRESSES = 16,
+    ASYNC_LOOKUP_MAX_ADDRESSES = 16,
 };
 
 enum lookup_source {
@@ -17,7 +17,7 @@ enum lookup_source {
 
 struct endpoints {
     size_t count;
-    struct endpoint at[FINDER_MAX_ADDRESSES];
+    struct endpoint at[ASYNC_LOOKUP_MAX_ADDRESSES];
 };
 
 struct async_lookups *async_lookups_new(void);

@@ -88,7 +88,7 @@ static void finish(void *context, int status, int timeouts, unsigned char *reply
 
 bool dns_client_is_full(const struct dns_client *client)
 {
-    return client->pending >= UPSTREAM_MAX_PENDING;
+    return client->pending >= DNS_CLIENT_MAX_PENDING;
 }
 
 void dns_client_ask(struct dns_client *client, const char *name, int type,

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 enum {
-    UPSTREAM_MAX_PENDING = 2048,
+    DNS_CLIENT_MAX_PENDING = 2048,
 };
 
 struct dns_client;

@@ -152,8 +152,8 @@ static bool is_variant(const struct lookups *lookups, const char *name)
 static int record(struct lookups *lookups, const struct actor *actor, const char *name,
                   struct verdict verdict)
 {
-    bool muted = !verdict.allow && (is_routine(lookups, name) || is_variant(lookups, name));
-    struct event event = {.op = OP_RESOLVE, .verdict = verdict, .host = name, .muted = muted};
+    bool routine = !verdict.allow && (is_routine(lookups, name) || is_variant(lookups, name));
+    struct event event = {.op = OP_RESOLVE, .verdict = verdict, .host = name, .routine = routine};
     return report_event_by(lookups->session, actor, &event);
 }
 
@@ -224,7 +224,7 @@ char *lookups_judge(struct lookups *lookups, const struct actor *actor,
         struct event event = {.op = OP_RESOLVE,
                               .verdict = verdict,
                               .host = name,
-                              .muted = true,
+                              .routine = true,
                               .detail = "it has a made-up address, and a connect will ask"};
         return report_event_by(session, actor, &event) < 0 ? NULL : TAKE(name);
     }

@@ -105,7 +105,7 @@ int names_synthesize(struct names *names, const char *name, struct in6_addr *ip)
 {
     LOCKED(&names->lock);
     size_t *number = map_find(&names->numbers, name, strlen(name));
-    if (!number && names->synthetic.count == NAMES_MAX_MADE_UP)
+    if (!number && names->synthetic.count == NAMES_MAX_SYNTHETIC)
         return -ENOSPC;
     if (!number) {
         *ARRAY_ADD(names->synthetic) = copy_string(name);

@@ -8,7 +8,7 @@
 enum {
     NAMES_PER_ADDRESS = 16,      /* the latest are kept */
     NAMES_MAX_ADDRESSES = 65536, /* at least this many of the last used are kept */
-    NAMES_MAX_MADE_UP = 65535,
+    NAMES_MAX_SYNTHETIC = 65535,
 };
 
 struct names *names_new(void);

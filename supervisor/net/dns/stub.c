@@ -104,7 +104,7 @@ static void send_synthetic(struct stub_request *request, struct actor actor)
     if (names_synthesize(request->stub->net->names, request->name, &ip) < 0) {
         caps_record(request->stub->net->session, actor, request->name,
                     "the run can look up %d names that are asked about or go through a proxy",
-                    NAMES_MAX_MADE_UP);
+                    NAMES_MAX_SYNTHETIC);
         send_code(request, DNS_SERVER_FAILURE);
         return;
     }
@@ -148,7 +148,7 @@ static void forward_query(struct stub_request *request, struct actor actor)
     struct stub *stub = request->stub;
     if (dns_client_is_full(stub->client))
         caps_record(stub->net->session, actor, request->name,
-                    "the run can have %d lookups in flight", UPSTREAM_MAX_PENDING);
+                    "the run can have %d lookups in flight", DNS_CLIENT_MAX_PENDING);
     dns_client_ask(stub->client, request->query.name, request->query.type, return_answer, request);
 }
 

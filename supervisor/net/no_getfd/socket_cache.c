@@ -217,13 +217,13 @@ int socket_cache_refuse_missing(struct call *call)
 
 static int make_room(struct call *call, struct socket_cache *cache)
 {
-    if (cache->by_inode.count >= MIN(cache->reap_at + REAP_SLACK, COPIES_MAX))
+    if (cache->by_inode.count >= MIN(cache->reap_at + REAP_SLACK, SOCKET_CACHE_MAX))
         reap(cache);
-    if (cache->by_inode.count >= COPIES_MAX) {
+    if (cache->by_inode.count >= SOCKET_CACHE_MAX) {
         caps_record(call->session, report_actor(call), NULL,
                     "this host refuses pidfd_getfd, so the run can have %d sockets that are not "
                     "connected streams or listeners",
-                    COPIES_MAX);
+                    SOCKET_CACHE_MAX);
         return -ENFILE;
     }
     if (!cache->has_reaper && thread_start(run_reaper, cache) < 0)

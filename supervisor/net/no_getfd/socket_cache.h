@@ -8,7 +8,7 @@
 #include "supervisor/net/sockets/sock.h"
 
 enum {
-    COPIES_MAX = 16384,
+    SOCKET_CACHE_MAX = 16384,
 };
 
 struct socket_cache *socket_cache_new(struct session *session);

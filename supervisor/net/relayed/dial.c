@@ -74,7 +74,7 @@ static int reach_upstream(struct dial *dial, int timeout_ms, int cancel)
             error = await_upstream(dial, timeout_ms, cancel);
         if (error == 0 || error == -EINPROGRESS || error == -EINTR || error == -ECANCELED)
             return error;
-        if (dial->tried == FINDER_MAX_ADDRESSES)
+        if (dial->tried == ASYNC_LOOKUP_MAX_ADDRESSES)
             relay_link_record_fault(dial->relay_link, &dial->target,
                                     "only its first 16 addresses are tried", error);
         if (dial->tried == dial->upstreams.count)

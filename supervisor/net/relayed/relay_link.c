@@ -9,8 +9,8 @@
 #include "supervisor/net/dns/lookup.h"
 #include "supervisor/net/dns/names.h"
 #include "supervisor/net/sockets/shared.h"
-#include "supervisor/relay/patience.h"
 #include "supervisor/relay/relay.h"
+#include "supervisor/relay/timeouts.h"
 #include "supervisor/report/report.h"
 #include "supervisor/report/summary.h"
 
@@ -74,11 +74,11 @@ static void tell_unsent(struct relay_link *link, const struct link_target *targe
     const char *why = link->why_hurried;
     AUTO_FREE char *cause =
         why ? copy_string(why)
-            : text_format("it took nothing for %d seconds", PATIENCE_UPLOAD_SECONDS);
+            : text_format("it took nothing for %d seconds", UPLOAD_TIMEOUT_SECONDS);
     AUTO_FREE char *detail = text_format("%s, so the connection was reset", cause);
     char text[INET6_ADDRSTRLEN];
     struct event event = event_of(target, text, detail);
-    event.muted = true;
+    event.routine = true;
     report_event_by(link->session, &(struct actor){target->pid, target->exe}, &event);
 
     AUTO_FREE char *server = summary_target(&event);

@@ -8,14 +8,14 @@
 
 #include "supervisor/guard/context.h"
 
-void aliases_start(struct guard *guard);
-void aliases_free(struct guard *guard);
+void name_aliases_start(struct guard *guard);
+void name_aliases_free(struct guard *guard);
 
 /*
  * The protected path that resolves to `path`, or NULL. The caller frees it. With `or_through`, a
  * protected path that only passes through `path` counts too.
  */
-char *aliases_by_path(const struct guard *guard, const char *path, bool or_through);
+char *name_aliases_by_path(const struct guard *guard, const char *path, bool or_through);
 
 /* The protected path that names the same file, or NULL. */
-const char *aliases_by_file(const struct guard *guard, const struct stat *status);
+const char *name_aliases_by_file(const struct guard *guard, const struct stat *status);

@@ -9,11 +9,12 @@
 #include "supervisor/fs/entry.h"
 
 enum {
-    ALIASES_MAX_KNOWN = 1 << 16,
-    ALIASES_MAX_SCANNED = 1000, /* a denied folder with more entries is not searched for links */
+    DENIED_LINKS_MAX_KNOWN = 1 << 16,
+    DENIED_LINKS_MAX_SCANNED =
+        1000, /* a denied folder with more entries is not searched for links */
 };
 
-struct aliases {
+struct denied_links {
     pthread_mutex_t lock;
     bool has_scanned;
     struct map linked;    /* identity to the rules that deny a file with several names */
@@ -24,13 +25,13 @@ struct aliases {
 };
 
 /* The rule that denies this access to the same file under another name, or NULL. */
-const struct rule *aliases_deny(struct session *session, const struct entry *entry,
-                                enum access access);
+const struct rule *denied_links_rule(struct session *session, const struct entry *entry,
+                                     enum access access);
 
 /* Remembers a file that `rule` has just denied, if it has other names. */
-void aliases_note_denied(struct session *session, const struct entry *entry, enum access access,
-                         const struct rule *rule);
+void denied_links_note(struct session *session, const struct entry *entry, enum access access,
+                       const struct rule *rule);
 
 /* Call it before `entry` loses its name. Afterwards its folder could be moved out of a denied
  * place, and the file be reopened through a descriptor. */
-void aliases_note_removal(struct session *session, const struct entry *entry);
+void denied_links_note_removal(struct session *session, const struct entry *entry);

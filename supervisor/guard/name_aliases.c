@@ -1,4 +1,4 @@
-#include "supervisor/guard/aliases.h"
+#include "supervisor/guard/name_aliases.h"
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
@@ -196,7 +196,7 @@ static void learn_variables(struct guard *guard, const char *home)
     }
 }
 
-void aliases_start(struct guard *guard)
+void name_aliases_start(struct guard *guard)
 {
     const char *home = policy_home(guard->policy);
     if (home) {
@@ -209,13 +209,13 @@ void aliases_start(struct guard *guard)
             learn_folder(guard, folder.data, false);
 }
 
-void aliases_free(struct guard *guard)
+void name_aliases_free(struct guard *guard)
 {
     map_clear(&guard->aliases);
     map_clear(&guard->linked);
 }
 
-char *aliases_by_path(const struct guard *guard, const char *path, bool or_through)
+char *name_aliases_by_path(const struct guard *guard, const char *path, bool or_through)
 {
     if (!guard->aliases.count)
         return NULL;
@@ -231,7 +231,7 @@ char *aliases_by_path(const struct guard *guard, const char *path, bool or_throu
     return NULL;
 }
 
-const char *aliases_by_file(const struct guard *guard, const struct stat *status)
+const char *name_aliases_by_file(const struct guard *guard, const struct stat *status)
 {
     struct identity key = identity_of(status);
     const struct alias *alias = map_find(&guard->linked, &key, sizeof(key));

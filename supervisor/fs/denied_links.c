@@ -1,4 +1,4 @@
-#include "supervisor/fs/aliases.h"
+#include "supervisor/fs/denied_links.h"
 
 #include "policy/base/text.h"
 #include "policy/rules/undo_store.h"
@@ -38,7 +38,7 @@ static bool remember(struct map *known, const struct stat *status, enum access a
     struct identity key = identity_of(status);
     if (rule->kind == RULE_IMPLICIT || rule->kind == RULE_DENY_DELETE)
         return true;
-    if (known->count >= ALIASES_MAX_KNOWN)
+    if (known->count >= DENIED_LINKS_MAX_KNOWN)
         return false;
     struct denial *denial = map_insert(known, &key, sizeof(key), sizeof(*denial));
     *(access == ACCESS_READ ? &denial->read : &denial->write) = rule;
@@ -57,7 +57,7 @@ static void examine(struct session *session, int parent, const char *name, const
     for (size_t i = 0; i < COUNT_OF(accesses); i++) {
         struct verdict verdict = policy_check_path(session->policy, accesses[i], path);
         if (!verdict.allow)
-            remember(&session->files->aliases.linked, &status, accesses[i], verdict.rule);
+            remember(&session->files->denied_links.linked, &status, accesses[i], verdict.rule);
     }
 }
 
@@ -65,7 +65,7 @@ static int count_item(const struct scan_item *item, void *context)
 {
     (void)item;
     struct link_search *search = context;
-    return ++search->entries > ALIASES_MAX_SCANNED ? -E2BIG : 0;
+    return ++search->entries > DENIED_LINKS_MAX_SCANNED ? -E2BIG : 0;
 }
 
 static int examine_item(const struct scan_item *item, void *context)
@@ -81,9 +81,9 @@ static int examine_item(const struct scan_item *item, void *context)
  * hidden home may hold a package store whose files are linked on purpose. */
 static void search_denied_files(struct session *session)
 {
-    if (session->files->aliases.has_scanned)
+    if (session->files->denied_links.has_scanned)
         return;
-    session->files->aliases.has_scanned = true;
+    session->files->denied_links.has_scanned = true;
     for (size_t i = 0; i < policy_rule_count(session->policy); i++) {
         const struct rule *rule = policy_rule(session->policy, i);
         if (rule->is_glob || (rule->kind != RULE_DENY_WRITE && rule->kind != RULE_DENY_READ &&
@@ -122,11 +122,12 @@ static int64_t birth_of(const struct entry *entry)
     return (int64_t)((uint64_t)status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec);
 }
 
-static const struct rule *deny_survivor(struct aliases *aliases, const struct entry *entry)
+static const struct rule *deny_survivor(struct denied_links *denied_links,
+                                        const struct entry *entry)
 {
     struct identity key = identity_of(&entry->status);
-    LOCKED(&aliases->lock);
-    const struct survivor *survivor = map_find(&aliases->survivors, &key, sizeof(key));
+    LOCKED(&denied_links->lock);
+    const struct survivor *survivor = map_find(&denied_links->survivors, &key, sizeof(key));
     if (!survivor)
         return NULL;
     int64_t birth = birth_of(entry);
@@ -134,64 +135,66 @@ static const struct rule *deny_survivor(struct aliases *aliases, const struct en
 }
 
 /* A file in `linked` is added even beyond the cap, so this table can reach twice the cap. */
-static void note_survivor(struct aliases *aliases, const struct entry *entry,
+static void note_survivor(struct denied_links *denied_links, const struct entry *entry,
                           const struct rule *rule)
 {
     struct identity key = identity_of(&entry->status);
-    if (aliases->survivors.count >= ALIASES_MAX_KNOWN &&
-        !map_find(&aliases->linked, &key, sizeof(key)))
+    if (denied_links->survivors.count >= DENIED_LINKS_MAX_KNOWN &&
+        !map_find(&denied_links->linked, &key, sizeof(key)))
         return;
     struct survivor *survivor =
-        map_insert(&aliases->survivors, &key, sizeof(key), sizeof(*survivor));
+        map_insert(&denied_links->survivors, &key, sizeof(key), sizeof(*survivor));
     *survivor = (struct survivor){rule, birth_of(entry)};
-    aliases->has_survivors = true;
+    denied_links->has_survivors = true;
 }
 
-const struct rule *aliases_deny(struct session *session, const struct entry *entry,
-                                enum access access)
+const struct rule *denied_links_rule(struct session *session, const struct entry *entry,
+                                     enum access access)
 {
-    struct aliases *aliases = &session->files->aliases;
-    const struct rule *survived =
-        access == ACCESS_READ && aliases->has_survivors ? deny_survivor(aliases, entry) : NULL;
+    struct denied_links *denied_links = &session->files->denied_links;
+    const struct rule *survived = access == ACCESS_READ && denied_links->has_survivors
+                                      ? deny_survivor(denied_links, entry)
+                                      : NULL;
     if (survived || (!entry->is_unlinked && !has_other_names(&entry->status)))
         return survived;
 
-    LOCKED(&aliases->lock);
+    LOCKED(&denied_links->lock);
     if (entry->is_unlinked && access == ACCESS_READ) {
-        const struct rule *rule = look_up(&aliases->unlinked, entry, access);
-        if (rule || aliases->overflow)
-            return rule ? rule : aliases->overflow;
+        const struct rule *rule = look_up(&denied_links->unlinked, entry, access);
+        if (rule || denied_links->overflow)
+            return rule ? rule : denied_links->overflow;
     }
     if (entry->status.st_nlink == 0)
         return NULL;
     search_denied_files(session);
-    return look_up(&aliases->linked, entry, access);
+    return look_up(&denied_links->linked, entry, access);
 }
 
-void aliases_note_denied(struct session *session, const struct entry *entry, enum access access,
-                         const struct rule *rule)
+void denied_links_note(struct session *session, const struct entry *entry, enum access access,
+                       const struct rule *rule)
 {
-    struct aliases *aliases = &session->files->aliases;
+    struct denied_links *denied_links = &session->files->denied_links;
     if (entry->exists && has_other_names(&entry->status)) {
-        LOCKED(&aliases->lock);
+        LOCKED(&denied_links->lock);
         /* Search first, or the run could fill the table with files of its own. */
         if (rule->kind != RULE_IMPLICIT)
             search_denied_files(session);
-        remember(&aliases->linked, &entry->status, access, rule);
+        remember(&denied_links->linked, &entry->status, access, rule);
     }
 }
 
-void aliases_note_removal(struct session *session, const struct entry *entry)
+void denied_links_note_removal(struct session *session, const struct entry *entry)
 {
     if (!session->supervised_reads || !entry->exists || S_ISDIR(entry->status.st_mode))
         return;
     struct verdict verdict = policy_check_path(session->policy, ACCESS_READ, entry->path);
-    struct aliases *aliases = &session->files->aliases;
-    LOCKED(&aliases->lock);
-    if (!verdict.allow && !remember(&aliases->unlinked, &entry->status, ACCESS_READ, verdict.rule))
-        aliases->overflow = verdict.rule;
+    struct denied_links *denied_links = &session->files->denied_links;
+    LOCKED(&denied_links->lock);
+    if (!verdict.allow &&
+        !remember(&denied_links->unlinked, &entry->status, ACCESS_READ, verdict.rule))
+        denied_links->overflow = verdict.rule;
     if (!verdict.allow && verdict.rule->kind != RULE_IMPLICIT && has_other_names(&entry->status)) {
         search_denied_files(session);
-        note_survivor(aliases, entry, verdict.rule);
+        note_survivor(denied_links, entry, verdict.rule);
     }
 }

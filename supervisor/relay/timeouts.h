@@ -1,0 +1,12 @@
+/*
+ * How long the last bytes of a connection may stand still, once one side has failed or the run is
+ * over. Until then there is no limit, since the program can give up for itself.
+ */
+#pragma once
+
+enum {
+    UPLOAD_TIMEOUT_SECONDS = 30, /* if the server is still to get some of the client's bytes */
+    FAILED_TIMEOUT_MS = 5000,    /* otherwise, after one side has failed */
+    ENDING_TIMEOUT_MS = 500,     /* otherwise, after the run has ended */
+    HURRY_TIMEOUT_MS = 200,      /* after LINK_HURRY, moving or not: enough for one more turn */
+};
