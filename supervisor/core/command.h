@@ -6,13 +6,20 @@
 
 /* What differs between the seccomp filters of commands. Each combination is compiled. */
 enum filter_mode {
-    MODE_KERNEL_READS = 1 << 0,    /* Landlock alone judges opens that only read */
-    MODE_WATCH_SIGNALS = 1 << 1,   /* Landlock cannot judge signals, or they must be logged */
-    MODE_MAKE_SOCKETS = 1 << 2,    /* the supervisor cannot take a socket from its maker */
+    MODE_KERNEL_READS = 1 << 0,  /* Landlock alone judges opens that only read */
+    MODE_WATCH_SIGNALS = 1 << 1, /* Landlock cannot judge signals, or they must be logged */
+    MODE_MAKE_SOCKETS =
+        1 << 2, /* the supervisor cannot take a socket from the process that made it */
     MODE_RESTART_SIGCHLD = 1 << 3, /* a signal can interrupt a call that is not yet received */
     MODE_TRACED = 1 << 4,          /* calls are received by ptrace */
     MODE_COUNT_PROCESSES = 1 << 5, /* their number is limited */
     MODE_COMBINATIONS = 1 << 6,
+};
+
+/* The git guard hands out these descriptors, and the filter traps their close and dup. */
+enum {
+    GUARD_FIRST_FD = 1008, /* below the usual limit of 1024 */
+    GUARD_FD_COUNT = 8,
 };
 
 /* A descriptor that the command starts with. It may open that file again, as /dev/stderr does. */

@@ -6,7 +6,6 @@
 
 #include "arch/abi.h"
 #include "supervisor/filter/table.h"
-#include "supervisor/guard/guard.h"
 
 #include <fcntl.h>
 #include <linux/fiemap.h>

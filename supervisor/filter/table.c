@@ -2,6 +2,7 @@
 
 #include "supervisor/core/backend.h"
 #include "supervisor/fs/handlers.h"
+#include "supervisor/guard/guard.h"
 #include "supervisor/limits/limits.h"
 #include "supervisor/net/calls/net.h"
 #include "supervisor/process/handlers.h"

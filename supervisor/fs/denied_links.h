@@ -10,8 +10,8 @@
 
 enum {
     DENIED_LINKS_MAX_KNOWN = 1 << 16,
-    DENIED_LINKS_MAX_SCANNED =
-        1000, /* a denied folder with more entries is not searched for links */
+    /* a denied folder with more entries is not searched for links */
+    DENIED_LINKS_MAX_SCANNED = 1000,
 };
 
 struct denied_links {

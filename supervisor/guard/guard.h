@@ -23,11 +23,5 @@ int guard_act(const struct change *change);
 /* Whether a refused change is git trying to hard-link an object, which it then copies. */
 bool guard_is_routine_refusal(const struct change *change);
 
-/* Staged files get these descriptors, below the usual limit of 1024. See staging.h. */
-enum {
-    GUARD_FIRST_FD = 1008,
-    GUARD_FD_COUNT = 8,
-};
-
-/* The filter traps close, dup, dup2, dup3 and fcntl's F_DUPFD forms only for those descriptors. */
+/* The filter traps close, dup, dup2, dup3 and fcntl's F_DUPFD forms only for staged files. */
 call_handler guard_close, guard_dup;

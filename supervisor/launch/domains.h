@@ -6,8 +6,8 @@
 
 #include "supervisor/core/command.h"
 
-/* Confines this process's writes to the folders that the grants lie in. */
-int domain_enter_outer(const struct command *command);
+/* Confines this process's writes to the grants' folders, and to `undo_store` (or -1). */
+int domain_enter_outer(const struct command *command, int undo_store);
 
 /*
  * Returns the ruleset for the command: the read rules, and next to no other right. Sets

@@ -8,7 +8,6 @@
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/core/landlock.h"
 #include "supervisor/launch/domains.h"
-#include "supervisor/undo/undo.h"
 
 #include <fcntl.h>
 
@@ -57,7 +56,7 @@ static int allow_grant(const struct session *session, int ruleset, const struct 
     return error;
 }
 
-static int allow_built_ins(const struct command *command, int ruleset)
+static int allow_built_ins(const struct command *command, int undo_store, int ruleset)
 {
     const struct session *session = command->session;
     uint64_t rights = landlock_file_write_rights(session->host);
@@ -67,9 +66,8 @@ static int allow_built_ins(const struct command *command, int ruleset)
         error = landlock_allow_path(ruleset, "/dev/pts", rights);
     if (error == 0)
         error = landlock_allow_path(ruleset, above_tmpdir, LANDLOCK_ACCESS_FS_REMOVE_DIR);
-    if (error == 0 && session->undo)
-        error = landlock_allow(ruleset, undo_folder_fd(session->undo),
-                               landlock_write_rights(session->host));
+    if (error == 0 && undo_store >= 0)
+        error = landlock_allow(ruleset, undo_store, landlock_write_rights(session->host));
 
     const struct inherited *inherited = &command->inherited;
     for (size_t i = 0; error == 0 && i < inherited->count; i++)
@@ -78,12 +76,12 @@ static int allow_built_ins(const struct command *command, int ruleset)
     return error;
 }
 
-int domain_enter_outer(const struct command *command)
+int domain_enter_outer(const struct command *command, int undo_store)
 {
     const struct session *session = command->session;
     struct arch_landlock_ruleset handled = {.files = landlock_write_rights(session->host)};
     AUTO_FD int ruleset = (int)syscall(__NR_landlock_create_ruleset, &handled, sizeof(handled), 0);
-    int error = ruleset < 0 ? last_error() : allow_built_ins(command, ruleset);
+    int error = ruleset < 0 ? last_error() : allow_built_ins(command, undo_store, ruleset);
     for (size_t i = 0; error == 0 && i < policy_rule_count(session->policy); i++) {
         const struct rule *rule = policy_rule(session->policy, i);
         if (rule->kind == RULE_ALLOW_WRITE || rule->kind == RULE_SCRATCH ||

@@ -179,10 +179,10 @@ static int start_with_listener(const struct launch *launch, int ruleset)
 }
 
 /* The supervisor must be free to serve a traced child, which therefore explains its own failure. */
-static int traced_child_main(struct child *child, int gate)
+static int traced_child_main(struct child *child, int go_ahead)
 {
     char word;
-    if (read(gate, &word, sizeof(word)) != sizeof(word))
+    if (read(go_ahead, &word, sizeof(word)) != sizeof(word))
         return RUN_STATUS_FAILED;
     child->must_probe = child->launch->session->options->backend == RUN_BACKEND_AUTO ||
                         host_auto_backend() == RUN_BACKEND_PTRACE;
@@ -198,23 +198,23 @@ static int start_traced(const struct launch *launch, int ruleset)
     struct command *command = launch->command;
     /* No signal cuts a ptrace stop short. */
     command->filter_modes = (command->filter_modes | MODE_TRACED) & ~(unsigned)MODE_RESTART_SIGCHLD;
-    int gate[2];
+    int go_ahead[2];
     int error = tracer_new(command, &command->tracer);
-    if (error < 0 || (error = errno_of(pipe2(gate, O_CLOEXEC))) < 0) {
+    if (error < 0 || (error = errno_of(pipe2(go_ahead, O_CLOEXEC))) < 0) {
         complain("cannot set up the ptrace backend: %s", strerror(-error));
         return RUN_STATUS_FAILED;
     }
     pid_t pid = errno_of(fork());
     if (pid == 0) {
-        close(gate[1]);
-        _exit(traced_child_main(&(struct child){launch, ruleset, -1}, gate[0]));
+        close(go_ahead[1]);
+        _exit(traced_child_main(&(struct child){launch, ruleset, -1}, go_ahead[0]));
     }
     command->pid = pid;
     error = pid < 0 ? pid : tracer_attach(command->tracer);
     if (error == 0)
-        error = errno_of(write(gate[1], "", 1));
-    close(gate[0]);
-    close(gate[1]);
+        error = errno_of(write(go_ahead[1], "", 1));
+    close(go_ahead[0]);
+    close(go_ahead[1]);
     if (error >= 0)
         return 0;
 

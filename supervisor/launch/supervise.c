@@ -68,6 +68,7 @@ static bool fails(const char *purpose, int result)
 static int prepare(struct command *command)
 {
     struct session *session = command->session;
+    int undo_store = session->undo ? undo_folder_fd(session->undo) : -1;
     command_list_inherited(command);
     /* Landlock needs no_new_privs first. It binds only this thread and those started later. */
     if (fails("become a subreaper", become_subreaper(session)) ||
@@ -75,7 +76,7 @@ static int prepare(struct command *command)
         fails("set the proxy variables", relay_enter_supervisor(session)) ||
         fails("prepare the environment", prepare_environment(session)) ||
         fails("drop privileges", privileges_drop()) ||
-        fails("confine the supervisor with Landlock", domain_enter_outer(command)))
+        fails("confine the supervisor with Landlock", domain_enter_outer(command, undo_store)))
         return -1;
     int ruleset = domain_build_inner(command);
     close_deferred();

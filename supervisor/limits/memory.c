@@ -23,7 +23,7 @@ enum {
     STAT_EXIT_SIGNAL = 38,
 };
 
-struct usage {
+struct memory_usage {
     pid_t task; /* a thread that still has the process's memory */
     int64_t mapped;
     int64_t overhead;
@@ -56,12 +56,13 @@ static pid_t read_live_task(const struct session *session, pid_t pid, struct buf
     return 0;
 }
 
-static struct usage rough_usage(const struct session *session, pid_t pid, struct buffer *status)
+static struct memory_usage rough_usage(const struct session *session, pid_t pid,
+                                       struct buffer *status)
 {
     pid_t task = read_live_task(session, pid, status);
     if (!task)
-        return (struct usage){0};
-    return (struct usage){
+        return (struct memory_usage){0};
+    return (struct memory_usage){
         task,
         bytes_in(status, "RssAnon") + bytes_in(status, "RssShmem") + bytes_in(status, "VmSwap"),
         bytes_in(status, "VmPTE") + number_in(status, "Threads") * KERNEL_STACK_SIZE,
@@ -111,7 +112,7 @@ static int64_t exact_usage(const struct session *session, pid_t pid,
                            const struct shared_memory *shared)
 {
     AUTO_BUFFER struct buffer text = {0};
-    struct usage usage = rough_usage(session, pid, &text);
+    struct memory_usage usage = rough_usage(session, pid, &text);
     if (!usage.task || borrows_memory(session, usage.task, &text))
         return 0;
     /* A process that hides its page tables is charged in full. */
@@ -139,7 +140,7 @@ static int64_t measure(const struct session *session, struct process_list *proce
     shared_memory_add_named(&shared, session);
     int64_t rough = 0;
     for (size_t i = 0; i < processes->members.count; i++) {
-        struct usage usage = rough_usage(session, processes->members.items[i], &status);
+        struct memory_usage usage = rough_usage(session, processes->members.items[i], &status);
         rough += usage.mapped + usage.overhead;
         if (usage.task)
             shared_memory_add_open(&shared, session, usage.task);

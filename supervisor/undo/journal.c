@@ -255,16 +255,16 @@ static int append(struct journal *journal, const struct undo_record *record)
 
 int journal_create(struct journal *journal, int folder, const char *cwd, const char *command)
 {
-    static const char draft[] = JOURNAL_FILE ".new";
+    static const char new_name[] = JOURNAL_FILE ".new";
     journal->folder = folder;
-    journal->fd = openat(folder, draft, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    journal->fd = openat(folder, new_name, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (journal->fd < 0 || fchmod(journal->fd, 0600) < 0)
         return last_error();
     AUTO_BUFFER struct buffer text = {0};
     buffer_format(&text, "%s%s", cwd, command);
     uint64_t now = (uint64_t)clock_ns(CLOCK_REALTIME_COARSE);
     struct undo_record record = {KIND_START, {now, strlen(cwd)}, text.data, text.length};
-    return append(journal, &record) ?: errno_of(renameat(folder, draft, folder, JOURNAL_FILE));
+    return append(journal, &record) ?: errno_of(renameat(folder, new_name, folder, JOURNAL_FILE));
 }
 
 int journal_add_node(struct journal *journal, const struct stat *status, const char *link_text,

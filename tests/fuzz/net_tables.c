@@ -9,6 +9,7 @@ static void add_name(const struct in6_addr *ip, const char *name, size_t length,
 {
     (void)ip;
     buffer_append(list, name, length);
+    buffer_add_char(list, '\0');
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -101,8 +101,7 @@ int dry_run_start(struct policy_builder *builder, struct dry_run *dry_run)
 
 void dry_run_end(struct dry_run *dry_run)
 {
-    /* The supervisor has no code to free this. Keep it reachable, so that it is not seen as a leak.
-     */
+    /* The supervisor never frees this. Keep it reachable, or it would be reported as a leak. */
     static struct files *volatile kept __attribute__((unused));
     struct session *session = &dry_run->session;
     if (!session->options)

@@ -169,8 +169,7 @@ static struct verdict judge_record(struct logged_call *logged)
      * after a refusal. */
     if (S_ISFIFO(type) && !record->allow)
         call.file.type = S_IFCHR;
-    /* A write to a folder is an O_TMPFILE open, which is judged under the name that procfs shows.
-     */
+    /* A write to a folder is an O_TMPFILE open, judged under the name that procfs shows. */
     AUTO_FREE char *nameless = NULL;
     if (call.op == FILE_WRITE && S_ISDIR(type))
         call.file = (struct file_facts){nameless = text_format("%s/#0", record->path)};
