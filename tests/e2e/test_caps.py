@@ -35,7 +35,8 @@ def test_calls_that_wait(box):
     need_descriptors(4 * most)
     job = box.start("python3", "-Sc", PRELUDE + f"""
 import queue, resource, threading
-resource.setrlimit(resource.RLIMIT_NOFILE, ({2 * most}, {2 * most}))
+# Under ptrace, each open also takes a socket pair for a moment.
+resource.setrlimit(resource.RLIMIT_NOFILE, ({4 * most}, {4 * most}))
 threading.stack_size(1 << 16)
 mkfifo("fifo")
 answers = queue.SimpleQueue()

@@ -130,10 +130,13 @@ def test_the_run_cannot_pose_as_a_proxy_on_this_machine(box, net):
 
 
 def test_nor_by_having_the_kernel_choose_its_port(box, net):
-    code = SOCKETS + """if True:
+    with net.socket() as probe:
+        probe.bind(("0.0.0.0", 0))
+        port = probe.getsockname()[1]
+    code = SOCKETS + f"""if True:
         for binds in True, False:
             with socket() as sock:
-                ports = struct.pack("2H", 45678, 45678)
+                ports = struct.pack("2H", {port}, {port})
                 if outcome(sock.setsockopt, IPPROTO_IP, 51, ports) != "ok":
                     sys.exit(77)
                 if binds:
@@ -144,7 +147,7 @@ def test_nor_by_having_the_kernel_choose_its_port(box, net):
     if result.status == 77:
         pytest.skip("the kernel has no IP_LOCAL_PORT_RANGE")
     assert result.stdout == "ok 1\n" * 2
-    result = box.python(code, env={"https_proxy": "127.0.0.1:45678"})
+    result = box.python(code, env={"https_proxy": f"127.0.0.1:{port}"})
     assert result.stdout == "EADDRINUSE 0\n" * 2
 
 
