@@ -346,7 +346,7 @@ static int check_change(struct guard_context *ctx, const struct change *change)
 /* Reads again the repositories that bear on an entry. Returns whether there were any. */
 static bool refresh(const struct guard_context *ctx, const struct entry *entry)
 {
-    return entry && entry->path[0] == '/' &&
+    return entry->path[0] == '/' &&
            repositories_refresh_at(ctx, entry->path, entry->exists ? &entry->status : NULL);
 }
 
@@ -365,7 +365,7 @@ static bool may_be_made(const struct guard_context *ctx, const struct change *ch
 int git_guard_check(struct guard_context *ctx, const struct change *change)
 {
     int error = check_change(ctx, change);
-    if (error < 0 && refresh(ctx, change->entry) + refresh(ctx, change->to) > 0) {
+    if (error < 0 && refresh(ctx, change->entry) + (change->to && refresh(ctx, change->to)) > 0) {
         guard_restart(ctx);
         error = check_change(ctx, change);
     }

@@ -108,7 +108,7 @@ int tree_view_read_up_to(const struct tree_view *view, const char *path, struct 
         buffer_append(contents, buffer_text(view->proposed), view->proposed->length);
         return 0;
     }
-    struct stat status;
+    struct stat status = {0};
     int error = tree_view_stat(view, path, &status);
     if (error < 0)
         return error;

@@ -267,8 +267,8 @@ int inventory_take(struct inventory *inventory, struct journal *journal,
         error = look_in(inventory, folders.items[--folders.count]);
         for (size_t i = first; i < inventory->items.count; i++)
             if (S_ISDIR(inventory->items.items[i]->status.st_mode))
-                *ARRAY_ADD(folders) =
-                    inventory->items.items[i]; // NOLINT(bugprone-sizeof-expression)
+                // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers.
+                *ARRAY_ADD(folders) = inventory->items.items[i];
     }
     free(folders.items);
     for (size_t i = 0; error == 0 && i < journal->nodes.count; i++)
