@@ -18,6 +18,9 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 enum {
     CHILD_STACK_SIZE = 128 << 10,
@@ -166,6 +169,10 @@ static int start_with_listener(const struct launch *launch, int ruleset)
         complain("cannot start the command: %s", strerror(errno));
         return RUN_STATUS_FAILED;
     }
+#ifdef __SANITIZE_ADDRESS__
+    /* The child's frames never returned, so their red zones would poison the next mapping here. */
+    __asan_unpoison_memory_region(stack, size);
+#endif
     munmap(stack, size);
     if (child.error < 0) {
         waitpid(pid, NULL, 0);

@@ -96,8 +96,9 @@ def test_folders_beyond_path_max_cost_the_supervisor_no_listing_each(box):
     code = "import os\nfor _ in range(240): os.mkdir('d' * 100); os.chdir('d' * 100)"
     if box.is_traced():
         pytest.skip("nothing can be traced under the ptrace backend")
+    unwatched = {"ASAN_OPTIONS": box.env["ASAN_OPTIONS"] + ":detect_leaks=0"}  # it is traced
     box.execute("strace", "-fqqo", "../calls", "-e", "trace=getdents64", *box.sandbox(), "--",
-                "python3", "-Sc", code)
+                "python3", "-Sc", code, env=unwatched)
     assert box.read("~/calls").count("getdents64(") < 1000
 
 

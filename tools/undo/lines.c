@@ -69,9 +69,10 @@ static void trace_back(const struct line_range *range, long *reach, long edits, 
 
 static bool find_shortest_edit(const struct line_range *range)
 {
-    AUTO_FREE long *reach = NULL;
+    size_t cells = (size_t)(LINES_MAX_EDITS + 1) * (LINES_MAX_EDITS + 2) / 2;
+    AUTO_FREE long *reach =
+        must(calloc(cells, sizeof(*reach))); /* only the used rows are touched */
     for (long edits = 0; edits <= LINES_MAX_EDITS; edits++) {
-        reach = must(reallocarray(reach, (size_t)((edits + 1) * (edits + 2) / 2), sizeof(*reach)));
         for (long diagonal = -edits; diagonal <= edits; diagonal += 2) {
             long old = 0;
             if (edits)
