@@ -22,6 +22,7 @@ struct session {
     int own_fds_fd;   /* /proc/self/fd of the supervisor */
     int queue_socket; /* between keeper and supervisor: see process/queues.h */
 
+    struct live_policy *live_policy; /* NULL if `policy` is never replaced: see live_policy.h */
     struct live_hosts *hosts;        /* NULL without a control channel */
     struct deny_delete *deny_delete; /* NULL without a denyDelete rule */
     struct files *files;
