@@ -66,7 +66,9 @@ struct policy_switches {
     bool allow_plaintext_inject;
     /* Settings only request these two. The caller must add the profile and the presets. */
     bool default_profile;
-    uint32_t presets; /* a bit for each row of stile's table of presets */
+    uint32_t presets;  /* a bit for each row of stile's table of presets */
+    bool report_reads; /* filesystem.reportReads, which counts only if it was given */
+    bool has_report_reads;
 };
 
 /* Building. A function that fails returns a negative errno, and policy_builder_error says why. */

@@ -146,6 +146,7 @@ static int read_switch(struct reading *reading, const struct key *key, const str
     }
     bool *field = (bool *)((char *)&builder->switches + key->detail);
     *field = json_is_true(value);
+    builder->switches.has_report_reads |= field == &builder->switches.report_reads;
     if (field == &builder->switches.files_disabled)
         builder->disabled_by = reading_source(reading, value);
     return 0;

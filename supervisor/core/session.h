@@ -16,6 +16,7 @@ struct session {
     const struct session_options *options;
     const struct policy *policy;
     bool supervised_reads; /* else Landlock judges them */
+    bool reports_reads;    /* read-only opens are trapped, whoever judges them */
     bool is_dry_run;       /* calls are only judged, and nothing may be changed */
     const char *tmpdir;    /* the private $TMPDIR, resolved */
     pid_t supervisor;
@@ -31,6 +32,7 @@ struct session {
     struct masks *masks; /* NULL if there are none */
     struct masked_file *masked_files;
     struct net *net;
+    struct refusals *refusals; /* NULL in a dry run */
     struct relay *relay;
     struct report *report;
     struct stats *stats; /* NULL without --stats */
