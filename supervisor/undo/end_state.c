@@ -87,6 +87,14 @@ int end_state_read(struct end_state *end_state, struct journal *journal)
     return record_map(&file, fd) ?: end_state_parse(end_state, journal, &file);
 }
 
+uint64_t end_state_last_sign_of_life(const struct journal *journal)
+{
+    struct stat heartbeat = {0};
+    (void)fstat(journal->fd, &heartbeat);
+    return time_as_number(heartbeat.st_mtim) +
+           (uint64_t)END_STATE_GRACE_MILLISECONDS * NANOSECONDS_PER_MILLISECOND;
+}
+
 bool end_state_is_at_stake(const struct item *item)
 {
     return !item->node || (item->node->marks & (NODE_ALTERED | NODE_RESTORING)) == NODE_ALTERED;
@@ -154,6 +162,9 @@ static int64_t add_item(struct buffer *out, struct inventory *inventory, struct 
         item->name,
         strlen(item->name),
     };
+    uint64_t killed = inventory->end_state->killed;
+    if (killed && !S_ISDIR(status->st_mode) && time_as_number(status->st_ctim) > killed)
+        record.numbers[6] = END_STATE_NO_TIME;
     record_add(out, &record);
     return end_state_is_at_stake(item) && !digest && !S_ISDIR(status->st_mode) ? end_of_tick(status)
                                                                                : 0;
@@ -198,7 +209,13 @@ int end_state_write(struct inventory *inventory)
     /* reactivation.c has only ctimes to go by, so wait for the clock to pass the present too. */
     int64_t now = clock_ns(CLOCK_REALTIME);
     wait_until_after(last_tick);
-    wait_until_after(now);
+    if (inventory->items.count)
+        wait_until_after(now);
+    /* The file's time tells when the run ended. */
+    uint64_t killed = inventory->end_state->killed;
+    struct timespec end = {(time_t)(killed / 1000000000), (long)(killed % 1000000000)};
+    if (killed && killed < (uint64_t)now)
+        (void)utimensat(folder, DRAFT_FILE, (struct timespec[]){end, end}, AT_SYMLINK_NOFOLLOW);
     return error ?: errno_of(renameat(folder, DRAFT_FILE, folder, END_STATE_FILE));
 }
 

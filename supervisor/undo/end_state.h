@@ -13,6 +13,7 @@ enum {
 };
 
 #define END_STATE_FILE "seal"
+#define END_STATE_NO_TIME UINT64_MAX /* no file matches an entry with this time */
 
 struct end_entry {
     uint32_t number;
@@ -25,6 +26,7 @@ struct end_state {
     struct map places;
     bool exists;
     uint64_t written; /* when, by the clock that stamps files */
+    uint64_t killed;  /* for a late end state: changes after this moment are not the run's */
     bool is_early;    /* a scratch run is being undone: every change counts as the run's */
 };
 
@@ -45,6 +47,9 @@ int end_state_parse(struct end_state *end_state, struct journal *journal,
  * file would get a new timestamp, which may take a tick of the clock.
  */
 int end_state_write(struct inventory *inventory);
+
+/* The last moment at which a run without an end state may have changed something. */
+uint64_t end_state_last_sign_of_life(const struct journal *journal);
 
 const struct end_entry *end_state_find(const struct end_state *end_state, const struct item *item);
 

@@ -8,7 +8,13 @@
 #include <stdio.h>
 #include <sys/file.h>
 
+#define INDEX_FILE "index"
+#define UNNUMBERED_RUN "last" /* the one run that a store without an index holds */
+
 enum {
+    NUMBER_SIZE = 16,
+    MAX_INDEX_SIZE = 256,
+    KIND_INDEX = 1, /* first, last, closed, bytes */
     LOCK_TRIES = 300,
     LOCK_PAUSE_MICROSECONDS = 10000,
     SECONDS_PER_DAY = 24 * 60 * 60,
@@ -52,80 +58,266 @@ static int discard(int folder, const char *run)
     return errno_of(unlinkat(folder, run, AT_REMOVEDIR));
 }
 
-int undo_folder_discard(const struct undo_folder *folder, const char *run)
+int undo_folder_discard(const struct undo_folder *folder, const char *name)
 {
-    return discard(folder->fd, run);
+    return discard(folder->fd, name);
 }
 
-int undo_folder_promote(const struct undo_folder *folder)
+static const char *name_of(uint32_t number, char name[static NUMBER_SIZE])
 {
-    undo_folder_set_undone(folder, false);
-    return discard(folder->fd, UNDO_FOLDER_LAST)
-               ?: errno_of(renameat(folder->fd, UNDO_FOLDER_NEW, folder->fd, UNDO_FOLDER_LAST));
+    (void)snprintf(name, NUMBER_SIZE, "%" PRIu32, number);
+    return name;
 }
 
-static bool lacks(int folder, const char *path)
+int undo_folder_open(const struct undo_folder *folder, const char *name)
 {
-    return faccessat(folder, path, F_OK, 0) < 0 && errno == ENOENT;
+    return open_folder(folder->fd, name);
 }
 
-static int tidy(const struct undo_folder *folder)
+int undo_folder_open_run(const struct undo_folder *folder, uint32_t number)
 {
-    int error = lacks(folder->fd, UNDO_FOLDER_NEW "/" JOURNAL_FILE)
-                    ? discard(folder->fd, UNDO_FOLDER_NEW)
-                    : undo_folder_promote(folder);
-    if (error == 0 && lacks(folder->fd, UNDO_FOLDER_LAST "/" JOURNAL_FILE))
-        error = discard(folder->fd, UNDO_FOLDER_LAST);
+    char name[NUMBER_SIZE];
+    return open_folder(folder->fd, name_of(number, name));
+}
+
+int undo_folder_make(const struct undo_folder *folder, const char *name)
+{
+    return make_folder(folder->fd, name) ?: open_folder(folder->fd, name);
+}
+
+static bool has_journal(const struct undo_folder *folder, const char *name)
+{
+    AUTO_FREE char *path = text_format("%s/" JOURNAL_FILE, name);
+    return faccessat(folder->fd, path, F_OK, 0) == 0 || errno != ENOENT;
+}
+
+static bool has_run(const struct undo_folder *folder, uint32_t number)
+{
+    char name[NUMBER_SIZE];
+    return has_journal(folder, name_of(number, name));
+}
+
+static uint64_t size_of_run(const struct undo_folder *folder, uint32_t number)
+{
+    int fd = undo_folder_open_run(folder, number);
+    AUTO_DIR DIR *listing = fd < 0 ? NULL : must(fdopendir(fd));
+    uint64_t bytes = 0;
+    struct stat status;
+    for (const struct dirent *item; listing && (item = readdir(listing));)
+        if (item->d_name[0] != '.' && strcmp(item->d_name, ROOM_FILE) != 0 &&
+            fstatat(fd, item->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            bytes += (uint64_t)status.st_blocks * S_BLKSIZE;
+    return bytes;
+}
+
+static void write_index(const struct undo_folder *folder)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    buffer_add(&out, RECORD_FIRST_LINE);
+    record_add(&out, &(struct undo_record){
+                         KIND_INDEX, {folder->first, folder->last, folder->closed, folder->bytes}});
+    if (lseek(folder->index, 0, SEEK_SET) == 0)
+        (void)buffer_write_fd(&out, folder->index);
+}
+
+static void count_runs(struct undo_folder *folder)
+{
+    int fd = open_folder(folder->fd, ".");
+    AUTO_DIR DIR *listing = fd < 0 ? NULL : must(fdopendir(fd));
+    folder->first = 1;
+    folder->last = folder->closed = 0;
+    folder->bytes = 0;
+    for (const struct dirent *item; listing && (item = readdir(listing));) {
+        uint32_t number = (uint32_t)strtoul(item->d_name, NULL, 10);
+        if (!number)
+            continue;
+        folder->first = !folder->last || number < folder->first ? number : folder->first;
+        folder->last = number > folder->last ? number : folder->last;
+        folder->bytes += size_of_run(folder, number);
+    }
+}
+
+/* The index is written after the runs change, so a kill can leave it a little behind. */
+static void read_index(struct undo_folder *folder)
+{
+    AUTO_BUFFER struct buffer file = {0};
+    struct undo_record record;
+    if (buffer_read_file(&file, folder->fd, INDEX_FILE, MAX_INDEX_SIZE) < 0 ||
+        record_next(&(struct record_reader){&file}, &record) != 0 || !(uint32_t)record.numbers[0]) {
+        count_runs(folder);
+    } else {
+        folder->first = (uint32_t)record.numbers[0];
+        folder->last = (uint32_t)record.numbers[1];
+        folder->closed = (uint32_t)record.numbers[2];
+        folder->bytes = record.numbers[3];
+    }
+    char name[NUMBER_SIZE];
+    while (faccessat(folder->fd, name_of(folder->last + 1, name), F_OK, 0) == 0)
+        folder->last++;
+    for (; folder->last >= folder->first && !has_run(folder, folder->last); folder->last--)
+        if (folder->is_locked)
+            (void)discard(folder->fd, name_of(folder->last, name));
+    for (; folder->first <= folder->last && !has_run(folder, folder->first); folder->first++)
+        if (folder->is_locked)
+            (void)discard(folder->fd, name_of(folder->first, name));
+}
+
+static int number_run(struct undo_folder *folder, const char *run)
+{
+    char name[NUMBER_SIZE];
+    if (renameat(folder->fd, run, folder->fd, name_of(folder->last + 1, name)) < 0)
+        return last_error();
+    /* Only the last run keeps its reserved space, which an undo of several runs can use too. */
+    AUTO_FREE char *room = text_format("%" PRIu32 "/" ROOM_FILE, folder->last);
+    (void)unlinkat(folder->fd, room, 0);
+    folder->bytes += size_of_run(folder, ++folder->last);
+    write_index(folder);
+    return 0;
+}
+
+int undo_folder_promote(struct undo_folder *folder)
+{
+    return number_run(folder, UNDO_FOLDER_NEW);
+}
+
+static int discard_run(struct undo_folder *folder, uint32_t number)
+{
+    char name[NUMBER_SIZE];
+    uint64_t bytes = size_of_run(folder, number);
+    folder->bytes -= bytes < folder->bytes ? bytes : folder->bytes;
+    return discard(folder->fd, name_of(number, name));
+}
+
+int undo_folder_discard_from(struct undo_folder *folder, uint32_t number)
+{
+    int error = 0;
+    folder->closed = number - 1;
+    write_index(folder);
+    while (error == 0 && folder->last >= number && folder->last >= folder->first)
+        if ((error = discard_run(folder, folder->last)) == 0)
+            folder->last--;
+    write_index(folder);
     return error;
 }
 
-/* -EBUSY if it is held, or was removed by its last holder meanwhile. */
-static int try_lock(const char *path, bool makes)
+void undo_folder_keep_to_caps(struct undo_folder *folder, struct buffer *notes)
 {
-    int error = makes ? make_parents(path) ?: make_folder(AT_FDCWD, path) : 0;
-    AUTO_FD int fd = error < 0 ? error : open_folder(AT_FDCWD, path);
-    if (fd < 0)
-        return fd == -ENOENT && makes ? -EAGAIN : fd;
-    struct stat status;
-    if (flock(fd, LOCK_EX | LOCK_NB) < 0 || fstat(fd, &status) < 0)
-        return errno == EWOULDBLOCK ? -EBUSY : last_error();
-    if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)))
-        return -EPERM; /* whoever can write a journal chooses what an undo writes */
-    return status.st_nlink ? take_fd(&fd) : -EBUSY;
+    uint32_t first = folder->first;
+    char size[TEXT_SIZE_ROOM];
+    while (folder->first < folder->last &&
+           (folder->last - folder->first + 1 >= UNDO_FOLDER_MAX_RUNS ||
+            folder->bytes > UNDO_FOLDER_MAX_BYTES) &&
+           discard_run(folder, folder->first) == 0)
+        folder->first++;
+    if (folder->first == first)
+        return;
+    write_index(folder);
+    buffer_format(notes,
+                  "this folder's history has met its cap of %d runs or %s, so the runs before "
+                  "number %" PRIu32 " can no longer be undone\n",
+                  UNDO_FOLDER_MAX_RUNS, text_size(UNDO_FOLDER_MAX_BYTES, size), folder->first);
 }
 
-int undo_folder_take(struct undo_folder *folder, const char *state, const char *cwd, bool makes)
+static bool is_being_undone(int run)
+{
+    AUTO_JOURNAL struct journal journal = JOURNAL_NONE;
+    AUTO_FD int fd = run;
+    return fd >= 0 && journal_open(&journal, fd) == 0 && journal.is_undoing;
+}
+
+bool undo_folder_is_half_undone(const struct undo_folder *folder)
+{
+    return has_journal(folder, UNDO_FOLDER_MERGED) ||
+           is_being_undone(undo_folder_open_run(folder, folder->last));
+}
+
+/* Puts in order what a kill, or a release that kept only one run, has left. */
+static int tidy(struct undo_folder *folder)
+{
+    static const char *const runs[] = {UNNUMBERED_RUN, UNDO_FOLDER_NEW};
+    read_index(folder);
+    int error = is_being_undone(undo_folder_open(folder, UNDO_FOLDER_MERGED))
+                    ? 0
+                    : discard(folder->fd, UNDO_FOLDER_MERGED);
+    for (size_t i = 0; error == 0 && i < COUNT_OF(runs); i++)
+        error = has_journal(folder, runs[i]) ? number_run(folder, runs[i])
+                                             : discard(folder->fd, runs[i]);
+    return error;
+}
+
+static int lock(struct undo_folder *folder)
+{
+    folder->is_locked = flock(folder->fd, LOCK_EX | LOCK_NB) == 0;
+    if (folder->is_locked)
+        return 0;
+    return errno == EWOULDBLOCK ? -EBUSY : last_error();
+}
+
+/* -EAGAIN if its last holder has removed it meanwhile. */
+static int open_and_lock(struct undo_folder *folder, bool makes)
+{
+    scope_close(&folder->fd);
+    folder->is_locked = false;
+    int error = makes ? make_parents(folder->path) ?: make_folder(AT_FDCWD, folder->path) : 0;
+    int fd = error < 0 ? error : open_folder(AT_FDCWD, folder->path);
+    if (fd < 0)
+        return fd == -ENOENT && makes ? -EAGAIN : fd;
+    folder->fd = fd;
+    struct stat status;
+    error = lock(folder);
+    if (fstat(fd, &status) < 0)
+        return last_error();
+    if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)))
+        return -EPERM; /* whoever can write a journal chooses what an undo writes */
+    return status.st_nlink ? error : -EAGAIN;
+}
+
+/* Without an index, as on a full disk, the runs are counted each time. */
+static void open_index(struct undo_folder *folder)
+{
+    folder->index = openat(folder->fd, INDEX_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (folder->index >= 0)
+        (void)fchmod(folder->index, 0600);
+}
+
+int undo_folder_take(struct undo_folder *folder, const char *state, const char *cwd,
+                     enum undo_folder_use use)
 {
     uint64_t key = record_hash(0, cwd, strlen(cwd));
     folder->path = text_format("%s/undo/%016" PRIx64, state, key);
     folder->marker = text_format("%s/undone/%016" PRIx64, state, key);
-    int fd = try_lock(folder->path, makes);
-    for (int i = 0; (fd == -EBUSY || fd == -EAGAIN) && i < LOCK_TRIES; i++) {
-        (void)usleep(LOCK_PAUSE_MICROSECONDS);
-        fd = try_lock(folder->path, makes);
+    int error = open_and_lock(folder, use == UNDO_FOLDER_TO_ADD);
+    if (error == -EBUSY && use == UNDO_FOLDER_TO_LIST) {
+        read_index(folder);
+        return 0;
     }
-    if (fd < 0)
-        return fd == -EAGAIN ? -ENOENT : fd;
-    folder->fd = fd;
+    for (int i = 0; (error == -EBUSY || error == -EAGAIN) && i < LOCK_TRIES; i++) {
+        (void)usleep(LOCK_PAUSE_MICROSECONDS);
+        error = open_and_lock(folder, use == UNDO_FOLDER_TO_ADD);
+    }
+    if (error < 0) {
+        scope_close(&folder->fd);
+        return error == -EAGAIN ? -ENOENT : error;
+    }
+    open_index(folder);
     return tidy(folder);
 }
 
 void undo_folder_release(struct undo_folder *folder)
 {
-    if (folder->fd >= 0 && rmdir(folder->path) == 0) {
-        *strrchr(folder->path, '/') = '\0';
-        (void)rmdir(folder->path);
+    if (folder->fd >= 0 && folder->is_locked) {
+        if (folder->last < folder->first)
+            (void)unlinkat(folder->fd, INDEX_FILE, 0);
+        if (rmdir(folder->path) == 0) {
+            *strrchr(folder->path, '/') = '\0';
+            (void)rmdir(folder->path);
+        }
     }
+    scope_close(&folder->index);
     scope_close(&folder->fd);
     free(folder->path);
     free(folder->marker);
     *folder = UNDO_FOLDER_NONE;
-}
-
-int undo_folder_open(const struct undo_folder *folder, const char *run)
-{
-    int error = strcmp(run, UNDO_FOLDER_NEW) == 0 ? make_folder(folder->fd, run) : 0;
-    return error ?: open_folder(folder->fd, run);
 }
 
 bool undo_folder_was_undone(const struct undo_folder *folder)
@@ -141,29 +333,23 @@ void undo_folder_set_undone(const struct undo_folder *folder, bool is_undone)
         (void)mknod(folder->marker, S_IFREG | S_IRUSR | S_IWUSR, 0);
 }
 
-bool undo_folder_is_half_undone(int folder)
+static void remove_undo_folder(const char *store, const char *name)
 {
-    static const char *const runs[] = {UNDO_FOLDER_LAST, UNDO_FOLDER_NEW};
-    for (size_t i = 0; i < COUNT_OF(runs); i++) {
-        AUTO_JOURNAL struct journal journal = JOURNAL_NONE;
-        AUTO_FD int run = open_folder(folder, runs[i]);
-        if (run >= 0 && journal_open(&journal, run) == 0 && journal.is_undoing)
-            return true;
+    CLEANUP(undo_folder_release) struct undo_folder folder = UNDO_FOLDER_NONE;
+    folder.path = text_format("%s/%s", store, name);
+    if (open_and_lock(&folder, false) < 0) {
+        scope_close(&folder.fd);
+        return;
     }
-    return false;
+    open_index(&folder);
+    if (tidy(&folder) == 0 && !undo_folder_is_half_undone(&folder))
+        (void)undo_folder_discard_from(&folder, folder.first);
 }
 
-static void remove_undo_folder(int store, const char *name)
+static void remove_marker(const char *folder, const char *name)
 {
-    AUTO_FD int fd = open_folder(store, name);
-    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && !undo_folder_is_half_undone(fd) &&
-        discard(fd, UNDO_FOLDER_NEW) == 0 && discard(fd, UNDO_FOLDER_LAST) == 0)
-        (void)unlinkat(store, name, AT_REMOVEDIR);
-}
-
-static void remove_marker(int folder, const char *name)
-{
-    (void)unlinkat(folder, name, 0);
+    AUTO_FREE char *path = text_format("%s/%s", folder, name);
+    (void)unlink(path);
 }
 
 struct aged {
@@ -178,7 +364,7 @@ static int newest_first(const void *one, const void *other)
     return (a < b) - (a > b);
 }
 
-static void prune_beside(const char *path, void (*remove_one)(int folder, const char *name))
+static void prune_beside(const char *path, void (*remove_one)(const char *folder, const char *name))
 {
     AUTO_FREE char *folder = must(strndup(path, (size_t)(strrchr(path, '/') - path)));
     AUTO_DIR DIR *listing = opendir(folder);
@@ -197,7 +383,7 @@ static void prune_beside(const char *path, void (*remove_one)(int folder, const 
     time_t oldest = time(NULL) - (time_t)UNDO_FOLDER_MAX_DAYS * SECONDS_PER_DAY;
     for (size_t i = 0; i < all.count; i++)
         if (i >= UNDO_FOLDER_MAX_COUNT || all.items[i].time.tv_sec < oldest)
-            remove_one(dirfd(listing), all.items[i].name);
+            remove_one(folder, all.items[i].name);
     free(all.items);
 }
 

@@ -87,10 +87,7 @@ static bool is_missing(const struct inventory *inventory, const struct undo_node
 size_t check_later_edits(struct inventory *inventory, check_listener *tell, void *context)
 {
     const struct journal *journal = inventory->journal;
-    struct stat heartbeat = {0};
-    (void)fstat(journal->fd, &heartbeat);
-    uint64_t ended = time_as_number(heartbeat.st_mtim) +
-                     (uint64_t)END_STATE_GRACE_MILLISECONDS * NANOSECONDS_PER_MILLISECOND;
+    uint64_t ended = end_state_last_sign_of_life(journal);
     struct check_findings findings = {inventory, tell, context};
     for (size_t i = 0; i < inventory->items.count; i++) {
         const char *what = find_edit(inventory, inventory->items.items[i], ended);

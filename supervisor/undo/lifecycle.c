@@ -2,6 +2,7 @@
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "policy/rules/undo_store.h"
+#include "supervisor/undo/about.h"
 #include "supervisor/undo/restore.h"
 #include "supervisor/undo/saver.h"
 #include "supervisor/undo/undo.h"
@@ -12,20 +13,31 @@ enum {
     MAX_COMMAND_LENGTH = 200,
 };
 
-static void undo_free(struct undo *undo)
+void saver_forget_run(struct undo *undo)
 {
     journal_free(&undo->journal);
     map_clear(&undo->made);
-    free(undo->unguarded.items);
     scope_close(&undo->folder);
+    undo->used = 0;
+    undo->failure = 0;
+}
+
+static void undo_free(struct undo *undo)
+{
+    saver_forget_run(undo);
+    free(undo->unguarded.items);
+    scope_close(&undo->owner);
     undo_folder_release(&undo->undo_folder);
+    free(undo->state_folder);
+    free(undo->cwd);
     free(undo);
 }
 
-static int start_journal(struct undo *undo, const char *cwd, char **argv)
+static int start_journal(struct undo *undo, char **argv)
 {
     AUTO_BUFFER struct buffer command = {0};
-    for (char **word = argv; *word && command.length < MAX_COMMAND_LENGTH; word++) {
+    buffer_add(&command, argv ? "" : "(background)");
+    for (char **word = argv; word && *word && command.length < MAX_COMMAND_LENGTH; word++) {
         buffer_add(&command, word == argv ? "" : " ");
         quote_shell_word(&command, *word);
     }
@@ -33,35 +45,80 @@ static int start_journal(struct undo *undo, const char *cwd, char **argv)
         buffer_truncate(&command, MAX_COMMAND_LENGTH);
         buffer_add(&command, "...");
     }
-    int folder = undo_folder_open(&undo->undo_folder, UNDO_FOLDER_NEW);
+    int folder = undo_folder_make(&undo->undo_folder, UNDO_FOLDER_NEW);
     if (folder < 0)
         return folder;
     undo->folder = folder;
-    return journal_create(&undo->journal, folder, cwd, buffer_text(&command))
-               ?: end_state_prepare(folder);
+    AUTO_FD int about = about_create(folder, argv);
+    int error = about < 0 ? about
+                          : journal_create(&undo->journal, folder, undo->cwd, buffer_text(&command))
+                                ?: end_state_prepare(folder);
+    if (error == 0)
+        return take_fd(&about);
+    (void)undo_folder_discard(&undo->undo_folder, UNDO_FOLDER_NEW);
+    saver_forget_run(undo);
+    return error;
 }
 
-static int prepare_store(struct undo *undo, const struct session_options *options, char **argv)
+static int explain(const struct undo *undo, int error, struct buffer *notes)
 {
-    AUTO_FREE char *cwd = getcwd(NULL, 0);
-    int error =
-        cwd ? undo_folder_take(&undo->undo_folder, options->state_folder, cwd, true) : last_error();
-    if (error == -EBUSY) {
-        complain("another undoable run, or an undo, is under way in this folder; two at once "
-                 "could not be taken back apart");
-        return error;
-    }
-    if (error == 0 && undo_folder_is_half_undone(undo->undo_folder.fd)) {
-        complain("an undo in this folder is not finished; 'stile undo' tries again, and "
-                 "'stile undo --forget' gives it up");
+    if (error == -EBUSY)
+        buffer_add(notes, "another undoable run, or an undo, is under way in this folder; two at "
+                          "once could not be taken back apart\n");
+    else
+        buffer_format(notes, "cannot prepare the undo store in %s: %s\n", undo->state_folder,
+                      strerror(-error));
+    return error;
+}
+
+int saver_open_run(struct undo *undo, char **argv, struct buffer *notes)
+{
+    struct undo_folder *folder = &undo->undo_folder;
+    int error = undo_folder_take(folder, undo->state_folder, undo->cwd, UNDO_FOLDER_TO_ADD);
+    if (error < 0)
+        return explain(undo, error, notes);
+    if (undo_folder_is_half_undone(folder)) {
+        buffer_add(notes, "an undo in this folder is not finished; 'stile undo' tries again, and "
+                          "'stile undo --forget' gives it up\n");
         return -EBUSY;
     }
-    if (error < 0 || (error = start_journal(undo, cwd, argv)) < 0) {
-        complain("cannot prepare the undo store in %s: %s", options->state_folder,
-                 strerror(-error));
+    AUTO_FD int last = undo_folder_open_run(folder, folder->last);
+    if (last >= 0)
+        (void)past_run_record_late_end(last);
+    if (argv && !undo->is_scratch)
+        undo_folder_keep_to_caps(folder, notes);
+    int about = start_journal(undo, argv);
+    if (about < 0)
+        return explain(undo, about, notes);
+    if (!undo->has_pruned)
+        undo_folder_prune(folder);
+    undo->has_pruned = true;
+    return about;
+}
+
+static int make_undo(struct session *session, const char *state_folder)
+{
+    char *cwd = getcwd(NULL, 0);
+    if (!cwd) {
+        int error = last_error();
+        complain("cannot find the working directory: %s", strerror(-error));
         return error;
     }
-    undo_folder_prune(&undo->undo_folder);
+    session->undo = NEW(struct undo);
+    *session->undo = (struct undo){
+        .state_folder = copy_string(state_folder),
+        .cwd = cwd,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .undo_folder = UNDO_FOLDER_NONE,
+        .folder = -1,
+        .owner = -1,
+        .journal = JOURNAL_NONE,
+        .limit = (uint64_t)session->options->undo_limit ?: UNDO_DEFAULT_LIMIT,
+        .keeper = getpid(),
+        .heartbeat_mutex = PTHREAD_MUTEX_INITIALIZER,
+        .has_heartbeat = PTHREAD_COND_INITIALIZER,
+        .heartbeat = -1,
+    };
     return 0;
 }
 
@@ -69,27 +126,33 @@ int undo_begin(struct command *command, struct policy_builder *builder)
 {
     struct session *session = command->session;
     const struct session_options *options = session->options;
-    if (!options->undoable)
-        return 0;
-    struct undo *undo = NEW(struct undo);
-    *undo = (struct undo){
-        .inherited = &command->inherited,
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .undo_folder = UNDO_FOLDER_NONE,
-        .folder = -1,
-        .journal = JOURNAL_NONE,
-        .limit = options->undo_limit ? (uint64_t)options->undo_limit : UNDO_DEFAULT_LIMIT,
-        .keeper = getpid(),
-    };
-    session->undo = undo;
-    int error = prepare_store(undo, options, command->options->argv);
-    if (error == 0 && (error = policy_hide_undo_store(builder, options->state_folder)) < 0)
+    int error = options->undoable ? make_undo(session, options->state_folder) : 0;
+    struct undo *undo = session->undo;
+    if (!undo)
+        return error;
+    AUTO_BUFFER struct buffer notes = {0};
+    undo->is_scratch = options->scratch;
+    error = undo->owner = saver_open_run(undo, command->options->argv, &notes);
+    if (notes.length)
+        complain("%.*s", (int)notes.length - 1, notes.data);
+    if (error >= 0 && (error = policy_hide_undo_store(builder, undo->state_folder)) < 0)
         complain("%s", policy_builder_error(builder));
     if (error < 0) {
         if (undo->folder >= 0)
             (void)undo_folder_discard(&undo->undo_folder, UNDO_FOLDER_NEW);
         undo_free(TAKE(session->undo));
     }
+    return error;
+}
+
+int undo_begin_session(struct session *session, const char *state_folder,
+                       struct policy_builder *builder)
+{
+    int error = policy_hide_undo_store(builder, state_folder);
+    if (error < 0)
+        complain("%s", policy_builder_error(builder));
+    else if ((error = make_undo(session, state_folder)) == 0)
+        session->undo->is_session = true;
     return error;
 }
 
@@ -116,10 +179,10 @@ int undo_watch(struct session *session)
     if (stat(session->tmpdir, &status) < 0)
         return last_error();
     session->undo->tmpdir = identity_of(&status);
-    return thread_start(keep_heartbeat, session->undo);
+    return thread_start(session->undo->is_session ? commands_watch : keep_heartbeat, session->undo);
 }
 
-static int record_end(struct undo *undo, int root)
+int saver_record_end(struct undo *undo, int root)
 {
     AUTO_PAST_RUN struct past_run past = PAST_RUN_NONE;
     if (faccessat(undo->folder, END_STATE_FILE, F_OK, 0) == 0)
@@ -152,9 +215,15 @@ void undo_record_end_state(struct session *session)
     struct undo *undo = session->undo;
     if (!undo)
         return;
+    if (undo->is_session) {
+        LOCKED(&undo->mutex);
+        commands_close_run(undo);
+        undo->has_ended = true;
+        return;
+    }
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
-    if (record_end(undo, root) == 0 && session->options->scratch && getppid() != undo->keeper &&
-        undo_now(undo, root) == 0)
+    if (saver_record_end(undo, root) == 0 && session->options->scratch &&
+        getppid() != undo->keeper && undo_now(undo, root) == 0)
         (void)undo_folder_discard(&undo->undo_folder, UNDO_FOLDER_NEW);
     undo->has_ended = true;
 }
@@ -164,11 +233,16 @@ int undo_end(struct session *session, int status)
     struct undo *undo = session->undo;
     if (!undo)
         return status;
-    /* A command that never started does not take the place of the last run. */
+    if (undo->is_session) { /* a run that a kill left open is ended by the folder's next holder */
+        undo_free(TAKE(session->undo));
+        return status;
+    }
+    about_add_status(undo->owner, status);
+    /* A command that never started is left out of the history. */
     bool never_started = status >= RUN_STATUS_FAILED && status <= RUN_STATUS_NOT_FOUND &&
                          lseek(undo->journal.fd, 0, SEEK_END) == (off_t)undo->journal.size;
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
-    int error = never_started ? 0 : record_end(undo, root);
+    int error = never_started ? 0 : saver_record_end(undo, root);
     if (!never_started && session->options->scratch && (error = undo_now(undo, root)) < 0)
         status = RUN_STATUS_FAILED;
     /* If either fails, the undo folder's next holder tries again. */

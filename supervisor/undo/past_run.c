@@ -2,6 +2,8 @@
 #include "supervisor/undo/check.h"
 #include "supervisor/undo/restore.h"
 
+#include <fcntl.h>
+
 enum {
     MAX_LISTED_EDITS = 50,
 };
@@ -65,6 +67,20 @@ int past_run_record_end(struct past_run *run)
 {
     int error = mark_missing(run, false) ?: end_state_write(&run->inventory);
     return error < 0 ? complain_of_inventory(&run->inventory, "record the end of", error) : 0;
+}
+
+int past_run_record_late_end(int folder)
+{
+    if (faccessat(folder, END_STATE_FILE, F_OK, 0) == 0)
+        return 0;
+    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
+    AUTO_PAST_RUN struct past_run run = PAST_RUN_NONE;
+    int error = past_run_open(&run, folder, root);
+    if (error < 0)
+        return error;
+    run.end_state.killed = end_state_last_sign_of_life(&run.journal);
+    /* What is missing and was not deleted by the run is left out, as if deleted during the run. */
+    return past_run_record_end(&run);
 }
 
 static void list_edit(const char *path, const char *what, void *context)

@@ -20,6 +20,12 @@ void past_run_free(struct past_run *run);
 int past_run_record_end(struct past_run *run);
 
 /*
+ * Gives the run in `folder` an end state, if it was killed and has none. What has changed since its
+ * last sign of life goes on counting as a later edit.
+ */
+int past_run_record_late_end(int folder);
+
+/*
  * Undoes the run, and checks the result. If that would lose later edits or could not be exact, it
  * lists why, changes nothing and returns -ECANCELED. With `forces` it does what it can, and returns
  * -ECANCELED only if something could not be brought back.

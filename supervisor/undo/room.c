@@ -5,8 +5,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#define ROOM_FILE "room"
-
 enum {
     BLOCK = 4096,
     SPARE = 4 * BLOCK, /* files take whole blocks */

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define ROOM_FILE "room"
+
 /* Upper bounds on what the end state and an undo write to the store, not counting names. */
 enum {
     ROOM_PER_NEW_NAME = 112, /* its record in the end state */

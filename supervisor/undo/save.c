@@ -164,8 +164,14 @@ enum observer_answer undo_before(struct call *call, struct change *change)
     bool has_target = change->op == OP_RENAME || change->op == OP_LINK;
     const struct entry *named = has_target ? change->to : change->entry;
     pthread_mutex_lock(&undo->mutex);
+    undo->inherited = &call->command->inherited;
+    if (undo->folder < 0 && (!commands_want_saving(undo) ||
+                             (change->op == OP_WRITE && needs_no_saving(call->session, change))))
+        return OBSERVER_ALLOW;
+    int error = undo->is_session ? commands_before_change(undo) : 0;
     undo->journal.is_saving = true;
-    int error = undo->journal.size > UNDO_MAX_JOURNAL ? UNDO_JOURNAL_FULL : undo->failure;
+    if (error == 0)
+        error = undo->journal.size > UNDO_MAX_JOURNAL ? UNDO_JOURNAL_FULL : undo->failure;
     if (error == 0 && (has_target || change->publication || !named->exists)) {
         /* The end state will list the new name, even if the disk has filled up by then. */
         uint64_t bytes = ROOM_PER_NEW_NAME + strlen(path_last_name(named->path));
@@ -219,7 +225,8 @@ static int after_success(struct undo *undo, const struct change *change)
 void undo_after(struct call *call, struct change *change, int result)
 {
     struct undo *undo = call->session->undo;
-    int error = result < 0 || change->publication ? 0 : after_success(undo, change);
+    bool was_saved = result >= 0 && !change->publication && undo->folder >= 0;
+    int error = was_saved ? after_success(undo, change) : 0;
     if (error < 0)
         undo->failure = error;
     for (size_t i = 0; i < COUNT_OF(undo->losses); i++)

@@ -1,4 +1,4 @@
-/* What save.c, originals.c and preserve.c share during a run. `mutex` protects all of it. */
+/* What the files that save a run share. `mutex` protects all of it but the heartbeat. */
 #pragma once
 
 #include "supervisor/undo/folder.h"
@@ -34,10 +34,15 @@ struct loss {
 };
 
 struct undo {
-    const struct inherited *inherited; /* by the command whose changes are saved */
+    char *state_folder;
+    char *cwd;
+    bool is_session;
+    bool is_scratch;
+    bool has_pruned;
     pthread_mutex_t mutex;
     struct undo_folder undo_folder;
-    int folder;
+    int folder; /* of the open run, or -1 between a session's commands */
+    int owner;  /* the descriptor for the status of that run's command; -1 for the background */
     struct journal journal;
     uint64_t limit, used; /* bytes of saved files */
     struct map made;      /* the identities of what the run made */
@@ -45,12 +50,39 @@ struct undo {
     pid_t keeper;
     atomic_bool has_ended;
 
+    size_t running_count;  /* of a session's undoable commands */
+    bool saves_background; /* its last command was undoable */
+    int64_t last_change;   /* in the background, by CLOCK_MONOTONIC */
+    pthread_mutex_t heartbeat_mutex;
+    pthread_cond_t has_heartbeat;
+    int heartbeat; /* in a session, the open run's journal or -1 */
+
+    const struct inherited *inherited; /* by the command that makes the change in progress */
     struct loss losses[2];
     struct undo_node *moved;
     ARRAY(struct undo_node *) unguarded; /* what the change in progress takes from a guarded name */
     uint64_t room_for_name;              /* promised for the name that it makes */
     int failure; /* from writing a record after a change; refuses all later changes */
 };
+
+/*
+ * Locks the undo folder and starts a run in it. Returns a descriptor for
+ * about_add_status. `notes` gets a line if it fails, or if the history has met a cap.
+ */
+int saver_open_run(struct undo *undo, char **argv, struct buffer *notes);
+int saver_record_end(struct undo *undo, int root);
+void saver_forget_run(struct undo *undo);
+
+/* Whether a session saves changes at present. */
+bool commands_want_saving(const struct undo *undo);
+
+/* In a session: opens a run for the background, unless one is open. */
+int commands_before_change(struct undo *undo);
+void commands_close_run(struct undo *undo);
+
+/* A session's thread, which keeps the heartbeat and closes the background's run when it is quiet.
+ */
+void *commands_watch(void *undo);
 
 /*
  * Finds or adds the node for a pinned file, with the folders above it. Gives NULL if the run made

@@ -3,6 +3,8 @@
 
 #include "supervisor/fs/change.h"
 
+struct session_options;
+
 #define UNDO_DEFAULT_LIMIT (UINT64_C(4) << 30)
 
 /*
@@ -13,11 +15,25 @@
 int undo_begin(struct command *command, struct policy_builder *builder);
 int undo_end(struct session *session, int status);
 
+/* In place of undo_begin, for every session. Each undoable command becomes a run of its own. */
+int undo_begin_session(struct session *session, const char *state_folder,
+                       struct policy_builder *builder);
+
+/*
+ * Called in a session's supervisor, before a command starts and before its status is passed on.
+ * If undo_command_begin fails, the command must not start. In any case `notes` may get lines for
+ * the user. undo_command_end closes the ticket, which is -1 unless the command's `options` or the
+ * session's are undoable.
+ */
+int undo_command_begin(struct session *session, const struct session_options *options, char **argv,
+                       int *ticket, struct buffer *notes);
+void undo_command_end(struct session *session, int ticket, int status);
+
 /* Called in the supervisor, before the first change and after the last, even without an undo. */
 int undo_watch(struct session *session);
 void undo_record_end_state(struct session *session);
 
-/* The folder in the store that the supervisor writes to. */
+/* The folder in the store that the supervisor writes to; -1 in a session. */
 int undo_folder_fd(const struct undo *undo);
 
 /*

@@ -263,7 +263,7 @@ def test_no_run_reaches_the_store(box, before, grant):
     box.filesystem(allowWrite=[grant])
     box.inside(f"echo x >g; rm one; no 'cat {STORE}/*/new/*.copy'; no 'rm -r {STORE}'",
                flags=UNDOABLE)
-    copy, *_ = box.path(STORE).glob("*/last/*.copy")
+    copy, *_ = box.path(STORE).glob("*/[0-9]*/*.copy")
     box.execute("cat", copy)
     box.refused(f"cat {copy}", f"echo x >{copy}", f"ln {copy} mine", "mv ~/.local ~/moved")
     box.inside("cat d/twin; : >>d/twin")  # of which the store has a link
@@ -299,7 +299,7 @@ def test_old_runs_are_pruned(box):
     (lambda data: data[:-20], "damaged")], ids=["later", "altered", "short"])
 def test_a_store_that_cannot_be_read_changes_nothing(box, before, spoil, cause):
     box.inside("echo x >g", flags=UNDOABLE)
-    journal, = box.path(STORE).glob("*/last/journal")
+    journal, = box.path(STORE).glob("*/[0-9]*/journal")
     journal.write_bytes(spoil(journal.read_bytes()))
     assert cause in box.stile("undo", "--force", status=125).stderr
     assert box.read("g") == "x\n"

@@ -105,7 +105,7 @@ def test_what_was_saved_is_checked_before_it_is_used(box, saved, spoil):
     before = snapshot(box.project)
     box.inside("echo x >copy; rm kept; touch new", flags=UNDOABLE)
     left = snapshot(box.project)
-    box.outside(f"{spoil} {STORE}/*/last/*.{saved}")
+    box.outside(f"{spoil} {STORE}/*/[0-9]*/*.{saved}")
     result = box.stile("undo", status=1)
     assert f"{box.path(saved)}: " in result.stderr and "nothing was undone" in result.stderr
     assert snapshot(box.project) == left
@@ -123,7 +123,7 @@ def test_a_huge_file_in_the_store_gets_a_message(box, name, size):
     if BUILD.name == "sanitized":
         pytest.skip("a sanitized build needs more address space")
     box.inside("touch new", flags=UNDOABLE)
-    box.outside(f"truncate -s {size} {STORE}/*/last/{name}")
+    box.outside(f"truncate -s {size} {STORE}/*/[0-9]*/{name}")
     result = box.execute("prlimit", f"--as={1 << 30}", "stile", "undo", status=125)
     assert "what was saved of the run" in result.stderr and box.path("new").exists()
     box.stile("undo", "--forget")

@@ -53,8 +53,10 @@ int last_run_find(struct last_run *run, const struct usage *usage, char **words)
         return RUN_STATUS_FAILED;
     }
     AUTO_FREE char *state = folders_state();
-    int folder = state ? undo_folder_take(&run->undo_folder, state, cwd, false) : -ENOENT;
-    if (folder < 0 || (folder = undo_folder_open(&run->undo_folder, UNDO_FOLDER_LAST)) < 0)
+    int folder = state ? undo_folder_take(&run->undo_folder, state, cwd, UNDO_FOLDER_TO_CHANGE) : -ENOENT;
+    if (folder == 0 && run->undo_folder.last <= run->undo_folder.closed)
+        folder = -ENOENT;
+    if (folder < 0 || (folder = undo_folder_open_run(&run->undo_folder, run->undo_folder.last)) < 0)
         return explain(&run->undo_folder, cwd, folder);
     run->folder = folder;
     run->root = open("/", O_PATH | O_CLOEXEC);

@@ -42,7 +42,6 @@ static int undo_now(struct last_run *run, bool forces, struct buffer *out)
     buffer_add(out, "Undid the ");
     last_run_describe(out, &run->past.journal);
     past_run_free(&run->past);
-    undo_folder_set_undone(&run->undo_folder, true);
     return 0;
 }
 
@@ -63,9 +62,10 @@ int command_undo(char **words)
     int error = request.forgets ? 0 : undo_now(&run, request.forces, &out);
     if (error < 0)
         return error == -ECANCELED ? LAST_RUN_STATUS_REFUSED : RUN_STATUS_FAILED;
+    undo_folder_set_undone(&run.undo_folder, !request.forgets);
     if (request.forgets)
         buffer_add(&out, "The last run's changes stay, and can no longer be undone.\n");
-    if ((error = undo_folder_discard(&run.undo_folder, UNDO_FOLDER_LAST)) < 0) {
+    if ((error = undo_folder_discard_from(&run.undo_folder, run.undo_folder.last)) < 0) {
         complain("cannot empty %s: %s", run.undo_folder.path, strerror(-error));
         return RUN_STATUS_FAILED;
     }
