@@ -11,16 +11,18 @@
  */
 struct clause {
     struct rule rule;
-    const char *pattern; /* the components that follow `rule.path` in a glob, or NULL */
-    uint32_t depth;      /* the number of components in `rule.path` */
-    uint32_t existing;   /* how many of those, from the first, exist as folders */
-    uint32_t weight;     /* the literal bytes in a glob's last component */
-    bool exact;          /* covers nothing below what it matches */
-    bool keeps_hidden;   /* a write grant that does not reopen reading */
-    bool anchored;       /* an allow on whose literal path no symlink may be made */
-    bool optional;       /* dropped under filesystem.disabled */
-    bool managed;        /* from managed settings, so policy_swap_domains keeps it */
-    bool is_store;       /* hides a credential store, and keeps broader write grants out of it */
+    const struct rule *stored; /* in a policy: `rule` as verdicts give it. See rule_store.h */
+    const char *pattern;       /* the components that follow `rule.path` in a glob, or NULL */
+    uint32_t depth;            /* the number of components in `rule.path` */
+    uint32_t existing;         /* how many of those, from the first, exist as folders */
+    uint32_t weight;           /* the literal bytes in a glob's last component */
+    bool exact;                /* covers nothing below what it matches */
+    bool keeps_hidden;         /* a write grant that does not reopen reading */
+    bool anchored;             /* an allow on whose literal path no symlink may be made */
+    bool optional;             /* dropped under filesystem.disabled */
+    bool managed;              /* from managed settings, so policy_swap_domains keeps it */
+    bool is_granted; /* by the user during a session, so policy_swap_domains keeps it too */
+    bool is_store;   /* hides a credential store, and keeps broader write grants out of it */
     bool is_implied; /* a grant of the working directory, or another that the user did not name */
     bool is_void;    /* an implied grant inside a credential store, which is left out */
 };

@@ -130,12 +130,12 @@ void match_walk_to_cwd(struct policy *policy)
 
 static struct verdict allowed_by(const struct clause *clause)
 {
-    return (struct verdict){true, &clause->rule};
+    return (struct verdict){true, clause->stored};
 }
 
 static struct verdict denied_by(const struct clause *clause)
 {
-    return (struct verdict){false, &clause->rule};
+    return (struct verdict){false, clause->stored};
 }
 
 static const struct clause *secret_of(const struct rule_walk *walk)

@@ -5,6 +5,7 @@
 #include "policy/base/text.h"
 #include "policy/match/compiled.h"
 #include "policy/net/domain.h"
+#include "policy/rules/rule_store.h"
 
 #define PROFILE_SOURCE "default profile"
 
@@ -42,7 +43,8 @@ struct policy_builder {
     const char *default_allow_by; /* of filesystem.default while it is "allow"; or NULL */
     const char *all_sockets_by;   /* likewise for allowAllUnixSockets while it is true */
     bool grants_worktrees;
-    struct claude *claude; /* policy/claude's state, opaque here; or NULL */
+    struct rule_store *store; /* holds the rules of compiled policies; or NULL */
+    struct claude *claude;    /* policy/claude's state, opaque here; or NULL */
     void (*free_claude)(struct claude *claude);
     const char *base;              /* where relative paths start, if not in the working directory */
     const char *untrusted_root;    /* an allow follows no symlink inside this folder; or NULL */
@@ -123,6 +125,9 @@ bool worktree_add_grants(struct policy_builder *builder, const struct policy *po
 
 /* Copies the proxy, TLS and mask settings into a policy. */
 void relay_settings_compile(struct policy *policy, const struct policy_builder *builder);
+
+/* Whether two builders agree on all that the relay is started with. */
+bool relay_settings_are_same(const struct policy_builder *a, const struct policy_builder *b);
 
 /* Where a path led when its symlinks were followed. */
 struct link_end {

@@ -19,7 +19,8 @@ static void add_clause(struct policy *policy, const struct policy_builder *build
     if (rule->kind == RULE_DENY_DOMAIN)
         rule->advice =
             arena_string(arena, builder_find_reason(builder, rule->text)) ?: rule->advice;
-    host_index_add(&policy->hosts, rule);
+    clause->stored = builder->store ? rule_store_keep(builder->store, rule) : rule;
+    host_index_add(&policy->hosts, clause->stored);
 }
 
 static void add_clauses(struct policy *policy, const struct policy_builder *builder)
@@ -125,7 +126,7 @@ struct policy *policy_swap_domains(const struct policy *base, const struct polic
         enum rule_kind kind = base->clauses[i].rule.kind;
         bool is_listed = kind == RULE_ALLOW_DOMAIN || kind == RULE_DENY_DOMAIN;
         if (kind == RULE_ALLOW_PORT || kind == RULE_DENY_ADDRESS ||
-            (is_listed && base->clauses[i].managed))
+            (is_listed && (base->clauses[i].managed || base->clauses[i].is_granted)))
             add_clause(policy, lists, &base->clauses[i]);
     }
     return policy;
@@ -149,7 +150,7 @@ size_t policy_rule_count(const struct policy *policy)
 
 const struct rule *policy_rule(const struct policy *policy, size_t index)
 {
-    return &policy->clauses[index].rule;
+    return policy->clauses[index].stored;
 }
 
 const struct policy_switches *policy_switches(const struct policy *policy)

@@ -1,6 +1,7 @@
 /* Moves lines to and from the control channels. No call ever waits for one to be read. */
 #include "supervisor/ask/ask.h"
 #include "supervisor/ask/channels.h"
+#include "supervisor/core/live_policy.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -119,10 +120,13 @@ int ask_start(struct session *session)
     const struct session_options *options = session->options;
     if (!options->channel_count)
         return 0;
+    int error = session->live_policy ? 0 : live_policy_start(session, NULL);
+    if (error < 0)
+        return error;
     struct channels *channels = NEW(struct channels);
     struct live_hosts *hosts = session->hosts = channels->hosts = NEW(struct live_hosts);
-    *hosts = (struct live_hosts){session, PTHREAD_MUTEX_INITIALIZER, .lists = session->policy,
-                                 .channels = channels, .announce = protocol_announce};
+    *hosts = (struct live_hosts){session, PTHREAD_MUTEX_INITIALIZER, .channels = channels,
+                                 .announce = protocol_announce};
     if ((channels->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return last_error();
     for (size_t i = 0; i < options->channel_count; i++) {

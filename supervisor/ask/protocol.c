@@ -3,6 +3,7 @@
 #include "policy/base/json.h"
 #include "policy/base/json_writer.h"
 #include "supervisor/ask/channels.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/report/audit.h"
 
 enum {
@@ -81,17 +82,24 @@ static void handle_answer(struct channels *channels, struct channel *channel,
 static void handle_settings(struct channels *channels, struct channel *channel, const char *line,
                             size_t length)
 {
-    const struct policy *base = channels->hosts->session->policy;
-    struct policy_builder *builder = policy_builder_new(policy_cwd(base), policy_home(base));
-    if (policy_add_settings(builder, line_name, line, length) < 0) {
-        protocol_complain(channels, channel, policy_builder_error(builder));
-    } else {
-        AUTO_BUFFER struct buffer reply = begin_line("updated");
-        hosts_replace_lists(channels->hosts, policy_swap_domains(base, builder));
-        json_close(&reply, '}');
-        channels_send(channels, channel, &reply);
+    struct session *session = channels->hosts->session;
+    struct policy_builder *lists =
+        policy_builder_new(policy_cwd(session->policy), policy_home(session->policy));
+    if (policy_add_settings(lists, line_name, line, length) < 0) {
+        protocol_complain(channels, channel, policy_builder_error(lists));
+        policy_builder_free(lists);
+        return;
     }
-    policy_builder_free(builder);
+    AUTO_BUFFER struct buffer why = {0};
+    if (live_policy_set_domains(session, lists, &why) < 0) {
+        protocol_complain(channels, channel, buffer_text(&why));
+        return;
+    }
+    map_clear(&channels->hosts->answers);
+    hosts_close_decided(channels->hosts);
+    AUTO_BUFFER struct buffer reply = begin_line("updated");
+    json_close(&reply, '}');
+    channels_send(channels, channel, &reply);
 }
 
 void protocol_handle_line(struct channels *channels, struct channel *channel, const char *line,

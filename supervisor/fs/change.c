@@ -1,5 +1,6 @@
 #include "supervisor/fs/change.h"
 
+#include "supervisor/core/live_policy.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/judge.h"
@@ -77,7 +78,7 @@ static int refuse(struct change *change)
     int error = inevitable_error(change);
     event->routine |= error < 0 || is_routine_refusal(change);
     event->created = false;
-    event->facts.hidden_by = find_read_deny(change->call->session->policy, change);
+    event->facts.hidden_by = find_read_deny(session_policy(change->call->session), change);
     event->detail = event->detail ?: change->blamed;
     report_event(change->call, event);
     if (error < 0)
@@ -88,7 +89,7 @@ static int refuse(struct change *change)
 /* In a shared folder such as /tmp, the run may change only the entries that it made. */
 static void note_shared_name(struct session *session, const struct entry *entry)
 {
-    struct verdict verdict = policy_check_path(session->policy, ACCESS_WRITE, entry->path);
+    struct verdict verdict = policy_check_path(session_policy(session), ACCESS_WRITE, entry->path);
     if (verdict.rule->kind == RULE_SCRATCH)
         scratch_update(&session->files->scratch, verdict.rule->path, entry);
 }

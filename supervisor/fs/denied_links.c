@@ -2,6 +2,7 @@
 
 #include "policy/base/text.h"
 #include "policy/rules/undo_store.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/scan.h"
 
@@ -52,10 +53,11 @@ static void examine(struct session *session, int parent, const char *name, const
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !has_other_names(&status))
         return;
     /* The undo store keeps links to the user's files, which does not make them its own. */
-    if (policy_is_undo_store_rule(policy_check_path(session->policy, ACCESS_READ, path).rule))
+    if (policy_is_undo_store_rule(
+            policy_check_path(session_policy(session), ACCESS_READ, path).rule))
         return;
     for (size_t i = 0; i < COUNT_OF(accesses); i++) {
-        struct verdict verdict = policy_check_path(session->policy, accesses[i], path);
+        struct verdict verdict = policy_check_path(session_policy(session), accesses[i], path);
         if (!verdict.allow)
             remember(&session->files->denied_links.linked, &status, accesses[i], verdict.rule);
     }
@@ -84,8 +86,8 @@ static void search_denied_files(struct session *session)
     if (session->files->denied_links.has_scanned)
         return;
     session->files->denied_links.has_scanned = true;
-    for (size_t i = 0; i < policy_rule_count(session->policy); i++) {
-        const struct rule *rule = policy_rule(session->policy, i);
+    for (size_t i = 0; i < policy_rule_count(session_policy(session)); i++) {
+        const struct rule *rule = policy_rule(session_policy(session), i);
         if (rule->is_glob || (rule->kind != RULE_DENY_WRITE && rule->kind != RULE_DENY_READ &&
                               rule->kind != RULE_SECRET))
             continue;
@@ -187,7 +189,7 @@ void denied_links_note_removal(struct session *session, const struct entry *entr
 {
     if (!session->supervised_reads || !entry->exists || S_ISDIR(entry->status.st_mode))
         return;
-    struct verdict verdict = policy_check_path(session->policy, ACCESS_READ, entry->path);
+    struct verdict verdict = policy_check_path(session_policy(session), ACCESS_READ, entry->path);
     struct denied_links *denied_links = &session->files->denied_links;
     LOCKED(&denied_links->lock);
     if (!verdict.allow &&

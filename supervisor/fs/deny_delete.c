@@ -3,6 +3,7 @@
 #include "policy/base/map.h"
 #include "policy/base/path.h"
 #include "policy/verdict/files.h"
+#include "supervisor/core/live_policy.h"
 
 struct deny_delete {
     pthread_mutex_t lock;
@@ -61,7 +62,7 @@ void deny_delete_note(struct session *session, const struct change *change)
     size_t size = change->op == OP_RENAME ? make_key(change->entry, &key) : 0;
     if (size)
         map_remove(new_files, &key, size);
-    bool is_new = !named->exists && verdict_deny_delete_rule(session->policy, named->path);
+    bool is_new = !named->exists && verdict_deny_delete_rule(session_policy(session), named->path);
     size = is_new ? make_key(named, &key) : 0;
     if (size && new_files->count >= DENY_DELETE_MAX_NEW_FILES)
         session_note_cap(session, DENY_DELETE_MAX_NEW_FILES,

@@ -1,6 +1,7 @@
 #include "supervisor/fs/judge.h"
 
 #include "policy/builtin/rules.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/procfs.h"
@@ -102,13 +103,14 @@ static struct verdict judge(struct file_check *check)
 struct verdict judge_open(struct command *command, struct entry *entry, enum access access)
 {
     enum file_op op = access == ACCESS_READ ? FILE_READ : FILE_OPEN_TO_WRITE;
-    return judge(
-        &(struct file_check){{command->session->policy, op, facts_of(entry)}, &live, command});
+    return judge(&(struct file_check){
+        {session_policy(command->session), op, facts_of(entry)}, &live, command});
 }
 
 struct verdict judge_change(struct command *command, struct change *change)
 {
-    struct file_check check = {judge_describe(command->session->policy, change), &live, command};
+    struct file_check check = {judge_describe(session_policy(command->session), change), &live,
+                               command};
     struct verdict verdict = judge(&check);
     change->event.subject = check.subject;
     change->blamed = check.blamed;

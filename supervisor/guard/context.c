@@ -1,6 +1,7 @@
 #include "supervisor/guard/context.h"
 
 #include "policy/base/path.h"
+#include "supervisor/core/live_policy.h"
 
 void guard_context_release(struct guard_context *ctx)
 {
@@ -27,6 +28,11 @@ int guard_refuse(struct guard_context *ctx, const struct rule *rule, const char 
     return -EACCES;
 }
 
+const struct policy *guard_policy(const struct guard *guard)
+{
+    return session_policy(guard->session);
+}
+
 bool guard_in_tmpdir(const struct guard *guard, const char *path)
 {
     return guard->tmpdir && path_is_within(path, guard->tmpdir);
@@ -34,12 +40,12 @@ bool guard_in_tmpdir(const struct guard *guard, const char *path)
 
 bool guard_may_write(const struct guard *guard, const char *path)
 {
-    return policy_check_path(guard->policy, ACCESS_WRITE, path).allow;
+    return policy_check_path(guard_policy(guard), ACCESS_WRITE, path).allow;
 }
 
 bool guard_covers_config(const struct guard *guard)
 {
-    return !policy_switches(guard->policy)->allow_git_config;
+    return !policy_switches(guard_policy(guard))->allow_git_config;
 }
 
 bool guard_covers(const struct guard *guard, const struct entry *entry)

@@ -27,7 +27,6 @@ struct creators {
 
 struct guard {
     const struct session *session;
-    const struct policy *policy;
     const char *tmpdir;
     /*
      * Held from guard_check to guard_finish, and taken after the tree lock. A change that may turn
@@ -76,6 +75,9 @@ void guard_restart(struct guard_context *ctx);
 
 /* Notes a refusal and returns -EACCES. `detail` may be NULL. */
 int guard_refuse(struct guard_context *ctx, const struct rule *rule, const char *detail);
+
+/* The policy that the present call is judged under. */
+const struct policy *guard_policy(const struct guard *guard);
 
 bool guard_in_tmpdir(const struct guard *guard, const char *path);
 bool guard_may_write(const struct guard *guard, const char *path);

@@ -94,7 +94,7 @@ static char *expand(const struct follow *follow, const char *value)
     if (value[0] != '~')
         return copy_string(value);
     const char *rest = strchrnul(value, '/');
-    const char *home = policy_home(follow->ctx->guard->policy);
+    const char *home = policy_home(guard_policy(follow->ctx->guard));
     struct passwd user;
     char strings[4096];
     if (rest != value + 1) {
@@ -212,7 +212,7 @@ static void add_config(struct follow *follow, const char *base, const char *text
 static void add_global_configs(struct follow *follow)
 {
     static const char *const variables[] = {"GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"};
-    const char *home = policy_home(follow->ctx->guard->policy);
+    const char *home = policy_home(guard_policy(follow->ctx->guard));
     const char *config_home = getenv("XDG_CONFIG_HOME");
     add_config(follow, "/", "/etc/gitconfig");
     if (home) {

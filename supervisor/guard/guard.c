@@ -17,7 +17,6 @@ struct guard *guard_new(const struct session *session)
 {
     struct guard *guard = NEW(struct guard);
     guard->session = session;
-    guard->policy = session->policy;
     guard->tmpdir = session->tmpdir;
     guard->change_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     guard->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -74,7 +73,7 @@ enum observer_answer guard_check(struct call *call, struct change *change)
 {
     struct guard *guard = call->session->guard;
     change->guard_state = NULL;
-    if (policy_switches(guard->policy)->files_disabled)
+    if (policy_switches(guard_policy(guard))->files_disabled)
         return OBSERVER_ALLOW;
     struct guard_context *ctx = change->guard_state = NEW(struct guard_context);
     const struct entry *near = change->to ?: change->entry;

@@ -116,7 +116,7 @@ static void add_manager_file(struct manager_scope *scope, const char *name)
     const char *base = scope->worktree;
     size_t prefix = 0;
     if (text_starts_with(name, "~/")) {
-        base = policy_home(scope->ctx->guard->policy);
+        base = policy_home(guard_policy(scope->ctx->guard));
         prefix = strlen("~/");
     } else if (text_starts_with(name, GIT_IN_GIT_DIR)) {
         base = scope->common_dir;
@@ -141,7 +141,7 @@ static bool is_lifted(const struct policy *policy)
 void managers_add_targets(const struct guard_context *ctx, const struct managers *managers,
                           const char *common_dir, const char *worktree, struct targets *targets)
 {
-    if (!managers->names.count || is_lifted(ctx->guard->policy))
+    if (!managers->names.count || is_lifted(guard_policy(ctx->guard)))
         return;
     struct manager_scope scope = {ctx, common_dir, worktree, targets};
     MAP_FOREACH(name, &managers->names)
@@ -155,7 +155,7 @@ static bool may_fill(struct guard_context *ctx, const char *folder)
 {
     struct creators *creators = &ctx->guard->creators;
     struct stat status;
-    if (policy_switches(ctx->guard->policy)->strict ||
+    if (policy_switches(guard_policy(ctx->guard))->strict ||
         tree_view_stat(&ctx->view, folder, &status) < 0)
         return false;
     const struct made_folder *made = creators_find(creators, &status);
@@ -167,7 +167,7 @@ static bool may_empty(const struct guard_context *ctx, const char *worktree)
 {
     AUTO_FREE char *dot_git = tree_view_join(worktree, ".git");
     struct stat status;
-    return !path_is_within(policy_cwd(ctx->guard->policy), worktree) &&
+    return !path_is_within(policy_cwd(guard_policy(ctx->guard)), worktree) &&
            tree_view_stat(&ctx->view, dot_git, &status) == 0 && S_ISREG(status.st_mode);
 }
 

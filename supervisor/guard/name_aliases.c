@@ -73,7 +73,7 @@ static char *learn_link(struct guard *guard, const char *named, const char *fold
     char *target = tree_view_resolve(&present, folder, text, add_step, &source);
     /* A clone could link a protected name to the project, and make all of it read-only. */
     bool holds_project =
-        path_is_within(named, target) && path_is_within(policy_cwd(guard->policy), target);
+        path_is_within(named, target) && path_is_within(policy_cwd(guard_policy(guard)), target);
     add_path(&source, target, holds_project && kind == ALIAS_OF_NAME ? ALIAS_ON_THE_WAY : kind);
     return target;
 }
@@ -90,7 +90,7 @@ static void learn_contents(struct alias_search *search, const char *named, const
 {
     if (!path_is_within(folder, search->holder) && levels > OTHER_LEVELS)
         levels = OTHER_LEVELS;
-    if (!levels || path_is_within(policy_cwd(search->guard->policy), folder))
+    if (!levels || path_is_within(policy_cwd(guard_policy(search->guard)), folder))
         return;
     int *done = map_insert(&search->searched, folder, strlen(folder), sizeof(*done));
     if (*done >= levels)
@@ -198,13 +198,13 @@ static void learn_variables(struct guard *guard, const char *home)
 
 void name_aliases_start(struct guard *guard)
 {
-    const char *home = policy_home(guard->policy);
+    const char *home = policy_home(guard_policy(guard));
     if (home) {
         learn_folder(guard, home, true);
         learn_variables(guard, home);
     }
     AUTO_BUFFER struct buffer folder = {0};
-    for (buffer_add(&folder, policy_cwd(guard->policy)); folder.length > 1; path_pop(&folder))
+    for (buffer_add(&folder, policy_cwd(guard_policy(guard))); folder.length > 1; path_pop(&folder))
         if (!home || strcmp(folder.data, home) != 0)
             learn_folder(guard, folder.data, false);
 }

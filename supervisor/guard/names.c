@@ -67,8 +67,8 @@ int names_check(struct guard_context *ctx, const struct change *change)
 {
     static const struct name_lookups lookups = {holds, walk, path_alias, file_alias, note_tampered};
     struct live_names live = {ctx};
-    AUTO_NAME_CHECK struct name_check check = {judge_describe(ctx->guard->policy, change), &lookups,
-                                               &live};
+    AUTO_NAME_CHECK struct name_check check = {judge_describe(guard_policy(ctx->guard), change),
+                                               &lookups, &live};
     int error = verdict_names(&check);
     ctx->flagged |= check.is_flagged;
     if (error == 0)

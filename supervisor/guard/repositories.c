@@ -185,7 +185,7 @@ static char *existing(const struct guard_context *ctx, const char *folder, const
 void repositories_start(const struct guard_context *ctx)
 {
     struct repositories *known = &ctx->guard->repositories;
-    const char *cwd = policy_cwd(ctx->guard->policy);
+    const char *cwd = policy_cwd(guard_policy(ctx->guard));
     learn_global(ctx);
     AUTO_FREE char *inside = tree_view_join(cwd, ".git");
     repositories_search(ctx, inside);

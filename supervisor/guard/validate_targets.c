@@ -16,7 +16,7 @@ static bool is_unguarded(const struct guard *guard, const char *path)
 
 bool validate_may_be_worktree(const struct guard_context *ctx, const char *folder)
 {
-    struct verdict verdict = policy_check_path(ctx->guard->policy, ACCESS_WRITE, folder);
+    struct verdict verdict = policy_check_path(guard_policy(ctx->guard), ACCESS_WRITE, folder);
     if (!verdict.allow || is_unguarded(ctx->guard, folder))
         return false;
     if (verdict.rule->kind == RULE_SCRATCH && strcmp(verdict.rule->path, folder) == 0)
@@ -35,9 +35,10 @@ static bool may_be_input(const struct guard_context *ctx, const char *path)
     if (error < 0 && !tree_view_is_absent(error)) /* it could be a symlink to anywhere */
         return false;
     entry.exists = error == 0;
-    bool is_device = verdict_is_device_path(guard->policy, path) && strcmp(path, "/dev/null") != 0;
+    bool is_device =
+        verdict_is_device_path(guard_policy(guard), path) && strcmp(path, "/dev/null") != 0;
     return !is_unguarded(guard, path) && !is_device &&
-           policy_check_path(guard->policy, ACCESS_READ, path).allow &&
+           policy_check_path(guard_policy(guard), ACCESS_READ, path).allow &&
            !masked_find(guard->session->masked_files, &entry);
 }
 

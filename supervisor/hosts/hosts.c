@@ -1,5 +1,6 @@
 #include "policy/base/text.h"
 #include "policy/net/domain.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/hosts/questions.h"
 
 #include <arpa/inet.h>
@@ -23,15 +24,10 @@ void hosts_wake_waiters(struct live_hosts *hosts)
     syscall(SYS_futex, &hosts->changes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL);
 }
 
-const struct policy *hosts_lists(const struct session *session)
-{
-    return session->hosts ? session->hosts->lists : session->policy;
-}
-
 bool hosts_can_ask(const struct session *session, struct verdict verdict)
 {
     return session->hosts && session->hosts->answerers && policy_is_unlisted(verdict) &&
-           !policy_switches(session->policy)->strict_allowlist;
+           !policy_switches(session_policy(session))->strict_allowlist;
 }
 
 /* An answer covers all ports of a name, but only one port of an address. NULL for a bad name. */
@@ -49,7 +45,7 @@ static char *key_of(const struct host_question *question)
 static struct verdict check_lists(const struct session *session,
                                   const struct host_question *question)
 {
-    const struct policy *lists = hosts_lists(session);
+    const struct policy *lists = session_host_policy(session);
     return question->endpoint ? policy_check_address(lists, question->endpoint)
                               : policy_check_name(lists, question->host, question->port);
 }
@@ -112,11 +108,9 @@ bool hosts_settle(struct live_hosts *hosts, unsigned id, enum answer answer)
     return false;
 }
 
-void hosts_replace_lists(struct live_hosts *hosts, struct policy *lists)
+void hosts_close_decided(struct live_hosts *hosts)
 {
-    *ARRAY_ADD(hosts->all_lists) = lists;
-    hosts->lists = lists;
-    map_clear(&hosts->answers);
+    live_policy_refresh(hosts->session);
     for (size_t i = 0; i < HOSTS_MAX_QUESTIONS; i++) {
         struct open_question *open = &hosts->questions[i];
         struct host_question question = {open->host, open->port,
@@ -167,6 +161,7 @@ static bool must_wait(struct answer_wait *wait)
 {
     struct live_hosts *hosts = wait->session->hosts;
     LOCKED(&hosts->lock);
+    live_policy_refresh(wait->session);
     wait->changes = hosts->changes;
     wait->verdict = check_lists(wait->session, wait->question);
     if (policy_is_unlisted(wait->verdict))

@@ -14,8 +14,6 @@ struct host_question {
     struct actor actor;
 };
 
-const struct policy *hosts_lists(const struct session *session);
-
 /* The user's lasting answer on a host, or else `unlisted`. */
 struct verdict hosts_find_answer(const struct session *session,
                                  const struct host_question *question, struct verdict unlisted);
@@ -28,7 +26,8 @@ struct verdict hosts_check_name(const struct session *session, const char *name,
 bool hosts_can_ask(const struct session *session, struct verdict verdict);
 
 /*
- * Asks about a host, after hosts_can_ask, and waits for the verdict. If the caller gets a signal
- * meanwhile, this returns CALL_REPEAT and the question stays open.
+ * Asks about a host, after hosts_can_ask, and waits for the verdict. It refreshes the thread's
+ * policy. If the caller gets a signal meanwhile, this returns CALL_REPEAT and the question stays
+ * open.
  */
 long hosts_ask(struct call *call, const struct host_question *question, struct verdict *verdict);

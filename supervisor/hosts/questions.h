@@ -1,7 +1,6 @@
 /* The side of hosts.h that the control channel drives. Hold `lock` around each call. */
 #pragma once
 
-#include "policy/base/arena.h"
 #include "policy/base/map.h"
 #include "supervisor/hosts/hosts.h"
 
@@ -30,8 +29,6 @@ struct live_hosts {
     struct session *session;
     pthread_mutex_t lock; /* covers the channels too */
     atomic_uint changes;  /* the futex on which calls wait for an answer */
-    _Atomic(const struct policy *) lists;
-    ARRAY(void *) all_lists; /* none is freed, since verdicts point into them */
     struct map answers;
     struct open_question questions[HOSTS_MAX_QUESTIONS];
     unsigned last_id;
@@ -44,5 +41,7 @@ struct live_hosts {
 
 /* False if no such question is open. */
 bool hosts_settle(struct live_hosts *hosts, unsigned id, enum answer answer);
-void hosts_replace_lists(struct live_hosts *hosts, struct policy *lists);
+
+/* Closes the questions that the newest policy decides. */
+void hosts_close_decided(struct live_hosts *hosts);
 void hosts_wake_waiters(struct live_hosts *hosts);

@@ -3,6 +3,7 @@
  * socket is tied to loopback when it listens, not when it binds, because clients bind too.
  */
 #include "policy/builtin/rules.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/net/calls/socket.h"
 #include "supervisor/net/decide/proxy.h"
 #include "supervisor/net/decide/route.h"
@@ -35,7 +36,7 @@ static int judge(struct call *call, const struct sock *sock, const struct endpoi
     int is_proxy_port = sock->kind == SOCK_KIND_TCP ? proxy_is_at_port(call, own->port) : 0;
     if (is_proxy_port < 0)
         return is_proxy_port;
-    *verdict = verdict_bind(call->session->policy, own, serves, is_proxy_port);
+    *verdict = verdict_bind(session_policy(call->session), own, serves, is_proxy_port);
     return verdict->allow ? 0 : record(call, own, *verdict, is_proxy_port ? -EADDRINUSE : -EACCES);
 }
 

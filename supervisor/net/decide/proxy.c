@@ -1,6 +1,7 @@
 #include "supervisor/net/decide/proxy.h"
 
 #include "policy/base/clock.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/net/sockets/local.h"
 #include "supervisor/net/sockets/shared.h"
 #include "supervisor/relay/relay.h"
@@ -123,7 +124,7 @@ struct transport_facts proxy_facts(struct net *net, const struct endpoint *to, c
         .has_proxy = (proxies->fault || proxies_for_port(proxies, to->port)) &&
                      !proxies_except(proxies, host, &to->address, to->port),
         .is_proxy_unusable = proxies->fault != NULL,
-        .require_host_match = policy_switches(net->session->policy)->require_host_match,
+        .require_host_match = policy_switches(session_policy(net->session))->require_host_match,
         .relay_reads_requests = net->session->relay->reads_requests,
     };
 }

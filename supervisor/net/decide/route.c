@@ -1,6 +1,7 @@
 #include "supervisor/net/decide/route.h"
 
 #include "policy/builtin/rules.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/hosts/hosts.h"
 #include "supervisor/net/decide/proxy.h"
 #include "supervisor/net/dns/names.h"
@@ -69,7 +70,7 @@ struct network_facts route_facts(struct net *net, const struct sock *sock, enum 
                                  const struct endpoint *to)
 {
     return (struct network_facts){
-        .lists = hosts_lists(net->session),
+        .lists = session_host_policy(net->session),
         .use = use,
         .is_synthetic = names_is_synthetic(net->names, &to->address),
         .source = net,
@@ -99,7 +100,8 @@ static int find_servers(struct call *call, struct network_facts facts, uint16_t 
     if (error < 0)
         return error;
 
-    facts.lists = hosts_lists(net->session); /* they may have been replaced during the wait */
+    live_policy_refresh(net->session); /* the lists may have been replaced during the wait */
+    facts.lists = session_host_policy(net->session);
     struct verdict verdict = {0};
     for (size_t i = 0; i < found.count; i++) {
         verdict =
@@ -240,6 +242,7 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
         if (sock_tcp_state(sock) != TCP_CLOSE)
             return leave_to_socket(to, route);
         int error = verdict_is_askable(&facts, to) ? ask_user(call, to, route) : 0;
+        facts.lists = session_host_policy(net->session); /* asking refreshes the policy */
         if (error < 0 || route->destination.verdict.allow)
             return error ?: go_ahead(call, &facts, to, route);
     }
@@ -309,6 +312,7 @@ int route_find(struct call *call, struct sock *sock, enum address_use use,
                const struct address *asked, struct route *route)
 {
     stats_enter(call->timing, STAGE_DECIDE);
+    live_policy_refresh(call->session);
     int error;
     if (sock->kind == SOCK_KIND_OTHER)
         error = sock_refuse_kind(call);

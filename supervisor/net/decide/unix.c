@@ -1,6 +1,7 @@
 /* Unix sockets: the run reaches those that it bound itself, and the host's only when listed. */
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/fs/sockets.h"
 #include "supervisor/net/decide/route.h"
 #include "supervisor/net/sockets/caps.h"
@@ -79,7 +80,7 @@ static int judge(struct call *call, const struct sock *sock, const struct unix_b
 {
     struct watch_table *names = &call->session->net->unix_names;
     route->event.path = route->target;
-    route->destination.verdict = verdict_unix_socket(call->session->policy, route->target);
+    route->destination.verdict = verdict_unix_socket(session_policy(call->session), route->target);
     if (route->destination.verdict.allow)
         return 0;
 

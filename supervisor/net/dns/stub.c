@@ -2,6 +2,7 @@
 
 #include "policy/base/span.h"
 #include "policy/verdict/network.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/net/dns/client.h"
 #include "supervisor/net/dns/lookup.h"
 #include "supervisor/net/dns/names.h"
@@ -156,7 +157,8 @@ static void forward_query(struct stub_request *request, struct actor actor)
 static bool is_withheld(const struct session *session, uint16_t type)
 {
     return (type == DNS_TYPE_HTTPS || type == DNS_TYPE_SVCB) &&
-           (policy_switches(session->policy)->require_host_match || session->relay->reads_requests);
+           (policy_switches(session_policy(session))->require_host_match ||
+            session->relay->reads_requests);
 }
 
 /* Whether the parent proxy will resolve a name, so that this machine need not be able to. */
@@ -187,6 +189,7 @@ static void serve(const struct stub_request *origin, uint16_t peer_port, const v
     if (request->connection)
         request->connection->unanswered++;
 
+    live_policy_refresh(stub->net->session);
     struct actor actor = {pid, exe};
     bool will_ask = false;
     if (code == DNS_NO_ERROR)

@@ -5,6 +5,7 @@
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
 #include "policy/net/address.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/hosts/hosts.h"
 #include "supervisor/net/dns/lookup.h"
 #include "supervisor/net/dns/names.h"
@@ -147,6 +148,7 @@ static int handle_message(struct relay_link *link)
     int error = link_receive(link->fd, &message, &fds);
     if (error < 0)
         return error;
+    live_policy_refresh(link->session);
     if (message.kind == LINK_QUESTION)
         link_answer(fds.at[0], judge_name(link->session, &message.target, message.text));
     else if (message.kind == LINK_IS_SERVER)
