@@ -83,6 +83,9 @@ int claude_finish(struct policy_builder *builder);
  */
 bool claude_is_own_hook(const struct claude_places *places, const char *line);
 
+/* Whether a variable had its value when Claude Code started, before any project could set it. */
+bool claude_was_set_before(const char *name);
+
 /* Both live as long as the builder, and are NULL until it has met Claude Code's settings. */
 const struct claude_modes *claude_modes(const struct policy_builder *builder);
 const struct claude_project *claude_project(const struct policy_builder *builder);

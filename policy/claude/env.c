@@ -30,8 +30,7 @@ static bool is_in_force(const struct json *variable)
     return !next || (next == ',' && first != variable);
 }
 
-/* Whether a variable had its value before any project was read, so a project only repeats it. */
-static bool was_set_before(const char *name)
+bool claude_was_set_before(const char *name)
 {
     const char *value = getenv(name) ?: "";
     const struct passwd *user = strcmp(name, "HOME") == 0 ? getpwuid(getuid()) : NULL;
@@ -53,7 +52,8 @@ static int refuse_variables(struct policy_builder *builder, const struct claude_
                             const char *const *names)
 {
     JSON_FOREACH(member, json_member(file->top, "env"), JSON_OBJECT) {
-        if (is_among(member->key, names) && is_in_force(member) && !was_set_before(member->key))
+        if (is_among(member->key, names) && is_in_force(member) &&
+            !claude_was_set_before(member->key))
             return reading_fail(&(struct reading){builder, file->path}, member->key_place,
                                 "a project cannot set %s, which tells stile where its settings "
                                 "and records are; remove it",
@@ -95,7 +95,7 @@ void claude_unset_any_proxies(const struct buffer *text)
     if (strlen(bytes) == text->length && !strstr(bytes, "\"env\"") && !strstr(bytes, "\\u"))
         return;
     for (const char *const *name = proxy_variables; *name; name++) {
-        if (!was_set_before(*name))
+        if (!claude_was_set_before(*name))
             unsetenv(*name);
     }
 }

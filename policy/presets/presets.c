@@ -4,6 +4,7 @@
 #include "policy/rules/builder.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -19,6 +20,9 @@ EMBED(preset_go, "go.json");
 EMBED(preset_java, "java.json");
 EMBED(preset_github, "github.json");
 EMBED(preset_claude_code, "claude-code.json");
+EMBED(preset_codex, "codex.json");
+EMBED(preset_gemini, "gemini.json");
+EMBED(preset_opencode, "opencode-cli.json"); /* "opencode.json" is a protected name */
 
 enum {
     MAX_LABEL = 40, /* of the working directory's name, in the name of its cache */
@@ -34,6 +38,9 @@ const struct preset presets[] = {
     {"gradle", "java", preset_java},
     {"github", "github", preset_github},
     {"claude-code", "claude-code", preset_claude_code},
+    {"codex", "codex", preset_codex},
+    {"gemini", "gemini", preset_gemini},
+    {"opencode", "opencode", preset_opencode},
     {0},
 };
 
@@ -123,6 +130,23 @@ static int add_cache(struct policy_builder *builder, const struct preset *preset
     return 0;
 }
 
+/* Makes what the tool needs and no run may make. If that fails, the tool's refusal will say so. */
+static void prepare_folders(const struct json *root, const char *cache, const char *home)
+{
+    const struct json *link = json_member(root, "link");
+    AUTO_FD int folder = link ? open(cache, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    if (folder >= 0)
+        (void)!symlinkat(".", folder, link->text);
+    const struct json *name = json_member(root, "configFolder");
+    const char *base = getenv("XDG_CONFIG_HOME");
+    bool is_moved = base && base[0] == '/';
+    if (!name || (!is_moved && !home))
+        return;
+    AUTO_FREE char *path =
+        text_format("%s%s/%s", is_moved ? base : home, is_moved ? "" : "/.config", name->text);
+    (void)make_folders(path);
+}
+
 static void list_variables(struct policy_builder *builder, const struct json *object, bool appends,
                            const char *cache, const char *source, struct preset_variables *out)
 {
@@ -139,8 +163,8 @@ static void list_variables(struct policy_builder *builder, const struct json *ob
     }
 }
 
-int preset_add(struct policy_builder *builder, const struct preset *preset, const char *caches,
-               struct preset_variables *variables)
+static int add_preset(struct policy_builder *builder, const struct preset *preset,
+                      const char *caches, struct preset_variables *variables)
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_FREE char *source = text_format("--preset %s", preset->name);
@@ -156,6 +180,7 @@ int preset_add(struct policy_builder *builder, const struct preset *preset, cons
                             "%s: the tool would split or expand the path %s; set XDG_CACHE_HOME "
                             "to one without spaces or wildcards",
                             source, cache);
+    prepare_folders(root, cache, builder->home);
     JSON_FOREACH(item, json_member(root, "unreported"), JSON_ARRAY)
         *ARRAY_ADD(builder->mutings) =
             (struct muting){"*", arena_string(&builder->arena, item->text)};
@@ -164,11 +189,46 @@ int preset_add(struct policy_builder *builder, const struct preset *preset, cons
     return 0;
 }
 
+int preset_add_chosen(struct policy_builder *builder, const char *caches,
+                      struct preset_variables *variables)
+{
+    const char *last_group = "";
+    int error = 0;
+    for (const struct preset *preset = presets; !error && preset->name; preset++) {
+        if (!(builder->switches.presets & preset_bit(preset)) ||
+            strcmp(preset->group, last_group) == 0)
+            continue;
+        last_group = preset->group;
+        error = add_preset(builder, preset, caches, variables);
+    }
+    return error;
+}
+
+struct replaced_variable {
+    char *name;
+    char *value; /* or NULL if it was not set */
+};
+
+/* Like the environment itself, this belongs to the process. */
+static ARRAY(struct replaced_variable) replaced_variables;
+
+const char *preset_getenv(const char *name)
+{
+    for (size_t i = 0; i < replaced_variables.count; i++) {
+        if (strcmp(replaced_variables.items[i].name, name) == 0)
+            return replaced_variables.items[i].value;
+    }
+    return getenv(name);
+}
+
 void preset_set_variables(const struct preset_variables *variables)
 {
     for (size_t i = 0; i < variables->list.count; i++) {
         const struct preset_variable *variable = &variables->list.items[i];
-        const char *before = variable->appends ? getenv(variable->name) : NULL;
+        const char *own = getenv(variable->name);
+        *ARRAY_ADD(replaced_variables) =
+            (struct replaced_variable){copy_string(variable->name), own ? copy_string(own) : NULL};
+        const char *before = variable->appends ? own : NULL;
         AUTO_FREE char *value =
             text_format("%s%s%s", before ?: "", before ? " " : "", variable->value);
         if (setenv(variable->name, value, 1) < 0)

@@ -2,12 +2,14 @@
  * Presets: the hosts that a tool needs, and variables that point it at a cache of stile's own. Each
  * is one of the JSON files in this folder, with these keys:
  *
- *   summary     the tools that it is for
- *   hosts       as in allowedDomains
- *   variables   set for the run; "$CACHE" stands for the cache
- *   options     likewise, but added as one more word to what the variable holds
- *   replaces    the paths that the tool no longer writes once it has those variables
- *   unreported  as in ignoreViolations: what the tool tries, and does as well without
+ *   summary       the tools that it is for
+ *   hosts         as in allowedDomains
+ *   variables     set for the run; "$CACHE" stands for the cache
+ *   options       likewise, but added as one more word to what the variable holds
+ *   link          a name in the cache that is made a symlink to the cache itself
+ *   configFolder  a folder in ~/.config without which the tool stops. It is made, but not granted
+ *   replaces      the paths that the tool no longer writes once it has those variables
+ *   unreported    as in ignoreViolations: what the tool tries, and does as well without
  */
 #pragma once
 
@@ -16,7 +18,7 @@
 
 struct preset {
     const char *name;  /* for --preset */
-    const char *group; /* the name of its file and its cache, which several names may share */
+    const char *group; /* the name of its cache. Rows that share one are adjacent */
     const char *json;
 };
 
@@ -24,6 +26,12 @@ struct preset {
 extern const struct preset presets[];
 
 const struct preset *preset_find(const char *name);
+
+/* A set of presets has a bit for each row, as in policy_switches. */
+static inline uint32_t preset_bit(const struct preset *preset)
+{
+    return 1U << (preset - presets);
+}
 
 /* Whether the preset allows a host, given as a name without a port. */
 bool preset_covers_host(const struct preset *preset, const char *host);
@@ -44,11 +52,15 @@ struct preset_variables {
 };
 
 /*
- * Adds a preset's rules, and lists the variables that the run needs. Makes the cache: a folder
- * below `caches` for this group and working directory, so that no project can poison another's.
+ * Adds the rules of the presets that the builder's switches name, and lists the variables that the
+ * run needs. Makes each cache: a folder below `caches` for this group and working directory, so
+ * that no project can poison another's.
  */
-int preset_add(struct policy_builder *builder, const struct preset *preset, const char *caches,
-               struct preset_variables *variables);
+int preset_add_chosen(struct policy_builder *builder, const char *caches,
+                      struct preset_variables *variables);
 
 /* Puts the variables into this process's environment, from which a run takes its own. */
 void preset_set_variables(const struct preset_variables *variables);
+
+/* As getenv, but the value from before any preset replaced it: where the user's own files are. */
+const char *preset_getenv(const char *name);

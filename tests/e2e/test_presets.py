@@ -12,7 +12,8 @@ import zipfile
 import pytest
 from harness import absent
 
-NAMES = ["npm", "pip", "uv", "cargo", "go", "maven", "gradle", "github", "claude-code"]
+NAMES = ["npm", "pip", "uv", "cargo", "go", "maven", "gradle", "github", "claude-code",
+         "codex", "gemini", "opencode"]
 slow = pytest.mark.skipif(not os.environ.get("STILE_TEST_ALL_TOOLS"),
                           reason="slow: set STILE_TEST_ALL_TOOLS=1")
 
@@ -52,6 +53,37 @@ def test_a_link_in_the_place_of_a_cache_grants_nothing(box):
                 'ln -s ~ "$cache"')
     assert "as a cache" in box.run("touch", box.path("~/planted"), status=125).stderr
     assert absent(box.path("~/planted"))
+
+
+@pytest.mark.parametrize("name, own, file", [
+    ("codex", "~/.codex/config.toml", "$CODEX_HOME/config.toml"),
+    ("gemini", "~/.gemini/settings.json", "$GEMINI_CLI_HOME/.gemini/settings.json"),
+    ("opencode", "~/.cache/opencode/version", "$XDG_CACHE_HOME/opencode/version")])
+def test_an_agent_writes_its_new_folder_and_not_its_usual_one(box, name, own, file):
+    box.write(own, "mine")
+    box.flags = ["--preset", name]
+    for _ in range(2):
+        box.inside(f'mkdir -p "$(dirname {file})"; echo x >>{file}; no "echo x >{own}"')
+    assert box.inside(f"cat {file}").stdout == "x\nx\n" and box.read(own) == "mine"
+
+
+def test_claude_code_gets_the_hook_once_and_keeps_its_settings(box):
+    box.flags = ["--preset", "claude-code"]
+    box.inside("""echo '{"model": "a"}' >$CLAUDE_CONFIG_DIR/settings.json""")
+    box.run("true")
+    settings = json.loads(box.inside("cat $CLAUDE_CONFIG_DIR/settings.json").stdout)
+    assert settings["model"] == "a"
+    for event in "PostToolUse", "PostToolUseFailure":
+        [group] = settings["hooks"][event]
+        assert "Usage: stile hook" in box.inside(group["hooks"][0]["command"] + " --help").stdout
+
+
+@pytest.mark.parametrize("line", ["ln -s ~/mine", "mkfifo", "mkdir", "echo [ >"])
+def test_the_hook_is_not_written_through_what_a_run_left(box, line):
+    box.write("~/mine", "{}")
+    box.flags = ["--preset", "claude-code"]
+    box.inside(f"cd $CLAUDE_CONFIG_DIR; rm settings.json; {line} settings.json")
+    assert "will not be told of refusals" in box.run("true").stderr and box.read("~/mine") == "{}"
 
 
 def test_options_are_added_once_to_the_users_own(box):

@@ -58,6 +58,13 @@ int places_need_state(const struct claude_places *places)
     return -ENOENT;
 }
 
+char *places_cache(void)
+{
+    if (!getenv("XDG_CACHE_HOME") || claude_was_set_before("XDG_CACHE_HOME"))
+        return folders_cache();
+    return folders_home() ? text_format("%s/.cache/stile", folders_home()) : NULL;
+}
+
 int places_read(const struct claude_places *places, enum claude_trust trust,
                 struct policy_builder **builder)
 {

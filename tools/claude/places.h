@@ -16,6 +16,9 @@ int places_find(struct claude_places *places, const char *root);
 /* Fails if stile has no folder for its records. */
 int places_need_state(const struct claude_places *places);
 
+/* As folders_cache, but a project's `env` cannot move it, since a preset's cache is writable. */
+char *places_cache(void);
+
 /* Reads every scope into a new builder, which is the caller's to free even after a failure. */
 int places_read(const struct claude_places *places, enum claude_trust trust,
                 struct policy_builder **builder);

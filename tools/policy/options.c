@@ -3,7 +3,9 @@
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "tools/claude/places.h"
+#include "tools/claude/wrapped.h"
 #include "tools/cli/folders.h"
+#include "tools/cli/preset_option.h"
 
 #include <sys/stat.h>
 
@@ -25,35 +27,12 @@ static int take_rule(void *target, const struct option_spec *spec, const char *v
     return 0;
 }
 
-static void want_preset(struct policy_options *options, const struct preset *preset)
-{
-    for (size_t i = 0; i < options->presets.count; i++) {
-        if (strcmp(options->presets.items[i].group, preset->group) == 0)
-            return;
-    }
-    *ARRAY_ADD(options->presets) = *preset;
-}
-
-static int take_preset(void *target, const struct option_spec *spec, const char *value)
-{
-    struct policy_options *options = target;
-    const struct preset *preset = preset_find(value);
-    if (!preset) {
-        AUTO_BUFFER struct buffer names = {0};
-        for (preset = presets; preset->name; preset++)
-            buffer_format(&names, "%s%s", names.length ? ", " : "", preset->name);
-        complain("%s takes one of %s; not \"%s\"", spec->name, buffer_text(&names), value);
-        return -EINVAL;
-    }
-    want_preset(options, preset);
-    return 0;
-}
-
 const struct option_spec policy_option_specs[] = {
     {'s', "--settings", "FILE|JSON", "use these settings, not the default profile", take_settings},
     {0, "--claude", NULL, "use Claude Code's settings, from all its scopes",
      OPTION_FLAG(struct policy_options, claude)},
-    {0, "--preset", "NAME", "add a tool's hosts and a cache: npm, pip, cargo, ...", take_preset},
+    {0, "--preset", "NAME", "add a tool's hosts and a cache: npm, pip, cargo, ...",
+     preset_option_take, offsetof(struct policy_options, presets)},
     {0, "--allow-write", "PATH", "let the run change PATH", take_rule, RULE_ALLOW_WRITE},
     {0, "--add-dir", "PATH", "the same", take_rule, RULE_ALLOW_WRITE},
     {0, "--deny-write", "PATH", "keep PATH unchanged, whatever is allowed", take_rule,
@@ -76,7 +55,6 @@ void policy_options_free(struct policy_options *options)
 {
     free(options->settings.items);
     free(options->rules.items);
-    free(options->presets.items);
     free(options->variables.list.items);
     policy_builder_free(options->builder);
 }
@@ -123,15 +101,13 @@ static int guard_claude_settings(struct policy_builder *builder)
 
 static int add_presets(struct policy_options *options)
 {
-    for (const struct preset *preset = presets; preset->name; preset++) {
-        if (policy_builder_switches(options->builder)->presets >> (preset - presets) & 1)
-            want_preset(options, preset);
-    }
-    AUTO_FREE char *caches = options->presets.count ? folders_cache() : NULL;
-    int error = 0;
-    for (size_t i = 0; !error && i < options->presets.count; i++)
-        error =
-            preset_add(options->builder, &options->presets.items[i], caches, &options->variables);
+    if (!(policy_builder_switches(options->builder)->presets |= options->presets))
+        return 0;
+    bool is_under_claude = options->claude && getenv("CLAUDE_PID");
+    AUTO_FREE char *caches = is_under_claude ? places_cache() : folders_cache();
+    int error = preset_add_chosen(options->builder, caches, &options->variables);
+    if (!error)
+        wrapped_add_hooks(&options->variables);
     return error;
 }
 

@@ -13,7 +13,7 @@ struct policy_argument {
 struct policy_options {
     ARRAY(const char *) settings;
     ARRAY(struct policy_argument) rules;
-    ARRAY(struct preset) presets;
+    uint32_t presets; /* a set of preset_bit */
     bool strict;
     bool claude;
     struct policy_builder *builder;    /* once loaded */

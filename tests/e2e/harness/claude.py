@@ -10,7 +10,7 @@ import pytest
 
 
 def installed(name):
-    """A file of Anthropic's npm packages. Without them, the test is skipped."""
+    """A file of the agents' npm packages. Without them, the test is skipped."""
     folder = os.environ.get("STILE_TEST_CLAUDE")
     if not folder:
         pytest.skip("needs Claude Code from npm; see 'make test-claude' in docs/claude-code.md")
@@ -29,7 +29,8 @@ class Handler(BaseHTTPRequestHandler):
                    "usage": {"input_tokens": 1, "output_tokens": 1}}
         streams = request.get("stream")
         body = ("".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
-                        for event in _events(message)) if streams else json.dumps(message)).encode()
+                        for event in message_events(message))
+                if streams else json.dumps(message)).encode()
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream" if streams else "application/json")
         self.send_header("Content-Length", str(len(body)))
@@ -40,7 +41,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _events(message):
+def message_events(message):
     [block] = message["content"]
     if block["type"] == "tool_use":
         start = {**block, "input": {}}
