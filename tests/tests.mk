@@ -20,7 +20,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 # With gcc's shared runtimes, UBSan ignores log_path, which is how the tests collect reports.
 SANITIZER_LDFLAGS := $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan)
 
-.PHONY: test test-build test-programs test-unit test-e2e test-claude test-sanitized fuzz fuzz-run
+.PHONY: test test-build test-programs test-unit test-e2e test-claude test-agents test-sanitized fuzz fuzz-run
 
 run_tests = STILE_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py
 
@@ -38,6 +38,12 @@ test-claude: all test-programs
 	$(if $(CLAUDE),,$(error Name the folder that was given to npm install --prefix, as CLAUDE=FOLDER))
 	@STILE_BUILD=$(abspath $(BUILD)) STILE_TEST_CLAUDE=$(abspath $(CLAUDE)) $(PYTHON) -m pytest -q -rs \
 		tests/e2e/test_claude_schema.py tests/e2e/test_claude_real.py $(PYTEST_FLAGS)
+
+# AGENTS is such a folder too, with the packages that docs/agents.md names.
+test-agents: all test-programs
+	$(if $(AGENTS),,$(error Name the folder that was given to npm install --prefix, as AGENTS=FOLDER))
+	@STILE_BUILD=$(abspath $(BUILD)) STILE_TEST_CLAUDE=$(abspath $(AGENTS)) $(PYTHON) -m pytest -q -rs \
+		$(wildcard tests/e2e/test_agents_*.py) $(PYTEST_FLAGS)
 
 test-build: all test-programs $(CMOCKA_PROGRAMS)
 
