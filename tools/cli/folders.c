@@ -1,6 +1,7 @@
 #include "tools/cli/folders.h"
 
 #include "policy/base/text.h"
+#include "policy/presets/presets.h"
 
 #include <pwd.h>
 
@@ -16,7 +17,7 @@ const char *folders_home(void)
 /* stile's folder in an XDG base directory. The XDG standard says to ignore a relative value. */
 static char *own_folder(const char *variable, const char *fallback)
 {
-    const char *base = getenv(variable);
+    const char *base = preset_getenv(variable);
     if (base && base[0] == '/')
         return text_format("%s/stile", base);
     const char *home = folders_home();
