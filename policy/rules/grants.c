@@ -34,6 +34,8 @@ static int prepare_path(struct policy_builder *scratch, const struct policy *pol
     struct link_end end = links_follow(scratch, path, check_link, &check);
     if (paths_has_long_name(end.path))
         return builder_fail(scratch, "a name in it is longer than %d bytes", AUTOMATON_MAX_NAME);
+    if (grant->is_answer && strcmp(end.path, path) != 0)
+        return builder_fail(scratch, "it now leads to %s", end.path);
     if (check.met_writable_link)
         return builder_fail(scratch,
                             "it passes through a symlink that the session could have made, and "
@@ -49,6 +51,7 @@ static int prepare_path(struct policy_builder *scratch, const struct policy *pol
     struct clause *clause = builder_add_resolved(scratch, &spec, end.path);
     clause->existing = end.existing;
     clause->anchored = true;
+    clause->keeps_hidden = grant->is_answer;
     return 0;
 }
 
@@ -117,7 +120,7 @@ static void add_grants(struct policy_builder *settings, const struct grants *gra
         const char *path = clause.rule.path;
         bool is_forbidden = path ? settings->reads_locked_by || find_read_deny(settings, firm, path)
                                  : settings->domains_locked_by != NULL;
-        clause.keeps_hidden = is_forbidden;
+        clause.keeps_hidden |= is_forbidden;
         if (!is_forbidden || clause.rule.kind == RULE_ALLOW_WRITE)
             kept[count++] = clause;
     }

@@ -14,6 +14,7 @@ struct grant {
     enum rule_kind kind; /* RULE_ALLOW_READ, RULE_ALLOW_WRITE or RULE_ALLOW_DOMAIN */
     const char *target;  /* an absolute path, which is never read as a glob; or a host */
     const char *source;
+    bool is_answer; /* to a question about a write: it follows no link, and opens nothing to read */
 };
 
 /* A zeroed list is empty and ready. */

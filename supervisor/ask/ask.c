@@ -1,7 +1,9 @@
 /* Moves lines to and from the control channels. No call ever waits for one to be read. */
 #include "supervisor/ask/ask.h"
 #include "supervisor/ask/channels.h"
+#include "supervisor/ask/writes.h"
 #include "supervisor/core/live_policy.h"
+#include "supervisor/fs/files.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -69,6 +71,18 @@ static void take_bytes(struct channels *channels, struct channel *channel, const
     }
 }
 
+static void end_channel(struct channels *channels, struct channel *channel)
+{
+    channel->has_ended = true;
+    channels->hosts->answerers -= channel->options.answers;
+    hosts_close_decided(channels->hosts);
+    if (channel->is_attached) {
+        scope_close(&channel->options.fd);
+        buffer_free(&channel->input);
+        buffer_free(&channel->output);
+    }
+}
+
 static void read_some(struct channels *channels, struct channel *channel)
 {
     char bytes[READ_SIZE];
@@ -81,28 +95,27 @@ static void read_some(struct channels *channels, struct channel *channel)
         return;
     }
     end_line(channels, channel);
-    channel->has_ended = true;
-    channels->hosts->answerers -= channel->options.answers;
-    hosts_wake_waiters(channels->hosts);
+    end_channel(channels, channel);
 }
 
 /* False if nothing came in time. */
 static bool take_turn(struct channels *channels, int timeout)
 {
-    struct pollfd fds[RUN_MAX_CHANNELS + 1] = {{channels->wake_fd, POLLIN}};
+    struct pollfd fds[CHANNELS_MAX + 1] = {{channels->wake_fd, POLLIN}};
     pthread_mutex_lock(&channels->hosts->lock);
     channels_flush(channels);
-    for (size_t i = 0; i < channels->count; i++) {
+    size_t count = channels->count;
+    for (size_t i = 0; i < count; i++) {
         const struct channel *channel = &channels->at[i];
         fds[i + 1] = (struct pollfd){channel->has_ended ? -1 : channel->options.fd,
                                      channel->output.length ? POLLIN | POLLOUT : POLLIN};
     }
     pthread_mutex_unlock(&channels->hosts->lock);
-    if (poll(fds, channels->count + 1, timeout) <= 0)
+    if (poll(fds, count + 1, timeout) <= 0)
         return false;
     if (fds[0].revents)
         eventfd_read(channels->wake_fd, &(eventfd_t){0});
-    for (size_t i = 0; i < channels->count; i++)
+    for (size_t i = 0; i < count; i++)
         if (fds[i + 1].revents & ~POLLOUT)
             read_some(channels, &channels->at[i]);
     return true;
@@ -118,7 +131,8 @@ static void *serve(void *channels)
 int ask_start(struct session *session)
 {
     const struct session_options *options = session->options;
-    if (!options->channel_count)
+    bool is_session = live_policy_takes_grants(session);
+    if (!options->channel_count && !is_session)
         return 0;
     int error = session->live_policy ? 0 : live_policy_start(session, NULL);
     if (error < 0)
@@ -137,9 +151,49 @@ int ask_start(struct session *session)
             report_set_listener(session->report, protocol_tell_refusal);
         protocol_greet(channels, channel);
     }
+    if (is_session) {
+        session->files->will_ask = writes_will_ask;
+        report_set_listener(session->report, protocol_tell_refusal);
+    }
     for (int i = 0; i < MAX_READS_AT_START && take_turn(channels, 0); i++)
         continue;
     return thread_start(serve, channels);
+}
+
+/* Takes what is waiting, such as domain lists, so that it holds before the command starts. */
+static void begin_attached(struct channels *channels, struct channel *channel)
+{
+    pthread_mutex_lock(&channels->hosts->lock);
+    channels->hosts->answerers += channel->options.answers;
+    protocol_greet(channels, channel);
+    pthread_mutex_unlock(&channels->hosts->lock);
+    for (int i = 0; i < MAX_READS_AT_START && !channel->has_ended &&
+                    poll(&(struct pollfd){channel->options.fd, POLLIN}, 1, 0) > 0;
+         i++)
+        read_some(channels, channel);
+}
+
+int ask_attach(struct session *session, struct run_channel options)
+{
+    struct channels *channels = session->hosts->channels;
+    struct channel channel = {options, .is_attached = true};
+    begin_attached(channels, &channel);
+    if (channel.has_ended)
+        return 0;
+
+    LOCKED(&channels->hosts->lock);
+    size_t at = 0;
+    while (at < channels->count && channels->at[at].options.fd >= 0)
+        at++;
+    if (at == CHANNELS_MAX) {
+        end_channel(channels, &channel);
+        return -EMFILE;
+    }
+    channels->count += at == channels->count;
+    channels->at[at] = channel;
+    protocol_repeat_questions(channels, &channels->at[at]);
+    eventfd_write(channels->wake_fd, 1);
+    return 0;
 }
 
 void ask_end(struct session *session)

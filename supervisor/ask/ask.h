@@ -8,3 +8,9 @@ int ask_start(struct session *session);
 
 /* Refuses every open and later question. Nothing is freed, since threads may still ask. */
 void ask_end(struct session *session);
+
+/*
+ * Adds the channel of one command of a session, and takes its descriptor. The channel ends when its
+ * other end closes. -EMFILE if the session has 64 already.
+ */
+int ask_attach(struct session *session, struct run_channel options);

@@ -3,6 +3,7 @@
 #include "policy/base/json.h"
 #include "policy/base/json_writer.h"
 #include "supervisor/ask/channels.h"
+#include "supervisor/ask/grants.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/report/audit.h"
 
@@ -21,6 +22,31 @@ static struct buffer begin_line(const char *type)
     return line;
 }
 
+static struct buffer describe(const struct channels *channels, unsigned id,
+                              const struct question *question)
+{
+    struct buffer line = begin_line(question ? "question" : "settled");
+    json_put_number(&line, "id", id);
+    if (question && question->path) {
+        json_put_string(&line, "op", "write");
+        json_put_string(&line, "path", question->path);
+        if (question->folder)
+            json_put_string(&line, "folder", question->folder);
+    } else if (question) {
+        json_put_string(&line, "op", "connect");
+        json_put_string(&line, question->endpoint ? "address" : "host", question->host);
+        json_put_number(&line, "port", question->port);
+    }
+    if (question) {
+        json_put_number(&line, "pid", question->actor.pid);
+        json_put_string(&line, "exe", question->actor.exe ?: "");
+        if (live_policy_takes_grants(channels->hosts->session))
+            json_put_string(&line, "lasts", "session");
+    }
+    json_close(&line, '}');
+    return line;
+}
+
 void protocol_greet(struct channels *channels, struct channel *channel)
 {
     AUTO_BUFFER struct buffer line = begin_line("start");
@@ -29,18 +55,20 @@ void protocol_greet(struct channels *channels, struct channel *channel)
     channels_send(channels, channel, &line);
 }
 
-void protocol_announce(struct channels *channels, unsigned id, const struct host_question *question)
+void protocol_repeat_questions(struct channels *channels, struct channel *channel)
 {
-    AUTO_BUFFER struct buffer line = begin_line(question ? "question" : "settled");
-    json_put_number(&line, "id", id);
-    if (question) {
-        json_put_string(&line, "op", "connect");
-        json_put_string(&line, question->endpoint ? "address" : "host", question->host);
-        json_put_number(&line, "port", question->port);
-        json_put_number(&line, "pid", question->actor.pid);
-        json_put_string(&line, "exe", question->actor.exe ?: "");
+    for (size_t i = 0; i < HOSTS_MAX_QUESTIONS; i++) {
+        const struct open_question *open = &channels->hosts->questions[i];
+        if (!open->id)
+            continue;
+        AUTO_BUFFER struct buffer line = describe(channels, open->id, &open->question);
+        channels_send(channels, channel, &line);
     }
-    json_close(&line, '}');
+}
+
+void protocol_announce(struct channels *channels, unsigned id, const struct question *question)
+{
+    AUTO_BUFFER struct buffer line = describe(channels, id, question);
     for (size_t i = 0; i < channels->count; i++)
         channels_send(channels, &channels->at[i], &line);
 }
@@ -57,11 +85,37 @@ void protocol_complain(struct channels *channels, struct channel *channel, const
     channels_send(channels, channel, &line);
 }
 
+/* A write that cannot be granted after all is refused, so that its caller does not wait on. */
+static void take_answer(struct channels *channels, struct channel *channel,
+                        struct open_question *open, enum answer answer)
+{
+    struct live_hosts *hosts = channels->hosts;
+    const struct question *question = &open->question;
+    if (answer == ANSWER_FOLDER ? !question->folder : answer == ANSWER_ONCE && question->path) {
+        protocol_complain(channels, channel, "that question does not take that answer");
+        return;
+    }
+    if (!question->path || answer == ANSWER_NO) {
+        hosts_settle(hosts, open, answer);
+        return;
+    }
+    const char *path = answer == ANSWER_FOLDER ? question->folder : question->path;
+    AUTO_BUFFER struct buffer why = {0};
+    buffer_format(&why, "cannot allow writing to %s: ", path);
+    if (grants_add_answer(hosts->session, path, &why) < 0) {
+        protocol_complain(channels, channel, why.data);
+        hosts_settle(hosts, open, ANSWER_NO);
+    }
+    hosts_close_decided(hosts);
+}
+
 static void handle_answer(struct channels *channels, struct channel *channel,
                           const struct json *message)
 {
-    static const char *const words[] = {
-        [ANSWER_NO] = "no", [ANSWER_ONCE] = "once", [ANSWER_RUN] = "run"};
+    static const char *const words[] = {[ANSWER_NO] = "no",
+                                        [ANSWER_ONCE] = "once",
+                                        [ANSWER_RUN] = "run",
+                                        [ANSWER_FOLDER] = "folder"};
     const struct json *id = json_member(message, "id");
     const struct json *word = json_member(message, "answer");
     enum answer answer = ANSWER_NONE;
@@ -71,12 +125,14 @@ static void handle_answer(struct channels *channels, struct channel *channel,
 
     char *end = "?";
     long number = id && id->type == JSON_NUMBER ? strtol(id->text, &end, 10) : 0;
+    struct open_question *open = hosts_find_question(channels->hosts, number);
     if (answer == ANSWER_NONE || *end)
         protocol_complain(channels, channel,
                           "an answer is {\"id\": NUMBER, \"answer\": \"once\", \"run\" or \"no\"}");
-    else if (!channel->options.answers || number < 0 || number > INT_MAX ||
-             !hosts_settle(channels->hosts, (unsigned)number, answer))
+    else if (!channel->options.answers || !open)
         protocol_complain(channels, channel, "no question with that id is open");
+    else
+        take_answer(channels, channel, open, answer);
 }
 
 static void handle_settings(struct channels *channels, struct channel *channel, const char *line,
@@ -129,7 +185,7 @@ void protocol_tell_refusal(struct session *session, const struct actor *actor,
     LOCKED(&channels->hosts->lock);
     for (size_t i = 0; i < channels->count; i++) {
         struct channel *channel = &channels->at[i];
-        if (!channel->options.hears_refusals)
+        if (!channel->options.hears_refusals || channel->has_ended)
             continue;
         if (channel->output.length > MAX_UNREAD) {
             channel->dropped++;

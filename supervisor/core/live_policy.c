@@ -200,9 +200,8 @@ static int try_grant(struct session *session, const struct clause *grant, grant_
     bool is_host = grant->rule.kind == RULE_ALLOW_DOMAIN;
     const struct policy *before = is_host ? session_host_policy(session) : session_policy(session);
     const struct policy *after = is_host && next->hosts ? next->hosts : next->policy;
-    error = grants_has_effect(live->settings, grant, before, after, why)
-                ? check(session, &grant->rule, why)
-                : -EINVAL;
+    error = grants_has_effect(live->settings, grant, before, after, why) ? check(&grant->rule, why)
+                                                                         : -EINVAL;
     if (error < 0)
         let_go(next);
     else
@@ -231,8 +230,10 @@ int live_policy_grant(struct session *session, const struct grant *grant, grant_
         error = try_grant(session, &clause, check, why);
         live->grants.clauses.count--;
     }
-    if (error == 0)
+    if (error == 0) {
         grants_append(&live->grants, &clause);
+        buffer_add(why, clause.rule.text);
+    }
     policy_builder_free(scratch);
     return error;
 }

@@ -43,7 +43,8 @@ int live_policy_set_domains(struct session *session, struct policy_builder *list
                             struct buffer *why);
 
 /* Has the last word on a grant that would have an effect. `rule` has the resolved path. */
-typedef int grant_check(struct session *session, const struct rule *rule, struct buffer *why);
+typedef int grant_check(const struct rule *rule, struct buffer *why);
 
+/* On success, `why` gets the target as it was granted, with any symlinks resolved. */
 int live_policy_grant(struct session *session, const struct grant *grant, grant_check *check,
                       struct buffer *why);

@@ -80,7 +80,9 @@ static int refuse(struct change *change)
     event->created = false;
     event->facts.hidden_by = find_read_deny(session_policy(change->call->session), change);
     event->detail = event->detail ?: change->blamed;
-    report_event(change->call, event);
+    const struct files *files = change->call->session->files;
+    if (!files->will_ask || !files->will_ask(change))
+        report_event(change->call, event);
     if (error < 0)
         return error;
     return change->op == OP_LINK ? -EXDEV : -EACCES;

@@ -5,9 +5,13 @@
 #include "supervisor/fs/scratch.h"
 #include "supervisor/fs/terminals.h"
 
+struct change;
+
 struct files {
     const struct change_observer *observers; /* in the order in which they see a change */
     size_t observer_count;
+    /* Optional: whether the user will be asked about a refusal, which is then not reported. */
+    bool (*will_ask)(const struct change *);
     int root_fd;
     pthread_rwlock_t tree_lock;
     pthread_rwlock_t umask_lock;

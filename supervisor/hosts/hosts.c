@@ -1,4 +1,5 @@
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "policy/net/domain.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/hosts/questions.h"
@@ -24,16 +25,24 @@ void hosts_wake_waiters(struct live_hosts *hosts)
     syscall(SYS_futex, &hosts->changes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL);
 }
 
+static bool is_unlisted(struct verdict verdict)
+{
+    return policy_is_unlisted(verdict) || verdict.rule == BUILTIN(NOT_WRITABLE);
+}
+
 bool hosts_can_ask(const struct session *session, struct verdict verdict)
 {
-    return session->hosts && session->hosts->answerers && policy_is_unlisted(verdict) &&
+    return session->hosts && session->hosts->answerers && is_unlisted(verdict) &&
            !policy_switches(session_policy(session))->strict_allowlist;
 }
 
-/* An answer covers all ports of a name, but only one port of an address. NULL for a bad name. */
-static char *key_of(const struct host_question *question)
+/* An answer covers all ports of a name, but only one port of an address. A no to a write covers its
+ * folder. NULL for a bad name. */
+static char *key_of(const struct question *question)
 {
     char text[DOMAIN_MAX_NAME + 1];
+    if (question->path)
+        return copy_string(question->folder ?: question->path);
     if (!question->endpoint)
         return domain_is_name(question->host) && domain_normalize(question->host, text)
                    ? copy_string(text)
@@ -42,9 +51,10 @@ static char *key_of(const struct host_question *question)
     return text_format("[%s]:%d", text, question->port);
 }
 
-static struct verdict check_lists(const struct session *session,
-                                  const struct host_question *question)
+static struct verdict check_lists(const struct session *session, const struct question *question)
 {
+    if (question->path)
+        return policy_check_path(session_policy(session), ACCESS_WRITE, question->path);
     const struct policy *lists = session_host_policy(session);
     return question->endpoint ? policy_check_address(lists, question->endpoint)
                               : policy_check_name(lists, question->host, question->port);
@@ -52,7 +62,7 @@ static struct verdict check_lists(const struct session *session,
 
 /* ANSWER_ONCE counts only if a connect is passed as `user`, and is then used up. */
 static struct verdict check_answers(struct live_hosts *hosts, const char *key,
-                                    struct verdict unlisted, const struct host_question *user)
+                                    struct verdict unlisted, const struct question *user)
 {
     const struct stored_answer *found = key ? map_find(&hosts->answers, key, strlen(key)) : NULL;
     enum answer answer = found ? found->answer : ANSWER_NONE;
@@ -63,8 +73,8 @@ static struct verdict check_answers(struct live_hosts *hosts, const char *key,
     return (struct verdict){answer != ANSWER_NO, &answer_rules[answer]};
 }
 
-struct verdict hosts_find_answer(const struct session *session,
-                                 const struct host_question *question, struct verdict unlisted)
+struct verdict hosts_find_answer(const struct session *session, const struct question *question,
+                                 struct verdict unlisted)
 {
     if (!session->hosts)
         return unlisted;
@@ -73,39 +83,39 @@ struct verdict hosts_find_answer(const struct session *session,
     return check_answers(session->hosts, key, unlisted, NULL);
 }
 
-struct verdict hosts_check(const struct session *session, const struct host_question *question)
+struct verdict hosts_check(const struct session *session, const struct question *question)
 {
     struct verdict verdict = check_lists(session, question);
-    return policy_is_unlisted(verdict) ? hosts_find_answer(session, question, verdict) : verdict;
+    return is_unlisted(verdict) ? hosts_find_answer(session, question, verdict) : verdict;
 }
 
 struct verdict hosts_check_name(const struct session *session, const char *name, int port)
 {
-    return hosts_check(session, &(struct host_question){name, port});
+    return hosts_check(session, &(struct question){name, port});
 }
 
 static void close_question(struct live_hosts *hosts, struct open_question *open)
 {
     hosts->announce(hosts->channels, open->id, NULL);
-    free(open->key);
-    free(open->host);
+    arena_free(&open->texts);
     *open = (struct open_question){0};
     hosts_wake_waiters(hosts);
 }
 
-bool hosts_settle(struct live_hosts *hosts, unsigned id, enum answer answer)
+struct open_question *hosts_find_question(struct live_hosts *hosts, long id)
 {
-    for (size_t i = 0; id && i < HOSTS_MAX_QUESTIONS; i++) {
-        struct open_question *open = &hosts->questions[i];
-        if (open->id != id)
-            continue;
-        struct stored_answer *slot =
-            map_insert(&hosts->answers, open->key, strlen(open->key), sizeof(*slot));
-        *slot = (struct stored_answer){answer, open->port};
-        close_question(hosts, open);
-        return true;
-    }
-    return false;
+    for (size_t i = 0; id && i < HOSTS_MAX_QUESTIONS; i++)
+        if (hosts->questions[i].id == id)
+            return &hosts->questions[i];
+    return NULL;
+}
+
+void hosts_settle(struct live_hosts *hosts, struct open_question *open, enum answer answer)
+{
+    struct stored_answer *slot =
+        map_insert(&hosts->answers, open->key, strlen(open->key), sizeof(*slot));
+    *slot = (struct stored_answer){answer, open->question.port};
+    close_question(hosts, open);
 }
 
 void hosts_close_decided(struct live_hosts *hosts)
@@ -113,15 +123,29 @@ void hosts_close_decided(struct live_hosts *hosts)
     live_policy_refresh(hosts->session);
     for (size_t i = 0; i < HOSTS_MAX_QUESTIONS; i++) {
         struct open_question *open = &hosts->questions[i];
-        struct host_question question = {open->host, open->port,
-                                         open->is_address ? &open->endpoint : NULL};
-        if (open->id && !policy_is_unlisted(check_lists(hosts->session, &question)))
+        if (open->id &&
+            (!hosts->answerers || !is_unlisted(check_lists(hosts->session, &open->question))))
             close_question(hosts, open);
     }
 }
 
+static void fill_question(struct open_question *open, const struct question *question,
+                          const char *key)
+{
+    struct question *copy = &open->question;
+    *copy = *question;
+    open->key = key;
+    const char **texts[] = {&open->key, &copy->host, &copy->actor.exe, &copy->path, &copy->folder};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = arena_string(&open->texts, *texts[i]);
+    if (question->endpoint) {
+        open->endpoint = *question->endpoint;
+        copy->endpoint = &open->endpoint;
+    }
+}
+
 /* Callers that want the same host share a question. False if there is no room for it. */
-static bool open_question(struct live_hosts *hosts, const struct host_question *question,
+static bool open_question(struct live_hosts *hosts, const struct question *question,
                           const char *key)
 {
     struct open_question *vacant = NULL;
@@ -140,18 +164,15 @@ static bool open_question(struct live_hosts *hosts, const struct host_question *
                          "answers; other hosts were refused unasked");
     if (!vacant || is_full)
         return false;
-    *vacant =
-        (struct open_question){++hosts->last_id, copy_string(key), copy_string(question->host),
-                               question->port, question->endpoint != NULL};
-    if (question->endpoint)
-        vacant->endpoint = *question->endpoint;
+    vacant->id = ++hosts->last_id;
+    fill_question(vacant, question, key);
     hosts->announce(hosts->channels, vacant->id, question);
     return true;
 }
 
 struct answer_wait {
     struct session *session;
-    const struct host_question *question;
+    const struct question *question;
     const char *key;
     struct verdict verdict;
     unsigned changes;
@@ -164,7 +185,7 @@ static bool must_wait(struct answer_wait *wait)
     live_policy_refresh(wait->session);
     wait->changes = hosts->changes;
     wait->verdict = check_lists(wait->session, wait->question);
-    if (policy_is_unlisted(wait->verdict))
+    if (is_unlisted(wait->verdict))
         wait->verdict = check_answers(hosts, wait->key, wait->verdict, wait->question);
     return hosts_can_ask(wait->session, wait->verdict) &&
            open_question(hosts, wait->question, wait->key);
@@ -182,7 +203,7 @@ static long wait_for_answer(void *argument)
     return 0;
 }
 
-long hosts_ask(struct call *call, const struct host_question *question, struct verdict *verdict)
+long hosts_ask(struct call *call, const struct question *question, struct verdict *verdict)
 {
     AUTO_FREE char *key = key_of(question);
     struct answer_wait wait = {call->session, question, key, check_lists(call->session, question)};

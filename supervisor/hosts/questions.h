@@ -1,6 +1,7 @@
 /* The side of hosts.h that the control channel drives. Hold `lock` around each call. */
 #pragma once
 
+#include "policy/base/arena.h"
 #include "policy/base/map.h"
 #include "supervisor/hosts/hosts.h"
 
@@ -14,15 +15,15 @@ enum answer {
     ANSWER_NO,
     ANSWER_ONCE,
     ANSWER_RUN,
+    ANSWER_FOLDER, /* only for a write */
 };
 
 struct open_question {
-    unsigned id; /* 0 for a free slot */
-    char *key;   /* under which the answer will be stored */
-    char *host;
-    int port;
-    bool is_address;
-    struct endpoint endpoint;
+    unsigned id;     /* 0 for a free slot */
+    const char *key; /* under which the answer will be stored */
+    struct question question;
+    struct endpoint endpoint; /* this and `texts` hold what the two above point to */
+    struct arena texts;
 };
 
 struct live_hosts {
@@ -36,12 +37,15 @@ struct live_hosts {
 
     struct channels *channels;
     /* Tells the channels of a new question, or with NULL that `id` is settled. */
-    void (*announce)(struct channels *channels, unsigned id, const struct host_question *question);
+    void (*announce)(struct channels *channels, unsigned id, const struct question *question);
 };
 
-/* False if no such question is open. */
-bool hosts_settle(struct live_hosts *hosts, unsigned id, enum answer answer);
+/* NULL if no such question is open. */
+struct open_question *hosts_find_question(struct live_hosts *hosts, long id);
 
-/* Closes the questions that the newest policy decides. */
+/* Stores an answer. A yes to a write is not stored: it becomes a grant. */
+void hosts_settle(struct live_hosts *hosts, struct open_question *open, enum answer answer);
+
+/* Closes the questions that the newest policy decides, or all if nobody is left to answer. */
 void hosts_close_decided(struct live_hosts *hosts);
 void hosts_wake_waiters(struct live_hosts *hosts);

@@ -31,7 +31,15 @@ static const struct {
     const char *word;
     const char *answer;
     bool is_saved;
-} choices[] = {{"yes", "run"}, {"once", "once"}, {"always", "run", true}, {"no", "no"}};
+    bool needs_host;
+    bool needs_folder;
+} choices[] = {
+    {"yes", "run"},
+    {"once", "once", .needs_host = true},
+    {"always", "run", true, .needs_host = true},
+    {"folder", "folder", .needs_folder = true},
+    {"no", "no"},
+};
 
 static void forget(struct prompt *prompt, size_t index)
 {
@@ -49,18 +57,30 @@ static const char *text_of(const struct json *message, const char *key)
     return member && member->text ? member->text : "";
 }
 
+static char *quoted(const char *text)
+{
+    AUTO_BUFFER struct buffer word = {0};
+    quote_shell_word(&word, text);
+    return buffer_take(&word);
+}
+
 static void add_question(struct prompt *prompt, const struct json *message, long id)
 {
-    const char *host = text_of(message, "host");
-    const char *place = *host ? host : text_of(message, "address");
-    char *target =
-        text_format(strchr(place, ':') ? "[%s]:%s" : "%s:%s", place, text_of(message, "port"));
     const char *exe = text_of(message, "exe");
     AUTO_FREE char *name = must(strndup(*exe ? path_last_name(exe) : "?", MAX_PROGRAM_SHOWN));
-    AUTO_BUFFER struct buffer program = {0};
-    quote_shell_word(&program, name);
-    *ARRAY_ADD(prompt->questions) = (struct prompt_question){
-        id, target, copy_string(*host ? host : target), buffer_take(&program)};
+    struct prompt_question *question = ARRAY_ADD(prompt->questions);
+    *question = (struct prompt_question){id, .program = quoted(name),
+                                         .offers_folder = json_member(message, "folder"),
+                                         .is_in_session = json_member(message, "lasts")};
+    if (json_member(message, "path")) {
+        question->target = quoted(text_of(message, "path"));
+        return;
+    }
+    const char *host = text_of(message, "host");
+    const char *place = *host ? host : text_of(message, "address");
+    question->target =
+        text_format(strchr(place, ':') ? "[%s]:%s" : "%s:%s", place, text_of(message, "port"));
+    question->entry = copy_string(*host ? host : question->target);
 }
 
 static void receive_line(struct prompt *prompt, const char *line, size_t length)
@@ -77,11 +97,18 @@ static void receive_line(struct prompt *prompt, const char *line, size_t length)
         add_question(prompt, message, id);
         return;
     }
+    if (strcmp(text_of(message, "type"), "error") == 0) {
+        AUTO_BUFFER struct buffer note = {0};
+        quote_between(&note, "stile: ", text_of(message, "message"), "\r\n");
+        (void)buffer_write_fd(&note, prompt->screen);
+    }
     for (size_t i = 0; i < prompt->questions.count; i++) {
         if (prompt->questions.items[i].id != id)
             continue;
         if (i == 0 && prompt->is_shown)
-            dprintf(prompt->screen, "(settled by the host program)\r\n");
+            dprintf(prompt->screen, "%s\r\n",
+                    prompt->questions.items[0].is_in_session ? "(settled elsewhere)"
+                                                             : "(settled by the host program)");
         forget(prompt, i);
         return;
     }
@@ -106,16 +133,21 @@ void prompt_receive(struct prompt *prompt)
 static void offer_choices(struct prompt *prompt)
 {
     buffer_truncate(&prompt->typed, 0);
-    dprintf(prompt->screen, "stile: y for this run, o once, a always, n no; then Enter: ");
+    const struct prompt_question *question = prompt->questions.items;
+    const char *others = question->entry           ? "o once, a always, "
+                         : question->offers_folder ? "f for its whole folder, "
+                                                   : "";
+    dprintf(prompt->screen, "stile: y for this %s, %sn no; then Enter: ",
+            question->is_in_session ? "session" : "run", others);
 }
 
 void prompt_show(struct prompt *prompt)
 {
     const struct prompt_question *question = prompt->questions.items;
     bool is_dumb = strcmp(getenv("TERM") ?: "", "dumb") == 0;
-    dprintf(prompt->screen, "%s\r\n%sstile: allow a connection to %s? The program is %s.\r\n",
-            is_dumb ? "" : reset_screen, is_dumb ? "" : clear_below, question->target,
-            question->program);
+    dprintf(prompt->screen, "%s\r\n%sstile: allow %s to %s? The program is %s.\r\n",
+            is_dumb ? "" : reset_screen, is_dumb ? "" : clear_below,
+            question->entry ? "a connection" : "writing", question->target, question->program);
     offer_choices(prompt);
     prompt->is_shown = true;
 }
@@ -171,6 +203,9 @@ static void take_line(struct prompt *prompt)
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
         if ((typed->length != 1 && typed->length != strlen(choices[i].word)) ||
             strncasecmp(typed->data, choices[i].word, typed->length) != 0)
+            continue;
+        if ((choices[i].needs_host && !prompt->questions.items[0].entry) ||
+            (choices[i].needs_folder && !prompt->questions.items[0].offers_folder))
             continue;
         if (choices[i].is_saved)
             save(prompt);

@@ -6,9 +6,11 @@
 
 struct prompt_question {
     long id;
-    char *target; /* with its port */
-    char *entry;  /* for allowedDomains */
+    char *target; /* a host with its port, or a quoted path */
+    char *entry;  /* for allowedDomains; NULL for a write */
     char *program;
+    bool offers_folder;
+    bool is_in_session;
 };
 
 struct prompt {

@@ -54,7 +54,7 @@ static int list_own_addresses(void *net, struct buffer *addresses)
 static struct verdict find_answer(void *net, const char *name, const struct endpoint *to,
                                   struct verdict unlisted)
 {
-    struct host_question question = {name, to->port, name ? NULL : to};
+    struct question question = {name, to->port, name ? NULL : to};
     return hosts_find_answer(((struct net *)net)->session, &question, unlisted);
 }
 
@@ -213,7 +213,7 @@ static int ask_user(struct call *call, const struct endpoint *to, struct route *
     const char *host = route->destination.host;
     route->destination.is_listed = !host;
     route->was_asked = true;
-    struct host_question question = {
+    struct question question = {
         host ?: route->target, to->port, host ? NULL : to, {call_pid(call), call_exe(call)}};
     return (int)hosts_ask(call, &question, &route->destination.verdict);
 }

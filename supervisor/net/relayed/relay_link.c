@@ -124,8 +124,8 @@ static int judge_name(struct session *session, const struct link_target *target,
     bool is_literal = ip_parse(name, &literal.address);
     if (is_literal && endpoint_equal(&literal, &target->endpoint))
         return 0;
-    struct verdict verdict = hosts_check(
-        session, &(struct host_question){name, literal.port, is_literal ? &literal : NULL});
+    struct verdict verdict =
+        hosts_check(session, &(struct question){name, literal.port, is_literal ? &literal : NULL});
     if (verdict.allow ||
         (policy_is_unlisted(verdict) && is_short_for_server(session, target, name)))
         return 0;
