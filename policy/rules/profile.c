@@ -76,14 +76,18 @@ bool policy_is_undo_store_rule(const struct rule *rule)
     return rule->kind == RULE_SECRET && rule->advice && strcmp(rule->advice, undo_advice) == 0;
 }
 
-int policy_hide_undo_store(struct policy_builder *builder, const char *state_folder)
+int policy_hide_future_undo_store(struct policy_builder *builder, const char *state_folder)
 {
     AUTO_FREE char *path = text_format("%s/undo", state_folder);
-    if (access(path, F_OK) < 0)
-        return 0;
     struct rule_spec spec = {
         RULE_SECRET, path, BUILT_IN, .advice = undo_advice, .literal = true, .built_in = true};
     return builder_add(builder, &spec);
+}
+
+int policy_hide_undo_store(struct policy_builder *builder, const char *state_folder)
+{
+    AUTO_FREE char *path = text_format("%s/undo", state_folder);
+    return access(path, F_OK) < 0 ? 0 : policy_hide_future_undo_store(builder, state_folder);
 }
 
 int policy_add_builtins(struct policy_builder *builder, const char *config_folder,

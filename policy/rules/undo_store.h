@@ -6,4 +6,7 @@
 /* Adds nothing unless the store exists, since a read deny makes a run slower to start. */
 int policy_hide_undo_store(struct policy_builder *builder, const char *state_folder);
 
+/* For a session, during which the store may come to exist. */
+int policy_hide_future_undo_store(struct policy_builder *builder, const char *state_folder);
+
 bool policy_is_undo_store_rule(const struct rule *rule);

@@ -2,6 +2,7 @@
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/presets/presets.h"
 
 enum {
     /* How deep a protected folder is searched for symlinks. Those in home can be very large. */
@@ -177,7 +178,7 @@ static void learn_folder(struct guard *guard, const char *folder, bool is_home)
     map_clear(&search.searched);
 }
 
-/* CLAUDE_CONFIG_DIR is left out: the claude-code preset sets it to a folder that the run writes. */
+/* Follows the user's own values. A preset's lead to its cache, which nothing outside reads. */
 static void learn_variables(struct guard *guard, const char *home)
 {
     static const char *const moves[][2] = {
@@ -189,7 +190,7 @@ static void learn_variables(struct guard *guard, const char *home)
         {"OPENCODE_CONFIG", ".config/opencode/opencode.json"},
     };
     for (size_t i = 0; i < COUNT_OF(moves); i++) {
-        const char *value = getenv(moves[i][0]);
+        const char *value = preset_getenv(moves[i][0]);
         AUTO_FREE char *named = tree_view_join(home, moves[i][1]);
         if (value && value[0] == '/' && strcmp(value, named) != 0)
             free(learn_link(guard, named, "/", value, ALIAS_ABOVE_NAMES));

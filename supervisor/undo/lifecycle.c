@@ -148,7 +148,7 @@ int undo_begin(struct command *command, struct policy_builder *builder)
 int undo_begin_session(struct session *session, const char *state_folder,
                        struct policy_builder *builder)
 {
-    int error = policy_hide_undo_store(builder, state_folder);
+    int error = policy_hide_future_undo_store(builder, state_folder);
     if (error < 0)
         complain("%s", policy_builder_error(builder));
     else if ((error = make_undo(session, state_folder)) == 0)
