@@ -27,6 +27,7 @@ struct run_channel {
 };
 
 struct session_options {
+    const char *name;       /* NULL in a plain run */
     const char *audit_path; /* or NULL */
     const char *stats_path; /* or NULL */
     struct run_channel channels[RUN_MAX_CHANNELS];
