@@ -19,6 +19,13 @@ enum run_backend {
     RUN_BACKEND_PTRACE,
 };
 
+/* Whether reads that Landlock refuses are reported. A flag wins over filesystem.reportReads. */
+enum report_reads {
+    REPORT_READS_AUTO, /* in a named session, and with an audit log */
+    REPORT_READS_ON,
+    REPORT_READS_OFF,
+};
+
 /* A control descriptor, whose lines can replace the domain lists. The command does not get it. */
 struct run_channel {
     int fd;
@@ -37,6 +44,8 @@ struct session_options {
     int64_t undo_limit; /* in bytes, or 0 for the default */
     char *state_folder; /* of an undoable run */
     bool quiet;
+    bool advises_keys; /* advice names the keys of Claude Code's settings, and no flags */
+    enum report_reads report_reads;
     enum run_backend backend;
     unsigned assumed_kernel; /* a KERNEL_RELEASE, or 0 to use all that the host has */
 };

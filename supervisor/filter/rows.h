@@ -5,6 +5,7 @@
 #pragma once
 
 #include "arch/abi.h"
+#include "supervisor/explain/query.h"
 #include "supervisor/filter/table.h"
 
 #include <fcntl.h>
@@ -330,9 +331,10 @@ static const struct row table_rows[] = {
     GROUP("The caller's own state",
           "A run holds no capability to change its identity or the clock, so the kernel refuses "
           "that. The supervisor could not read an undumpable process. A second listener would "
-          "answer in the supervisor's place."),
+          "answer in the supervisor's place. One reserved option of prctl carries the questions of "
+          "`stile why`, `explain` and `policy`."),
     REFUSE(prctl, 0, IF(IS(0, PR_SET_DUMPABLE), IS(1, 0))),
-    ALLOW(prctl),
+    TRAP(prctl, query_serve, IF(IS(0, QUERY_PRCTL))), ALLOW(prctl),
     REFUSE(seccomp, EBUSY, IF(HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER))),
     ALLOW(seccomp), ALLOW(arch_prctl), ALLOW(personality), ALLOW(set_thread_area),
     ALLOW(get_thread_area), ALLOW(rseq), ALLOW(set_robust_list), ALLOW(futex), ALLOW(futex_waitv),

@@ -1,6 +1,7 @@
 #include "supervisor/filter/table.h"
 
 #include "supervisor/core/backend.h"
+#include "supervisor/explain/query.h"
 #include "supervisor/fs/handlers.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/limits/limits.h"

@@ -5,6 +5,7 @@
 #include "arch/abi.h"
 #include "policy/base/text.h"
 #include "supervisor/core/deferred_close.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/handlers.h"
 #include "supervisor/fs/judge.h"
@@ -35,6 +36,7 @@ struct open_request {
     int flags;
     mode_t mode;
     uint64_t resolve;         /* openat2's RESOLVE_* */
+    bool landlock_judges;     /* it only reads, and was trapped so that a refusal can be reported */
     bool flags_are_in_memory; /* so they could change, and the kernel must not read them again */
 };
 
@@ -259,6 +261,25 @@ static long open_resolved(struct attempt *attempt)
     return change_apply(attempt->call, &change);
 }
 
+/*
+ * Where Landlock judges reads, the supervisor takes over two kinds of open. One is an open that the
+ * rules may refuse, so that it is reported. The other is of a file directly in a split folder,
+ * which Landlock would wrongly refuse if the file is newer than the run. All others may continue:
+ * if the caller changes the path meanwhile, Landlock still refuses, and only the report is lost.
+ */
+static bool needs_supervisor(const struct policy *policy, const struct entry *entry)
+{
+    if (S_ISDIR(entry->status.st_mode) || entry_is_anonymous(entry) || entry->is_unlinked)
+        return false;
+    if (verdict_is_device_path(policy, entry->path) ||
+        !policy_check_path(policy, ACCESS_READ, entry->path).allow)
+        return true;
+    AUTO_FREE char *folder =
+        must(strndup(entry->path, (size_t)(strrchr(entry->path, '/') - entry->path)));
+    return S_ISREG(entry->status.st_mode) && *folder &&
+           policy_read_coverage(policy, folder) != COVERS_ALL;
+}
+
 static long try_open(struct attempt *attempt, const struct path_arg *path)
 {
     int flags = attempt->request->flags;
@@ -270,8 +291,11 @@ static long try_open(struct attempt *attempt, const struct path_arg *path)
     };
     struct entry *entry = &attempt->entry;
     long result = resolve_entry(attempt->call, path, &lookup, entry);
-    if (result < 0 || (result = check_type(entry, flags)) < 0 ||
-        (result = procfs_check_open(attempt->call->session, entry)) < 0)
+    result = result < 0 ? result : check_type(entry, flags);
+    if (attempt->request->landlock_judges &&
+        (result < 0 || !needs_supervisor(session_policy(attempt->call->session), entry)))
+        return CALL_CONTINUE;
+    if (result < 0 || (result = procfs_check_open(attempt->call->session, entry)) < 0)
         return result;
 
     result = open_resolved(attempt);
@@ -329,10 +353,16 @@ static bool are_valid(int flags)
     return !(flags & ARCH_O_TMPFILE_BIT) || ((flags & O_DIRECTORY) && (flags & O_ACCMODE));
 }
 
+static bool is_for_landlock(const struct session *session, uint64_t flags)
+{
+    return !session->supervised_reads && !(flags & (O_ACCMODE | O_TRUNC | CREATING));
+}
+
 /* An open with O_PATH never gets here, because the filter lets it pass. */
 static long open_at(struct call *call, int dirfd, uint64_t address, int flags, mode_t mode)
 {
     struct open_request request = {flags & KNOWN_FLAGS, flags & CREATING ? mode & ALLPERMS : 0};
+    request.landlock_judges = is_for_landlock(call->session, (unsigned)flags);
     if (!are_valid(flags))
         return -EINVAL;
     AUTO_PATH_ARG struct path_arg path;
@@ -377,8 +407,9 @@ long fs_openat2(struct call *call)
 
     /* Safe even if the caller rewrites `how`: Landlock refuses changes, denied reads and ioctls. */
     const struct session *session = call->session;
-    if (!session->supervised_reads && session->host->landlock_abi >= ARCH_LANDLOCK_IOCTL &&
-        !(how.flags & (O_ACCMODE | O_TRUNC | CREATING)))
+    bool landlock_judges =
+        is_for_landlock(session, how.flags) && session->host->landlock_abi >= ARCH_LANDLOCK_IOCTL;
+    if (landlock_judges && (!session->reports_reads || (how.flags & O_PATH)))
         return CALL_CONTINUE;
     /* An O_PATH descriptor cannot be handed over. Programs then fall back to openat. */
     if (how.flags & O_PATH)
@@ -388,8 +419,9 @@ long fs_openat2(struct call *call)
     path_arg_fetch(call, &path, (int)call->args[0], call->args[1], 0);
     if (how.resolve & RESOLVE_IN_ROOT)
         path_arg_pin_base(call, &path, (int)call->args[0]);
-    return open_for_caller(
-        call, &path, &(struct open_request){(int)how.flags, (mode_t)how.mode, how.resolve, true});
+    return open_for_caller(call, &path,
+                           &(struct open_request){(int)how.flags, (mode_t)how.mode, how.resolve,
+                                                  landlock_judges, true});
 }
 
 /* TIOCGPTPEER opens a pty's far end, which the command's Landlock domain would refuse. */

@@ -19,6 +19,7 @@
 #include "supervisor/net/calls/net.h"
 #include "supervisor/process/handlers.h"
 #include "supervisor/relay/relay.h"
+#include "supervisor/report/refusals.h"
 #include "supervisor/undo/undo.h"
 
 #include <fcntl.h>
@@ -64,6 +65,16 @@ static bool fails(const char *purpose, int result)
     return result < 0;
 }
 
+static bool wants_reads_reported(const struct session *session)
+{
+    const struct session_options *options = session->options;
+    const struct policy_switches *settings = policy_switches(session->policy);
+    if (options->report_reads != REPORT_READS_AUTO)
+        return options->report_reads == REPORT_READS_ON;
+    return settings->has_report_reads ? settings->report_reads
+                                      : options->name || options->audit_path;
+}
+
 /* Confines the supervisor. Returns the command's Landlock ruleset, or -1. */
 static int prepare(struct command *command)
 {
@@ -79,6 +90,7 @@ static int prepare(struct command *command)
         fails("confine the supervisor with Landlock", domain_enter_outer(command, undo_store)))
         return -1;
     int ruleset = domain_build_inner(command);
+    session->reports_reads = session->supervised_reads || wants_reads_reported(session);
     close_deferred();
     return fails("build the read rules", ruleset) ? -1 : ruleset;
 }
@@ -89,7 +101,7 @@ static unsigned filter_modes(const struct command *command)
     const struct host *host = session->host;
     bool watches_signals =
         host->landlock_abi < ARCH_LANDLOCK_SCOPES || session->options->audit_path;
-    return (session->supervised_reads ? 0 : MODE_KERNEL_READS) |
+    return (session->reports_reads ? 0 : MODE_KERNEL_READS) |
            (watches_signals ? MODE_WATCH_SIGNALS : 0) |
            (command->options->limits[LIMIT_PROCESSES].is_set ? MODE_COUNT_PROCESSES : 0) |
            (host->can_take_fds ? 0 : MODE_MAKE_SOCKETS) |
@@ -161,6 +173,7 @@ static int run_confined(const struct launch *launch)
         return RUN_STATUS_FAILED;
     command->filter_modes = filter_modes(command);
     session->guard = guard_new(session);
+    session->refusals = refusals_new();
     session->files->observers = observers;
     session->files->observer_count = COUNT_OF(observers) - !session->undo;
 
@@ -170,6 +183,7 @@ static int run_confined(const struct launch *launch)
     if (has_started)
         status = serve(launch);
     guard_free(session);
+    refusals_free(TAKE(session->refusals));
     if (has_started && session->stats &&
         stats_write(session->stats, command->tracer ? "ptrace" : "notify",
                     session->supervised_reads ? "supervisor" : "kernel") < 0)

@@ -135,7 +135,10 @@ int audit_start(struct audit *audit, const struct session *session, char *const 
     json_put_string_if_set(record, "cwd", policy_cwd(policy));
     json_put_string_if_set(record, "home", policy_home(policy));
     json_put_string_if_set(record, "tmpdir", session->tmpdir);
-    json_put_string(record, "reads", session->supervised_reads ? "supervisor" : "kernel");
+    json_put_string(record, "reads",
+                    session->supervised_reads ? "supervisor"
+                    : session->reports_reads  ? "reported"
+                                              : "kernel");
     json_put_flag_if_set(record, "profile", uses_default_profile(policy));
     buffer_add(record, record_end);
     return flush(audit);

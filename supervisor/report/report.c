@@ -1,6 +1,7 @@
 #include "supervisor/report/report.h"
 
 #include "supervisor/report/audit.h"
+#include "supervisor/report/refusals.h"
 #include "supervisor/report/summary.h"
 
 struct report {
@@ -85,13 +86,16 @@ static int log_event(struct session *session, const struct actor *actor, const s
 static void summarize(struct session *session, const struct event *event)
 {
     struct report *report = session->report;
-    if (session->options->quiet || event->routine || (event->verdict.allow && !event->flagged))
+    if (event->routine || (event->verdict.allow && !event->flagged))
         return;
     AUTO_FREE char *target = summary_target(event);
     if (policy_is_muted(session->policy, buffer_text(&report->command), target))
         return;
+    refusals_add(session, event);
+    if (session->options->quiet)
+        return;
     LOCKED(&report->summary_lock);
-    summary_add(&report->summary, session->policy, event, target);
+    summary_add(&report->summary, session, event, target);
 }
 
 int report_event_by(struct session *session, const struct actor *actor, const struct event *event)

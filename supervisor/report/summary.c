@@ -3,8 +3,7 @@
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
-#include "policy/names/protected.h"
-#include "supervisor/report/audit.h"
+#include "supervisor/report/refusals.h"
 
 char *summary_target(const struct event *event)
 {
@@ -22,23 +21,12 @@ char *summary_target(const struct event *event)
     return text_format(strchr(peer, ':') ? "[%s]:%d" : "%s:%d", peer, event->port);
 }
 
-static void describe_refusal(struct buffer *line, const struct policy *policy,
+static void describe_refusal(struct buffer *line, const struct session *session,
                              const struct event *event, const char *target)
 {
-    const struct rule *rule = event->verdict.rule;
-    buffer_format(line, "refused %s %s: %s", audit_op_name(event->op), target, rule->text);
-    if (rule->source)
-        buffer_format(line, " (%s)", rule->source);
-    if (event->detail)
-        buffer_format(line, "; %s", event->detail);
-    if (rule->advice)
-        buffer_format(line, "; %s", rule->advice);
-    if (rule->flag) {
-        buffer_format(line, "; allow it with %s ", rule->flag);
-        quote_shell_word(line, event->subject ?: target);
-        if (strcmp(rule->flag, "--allow-write") == 0)
-            protected_add_flags(line, policy, event->subject ?: target);
-    }
+    AUTO_BUFFER struct buffer remedy = {0};
+    struct refusal refusal = refusal_of(session, event, target, &remedy);
+    refusal_describe(line, &refusal);
 }
 
 /* Lines are remembered by their FNV-1a hash, because a path can be of any length. */
@@ -61,13 +49,13 @@ static bool rule_has_room(struct summary *summary, const struct rule *rule)
     return (*lines)++ < SUMMARY_LINES_PER_RULE;
 }
 
-void summary_add(struct summary *summary, const struct policy *policy, const struct event *event,
+void summary_add(struct summary *summary, const struct session *session, const struct event *event,
                  const char *target)
 {
     AUTO_BUFFER struct buffer line = {0};
     bool is_refusal = !event->verdict.allow;
     if (is_refusal)
-        describe_refusal(&line, policy, event, target);
+        describe_refusal(&line, session, event, target);
     else
         buffer_format(&line,
                       "flagged %s: a protected name in a new tree; read it before you use it",

@@ -27,7 +27,7 @@ struct summary {
 /* What an event was aimed at, as the summary spells it. The caller frees it. */
 char *summary_target(const struct event *event);
 
-void summary_add(struct summary *summary, const struct policy *policy, const struct event *event,
+void summary_add(struct summary *summary, const struct session *session, const struct event *event,
                  const char *target);
 void summary_print(const struct summary *summary, bool has_log);
 void summary_free(struct summary *summary);

@@ -1,22 +1,29 @@
-/* `stile hook`: Claude Code's PreToolUse hook. It decides on the prompt, and rewrites nothing. */
+/*
+ * `stile hook`. Before a tool call it decides on the prompt, and rewrites nothing. After one, in a
+ * Claude Code that is itself in a run, it tells of the new refusals.
+ */
 #include "policy/base/complain.h"
 #include "policy/base/json.h"
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "tools/claude/command_rules.h"
 #include "tools/claude/handover.h"
+#include "tools/claude/new_refusals.h"
 #include "tools/claude/places.h"
 #include "tools/claude/prefix.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/folders.h"
+#include "tools/cli/inside.h"
 #include "tools/cli/options.h"
 
 #include <signal.h>
+#include <stdio.h>
 
 enum {
     STATUS_BLOCK = 2, /* after any other failing status, Claude Code runs the call */
     MAX_PAYLOAD_SIZE = 4 << 20,
-    TIME_LIMIT_SECONDS = 30, /* it also runs the call if it times the hook out */
+    MAX_PAYLOAD_HEAD = 64 << 10, /* the event is named before the tool's input and result */
+    TIME_LIMIT_SECONDS = 30,     /* it also runs the call if it times the hook out */
 };
 
 static const char synopsis[] =
@@ -24,13 +31,17 @@ static const char synopsis[] =
     "\n"
     "Claude Code's PreToolUse hook, which 'stile setup claude' installs. It reads a tool call\n"
     "on standard input, and prints whether to allow it, ask or deny it. With no output, Claude\n"
-    "Code's own permissions decide. If it fails, its status is 2, which blocks the call.\n";
+    "Code's own permissions decide. If it fails, its status is 2, which blocks the call.\n"
+    "\n"
+    "As a PostToolUse or PostToolUseFailure hook inside a run, it tells Claude Code what has\n"
+    "been refused since the last time.\n";
 
 static const char examples[] = "Examples:\n"
                                "  echo '{\"tool_name\": \"Bash\", \"tool_input\": {\"command\": "
                                "\"rm -rf ~\"}}' | stile hook\n";
 
 struct tool_call {
+    const char *after;   /* the event's name, if the call is over and this is inside a run */
     const char *command; /* NULL if the tool runs no command */
     const char *cwd;     /* or NULL */
     bool is_retry;
@@ -66,11 +77,44 @@ static const char *text_of(const struct json *object, const char *key)
     return value && value->type == JSON_STRING ? value->text : NULL;
 }
 
-static int read_payload(struct arena *arena, const struct json **top)
+static const char *find_later_event(const char *payload)
+{
+    static const char key[] = "\"hook_event_name\"";
+    const char *at = strstr(payload, key);
+    if (!at)
+        return NULL;
+    at += strlen(key);
+    at += strspn(at, ": \t\r\n");
+    if (text_starts_with(at, "\"PostToolUseFailure\""))
+        return "PostToolUseFailure";
+    return text_starts_with(at, "\"PostToolUse\"") ? "PostToolUse" : NULL;
+}
+
+/*
+ * Returns the event if it is one that follows a tool call, and otherwise leaves what it has read in
+ * `text`. A tool's result can be of any size and hold any bytes, so it is skipped and not parsed.
+ */
+static const char *read_later_event(struct buffer *text)
+{
+    char part[BUFSIZ];
+    const char *event = NULL;
+    for (ssize_t count; (event || text->length < MAX_PAYLOAD_HEAD) &&
+                        (count = read(STDIN_FILENO, part, sizeof(part))) > 0;) {
+        if (!event) {
+            buffer_append(text, part, (size_t)count);
+            event = find_later_event(text->data);
+        }
+    }
+    return event;
+}
+
+static int read_payload(struct arena *arena, const struct json **top, const char **after)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct json_fault fault = {0};
-    int error = buffer_read_fd(&text, STDIN_FILENO, MAX_PAYLOAD_SIZE);
+    if (inside_a_run() && (*after = read_later_event(&text)))
+        return 0;
+    int error = buffer_read_fd(&text, STDIN_FILENO, MAX_PAYLOAD_SIZE - text.length);
     if (error < 0)
         complain("cannot read the tool call: %s", strerror(-error));
     else if ((error = json_parse(arena, buffer_text(&text), text.length, top, &fault)) < 0)
@@ -92,8 +136,10 @@ static bool is_prompting_mode(const char *mode)
 static int read_request(struct arena *arena, struct tool_call *request)
 {
     const struct json *top = NULL;
-    if (read_payload(arena, &top) < 0)
+    if (read_payload(arena, &top, &request->after) < 0)
         return -EINVAL;
+    if (request->after)
+        return 0;
     const char *tool = text_of(top, "tool_name");
     const struct json *input = json_member(top, "tool_input");
     /* Monitor watches either a command or a WebSocket. */
@@ -216,5 +262,5 @@ int command_hook(char **words)
     struct tool_call request = {0};
     if (read_request(&arena, &request) < 0 || (request.command && answer_request(&request) < 0))
         return STATUS_BLOCK;
-    return 0;
+    return request.after && new_refusals_tell(request.after) < 0 ? EXIT_FAILURE : 0;
 }

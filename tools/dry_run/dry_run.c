@@ -3,6 +3,7 @@
 #include "arch/abi.h"
 #include "policy/base/complain.h"
 #include "policy/verdict/files.h"
+#include "supervisor/core/caller.h"
 #include "supervisor/credentials/load.h"
 #include "supervisor/credentials/masks.h"
 #include "supervisor/fs/files.h"
@@ -10,27 +11,16 @@
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/launch/domains.h"
+#include "supervisor/net/decide/proxy.h"
+#include "supervisor/net/dns/names.h"
+#include "supervisor/net/sockets/local.h"
+#include "supervisor/net/sockets/shared.h"
+#include "supervisor/relay/relay.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>
 
 static char *no_words[] = {NULL};
-
-void explanation_free(struct explanation *explanation)
-{
-    buffer_free(&explanation->target);
-    buffer_free(&explanation->subject);
-    buffer_free(&explanation->notes);
-}
-
-void explanation_note(struct explanation *explanation, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&explanation->notes, format, arguments);
-    va_end(arguments);
-    buffer_add_char(&explanation->notes, '\0');
-}
 
 static int start_caller(struct dry_run *dry_run)
 {
@@ -121,6 +111,53 @@ void dry_run_end(struct dry_run *dry_run)
     scope_close(&dry_run->host.proc_fd);
     free(dry_run->command.inherited.fds);
     scope_close(&session->own_fds_fd);
+}
+
+static struct call idle_call(struct dry_run *dry_run, struct caller *caller)
+{
+    return (struct call){&dry_run->session, &dry_run->command, dry_run->caller, .caller = caller};
+}
+
+int dry_run_file(struct dry_run *dry_run, enum access access, const char *path,
+                 struct explanation *explanation)
+{
+    struct caller caller = {0};
+    struct call call = idle_call(dry_run, &caller);
+    return explain_file(&call, access, path, explanation);
+}
+
+int dry_run_socket(struct dry_run *dry_run, const char *path, struct explanation *explanation)
+{
+    struct caller caller = {0};
+    struct call call = idle_call(dry_run, &caller);
+    return explain_socket(&call, path, explanation);
+}
+
+static void locate_in_hosts(struct proxy *proxy)
+{
+    struct in6_addr ip;
+    if (proxy->host[0] && explain_find_in_hosts(proxy->host, &ip))
+        ip_format(&ip, proxy->host);
+}
+
+void dry_run_host(struct dry_run *dry_run, const struct domain *host,
+                  struct explanation *explanation)
+{
+    struct relay relay = {0};
+    (void)proxies_load(dry_run->session.policy, &relay.proxies); /* it says what is wrong */
+    locate_in_hosts(&relay.proxies.http);
+    locate_in_hosts(&relay.proxies.https);
+    dry_run->session.relay = &relay;
+    struct net net = {.session = &dry_run->session,
+                      .local = local_new(),
+                      .names = names_new(),
+                      .proxy_cache = proxy_cache_new()};
+    explain_host(&net, host, explanation);
+    names_free(net.names);
+    local_free(net.local);
+    free(net.proxy_cache);
+    dry_run->session.relay = NULL;
+    proxies_free(&relay.proxies);
 }
 
 /* Why Landlock cannot enforce this rule on reads, given the files that are there; or NULL. */

@@ -2,7 +2,6 @@
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
-#include "policy/names/protected.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/folders.h"
 #include "tools/inspect/inspection.h"
@@ -15,11 +14,12 @@ static const struct explain_operation {
     const char *name;
     bool is_connection;
     enum access access;
+    enum query_kind query;
 } operations[] = {
-    {"read", false, ACCESS_READ},
-    {"write", false, ACCESS_WRITE},
-    {"delete", false, ACCESS_DELETE},
-    {"connect", true},
+    {"read", false, ACCESS_READ, QUERY_READ},
+    {"write", false, ACCESS_WRITE, QUERY_WRITE},
+    {"delete", false, ACCESS_DELETE, QUERY_DELETE},
+    {"connect", true, .query = QUERY_SOCKET},
 };
 
 static const char synopsis[] =
@@ -28,7 +28,8 @@ static const char synopsis[] =
     "\n"
     "Gives the verdict that a run started here would give, the rule that decides it,\n"
     "and what would change it. It does not try the action, and looks up no name.\n"
-    "A SOCKET is a path with a slash in it, or an abstract @name.\n";
+    "A SOCKET is a path with a slash in it, or an abstract @name.\n"
+    "Inside a run, and with no policy option, it answers for that run.\n";
 
 static const char examples[] =
     "Examples:\n"
@@ -48,7 +49,7 @@ static const struct explain_operation *find_operation(const char *name)
     return NULL;
 }
 
-static int ask_about_host(struct dry_run *dry_run, const char *text,
+static int ask_about_host(struct inspection *inspection, const char *text,
                           struct explanation *explanation)
 {
     AUTO_BUFFER struct buffer why = {0};
@@ -57,11 +58,13 @@ static int ask_about_host(struct dry_run *dry_run, const char *text,
         complain("\"%s\" is not a host: %s", text, buffer_text(&why));
         return -EINVAL;
     }
-    if (host.form != DOMAIN_NAME && (host.form != DOMAIN_BLOCK || host.block.prefix != 128)) {
+    if (!explain_is_one_host(&host)) {
         complain("\"%s\" stands for many hosts; ask about one", text);
         return -EINVAL;
     }
-    dry_run_host(dry_run, &host, explanation);
+    if (inspection->is_inside)
+        return inside_explain(&inspection->answer, QUERY_HOST, text, explanation);
+    dry_run_host(&inspection->dry_run, &host, explanation);
     return 0;
 }
 
@@ -72,13 +75,16 @@ static bool is_socket(const char *text)
            (strchr(text, '/') && !strstr(text, "://") && !is_block);
 }
 
-static int ask(struct dry_run *dry_run, const struct explain_operation *operation, const char *text,
-               struct explanation *explanation)
+static int ask(struct inspection *inspection, const struct explain_operation *operation,
+               const char *text, struct explanation *explanation)
 {
     if (operation->is_connection && !is_socket(text))
-        return ask_about_host(dry_run, text, explanation);
+        return ask_about_host(inspection, text, explanation);
     bool is_in_home = text[0] == '~' && (!text[1] || text[1] == '/') && folders_home();
     AUTO_FREE char *path = text_format("%s%s", is_in_home ? folders_home() : "", text + is_in_home);
+    if (inspection->is_inside)
+        return inside_explain(&inspection->answer, operation->query, path, explanation);
+    struct dry_run *dry_run = &inspection->dry_run;
     int error = operation->is_connection
                     ? dry_run_socket(dry_run, path, explanation)
                     : dry_run_file(dry_run, operation->access, path, explanation);
@@ -92,13 +98,9 @@ static void add_line(struct inspection *inspection, const char *label, const cha
     inspection_add_line(inspection, COLOUR_DIM, label, text);
 }
 
-/* The flag that would give the opposite verdict, or NULL if there is none. */
-static const char *opposite_flag(const struct explain_operation *operation,
-                                 const struct explanation *explanation)
+/* The flag that would refuse what a rule allows, or NULL if there is none. */
+static const char *refusing_flag(const struct explain_operation *operation, const struct rule *rule)
 {
-    const struct rule *rule = explanation->verdict.rule;
-    if (!explanation->verdict.allow)
-        return rule->flag;
     if (operation->is_connection)
         return rule->kind == RULE_ALLOW_SOCKET ? NULL : "--deny-domain";
     if (rule->is_device || (operation->access != ACCESS_READ && rule->kind == RULE_IMPLICIT))
@@ -112,20 +114,22 @@ static void add_change(struct inspection *inspection, const struct explain_opera
                        const struct explanation *explanation)
 {
     const struct rule *rule = explanation->verdict.rule;
-    const char *flag = opposite_flag(operation, explanation);
-    if (!explanation->verdict.allow && rule->advice)
-        add_line(inspection, flag ? "why:" : "change:", rule->advice);
+    if (!explanation->verdict.allow) {
+        if (rule->advice)
+            add_line(inspection, rule->flag ? "why:" : "change:", rule->advice);
+        if (rule->flag)
+            add_line(inspection, "change:", buffer_text(&explanation->remedy));
+        return;
+    }
+    if (inspection->is_inside)
+        return;
+    const char *flag = refusing_flag(operation, rule);
     if (flag) {
         AUTO_BUFFER struct buffer line = {0};
-        buffer_format(&line, "%s it with %s ", explanation->verdict.allow ? "refuse" : "allow",
-                      flag);
-        const char *subject =
-            explanation->subject.length ? explanation->subject.data : explanation->target.data;
-        quote_shell_word(&line, subject);
-        if (strcmp(flag, "--allow-write") == 0)
-            protected_add_flags(&line, inspection->policy, subject);
+        buffer_format(&line, "refuse it with %s ", flag);
+        quote_shell_word(&line, explanation->target.data);
         add_line(inspection, "change:", line.data);
-    } else if (explanation->verdict.allow && strcmp(rule->source, "built-in") != 0) {
+    } else if (strcmp(rule->source, "built-in") != 0) {
         add_line(inspection, "change:", "remove or narrow the rule");
     }
 }
@@ -177,9 +181,11 @@ int command_explain(char **words)
     }
     const struct explain_operation *operation = find_operation(question[0]);
     AUTO_EXPLANATION struct explanation explanation = {0};
-    if (!operation || inspection_load(&inspection) < 0 ||
-        ask(&inspection.dry_run, operation, question[1], &explanation) < 0)
+    if (!operation || (!inspection_asks_run(&inspection) && inspection_load(&inspection) < 0) ||
+        ask(&inspection, operation, question[1], &explanation) < 0)
         return RUN_STATUS_FAILED;
+    if (!inspection.is_inside)
+        explanation_advise(&explanation, &inspection.dry_run.session);
     describe(&inspection, operation, &explanation);
     if (options_print(&inspection.out) < 0)
         return RUN_STATUS_FAILED;

@@ -69,6 +69,14 @@ const char *inspection_next(const struct buffer *strings, const char *previous)
     return at < strings->length ? strings->data + at : NULL;
 }
 
+bool inspection_asks_run(struct inspection *inspection)
+{
+    const struct policy_options *options = &inspection->options;
+    inspection->is_inside = policy_options_use_default(options) && !options->rules.count &&
+                            !options->presets && !options->strict && inside_a_run();
+    return inspection->is_inside;
+}
+
 int inspection_load(struct inspection *inspection)
 {
     int error = policy_options_load(&inspection->options)
@@ -103,6 +111,7 @@ void inspection_add_line(struct inspection *inspection, enum colour colour, cons
 void inspection_free(struct inspection *inspection)
 {
     dry_run_end(&inspection->dry_run);
+    query_answer_free(&inspection->answer);
     policy_options_free(&inspection->options);
     buffer_free(&inspection->warnings);
     buffer_free(&inspection->out);

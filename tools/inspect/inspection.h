@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/cli/colour.h"
+#include "tools/cli/inside.h"
 #include "tools/dry_run/dry_run.h"
 #include "tools/policy/options.h"
 
@@ -10,6 +11,8 @@ struct inspection {
     struct policy_options options;
     bool wants_json;
     int label_width;
+    bool is_inside; /* the run that this process is in is asked, in place of a dry run */
+    struct query_answer answer;
     struct dry_run dry_run;
     const struct policy *policy;
     struct buffer warnings; /* each ended by a NUL */
@@ -21,6 +24,9 @@ struct inspection {
 /* Parses --json and the policy options, as options_parse. `hint` is the advice for a stray word. */
 int inspection_parse(struct inspection *inspection, struct usage usage, char **words,
                      const char *hint);
+
+/* Sets and returns `is_inside`: true in a run, unless a policy option was given. */
+bool inspection_asks_run(struct inspection *inspection);
 
 /* Loads the settings, and prints every warning. Returns a negative errno after saying why. */
 int inspection_load(struct inspection *inspection);

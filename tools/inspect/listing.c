@@ -9,7 +9,8 @@ static const char synopsis[] =
     "Usage: stile policy [OPTIONS]\n"
     "\n"
     "Lists every rule and setting that a run started here would have, with its source.\n"
-    "It shows no password and no masked value.\n";
+    "It shows no password and no masked value. Inside a run, and with no policy option,\n"
+    "it lists the rules that are in force in that run.\n";
 
 static const char examples[] =
     "Examples:\n"
@@ -50,15 +51,14 @@ static char *full_path(const struct clause *clause)
     return text_format("%s%s", clause->pattern && !path[1] ? "" : path, clause->pattern ?: "");
 }
 
-static void list_rules(struct listing *listing, const struct dry_run *dry_run)
+static void list_rules(struct listing *listing, const struct policy *policy, const char *tmpdir)
 {
-    const struct policy *policy = dry_run->session.policy;
     for (enum rule_kind kind = RULE_ALLOW_WRITE; kind <= RULE_DENY_VARIABLE; kind++) {
         for (size_t i = 0; i < policy_rule_count(policy); i++) {
             const struct rule *rule = policy_rule(policy, i);
             if (rule->kind != kind)
                 continue;
-            bool is_tmpdir = strcmp(rule->text, dry_run->session.tmpdir) == 0;
+            bool is_tmpdir = strcmp(rule->text, tmpdir) == 0;
             *ARRAY_ADD(listing->rules) = (struct listing_rule){
                 rule, is_tmpdir ? "$TMPDIR" : rule->text,
                 is_tmpdir ? NULL : full_path(&policy->clauses[i]), why_srt_ignores(rule)};
@@ -66,9 +66,9 @@ static void list_rules(struct listing *listing, const struct dry_run *dry_run)
     }
 }
 
-static int fill_listing(struct listing *listing, struct inspection *inspection)
+static void start_listing(struct listing *listing, const struct policy *policy, const char *tmpdir)
 {
-    const struct policy_switches *on = policy_switches(inspection->policy);
+    const struct policy_switches *on = policy_switches(policy);
     *listing = (struct listing){.switches = {
                                     {"disabled", on->files_disabled},
                                     {"allowGitConfig", on->allow_git_config},
@@ -78,7 +78,29 @@ static int fill_listing(struct listing *listing, struct inspection *inspection)
                                     {"requireHostMatch", on->require_host_match},
                                     {"allowPlaintextInject", on->allow_plaintext_inject},
                                 }};
-    list_rules(listing, &inspection->dry_run);
+    list_rules(listing, policy, tmpdir);
+}
+
+static int fill_from_run(struct listing *listing, struct inspection *inspection,
+                         struct query_rules *rules)
+{
+    int error = inside_rules(&inspection->answer, rules);
+    if (error < 0)
+        return error;
+    inspection->policy = &rules->policy;
+    start_listing(listing, inspection->policy, rules->tmpdir);
+    listing->supervised_reads = rules->supervised_reads;
+    buffer_add(&listing->reads_reason, "as the rules of this run call for");
+    listing->proxies = rules->proxies;
+    listing->proxies.fault = rules->proxies.fault ? copy_string(rules->proxies.fault) : NULL;
+    return 0;
+}
+
+static int fill_from_settings(struct listing *listing, struct inspection *inspection)
+{
+    if (inspection_load(inspection) < 0)
+        return -EINVAL;
+    start_listing(listing, inspection->policy, inspection->dry_run.session.tmpdir);
     listing->supervised_reads = dry_run_reads(&inspection->dry_run, &listing->reads_reason);
     int error = proxies_load(inspection->policy, &listing->proxies);
     const char *lower = getenv("no_proxy");
@@ -96,7 +118,10 @@ int command_policy(char **words)
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
     CLEANUP(listing_free) struct listing listing = {0};
-    if (inspection_load(&inspection) < 0 || fill_listing(&listing, &inspection) < 0)
+    struct query_rules rules = {0};
+    result = inspection_asks_run(&inspection) ? fill_from_run(&listing, &inspection, &rules)
+                                              : fill_from_settings(&listing, &inspection);
+    if (result < 0)
         return RUN_STATUS_FAILED;
     (inspection.wants_json ? listing_add_json : listing_add_text)(&listing, &inspection);
     return options_print(&inspection.out) < 0 ? RUN_STATUS_FAILED : 0;

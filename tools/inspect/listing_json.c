@@ -42,7 +42,8 @@ static void add_words(struct buffer *out, const char *key, const struct policy_w
     json_close(out, ']');
 }
 
-static void add_proxy(struct buffer *out, const char *key, const struct proxy *proxy)
+static void add_proxy(struct buffer *out, const char *key, const struct proxy *proxy,
+                      bool is_inside)
 {
     if (!proxy->host[0]) {
         json_put_string(out, key, NULL);
@@ -51,16 +52,19 @@ static void add_proxy(struct buffer *out, const char *key, const struct proxy *p
     json_open(out, key, '{');
     json_put_string(out, "host", proxy->host);
     json_put_number(out, "port", proxy->port);
-    json_put_flag(out, "hasCredentials", proxy->credentials);
+    if (is_inside)
+        json_put_string(out, "hasCredentials", NULL);
+    else
+        json_put_flag(out, "hasCredentials", proxy->credentials);
     json_close(out, '}');
 }
 
 static void add_relay(struct buffer *out, const struct listing *listing,
-                      const struct policy_relay *relay)
+                      const struct policy_relay *relay, bool is_inside)
 {
     json_open(out, "proxies", '{');
-    add_proxy(out, "http", &listing->proxies.http);
-    add_proxy(out, "https", &listing->proxies.https);
+    add_proxy(out, "http", &listing->proxies.http, is_inside);
+    add_proxy(out, "https", &listing->proxies.https, is_inside);
     json_put_string(out, "noProxy", listing->no_proxy);
     json_put_string(out, "fault", listing->proxies.fault);
     json_put_number(out, "httpProxyPort", relay->http_proxy_port);
@@ -155,6 +159,7 @@ void listing_add_json(const struct listing *listing, struct inspection *inspecti
     json_open(out, NULL, '{');
     json_put_number(out, "format", FORMAT);
     json_put_string(out, "cwd", policy_cwd(inspection->policy));
+    json_put_flag_if_set(out, "inside", inspection->is_inside);
     add_rules(out, listing);
     json_open(out, "switches", '{');
     for (size_t i = 0; i < COUNT_OF(listing->switches); i++)
@@ -164,10 +169,10 @@ void listing_add_json(const struct listing *listing, struct inspection *inspecti
     json_put_string(out, "checkedBy", listing->supervised_reads ? "supervisor" : "kernel");
     json_put_string(out, "why", buffer_text(&listing->reads_reason));
     json_close(out, '}');
-    add_relay(out, listing, policy_relay(inspection->policy));
+    add_relay(out, listing, policy_relay(inspection->policy), inspection->is_inside);
     add_masks(out, policy_relay(inspection->policy));
     add_extras(out, inspection);
-    add_claude(out, claude_modes(inspection->options.builder));
+    add_claude(out, inspection->is_inside ? NULL : claude_modes(inspection->options.builder));
     inspection_put_strings(out, "warnings", &inspection->warnings);
     json_close(out, '}');
     buffer_add_char(out, '\n');

@@ -185,7 +185,8 @@ void listing_add_text(const struct listing *listing, struct inspection *inspecti
     add_relay(&page, listing, policy_relay(inspection->policy));
     add_masks(&page, policy_relay(inspection->policy));
     add_extras(&page, inspection);
-    add_claude(&page, claude_modes(inspection->options.builder));
+    if (!inspection->is_inside)
+        add_claude(&page, claude_modes(inspection->options.builder));
     page.heading = "reads";
     add_line(&page, NULL, "checked by the %s: %s",
              listing->supervised_reads ? "supervisor" : "kernel", listing->reads_reason.data);

@@ -93,6 +93,13 @@ static int set_kernel(void *target, const struct option_spec *spec, const char *
     return error;
 }
 
+static int set_report_reads(void *target, const struct option_spec *spec, const char *value)
+{
+    (void)value;
+    ((struct run_request *)target)->options.session.report_reads = spec->detail;
+    return 0;
+}
+
 static const struct option_spec run_specs[] = {
     {'c', NULL, "STRING", "run a shell line, with bash or else sh", set_text,
      offsetof(struct run_request, line)},
@@ -107,6 +114,10 @@ static const struct option_spec run_specs[] = {
     {0, "--keep-fd", "N", "pass descriptor N on; others above 2 are closed", add_kept_fd},
     {'q', "--quiet", NULL, "print no summary of refusals",
      OPTION_FLAG(struct run_request, options.session.quiet)},
+    {0, "--report-reads", NULL, "report reads that the kernel refuses, as --audit does",
+     set_report_reads, REPORT_READS_ON},
+    {0, "--no-report-reads", NULL, "do not, and keep the kernel's speed", set_report_reads,
+     REPORT_READS_OFF},
     {0, "--backend", "NAME", "receive calls by notify or ptrace; the default is auto", set_backend},
     {0, "--assume-kernel", "VERSION", "use no feature newer than that Linux", set_kernel},
     {0},

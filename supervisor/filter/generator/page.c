@@ -11,7 +11,7 @@ static const char introduction[] =
     "The first row that matches decides. Conditions number the arguments from 0. A row marked\n"
     "`IN(...)` counts only in some runs:\n\n"
     "| Mode | When |\n|---|---|\n"
-    "| `KERNEL_READS` | Landlock enforces the read rules |\n"
+    "| `KERNEL_READS` | Landlock enforces the read rules, and its refusals are not reported |\n"
     "| `WATCH_SIGNALS` | Before Linux 6.12, or with `--audit` |\n"
     "| `MAKE_SOCKETS` | `pidfd_getfd` is refused, as by Docker's default profile |\n"
     "| `RESTART_SIGCHLD` | The kernel lacks `SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV` |\n"

@@ -1,12 +1,13 @@
 /* Explains connections. No name server is asked: names come only from /etc/hosts. */
 #include "policy/builtin/rules.h"
+#include "supervisor/core/live_policy.h"
+#include "supervisor/explain/explain.h"
+#include "supervisor/hosts/hosts.h"
 #include "supervisor/net/decide/proxy.h"
 #include "supervisor/net/decide/route.h"
 #include "supervisor/net/dns/names.h"
 #include "supervisor/net/sockets/local.h"
 #include "supervisor/net/sockets/shared.h"
-#include "supervisor/relay/relay.h"
-#include "tools/dry_run/dry_run.h"
 
 enum {
     USUAL_PORT = 443,
@@ -57,8 +58,7 @@ static void match_name(const struct in6_addr *ip, const char *name, size_t lengt
     }
 }
 
-/* The first address that /etc/hosts gives a name. */
-static bool find_in_hosts(const char *name, struct in6_addr *ip)
+bool explain_find_in_hosts(const char *name, struct in6_addr *ip)
 {
     if (strcmp(name, "localhost") == 0)
         return ip_parse("127.0.0.1", ip);
@@ -67,13 +67,21 @@ static bool find_in_hosts(const char *name, struct in6_addr *ip)
     return search.is_found;
 }
 
+/* A live run that may not read /etc/hosts learns nothing of it here. */
+static bool locate(const struct session *session, const char *name, struct in6_addr *ip)
+{
+    AUTO_FREE char *file = session->is_dry_run ? NULL : realpath("/etc/hosts", NULL);
+    bool is_hidden = file && !policy_check_path(session_policy(session), ACCESS_READ, file).allow;
+    return (!is_hidden || strcmp(name, "localhost") == 0) && explain_find_in_hosts(name, ip);
+}
+
 static void explain_name(struct net *net, const struct domain *host,
                          struct explanation *explanation)
 {
-    const struct policy *policy = net->session->policy;
-    struct verdict named = policy_check_name(policy, host->name, host->port ?: POLICY_ANY_PORT);
+    struct verdict named =
+        hosts_check_name(net->session, host->name, host->port ?: POLICY_ANY_PORT);
     struct endpoint to = {.port = host->port ?: USUAL_PORT};
-    if (!find_in_hosts(host->name, &to.address)) {
+    if (!locate(net->session, host->name, &to.address)) {
         to.address = ip_from_v4(&(uint32_t){INADDR_NONE}); /* which no proxy has */
         AUTO_FREE char *name = copy_string(host->name);
         explanation->verdict = judge_transport(net, &to, (struct net_destination){named, name});
@@ -95,15 +103,7 @@ static void explain_name(struct net *net, const struct domain *host,
                       to.port);
 }
 
-static void locate_in_hosts(struct proxy *proxy)
-{
-    struct in6_addr ip;
-    if (proxy->host[0] && find_in_hosts(proxy->host, &ip))
-        ip_format(&ip, proxy->host);
-}
-
-void dry_run_host(struct dry_run *dry_run, const struct domain *host,
-                  struct explanation *explanation)
+void explain_host(struct net *net, const struct domain *host, struct explanation *explanation)
 {
     char text[INET6_ADDRSTRLEN];
     bool is_name = host->form == DOMAIN_NAME;
@@ -112,36 +112,22 @@ void dry_run_host(struct dry_run *dry_run, const struct domain *host,
     if (host->port)
         buffer_format(&explanation->target, ":%d", host->port);
 
-    struct relay relay = {0};
-    (void)proxies_load(dry_run->session.policy, &relay.proxies); /* it says what is wrong */
-    locate_in_hosts(&relay.proxies.http);
-    locate_in_hosts(&relay.proxies.https);
-    dry_run->session.relay = &relay;
-    struct net net = {.session = &dry_run->session,
-                      .local = local_new(),
-                      .names = names_new(),
-                      .proxy_cache = proxy_cache_new()};
     if (is_name && host->port != DNS_PORT)
-        explain_name(&net, host, explanation);
+        explain_name(net, host, explanation);
     else
-        explain_address(&net, (struct endpoint){host->block.address, host->port ?: USUAL_PORT},
+        explain_address(net, (struct endpoint){host->block.address, host->port ?: USUAL_PORT},
                         explanation);
-    names_free(net.names);
-    local_free(net.local);
-    free(net.proxy_cache);
-    dry_run->session.relay = NULL;
-    proxies_free(&relay.proxies);
 }
 
-int dry_run_socket(struct dry_run *dry_run, const char *path, struct explanation *explanation)
+int explain_socket(struct call *call, const char *path, struct explanation *explanation)
 {
     int error = 0;
     if (path[0] == '@')
         buffer_add(&explanation->target, path);
-    else if ((error = dry_run_resolve(dry_run, path, &explanation->target)) < 0)
+    else if ((error = explain_resolve(call, path, &explanation->target)) < 0)
         return error;
     const char *judged = verdict_is_resolver_socket(path) ? path : explanation->target.data;
-    explanation->verdict = verdict_unix_socket(dry_run->session.policy, judged);
+    explanation->verdict = verdict_unix_socket(call->session->policy, judged);
     if (!explanation->verdict.allow)
         explanation_note(explanation, "a socket that the run itself opens is always reachable");
     return 0;

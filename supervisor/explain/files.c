@@ -2,14 +2,13 @@
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
-#include "supervisor/core/caller.h"
+#include "supervisor/explain/explain.h"
 #include "supervisor/fs/judge.h"
 #include "supervisor/fs/masked.h"
 #include "supervisor/fs/procfs.h"
 #include "supervisor/fs/resolve.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/guard/guard.h"
-#include "tools/dry_run/dry_run.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -18,21 +17,10 @@
 static const char sample_name[] = "any-new-file";
 
 struct dry_call {
-    struct caller caller;
     struct call call;
     struct explanation *explanation;
     bool in_own_scratch; /* the folders made so far include a new one in /tmp or the like */
 };
-
-static void dry_call_start(struct dry_call *dry, struct dry_run *dry_run,
-                           struct explanation *explanation)
-{
-    *dry = (struct dry_call){.explanation = explanation};
-    dry->call = (struct call){.session = &dry_run->session,
-                              .command = &dry_run->command,
-                              .tid = dry_run->caller,
-                              .caller = &dry->caller};
-}
 
 static void replace(struct buffer *buffer, const char *text)
 {
@@ -201,11 +189,24 @@ static void explain_write(struct dry_call *dry, struct entry *entry, bool is_fol
 struct dry_removal {
     struct dry_call *dry;
     const char *folder;
+    size_t entries;
+    bool has_skipped;
 };
+
+/* A live run must not learn the names in a folder that it cannot list. */
+static bool may_list(const struct dry_call *dry, const char *folder)
+{
+    const struct session *session = dry->call.command->session;
+    return session->is_dry_run || !session->supervised_reads ||
+           policy_check_path(dry->call.session->policy, ACCESS_READ, folder).allow;
+}
 
 static int judge_inside(const struct scan_item *item, void *context)
 {
-    const struct dry_removal *removal = context;
+    struct dry_removal *removal = context;
+    if (!removal->dry->call.command->session->is_dry_run &&
+        ++removal->entries > EXPLAIN_MAX_ENTRIES)
+        return -E2BIG;
     AUTO_FREE char *path = text_format("%s%s", removal->folder, item->relative);
     struct entry entry = {.parent = item->parent, .object = -1, .path = path, .exists = true};
     if (fstatat(item->parent, item->name, &entry.status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -213,7 +214,10 @@ static int judge_inside(const struct scan_item *item, void *context)
     (void)snprintf(entry.name, sizeof(entry.name), "%s", item->name);
     bool allow = judge(removal->dry, &(struct change){OP_DELETE, &entry});
     scope_close(&entry.object);
-    return allow ? 0 : -EACCES;
+    if (!allow || item->type != DT_DIR || may_list(removal->dry, path))
+        return allow ? 0 : -EACCES;
+    removal->has_skipped = true;
+    return SCAN_SKIP;
 }
 
 /* Deleting the cwd or a folder above it needs a right on its parent, which the supervisor's own
@@ -231,11 +235,17 @@ static void explain_delete(struct dry_call *dry, struct entry *entry)
     if (!judge(dry, &(struct change){OP_DELETE, entry}) || !S_ISDIR(entry->status.st_mode))
         return;
     struct verdict verdict = dry->explanation->verdict;
-    int error = scan_tree(entry->parent, entry->name, judge_inside,
-                          &(struct dry_removal){dry, entry->path});
+    struct dry_removal removal = {dry, entry->path, .has_skipped = !may_list(dry, entry->path)};
+    int error =
+        removal.has_skipped ? 0 : scan_tree(entry->parent, entry->name, judge_inside, &removal);
     if (!dry->explanation->verdict.allow)
         return;
-    if (error < 0)
+    if (removal.has_skipped)
+        explanation_note(dry->explanation, "the folders that the run cannot list were not checked");
+    if (error == -E2BIG)
+        explanation_note(dry->explanation, "only its first %d entries were checked",
+                         EXPLAIN_MAX_ENTRIES);
+    else if (error < 0)
         explanation_note(dry->explanation, "not all that it holds could be checked: %s",
                          strerror(-error));
     if (is_out_of_reach(dry->call.session->policy, entry->path))
@@ -248,17 +258,16 @@ static int find_to_delete(struct dry_call *dry, const char *path, struct entry *
     int error = find(dry, path, LAST_NAME, false, entry);
     if (error < 0 || !entry_is_dots(entry))
         return error;
-    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_BUFFER struct buffer real = {0};
     entry_release(entry);
     *entry = ENTRY_NONE;
-    return real ? look_up(dry, real, LAST_NAME, entry) : last_error();
+    return explain_resolve(&dry->call, path, &real) ?: look_up(dry, real.data, LAST_NAME, entry);
 }
 
-int dry_run_file(struct dry_run *dry_run, enum access access, const char *path,
+int explain_file(struct call *call, enum access access, const char *path,
                  struct explanation *explanation)
 {
-    struct dry_call dry;
-    dry_call_start(&dry, dry_run, explanation);
+    struct dry_call dry = {*call, explanation};
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     int error = access == ACCESS_DELETE
                     ? find_to_delete(&dry, path, &entry)
@@ -286,10 +295,10 @@ int dry_run_file(struct dry_run *dry_run, enum access access, const char *path,
     return 0;
 }
 
-int dry_run_resolve(struct dry_run *dry_run, const char *path, struct buffer *resolved)
+int explain_resolve(struct call *call, const char *path, struct buffer *resolved)
 {
-    struct dry_call dry;
-    dry_call_start(&dry, dry_run, &(struct explanation){0});
+    struct explanation unused = {0};
+    struct dry_call dry = {*call, &unused};
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     int error = find(&dry, path, LAST_FOLLOW, false, &entry);
     if (error == 0)
