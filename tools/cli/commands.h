@@ -4,6 +4,7 @@
 int command_run(char **words);
 int command_explain(char **words);
 int command_policy(char **words);
+int command_why(char **words);
 int command_doctor(char **words);
 int command_log(char **words);
 int command_suggest(char **words);

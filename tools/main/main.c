@@ -16,6 +16,7 @@ static const struct subcommand {
     int (*start)(char **words);
 } commands[] = {
     {"run", "run a command and all that it starts under a policy", command_run},
+    {"why", "inside a run: list what it has been refused", command_why},
     {"explain", "say whether a run could do one thing, and why", command_explain},
     {"policy", "list every rule in force, with its source", command_policy},
     {"doctor", "check this host, and test a run on it", command_doctor},

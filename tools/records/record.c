@@ -256,7 +256,8 @@ bool record_is_built_in(const struct record *record)
 
 bool record_watches_reads(const struct record *start)
 {
-    return start->reads && strcmp(start->reads, "supervisor") == 0;
+    return start->reads &&
+           (strcmp(start->reads, "supervisor") == 0 || strcmp(start->reads, "reported") == 0);
 }
 
 /* Where the start record does not name it, the rule that allows a change there does. */
