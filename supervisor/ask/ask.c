@@ -131,7 +131,7 @@ static void *serve(void *channels)
 int ask_start(struct session *session)
 {
     const struct session_options *options = session->options;
-    bool is_session = live_policy_takes_grants(session);
+    bool is_session = session_is_lasting(session);
     if (!options->channel_count && !is_session)
         return 0;
     int error = session->live_policy ? 0 : live_policy_start(session, NULL);

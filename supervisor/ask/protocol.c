@@ -40,7 +40,7 @@ static struct buffer describe(const struct channels *channels, unsigned id,
     if (question) {
         json_put_number(&line, "pid", question->actor.pid);
         json_put_string(&line, "exe", question->actor.exe ?: "");
-        if (live_policy_takes_grants(channels->hosts->session))
+        if (session_is_lasting(channels->hosts->session))
             json_put_string(&line, "lasts", "session");
     }
     json_close(&line, '}');

@@ -64,7 +64,7 @@ long writes_run_handler(struct call *call, call_handler *handler)
     enum {
         MAX_QUESTIONS = 2, /* a call has at most two paths */
     };
-    may_ask = live_policy_takes_grants(call->session);
+    may_ask = session_is_lasting(call->session);
     for (int asked = 1;; asked++) {
         live_policy_refresh(call->session);
         long result = handler(call);

@@ -89,7 +89,7 @@ uint64_t live_policy_number(const struct session *session)
     return version_of(session)->number;
 }
 
-bool live_policy_takes_grants(const struct session *session)
+bool session_is_lasting(const struct session *session)
 {
     return session->live_policy && session->live_policy->first_settings;
 }

@@ -28,7 +28,8 @@ const struct policy *session_host_policy(const struct session *session);
 /* How many policies came before the one that the calling thread holds. */
 uint64_t live_policy_number(const struct session *session);
 
-bool live_policy_takes_grants(const struct session *session);
+/* Whether this is a session of many commands, which takes grants, and not a plain run. */
+bool session_is_lasting(const struct session *session);
 
 /*
  * The three functions below replace the policy, and refresh the calling thread. If one fails, it

@@ -11,6 +11,7 @@
 struct denial {
     const struct rule *read;
     const struct rule *write;
+    char *hidden_path; /* in `linked`: the name that `read` denied, which a grant may open later */
 };
 
 /* An unreadable file that has lost its denied name but has another. The birth time tells it from a
@@ -34,7 +35,7 @@ static bool has_other_names(const struct stat *status)
 /* Only an explicit deny extends to the other names of a file; lying outside every grant does not.
  * Returns false if the table is full. */
 static bool remember(struct map *known, const struct stat *status, enum access access,
-                     const struct rule *rule)
+                     const struct rule *rule, const char *path)
 {
     struct identity key = identity_of(status);
     if (rule->kind == RULE_IMPLICIT || rule->kind == RULE_DENY_DELETE)
@@ -43,6 +44,10 @@ static bool remember(struct map *known, const struct stat *status, enum access a
         return false;
     struct denial *denial = map_insert(known, &key, sizeof(key), sizeof(*denial));
     *(access == ACCESS_READ ? &denial->read : &denial->write) = rule;
+    if (path && access == ACCESS_READ) {
+        free(denial->hidden_path);
+        denial->hidden_path = copy_string(path);
+    }
     return true;
 }
 
@@ -59,7 +64,8 @@ static void examine(struct session *session, int parent, const char *name, const
     for (size_t i = 0; i < COUNT_OF(accesses); i++) {
         struct verdict verdict = policy_check_path(session_policy(session), accesses[i], path);
         if (!verdict.allow)
-            remember(&session->files->denied_links.linked, &status, accesses[i], verdict.rule);
+            remember(&session->files->denied_links.linked, &status, accesses[i], verdict.rule,
+                     path);
     }
 }
 
@@ -79,8 +85,8 @@ static int examine_item(const struct scan_item *item, void *context)
     return 0;
 }
 
-/* Finds the denied files that have other names, once. Large folders are skipped: one such as a
- * hidden home may hold a package store whose files are linked on purpose. */
+/* Finds the denied files that have other names, once for each command. Large folders are skipped:
+ * one such as a hidden home may hold a package store whose files are linked on purpose. */
 static void search_denied_files(struct session *session)
 {
     if (session->files->denied_links.has_scanned)
@@ -102,26 +108,24 @@ static void search_denied_files(struct session *session)
     }
 }
 
-static const struct rule *look_up(const struct map *known, const struct entry *entry,
-                                  enum access access)
+static const struct rule *look_up(const struct session *session, const struct map *known,
+                                  const struct entry *entry, enum access access)
 {
     struct identity key = identity_of(&entry->status);
     const struct denial *denial = map_find(known, &key, sizeof(key));
     if (!denial)
         return NULL;
-    return access == ACCESS_READ ? denial->read : denial->write;
+    if (access != ACCESS_READ)
+        return denial->write;
+    bool is_opened = denial->hidden_path && live_policy_number(session) &&
+                     policy_check_path(session_policy(session), access, denial->hidden_path).allow;
+    return is_opened ? NULL : denial->read;
 }
 
 /* In nanoseconds. 0 if the filesystem has no birth times; a reused inode is then denied too. */
 static int64_t birth_of(const struct entry *entry)
 {
-    struct statx status;
-    bool is_pinned = entry->object >= 0;
-    if (statx(is_pinned ? entry->object : entry->parent, is_pinned ? "" : entry->name,
-              AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) < 0 ||
-        !(status.stx_mask & STATX_BTIME))
-        return 0;
-    return (int64_t)((uint64_t)status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec);
+    return entry->object >= 0 ? fd_birth(entry->object, "") : fd_birth(entry->parent, entry->name);
 }
 
 static const struct rule *deny_survivor(struct denied_links *denied_links,
@@ -162,14 +166,20 @@ const struct rule *denied_links_rule(struct session *session, const struct entry
 
     LOCKED(&denied_links->lock);
     if (entry->is_unlinked && access == ACCESS_READ) {
-        const struct rule *rule = look_up(&denied_links->unlinked, entry, access);
+        const struct rule *rule = look_up(session, &denied_links->unlinked, entry, access);
         if (rule || denied_links->overflow)
             return rule ? rule : denied_links->overflow;
     }
     if (entry->status.st_nlink == 0)
         return NULL;
     search_denied_files(session);
-    return look_up(&denied_links->linked, entry, access);
+    return look_up(session, &denied_links->linked, entry, access);
+}
+
+void denied_links_search_again(struct denied_links *denied_links)
+{
+    LOCKED(&denied_links->lock);
+    denied_links->has_scanned = false;
 }
 
 void denied_links_note(struct session *session, const struct entry *entry, enum access access,
@@ -181,7 +191,7 @@ void denied_links_note(struct session *session, const struct entry *entry, enum 
         /* Search first, or the run could fill the table with files of its own. */
         if (rule->kind != RULE_IMPLICIT)
             search_denied_files(session);
-        remember(&denied_links->linked, &entry->status, access, rule);
+        remember(&denied_links->linked, &entry->status, access, rule, entry->path);
     }
 }
 
@@ -193,7 +203,7 @@ void denied_links_note_removal(struct session *session, const struct entry *entr
     struct denied_links *denied_links = &session->files->denied_links;
     LOCKED(&denied_links->lock);
     if (!verdict.allow &&
-        !remember(&denied_links->unlinked, &entry->status, ACCESS_READ, verdict.rule))
+        !remember(&denied_links->unlinked, &entry->status, ACCESS_READ, verdict.rule, NULL))
         denied_links->overflow = verdict.rule;
     if (!verdict.allow && verdict.rule->kind != RULE_IMPLICIT && has_other_names(&entry->status)) {
         search_denied_files(session);

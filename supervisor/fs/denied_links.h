@@ -28,6 +28,9 @@ struct denied_links {
 const struct rule *denied_links_rule(struct session *session, const struct entry *entry,
                                      enum access access);
 
+/* For a new command of a session: links may have been made outside it meanwhile. */
+void denied_links_search_again(struct denied_links *denied_links);
+
 /* Remembers a file that `rule` has just denied, if it has other names. */
 void denied_links_note(struct session *session, const struct entry *entry, enum access access,
                        const struct rule *rule);

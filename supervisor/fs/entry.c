@@ -47,3 +47,12 @@ bool fd_same_mount(int one, int other)
     return statx(one, "", AT_EMPTY_PATH, STATX_MNT_ID, &a) == 0 &&
            statx(other, "", AT_EMPTY_PATH, STATX_MNT_ID, &b) == 0 && a.stx_mnt_id == b.stx_mnt_id;
 }
+
+int64_t fd_birth(int fd, const char *name)
+{
+    struct statx status;
+    if (statx(fd, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) < 0 ||
+        !(status.stx_mask & STATX_BTIME))
+        return 0;
+    return (int64_t)((uint64_t)status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec);
+}

@@ -52,3 +52,6 @@ const char *fd_path(int fd, char path[static FD_PATH_SIZE]);
 int fd_last_path(const struct session *session, int fd, char **path, bool *is_unlinked);
 
 bool fd_same_mount(int one, int other);
+
+/* When `name` in `fd`, or with "" `fd` itself, was made, in nanoseconds. 0 if that is not known. */
+int64_t fd_birth(int fd, const char *name);

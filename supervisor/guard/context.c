@@ -33,6 +33,16 @@ const struct policy *guard_policy(const struct guard *guard)
     return session_policy(guard->session);
 }
 
+int64_t guard_birth(const struct guard_context *ctx, const char *folder)
+{
+    return session_is_lasting(ctx->guard->session) ? tree_view_birth(&ctx->view, folder) : 0;
+}
+
+bool guard_is_same_folder(const struct guard_context *ctx, const char *folder, int64_t birth)
+{
+    return !birth || (tree_view_birth(&ctx->view, folder) ?: birth) == birth;
+}
+
 bool guard_in_tmpdir(const struct guard *guard, const char *path)
 {
     return guard->tmpdir && path_is_within(path, guard->tmpdir);

@@ -10,7 +10,7 @@
 
 struct repositories {
     struct map roots;    /* worktree or git directory path, to its struct known_root */
-    struct map git_dirs; /* identity of each folder that has been a git directory in this run */
+    struct map git_dirs; /* identity of each folder that has been a git directory, to its birth */
     struct map searched; /* paths of the folders that were looked at for a repository */
     time_t searched_since;
     struct targets targets;
@@ -35,6 +35,9 @@ struct guard {
     pthread_rwlock_t change_lock;
     pthread_mutex_t mutex; /* protects the fields below; taken last */
     bool has_started;
+    /* In a session, the user changes files from outside too, so the guard looks again in rounds. */
+    uint64_t round;
+    int64_t round_ends_ms;
     struct repositories repositories;
     struct creators creators;
     struct map aliases; /* case-folded target of a protected symlink, to the link's path */
@@ -78,6 +81,13 @@ int guard_refuse(struct guard_context *ctx, const struct rule *rule, const char 
 
 /* The policy that the present call is judged under. */
 const struct policy *guard_policy(const struct guard *guard);
+
+/*
+ * Whether a folder is still the one whose birth was noted, and not one that reuses its inode. Only
+ * a session notes births; `birth` is 0 otherwise.
+ */
+int64_t guard_birth(const struct guard_context *ctx, const char *folder);
+bool guard_is_same_folder(const struct guard_context *ctx, const char *folder, int64_t birth);
 
 bool guard_in_tmpdir(const struct guard *guard, const char *path);
 bool guard_may_write(const struct guard *guard, const char *path);

@@ -134,8 +134,9 @@ static void forget(struct creators *creators, struct made_folder *folder)
     map_remove(&creators->folders, &key, sizeof(key));
 }
 
-void creators_note(struct creators *creators, struct call *call, const struct stat *status)
+void creators_note(const struct guard_context *ctx, const char *path, const struct stat *status)
 {
+    struct creators *creators = &ctx->guard->creators;
     creators_forget(creators, status);
     if (creators->folders.count == CREATORS_MAX_FOLDERS) {
         creators->has_forgotten = true;
@@ -143,14 +144,20 @@ void creators_note(struct creators *creators, struct call *call, const struct st
     }
     struct identity key = identity_of(status);
     struct made_folder *folder = map_insert(&creators->folders, &key, sizeof(key), sizeof(*folder));
-    *folder = (struct made_folder){hold_caller(creators, call), false, key, creators->newest};
+    *folder = (struct made_folder){hold_caller(creators, ctx->call),
+                                   false,
+                                   key,
+                                   guard_birth(ctx, path),
+                                   ctx->guard->round,
+                                   creators->newest};
     *(creators->newest ? &creators->newest->later : &creators->oldest) = folder;
     creators->newest = folder;
 }
 
 void creators_forget(struct creators *creators, const struct stat *status)
 {
-    forget(creators, creators_find(creators, status));
+    struct identity key = identity_of(status);
+    forget(creators, map_find(&creators->folders, &key, sizeof(key)));
 }
 
 bool creators_have_forgotten(const struct creators *creators)
@@ -158,10 +165,12 @@ bool creators_have_forgotten(const struct creators *creators)
     return creators->has_forgotten;
 }
 
-struct made_folder *creators_find(const struct creators *creators, const struct stat *status)
+struct made_folder *creators_find(const struct guard_context *ctx, const char *path,
+                                  const struct stat *status)
 {
     struct identity key = identity_of(status);
-    return map_find(&creators->folders, &key, sizeof(key));
+    struct made_folder *made = map_find(&ctx->guard->creators.folders, &key, sizeof(key));
+    return made && guard_is_same_folder(ctx, path, made->birth) ? made : NULL;
 }
 
 bool creators_made_by_caller(struct call *call, const struct made_folder *folder)

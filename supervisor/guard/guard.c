@@ -1,7 +1,10 @@
 #include "supervisor/guard/guard.h"
 
+#include "policy/base/clock.h"
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
+#include "supervisor/core/live_policy.h"
+#include "supervisor/fs/files.h"
 #include "supervisor/guard/creators.h"
 #include "supervisor/guard/git.h"
 #include "supervisor/guard/name_aliases.h"
@@ -12,6 +15,10 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+
+enum {
+    ROUND_MS = 10000,
+};
 
 struct guard *guard_new(const struct session *session)
 {
@@ -35,14 +42,37 @@ void guard_free(struct session *session)
     free(TAKE(session->guard));
 }
 
-static int judge(struct guard_context *ctx, const struct change *change)
+void guard_command_starts(struct session *session)
+{
+    denied_links_search_again(&session->files->denied_links);
+    LOCKED(&session->guard->mutex);
+    name_aliases_free(session->guard);
+    session->guard->round_ends_ms = 0;
+}
+
+void guard_command_ended(struct session *session)
+{
+    live_policy_refresh(session);
+    staging_settle(session);
+}
+
+/* Within one command the aliases are only added to, so that it gains nothing by hiding a link. */
+static void begin_round_if_due(struct guard_context *ctx)
 {
     struct guard *guard = ctx->guard;
-    if (!guard->has_started) {
-        guard->has_started = true;
-        name_aliases_start(guard);
-        repositories_start(ctx);
-    }
+    if (guard->has_started &&
+        (!session_is_lasting(guard->session) || clock_ms() < guard->round_ends_ms))
+        return;
+    name_aliases_search(guard);
+    (guard->has_started ? repositories_look_again : repositories_start)(ctx);
+    guard->has_started = true;
+    guard->round++;
+    guard->round_ends_ms = clock_ms() + ROUND_MS;
+}
+
+static int judge(struct guard_context *ctx, const struct change *change)
+{
+    begin_round_if_due(ctx);
     int error = names_check(ctx, change);
     if (error < 0)
         return error;

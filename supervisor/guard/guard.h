@@ -13,6 +13,13 @@ struct guard *guard_new(const struct session *session);
 void guard_free(struct session *session);
 
 /*
+ * For each command of a session; hold no lock. The first has the links to protected and denied
+ * files looked for again. The second publishes the staged files whose opener has gone.
+ */
+void guard_command_starts(struct session *session);
+void guard_command_ended(struct session *session);
+
+/*
  * The guard as an observer of changes (see fs/change.h). guard_act makes the two changes that the
  * guard takes over: it stages the open of a control file, and makes a rename onto one by copying.
  */

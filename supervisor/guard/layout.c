@@ -65,7 +65,8 @@ static bool is_git_dir(const struct guard_context *ctx, const char *folder)
     struct stat status;
     if (tree_view_stat(&ctx->view, folder, &status) == 0) {
         struct identity key = identity_of(&status);
-        if (map_find(&known->git_dirs, &key, sizeof(key)))
+        const int64_t *birth = map_find(&known->git_dirs, &key, sizeof(key));
+        if (birth && guard_is_same_folder(ctx, folder, *birth))
             return true;
     }
     return layout_is_complete(&ctx->view, folder, NULL);

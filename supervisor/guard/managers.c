@@ -153,12 +153,11 @@ void managers_add_targets(const struct guard_context *ctx, const struct managers
 /* As with protected names, the program that created a folder may put these files in it. */
 static bool may_fill(struct guard_context *ctx, const char *folder)
 {
-    struct creators *creators = &ctx->guard->creators;
     struct stat status;
     if (policy_switches(guard_policy(ctx->guard))->strict ||
         tree_view_stat(&ctx->view, folder, &status) < 0)
         return false;
-    const struct made_folder *made = creators_find(creators, &status);
+    const struct made_folder *made = creators_find(ctx, folder, &status);
     return made && creators_made_by_caller(ctx->call, made);
 }
 

@@ -45,8 +45,9 @@ static int find_root(const struct scan_item *item, void *context)
 int move_gather(struct guard_context *ctx, const struct entry *source)
 {
     struct guard *guard = ctx->guard;
-    /* The guard saw everything enter a folder that the run created, so that needs no scan. */
-    if (creators_find(&guard->creators, &source->status) && !guard_in_tmpdir(guard, source->path)) {
+    /* The guard saw everything enter a folder that the run has just made, so that needs no scan. */
+    const struct made_folder *made = creators_find(ctx, source->path, &source->status);
+    if (made && made->round == guard->round && !guard_in_tmpdir(guard, source->path)) {
         AUTO_MAP struct map owners = {0};
         targets_owners_below(&guard->repositories.targets, source->path, &owners);
         MAP_FOREACH(owner, &owners)

@@ -197,7 +197,7 @@ static void learn_variables(struct guard *guard, const char *home)
     }
 }
 
-void name_aliases_start(struct guard *guard)
+void name_aliases_search(struct guard *guard)
 {
     const char *home = policy_home(guard_policy(guard));
     if (home) {

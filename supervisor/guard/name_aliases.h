@@ -1,6 +1,6 @@
 /*
  * Other names that protected files had before the run, such as those a dotfile manager gives them.
- * They are found once, from the symlinks and hard links in the working directory, the folders above
+ * They are found from the symlinks and hard links in the working directory, the folders above
  * it and home, from the symlinks inside protected folders there, and from environment variables
  * that relocate such folders.
  */
@@ -8,7 +8,7 @@
 
 #include "supervisor/guard/context.h"
 
-void name_aliases_start(struct guard *guard);
+void name_aliases_search(struct guard *guard);
 void name_aliases_free(struct guard *guard);
 
 /*

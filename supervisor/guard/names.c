@@ -26,7 +26,7 @@ static bool holds(struct name_check *check, const char *folder, enum name_fact f
         return creators_caller_is_git(ctx->guard, ctx->call);
     case NAME_FOLDER_IS_NEW:
         return tree_view_stat(&ctx->view, folder, &status) >= 0 &&
-               (live->made = creators_find(&ctx->guard->creators, &status));
+               (live->made = creators_find(ctx, folder, &status));
     case NAME_CALLER_MADE_FOLDER:
         return creators_made_by_caller(ctx->call, live->made);
     case NAME_FOLDER_IS_TAMPERED:
@@ -106,7 +106,7 @@ void names_prepare(struct guard_context *ctx, const struct change *change)
     if ((change->op == OP_MKDIR || change->op == OP_WRITE) && !entry->exists &&
         strcmp(entry->name, ".git") == 0 && is_empty(entry->parent) &&
         creators_caller_is_git(ctx->guard, ctx->call) && fstat(entry->parent, &status) == 0)
-        creators_note(&ctx->guard->creators, ctx->call, &status);
+        creators_note(ctx, ctx->view.near_path, &status);
 }
 
 void names_finish(struct guard_context *ctx, const struct change *change)
@@ -116,7 +116,7 @@ void names_finish(struct guard_context *ctx, const struct change *change)
     struct stat status;
     if (change->op == OP_MKDIR &&
         fstatat(entry->parent, entry->name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-        creators_note(creators, ctx->call, &status);
+        creators_note(ctx, entry->path, &status);
     bool removes =
         change->op == OP_DELETE || (change->op == OP_RENAME && !(change->flags & RENAME_EXCHANGE));
     bool stays = change->to && identity_is(identity_of(&change->entry->status), &entry->status);

@@ -18,7 +18,8 @@ void repositories_mark(const struct guard_context *ctx, const char *git_dir)
     struct stat status;
     if (tree_view_stat(&ctx->view, git_dir, &status) == 0 && S_ISDIR(status.st_mode)) {
         struct identity key = identity_of(&status);
-        map_insert(&known->git_dirs, &key, sizeof(key), 0);
+        int64_t *birth = map_insert(&known->git_dirs, &key, sizeof(key), sizeof(*birth));
+        *birth = guard_birth(ctx, git_dir);
     }
 }
 
@@ -182,13 +183,19 @@ static char *existing(const struct guard_context *ctx, const char *folder, const
     return tree_view_may_hold(&ctx->view, folder, name) ? tree_view_join(folder, name) : NULL;
 }
 
+void repositories_look_again(const struct guard_context *ctx)
+{
+    map_clear(&ctx->guard->repositories.searched);
+    learn_global(ctx);
+    AUTO_FREE char *inside = tree_view_join(policy_cwd(guard_policy(ctx->guard)), ".git");
+    repositories_search(ctx, inside);
+}
+
 void repositories_start(const struct guard_context *ctx)
 {
     struct repositories *known = &ctx->guard->repositories;
     const char *cwd = policy_cwd(guard_policy(ctx->guard));
-    learn_global(ctx);
-    AUTO_FREE char *inside = tree_view_join(cwd, ".git");
-    repositories_search(ctx, inside);
+    repositories_look_again(ctx);
 
     AUTO_BUFFER struct buffer folder = {0};
     buffer_add(&folder, cwd);

@@ -14,6 +14,7 @@ enum {
 
 /* Reads the global config, and the repository that the run started in. */
 void repositories_start(const struct guard_context *ctx);
+void repositories_look_again(const struct guard_context *ctx);
 void repositories_free(struct repositories *known);
 
 /* Finds the repositories above a path. Makes no system call if its folder was searched lately. */

@@ -4,6 +4,7 @@
 #include "policy/builtin/rules.h"
 #include "policy/git/hooks.h"
 #include "supervisor/core/caller.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/fs/lock.h"
 #include "supervisor/guard/git.h"
 #include "supervisor/guard/publish.h"
@@ -111,11 +112,48 @@ static void publish_unclosed(struct session *session, const struct stage *stage)
                                       : "it was never closed, and has been replaced since");
 }
 
+static bool is_abandoned(const struct stage *stage)
+{
+    return stage->file.path && kill(stage->file.opener.pid, 0) < 0 && errno == ESRCH;
+}
+
+/* Hold the tree lock exclusively. */
+static void settle_abandoned(struct session *session)
+{
+    struct guard *guard = session->guard;
+    for (size_t i = 0; i < STAGING_MAX_FILES; i++) {
+        struct stage *stage = &guard->staging->stages[i];
+        if (!is_abandoned(stage))
+            continue;
+        if (!stage->is_void)
+            publish_unclosed(session, stage);
+        LOCKED(&guard->mutex);
+        stage_release(stage);
+    }
+}
+
+static bool has_abandoned(struct guard *guard)
+{
+    LOCKED(&guard->mutex);
+    for (size_t i = 0; guard->staging && i < STAGING_MAX_FILES; i++)
+        if (is_abandoned(&guard->staging->stages[i]))
+            return true;
+    return false;
+}
+
+void staging_settle(struct session *session)
+{
+    if (!has_abandoned(session->guard))
+        return;
+    TREE_LOCKED(&(struct call){session}, LOCK_EXCLUSIVE);
+    settle_abandoned(session);
+}
+
 static struct stage *find_free_stage(struct staging *staging)
 {
     for (struct stage *stage = staging->stages; stage < staging->stages + STAGING_MAX_FILES;
          stage++) {
-        if (stage->is_void && kill(stage->file.opener.pid, 0) < 0 && errno == ESRCH)
+        if (stage->is_void && is_abandoned(stage))
             stage_release(stage);
         if (!stage->file.path)
             return stage;
@@ -239,6 +277,9 @@ long guard_close(struct call *call)
     if (!names_a_stage(call, &status))
         return CALL_CONTINUE;
     TREE_LOCKED(call, LOCK_EXCLUSIVE);
+    /* One command of a session may last all day, and must not run out of stages. */
+    if (session_is_lasting(call->session))
+        settle_abandoned(call->session);
     struct stage *stage = find_stage(guard, &status);
     /* Only the opener's close counts: a child may close its copy while the parent still writes. */
     if (!stage || stage->file.opener.pid != call_pid(call))

@@ -17,5 +17,8 @@ int staging_open(struct guard_context *ctx, const struct change *change);
 /* Reads a publication's contents into the context and judges them. The guard's mutex is held. */
 int staging_check(struct guard_context *ctx, const struct change *change);
 
+/* Publishes the unclosed files whose opener has gone, or reports why not. Hold no lock. */
+void staging_settle(struct session *session);
+
 /* Publishes the files that were never closed, or reports why not, and frees everything. */
 void staging_free(struct session *session);

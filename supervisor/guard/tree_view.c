@@ -2,6 +2,7 @@
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "supervisor/fs/entry.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -132,6 +133,12 @@ int tree_view_read_link(const struct tree_view *view, const char *path, char **t
         return length;
     *text = must(strndup(target, (size_t)length));
     return 0;
+}
+
+int64_t tree_view_birth(const struct tree_view *view, const char *path)
+{
+    AUTO_FD int fd = tree_view_open(view, path, O_PATH);
+    return fd < 0 ? 0 : fd_birth(fd, "");
 }
 
 bool tree_view_may_hold(const struct tree_view *view, const char *folder, const char *name)

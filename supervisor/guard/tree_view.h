@@ -43,6 +43,9 @@ int tree_view_read_up_to(const struct tree_view *view, const char *path, struct 
                          size_t limit);
 int tree_view_read_link(const struct tree_view *view, const char *path, char **text);
 
+/* Tells a file from a later one that reuses its inode number: see fd_birth. */
+int64_t tree_view_birth(const struct tree_view *view, const char *path);
+
 /* Whether a folder has an entry, or may have one for all that we can see. */
 bool tree_view_may_hold(const struct tree_view *view, const char *folder, const char *name);
 

@@ -1,4 +1,5 @@
 #include "supervisor/net/calls/net.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/net/decide/proxy.h"
 #include "supervisor/net/dns/names.h"
 #include "supervisor/net/dns/stub.h"
@@ -16,6 +17,8 @@ struct net *net_new(struct session *session)
     net->redirected = WATCH_EMPTY;
     net->local = local_new();
     net->names = names_new();
+    if (session_is_lasting(session))
+        names_make_lasting(net->names, NAMES_REUSE_AFTER_MS);
     net->stub = stub_new(net);
     net->async_lookups = async_lookups_new();
     net->proxy_cache = proxy_cache_new();

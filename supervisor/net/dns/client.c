@@ -1,6 +1,7 @@
 #include "supervisor/net/dns/client.h"
 
 #include "policy/base/scope.h"
+#include "supervisor/net/dns/file_stamp.h"
 
 /* ares_query is deprecated, but Debian 12 lacks its successor. */
 #define CARES_NO_DEPRECATED
@@ -20,6 +21,7 @@ enum {
 struct dns_client {
     int epoll;
     ares_channel channel; /* NULL until the first query */
+    struct file_stamp resolv_conf;
     size_t pending;
 };
 
@@ -94,6 +96,10 @@ bool dns_client_is_full(const struct dns_client *client)
 void dns_client_ask(struct dns_client *client, const char *name, int type,
                     dns_client_callback *callback, void *context)
 {
+    /* The name servers change with the network, such as when a laptop is moved. */
+    if (!client->pending && file_stamp_renew(&client->resolv_conf, "/etc/resolv.conf") &&
+        client->channel)
+        ares_destroy(TAKE(client->channel));
     if (dns_client_is_full(client) || (!client->channel && open_channel(client) < 0)) {
         callback(context, NULL, 0);
         return;

@@ -5,6 +5,7 @@
 #include "policy/builtin/rules.h"
 #include "policy/net/domain.h"
 #include "supervisor/hosts/hosts.h"
+#include "supervisor/net/dns/file_stamp.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -27,6 +28,7 @@ struct deferred_refusal {
 
 struct lookups {
     struct session *session;
+    struct file_stamp resolv_conf;
     struct buffer suffixes;
     bool tries_suffixes_first; /* also for a name with a dot */
     char host_name[HOST_NAME_MAX + 1];
@@ -87,14 +89,21 @@ struct lookups *lookups_new(struct session *session)
 {
     struct lookups *lookups = NEW(struct lookups);
     lookups->session = session;
+    return lookups;
+}
+
+static void follow_resolv_conf(struct lookups *lookups)
+{
+    if (!file_stamp_renew(&lookups->resolv_conf, "/etc/resolv.conf"))
+        return;
     gethostname(lookups->host_name, sizeof(lookups->host_name) - 1);
+    buffer_free(&lookups->suffixes);
 
     AUTO_BUFFER struct buffer text = {0};
     gather_suffixes(&text, &lookups->suffixes);
     const char *dots =
         strstr(getenv("RES_OPTIONS") ?: "", "ndots:") ?: strstr(buffer_text(&text), "ndots:");
     lookups->tries_suffixes_first = dots && strtol(dots + strlen("ndots:"), NULL, 10) > 1;
-    return lookups;
 }
 
 /* Steps through the suffixes from `*at` 0, and returns `name` without the next one that it has. */
@@ -201,6 +210,7 @@ char *lookups_judge(struct lookups *lookups, const struct actor *actor,
                     const struct dns_query *query, bool *will_ask)
 {
     struct session *session = lookups->session;
+    follow_resolv_conf(lookups);
     struct verdict verdict = {false, BUILTIN(NOT_A_HOST_NAME)};
     if (query->is_host_name)
         verdict = hosts_check_name(session, query->name, POLICY_ANY_PORT);

@@ -9,10 +9,17 @@ enum {
     NAMES_PER_ADDRESS = 16,      /* the latest are kept */
     NAMES_MAX_ADDRESSES = 65536, /* at least this many of the last used are kept */
     NAMES_MAX_SYNTHETIC = 65535,
+    NAMES_REUSE_AFTER_MS = 3600 * 1000,
 };
 
 struct names *names_new(void);
 void names_free(struct names *names);
+
+/*
+ * For a session: /etc/hosts is read again when it changes. And once all synthetic addresses are
+ * taken, one that has not been used for `reuse_after_ms` goes to a new name.
+ */
+void names_make_lasting(struct names *names, int64_t reuse_after_ms);
 
 void names_remember(struct names *names, const char *name, const struct in6_addr *ip);
 
