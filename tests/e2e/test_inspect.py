@@ -205,7 +205,7 @@ def test_policy_tells_who_checks_reads(box, denied, judge, why):
     box.filesystem(denyRead=[denied])
     reads = survey(box)["reads"]
     assert reads["checkedBy"] == judge and why in reads["why"]
-    box.refused(f"cat {denied}", audit=True)
+    box.refused(f"cat {denied}", flags=["--no-report-reads"], audit=True)
     assert bool(box.audit(op="read")) == (judge == "supervisor")
 
 

@@ -215,14 +215,15 @@ class TestEffect:
             mv there-and-back x; mv x there-and-back
         """, audit=True)
         assert effect(box) == set()
-        assert "no file changed, no refusal" in box.stile("log", box.log).stdout
+        assert "no file changed, nothing refused" in box.stile("log", box.log).stdout
 
     @pytest.mark.parametrize("deny, reads, total", [
         ("~/secret", "kernel", "no refusal logged (refused reads may be missing)"),
-        ("**/.env", "supervisor", "nothing refused")])
+        ("~/secret", "reported", "nothing refused"), ("**/.env", "supervisor", "nothing refused")])
     def test_it_claims_that_nothing_was_refused_only_if_reads_were_watched(self, box, deny, reads,
                                                                            total):
-        box.run("true", flags=["--deny-read", deny], audit=True)
+        flag = "--report-reads" if reads == "reported" else "--no-report-reads"
+        box.run("true", flags=["--deny-read", deny, flag], audit=True)
         assert box.audit(op="start", reads=reads)
         assert box.stile("log", box.log).stdout.endswith(f"no file changed, {total}\n")
 
