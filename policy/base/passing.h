@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 enum {
-    PASSING_MAX_FDS = 2,
+    PASSING_MAX_FDS = 32,
 };
 
 /* Sends `size` bytes and `count` descriptors. */

@@ -1,6 +1,7 @@
 #include "supervisor/backend/dispatch.h"
 
 #include "arch/abi.h"
+#include "supervisor/ask/writes.h"
 #include "supervisor/core/caller.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/filter/table.h"
@@ -35,7 +36,7 @@ static long run_handler(struct call *call, const struct row *row)
     caller.has_exe = false;
     caller.status_file = &last_status_file;
     call->caller = &caller;
-    long result = row->handler(call);
+    long result = writes_run_handler(call, row->handler);
     call->caller = NULL;
     stats_enter(call->timing, STAGE_ANSWER);
     close_deferred();

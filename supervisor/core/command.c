@@ -3,7 +3,9 @@
 
 #include <fcntl.h>
 
-static void add(struct inherited *inherited, int fd)
+static pthread_mutex_t inherited_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void add(struct inherited *inherited, const void *job, int fd)
 {
     struct stat status;
     int flags = fcntl(fd, F_GETFL);
@@ -11,8 +13,12 @@ static void add(struct inherited *inherited, int fd)
         return;
     int mode = flags & O_ACCMODE;
     bool is_terminal = S_ISCHR(status.st_mode) && isatty(fd);
+    LOCKED(&inherited_lock);
+    inherited->fds =
+        must(reallocarray(inherited->fds, inherited->count + 1, sizeof(*inherited->fds)));
     inherited->fds[inherited->count++] = (struct inherited_fd){
         .fd = fd,
+        .job = job,
         .file = identity_of(&status),
         .can_read = is_terminal || mode == O_RDONLY || mode == O_RDWR,
         .can_write = is_terminal || mode == O_WRONLY || mode == O_RDWR,
@@ -24,17 +30,30 @@ void command_list_inherited(struct command *command)
 {
     const struct command_options *options = command->options;
     struct inherited *inherited = &command->inherited;
-    size_t most = STDERR_FILENO + 1 + options->kept_fd_count;
-    *inherited = (struct inherited){.fds = must(calloc(most, sizeof(*inherited->fds)))};
+    *inherited = (struct inherited){0};
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        add(inherited, fd);
-    for (size_t i = 0; i < options->kept_fd_count; i++)
-        add(inherited, options->kept_fds[i]);
+        add(inherited, NULL, fd);
+    inherited_add(inherited, NULL, options->kept_fds, options->kept_fd_count);
+}
+
+void inherited_add(struct inherited *inherited, const void *job, const int *fds, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        add(inherited, job, fds[i]);
+}
+
+void inherited_remove(struct inherited *inherited, const void *job)
+{
+    LOCKED(&inherited_lock);
+    for (size_t i = inherited->count; i-- > 0;)
+        if (inherited->fds[i].job == job)
+            inherited->fds[i] = inherited->fds[--inherited->count];
 }
 
 bool inherited_allows(const struct inherited *inherited, const struct stat *file,
                       bool through_procfs, enum access access)
 {
+    LOCKED(&inherited_lock);
     for (size_t i = 0; i < inherited->count; i++) {
         const struct inherited_fd *item = &inherited->fds[i];
         if (identity_is(item->file, file) && (item->is_terminal || through_procfs) &&

@@ -25,6 +25,7 @@ enum {
 /* A descriptor that the command starts with. It may open that file again, as /dev/stderr does. */
 struct inherited_fd {
     int fd;
+    const void *job; /* the command of a named session that has it, or NULL */
     struct identity file;
     bool can_read;
     bool can_write;
@@ -50,6 +51,10 @@ struct command {
 
 /* Fills `inherited`. Call it while this process still has those descriptors. */
 void command_list_inherited(struct command *command);
+
+/* In a named session, the descriptors of each command count for all while that command runs. */
+void inherited_add(struct inherited *inherited, const void *job, const int *fds, size_t count);
+void inherited_remove(struct inherited *inherited, const void *job);
 
 /*
  * Whether the command may open `file` because it inherited it. A terminal is allowed under any

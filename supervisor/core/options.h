@@ -34,9 +34,10 @@ struct run_channel {
 };
 
 struct session_options {
-    const char *name;       /* NULL in a plain run */
-    const char *audit_path; /* or NULL */
-    const char *stats_path; /* or NULL */
+    const char *name;                  /* NULL in a plain run */
+    const struct session_setup *setup; /* of a named session, in its own processes */
+    const char *audit_path;            /* or NULL */
+    const char *stats_path;            /* or NULL */
     struct run_channel channels[RUN_MAX_CHANNELS];
     size_t channel_count;
     bool undoable;
@@ -67,6 +68,7 @@ struct command_options {
     char **argv;
     const int *kept_fds; /* the descriptors above 2 that the command inherits */
     size_t kept_fd_count;
+    int terminal; /* in a named session: the pty that it is to control; or 0 */
     struct limit limits[LIMIT_COUNT];
     bool *status_is_commands; /* NULL, or shared memory: set if the command chose the status */
 };

@@ -19,7 +19,9 @@ struct session {
     bool reports_reads;    /* read-only opens are trapped, whoever judges them */
     bool is_dry_run;       /* calls are only judged, and nothing may be changed */
     const char *tmpdir;    /* the private $TMPDIR, resolved */
+    char id[17];           /* STILE_RUN */
     pid_t supervisor;
+    pid_t starter;    /* in a named session: see launch/starter.h. Else 0 */
     int own_fds_fd;   /* /proc/self/fd of the supervisor */
     int queue_socket; /* between keeper and supervisor: see process/queues.h */
 

@@ -18,6 +18,24 @@ enum {
 
 typedef bool descendant_visitor(const struct process_status *status, void *context);
 
+bool tree_is_own(const struct session *session, const struct process_status *status)
+{
+    pid_t starter = session->starter;
+    return starter && (status->pid == starter || status->parent == starter);
+}
+
+pid_t tree_leader_of(const struct session *session, pid_t pid)
+{
+    struct process_status status = {.parent = pid};
+    for (int step = 0; step < MAX_ANCESTOR_STEPS && status.parent > 1; step++) {
+        if (status_read(session->host->proc_fd, status.parent, &status) < 0)
+            return 0;
+        if (status.parent == session->starter)
+            return status.pid;
+    }
+    return 0;
+}
+
 int tree_contains(const struct session *session, pid_t pid)
 {
     pid_t at = pid;
@@ -27,6 +45,8 @@ int tree_contains(const struct session *session, pid_t pid)
         if (error < 0 && at == pid)
             return error == -ESRCH ? error : 0;
         if (error < 0 && error != -ESRCH)
+            return 0;
+        if (error == 0 && at == pid && tree_is_own(session, &status))
             return 0;
         if (error == 0 && status.parent == session->supervisor)
             return 1;
@@ -72,6 +92,7 @@ static bool any_descendant(int proc_fd, pid_t root, int passes, descendant_visit
 }
 
 struct pid_visitor {
+    const struct session *session;
     bool (*visit)(pid_t pid, void *context);
     void *context;
 };
@@ -79,23 +100,23 @@ struct pid_visitor {
 static bool visit_pid(const struct process_status *status, void *context)
 {
     const struct pid_visitor *visitor = context;
-    return visitor->visit(status->pid, visitor->context);
+    return !tree_is_own(visitor->session, status) && visitor->visit(status->pid, visitor->context);
 }
 
 bool tree_any(const struct session *session, bool (*visit)(pid_t pid, void *context), void *context)
 {
     return any_descendant(session->host->proc_fd, session->supervisor, MAX_PASSES, visit_pid,
-                          &(struct pid_visitor){visit, context});
+                          &(struct pid_visitor){session, visit, context});
 }
 
 /* Pins the process and then reads its parent again, in case its id has passed to another. */
-static void send_signal(int proc_fd, const struct process_status *status, int signal)
+static bool send_signal(int proc_fd, const struct process_status *status, int signal)
 {
     AUTO_FD int process = (int)syscall(__NR_pidfd_open, status->pid, 0);
     struct process_status again;
-    if (process >= 0 && status_read(proc_fd, status->pid, &again) == 0 &&
-        (again.parent == status->parent || again.parent == getpid()))
-        (void)syscall(__NR_pidfd_send_signal, process, signal, NULL, 0);
+    return process >= 0 && status_read(proc_fd, status->pid, &again) == 0 &&
+           (again.parent == status->parent || again.parent == getpid()) &&
+           syscall(__NR_pidfd_send_signal, process, signal, NULL, 0) == 0;
 }
 
 static bool list_if_alive(const struct process_status *status, void *living)
@@ -114,11 +135,37 @@ void tree_signal(const struct session *session, int signal, struct map *names)
     any_descendant(proc_fd, session->supervisor, MAX_PASSES, list_if_alive, &living);
     MAP_FOREACH(process, &living) {
         const struct process_status *status = process.value;
+        if (tree_is_own(session, status))
+            continue;
         ++*(size_t *)map_insert(names, status->name, strlen(status->name), sizeof(size_t));
         send_signal(proc_fd, status, signal);
         if (status->state == 'T' || status->state == 't') /* or it could not act on the signal */
             send_signal(proc_fd, status, SIGCONT);
     }
+}
+
+/* The leader is stopped meanwhile: once it exits, its descendants can no longer be told apart. */
+void tree_end_job(const struct session *session, pid_t leader)
+{
+    int proc_fd = session->host->proc_fd;
+    struct process_status own;
+    if (status_read(proc_fd, leader, &own) < 0 || own.parent != session->starter)
+        return;
+    send_signal(proc_fd, &own, SIGSTOP);
+    AUTO_MAP struct map killed = {0};
+    for (int quiet = 0; quiet < QUIET_SCANS; quiet++) {
+        AUTO_MAP struct map living = {0};
+        any_descendant(proc_fd, leader, MAX_PASSES, list_if_alive, &living);
+        MAP_FOREACH(process, &living) {
+            const struct process_status *status = process.value;
+            if (map_find(&killed, &status->pid, sizeof(pid_t)) ||
+                !send_signal(proc_fd, status, SIGKILL))
+                continue;
+            map_insert(&killed, &status->pid, sizeof(pid_t), 0);
+            quiet = -1;
+        }
+    }
+    send_signal(proc_fd, &own, SIGCONT);
 }
 
 struct kill_pass {

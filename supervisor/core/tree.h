@@ -3,6 +3,19 @@
 
 #include "policy/base/map.h"
 #include "supervisor/core/session.h"
+#include "supervisor/core/status.h"
+
+/*
+ * A named session's starter and its children, the leaders, are stile's own. They count as outside
+ * the run, so that `pkill stile` or `kill -1` in one command does not break the others.
+ */
+bool tree_is_own(const struct session *session, const struct process_status *status);
+
+/* The leader of the running command that a process or thread descends from, or 0. */
+pid_t tree_leader_of(const struct session *session, pid_t pid);
+
+/* Kills all that descends from a leader. */
+void tree_end_job(const struct session *session, pid_t leader);
 
 /* 1 if a process or thread is in the run, 0 if it is outside, -ESRCH if there is none. */
 int tree_contains(const struct session *session, pid_t pid);

@@ -170,7 +170,7 @@ static int show_file(struct mask_loading *loading, struct session *session)
 }
 
 /* Overwrites in place, since procfs shows the memory where the kernel first put the strings. */
-static void hide_in_words(const struct masks *masks, char **words, bool are_variables)
+void masks_hide_in_words(const struct masks *masks, char **words, bool are_variables)
 {
     for (; *words; words++) {
         char *text = are_variables ? strchrnul(*words, '=') : *words;
@@ -228,8 +228,8 @@ int masks_load(struct session *session, char **argv, struct policy_builder *buil
         spelling_wipe(&sources[i].text);
     }
 
-    hide_in_words(loading.masks, environ, true);
-    hide_in_words(loading.masks, argv, false);
+    masks_hide_in_words(loading.masks, environ, true);
+    masks_hide_in_words(loading.masks, argv, false);
     error = error ?: hide_in_own_arguments(loading.masks);
     if (error == 0 && masks_count(loading.masks))
         session->masks = TAKE(loading.masks);

@@ -15,3 +15,6 @@ enum {
  */
 int masks_load(struct session *session, char **argv, struct policy_builder *builder,
                struct policy **policy);
+
+/* Replaces masked values by their stand-ins, in place. A variable keeps its name. */
+void masks_hide_in_words(const struct masks *masks, char **words, bool are_variables);

@@ -5,6 +5,7 @@
 #include "supervisor/launch/launch.h"
 
 #include <fcntl.h>
+#include <sys/signalfd.h>
 
 int launch_reserve_standard_descriptors(void)
 {
@@ -50,4 +51,36 @@ void launch_succumb(int number)
     sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     sigprocmask(SIG_UNBLOCK, &one, NULL);
     sigprocmask(SIG_BLOCK, &one, NULL);
+}
+
+static bool is_from_terminal(const struct signalfd_siginfo *info)
+{
+    int number = (int)info->ssi_signo;
+    return info->ssi_code == SI_KERNEL &&
+           (number == SIGINT || number == SIGQUIT || number == SIGTSTP || number == SIGWINCH ||
+            number == SIGTTIN || number == SIGTTOU);
+}
+
+bool launch_read_signal(int signals, pid_t supervisor, struct launch_message *message)
+{
+    struct signalfd_siginfo info;
+    if (read(signals, &info, sizeof(info)) != sizeof(info) || info.ssi_signo == SIGCHLD ||
+        (pid_t)info.ssi_pid == supervisor || (pid_t)info.ssi_pid == getpid())
+        return false;
+    *message = (struct launch_message){(int)info.ssi_signo, is_from_terminal(&info)};
+    return true;
+}
+
+/*
+ * Stops with the same signal as the command, so that the shell sees its job stop. If the command
+ * goes on meanwhile, the supervisor says so and then sends SIGCONT. That cancels a stop signal
+ * which has been raised here but is still blocked.
+ */
+void launch_follow_stop(int number, int link)
+{
+    if (number == SIGCONT)
+        return;
+    (void)raise(number);
+    if (poll(&(struct pollfd){link, POLLIN}, 1, 0) == 0)
+        launch_succumb(number);
 }

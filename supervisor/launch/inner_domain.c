@@ -10,6 +10,7 @@
 #include "supervisor/core/landlock.h"
 #include "supervisor/fs/judge.h"
 #include "supervisor/launch/domains.h"
+#include "supervisor/launch/starter.h"
 
 #include <fcntl.h>
 
@@ -170,10 +171,14 @@ int domain_build_inner(const struct command *command)
     if (abi >= ARCH_LANDLOCK_SCOPES)
         handled.scopes = LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | LANDLOCK_SCOPE_SIGNAL;
 
-    session->supervised_reads = policy_dynamic_read_rule(session->policy) || session->masked_files;
+    /* A named session outlasts any list of files that is made now, and its rules can change. */
+    session->supervised_reads = policy_dynamic_read_rule(session->policy) ||
+                                session->masked_files || session->options->name;
     AUTO_FD int ruleset = (int)syscall(__NR_landlock_create_ruleset, &handled, sizeof(handled), 0);
     int error = ruleset < 0 ? last_error() : allow_reads(command, ruleset);
     if (error == 0)
         error = allow_terminal(session, ruleset);
+    if (error == 0 && session->options->name)
+        error = landlock_allow_path(ruleset, STARTER_PROGRAM, read_rights(session));
     return error < 0 ? error : take_fd(&ruleset);
 }

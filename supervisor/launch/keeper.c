@@ -3,7 +3,9 @@
 #include "policy/base/complain.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/fs/tmpdir.h"
+#include "supervisor/launch/job_words.h"
 #include "supervisor/launch/launch.h"
+#include "supervisor/launch/server.h"
 #include "supervisor/limits/limits.h"
 #include "supervisor/process/queues.h"
 #include "supervisor/relay/relay.h"
@@ -24,6 +26,7 @@ enum {
 struct keeper {
     pid_t supervisor;
     int link;
+    int masking;
     int signals;
     bool is_stuck;        /* the supervisor has not ended, well past the timeout */
     bool was_interrupted; /* by ^C */
@@ -31,31 +34,16 @@ struct keeper {
     struct messages messages;
 };
 
-static bool is_from_terminal(const struct signalfd_siginfo *info)
-{
-    int number = (int)info->ssi_signo;
-    return info->ssi_code == SI_KERNEL &&
-           (number == SIGINT || number == SIGQUIT || number == SIGTSTP || number == SIGWINCH ||
-            number == SIGTTIN || number == SIGTTOU);
-}
-
 static void forward_signal(struct keeper *keeper)
 {
-    struct signalfd_siginfo info;
-    if (read(keeper->signals, &info, sizeof(info)) != sizeof(info) || info.ssi_signo == SIGCHLD ||
-        (pid_t)info.ssi_pid == keeper->supervisor || (pid_t)info.ssi_pid == getpid())
+    struct launch_message message;
+    if (!launch_read_signal(keeper->signals, keeper->supervisor, &message))
         return;
-    struct launch_message message = {(int)info.ssi_signo, is_from_terminal(&info)};
     keeper->was_interrupted |= message.is_from_terminal && message.signal == SIGINT;
     keeper->was_asked_to_end |= launch_asks_to_end(message.signal);
     (void)send(keeper->link, &message, sizeof(message), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/*
- * Stops with the same signal as the command, so that the shell sees its job stop. If the command
- * goes on meanwhile, the supervisor says so and then sends SIGCONT. That cancels a stop signal
- * which has been raised here but is still blocked.
- */
 static void follow_command(struct keeper *keeper)
 {
     struct launch_message message;
@@ -63,11 +51,7 @@ static void follow_command(struct keeper *keeper)
         scope_close(&keeper->link);
         return;
     }
-    if (message.signal == SIGCONT)
-        return;
-    (void)raise(message.signal);
-    if (poll(&(struct pollfd){keeper->link, POLLIN}, 1, 0) == 0)
-        launch_succumb(message.signal);
+    launch_follow_stop(message.signal, keeper->link);
 }
 
 static int wait_for_supervisor(struct command *command, struct keeper *keeper)
@@ -80,11 +64,14 @@ static int wait_for_supervisor(struct command *command, struct keeper *keeper)
                                   {session->relay->relay_end, POLLIN},
                                   {keeper->messages.reader, POLLIN},
                                   messages_output_event(&keeper->messages),
-                                  {session->queue_socket, POLLIN}};
+                                  {session->queue_socket, POLLIN},
+                                  {keeper->masking, POLLIN}};
         int patience = limits_patience(command);
         if ((keeper->is_stuck = patience == 0))
             break;
         (void)poll(events, COUNT_OF(events), patience);
+        if (events[6].revents && job_words_serve(session, keeper->masking) < 0)
+            scope_close(&keeper->masking);
         if (events[5].revents && queues_serve(session->queue_socket) < 0)
             scope_close(&session->queue_socket);
         if (events[3].revents || events[4].revents)
@@ -105,14 +92,19 @@ static int start_supervisor(struct launch *launch, struct keeper *keeper)
 {
     int link[2];
     int queues[2];
+    int masking[2] = {-1, -1};
+    const struct session_setup *setup = launch->session->options->setup;
     if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || messages_open(&keeper->messages) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, queues) < 0 ||
+        (setup && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, masking) < 0) ||
         (keeper->supervisor = fork()) < 0)
         return last_error();
     bool is_supervisor = keeper->supervisor == 0;
     launch->session->queue_socket = queues[is_supervisor];
     close(queues[!is_supervisor]);
+    launch->masking = keeper->masking = masking[is_supervisor];
+    scope_close(&masking[!is_supervisor]);
     if (is_supervisor) {
         close(keeper->signals);
         close(link[0]);
@@ -122,6 +114,10 @@ static int start_supervisor(struct launch *launch, struct keeper *keeper)
         _exit(supervise(launch));
     }
     close(link[1]);
+    if (setup) {
+        close(setup->listener);
+        close(setup->starter);
+    }
     limits_keep_private(launch->command);
     scope_close(&launch->session->relay->supervisor_end);
     keeper->link = link[0];
@@ -170,10 +166,10 @@ static int abandon(struct session *session)
     return RUN_STATUS_FAILED;
 }
 
-int keeper_run(struct command *command)
+int keeper_run(struct command *command, struct policy_builder *builder)
 {
     struct session *session = command->session;
-    struct launch launch = {session, command};
+    struct launch launch = {session, command, .builder = builder};
     sigset_t signals = launch_hold_signals(&launch);
     /* A shell that execs stile leaves it its children, such as a process substitution's. */
     siginfo_t child;
@@ -193,6 +189,7 @@ int keeper_run(struct command *command)
     messages_pass(&keeper.messages);
     messages_divert(&keeper.messages);
     status = undo_end(session, conclude(command, &keeper, status, has_other_children));
+    keeper.was_asked_to_end |= session->options->name != NULL; /* it may have no reader */
     print_last_messages(command, &keeper);
     /* A shell stops its loop or script after ^C only if its child died of that. */
     if (keeper.was_interrupted && status == RUN_STATUS_SIGNALLED + SIGINT) {

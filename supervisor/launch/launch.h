@@ -19,7 +19,9 @@ struct launch {
     sigset_t signal_mask;
     struct sigaction child_action; /* of SIGCHLD */
     int link;                      /* the socket between keeper and supervisor */
+    int masking;                   /* in a named session, another: see job_words.h. Else -1 */
     struct messages *messages;
+    struct policy_builder *builder; /* that the policy was compiled from */
 };
 
 /*
@@ -32,7 +34,7 @@ struct launch_message {
 };
 
 /* Starts the supervisor, waits for it, and returns the status of the run. */
-int keeper_run(struct command *command);
+int keeper_run(struct command *command, struct policy_builder *builder);
 
 /* The life of the supervisor's main thread. Returns the status of the run. */
 int supervise(const struct launch *launch);
@@ -42,6 +44,12 @@ int supervise(const struct launch *launch);
  * completes the run's filter modes. If it cannot, says why and returns the status of the run.
  */
 int command_start(const struct launch *launch, int ruleset);
+
+/* Says why a program could not be executed, and returns the status for that. */
+int launch_explain_exec(const char *name, int error);
+
+/* The next stop, continuation or end of a child, without waiting. Its si_pid may be 0. */
+bool launch_next_child_event(siginfo_t *info);
 
 /*
  * Closes this process's copies of the command's descriptors, so that the other end of a pipe
@@ -63,3 +71,9 @@ bool launch_asks_to_end(int number);
 
 /* Lets a signal that is pending for this process take its default action. */
 void launch_succumb(int number);
+
+/* Reads from a signalfd. False if the signal is not one to pass on to the command. */
+bool launch_read_signal(int signals, pid_t supervisor, struct launch_message *message);
+
+/* Acts on the supervisor's news, from `link`, that the command has stopped or goes on. */
+void launch_follow_stop(int number, int link);

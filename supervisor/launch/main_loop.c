@@ -3,6 +3,7 @@
 #include "policy/base/clock.h"
 #include "supervisor/backend/ptrace/tracer.h"
 #include "supervisor/core/tree.h"
+#include "supervisor/launch/server.h"
 #include "supervisor/launch/stragglers.h"
 #include "supervisor/limits/limits.h"
 
@@ -65,10 +66,8 @@ static void tell_keeper(const struct main_loop *loop, int number)
         kill(loop->keeper, number);
 }
 
-static bool next_event(const struct main_loop *loop, siginfo_t *info)
+bool launch_next_child_event(siginfo_t *info)
 {
-    if (loop->tracer)
-        return tracer_next(loop->tracer, info);
     if (waitid(P_ALL, 0, info, WEXITED | WSTOPPED | WCONTINUED | WNOHANG | __WALL) < 0 ||
         info->si_pid == 0)
         return false;
@@ -84,10 +83,13 @@ static void reap(struct main_loop *loop)
 {
     for (int i = 0; i < EVENTS_IN_A_TURN && loop->may_have_events; i++) {
         siginfo_t info = {0};
-        loop->may_have_events = next_event(loop, &info);
+        loop->may_have_events =
+            loop->tracer ? tracer_next(loop->tracer, &info) : launch_next_child_event(&info);
         if (info.si_pid != loop->command || loop->status != STILL_RUNNING)
             continue;
-        if (info.si_code == CLD_STOPPED || info.si_code == CLD_CONTINUED)
+        if (info.si_code == CLD_STOPPED && loop->launch->session->starter)
+            kill(loop->command, SIGCONT);
+        else if (info.si_code == CLD_STOPPED || info.si_code == CLD_CONTINUED)
             tell_keeper(loop, info.si_status);
         else
             loop->status = info.si_status + (info.si_code == CLD_EXITED ? 0 : RUN_STATUS_SIGNALLED);
@@ -100,6 +102,9 @@ static void hear_keeper(struct main_loop *loop)
     if (recv(loop->launch->link, &message, sizeof(message), 0) != sizeof(message)) {
         loop->keeper_is_gone = true;
         messages_restore(loop->launch->messages);
+    } else if (loop->status == STILL_RUNNING && loop->launch->session->starter) {
+        if (launch_asks_to_end(message.signal))
+            kill(loop->command, SIGKILL);
     } else if (loop->status == STILL_RUNNING) {
         deliver(loop, &message);
     } else if (launch_asks_to_end(message.signal)) {
@@ -147,7 +152,7 @@ static bool remain_after(struct main_loop *loop, int milliseconds)
 static void end_stragglers(struct main_loop *loop)
 {
     const struct session *session = loop->launch->session;
-    if (!remain_after(loop, STRAGGLERS_FINISH_MILLISECONDS))
+    if (!remain_after(loop, session->options->name ? 0 : STRAGGLERS_FINISH_MILLISECONDS))
         return;
     AUTO_MAP struct map terminated = {0};
     AUTO_MAP struct map killed = {0};
@@ -158,7 +163,7 @@ static void end_stragglers(struct main_loop *loop)
         stragglers_report(&terminated, &killed);
 }
 
-int watch_command(const struct launch *launch, bool *is_hurried)
+int watch_command(const struct launch *launch, struct server *server, bool *is_hurried)
 {
     struct command *command = launch->command;
     sigset_t child_signal;
@@ -177,6 +182,10 @@ int watch_command(const struct launch *launch, bool *is_hurried)
         if (must_end_now(&loop) || limits_have_ended_run(command))
             return RUN_STATUS_SIGNALLED + SIGKILL;
         take_turn(&loop, limits_time_left(command));
+    }
+    if (server) {
+        server_close(server);
+        loop.status = 0;
     }
     end_stragglers(&loop);
     *is_hurried = loop.is_hurried || launch_asks_to_end(loop.status - RUN_STATUS_SIGNALLED);

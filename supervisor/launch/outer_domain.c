@@ -76,12 +76,29 @@ static int allow_built_ins(const struct command *command, int undo_store, int ru
     return error;
 }
 
+/*
+ * This domain cannot be widened, but a named session is given more as it goes on: grants, and the
+ * files that later commands have as their output.
+ */
+static int leave_room(const struct session *session, int ruleset)
+{
+    const char *folders[] = {policy_home(session->policy), session->options->state_folder, "/tmp",
+                             "/var/tmp"};
+    int error = 0;
+    for (size_t i = 0; error == 0 && i < COUNT_OF(folders); i++)
+        if (folders[i])
+            error = landlock_allow_path(ruleset, folders[i], landlock_write_rights(session->host));
+    return error;
+}
+
 int domain_enter_outer(const struct command *command, int undo_store)
 {
     const struct session *session = command->session;
     struct arch_landlock_ruleset handled = {.files = landlock_write_rights(session->host)};
     AUTO_FD int ruleset = (int)syscall(__NR_landlock_create_ruleset, &handled, sizeof(handled), 0);
     int error = ruleset < 0 ? last_error() : allow_built_ins(command, undo_store, ruleset);
+    if (error == 0 && session->options->name)
+        error = leave_room(session, ruleset);
     for (size_t i = 0; error == 0 && i < policy_rule_count(session->policy); i++) {
         const struct rule *rule = policy_rule(session->policy, i);
         if (rule->kind == RULE_ALLOW_WRITE || rule->kind == RULE_SCRATCH ||

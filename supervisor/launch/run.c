@@ -1,6 +1,7 @@
 #include "supervisor/launch/run.h"
 
 #include "policy/base/buffer.h"
+#include "policy/base/clock.h"
 #include "policy/base/complain.h"
 #include "supervisor/core/host.h"
 #include "supervisor/credentials/load.h"
@@ -13,7 +14,10 @@
 #include "supervisor/undo/undo.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/auxv.h>
+#include <sys/random.h>
 
 static int choose_descriptors(const struct command_options *options)
 {
@@ -90,9 +94,26 @@ static int run_with_report(struct policy_builder *builder, struct command *comma
         return RUN_STATUS_FAILED;
     }
     session->policy = policy;
-    int status = keeper_run(command);
+    int status = keeper_run(command, builder);
     policy_free(policy);
     return status;
+}
+
+static int begin_undo(struct command *command, struct policy_builder *builder)
+{
+    struct session *session = command->session;
+    return session->options->name
+               ? undo_begin_session(session, session->options->state_folder, builder)
+               : undo_begin(command, builder);
+}
+
+/* It only tells runs apart, and is no secret. */
+static void choose_id(struct session *session)
+{
+    uint64_t bits = (uint64_t)clock_ns(CLOCK_REALTIME);
+    ssize_t count = getrandom(&bits, sizeof(bits), GRND_NONBLOCK);
+    (void)count;
+    (void)snprintf(session->id, sizeof(session->id), "%016" PRIx64, bits);
 }
 
 int run_command(struct policy_builder *builder, const struct run_options *options)
@@ -100,11 +121,12 @@ int run_command(struct policy_builder *builder, const struct run_options *option
     struct host host = {0};
     struct session session = {&host, &options->session, .caps_lock = PTHREAD_MUTEX_INITIALIZER};
     struct command command = {&session, &options->command};
+    choose_id(&session);
     if (choose_descriptors(command.options) < 0 || check_identity() < 0 ||
         host_probe(options->session.assumed_kernel, &host) < 0 || open_procfs(&host) < 0 ||
         report_new(session.options, options->command.argv, &session.report) < 0)
         return RUN_STATUS_FAILED;
-    bool is_ready = open_stats(&session) >= 0 && undo_begin(&command, builder) == 0;
+    bool is_ready = open_stats(&session) >= 0 && begin_undo(&command, builder) == 0;
     int status =
         undo_end(&session, is_ready ? run_with_report(builder, &command) : RUN_STATUS_FAILED);
     stats_free(session.stats);

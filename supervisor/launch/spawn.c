@@ -11,6 +11,7 @@
 #include "supervisor/core/landlock.h"
 #include "supervisor/filter/programs.h"
 #include "supervisor/launch/launch.h"
+#include "supervisor/launch/starter.h"
 #include "supervisor/limits/limits.h"
 
 #include <fcntl.h>
@@ -91,7 +92,10 @@ static int become_command(struct child *child)
     child->step = STEP_EXEC;
     char **argv = launch->command->options->argv;
     sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
-    execvp(argv[0], argv);
+    if (launch->session->options->name)
+        execv(STARTER_PROGRAM, (char *[]){"stile", "session", STARTER_OPTION, NULL});
+    else
+        execvp(argv[0], argv);
     return last_error();
 }
 
@@ -119,6 +123,16 @@ static bool is_on_path(const char *name)
     }
 }
 
+int launch_explain_exec(const char *name, int error)
+{
+    if (error == -ENOENT || (error == -EACCES && !is_on_path(name))) {
+        complain("%s: %s", name, strchr(name, '/') ? strerror(-error) : "command not found");
+        return RUN_STATUS_NOT_FOUND;
+    }
+    complain("cannot run %s: %s", name, strerror(-error));
+    return RUN_STATUS_NOT_EXECUTABLE;
+}
+
 static int explain_failure(const struct child *child)
 {
     const char *name = child->launch->command->options->argv[0];
@@ -139,12 +153,8 @@ static int explain_failure(const struct child *child)
     } else if (child->step == STEP_PROBE) {
         complain("this host's own seccomp filter takes %s before stile could judge it",
                  child->unseen_call);
-    } else if (child->error == -ENOENT || (child->error == -EACCES && !is_on_path(name))) {
-        complain("%s: %s", name, strchr(name, '/') ? reason : "command not found");
-        return RUN_STATUS_NOT_FOUND;
     } else {
-        complain("cannot run %s: %s", name, reason);
-        return RUN_STATUS_NOT_EXECUTABLE;
+        return launch_explain_exec(name, child->error);
     }
     return RUN_STATUS_FAILED;
 }

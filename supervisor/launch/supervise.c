@@ -5,6 +5,7 @@
 #include "supervisor/backend/dispatch.h"
 #include "supervisor/backend/ptrace/tracer.h"
 #include "supervisor/core/deferred_close.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/core/waiters.h"
 #include "supervisor/fs/deny_delete.h"
@@ -54,7 +55,9 @@ static int prepare_environment(struct session *session)
         if (rule->kind == RULE_DENY_VARIABLE && unsetenv(rule->text) < 0)
             return last_error();
     }
-    return errno_of(setenv("TMPDIR", session->tmpdir, 1));
+    const char *name = session->options->name;
+    return errno_of(setenv("TMPDIR", session->tmpdir, 1) ?: setenv("STILE_RUN", session->id, 1) ?:
+                    name ? setenv("STILE_SESSION", name, 1) : unsetenv("STILE_SESSION"));
 }
 
 /* Whether a step has failed. If so, says why. */
@@ -99,8 +102,8 @@ static unsigned filter_modes(const struct command *command)
 {
     const struct session *session = command->session;
     const struct host *host = session->host;
-    bool watches_signals =
-        host->landlock_abi < ARCH_LANDLOCK_SCOPES || session->options->audit_path;
+    bool watches_signals = host->landlock_abi < ARCH_LANDLOCK_SCOPES ||
+                           session->options->audit_path || session->options->name;
     return (session->reports_reads ? 0 : MODE_KERNEL_READS) |
            (watches_signals ? MODE_WATCH_SIGNALS : 0) |
            (command->options->limits[LIMIT_PROCESSES].is_set ? MODE_COUNT_PROCESSES : 0) |
@@ -136,6 +139,8 @@ static int serve(const struct launch *launch)
 {
     struct session *session = launch->session;
     struct command *command = launch->command;
+    struct server *server = NULL;
+    session->starter = session->options->name ? command->pid : 0;
     raise_descriptor_limit();
     session->waiters = waiters_new();
     session->ipc = ipc_new();
@@ -146,17 +151,23 @@ static int serve(const struct launch *launch)
     int error = undo_watch(session) ?: limits_start(command) ?: ask_start(session);
     if (error == 0 && !command->tracer)
         error = notify_serve(command);
+    if (error == 0 && session->starter)
+        error = server_start(launch, &server);
     if (error < 0)
         session_fail(session, "cannot start a thread: %s", strerror(-error));
 
     bool is_hurried = false;
-    int status = watch_command(launch, &is_hurried);
+    int status = watch_command(launch, server, &is_hurried);
+    if (server)
+        server_close(server);
     session->ending = true;
     if (command->tracer)
         tracer_stop(command->tracer);
     tree_end(session->host->proc_fd, false);
     ask_end(session);
     dispatch_stop(session);
+    if (server)
+        server_finish(server);
     limits_settle(command);
     if (!is_hurried)
         await_uploads(launch);
@@ -170,6 +181,9 @@ static int run_confined(const struct launch *launch)
     struct command *command = launch->command;
     AUTO_FD int ruleset = prepare(command);
     if (report_start(session, command->options->argv) < 0 || ruleset < 0)
+        return RUN_STATUS_FAILED;
+    if (session->options->name &&
+        fails("keep the policy", live_policy_start(session, launch->builder)))
         return RUN_STATUS_FAILED;
     command->filter_modes = filter_modes(command);
     session->guard = guard_new(session);
@@ -197,8 +211,12 @@ int supervise(const struct launch *launch)
 {
     struct session *session = launch->session;
     struct command *command = launch->command;
+    pid_t keeper = getppid();
     int status = run_confined(launch);
     tmpdir_remove(session->tmpdir);
     undo_record_end_state(session);
-    return report_finish(session, limits_finish(command, status));
+    status = report_finish(session, limits_finish(command, status));
+    if (session->options->setup && getppid() != keeper)
+        server_remove_files(session->options->setup);
+    return status;
 }

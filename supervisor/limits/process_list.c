@@ -55,10 +55,14 @@ static int is_member(const struct session *session, const struct map *listed, pi
     int error = status_read(session->host->proc_fd, pid, &status);
     if (error < 0)
         return error == -EACCES || error == -EPERM ? 0 : error; /* hidepid, and another user's */
+    if (tree_is_own(session, &status))
+        return 0;
     if (status.parent == session->supervisor)
         return 1;
     const struct listed_process *parent = map_find(listed, &status.parent, sizeof(status.parent));
-    return parent ? parent->is_member : tree_contains(session, pid);
+    if (parent && (parent->is_member || !session->starter))
+        return parent->is_member;
+    return tree_contains(session, pid);
 }
 
 static int count(struct process_list *processes, const struct session *session, struct map *listed,

@@ -109,6 +109,8 @@ static int admit(struct fork_counter *forks, const struct command *command, pid_
 long limits_fork(struct call *call)
 {
     struct fork_counter *forks = call->command->limits->forks;
+    if (call->tid == call->session->starter)
+        return CALL_CONTINUE;
     int64_t give_up = clock_us() + MAX_WAIT_MICROSECONDS;
     int error;
     while ((error = admit(forks, call->command, call->tid)) == -EBUSY && clock_us() < give_up)

@@ -31,7 +31,8 @@ long signal_kill(struct call *call)
     pid_t target = (pid_t)call->args[0];
     if (target > 0 || target == INT_MIN)
         return signal_send(call);
-    if (target_signals_are_scoped(call))
+    /* Landlock would let it reach a named session's starter, which shares the commands' domain. */
+    if (target_signals_are_scoped(call) && !(target == -1 && call->session->starter))
         return CALL_CONTINUE;
     if (target < -1 && target_group_is_own(call, -target))
         return CALL_CONTINUE;

@@ -1,8 +1,16 @@
 #include "supervisor/report/report.h"
 
+#include "supervisor/core/live_policy.h"
+#include "supervisor/core/tree.h"
 #include "supervisor/report/audit.h"
 #include "supervisor/report/refusals.h"
 #include "supervisor/report/summary.h"
+
+/* Whose refusals are summed up together: a run, or one command of a named session. */
+struct hearer {
+    struct summary summary;
+    struct buffer command; /* the command line, for ignoreViolations to match */
+};
 
 struct report {
     report_listener *listener; /* or NULL */
@@ -15,9 +23,21 @@ struct report {
     struct audit audit;
 
     pthread_mutex_t summary_lock;
-    struct summary summary;
-    struct buffer command; /* the command line, for ignoreViolations to match */
+    struct hearer run; /* in a named session: for the processes of no running command */
+    struct map jobs;   /* from a leader's pid to a struct hearer */
 };
+
+static void hearer_start(struct hearer *hearer, char *const *argv)
+{
+    for (char *const *word = argv; *word; word++)
+        buffer_format(&hearer->command, word == argv ? "%s" : " %s", *word);
+}
+
+static void hearer_free(struct hearer *hearer)
+{
+    summary_free(&hearer->summary);
+    buffer_free(&hearer->command);
+}
 
 int report_new(const struct session_options *options, char *const *argv, struct report **report)
 {
@@ -30,8 +50,7 @@ int report_new(const struct session_options *options, char *const *argv, struct 
         made->log_path = realpath(options->audit_path, NULL);
     pthread_mutex_init(&made->log_lock, NULL);
     pthread_mutex_init(&made->summary_lock, NULL);
-    for (char *const *word = argv; *word; word++)
-        buffer_format(&made->command, word == argv ? "%s" : " %s", *word);
+    hearer_start(&made->run, argv);
     *report = TAKE(made);
     return 0;
 }
@@ -42,8 +61,7 @@ void report_free(struct report *report)
         return;
     if (report->has_log)
         audit_close(&report->audit);
-    summary_free(&report->summary);
-    buffer_free(&report->command);
+    hearer_free(&report->run);
     free(report->log_path);
     free(report);
 }
@@ -83,30 +101,47 @@ static int log_event(struct session *session, const struct actor *actor, const s
     return check_write(session, audit_event(&report->audit, actor, event, is_intent));
 }
 
-static void summarize(struct session *session, const struct event *event)
+/* An event with no caller, such as a name lookup, goes to the running command if there is one. */
+static struct hearer *hearer_of(struct report *report, pid_t caller, pid_t leader)
+{
+    if (!caller && report->jobs.count == 1) {
+        MAP_FOREACH(job, &report->jobs)
+            return job.value;
+    }
+    return map_find(&report->jobs, &leader, sizeof(leader)) ?: &report->run;
+}
+
+static void summarize(struct session *session, pid_t caller, const struct event *event)
 {
     struct report *report = session->report;
     if (event->routine || (event->verdict.allow && !event->flagged))
         return;
     AUTO_FREE char *target = summary_target(event);
-    if (policy_is_muted(session->policy, buffer_text(&report->command), target))
+    pid_t leader = session->starter ? tree_leader_of(session, caller) : 0;
+    LOCKED(&report->summary_lock);
+    struct hearer *hearer = hearer_of(report, caller, leader);
+    if (policy_is_muted(session_policy(session), buffer_text(&hearer->command), target))
         return;
     refusals_add(session, event);
-    if (session->options->quiet)
-        return;
-    LOCKED(&report->summary_lock);
-    summary_add(&report->summary, session, event, target);
+    if (!session->options->quiet)
+        summary_add(&hearer->summary, session, event, target);
 }
 
-int report_event_by(struct session *session, const struct actor *actor, const struct event *event)
+static int record(struct session *session, pid_t caller, const struct actor *actor,
+                  const struct event *event)
 {
-    summarize(session, event);
+    summarize(session, caller, event);
     if (!event->verdict.allow && !event->routine && session->report->listener)
         session->report->listener(session, actor, event);
     if (!session->report->has_log)
         return 0;
     LOCKED(&session->report->log_lock);
     return log_event(session, actor, event, false);
+}
+
+int report_event_by(struct session *session, const struct actor *actor, const struct event *event)
+{
+    return record(session, actor->pid, actor, event);
 }
 
 /* Finding out who called costs system calls, and only the log and a listener need it. */
@@ -120,13 +155,13 @@ struct actor report_actor(struct call *call)
 int report_event(struct call *call, const struct event *event)
 {
     struct actor actor = report_actor(call);
-    return report_event_by(call->session, &actor, event);
+    return record(call->session, call->tid, &actor, event);
 }
 
 int report_intent(struct call *call, const struct event *event)
 {
     struct report *report = call->session->report;
-    summarize(call->session, event);
+    summarize(call->session, call->tid, event);
     if (!report->has_log)
         return 0;
     struct actor actor = report_actor(call);
@@ -154,11 +189,50 @@ int report_start(struct session *session, char *const *argv)
     return check_write(session, audit_start(&report->audit, session, argv));
 }
 
+void report_begin_job(struct session *session, pid_t leader, char *const *argv)
+{
+    struct report *report = session->report;
+    LOCKED(&report->summary_lock);
+    hearer_start(map_insert(&report->jobs, &leader, sizeof(leader), sizeof(struct hearer)), argv);
+}
+
+/* Moves to `out` what has not been said yet and belongs to no job. */
+static void take_rest(struct session *session, struct buffer *out)
+{
+    struct report *report = session->report;
+    AUTO_BUFFER struct buffer rest = {0};
+    summary_text(&report->run.summary, report->has_log, &rest);
+    summary_free(&report->run.summary);
+    report->run.summary = (struct summary){0};
+    LOCKED(&session->caps_lock);
+    buffer_add(out, buffer_text(&session->caps_met));
+    buffer_free(&session->caps_met);
+    if (rest.length && session->options->name)
+        buffer_add(out, "stile: meanwhile, elsewhere in the session:\n");
+    buffer_add(out, buffer_text(&rest));
+}
+
+void report_end_job(struct session *session, pid_t leader, struct buffer *out)
+{
+    struct report *report = session->report;
+    LOCKED(&report->summary_lock);
+    struct hearer *job = map_find(&report->jobs, &leader, sizeof(leader));
+    if (!job)
+        return;
+    if (out) {
+        summary_text(&job->summary, report->has_log, out);
+        take_rest(session, out);
+    }
+    hearer_free(job);
+    map_remove(&report->jobs, &leader, sizeof(leader));
+}
+
 int report_finish(struct session *session, int status)
 {
     struct report *report = session->report;
-    (void)buffer_write_fd(&session->caps_met, STDERR_FILENO);
-    summary_print(&report->summary, report->has_log);
+    AUTO_BUFFER struct buffer text = {0};
+    take_rest(session, &text);
+    (void)buffer_write_fd(&text, STDERR_FILENO);
     if (report->has_log && !report->log_failed &&
         check_write(session, audit_exit(&report->audit, status)) < 0)
         return RUN_STATUS_FAILED;

@@ -86,5 +86,12 @@ bool report_is_log(const struct report *report, const struct stat *file);
 /* Writes the `start` record. Says why if it cannot. */
 int report_start(struct session *session, char *const *argv);
 
+/*
+ * In a named session, each command has its own summary, for the processes below its leader. At its
+ * end that is added to `out`, with what belongs to no running command. `out` is NULL under -q.
+ */
+void report_begin_job(struct session *session, pid_t leader, char *const *argv);
+void report_end_job(struct session *session, pid_t leader, struct buffer *out);
+
 /* Prints the summary and writes the `exit` record. Returns the status that the run ends with. */
 int report_finish(struct session *session, int status);

@@ -1,6 +1,5 @@
 #include "supervisor/report/summary.h"
 
-#include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "supervisor/report/refusals.h"
@@ -75,18 +74,19 @@ void summary_add(struct summary *summary, const struct session *session, const s
     buffer_add_char(&section->lines, '\n');
 }
 
-static void print_section(const struct summary_section *section, const char *what, bool has_log)
+static void add_section(const struct summary_section *section, const char *what, bool has_log,
+                        struct buffer *out)
 {
-    (void)buffer_write_fd(&section->lines, STDERR_FILENO);
+    buffer_add(out, buffer_text(&section->lines));
     if (section->hidden)
-        complain("and %zu more %s; %s", section->hidden, what,
-                 has_log ? "the audit log has them all" : "--audit FILE records them all");
+        buffer_format(out, "stile: and %zu more %s; %s\n", section->hidden, what,
+                      has_log ? "the audit log has them all" : "--audit FILE records them all");
 }
 
-void summary_print(const struct summary *summary, bool has_log)
+void summary_text(const struct summary *summary, bool has_log, struct buffer *out)
 {
-    print_section(&summary->refusals, "refused", has_log);
-    print_section(&summary->flagged, "flagged", has_log);
+    add_section(&summary->refusals, "refused", has_log, out);
+    add_section(&summary->flagged, "flagged", has_log, out);
 }
 
 void summary_free(struct summary *summary)

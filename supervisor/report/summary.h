@@ -29,5 +29,5 @@ char *summary_target(const struct event *event);
 
 void summary_add(struct summary *summary, const struct session *session, const struct event *event,
                  const char *target);
-void summary_print(const struct summary *summary, bool has_log);
+void summary_text(const struct summary *summary, bool has_log, struct buffer *out);
 void summary_free(struct summary *summary);

@@ -96,11 +96,7 @@ static int keep(struct undo *undo, const struct undo_node *node, int pin, const 
 /* Only an inherited descriptor can write to a file without that file being copied first. */
 static bool is_inherited(const struct session *session, const struct stat *status)
 {
-    const struct inherited *inherited = session->undo->inherited;
-    for (size_t i = 0; i < inherited->count; i++)
-        if (inherited->fds[i].can_write && identity_is(inherited->fds[i].file, status))
-            return true;
-    return false;
+    return inherited_allows(session->undo->inherited, status, true, ACCESS_WRITE);
 }
 
 /*

@@ -28,6 +28,7 @@ struct console {
     int master;
     int signals;
     pid_t leader;
+    bool asks;
     bool shares_screen; /* with the rest of a pipeline, which needs newlines translated as usual */
     bool is_raw;
     struct termios modes; /* from before it was raw */
@@ -233,15 +234,16 @@ static int open_terminal(struct console *console)
 
 static int fork_run(struct console *console, struct run_options *options)
 {
-    int pair[2];
+    int pair[2] = {-1, -1};
     AUTO_FD int terminal = open_terminal(console);
     if (terminal < 0)
         return terminal;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+    if (console->asks && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return last_error();
     console->prompt.channel = pair[0];
-    options->session.channels[options->session.channel_count++] =
-        (struct run_channel){pair[1], .answers = true};
+    if (console->asks)
+        options->session.channels[options->session.channel_count++] =
+            (struct run_channel){pair[1], .answers = true};
 
     struct launch before;
     pid_t self = getpid();
@@ -260,7 +262,8 @@ static int fork_run(struct console *console, struct run_options *options)
                   &console->prompt.channel};
     for (size_t i = 0; i < COUNT_OF(own); i++)
         scope_close(own[i]);
-    int error = terminal_start_session(self, terminal, options);
+    int error = options->session.name ? terminal_hand_on(self, terminal, options)
+                                      : terminal_start_session(self, terminal, options);
     sigaction(SIGCHLD, &before.child_action, NULL);
     sigprocmask(SIG_SETMASK, &before.signal_mask, NULL);
     return error;
@@ -284,7 +287,7 @@ static int fork_run_without_arguments(struct console *console, struct run_option
 int console_start(struct run_options *options, const char *settings_path, bool uses_settings)
 {
     struct console console = {
-        .prompt = {.settings_path = settings_path, .uses_settings = uses_settings}};
+        .asks = true, .prompt = {.settings_path = settings_path, .uses_settings = uses_settings}};
     int error = launch_reserve_standard_descriptors();
     console.keyboard = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (console.keyboard < 0) {
@@ -293,5 +296,22 @@ int console_start(struct run_options *options, const char *settings_path, bool u
     }
     if (error < 0 || (error = fork_run_without_arguments(&console, options)) < 0)
         complain("--ask cannot give the run a terminal: %s", strerror(-error));
+    return error;
+}
+
+int console_lend_terminal(struct run_options *options)
+{
+    bool is_used = false;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        is_used |= terminal_is_controlling(fd);
+    if (!is_used)
+        return 0;
+    int error = launch_reserve_standard_descriptors();
+    struct console console = {.keyboard = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+    error = error
+                ?: console.keyboard < 0 ? last_error()
+                                        : fork_run_without_arguments(&console, options);
+    if (error < 0)
+        complain("cannot give the command a terminal: %s", strerror(-error));
     return error;
 }

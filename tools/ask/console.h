@@ -14,3 +14,9 @@
  * whether this run reads that file.
  */
 int console_start(struct run_options *options, const char *settings_path, bool uses_settings);
+
+/*
+ * The same without questions, for a command in a named session, which cannot share the client's
+ * terminal. Does nothing unless a standard descriptor is open on that.
+ */
+int console_lend_terminal(struct run_options *options);

@@ -2,6 +2,7 @@
 
 #include "supervisor/launch/launch.h"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -42,7 +43,14 @@ static int replace_terminal(int terminal, const struct run_options *options)
         if (terminal_is_controlling(fd) && dup2(terminal, fd) < 0)
             return last_error();
     }
-    return setsid() < 0 ? last_error() : errno_of(ioctl(terminal, TIOCSCTTY, 0));
+    return 0;
+}
+
+int terminal_hand_on(pid_t parent, int terminal, struct run_options *options)
+{
+    int error = die_with(parent) ?: replace_terminal(terminal, options) ?: errno_of(setpgid(0, 0));
+    options->command.terminal = fcntl(terminal, F_DUPFD_CLOEXEC, 0);
+    return error ?: options->command.terminal < 0 ? last_error() : 0;
 }
 
 __attribute__((noreturn)) static void lead_session(pid_t job)
@@ -70,6 +78,8 @@ int terminal_start_session(pid_t parent, int terminal, const struct run_options 
     int error = die_with(parent) ?: replace_terminal(terminal, options);
     if (error < 0)
         return error;
+    if (setsid() < 0 || ioctl(terminal, TIOCSCTTY, 0) < 0)
+        return last_error();
     pid_t leader = getpid();
     pid_t job = fork();
     if (job < 0)

@@ -11,6 +11,9 @@
  */
 int terminal_start_session(pid_t parent, int terminal, const struct run_options *options);
 
+/* In its place, in the client of a named session. The command's leader there takes the terminal. */
+int terminal_hand_on(pid_t parent, int terminal, struct run_options *options);
+
 /* For a process that stays outside the run: closes its copies of descriptors meant for the run. */
 void terminal_close_run_descriptors(const struct run_options *options);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 int command_run(char **words);
+int command_session(char **words);
 int command_explain(char **words);
 int command_policy(char **words);
 int command_why(char **words);

@@ -16,6 +16,7 @@ static const struct subcommand {
     int (*start)(char **words);
 } commands[] = {
     {"run", "run a command and all that it starts under a policy", command_run},
+    {"session", "list the sessions that commands share, or end one", command_session},
     {"why", "inside a run: list what it has been refused", command_why},
     {"explain", "say whether a run could do one thing, and why", command_explain},
     {"policy", "list every rule in force, with its source", command_policy},

@@ -8,6 +8,7 @@
 #include "tools/cli/quantity.h"
 #include "tools/cli/shell.h"
 #include "tools/main/control_fd.h"
+#include "tools/main/session_policy.h"
 #include "tools/policy/options.h"
 #include "tools/undo/run_options.h"
 
@@ -103,6 +104,8 @@ static int set_report_reads(void *target, const struct option_spec *spec, const 
 static const struct option_spec run_specs[] = {
     {'c', NULL, "STRING", "run a shell line, with bash or else sh", set_text,
      offsetof(struct run_request, line)},
+    {0, "--session", "NAME", "run it in a sandbox that later commands share", set_text,
+     offsetof(struct run_request, options.session.name)},
     {0, "--audit", "FILE", "log every change and refusal as JSON Lines", set_file,
      offsetof(struct run_request, options.session.audit_path)},
     {0, "--stats", "FILE", "write how long each stage of each kind of call took", set_file,
@@ -194,15 +197,30 @@ static int open_channels(struct run_request *request, const struct policy_option
     return console_start(options, path, policy_options_use_default(policy));
 }
 
+static int run_in_session(struct run_request *request, struct session_policy *policy)
+{
+    if (request->control_fd >= 0) {
+        complain("--control-fd cannot be used with --session; use --ask or 'stile allow'");
+        return RUN_STATUS_FAILED;
+    }
+    AUTO_FREE char *path = request->asks ? folders_user_settings() : NULL;
+    if ((request->asks
+             ? console_start(&request->options, path, policy_options_use_default(policy->options))
+             : console_lend_terminal(&request->options)) < 0)
+        return RUN_STATUS_FAILED;
+    return session_policy_run(policy, &request->options);
+}
+
 int command_run(char **words)
 {
     CLEANUP(request_free) struct run_request request = {.control_fd = -1};
     AUTO_POLICY_OPTIONS struct policy_options policy = {0};
+    AUTO_SESSION_POLICY struct session_policy noted = {&policy};
     const struct option_group groups[] = {
         {"Run options", run_specs, &request},
         {"Bounds", limit_specs, request.options.command.limits},
         {"Undo options", undo_option_specs, &request.options},
-        {"Policy options", policy_option_specs, &policy},
+        {"Policy options", session_policy_specs(&noted), &noted},
         {0},
     };
     int result = options_parse(&(struct usage){"run", synopsis, examples, groups}, &words);
@@ -216,14 +234,16 @@ int command_run(char **words)
         complain("no command to run; see 'stile run --help'");
         return RUN_STATUS_FAILED;
     }
-    if (undo_options_finish(&request.options) < 0 || policy_options_load(&policy) < 0)
+    if (undo_options_finish(&request.options) < 0)
         return RUN_STATUS_FAILED;
 
     char *shell_words[] = {request.line ? shell_find() : NULL, "-c", (char *)request.line, NULL};
     request.options.command.argv = request.line ? shell_words : words;
     request.options.command.kept_fds = request.kept_fds.items;
     request.options.command.kept_fd_count = request.kept_fds.count;
-    if (open_channels(&request, &policy) < 0)
+    if (request.options.session.name)
+        return run_in_session(&request, &noted);
+    if (policy_options_load(&policy) < 0 || open_channels(&request, &policy) < 0)
         return RUN_STATUS_FAILED;
     preset_set_variables(&policy.variables);
     return run_command(policy.builder, &request.options);

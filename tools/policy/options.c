@@ -144,15 +144,19 @@ static int add_everything(struct policy_options *options, const struct claude_pl
     return error ?: policy_add_builtins(builder, config, state);
 }
 
-int policy_options_load(struct policy_options *options)
+void policy_options_wipe_passwords(struct policy_options *options)
 {
-    int error = policy_options_load_for(options, NULL, NULL);
-    /* Wipe inline settings that may hold a proxy's password: the run can read our command line. */
     for (size_t i = 0; i < options->settings.count; i++) {
         char *value = (char *)options->settings.items[i];
         if (is_json(value) && strstr(value, "parentProxy") && strchr(value, '@'))
             memset(value, '*', strlen(value));
     }
+}
+
+int policy_options_load(struct policy_options *options)
+{
+    int error = policy_options_load_for(options, NULL, NULL);
+    policy_options_wipe_passwords(options);
     return error;
 }
 

@@ -30,6 +30,9 @@ int policy_options_load(struct policy_options *options);
 /* The same for a run in another `cwd`, which does not affect -s FILE. `home` may be NULL. */
 int policy_options_load_for(struct policy_options *options, const char *cwd, const char *home);
 
+/* Wipes inline settings that may hold a proxy's password: the run can read our command line. */
+void policy_options_wipe_passwords(struct policy_options *options);
+
 /* Whether the default profile applies, and with it the user's own settings file. */
 bool policy_options_use_default(const struct policy_options *options);
 

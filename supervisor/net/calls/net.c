@@ -31,6 +31,15 @@ struct net *net_new(struct session *session)
     return net;
 }
 
+int net_adopt_inherited(struct net *net, int fd)
+{
+    struct stat status;
+    if (!net->kernel_send || fstat(fd, &status) < 0 || !S_ISSOCK(status.st_mode))
+        return 0;
+    struct sock sock = {.fd = fd, .inode = status.st_ino};
+    return sock_describe(&sock, NULL) < 0 ? 0 : kernel_send_admit(net->kernel_send, NULL, &sock);
+}
+
 bool net_drain(struct net *net, int wake, int64_t deadline, bool may_notify)
 {
     return relayed_drain(net->relayed, wake, deadline, may_notify);

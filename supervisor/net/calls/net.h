@@ -6,6 +6,9 @@
 /* Cheap: threads, sockets and the resolver start on first use. */
 struct net *net_new(struct session *session);
 
+/* Takes note of a descriptor that a later command of a named session is about to inherit. */
+int net_adopt_inherited(struct net *net, int fd);
+
 /*
  * Called once the tree has ended and every handler has returned. Waits while the relay passes on
  * what the run sent last, until `deadline` (of clock_ms) at most. Returns false as soon as `wake`

@@ -1,0 +1,248 @@
+#include "supervisor/launch/job.h"
+
+#include "arch/abi.h"
+#include "policy/base/clock.h"
+#include "policy/base/quote.h"
+#include "supervisor/ask/ask.h"
+#include "supervisor/core/tree.h"
+#include "supervisor/launch/job_words.h"
+#include "supervisor/launch/server.h"
+#include "supervisor/launch/starter.h"
+#include "supervisor/limits/limits.h"
+#include "supervisor/net/calls/net.h"
+#include "supervisor/report/report.h"
+#include "supervisor/undo/undo.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+struct jobs {
+    const struct launch *launch;
+    struct session *session;
+    atomic_uint count;
+    pthread_mutex_t lock;
+    int spare; /* the link to a leader that was forked ahead of need, or -1 */
+    bool is_closed;
+};
+
+struct job {
+    struct jobs *jobs;
+    struct order order;
+    int client;
+    pid_t client_pid;
+    int link; /* to the leader */
+    pid_t leader;
+    bool has_timed_out;
+};
+
+/* Returns the link to a new leader. The starter's socket must not hold up a thread. */
+static int order_leader(const struct jobs *jobs)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return last_error();
+    AUTO_FD int own = ends[0];
+    AUTO_FD int other = ends[1];
+    return passing_try_send(jobs->session->options->setup->starter, "", 1, &other, 1)
+               ?: take_fd(&own);
+}
+
+static void keep_spare(struct jobs *jobs)
+{
+    LOCKED(&jobs->lock);
+    if (jobs->spare < 0 && !jobs->is_closed)
+        jobs->spare = order_leader(jobs);
+}
+
+static int take_link(struct jobs *jobs)
+{
+    LOCKED(&jobs->lock);
+    return jobs->spare >= 0 ? take_fd(&jobs->spare) : order_leader(jobs);
+}
+
+struct jobs *jobs_new(const struct launch *launch)
+{
+    struct jobs *jobs = NEW(struct jobs);
+    *jobs = (struct jobs){launch, launch->session, .lock = PTHREAD_MUTEX_INITIALIZER, .spare = -1};
+    return jobs;
+}
+
+unsigned jobs_count(struct jobs *jobs)
+{
+    return jobs->count;
+}
+
+void jobs_close(struct jobs *jobs)
+{
+    LOCKED(&jobs->lock);
+    jobs->is_closed = true;
+    scope_close(&jobs->spare);
+    shutdown(jobs->session->options->setup->starter, SHUT_RDWR);
+}
+
+static bool is_well_formed(const struct packet *request)
+{
+    const struct order *order = packet_body(request, sizeof(*order));
+    return order && order->argument_count > 0 && order->argument_count <= request->word_count &&
+           order->fd_count <= ORDER_MAX_FDS &&
+           request->fd_count == order->fd_count + 1 + order->has_terminal + order->has_channel;
+}
+
+static int find_leader(struct job *job)
+{
+    if ((job->link = take_link(job->jobs)) < 0)
+        return job->link;
+    ssize_t size = recv(job->link, &job->leader, sizeof(job->leader), MSG_WAITALL);
+    return size == sizeof(job->leader) ? 0 : -EAGAIN;
+}
+
+static int send_order(const struct job *job, struct packet *request)
+{
+    struct session *session = job->jobs->session;
+    for (size_t i = 0; i < job->order.fd_count; i++) {
+        int error = net_adopt_inherited(session->net, request->fds[i]);
+        if (error < 0)
+            return error;
+    }
+    struct packet order = *request;
+    order.fd_count -= job->order.has_channel;
+    if (job->order.has_channel) {
+        struct run_channel channel = job->order.channel;
+        channel.fd = take_fd(&request->fds[order.fd_count]);
+        int error = ask_attach(session, channel);
+        if (error < 0)
+            return error;
+    }
+    AUTO_FREE char **words = job_words(session, request->words, job->order.argument_count);
+    order.words = words;
+    return packet_send(job->link, &order);
+}
+
+/* As for a keeper: the client stops itself, so that it can tell whether the command went on. */
+static void tell_client(const struct job *job, int number)
+{
+    if (number != SIGSTOP)
+        packet_send_number(job->client, REPLY_STOPPED, number, NULL);
+    if (number != SIGSTOP && number != SIGCONT)
+        return;
+    /* While the client's socket is open, its pid has not passed to another process. */
+    AUTO_FD int client = (int)syscall(__NR_pidfd_open, job->client_pid, 0);
+    if (poll(&(struct pollfd){job->client}, 1, 0) == 0)
+        (void)syscall(__NR_pidfd_send_signal, client, number, NULL, 0);
+}
+
+/* False once the client has gone. The leader then ends the command. */
+static bool pass_signal(const struct job *job)
+{
+    struct launch_message message;
+    if (recv(job->client, &message, sizeof(message), MSG_WAITALL) != sizeof(message)) {
+        shutdown(job->link, SHUT_WR);
+        return false;
+    }
+    (void)send(job->link, &message, sizeof(message), MSG_NOSIGNAL | MSG_DONTWAIT);
+    return true;
+}
+
+/* Returns the command's status, or -1 if its leader has gone. */
+static int watch(struct job *job)
+{
+    int64_t timeout = job->order.timeout;
+    int64_t deadline = timeout ? clock_ms() + (timeout + 999) / 1000 : INT64_MAX;
+    struct pollfd events[] = {{job->link, POLLIN}, {job->client, POLLIN}};
+    bool is_stopped = false;
+    struct leader_news news = {0};
+    while (!news.has_ended) {
+        if (poll(events, COUNT_OF(events), clock_timeout(deadline)) == 0) {
+            tree_end_job(job->jobs->session, job->leader);
+            job->has_timed_out = true;
+            deadline = INT64_MAX;
+        }
+        if (events[1].revents && !pass_signal(job))
+            events[1].fd = -1;
+        if (!events[0].revents)
+            continue;
+        if (recv(job->link, &news, sizeof(news), MSG_WAITALL) != sizeof(news))
+            news = (struct leader_news){true, -1};
+        else if (!news.has_ended)
+            is_stopped = news.value != SIGCONT;
+        if (!news.has_ended || is_stopped)
+            tell_client(job, news.has_ended ? SIGCONT : news.value);
+    }
+    return news.value;
+}
+
+static int conclude(const struct job *job, int status, struct buffer *reply)
+{
+    if (job->has_timed_out) {
+        buffer_format(reply,
+                      "stile: timed out after %.10g s (--timeout); all of the command's processes "
+                      "were ended\n",
+                      (double)job->order.timeout / 1e6);
+        return LIMITS_STATUS_TIMEOUT;
+    }
+    if (status >= 0)
+        return status;
+    buffer_add(reply, "stile: the session ended before the command did\n");
+    return limits_have_ended_run(job->jobs->launch->command) ? LIMITS_STATUS_MEMORY
+                                                             : RUN_STATUS_FAILED;
+}
+
+static int cannot_start(int error, struct buffer *reply)
+{
+    buffer_format(reply, "stile: the session cannot start the command: %s\n", strerror(-error));
+    return RUN_STATUS_FAILED;
+}
+
+static int run(struct job *job, struct packet *request, struct buffer *reply)
+{
+    struct inherited *inherited = &job->jobs->launch->command->inherited;
+    inherited_add(inherited, job, request->fds, job->order.fd_count);
+    int error = send_order(job, request);
+    packet_close_fds(request);
+    keep_spare(job->jobs);
+    int status = error < 0 ? cannot_start(error, reply) : conclude(job, watch(job), reply);
+    inherited_remove(inherited, job);
+    return status;
+}
+
+static int run_undoably(struct job *job, char **argv, struct packet *request, struct buffer *reply)
+{
+    struct session *session = job->jobs->session;
+    struct session_options options = {.undoable = job->order.undoable,
+                                      .undo_limit = job->order.undo_limit};
+    AUTO_BUFFER struct buffer notes = {0};
+    int ticket = -1;
+    int error = undo_command_begin(session, &options, argv, &ticket, &notes);
+    for (char *rest = notes.data, *line; (line = strsep(&rest, "\n")) && *line;) {
+        buffer_add(reply, "stile: ");
+        quote_printable(reply, line);
+        buffer_add_char(reply, '\n');
+    }
+    if (error < 0)
+        return RUN_STATUS_FAILED;
+    int status = run(job, request, reply);
+    undo_command_end(session, ticket, status);
+    return status;
+}
+
+int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *request,
+            struct buffer *reply)
+{
+    if (!is_well_formed(request))
+        return cannot_start(-EBADMSG, reply);
+    struct session *session = jobs->session;
+    struct job job = {jobs, *(const struct order *)request->body, client, client_pid, -1};
+    int error = job_words_mask(jobs->launch, request) ?: find_leader(&job);
+    AUTO_FD int link = job.link;
+    if (error < 0)
+        return cannot_start(error, reply);
+
+    AUTO_FREE char **argv = must(calloc(job.order.argument_count + 1, sizeof(*argv)));
+    memcpy(argv, request->words, job.order.argument_count * sizeof(*argv));
+    jobs->count++;
+    report_begin_job(session, job.leader, argv);
+    int status = run_undoably(&job, argv, request, reply);
+    report_end_job(session, job.leader, job.order.quiet ? NULL : reply);
+    jobs->count--;
+    return status;
+}

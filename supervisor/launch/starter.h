@@ -1,0 +1,25 @@
+/*
+ * The starter is the one program that a session's supervisor runs: stile itself, confined like any
+ * command. Every command descends from it, so all share one filter and one Landlock domain.
+ *
+ * For each socket that arrives on its standard input, it forks a leader. The leader writes its pid
+ * there, takes one order, and does for that command what a shell does for a job. It then writes a
+ * struct leader_news for each stop of the command, and for its end. If the socket closes first, it
+ * kills the command's process group.
+ *
+ * Neither has any right that a command lacks, and the supervisor grants nothing on their word.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#define STARTER_PROGRAM "/proc/self/exe"
+#define STARTER_OPTION "--starter" /* of `stile session` */
+
+struct leader_news {
+    bool has_ended;
+    int value; /* the status of the command; else the signal that stopped it, or SIGCONT */
+};
+
+/* Returns once standard input has been closed. */
+int starter_main(void);
