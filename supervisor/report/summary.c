@@ -52,6 +52,7 @@ void summary_add(struct summary *summary, const struct session *session, const s
                  const char *target)
 {
     AUTO_BUFFER struct buffer line = {0};
+    summary->is_in_session = session->options->name;
     bool is_refusal = !event->verdict.allow;
     if (is_refusal)
         describe_refusal(&line, session, event, target);
@@ -74,19 +75,20 @@ void summary_add(struct summary *summary, const struct session *session, const s
     buffer_add_char(&section->lines, '\n');
 }
 
-static void add_section(const struct summary_section *section, const char *what, bool has_log,
+static void add_section(const struct summary_section *section, const char *what, const char *where,
                         struct buffer *out)
 {
     buffer_add(out, buffer_text(&section->lines));
     if (section->hidden)
-        buffer_format(out, "stile: and %zu more %s; %s\n", section->hidden, what,
-                      has_log ? "the audit log has them all" : "--audit FILE records them all");
+        buffer_format(out, "stile: and %zu more %s; %s\n", section->hidden, what, where);
 }
 
 void summary_text(const struct summary *summary, bool has_log, struct buffer *out)
 {
-    add_section(&summary->refusals, "refused", has_log, out);
-    add_section(&summary->flagged, "flagged", has_log, out);
+    const char *log = has_log ? "the audit log has them all" : "--audit FILE records them all";
+    add_section(&summary->refusals, "refused",
+                summary->is_in_session ? "'stile why' lists them" : log, out);
+    add_section(&summary->flagged, "flagged", log, out);
 }
 
 void summary_free(struct summary *summary)

@@ -22,6 +22,7 @@ struct summary {
     struct summary_section flagged;
     struct map seen;       /* hashes of the lines */
     struct map rule_lines; /* how many lines each rule has */
+    bool is_in_session;    /* so a later command can ask for the refusals that are not shown */
 };
 
 /* What an event was aimed at, as the summary spells it. The caller frees it. */
