@@ -151,47 +151,30 @@ int ask_start(struct session *session)
             report_set_listener(session->report, protocol_tell_refusal);
         protocol_greet(channels, channel);
     }
-    if (is_session) {
+    if (is_session)
         session->files->will_ask = writes_will_ask;
-        report_set_listener(session->report, protocol_tell_refusal);
-    }
     for (int i = 0; i < MAX_READS_AT_START && take_turn(channels, 0); i++)
         continue;
     return thread_start(serve, channels);
 }
 
-/* Takes what is waiting, such as domain lists, so that it holds before the command starts. */
-static void begin_attached(struct channels *channels, struct channel *channel)
-{
-    pthread_mutex_lock(&channels->hosts->lock);
-    channels->hosts->answerers += channel->options.answers;
-    protocol_greet(channels, channel);
-    pthread_mutex_unlock(&channels->hosts->lock);
-    for (int i = 0; i < MAX_READS_AT_START && !channel->has_ended &&
-                    poll(&(struct pollfd){channel->options.fd, POLLIN}, 1, 0) > 0;
-         i++)
-        read_some(channels, channel);
-}
-
 int ask_attach(struct session *session, struct run_channel options)
 {
     struct channels *channels = session->hosts->channels;
-    struct channel channel = {options, .is_attached = true};
-    begin_attached(channels, &channel);
-    if (channel.has_ended)
-        return 0;
-
     LOCKED(&channels->hosts->lock);
-    size_t at = 0;
-    while (at < channels->count && channels->at[at].options.fd >= 0)
-        at++;
-    if (at == CHANNELS_MAX) {
-        end_channel(channels, &channel);
-        return -EMFILE;
+    struct channel *channel = channels->at;
+    while (channel < channels->at + channels->count && channel->options.fd >= 0)
+        channel++;
+    if (channel == channels->at + CHANNELS_MAX) {
+        close(options.fd);
+        session_note_cap(session, CHANNELS_MAX, "commands with --ask at one time");
+        return -EUSERS;
     }
-    channels->count += at == channels->count;
-    channels->at[at] = channel;
-    protocol_repeat_questions(channels, &channels->at[at]);
+    channels->count += channel == channels->at + channels->count;
+    *channel = (struct channel){options, .is_attached = true};
+    channels->hosts->answerers += options.answers;
+    protocol_greet(channels, channel);
+    protocol_repeat_questions(channels, channel);
     eventfd_write(channels->wake_fd, 1);
     return 0;
 }

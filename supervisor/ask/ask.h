@@ -3,7 +3,7 @@
 
 #include "supervisor/core/session.h"
 
-/* Does nothing in a session that has no channel. Reads the lines that are already waiting. */
+/* Does nothing in a plain run that has no channel. Reads the lines that are already waiting. */
 int ask_start(struct session *session);
 
 /* Refuses every open and later question. Nothing is freed, since threads may still ask. */
@@ -11,6 +11,6 @@ void ask_end(struct session *session);
 
 /*
  * Adds the channel of one command of a session, and takes its descriptor. The channel ends when its
- * other end closes. -EMFILE if the session has 64 already.
+ * other end closes. -EUSERS if the session has 64 already.
  */
 int ask_attach(struct session *session, struct run_channel options);

@@ -1,4 +1,7 @@
-/* The JSON lines of the control descriptor, as docs/asking.md gives them. */
+/*
+ * The JSON lines of the control descriptor, as docs/asking.md gives them. Only --ask gets those of
+ * a session, whose questions may be about a `path`, and may take the answer "folder".
+ */
 #include "policy/base/complain.h"
 #include "policy/base/json.h"
 #include "policy/base/json_writer.h"
@@ -185,7 +188,7 @@ void protocol_tell_refusal(struct session *session, const struct actor *actor,
     LOCKED(&channels->hosts->lock);
     for (size_t i = 0; i < channels->count; i++) {
         struct channel *channel = &channels->at[i];
-        if (!channel->options.hears_refusals || channel->has_ended)
+        if (!channel->options.hears_refusals)
             continue;
         if (channel->output.length > MAX_UNREAD) {
             channel->dropped++;

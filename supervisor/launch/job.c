@@ -5,6 +5,7 @@
 #include "policy/base/quote.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/core/tree.h"
+#include "supervisor/guard/guard.h"
 #include "supervisor/launch/job_words.h"
 #include "supervisor/launch/server.h"
 #include "supervisor/launch/starter.h"
@@ -220,7 +221,9 @@ static int run_undoably(struct job *job, char **argv, struct packet *request, st
     }
     if (error < 0)
         return RUN_STATUS_FAILED;
+    guard_command_starts(session);
     int status = run(job, request, reply);
+    guard_command_ended(session);
     undo_command_end(session, ticket, status);
     return status;
 }

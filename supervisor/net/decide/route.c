@@ -312,7 +312,6 @@ int route_find(struct call *call, struct sock *sock, enum address_use use,
                const struct address *asked, struct route *route)
 {
     stats_enter(call->timing, STAGE_DECIDE);
-    live_policy_refresh(call->session);
     int error;
     if (sock->kind == SOCK_KIND_OTHER)
         error = sock_refuse_kind(call);
