@@ -3,6 +3,7 @@
 
 int command_run(char **words);
 int command_session(char **words);
+int command_allow(char **words);
 int command_explain(char **words);
 int command_policy(char **words);
 int command_why(char **words);

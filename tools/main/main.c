@@ -17,6 +17,7 @@ static const struct subcommand {
 } commands[] = {
     {"run", "run a command and all that it starts under a policy", command_run},
     {"session", "list the sessions that commands share, or end one", command_session},
+    {"allow", "grant a live session one more path or host", command_allow},
     {"why", "inside a run: list what it has been refused", command_why},
     {"explain", "say whether a run could do one thing, and why", command_explain},
     {"policy", "list every rule in force, with its source", command_policy},
