@@ -21,7 +21,7 @@ enum run_backend {
 
 /* Whether reads that Landlock refuses are reported. A flag wins over filesystem.reportReads. */
 enum report_reads {
-    REPORT_READS_AUTO, /* in a named session, and with an audit log */
+    REPORT_READS_AUTO, /* only with an audit log */
     REPORT_READS_ON,
     REPORT_READS_OFF,
 };

@@ -74,8 +74,7 @@ static bool wants_reads_reported(const struct session *session)
     const struct policy_switches *settings = policy_switches(session->policy);
     if (options->report_reads != REPORT_READS_AUTO)
         return options->report_reads == REPORT_READS_ON;
-    return settings->has_report_reads ? settings->report_reads
-                                      : options->name || options->audit_path;
+    return settings->has_report_reads ? settings->report_reads : options->audit_path != NULL;
 }
 
 /* Confines the supervisor. Returns the command's Landlock ruleset, or -1. */

@@ -203,6 +203,11 @@ static int run_in_session(struct run_request *request, struct session_policy *po
         complain("--control-fd cannot be used with --session; use --ask or 'stile allow'");
         return RUN_STATUS_FAILED;
     }
+    if (request->options.session.report_reads == REPORT_READS_OFF) {
+        complain(
+            "--no-report-reads cannot be used with --session, whose supervisor judges every read");
+        return RUN_STATUS_FAILED;
+    }
     AUTO_FREE char *path = request->asks ? folders_user_settings() : NULL;
     if ((request->asks
              ? console_start(&request->options, path, policy_options_use_default(policy->options))
