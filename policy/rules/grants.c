@@ -167,6 +167,9 @@ static struct verdict check_entry(const struct policy *policy, const char *text)
     AUTO_BUFFER struct buffer unused = {0};
     struct domain domain = {0};
     (void)domain_parse(text, &domain, &unused);
+    /* "*" covers that name, but not the addresses that it stands for. */
+    if (domain.form == DOMAIN_NAME && strcmp(domain.name, "localhost") == 0)
+        return policy_check_address(policy, &(struct endpoint){in6addr_loopback, domain.port});
     if (domain.form == DOMAIN_BLOCK)
         return policy_check_address(policy, &(struct endpoint){domain.block.address, domain.port});
     AUTO_FREE char *name = text_format("%s%s", domain.form == DOMAIN_NAME ? "" : "_.",
@@ -233,10 +236,15 @@ static bool write_has_effect(const char *path, const struct policy *before,
                       (int)(match.end - match.start), path + match.start);
         return false;
     }
+    if (strstr(path, "/.git/hooks/") || text_ends_with(path, "/.git/hooks"))
+        return blame(why, "no grant lifts the guard of", BUILTIN(GIT_HOOKS));
     verdict = policy_check_path(before, ACCESS_WRITE, path);
     if (verdict.allow && verdict.rule->kind != RULE_SCRATCH && !verdict.rule->is_glob &&
-        !uncovers_store(before, after))
-        return blame(why, "it is already allowed by", verdict.rule);
+        !uncovers_store(before, after)) {
+        blame(why, "it is already allowed by", verdict.rule);
+        buffer_add(why, "; if it was refused all the same, 'stile why' in the session tells why");
+        return false;
+    }
     return true;
 }
 

@@ -51,6 +51,19 @@ static int check_enforceable(const struct rule *rule, struct buffer *why)
     return rule->kind == RULE_ALLOW_WRITE ? check_writable(rule->path, why) : 0;
 }
 
+/* Landlock let the commands execute only those entries of a split folder that it had at the start.
+ */
+static bool will_bar_programs(const struct session *session, const char *path)
+{
+    AUTO_BUFFER struct buffer folder = {0};
+    buffer_add(&folder, path);
+    while (folder.length > 1 && access(folder.data, F_OK) < 0)
+        path_pop(&folder);
+    enum coverage coverage = policy_read_coverage(session->policy, folder.data);
+    return coverage == COVERS_PART && strcmp(folder.data, path) != 0 &&
+           !policy_may_create_in(session->policy, folder.data);
+}
+
 static int answer_request(struct session *session, char **words, struct buffer *line)
 {
     static const struct {
@@ -70,6 +83,8 @@ static int answer_request(struct session *session, char **words, struct buffer *
             return STATUS_NOT_GRANTED;
         }
         buffer_format(line, "allowed %s %s until the session ends", kinds[i].action, text.data);
+        if (grant.kind == RULE_ALLOW_WRITE && will_bar_programs(session, text.data))
+            buffer_add(line, "; it is new, so programs in it can be started only in a new session");
         LOCKED(&session->hosts->lock);
         hosts_close_decided(session->hosts);
         return 0;

@@ -58,7 +58,7 @@ def test_a_write_is_granted_to_a_running_command_until_the_end(box, day):
     assert not day.can("touch ~/notes/a")
     assert str(box.path("~/notes")) in day.allow("write", "../notes")
     assert day.can("touch ~/notes/a && mv ~/notes/a ~/notes/b")
-    day.allow("write", "~/new/deep")
+    assert "only in a new session" in day.allow("write", "~/new/deep")
     day.run("mkdir -p ~/new/deep && echo 1 >~/new/deep/a && cat ~/new/deep/a && ! touch ~/new/a")
     assert not day.can("touch ~/c") and not day.can("touch ~/notes/.bashrc")
     assert not day.can("rm -r ~/new/deep && ln -s .. ~/new/deep")

@@ -69,6 +69,7 @@ static void denies_win_over_grants(void **state)
     grant(session, RULE_ALLOW_READ, CWD "/.env/a", "a deny wins: \"**/.env\"");
     grant(session, RULE_ALLOW_READ, HOME "/public", "already be read");
     grant(session, RULE_ALLOW_WRITE, HOME "/.bashrc", ".bashrc is a protected name");
+    grant(session, RULE_ALLOW_WRITE, HOME "/other/.git/hooks", "git hooks");
     grant(session, RULE_ALLOW_WRITE, "/dev/sda", "devices");
     grant(session, RULE_ALLOW_WRITE, "relative", "absolute");
     grant(session, RULE_ALLOW_DOMAIN, "x.bad.test", "a deny wins");
@@ -80,10 +81,12 @@ static void denies_win_over_grants(void **state)
     grant(session, RULE_ALLOW_DOMAIN, "a.test", NULL);
     grant(session, RULE_ALLOW_DOMAIN, "*.good.test", NULL);
     grant(session, RULE_ALLOW_DOMAIN, "10.1.0.0/16", NULL);
+    assert_true(may_reach(session, "a.test") && may_reach(session, "x.good.test"));
+    grant(session, RULE_ALLOW_DOMAIN, "*", NULL);
+    grant(session, RULE_ALLOW_DOMAIN, "localhost:3000", NULL);
     grant(session, RULE_ALLOW_READ, HOME "/private/a", NULL);
     grant(session, RULE_ALLOW_WRITE, HOME "/private", NULL);
     grant(session, RULE_ALLOW_WRITE, HOME "/[a]*", NULL);
-    assert_true(may_reach(session, "a.test") && may_reach(session, "x.good.test"));
     assert_allowed(session_policy(session), READ, "~/private/a");
     assert_allowed(session_policy(session), WRITE, "~/private/b");
     assert_denied(session_policy(session), READ, "~/private/b");
