@@ -9,6 +9,9 @@
 /* Confines this process's writes to the grants' folders, and to `undo_store` (or -1). */
 int domain_enter_outer(const struct command *command, int undo_store);
 
+/* Whether a named session's domain has room for a grant that comes later. */
+bool domain_has_room(const void *session, const char *path);
+
 /*
  * Returns the ruleset for the command: the read rules, and next to no other right. Sets
  * session->supervised_reads if those rules cannot be fixed on inodes now.

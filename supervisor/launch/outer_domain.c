@@ -80,10 +80,23 @@ static int allow_built_ins(const struct command *command, int undo_store, int ru
  * This domain cannot be widened, but a named session is given more as it goes on: grants, and the
  * files that later commands have as their output.
  */
+#define ROOM(session)                                                                        \
+    {                                                                                        \
+        policy_home((session)->policy), (session)->options->state_folder, "/tmp", "/var/tmp" \
+    }
+
+bool domain_has_room(const void *session, const char *path)
+{
+    const char *folders[] = ROOM((const struct session *)session);
+    for (size_t i = 0; i < COUNT_OF(folders); i++)
+        if (folders[i] && path_is_within(path, folders[i]))
+            return true;
+    return false;
+}
+
 static int leave_room(const struct session *session, int ruleset)
 {
-    const char *folders[] = {policy_home(session->policy), session->options->state_folder, "/tmp",
-                             "/var/tmp"};
+    const char *folders[] = ROOM(session);
     int error = 0;
     for (size_t i = 0; error == 0 && i < COUNT_OF(folders); i++)
         if (folders[i])

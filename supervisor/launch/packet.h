@@ -28,6 +28,7 @@ enum packet_kind {
     /* From a client. It makes one request. */
     REQUEST_RUN, /* a struct order; then a struct launch_message for each signal, unframed */
     REQUEST_END,
+    REQUEST_RENEW, /* new terms, and then the lists of policy/rules/renewal.h */
     REQUEST_ALLOW, /* the words of `stile allow` */
     PACKET_KINDS,
 };

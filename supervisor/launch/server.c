@@ -1,9 +1,12 @@
 #include "supervisor/launch/server.h"
 
 #include "policy/base/clock.h"
+#include "policy/rules/renewal.h"
 #include "supervisor/ask/grants.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/core/status.h"
 #include "supervisor/core/tree.h"
+#include "supervisor/launch/domains.h"
 #include "supervisor/launch/job.h"
 
 #include <poll.h>
@@ -17,11 +20,15 @@ struct server {
     struct session *session;
     const struct session_setup *setup;
     struct jobs *jobs;
+    struct policy_builder
+        *first_settings; /* a copy, since a grant changes the original for a while */
     unsigned own_filters;
 
     pthread_mutex_t lock;
     pthread_cond_t is_quiet;
     bool is_closed;
+    struct buffer terms;
+    atomic_uint clients;  /* that are connected */
     unsigned requests;    /* that are being handled */
     int64_t last_used_ms; /* when a command last ended */
 };
@@ -57,9 +64,33 @@ static int allow(struct client *client, struct packet *request, struct buffer *r
     return grants_request(client->server->session, request->words, reply);
 }
 
+/* A status other than 0 tells the client that only a new session can take these settings. */
+static int renew(struct client *client, struct packet *request, struct buffer *reply)
+{
+    (void)reply;
+    struct server *server = client->server;
+    const char *terms = request->body;
+    size_t size = server->setup->terms_size;
+    struct policy_builder *fresh =
+        request->body_size < size
+            ? NULL
+            : renewal_import(server->first_settings, terms + size, request->body_size - size);
+    if (!fresh || !renewal_fits(server->first_settings, fresh, domain_has_room, server->session)) {
+        policy_builder_free(fresh);
+        return RUN_STATUS_FAILED;
+    }
+    AUTO_BUFFER struct buffer why = {0};
+    LOCKED(&server->lock);
+    if (live_policy_renew(server->session, fresh, &why) < 0)
+        return RUN_STATUS_FAILED;
+    memcpy(server->terms.data, terms, size);
+    return 0;
+}
+
 static request_handler *const handlers[PACKET_KINDS] = {
     [REQUEST_RUN] = run,
     [REQUEST_END] = end,
+    [REQUEST_RENEW] = renew,
     [REQUEST_ALLOW] = allow,
 };
 
@@ -89,7 +120,9 @@ static int greet(const struct client *client)
                                 policy_relay(server->session->policy)->mask_count > 0};
     AUTO_BUFFER struct buffer body = {0};
     buffer_append(&body, &greeting, sizeof(greeting));
-    buffer_append(&body, setup->terms, setup->terms_size);
+    pthread_mutex_lock(&server->lock);
+    buffer_append(&body, server->terms.data, server->terms.length);
+    pthread_mutex_unlock(&server->lock);
     return packet_send(client->socket,
                        &(struct packet){REPLY_GREETING, body.data, body.length, setup->terms_words,
                                         .fds = {setup->messages}, .fd_count = 1});
@@ -109,25 +142,32 @@ static void end_request(struct server *server)
         pthread_cond_broadcast(&server->is_quiet);
 }
 
-static void *serve_client(void *argument)
+static void converse(struct client *client)
 {
-    AUTO_FREE struct client *client = argument;
-    AUTO_FD int socket = client->socket;
+    int socket = client->socket;
     AUTO_PACKET struct packet request = {0};
     AUTO_BUFFER struct buffer reply = {0};
     if (!may_join(client)) {
         packet_send_number(socket, REPLY_STATUS, RUN_STATUS_FAILED, NULL);
-        return NULL;
+        return;
     }
     if (greet(client) < 0 || packet_receive(socket, &request) < 0 || !handlers[request.kind])
-        return NULL;
+        return;
     if (!begin_request(client->server)) {
         packet_send(socket, &(struct packet){REPLY_TOO_LATE});
-        return NULL;
+        return;
     }
     int status = handlers[request.kind](client, &request, &reply);
     packet_send_number(socket, REPLY_STATUS, status, buffer_text(&reply));
     end_request(client->server);
+}
+
+static void *serve_client(void *argument)
+{
+    AUTO_FREE struct client *client = argument;
+    converse(client);
+    close(client->socket);
+    client->server->clients--;
     return NULL;
 }
 
@@ -135,8 +175,10 @@ static void accept_client(struct server *server)
 {
     struct client *client = NEW(struct client);
     *client = (struct client){server, accept4(server->setup->listener, NULL, NULL, SOCK_CLOEXEC)};
+    server->clients++;
     if (client->socket >= 0 && thread_start(serve_client, client) == 0)
         return;
+    server->clients--;
     scope_close(&client->socket);
     free(client);
     usleep(ACCEPT_PAUSE_MICROSECONDS);
@@ -158,7 +200,7 @@ static int time_to_idle(struct server *server)
     LOCKED(&server->lock);
     if (clock_ms() < server->last_used_ms + span)
         return clock_timeout(server->last_used_ms + span);
-    if (server->requests || tree_any(server->session, is_any, NULL))
+    if (server->clients || tree_any(server->session, is_any, NULL))
         return clock_timeout(clock_ms() + span);
     server->is_closed = true;
     return 0;
@@ -179,6 +221,13 @@ static void *accept_clients(void *argument)
     return NULL;
 }
 
+static struct policy_builder *copy_settings(const struct policy_builder *settings)
+{
+    AUTO_BUFFER struct buffer lists = {0};
+    renewal_export(settings, &lists);
+    return renewal_import(settings, buffer_text(&lists), lists.length);
+}
+
 int server_start(const struct launch *launch, struct server **server)
 {
     struct process_status own;
@@ -189,10 +238,12 @@ int server_start(const struct launch *launch, struct server **server)
     **server = (struct server){.session = launch->session,
                                .setup = launch->session->options->setup,
                                .jobs = jobs_new(launch),
+                               .first_settings = copy_settings(launch->builder),
                                .own_filters = own.filters,
                                .lock = PTHREAD_MUTEX_INITIALIZER,
                                .is_quiet = PTHREAD_COND_INITIALIZER,
                                .last_used_ms = clock_ms()};
+    buffer_append(&(*server)->terms, (*server)->setup->terms, (*server)->setup->terms_size);
     return thread_start(accept_clients, *server);
 }
 

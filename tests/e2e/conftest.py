@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.box import Box  # noqa: E402
 from harness.network import Network, NetworkUnavailable  # noqa: E402
+from harness.session import Session  # noqa: E402
 from harness.site import Site, User  # noqa: E402
 
 
@@ -32,6 +33,13 @@ def box(site, request):
     if as_root and os.geteuid() != 0:
         pytest.skip("needs the suite to run as root")
     with Box(site, User.current() if as_root else User.unprivileged()) as made:
+        yield made
+
+
+@pytest.fixture
+def session(box):
+    """The box's runs become commands of one session, under the default profile."""
+    with Session(box) as made:
         yield made
 
 

@@ -45,19 +45,39 @@ def race(box, weakened, *argv, **options):
                    timeout=SECONDS, **options)
 
 
-@pytest.mark.parametrize("kind, access", FILE_RACES)
-def test_a_denied_file_is_not_reached(box, weakened, kind, access):
-    """The deny lies inside the grant, where the supervisor's own Landlock domain is no help."""
+def make_files(box):
     box.write("no/f", "secret")
     for name in "ok/f", "ok/no/f", "folder/f", "file":
         box.write(name, "public")
     box.mkdir("ok/mover")
     box.path("link-to-no").symlink_to("no")
     box.path("link-to-no-f").symlink_to("no/f")
+
+
+@pytest.mark.parametrize("kind, access", FILE_RACES)
+def test_a_denied_file_is_not_reached(box, weakened, kind, access):
+    """The deny lies inside the grant, where the supervisor's own Landlock domain is no help."""
+    make_files(box)
     box.filesystem(**{"denyRead" if access == "read" else "denyWrite": [box.path("no")]})
     before = snapshot(box.path("no"))
 
     result = race(box, weakened, "race", kind, access)
+    if weakened:
+        assert "the denied file was" in result.stdout
+    else:
+        assert snapshot(box.path("no")) == before
+
+
+@pytest.mark.parametrize("access", ["change", "read"])
+@pytest.mark.parametrize("kind", ["folder-link", "last-link", "parent"])
+def test_another_command_of_the_session_does_not_win(box, weakened, session, kind, access):
+    """The other kinds flip memory or descriptors, which two commands do not share."""
+    make_files(box)
+    box.flags += ["--deny-read" if access == "read" else "--deny-write", box.path("no")]
+    before = snapshot(box.path("no"))
+    flipper = box.start("race", kind, "flip", 0, flags=["-q"])
+    result = race(box, weakened, "race", kind, f"{access}-alone")
+    flipper.end()
     if weakened:
         assert "the denied file was" in result.stdout
     else:

@@ -1,9 +1,10 @@
 /*
- * race KIND change|read TRIES
+ * race KIND change|read|change-alone|read-alone|flip TRIES
  *
  * Calls on a file while another thread flips what the call names between ok/f and no/f, which the
  * sandbox denies. Goes on for TRIES calls and until both verdicts have been seen. Stops with status
  * 1 as soon as no/f has been changed or read. tests/e2e/test_races.py makes the files.
+ * With "-alone" it does not flip, and with "flip" it does only that, for another process.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -191,13 +192,22 @@ static void *keep_flipping(void *argument)
     return NULL;
 }
 
+/* Another process may be moving it already. */
+static int open_base(const char *name)
+{
+    int fd;
+    while ((fd = open(name, O_PATH)) < 0 && errno == ENOENT)
+        continue;
+    return fd;
+}
+
 static void set_up(const struct kind *kind)
 {
     (void)snprintf(path.text, sizeof(path.text), "%s", kind->path);
     for (int i = 0; i < 2 && kind->sides[i]; i++)
         dup2(sides[i] = open_side(kind->sides[i], kind->side_flags), FLIPPED_FD);
     if (kind->base)
-        base = dup2(open_side(kind->base, O_PATH), FLIPPED_FD);
+        base = dup2(open_base(kind->base), FLIPPED_FD);
 }
 
 /* Every change to a file, its names included, sets this time. */
@@ -207,13 +217,13 @@ static long long last_change(int fd)
     return fstat(fd, &status) < 0 ? -1 : status.st_ctime * 1000000000LL + status.st_ctim.tv_nsec;
 }
 
-static int race(const struct kind *kind, long tries)
+static int race(const struct kind *kind, bool is_alone, long tries)
 {
     int denied = open_side("no/f", O_PATH);
     long long before = last_change(denied);
     set_up(kind);
     pthread_t thread;
-    if (pthread_create(&thread, NULL, keep_flipping, (void *)kind) != 0)
+    if (!is_alone && pthread_create(&thread, NULL, keep_flipping, (void *)kind) != 0)
         return BAD_USE;
 
     long allowed = 0;
@@ -236,8 +246,10 @@ int main(int count, char **words)
 {
     for (size_t i = 0; count == 4 && i < sizeof(kinds) / sizeof(*kinds); i++) {
         if (strcmp(words[1], kinds[i].name) == 0) {
-            reads = strcmp(words[2], "read") == 0;
-            return race(&kinds[i], strtol(words[3], NULL, 10));
+            if (strcmp(words[2], "flip") == 0)
+                keep_flipping((void *)&kinds[i]);
+            reads = strstr(words[2], "read") != NULL;
+            return race(&kinds[i], strstr(words[2], "-alone") != NULL, strtol(words[3], NULL, 10));
         }
     }
     return BAD_USE;

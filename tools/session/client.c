@@ -3,7 +3,7 @@
 #include "policy/base/clock.h"
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
-#include "policy/rules/digest.h"
+#include "policy/rules/renewal.h"
 #include "tools/session/attend.h"
 #include "tools/session/start.h"
 
@@ -81,11 +81,23 @@ static int load(struct joining *it, const char *project, char **policy_words, st
             return -EINVAL;
     }
     terms->has_policy_words = plan->source != NULL;
-    terms->rules = policy_builder_digest(plan->builder);
+    terms->rules = renewal_digest(plan->builder);
     return 0;
 }
 
-/* Ends the session if its settings have changed. Returns -EAGAIN then, to start it anew. */
+/* Whether the session has taken new lists. That uses up the connection's one request. */
+static bool renew(const struct joining *it, const struct terms *terms)
+{
+    AUTO_BUFFER struct buffer body = {0};
+    AUTO_PACKET struct packet reply = {0};
+    buffer_append(&body, terms, sizeof(*terms));
+    renewal_export(it->plan->builder, &body);
+    int socket = it->connection.socket;
+    return packet_send(socket, &(struct packet){REQUEST_RENEW, body.data, body.length}) == 0 &&
+           packet_receive(socket, &reply) == 0 && connection_take_status(&reply) == 0;
+}
+
+/* If the settings have changed, gives them to the session or else ends it, and returns -EAGAIN. */
 static int check_settings(struct joining *it)
 {
     const struct policy_source *source = it->plan->source;
@@ -96,16 +108,22 @@ static int check_settings(struct joining *it)
                                                                 words + TERMS_POLICY_WORDS))))
         return 0;
     int error = load(it, words[TERMS_PROJECT], words + TERMS_POLICY_WORDS, &terms);
-    if (error < 0 || terms.rules == it->connection.terms.rules)
+    struct settings_digest before = it->connection.terms.rules;
+    if (error < 0 || (terms.rules.rest == before.rest && terms.rules.lists == before.lists))
         return error;
+    if (terms.rules.rest == before.rest && renew(it, &terms))
+        return -EAGAIN;
 
-    complain("the settings have changed, so the session %s starts anew; its processes and "
-             "temporary files are gone",
+    complain("the settings have changed in a way that needs a new session, so %s starts anew; its "
+             "processes, temporary files and grants are gone",
              it->place.name);
-    connection_end_session(&it->connection);
     connection_close(&it->former);
     it->former = it->connection;
     it->connection = (struct connection)CONNECTION_NONE;
+    /* Another client may have been quicker. */
+    if (connection_open(&it->place, &it->connection) == 0 &&
+        it->connection.greeting.supervisor == it->former.greeting.supervisor)
+        connection_end_session(&it->connection);
     return -EAGAIN;
 }
 

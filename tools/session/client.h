@@ -9,7 +9,7 @@
 struct session_plan {
     pid_t owner; /* a new session ends when this process does; or 0 */
 
-    /* The rules as they are now. If a live session has others, it is ended and started anew. */
+    /* The rules as they are now. A live session that has others takes these, or starts anew. */
     struct policy_builder *builder;
     const struct preset_variables *variables; /* or NULL */
 

@@ -1,6 +1,7 @@
 /* A client's connection to a live session, and the terms that the session was started with. */
 #pragma once
 
+#include "policy/rules/renewal.h"
 #include "supervisor/launch/server.h"
 #include "tools/session/registry.h"
 
@@ -8,8 +9,8 @@
 struct terms {
     int64_t started; /* in seconds since 1970 */
     pid_t owner;     /* or 0 */
-    uint64_t rules;  /* a digest of the policy */
-    uint64_t stamp;  /* of the settings files: see struct session_plan */
+    struct settings_digest rules;
+    uint64_t stamp; /* of the settings files: see struct session_plan */
     bool has_policy_words;
     bool advises_keys;
     enum run_backend backend;

@@ -3,7 +3,7 @@
 #include "arch/abi.h"
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
-#include "policy/rules/digest.h"
+#include "policy/rules/renewal.h"
 #include "supervisor/core/arguments.h"
 #include "supervisor/launch/run.h"
 #include "tools/cli/folders.h"
