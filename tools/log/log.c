@@ -3,12 +3,15 @@
 #include "tools/cli/commands.h"
 #include "tools/log/views.h"
 #include "tools/records/input.h"
+#include "tools/session/registry.h"
 
 struct log_request {
     bool only_refusals;
     bool shows_all;
     bool as_json;
     const char *page;
+    const char *log;
+    char *session_log;
 
     struct activity activity; /* of the run being read */
     size_t runs;              /* that have started */
@@ -19,6 +22,7 @@ static void request_free(struct log_request *request)
 {
     activity_free(&request->activity);
     buffer_free(&request->page_data);
+    free(request->session_log);
 }
 
 static int set_page(void *target, const struct option_spec *spec, const char *value)
@@ -32,10 +36,27 @@ static int set_page(void *target, const struct option_spec *spec, const char *va
     return 0;
 }
 
+static int set_session(void *target, const struct option_spec *spec, const char *value)
+{
+    struct log_request *request = target;
+    if (request->log) {
+        complain("%s takes the name of one session", spec->name);
+        return -EINVAL;
+    }
+    if (session_check_name(value) < 0)
+        return -EINVAL;
+    request->log = request->session_log = session_log_path(value);
+    if (request->log && access(request->log, F_OK) == 0)
+        return 0;
+    complain("there is no log of a session %s; give its first command --audit FILE", value);
+    return -ENOENT;
+}
+
 static const struct option_spec log_specs[] = {
+    {0, "--session", "NAME", "read that session's log, in place of LOG", set_session},
     {0, "--denied", NULL, "show only the refusals, and all of them",
      OPTION_FLAG(struct log_request, only_refusals)},
-    {'a', "--all", NULL, "list every path; do not fold large folders",
+    {'a', "--all", NULL, "list every path; do not fold caches and large folders",
      OPTION_FLAG(struct log_request, shows_all)},
     {0, "--json", NULL, "print one JSON object for each path, host and refusal",
      OPTION_FLAG(struct log_request, as_json)},
@@ -45,6 +66,7 @@ static const struct option_spec log_specs[] = {
 
 static const char synopsis[] =
     "Usage: stile log LOG [OPTIONS]\n"
+    "       stile log --session NAME [OPTIONS]\n"
     "\n"
     "Shows the net effect of each run in an audit log, by program: what it made, changed,\n"
     "moved and deleted, the hosts that it reached, and what it was refused. Files that\n"
@@ -86,8 +108,9 @@ int command_log(char **words)
 {
     CLEANUP(request_free) struct log_request request = {0};
     const struct option_group groups[] = {{"Options", log_specs, &request}, {0}};
-    const char *log = NULL;
-    int result = input_parse(&(struct usage){"log", synopsis, examples, groups}, words, &log);
+    int result =
+        input_parse(&(struct usage){"log", synopsis, examples, groups}, words, &request.log);
+    const char *log = request.log;
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : INPUT_STATUS_FAILED;
     if (request.page && request.as_json) {

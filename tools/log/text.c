@@ -1,7 +1,9 @@
 /* A run's activity for a terminal: by program, with large folders folded into one line. */
 #include "policy/base/text.h"
+#include "policy/base/path.h"
 #include "policy/base/quote.h"
 #include "tools/cli/colour.h"
+#include "tools/cli/noise.h"
 #include "tools/log/views.h"
 #include "tools/records/input.h"
 
@@ -28,7 +30,9 @@ struct change_range {
 
 /* What one program did. */
 struct program_activity {
-    ARRAY(const struct effect_change *) changes[EFFECT_DELETED + 1], flagged;
+    ARRAY(const struct effect_change *)
+    changes[2][EFFECT_DELETED + 1], flagged; /* the project's first */
+    bool changes_project, changes_other;
     const struct activity_event *events;
     size_t event_count;
 };
@@ -211,10 +215,13 @@ static void print_program(struct log_printer *printer, const char *name,
     buffer_add_char(&printer->out, '\n');
     colour_add(&printer->out, printer->coloured, COLOUR_BOLD, *name ? name : "(unknown program)");
     end_line(printer);
-    for (size_t i = 0; i < COUNT_OF(program->changes); i++) {
-        struct change_range range = {program->changes[i].items, program->changes[i].count};
-        print_range(printer, range, MAX_LINES, true);
-        free(range.items);
+    for (size_t place = 0; place < COUNT_OF(program->changes); place++) {
+        for (enum effect_kind kind = 0; kind <= EFFECT_DELETED; kind++) {
+            struct change_range range = {program->changes[place][kind].items,
+                                         program->changes[place][kind].count};
+            print_range(printer, range, MAX_LINES, true);
+            free(range.items);
+        }
     }
     size_t count = program->flagged.count;
     size_t shown = count > MAX_LINES && !printer->shows_all ? MAX_LINES : count;
@@ -235,15 +242,47 @@ static struct program_activity *find_program(struct map *programs, const char *n
     return map_insert(programs, name, strlen(name), sizeof(struct program_activity));
 }
 
+/* The length of the cache, or of git's objects, that a change is folded into; or 0. */
+static size_t noise_length(const struct log_printer *printer, const struct effect_change *change)
+{
+    const char *cwd = printer->activity->cwd;
+    if (printer->shows_all || change->is_flagged ||
+        (change->from && !noise_folder_length(change->from, cwd)))
+        return 0;
+    return noise_folder_length(change->path, cwd);
+}
+
+static void print_noise(struct log_printer *printer, const struct map *folders)
+{
+    if (folders->count)
+        end_line(printer);
+    MAP_FOREACH(folder, folders) {
+        printer->has_folded = true;
+        begin_line(printer, "folded", COLOUR_DIM);
+        add_path(printer, folder.key, true);
+        add_remark(printer, "(%zu changed)", *(size_t *)folder.value);
+        end_line(printer);
+    }
+}
+
 static void print_programs(struct log_printer *printer)
 {
     const struct activity *activity = printer->activity;
     AUTO_MAP struct map programs = {0};
+    AUTO_MAP struct map noise = {0};
     for (size_t i = 0; i < activity->files.changes.count; i++) {
         const struct effect_change *change = &activity->files.changes.items[i];
+        size_t length = noise_length(printer, change);
+        if (length) {
+            ++*(size_t *)map_insert(&noise, change->path, length, sizeof(size_t));
+            continue;
+        }
         struct program_activity *program = find_program(&programs, change->program);
+        bool is_project = path_is_within(change->path, activity->cwd);
+        program->changes_project |= is_project;
+        program->changes_other |= !is_project;
         // NOLINTBEGIN(bugprone-sizeof-expression): the items are pointers.
-        *ARRAY_ADD(program->changes[change->kind]) = change;
+        *ARRAY_ADD(program->changes[!is_project][change->kind]) = change;
         if (change->is_flagged)
             *ARRAY_ADD(program->flagged) = change;
         // NOLINTEND(bugprone-sizeof-expression)
@@ -256,8 +295,14 @@ static void print_programs(struct log_printer *printer)
         program->events = program->events ?: event;
         program->event_count = (size_t)(event - program->events) + 1;
     }
-    MAP_FOREACH(pair, &programs)
-        print_program(printer, pair.key, pair.value);
+    for (int is_last = 0; is_last <= 1; is_last++) {
+        MAP_FOREACH(pair, &programs) {
+            struct program_activity *program = pair.value;
+            if ((program->changes_other && !program->changes_project) == is_last)
+                print_program(printer, pair.key, program);
+        }
+    }
+    print_noise(printer, &noise);
 }
 
 static void add_count(struct buffer *line, size_t count, const char *what)
@@ -272,15 +317,18 @@ static void print_totals(struct log_printer *printer)
     size_t changes[EFFECT_DELETED + 1] = {0};
     size_t events[ACTIVITY_KINDS] = {0};
     size_t flagged = 0;
+    size_t folded = 0;
     for (size_t i = 0; i < activity->files.changes.count; i++) {
-        changes[activity->files.changes.items[i].kind]++;
-        flagged += activity->files.changes.items[i].is_flagged;
+        const struct effect_change *change = &activity->files.changes.items[i];
+        ++*(noise_length(printer, change) ? &folded : &changes[change->kind]);
+        flagged += change->is_flagged;
     }
     for (size_t i = 0; i < activity->events.count; i++)
         events[activity->events.items[i].kind]++;
     AUTO_BUFFER struct buffer line = {0};
     for (enum effect_kind kind = 0; kind <= EFFECT_DELETED; kind++)
         add_count(&line, changes[kind], effect_kind_name(kind));
+    add_count(&line, folded, "folded");
     if (!line.length && !printer->activity->only_refusals)
         buffer_add(&line, "no file changed");
     add_count(&line, flagged, "flagged");

@@ -11,21 +11,23 @@ enum {
 int input_parse(const struct usage *usage, char **words, const char **log)
 {
     int result = options_parse(usage, &words);
-    if (result != 0)
+    if (result != 0 || (*log && !*words))
         return result;
     if (!*words || !**words) {
         complain("name a log that 'stile run --audit' wrote; see 'stile %s --help'",
                  usage->command);
         return -EINVAL;
     }
-    *log = *words++;
-    result = options_parse(usage, &words);
-    if (result == 0 && *words) {
+    const char *named = *words++;
+    if ((result = options_parse(usage, &words)) != 0)
+        return result;
+    if (*words || *log) {
         complain("%s takes one log, but \"%s\" follows it; join several with cat", usage->command,
-                 *words);
+                 *words ?: named);
         return -EINVAL;
     }
-    return result;
+    *log = named;
+    return 0;
 }
 
 int input_read(const char *log, input_visitor *visit, void *context)

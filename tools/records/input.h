@@ -8,7 +8,10 @@ enum {
     INPUT_STATUS_FAILED = 125,
 };
 
-/* Applies the options on both sides of the log's name. Returns as options_parse does. */
+/*
+ * Applies the options on both sides of the log's name. `*log` starts as NULL, and an option may set
+ * it in place of that name. Returns as options_parse does.
+ */
 int input_parse(const struct usage *usage, char **words, const char **log);
 
 /* Returns a negative errno, after saying why, to end the reading. */
