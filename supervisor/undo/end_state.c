@@ -24,11 +24,13 @@ struct end_key {
     char name[NAME_MAX];
 };
 
-static const uint32_t first_new_number = UINT32_C(1) << 31;
-
 void end_state_free(struct end_state *end_state)
 {
     map_clear(&end_state->places);
+    map_clear(&end_state->folders);
+    free(end_state->entries.items);
+    free(end_state->edits.items);
+    arena_free(&end_state->arena);
 }
 
 const struct end_entry *end_state_find(const struct end_state *end_state, const struct item *item)
@@ -42,6 +44,22 @@ const struct end_entry *end_state_find(const struct end_state *end_state, const 
     return map_find(&end_state->places, &key, offsetof(struct end_key, name) + length);
 }
 
+char *end_state_path(const struct end_entry *entry)
+{
+    size_t length = 0;
+    for (const struct end_entry *at = entry; at->parent; at = at->parent)
+        length += 1 + strlen(at->name);
+    char *path = must(calloc(1, length + 2));
+    path[0] = '/';
+    for (const struct end_entry *at = entry; at->parent; at = at->parent) {
+        size_t size = strlen(at->name);
+        length -= 1 + size;
+        path[length] = '/';
+        memcpy(path + length + 1, at->name, size);
+    }
+    return path;
+}
+
 static int take_item(struct end_state *end_state, struct journal *journal,
                      const struct undo_record *record)
 {
@@ -53,8 +71,28 @@ static int take_item(struct end_state *end_state, struct journal *journal,
     memcpy(key.name, record->bytes, record->length);
     struct end_entry *at_end = map_insert(
         &end_state->places, &key, offsetof(struct end_key, name) + record->length, sizeof(*at_end));
-    *at_end =
-        (struct end_entry){(uint32_t)n[1], (uint32_t)n[2], n[3], n[4], n[5], n[6], n[7], n[8]};
+    const struct end_entry **parent =
+        map_find(&end_state->folders, &key.folder, sizeof(key.folder));
+    if (at_end->name)
+        return -EBADMSG;
+    *at_end = (struct end_entry){
+        (uint32_t)n[1],
+        (uint32_t)n[2],
+        n[3],
+        n[4],
+        n[5],
+        n[6],
+        n[7],
+        n[8],
+        {n[9], n[10]},
+        .parent = parent && key.folder ? *parent : NULL,
+        .name = arena_bytes(&end_state->arena, record->bytes, record->length),
+    };
+    *ARRAY_ADD(end_state->entries) = at_end; // NOLINT(bugprone-sizeof-expression)
+    if (S_ISDIR(at_end->mode))
+        *(const struct end_entry **)map_insert(&end_state->folders, &at_end->number,
+                                               sizeof(at_end->number), sizeof(struct end_entry *)) =
+            at_end;
     if (node)
         node->at_end = at_end;
     return 0;
@@ -145,29 +183,53 @@ static void wait_until_after(int64_t moment)
         (void)usleep(1000);
 }
 
+struct end_entry end_state_entry_of(const struct stat *status)
+{
+    return (struct end_entry){
+        .mode = status->st_mode,
+        .owner = owner_of(status),
+        .size = (uint64_t)status->st_size,
+        .modified = time_as_number(status->st_mtim),
+        .changed = time_as_number(status->st_ctim),
+        .identity = identity_of(status),
+    };
+}
+
+void end_state_add_entry(struct buffer *out, uint32_t folder, const char *name,
+                         const struct end_entry *entry)
+{
+    struct undo_record record = {
+        KIND_ITEM,
+        {folder, entry->number, entry->node, entry->mode, entry->owner, entry->size,
+         entry->modified, entry->changed, entry->digest, entry->identity.device,
+         entry->identity.inode},
+        name,
+        strlen(name),
+    };
+    record_add(out, &record);
+}
+
+void end_state_add_end(struct buffer *out, const struct journal *journal)
+{
+    record_add(out, &(struct undo_record){KIND_END, {journal->size}});
+}
+
 /* Appends an item's record. Returns end_of_tick if only its times can show an edit, and else 0. */
 static int64_t add_item(struct buffer *out, struct inventory *inventory, struct item *item,
                         size_t index)
 {
     const struct stat *status = &item->status;
-    uint64_t digest = end_state_is_at_stake(item) || is_only_copy(inventory, item)
-                          ? digest_of(inventory, item)
-                          : 0;
-    item->number = item->node ? item->node->id : first_new_number + (uint32_t)index;
-    struct undo_record record = {
-        KIND_ITEM,
-        {item->parent ? item->parent->number : 0, item->number, item->node ? item->node->id : 0,
-         status->st_mode, owner_of(status), (uint64_t)status->st_size,
-         time_as_number(status->st_mtim), time_as_number(status->st_ctim), digest},
-        item->name,
-        strlen(item->name),
-    };
+    struct end_entry entry = end_state_entry_of(status);
+    if (end_state_is_at_stake(item) || is_only_copy(inventory, item))
+        entry.digest = digest_of(inventory, item);
+    entry.node = item->node ? item->node->id : 0;
+    entry.number = item->number = entry.node ?: END_STATE_FIRST_NEW + (uint32_t)index;
     uint64_t killed = inventory->end_state->killed;
-    if (killed && !S_ISDIR(status->st_mode) && time_as_number(status->st_ctim) > killed)
-        record.numbers[6] = END_STATE_NO_TIME;
-    record_add(out, &record);
-    return end_state_is_at_stake(item) && !digest && !S_ISDIR(status->st_mode) ? end_of_tick(status)
-                                                                               : 0;
+    if (killed && !S_ISDIR(status->st_mode) && entry.changed > killed)
+        entry.modified = END_STATE_NO_TIME;
+    end_state_add_entry(out, item->parent ? item->parent->number : 0, item->name, &entry);
+    bool has_only_times = end_state_is_at_stake(item) && !entry.digest && !S_ISDIR(status->st_mode);
+    return has_only_times ? end_of_tick(status) : 0;
 }
 
 static int write_draft(int folder, const struct buffer *bytes)
@@ -187,6 +249,12 @@ int end_state_prepare(int folder)
     return write_draft(folder, &(struct buffer){0});
 }
 
+int end_state_store(int folder, const struct buffer *bytes)
+{
+    return write_draft(folder, bytes)
+               ?: errno_of(renameat(folder, DRAFT_FILE, folder, END_STATE_FILE));
+}
+
 int end_state_write(struct inventory *inventory)
 {
     AUTO_BUFFER struct buffer out = {0};
@@ -196,7 +264,7 @@ int end_state_write(struct inventory *inventory)
         int64_t tick = add_item(&out, inventory, inventory->items.items[i], i);
         last_tick = tick > last_tick ? tick : last_tick;
     }
-    record_add(&out, &(struct undo_record){KIND_END, {inventory->journal->size}});
+    end_state_add_end(&out, inventory->journal);
     inventory->failed_at = NULL;
     if (out.length > RECORD_MAX_FILE_SIZE)
         return -EFBIG;
@@ -219,23 +287,56 @@ int end_state_write(struct inventory *inventory)
     return error ?: errno_of(renameat(folder, DRAFT_FILE, folder, END_STATE_FILE));
 }
 
-bool end_state_matches(struct inventory *inventory, const struct item *item,
-                       const struct end_entry *at_end)
+static bool was_changed_by_undo(const struct journal *journal, const struct stat *status)
 {
-    const struct stat *status = &item->status;
+    uint64_t changed = time_as_number(status->st_ctim);
+    for (size_t i = 0; i < journal->undo_traces.count; i++)
+        if (changed >= journal->undo_traces.items[i].began &&
+            changed <= journal->undo_traces.items[i].ended)
+            return true;
+    return journal->is_undoing;
+}
+
+/* All that a status can show, but for the ctime. */
+static bool has_status(const struct end_entry *at_end, const struct stat *status)
+{
     /* If stile was killed during an inventory, a folder may still have its widened mode. */
     mode_t ignored = S_ISDIR(status->st_mode) ? S_IRWXU : 0;
     if ((at_end->mode | ignored) != (status->st_mode | ignored) ||
         at_end->owner != owner_of(status))
         return false;
-    if (S_ISDIR(status->st_mode))
+    return S_ISDIR(status->st_mode) || (at_end->size == (uint64_t)status->st_size &&
+                                        at_end->modified == time_as_number(status->st_mtim));
+}
+
+bool end_state_was_as_left(const struct journal *journal, const struct undo_node *node,
+                           const struct end_entry *at_end)
+{
+    if (!has_status(at_end, &node->before) || !at_end->digest)
+        return has_status(at_end, &node->before);
+    if (!(node->marks & NODE_ALTERED) && node->at_end && node->at_end->digest)
+        return node->at_end->digest == at_end->digest;
+    AUTO_FD int fd = node->marks & NODE_COPIED ? journal_open_copy(journal, node) : -1;
+    uint64_t digest;
+    /* Without a sound copy there is nothing more to compare. */
+    if (fd < 0 || contents_digest(fd, &digest) < 0 || (node->digest && digest != node->digest))
         return true;
-    if (at_end->size != (uint64_t)status->st_size ||
-        at_end->modified != time_as_number(status->st_mtim))
-        return false;
+    AUTO_BUFFER struct buffer bytes = {0};
+    buffer_append(&bytes, node->xattrs ?: "", node->xattrs_length);
+    return lseek(fd, 0, SEEK_SET) == 0 && buffer_read_fd(&bytes, fd, END_STATE_MAX_DIGESTED) == 0 &&
+           at_end->digest == (record_hash(0, buffer_text(&bytes), bytes.length) | 1);
+}
+
+bool end_state_matches(struct inventory *inventory, const struct item *item,
+                       const struct end_entry *at_end)
+{
+    const struct stat *status = &item->status;
+    if (!has_status(at_end, status) || S_ISDIR(status->st_mode))
+        return has_status(at_end, status);
     /* Without a digest only the ctime shows an edit, but an undo changes the ctime too. */
     if (!at_end->digest)
-        return inventory->journal->is_undoing || at_end->changed == time_as_number(status->st_ctim);
+        return at_end->changed == time_as_number(status->st_ctim) ||
+               was_changed_by_undo(inventory->journal, status);
     return at_end->digest == digest_of(inventory, item);
 }
 

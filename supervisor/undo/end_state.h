@@ -13,17 +13,31 @@ enum {
 };
 
 #define END_STATE_FILE "seal"
-#define END_STATE_NO_TIME UINT64_MAX /* no file matches an entry with this time */
+#define END_STATE_FIRST_NEW (UINT32_C(1) << 31) /* the numbers of new files start here */
+#define END_STATE_NO_TIME UINT64_MAX            /* no file matches an entry with this time */
 
 struct end_entry {
     uint32_t number;
     uint32_t node; /* or 0 */
     uint64_t mode, owner, size, modified, changed;
-    uint64_t digest; /* of contents and xattrs; 0 if there is none */
+    uint64_t digest;          /* of contents and xattrs; 0 if there is none */
+    struct identity identity; /* zero if the file does not say, as in format 1 */
+
+    const struct end_entry *parent; /* NULL for the root, and for a link in the store */
+    const char *name;
+};
+
+/* An edit between two merged runs. */
+struct end_edit {
+    const char *path, *what;
 };
 
 struct end_state {
     struct map places;
+    struct map folders;                      /* from a number to a pointer to the entry */
+    ARRAY(const struct end_entry *) entries; /* each after its parent */
+    ARRAY(struct end_edit) edits;
+    struct arena arena;
     bool exists;
     uint64_t written; /* when, by the clock that stamps files */
     uint64_t killed;  /* for a late end state: changes after this moment are not the run's */
@@ -47,6 +61,20 @@ int end_state_parse(struct end_state *end_state, struct journal *journal,
  * file would get a new timestamp, which may take a tick of the clock.
  */
 int end_state_write(struct inventory *inventory);
+
+/* The parts of that, for a merge: the first line, the entries, and the end make up the bytes. */
+struct end_entry end_state_entry_of(const struct stat *status);
+void end_state_add_entry(struct buffer *out, uint32_t folder, const char *name,
+                         const struct end_entry *entry);
+void end_state_add_end(struct buffer *out, const struct journal *journal);
+int end_state_store(int folder, const struct buffer *bytes);
+
+/* An entry's path, for the caller to free. */
+char *end_state_path(const struct end_entry *entry);
+
+/* Whether a later run found its node as `at_end` describes it. */
+bool end_state_was_as_left(const struct journal *journal, const struct undo_node *node,
+                           const struct end_entry *at_end);
 
 /* The last moment at which a run without an end state may have changed something. */
 uint64_t end_state_last_sign_of_life(const struct journal *journal);

@@ -303,8 +303,15 @@ int undo_folder_take(struct undo_folder *folder, const char *state, const char *
     return tidy(folder);
 }
 
+void undo_folder_unlock(struct undo_folder *folder)
+{
+    (void)flock(folder->fd, LOCK_UN);
+    folder->is_locked = false;
+}
+
 void undo_folder_release(struct undo_folder *folder)
 {
+    scope_close(&folder->index);
     if (folder->fd >= 0 && folder->is_locked) {
         if (folder->last < folder->first)
             (void)unlinkat(folder->fd, INDEX_FILE, 0);
@@ -313,7 +320,6 @@ void undo_folder_release(struct undo_folder *folder)
             (void)rmdir(folder->path);
         }
     }
-    scope_close(&folder->index);
     scope_close(&folder->fd);
     free(folder->path);
     free(folder->marker);

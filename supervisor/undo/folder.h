@@ -46,6 +46,9 @@ enum undo_folder_use {
 int undo_folder_take(struct undo_folder *folder, const char *state, const char *cwd,
                      enum undo_folder_use use);
 
+/* The folder can then only be read, and its runs may change meanwhile. */
+void undo_folder_unlock(struct undo_folder *folder);
+
 /* Also removes the folder and the store if empty, so that other runs need not hide them. */
 void undo_folder_release(struct undo_folder *folder);
 

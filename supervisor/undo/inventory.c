@@ -110,6 +110,16 @@ int inventory_pin(struct inventory *inventory, const struct item *item)
     return folder < 0 ? folder : open_as(folder, item->name, item);
 }
 
+uint64_t inventory_birth(struct inventory *inventory, const struct item *item)
+{
+    struct statx status;
+    int folder = inventory_enter(inventory, item->parent);
+    if (folder < 0 || statx(folder, item->name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) < 0 ||
+        !(status.stx_mask & STATX_BTIME) || status.stx_btime.tv_sec <= 0)
+        return 0;
+    return time_as_number((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec});
+}
+
 static int set_mode(struct inventory *inventory, const struct item *item, mode_t mode)
 {
     char link[FD_PATH_SIZE];
@@ -167,6 +177,21 @@ static struct undo_node *find_replaced(const struct inventory *inventory, const 
     return is_foreign ? NULL : node;
 }
 
+/* An undo of later runs recreates files, and one may get the inode number that a node had. */
+static bool has_reused_inode(struct inventory *inventory, const struct item *item,
+                             const struct undo_node *node)
+{
+    const struct end_entry *at_end = item->at_end;
+    if (!inventory->end_state || !inventory->end_state->exists || inventory->journal->is_undoing ||
+        (at_end && at_end->node == node->id))
+        return false;
+    uint64_t birth = inventory_birth(inventory, item);
+    if (birth)
+        return birth > inventory->end_state->written;
+    return at_end && at_end->mode == item->status.st_mode &&
+           at_end->modified == time_as_number(item->status.st_mtim);
+}
+
 static int look_at(struct inventory *inventory, struct item *parent, const char *name,
                    struct undo_slot *slot)
 {
@@ -177,7 +202,7 @@ static int look_at(struct inventory *inventory, struct item *parent, const char 
     item->slot = slot;
     item->at_end = end_state_find(inventory->end_state, item);
     struct undo_node *node = journal_find_node(inventory->journal, &item->status);
-    if (!node || !(node->origin || node->id == 1))
+    if (!node || !(node->origin || node->id == 1) || has_reused_inode(inventory, item, node))
         node = find_replaced(inventory, item);
     if (node && node->item) {
         bool is_same = identity_is(identity_of(&node->item->status), &item->status);
@@ -235,6 +260,7 @@ static void look_in_store(struct inventory *inventory, struct undo_node *node)
     char name[JOURNAL_NAME_SIZE];
     struct stat status;
     if (node->item || !node->origin || S_ISDIR(node->before.st_mode) ||
+        (inventory->journal->first_merged && !node->kept.run) ||
         contents_status(inventory->journal->folder, journal_kept_name(node, name), &status) < 0)
         return;
     /* If it was edited from outside through another hard link, restore from the copy instead. */

@@ -50,6 +50,9 @@ int inventory_enter(struct inventory *inventory, const struct item *folder);
 /* An O_PATH descriptor on an item, for the caller to close: -ESTALE if it has been replaced. */
 int inventory_pin(struct inventory *inventory, const struct item *item);
 
+/* When an item was created, or 0 if its file system does not say. */
+uint64_t inventory_birth(struct inventory *inventory, const struct item *item);
+
 /* Adds permissions to a folder that the run made or altered, where we lack them. */
 int inventory_open_up(struct inventory *inventory, struct item *folder, mode_t permissions);
 

@@ -6,13 +6,17 @@
 #include <stdio.h>
 
 enum journal_kind {
-    KIND_START = 1, /* time, length of the folder's path; that path and the command */
+    KIND_START = 1, /* time, length of the folder's path, first_merged; that path and the command */
     KIND_NODE,      /* as in journal_add_node; a symlink's text */
     KIND_SLOT,      /* folder, original, marks; the name */
     KIND_DESCRIBE,  /* node, inode flags; xattrs */
     KIND_MARK,      /* node, marks, the digest that goes with NODE_COPIED */
     KIND_BIND,      /* node, device, inode */
-    KIND_UNDO,
+    KIND_UNDO,      /* time */
+    KIND_UNDO_TRACE, /* began, ended, two identities */
+    KIND_PATH,       /* the path */
+    KIND_NEW_SINCE,  /* time */
+    KIND_BORROW,     /* node, then the run and node of its copy, and of its link */
 };
 
 struct slot_key {
@@ -24,6 +28,9 @@ void journal_free(struct journal *journal)
 {
     scope_close(&journal->fd);
     free(journal->nodes.items);
+    free(journal->undo_traces.items);
+    free(journal->paths.items);
+    buffer_free(&journal->unstored);
     map_clear(&journal->identities);
     map_clear(&journal->slots);
     map_clear(&journal->disowned);
@@ -80,7 +87,8 @@ static int take_start(struct journal *journal, const struct undo_record *record)
     uint64_t length = record->numbers[1];
     if (journal->cwd || length > record->length)
         return -EBADMSG;
-    journal->started = record->numbers[0];
+    journal->started = journal->new_since = record->numbers[0];
+    journal->first_merged = (uint32_t)record->numbers[2];
     journal->cwd = arena_bytes(&journal->arena, record->bytes, length);
     journal->command =
         arena_bytes(&journal->arena, record->bytes + length, record->length - length);
@@ -96,6 +104,8 @@ static int take_node(struct journal *journal, const struct undo_record *record)
     *ARRAY_ADD(journal->nodes) = node; // NOLINT(bugprone-sizeof-expression)
     node->id = (uint32_t)journal->nodes.count;
     node->before = (struct stat){
+        .st_dev = numbers[0],
+        .st_ino = numbers[1],
         .st_mode = (mode_t)numbers[2],
         .st_uid = (uid_t)numbers[3],
         .st_gid = (gid_t)numbers[4],
@@ -171,6 +181,12 @@ static int take_for_node(struct journal *journal, struct undo_node *node,
     case KIND_BIND:
         bind_node(journal, node, record->numbers + 1);
         return 0;
+    case KIND_BORROW:
+        node->copy =
+            (struct undo_source){(uint32_t)record->numbers[1], (uint32_t)record->numbers[2]};
+        node->kept =
+            (struct undo_source){(uint32_t)record->numbers[3], (uint32_t)record->numbers[4]};
+        return 0;
     default:
         return -EBADMSG;
     }
@@ -184,7 +200,22 @@ static int take(struct journal *journal, const struct undo_record *record)
         return take_node(journal, record);
     if (record->kind == KIND_UNDO) {
         journal->is_undoing = true;
+        journal->undo_began = record->numbers[0];
         return 0;
+    }
+    if (record->kind == KIND_UNDO_TRACE) {
+        const uint64_t *n = record->numbers;
+        *ARRAY_ADD(journal->undo_traces) =
+            (struct undo_trace){n[0], n[1], {n[2], n[3]}, {n[4], n[5]}};
+        return 0;
+    }
+    if (record->kind == KIND_NEW_SINCE) {
+        journal->new_since = record->numbers[0];
+        return 0;
+    }
+    if (record->kind == KIND_PATH) {
+        *ARRAY_ADD(journal->paths) = arena_bytes(&journal->arena, record->bytes, record->length);
+        return journal->paths.items[journal->paths.count - 1][0] == '/' ? 0 : -EBADMSG;
     }
     struct undo_node *node = journal_node(journal, record->numbers[0]);
     return node ? take_for_node(journal, node, record) : -EBADMSG;
@@ -212,8 +243,12 @@ int journal_open(struct journal *journal, int folder)
     return error < 0 ? error : journal_parse(journal, &file);
 }
 
-static int write_at_end(const struct journal *journal, const struct buffer *bytes)
+static int write_at_end(struct journal *journal, const struct buffer *bytes)
 {
+    if (journal->fd < 0) {
+        buffer_append(&journal->unstored, bytes->data, bytes->length);
+        return 0;
+    }
     /* A full disk or a kill may have left part of a record. */
     if (lseek(journal->fd, 0, SEEK_END) != (off_t)journal->size &&
         ftruncate(journal->fd, (off_t)journal->size) < 0)
@@ -253,18 +288,33 @@ static int append(struct journal *journal, const struct undo_record *record)
     return take(journal, record);
 }
 
-int journal_create(struct journal *journal, int folder, const char *cwd, const char *command)
+int journal_start(struct journal *journal, const char *cwd, const char *command, uint64_t started,
+                  uint32_t first_merged)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_format(&text, "%s%s", cwd, command);
+    return append(journal,
+                  &(struct undo_record){
+                      KIND_START, {started, strlen(cwd), first_merged}, text.data, text.length});
+}
+
+int journal_store(struct journal *journal, int folder)
 {
     static const char new_name[] = JOURNAL_FILE ".new";
+    AUTO_BUFFER struct buffer bytes = journal->unstored;
+    journal->unstored = (struct buffer){0};
     journal->folder = folder;
     journal->fd = openat(folder, new_name, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (journal->fd < 0 || fchmod(journal->fd, 0600) < 0)
         return last_error();
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_format(&text, "%s%s", cwd, command);
-    uint64_t now = (uint64_t)clock_ns(CLOCK_REALTIME_COARSE);
-    struct undo_record record = {KIND_START, {now, strlen(cwd)}, text.data, text.length};
-    return append(journal, &record) ?: errno_of(renameat(folder, new_name, folder, JOURNAL_FILE));
+    return buffer_write_fd(&bytes, journal->fd)
+               ?: errno_of(renameat(folder, new_name, folder, JOURNAL_FILE));
+}
+
+int journal_create(struct journal *journal, int folder, const char *cwd, const char *command)
+{
+    return journal_start(journal, cwd, command, (uint64_t)clock_ns(CLOCK_REALTIME_COARSE), 0)
+               ?: journal_store(journal, folder);
 }
 
 int journal_add_node(struct journal *journal, const struct stat *status, const char *link_text,
@@ -328,19 +378,55 @@ int journal_bind(struct journal *journal, struct undo_node *node, const struct s
 
 int journal_begin_undo(struct journal *journal)
 {
-    return journal->is_undoing ? 0 : append(journal, &(struct undo_record){KIND_UNDO});
+    uint64_t now = (uint64_t)clock_ns(CLOCK_REALTIME_COARSE);
+    return journal->is_undoing ? 0 : append(journal, &(struct undo_record){KIND_UNDO, {now}});
+}
+
+int journal_borrow(struct journal *journal, struct undo_node *node, struct undo_source copy,
+                   struct undo_source kept)
+{
+    return append(journal, &(struct undo_record){
+                               KIND_BORROW, {node->id, copy.run, copy.node, kept.run, kept.node}});
+}
+
+int journal_set_new_since(struct journal *journal, uint64_t moment)
+{
+    return moment < journal->new_since
+               ? append(journal, &(struct undo_record){KIND_NEW_SINCE, {moment}})
+               : 0;
+}
+
+int journal_add_path(struct journal *journal, const char *path)
+{
+    return append(journal, &(struct undo_record){KIND_PATH, .bytes = path, strlen(path)});
+}
+
+int journal_add_undo_trace(struct journal *journal, struct undo_trace trace)
+{
+    return append(journal,
+                  &(struct undo_record){KIND_UNDO_TRACE,
+                                        {trace.began, trace.ended, trace.from.device,
+                                         trace.from.inode, trace.to.device, trace.to.inode}});
+}
+
+static const char *saved_name(const struct undo_node *node, struct undo_source source,
+                              const char *kind, char name[static JOURNAL_NAME_SIZE])
+{
+    if (source.run)
+        (void)snprintf(name, JOURNAL_NAME_SIZE, "../%u/%u.%s", source.run, source.node, kind);
+    else
+        (void)snprintf(name, JOURNAL_NAME_SIZE, "%u.%s", node->id, kind);
+    return name;
 }
 
 const char *journal_copy_name(const struct undo_node *node, char name[static JOURNAL_NAME_SIZE])
 {
-    (void)snprintf(name, JOURNAL_NAME_SIZE, "%u.copy", node->id);
-    return name;
+    return saved_name(node, node->copy, "copy", name);
 }
 
 const char *journal_kept_name(const struct undo_node *node, char name[static JOURNAL_NAME_SIZE])
 {
-    (void)snprintf(name, JOURNAL_NAME_SIZE, "%u.kept", node->id);
-    return name;
+    return saved_name(node, node->kept, "kept", name);
 }
 
 int journal_open_copy(const struct journal *journal, const struct undo_node *node)

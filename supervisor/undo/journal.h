@@ -25,12 +25,30 @@ enum node_mark {
     NODE_RESTORING = 1 << 6,
     NODE_RESTORED = 1 << 7,
     NODE_DISOWNED = 1 << 8, /* treated as deleted; the moved inode counts as new */
+    NODE_RELISTED = 1 << 9, /* in a merge: a folder whose names, and so times, a run has changed */
 };
 
 enum slot_mark {
     SLOT_TOUCHED = 1 << 0,  /* the run may have put something else there */
     SLOT_PARKING = 1 << 1,  /* a temporary name that an undo uses */
     SLOT_REFILLED = 1 << 2, /* an undo has begun to recreate the original there */
+};
+
+/* Where a merged journal finds a saved file: a run's number, or 0 for none, and a node of that run.
+ */
+struct undo_source {
+    uint32_t run, node;
+};
+
+/* What an undo of later runs could not put back as it was: ctimes, and inode numbers. */
+struct undo_trace {
+    uint64_t began, ended;    /* by the clock that stamps files */
+    struct identity from, to; /* of a file with hard links that it recreated, or zero */
+};
+
+struct undo_paths {
+    const char **items;
+    size_t count, capacity;
 };
 
 struct undo_node {
@@ -42,7 +60,8 @@ struct undo_node {
     const char *xattrs; /* as attributes_read gives them */
     size_t xattrs_length;
     unsigned inode_flags;
-    uint64_t digest;          /* of its copy; 0 if there is none, or in format 1 */
+    uint64_t digest; /* of its copy; 0 if there is none, or in format 1 */
+    struct undo_source copy, kept;
     uint32_t name_count;      /* of the slots that held it */
     bool has_left;            /* the run may have taken one of those names from it */
     bool was_remade;          /* an undo has recreated it */
@@ -69,8 +88,15 @@ struct journal {
     size_t size;
     const char *cwd;
     const char *command;
-    uint64_t started; /* by the clock that stamps files */
+    uint64_t started;   /* by the clock that stamps files */
+    uint64_t new_since; /* files born before this are not the run's; earlier than `started` in some
+                           sessions */
     bool is_undoing;
+    uint64_t undo_began;
+    ARRAY(struct undo_trace) undo_traces;
+    uint32_t first_merged;   /* the number of the first run, if this is a merge of runs */
+    struct undo_paths paths; /* of a merge, those chosen; of a run, those already taken back */
+    struct buffer unstored;  /* a merge is made in memory */
     ARRAY(struct undo_node *) nodes;
     struct map identities; /* to a pointer to the node */
     struct map slots;
@@ -85,11 +111,16 @@ struct journal {
 #define JOURNAL_FILE "journal"
 
 enum {
-    JOURNAL_NAME_SIZE = 32,
+    JOURNAL_NAME_SIZE = 40,
 };
 
 void journal_free(struct journal *journal);
 int journal_create(struct journal *journal, int folder, const char *cwd, const char *command);
+
+/* Starts a journal in memory, which journal_store can later put in a folder. */
+int journal_start(struct journal *journal, const char *cwd, const char *command, uint64_t started,
+                  uint32_t first_merged);
+int journal_store(struct journal *journal, int folder);
 
 /* Reads a journal, which can then be added to. Errors are those of record_next, or of reading. */
 int journal_open(struct journal *journal, int folder);
@@ -110,6 +141,11 @@ int journal_describe(struct journal *journal, struct undo_node *node, const stru
 int journal_mark(struct journal *journal, struct undo_node *node, unsigned marks);
 int journal_mark_copied(struct journal *journal, struct undo_node *node, uint64_t digest);
 int journal_bind(struct journal *journal, struct undo_node *node, const struct stat *status);
+int journal_borrow(struct journal *journal, struct undo_node *node, struct undo_source copy,
+                   struct undo_source kept);
+int journal_set_new_since(struct journal *journal, uint64_t moment);
+int journal_add_path(struct journal *journal, const char *path);
+int journal_add_undo_trace(struct journal *journal, struct undo_trace trace);
 int journal_begin_undo(struct journal *journal);
 
 /* The names in the store of a node's copy, and of the hard link that keeps its inode. */

@@ -7,18 +7,13 @@
 /* A file that another program moved to a name that the run touched looks new, but is not. */
 static bool was_born_before(struct inventory *inventory, const struct item *item)
 {
-    struct statx status;
     struct identity identity = identity_of(&item->status);
     if (map_find(&inventory->journal->disowned, &identity, sizeof(identity)))
         return false;
-    int folder = inventory_enter(inventory, item->parent);
-    if (folder < 0 || statx(folder, item->name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) < 0 ||
-        !(status.stx_mask & STATX_BTIME) || status.stx_btime.tv_sec <= 0)
-        return false;
-    uint64_t birth =
-        time_as_number((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec});
-    return birth + (uint64_t)END_STATE_ROUNDING_MILLISECONDS * NANOSECONDS_PER_MILLISECOND <
-           inventory->journal->started;
+    uint64_t birth = inventory_birth(inventory, item);
+    return birth &&
+           birth + (uint64_t)END_STATE_ROUNDING_MILLISECONDS * NANOSECONDS_PER_MILLISECOND <
+               inventory->journal->new_since;
 }
 
 /* A run saves a copy of what it moves from a protected name, but format 1 has no such copy. */
@@ -101,6 +96,10 @@ size_t check_later_edits(struct inventory *inventory, check_listener *tell, void
             continue;
         AUTO_FREE char *path = journal_path(node->origin);
         check_report(&findings, path, "deleted or moved after the run");
+    }
+    for (size_t i = 0; i < inventory->end_state->edits.count; i++) {
+        const struct end_edit *edit = &inventory->end_state->edits.items[i];
+        check_report(&findings, edit->path, edit->what);
     }
     if (!inventory->end_state->is_early && !journal->is_undoing)
         check_reactivation(&findings,

@@ -1,4 +1,5 @@
 /* Starts and ends an undoable run. If the keeper or the supervisor is killed, the other ends it. */
+#include "policy/base/clock.h"
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "policy/rules/undo_store.h"
@@ -108,6 +109,7 @@ static int make_undo(struct session *session, const char *state_folder)
     *session->undo = (struct undo){
         .state_folder = copy_string(state_folder),
         .cwd = cwd,
+        .session_started = (uint64_t)clock_ns(CLOCK_REALTIME_COARSE),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .undo_folder = UNDO_FOLDER_NONE,
         .folder = -1,

@@ -29,9 +29,9 @@ static int complain_of_inventory(const struct inventory *inventory, const char *
     return error;
 }
 
-int past_run_open(struct past_run *run, int folder, int root)
+int past_run_read(struct past_run *run, int folder)
 {
-    int error =
+    int error = folder < 0 ? folder :
         journal_open(&run->journal, folder) ?: end_state_read(&run->end_state, &run->journal);
     if (error == -EPROTONOSUPPORT)
         complain("the run was saved in a format that only a later stile can read");
@@ -39,10 +39,18 @@ int past_run_open(struct past_run *run, int folder, int root)
         complain("what was saved of the run is damaged; 'stile undo --forget' discards it");
     else if (error < 0)
         complain("cannot read what was saved of the run: %s", strerror(-error));
-    if (error < 0)
-        return error;
-    error = inventory_take(&run->inventory, &run->journal, &run->end_state, root);
+    return error;
+}
+
+int past_run_look(struct past_run *run, int root)
+{
+    int error = inventory_take(&run->inventory, &run->journal, &run->end_state, root);
     return error < 0 ? complain_of_inventory(&run->inventory, "look at", error) : 0;
+}
+
+int past_run_open(struct past_run *run, int folder, int root)
+{
+    return past_run_read(run, folder) ?: past_run_look(run, root);
 }
 
 /*
@@ -112,11 +120,11 @@ static int verify(struct past_run *run, int root)
     return listed ? -EIO : 0;
 }
 
-static int restore(struct past_run *run, bool has_edits)
+static int restore(struct past_run *run)
 {
     int error = mark_missing(run, true);
     /* Edits that --force accepted must not stop a second undo, should this one be interrupted. */
-    if (error == 0 && (has_edits || !run->end_state.exists))
+    if (error == 0 && (run->has_edits || !run->end_state.exists))
         error = end_state_write(&run->inventory);
     if (error == 0 || room_is_lacking(error))
         error = restore_tree(&run->inventory);
@@ -127,7 +135,7 @@ static int restore(struct past_run *run, bool has_edits)
     return error;
 }
 
-int past_run_undo(struct past_run *run, bool forces)
+int past_run_check(struct past_run *run, bool forces)
 {
     struct inventory *inventory = &run->inventory;
     size_t listed = 0;
@@ -146,10 +154,22 @@ int past_run_undo(struct past_run *run, bool forces)
                      "'stile undo --force' goes ahead");
         return -ECANCELED;
     }
-    int error = restore(run, edits > 0);
-    if (error < 0 || !losses)
-        return error ?: verify(run, inventory->root);
+    run->has_edits = edits > 0;
+    run->has_losses = losses > 0;
+    return 0;
+}
+
+int past_run_restore(struct past_run *run)
+{
+    int error = restore(run);
+    if (error < 0 || !run->has_losses)
+        return error ?: verify(run, run->inventory.root);
     complain("the run was undone except for the above; 'stile undo --forget' discards what "
              "was saved");
     return -ECANCELED;
+}
+
+int past_run_undo(struct past_run *run, bool forces)
+{
+    return past_run_check(run, forces) ?: past_run_restore(run);
 }

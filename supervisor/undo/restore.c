@@ -280,7 +280,7 @@ static int restore_file(struct inventory *inventory, struct undo_node *node)
 static int restore_folder(struct inventory *inventory, struct undo_node *node)
 {
     bool is_altered = node->marks & NODE_ALTERED;
-    bool is_touched = false;
+    bool is_touched = node->marks & NODE_RELISTED;
     for (const struct undo_slot *slot = node->slots; slot; slot = slot->next)
         is_touched |= slot->marks & SLOT_TOUCHED;
     if (!S_ISDIR(node->before.st_mode) || !node->item || !(is_altered || is_touched))

@@ -7,6 +7,7 @@ struct past_run {
     struct journal journal;
     struct end_state end_state;
     struct inventory inventory;
+    bool has_edits, has_losses; /* from past_run_check */
 };
 
 #define PAST_RUN_NONE ((struct past_run){.journal = JOURNAL_NONE, .inventory = INVENTORY_NONE})
@@ -14,6 +15,11 @@ struct past_run {
 
 /* Reads the run in `folder`, and takes an inventory below `root`. Both descriptors are borrowed. */
 int past_run_open(struct past_run *run, int folder, int root);
+
+/* The two halves of past_run_open. `folder` may be a negative errno. */
+int past_run_read(struct past_run *run, int folder);
+int past_run_look(struct past_run *run, int root);
+
 void past_run_free(struct past_run *run);
 
 /* Records the present state as the one that the run left. */
@@ -31,6 +37,10 @@ int past_run_record_late_end(int folder);
  * -ECANCELED only if something could not be brought back.
  */
 int past_run_undo(struct past_run *run, bool forces);
+
+/* The two halves of that. */
+int past_run_check(struct past_run *run, bool forces);
+int past_run_restore(struct past_run *run);
 
 /*
  * Returns the tree to the state in the journal, and silently skips what cannot be restored. If it

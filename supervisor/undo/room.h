@@ -12,8 +12,8 @@
 
 /* Upper bounds on what the end state and an undo write to the store, not counting names. */
 enum {
-    ROOM_PER_NEW_NAME = 112, /* its record in the end state */
-    ROOM_PER_OLD_NAME = 224, /* that, and the records that move it aside and back */
+    ROOM_PER_NEW_NAME = 128, /* its record in the end state */
+    ROOM_PER_OLD_NAME = 240, /* that, and the records that move it aside and back */
     ROOM_PER_OLD_FILE = 192, /* the records of how far it has been restored */
 };
 

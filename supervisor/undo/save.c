@@ -178,6 +178,11 @@ enum observer_answer undo_before(struct call *call, struct change *change)
         error = room_promise(&undo->journal.room, undo->folder, bytes);
         undo->room_for_name = error < 0 ? 0 : bytes;
     }
+    /* What an earlier command left in $TMPDIR is older than this run, but no file of the user's. */
+    const char *tmpdir = call->session->tmpdir;
+    if (error == 0 && undo->is_session && has_target &&
+        path_is_within(change->entry->path, tmpdir) != path_is_within(named->path, tmpdir))
+        error = journal_set_new_since(&undo->journal, undo->session_started);
     if (error == 0)
         error = before_change(call->session, change);
     undo->journal.is_saving = false;

@@ -37,6 +37,7 @@ struct undo {
     char *state_folder;
     char *cwd;
     bool is_session;
+    uint64_t session_started; /* by the clock that stamps files */
     bool is_scratch;
     bool has_pruned;
     pthread_mutex_t mutex;

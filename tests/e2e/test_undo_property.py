@@ -1,6 +1,7 @@
 """Random changes, then an undo, give back the identical tree, wherever either is killed."""
 
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -23,6 +24,8 @@ FILE_SYSTEMS = [
     ("overlay index=on,redirect_dir=on", "flags folder-links"),
     ("bindfs", ""),
 ]
+OPEN_ALL = r"""chmod u+rwx fence/arena; PATH=/usr/bin:/bin find fence ! -type l \
+    '(' ! -perm -u+r -o -type d ! -perm -u+x ')' -execdir chmod u+rX {} ';'"""
 
 
 class Tree:
@@ -39,6 +42,23 @@ class Tree:
 
     def describe(self):
         return self.box.execute(*self.python, "describe").stdout.splitlines()
+
+    def describe_apart(self, path):
+        return self.box.execute(*self.python, "describe", path).stdout.split("--\n")
+
+    def run_once(self, calls, may_close=False):
+        """To describe a closed file is to change its ctime, which then counts as a later edit."""
+        ending = "chmod u+rwx fence/arena" if may_close else OPEN_ALL
+        self.box.run("sh", "-c", f'"$@"; {ending}', "sh", *self.change[:-1],
+                     4 * self.random.randrange(10 ** 6), flags=["--undoable"], env={"CALLS": calls})
+
+    def undo_despite_kills(self, *args):
+        unwatched = {"ASAN_OPTIONS": self.box.env["ASAN_OPTIONS"] + ":detect_leaks=0"}  # traced
+        for kills in itertools.count():
+            result = self.box.execute("killed_at", self.random.randint(1, 14 + 4 * kills), "stile",
+                                      "undo", *args, env=unwatched, status=None)
+            if result.status != KILLED:
+                return result, kills
 
     def assert_restored(self):
         assert self.describe() == self.before
@@ -97,11 +117,7 @@ def test_an_undo_gives_back_the_tree_when_the_disk_fills_up(box, small, seed):
 
 def test_an_undo_that_is_killed_again_and_again_gives_back_the_tree(box, tree):
     box.run(*tree.change, flags=["--undoable"])
-    unwatched = {"ASAN_OPTIONS": box.env["ASAN_OPTIONS"] + ":detect_leaks=0"}  # it is traced
-    kills = 0
-    while (result := box.execute("killed_at", tree.random.randint(1, 14 + kills), "stile", "undo",
-                                 env=unwatched, status=None)).status == KILLED:
-        kills += 1
+    result, kills = tree.undo_despite_kills()
     assert result.status == 0 and kills, result
     tree.assert_restored()
 
@@ -119,4 +135,61 @@ def test_a_run_that_is_killed_can_be_undone(box, tree, victims):
     wait_for(lambda: not any(map(alive, below)))
     # With no process left to note the end, whether a write was the run's is a matter of timing.
     box.stile("undo", *["--force"] * (victims == "all"))
+    tree.assert_restored()
+
+
+@pytest.mark.parametrize("store", ["beside", "elsewhere"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_undo_from_any_run_gives_back_the_tree_of_that_time(box, store, seed):
+    with contextlib.ExitStack() as stack:
+        if store == "elsewhere":
+            stack.enter_context(Mounts(box)).add_disk(box.mkdir("~/.local/state"))
+        tree, before = Tree(box, seed), []
+        for _ in range(2):
+            for _ in range(tree.random.randint(2, 4)):
+                before.append(tree.describe())
+                tree.run_once(tree.random.choice([20, 60, 150]))
+            number = tree.random.randint(2, len(before))
+            assert "\nsince " not in box.stile("diff", "--brief", "--from", number).stdout
+            assert not box.stile("undo", "--from", number).stderr
+            assert tree.describe() == before[number - 1]
+            del before[number - 1:]
+        assert not box.stile("undo", "--from", 1).stderr
+        tree.assert_restored()
+
+
+def test_an_undo_of_a_path_restores_it_and_nothing_else(box, tree):
+    paths = ["fence/arena/" + "/".join(tree.random.choices("abce", k=tree.random.randint(1, 2)))
+             for _ in range(2)]
+    before = []
+    for _ in range(3):
+        before.append({path: tree.describe_apart(path)[0] for path in paths})
+        tree.run_once(25)
+    for path in paths[:1] if paths[0] in paths[1] or paths[1] in paths[0] else paths:
+        if box.path(path).parent.is_symlink():  # the path would name another place
+            continue
+        number = tree.random.randint(1, len(before))
+        chosen, others = tree.describe_apart(path)
+        result = box.stile("undo", "--from", number, path, status=None)
+        now = tree.describe_apart(path)
+        if result.status == 0:
+            assert now[0] == before[number - 1][path]
+            assert set(others.splitlines()) <= set(now[1].splitlines())
+        else:
+            assert result.status == 1 and now == [chosen, others]
+            assert " name " in result.stderr or chosen == before[number - 1][path], result
+    tree.run_once(25)
+    assert not box.stile("undo", "--from", 1).stderr
+    tree.assert_restored()
+
+
+def test_an_undo_of_several_runs_that_is_killed_again_and_again_gives_back_the_tree(box, tree):
+    tree.run_once(60)
+    first = tree.describe()
+    for _ in range(3):
+        tree.run_once(60, may_close=True)
+    result, kills = tree.undo_despite_kills("--from", 2)
+    assert kills and (result.status == 0 or "no run 2" in result.stderr), result
+    assert tree.describe() == first
+    box.stile("undo", "--from", 1)
     tree.assert_restored()

@@ -1,4 +1,4 @@
-/* `stile diff`: shows what the last undoable run that was started in this folder changed. */
+/* `stile diff`: shows what undoable runs that were started in this folder changed. */
 #include "policy/base/complain.h"
 #include "policy/base/path.h"
 #include "policy/base/quote.h"
@@ -8,9 +8,10 @@
 #include "supervisor/undo/contents.h"
 #include "tools/cli/colour.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/noise.h"
 #include "tools/undo/changes.h"
-#include "tools/undo/last_run.h"
 #include "tools/undo/lines.h"
+#include "tools/undo/selection.h"
 
 #include <signal.h>
 
@@ -19,22 +20,32 @@ enum {
     VERB_WIDTH = 9,
 };
 
+struct diff_request {
+    bool is_brief;
+    bool shows_all;
+};
+
 static const struct option_spec specs[] = {
-    {0, "--brief", NULL, "list the changes, without the text of files", last_run_note_switch},
+    {0, "--brief", NULL, "list the changes, without the text of files",
+     OPTION_FLAG(struct diff_request, is_brief)},
+    {'a', "--all", NULL, "do not fold caches and git's objects into one line",
+     OPTION_FLAG(struct diff_request, shows_all)},
     {0},
 };
 
 static const char synopsis[] =
-    "Usage: stile diff [--brief]\n"
+    "Usage: stile diff [--brief] [--all] [--from N] [PATH...]\n"
     "\n"
     "Lists what the last 'stile run --undoable' that was started in this folder made, changed,\n"
-    "moved and deleted, and then shows how the text of each file differs from before the run.\n";
+    "moved and deleted, and then shows how the text of each file differs from before the run.\n"
+    "With --from it shows the net change since just before run N, and with paths only what is\n"
+    "at or below them.\n";
 
 static const char examples[] =
     "Examples:\n"
     "  stile run --undoable -- ./refactor.sh\n"
     "  stile diff | less\n"
-    "  stile diff --brief\n"
+    "  stile diff --brief --from 12 src\n"
     "\n"
     "The exit status is 1 if there is no such run or it has not ended.\n";
 
@@ -42,6 +53,9 @@ struct diff_output {
     struct inventory *inventory;
     struct buffer *out;
     bool coloured;
+    bool shows_all;
+    const struct undo_paths *chosen;
+    ARRAY(const struct difference *) shown;
 };
 
 /* Makes a path relative to the run's working directory, if it lies below that. */
@@ -172,9 +186,60 @@ static void add_text(const struct diff_output *view, const struct difference *di
     lines_add_hunks(view->out, view->coloured, &old, &new);
 }
 
+static bool is_chosen(const struct diff_output *view, const char *path)
+{
+    for (size_t i = 0; path && i < view->chosen->count; i++)
+        if (path_is_within(path, view->chosen->items[i]))
+            return true;
+    return !view->chosen->count;
+}
+
+/* The length of the folder that a difference is folded into, or 0. A chosen path is not folded. */
+static size_t folded_length(const struct diff_output *view, const struct difference *difference)
+{
+    const char *cwd = view->inventory->journal->cwd;
+    if (view->shows_all ||
+        (difference->moved_from && !noise_folder_length(difference->moved_from, cwd)))
+        return 0;
+    size_t length = noise_folder_length(difference->path, cwd);
+    for (size_t i = 0; i < view->chosen->count; i++)
+        if (strlen(view->chosen->items[i]) >= length &&
+            path_is_within(difference->path, view->chosen->items[i]))
+            return 0;
+    return length;
+}
+
+/* Lists the project, then other places, and then a line for each folded folder. */
+static void add_list(struct diff_output *view, const struct differences *found)
+{
+    AUTO_MAP struct map folded = {0};
+    for (int is_elsewhere = 0; is_elsewhere <= 1; is_elsewhere++) {
+        for (size_t i = 0; i < found->list.count; i++) {
+            const struct difference *difference = &found->list.items[i];
+            if (path_is_within(difference->path, view->inventory->journal->cwd) == is_elsewhere ||
+                !(is_chosen(view, difference->path) || is_chosen(view, difference->moved_from)))
+                continue;
+            size_t length = folded_length(view, difference);
+            if (length) {
+                ++*(size_t *)map_insert(&folded, difference->path, length, sizeof(size_t));
+                continue;
+            }
+            add_entry(view, difference);
+            *ARRAY_ADD(view->shown) = difference; // NOLINT(bugprone-sizeof-expression)
+        }
+    }
+    MAP_FOREACH(folder, &folded) {
+        colour_add(view->out, view->coloured, COLOUR_DIM, "folded   ");
+        add_path(view, folder.key, S_IFDIR);
+        buffer_format(view->out, "  (%zu changed; --all lists each)\n", *(size_t *)folder.value);
+    }
+}
+
 static void add_edit(const char *path, const char *what, void *context)
 {
     const struct diff_output *view = context;
+    if (!is_chosen(view, path))
+        return;
     colour_add(view->out, view->coloured, COLOUR_BOLD, "since    ");
     add_path(view, path, 0);
     buffer_format(view->out, "  (%s)\n", what);
@@ -189,32 +254,46 @@ static int flush(struct buffer *out)
     return error;
 }
 
+static int show(struct diff_output *view, const struct selection *selection, bool is_brief)
+{
+    AUTO_DIFFERENCES struct differences found = {0};
+    AUTO_BUFFER struct buffer heading = {0};
+    differences_find(&found, view->inventory);
+    add_list(view, &found);
+    buffer_add(&heading, view->out->length ? "Changes by the " : "Nothing was changed by the ");
+    selection_describe(&heading, selection);
+    check_later_edits(view->inventory, add_edit, view);
+    int error = flush(&heading) ?: flush(view->out);
+    for (size_t i = 0; error == 0 && !is_brief && i < view->shown.count; i++) {
+        add_text(view, view->shown.items[i]);
+        error = flush(view->out);
+    }
+    free(view->shown.items);
+    return error;
+}
+
 int command_diff(char **words)
 {
-    bool is_brief = false;
-    const struct option_group groups[] = {{"Options", specs, &is_brief}, {0}};
-    AUTO_LAST_RUN struct last_run run = LAST_RUN_NONE;
-    int status = last_run_find(&run, &(struct usage){"diff", synopsis, examples, groups}, words);
-    if (status != LAST_RUN_FOUND)
+    struct diff_request request = {0};
+    AUTO_SELECTION struct selection selection = SELECTION_NONE;
+    const struct option_group groups[] = {
+        {"Options", specs, &request}, {"Which runs", selection_specs, &selection}, {0}};
+    int status =
+        selection_parse(&selection, &(struct usage){"diff", synopsis, examples, groups}, words);
+    if (status != SELECTION_FOUND || (status = selection_find(&selection)) != SELECTION_FOUND)
         return status;
-    if (past_run_open(&run.past, run.folder, run.root) < 0)
+    /* All is merged and the paths are picked afterwards, so that a move from elsewhere shows too.
+     */
+    struct undo_paths chosen = selection.span.chosen;
+    selection.span.chosen.count = 0;
+    if (run_span_open(&selection.span, selection.root) < 0)
         return RUN_STATUS_FAILED;
     /* A closed pipe must not kill us before the inventory has restored the modes it widened. */
     (void)signal(SIGPIPE, SIG_IGN);
 
     AUTO_BUFFER struct buffer out = {0};
-    struct diff_output view = {&run.past.inventory, &out, colour_is_wanted(STDOUT_FILENO)};
-    AUTO_DIFFERENCES struct differences found = {0};
-    differences_find(&found, view.inventory);
-    buffer_add(&out, found.list.count ? "Changes by the " : "Nothing was changed by the ");
-    last_run_describe(&out, &run.past.journal);
-    for (size_t i = 0; i < found.list.count; i++)
-        add_entry(&view, &found.list.items[i]);
-    check_later_edits(view.inventory, add_edit, &view);
-    int error = flush(&out);
-    for (size_t i = 0; error == 0 && !is_brief && i < found.list.count; i++) {
-        add_text(&view, &found.list.items[i]);
-        error = flush(&out);
-    }
+    struct diff_output view = {&selection.span.past.inventory, &out,
+                               colour_is_wanted(STDOUT_FILENO), request.shows_all, &chosen};
+    int error = show(&view, &selection, request.is_brief);
     return error < 0 && error != -EPIPE ? RUN_STATUS_FAILED : 0;
 }

@@ -1,7 +1,9 @@
 """Grows, changes and describes a tree with the calls of file_calls.py, which must lie beside this.
 
-usage: random_tree.py grow|change NUMBERS SEED, or random_tree.py describe
+usage: random_tree.py grow|change NUMBERS SEED, or random_tree.py describe [PATH]
 
+With a PATH, `describe` prints only what an undo of that path must restore, then a line "--", and
+then what it must leave alone. $CALLS shortens a `change`.
 With $FILL_AT, `change` fills the disk before that many calls have been made. $UNSTEADY lists
 what `describe` leaves out because the file system does not keep it, such as "flags".
 """
@@ -84,13 +86,17 @@ def plant(folder, depth):
     os.symlink("c", f"{folder}/g")
 
 
-def describe(folder, name, place, inodes):
+def describe(folder, name, place, inodes, skipped=None):
+    """`skipped` holds the names that lead from here to a path that is left out."""
+    if skipped == []:
+        return None
     file_calls.libc.statx(folder, name, file_calls.NOFOLLOW | STATX_FORCE_SYNC, STATX_BASIC_STATS,
                           ctypes.create_string_buffer(256))  # refreshes FUSE's cache
     status = os.lstat(name, dir_fd=folder)
     path = b"/proc/self/fd/%d/%s" % (folder, name)
     kind, mode = stat.S_IFMT(status.st_mode), stat.S_IMODE(status.st_mode)
-    print(place, stat.filemode(status.st_mode), status.st_uid, status.st_gid, status.st_mtime_ns)
+    print(place, stat.filemode(status.st_mode), status.st_uid, status.st_gid,
+          skipped or status.st_mtime_ns)
     if ("folder-links" if kind == stat.S_IFDIR else "file-links") not in UNSTEADY:
         print(place, status.st_nlink, "file", inodes.setdefault(status.st_ino, len(inodes)))
     if kind == stat.S_IFLNK:
@@ -106,15 +112,27 @@ def describe(folder, name, place, inodes):
         print(place, "flags" in UNSTEADY or flags[0],
               kind == stat.S_IFREG and zlib.crc32(os.read(fd, 1 << 20)))
         for child in sorted(map(os.fsencode, os.listdir(fd))) if kind == stat.S_IFDIR else []:
-            describe(fd, child, f"{place[-60:]}/{ascii(child[:12])}", inodes)
+            describe(fd, child, f"{place[-60:]}/{ascii(child[:12])}", inodes,
+                     skipped[1:] if skipped and skipped[0] == child else None)
         os.close(fd)
     return is_closed and os.chmod(path, mode)
 
 
+def describe_apart(top, path):
+    UNSTEADY.extend(["folder-links", "file-links"])  # the store's links to other paths count too
+    if os.path.lexists(path) and not os.path.islink(os.path.dirname(path)):
+        describe(top, path, "", {})
+    print("--")
+    describe(top, b".", "", {}, path.split(b"/"))
+
+
 def main(action, numbers="", seed=""):
     top = os.open(".", os.O_RDONLY)
+    if action == "describe" and numbers:
+        return describe_apart(top, os.fsencode(numbers))
     if action == "describe":
         return describe(top, b".", "", {})
+    file_calls.CALLS_PER_SEED = int(os.environ.get("CALLS", file_calls.CALLS_PER_SEED))
     if action == "grow":
         plant("fence/arena", 2)
         file_calls.CALLS_PER_SEED //= 3
