@@ -9,6 +9,7 @@
 #include "policy/policy.h"
 
 #define CLAUDE_MANAGED_FOLDER "/etc/claude-code"
+#define CLAUDE_CHOICES_KEY "stile"
 
 enum {
     CLAUDE_MAX_MANAGED_FILES = 256,
@@ -35,11 +36,13 @@ struct claude_rule {
 
 typedef ARRAY(struct claude_rule) claude_rules;
 
-/* The settings that the hook and the shell prefix use. The switches default to true. */
+/* The settings that the hook and the shell prefix use. The first three default to true. */
 struct claude_modes {
     bool enabled;
     bool auto_allow;
     bool allow_unsandboxed;
+    bool undoable; /* these two come only from the user's own CLAUDE_CHOICES_KEY */
+    bool audit;
     const char *own_sandbox_by; /* the source of an `enabled: true`, which Claude Code obeys too */
     claude_rules denied;
     claude_rules asked;

@@ -94,6 +94,9 @@ int claude_parse(struct policy_builder *builder, const char *path, const struct 
 int claude_apply(struct policy_builder *builder, const struct claude_file *file,
                  enum claude_scope scope);
 
+/* Reads what `stile setup claude` was given. The caller must add the presets that this names. */
+int claude_read_choices(struct policy_builder *builder, const struct claude_file *file);
+
 /* Adds the project's files. What is wrong in them is left out, with a warning. */
 int claude_add_project(struct policy_builder *builder, const struct claude_places *places,
                        enum claude_trust trust);

@@ -208,7 +208,7 @@ static int add_user(struct policy_builder *builder)
     if (found <= 0)
         return found;
     int error = claude->holds_user_folder ? claude_check_env(builder, &file, SCOPE_USER) : 0;
-    error = error ?: claude_apply(builder, &file, SCOPE_USER);
+    error = error ?: claude_apply(builder, &file, SCOPE_USER) ?: claude_read_choices(builder, &file);
     claude->hosts_are_strict |= builder->switches.strict_allowlist;
     return error;
 }

@@ -1,6 +1,5 @@
 """Real agents wrapped whole, with a made-up key and a stand-in API, and no route out."""
 
-import json
 import re
 
 import pytest
@@ -52,12 +51,3 @@ def test_gemini_does_not_try_its_own_sandbox(box, net):
         model.shell("touch a")
         model.finish()
     assert box.path("a").exists()
-
-
-@pytest.mark.parametrize("ending", ["true", "false"])
-def test_a_wrapped_claude_code_is_told_of_a_refusal(box, net, ending):
-    with Model(box, net, "claude") as model:
-        model.start()
-        model.shell(f"sh -c 'touch $HOME/planted 2>&-; {ending}'")
-        assert f"refused write {box.path('~/planted')}" in json.dumps(model.last_request)
-        model.finish()

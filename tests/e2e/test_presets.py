@@ -67,10 +67,18 @@ def test_an_agent_writes_its_new_folder_and_not_its_usual_one(box, name, own, fi
     assert box.inside(f"cat {file}").stdout == "x\nx\n" and box.read(own) == "mine"
 
 
+def test_a_preset_does_not_uncover_a_folder_that_the_user_has_moved(box):
+    box.env.update(CODEX_HOME=box.mkdir("codex"), XDG_STATE_HOME=box.mkdir("state"))
+    box.flags = ["--preset", "codex", "--preset", "opencode"]
+    box.inside("touch codex/log; no 'touch codex/config.toml'; no 'mkdir -p state/stile/a'")
+    assert absent(box.path("codex/config.toml"), box.path("state/stile/a"))
+
+
 def test_claude_code_gets_the_hook_once_and_keeps_its_settings(box):
     box.flags = ["--preset", "claude-code"]
     box.inside("""echo '{"model": "a"}' >$CLAUDE_CONFIG_DIR/settings.json""")
-    box.run("true")
+    assert "refused read" in box.run("cat", box.write("~/a"), flags=["--deny-read", "~/a"],
+                                     status=1).summary
     settings = json.loads(box.inside("cat $CLAUDE_CONFIG_DIR/settings.json").stdout)
     assert settings["model"] == "a"
     for event in "PostToolUse", "PostToolUseFailure":

@@ -7,8 +7,9 @@
 #include "policy/base/complain.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
-#include "supervisor/launch/run.h"
+#include "supervisor/core/options.h"
 #include "tools/claude/command_rules.h"
+#include "tools/claude/confine.h"
 #include "tools/claude/handover.h"
 #include "tools/claude/places.h"
 #include "tools/cli/commands.h"
@@ -16,16 +17,6 @@
 #include "tools/cli/shell.h"
 
 #include <sys/stat.h>
-
-#define SOURCE "shell prefix"
-
-/* The parts of a Bash call. Each is NULL if the line does not show it. */
-struct bash_call {
-    const char *text;
-    const char *snapshot;
-    const char *command;
-    const char *cwd_file;
-};
 
 bool prefix_is_wired(void)
 {
@@ -68,12 +59,12 @@ static bool is_cwd_file(const char *path)
 }
 
 /* Searches the raw text, since a session's own shell code may be beyond the parser. */
-static const char *find_cwd_file(const char *text, struct arena *arena)
+static const char *find_cwd_file(struct bash_call *call, struct arena *arena)
 {
     static const char marker[] = "pwd -P >";
-    const char *tail = NULL;
-    for (const char *at = text; (at = strstr(at, marker)); at++)
-        tail = at + strlen(marker);
+    for (const char *at = call->text; (at = strstr(at, marker)); at++)
+        call->pwd = at;
+    const char *tail = call->pwd ? call->pwd + strlen(marker) : NULL;
     AUTO_SHELL_LINE struct shell_line rest = {0};
     if (!tail || shell_read(tail + (*tail == '|'), &rest) < 0 || rest.word_count != 1 ||
         rest.commands.count != 1)
@@ -93,7 +84,7 @@ static void read_call(struct bash_call *call, struct shell_line *line)
     size_t count = line->commands.count;
     if (count && is_command(commands, "source"))
         call->snapshot = commands->words[1].text;
-    call->cwd_file = find_cwd_file(call->text, &line->arena);
+    call->cwd_file = find_cwd_file(call, &line->arena);
     if (!is_whole || count < 2 || !is_command(&commands[count - 1], "pwd"))
         return;
     /* Older releases hand the redirection of the input to eval as two more words. */
@@ -143,32 +134,6 @@ static bool runs_unconfined(const struct bash_call *call, const struct claude_pl
     return confinement == UNCONFINED && (is_excluded || modes->allow_unsandboxed);
 }
 
-static int add_path(struct policy_builder *builder, enum rule_kind kind, const char *path)
-{
-    return path && path[0] == '/' ? policy_add_literal(builder, kind, path, SOURCE) : 0;
-}
-
-/* Protects Claude Code's shell files and stile itself, which unconfined commands also run. */
-static int add_rules(struct policy_builder *builder, const struct claude_places *places,
-                     const struct bash_call *call)
-{
-    static const char *const sourced[] = {"shell-snapshots", "session-env", "rm-guard"};
-    AUTO_FREE char *config = folders_config();
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    int error = policy_add_builtins(builder, config, places->state_folder);
-    error = error ?: add_path(builder, RULE_DENY_WRITE, self);
-    error = error ?: add_path(builder, RULE_DENY_WRITE, getenv(PREFIX_VARIABLE));
-    error = error ?: add_path(builder, RULE_ALLOW_WRITE, call->cwd_file);
-    for (size_t i = 0; !error && places->user_folder && i < COUNT_OF(sourced); i++) {
-        AUTO_FREE char *path = text_format("%s/%s", places->user_folder, sourced[i]);
-        error =
-            add_path(builder, RULE_DENY_WRITE, path) ?: add_path(builder, RULE_ALLOW_READ, path);
-    }
-    if (error < 0)
-        complain("%s", policy_builder_error(builder));
-    return error;
-}
-
 /* A snapshot is written in the language of the user's shell. */
 static char *pick_shell(const struct bash_call *call)
 {
@@ -181,20 +146,6 @@ static char *pick_shell(const struct bash_call *call)
             return places[i];
     }
     return shell_find();
-}
-
-static int confine(struct policy_builder *builder, char **argv)
-{
-    const char *warning;
-    for (size_t i = 0; (warning = policy_builder_warning(builder, i)); i++)
-        complain("warning: %s", warning);
-    const char *outer = getenv("SANDBOX_RUNTIME") ? claude_modes(builder)->own_sandbox_by : NULL;
-    int status = run_command(builder, &(struct run_options){.command.argv = argv});
-    if (status == RUN_STATUS_FAILED && outer)
-        complain("%s: sandbox.enabled puts stile inside Claude Code's own sandbox; if it "
-                 "cannot start there, %s" PREFIX_OWN_SANDBOX_FIX,
-                 outer, geteuid() == 0 ? "run 'stile setup claude' again, " : "");
-    return status;
 }
 
 static int exec_unconfined(char **argv)
@@ -238,5 +189,5 @@ int prefix_main(char **words)
     char *argv[] = {pick_shell(&call), "-c", words[0], NULL};
     if (runs_unconfined(&call, &places, claude_modes(builder), is_hooked))
         return exec_unconfined(argv);
-    return add_rules(builder, &places, &call) < 0 ? RUN_STATUS_FAILED : confine(builder, argv);
+    return confine_line(&call, argv[0], &places, builder);
 }

@@ -2,6 +2,7 @@
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
+#include "policy/presets/presets.h"
 #include "supervisor/core/options.h"
 #include "tools/claude/places.h"
 #include "tools/claude/prefix.h"
@@ -9,6 +10,7 @@
 #include "tools/cli/folders.h"
 #include "tools/cli/json_edit.h"
 #include "tools/cli/options.h"
+#include "tools/cli/preset_option.h"
 #include "tools/cli/user_file.h"
 
 #include <fcntl.h>
@@ -20,7 +22,15 @@ enum consent {
     CONSENT_WITHHELD,
 };
 
+struct setup_request {
+    enum consent consent;
+    uint32_t presets; /* a set of preset_bit */
+    bool undoable;
+    bool audit;
+};
+
 struct setup_plan {
+    const struct setup_request *request;
     struct arena arena;
     char *settings;
     char *link;
@@ -35,26 +45,32 @@ struct setup_plan {
 static int note_consent(void *target, const struct option_spec *spec, const char *value)
 {
     (void)value;
-    *(enum consent *)target = (enum consent)spec->detail;
+    ((struct setup_request *)target)->consent = (enum consent)spec->detail;
     return 0;
 }
 
 static const struct option_spec specs[] = {
     {'y', "--yes", NULL, "make the change without asking", note_consent, CONSENT_GIVEN},
     {0, "--print", NULL, "only show the change", note_consent, CONSENT_WITHHELD},
+    {0, "--preset", "NAME", "give every command a tool's hosts and a cache: npm, pip, ...",
+     preset_option_take, offsetof(struct setup_request, presets)},
+    {0, "--undoable", NULL, "save what each command changes, for 'stile history' and 'stile undo'",
+     OPTION_FLAG(struct setup_request, undoable)},
+    {0, "--audit", NULL, "keep a log of each session, for 'stile log --session'",
+     OPTION_FLAG(struct setup_request, audit)},
     {0},
 };
 
 static const char synopsis[] =
-    "Usage: stile setup claude [--yes | --print]\n"
+    "Usage: stile setup claude [--yes | --print] [--preset NAME]... [--undoable] [--audit]\n"
     "\n"
     "Makes Claude Code run every command under stile, by adding a shell prefix and a hook to\n"
     "~/.claude/settings.json. It shows the change and asks first; without a terminal, it only\n"
-    "shows it. The rest of the file stays as it is.\n";
+    "shows it. The rest of the file stays as it is, and so do the options of an earlier set-up.\n";
 
 static const char examples[] = "Examples:\n"
                                "  stile setup claude\n"
-                               "  stile setup claude --yes\n";
+                               "  stile setup claude --yes --preset npm --undoable\n";
 
 static void plan_free(struct setup_plan *plan)
 {
@@ -183,6 +199,38 @@ static int add_nesting(struct setup_plan *plan, const struct json *top)
                                        "Claude Code's own sandbox.");
 }
 
+static bool has_preset(const struct json *top, const char *name)
+{
+    JSON_FOREACH(item, json_find(top, CLAUDE_CHOICES_KEY ".presets"), JSON_ARRAY) {
+        if (json_is_text(item, name))
+            return true;
+    }
+    return false;
+}
+
+static int add_choice(struct setup_plan *plan, const struct json *top, const char *key,
+                      bool is_wanted)
+{
+    if (!is_wanted || json_is_true(json_member(json_member(top, CLAUDE_CHOICES_KEY), key)))
+        return 0;
+    return add_entry(plan, (const char *[]){CLAUDE_CHOICES_KEY, key, NULL}, JSON_EDIT_SET, "true");
+}
+
+static int add_choices(struct setup_plan *plan, const struct json *top)
+{
+    const struct setup_request *request = plan->request;
+    int error = 0;
+    for (const struct preset *preset = presets; !error && preset->name; preset++) {
+        if (!(request->presets & preset_bit(preset)) || has_preset(top, preset->name))
+            continue;
+        AUTO_FREE char *value = text_format("\"%s\"", preset->name);
+        error = add_entry(plan, (const char *[]){CLAUDE_CHOICES_KEY, "presets", NULL},
+                          JSON_EDIT_APPEND, value);
+    }
+    error = error ?: add_choice(plan, top, "undoable", request->undoable);
+    return error ?: add_choice(plan, top, "audit", request->audit);
+}
+
 static int find_paths(struct setup_plan *plan)
 {
     AUTO_PLACES struct claude_places places = {0};
@@ -230,7 +278,7 @@ static int make_plan(struct setup_plan *plan)
                 ?: add_switch(plan, top, "autoAllowBashIfSandboxed",
                               "Confined commands then run without a prompt. To keep the prompts, "
                               "make it false.");
-    return error ?: add_nesting(plan, top);
+    return error ?: add_nesting(plan, top) ?: add_choices(plan, top);
 }
 
 static int write_settings(struct buffer *contents, void *context)
@@ -287,16 +335,16 @@ static int offer(struct setup_plan *plan, enum consent consent)
     if (options_print(&plan->shown) < 0)
         return -EIO;
     if (consent == CONSENT_WITHHELD || (consent == CONSENT_ASK && !user_agrees()))
-        return say("Nothing was changed. 'stile setup claude --yes' makes this change.\n");
+        return say("Nothing was changed. Add --yes to make this change.\n");
     return carry_out(plan) ?: say("Done. It holds from Claude Code's next start.\n");
 }
 
-static int set_up(enum consent consent)
+static int set_up(const struct setup_request *request)
 {
-    CLEANUP(plan_free) struct setup_plan plan = {0};
+    CLEANUP(plan_free) struct setup_plan plan = {request};
     if (find_paths(&plan) < 0 || make_plan(&plan) < 0)
         return -EINVAL;
-    int error = offer(&plan, consent);
+    int error = offer(&plan, request->consent);
     if (error == 0 && plan.has_own_sandbox)
         complain("sandbox.enabled in %s keeps Claude Code's own sandbox on around stile; to "
                  "use stile alone, " PREFIX_OWN_SANDBOX_FIX,
@@ -306,8 +354,8 @@ static int set_up(enum consent consent)
 
 int command_setup(char **words)
 {
-    enum consent consent = CONSENT_ASK;
-    const struct option_group groups[] = {{"Options", specs, &consent}, {0}};
+    struct setup_request request = {CONSENT_ASK};
+    const struct option_group groups[] = {{"Options", specs, &request}, {0}};
     const struct usage usage = {"setup", synopsis, examples, groups};
     int result = options_parse(&usage, &words);
     bool is_named = result == 0 && *words && strcmp(*words, "claude") == 0;
@@ -321,5 +369,5 @@ int command_setup(char **words)
         complain("setup knows one program: use 'stile setup claude'");
         return RUN_STATUS_FAILED;
     }
-    return set_up(consent) < 0 ? RUN_STATUS_FAILED : 0;
+    return set_up(&request) < 0 ? RUN_STATUS_FAILED : 0;
 }

@@ -56,13 +56,16 @@ static int add_hooks(const char *path)
     return error ?: write_settings(folder, &text);
 }
 
-void wrapped_add_hooks(struct preset_variables *variables)
+void wrapped_add_hooks(struct policy_builder *builder, struct preset_variables *variables)
 {
     static char program[PATH_MAX];
     for (size_t i = 0; i < variables->list.count; i++) {
         struct preset_variable folder = variables->list.items[i];
         if (strcmp(folder.name, "CLAUDE_CONFIG_DIR") != 0)
             continue;
+        struct policy_switches *switches = policy_builder_switches(builder);
+        if (!switches->has_report_reads)
+            switches->has_report_reads = switches->report_reads = true;
         int error = realpath("/proc/self/exe", program) ? add_hooks(folder.value) : last_error();
         if (error < 0)
             complain("warning: Claude Code will not be told of refusals, since stile cannot add "

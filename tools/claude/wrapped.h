@@ -5,6 +5,7 @@
 
 /*
  * If the variables give Claude Code a folder, adds `stile hook` to the settings there, so that the
- * model is told of refusals after each tool call. A failure only gives a warning.
+ * model is told of refusals after each tool call, and of refused reads too. A failure only gives a
+ * warning.
  */
-void wrapped_add_hooks(struct preset_variables *variables);
+void wrapped_add_hooks(struct policy_builder *builder, struct preset_variables *variables);

@@ -107,7 +107,7 @@ static int add_presets(struct policy_options *options)
     AUTO_FREE char *caches = is_under_claude ? places_cache() : folders_cache();
     int error = preset_add_chosen(options->builder, caches, &options->variables);
     if (!error)
-        wrapped_add_hooks(&options->variables);
+        wrapped_add_hooks(options->builder, &options->variables);
     return error;
 }
 

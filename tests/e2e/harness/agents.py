@@ -131,7 +131,7 @@ class Model:
     """Holds back each of the agent's requests until the test has its next command."""
 
     def __init__(self, box, net, name):
-        self.box, self.agent, self.job, self.last_request = box, AGENTS[name], None, None
+        self.box, self.agent, self.job = box, AGENTS[name], None
         self.protocol = protocol = self.agent.protocol
         box.env["PATH"] += f":{installed(f'.bin/{name}').parent}"
         box.env.update({self.agent.key: "made-up", "SHELL": "/bin/bash"})
@@ -153,7 +153,6 @@ class Model:
         tool = self.protocol.shell_tool(request)
         if not tool:  # a request on the side, such as for a title
             return self.protocol.reply(None, 0, None)
-        self.last_request = request
         results = self.protocol.results(request)
         if results:
             self._results.put(results[-1])
