@@ -1,11 +1,13 @@
 """What a run can learn from inside, with `stile why`, `explain` and `policy`, and refused reads."""
 
 import json
+import re
 import shlex
 
 import pytest
 
-from harness.job import wait_for
+from harness import wait_for
+from test_claude_modes import Session
 
 
 def ask_why(box, script, **options):
@@ -149,3 +151,40 @@ def test_the_hook_tells_each_refusal_once(box):
     assert second["hookEventName"] == "PostToolUseFailure"
     assert "home/b: " in second["additionalContext"] and "home/a" not in second["additionalContext"]
     assert "and 1 more" in third["additionalContext"]
+
+
+@pytest.fixture
+def session(box):
+    box.settings, box.flags = None, [*box.flags, "--session", "day"]
+    yield "day"
+    box.stile("session", "end", "day")
+
+
+def test_a_session_advises_grants_that_work_and_explains_them(box, session):
+    box.write("~/.ssh/id_test", "key")
+    box.refused("echo >~/a", "cat ~/.ssh/id_test", "echo >.bashrc", "echo >/usr/x")
+    write, read, protected, outside = (item["remedy"] for item in ask_why(box, "")["refusals"])
+    assert protected.endswith("in a new session with --allow-protected .bashrc")
+    assert outside.endswith("in a new session with --allow-write /usr/x")
+    questions = "stile explain write ~/a", "stile explain read ~/.ssh/id_test", \
+        "stile explain connect a.test:443"
+    connect = box.refused(*questions).stdout.splitlines()[-1]
+    for advice in write, read, connect:
+        box.execute(*shlex.split(advice.split("`")[1]))
+    box.inside("\n".join(questions) + "\necho >~/a; cat ~/.ssh/id_test")
+    rules = json.loads(box.run("stile", "policy", "--json").stdout)["rules"]
+    assert {"a.test:443", str(box.path("~/a"))} <= {rule["rule"] for rule in rules}
+    assert "--session" in box.run("true", flags=["--no-report-reads"], status=125).stderr
+    assert "'stile why' lists them" in box.refused(*(f"echo >~/b{i}" for i in range(5))).stderr
+
+
+def test_under_claude_code_the_advice_names_keys_that_work(box):
+    claude = Session(box)
+    line = "echo >~/a; echo >.bashrc"
+    told = claude.run(line, status=1).stderr
+    assert " --allow-" not in told
+    advice = re.findall(r'adding "(.*?)" to sandbox\.filesystem\.(\w+)', told)
+    assert advice == [(str(box.path("~/a")), "allowWrite"), (".bashrc", "allowProtected")]
+    claude.configure(sandbox={"filesystem": {key: [entry] for entry, key in advice}})
+    claude.run(line)
+    assert box.path("~/a").exists() and box.path(".bashrc").exists()
