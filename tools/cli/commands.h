@@ -11,6 +11,7 @@ int command_doctor(char **words);
 int command_log(char **words);
 int command_suggest(char **words);
 int command_replay(char **words);
+int command_history(char **words);
 int command_diff(char **words);
 int command_undo(char **words);
 int command_trust(char **words);
