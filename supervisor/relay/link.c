@@ -9,21 +9,21 @@ enum {
 
 void link_close_fds(struct link_fds *fds)
 {
-    for (size_t i = 0; i < PASSING_MAX_FDS; i++)
+    for (size_t i = 0; i < LINK_MAX_FDS; i++)
         scope_close(&fds->at[i]);
 }
 
 int link_send(int link, const struct link_message *message, struct link_fds fds)
 {
     size_t count = 0;
-    while (count < PASSING_MAX_FDS && fds.at[count] >= 0)
+    while (count < LINK_MAX_FDS && fds.at[count] >= 0)
         count++;
     return passing_send(link, message, FIXED_SIZE + strlen(message->target.exe) + 1, fds.at, count);
 }
 
 int link_receive(int link, struct link_message *message, struct link_fds *fds)
 {
-    int size = passing_receive(link, message, sizeof(*message), fds->at, PASSING_MAX_FDS);
+    int size = passing_receive(link, message, sizeof(*message), fds->at, LINK_MAX_FDS);
     if (size <= FIXED_SIZE)
         return size < 0 ? size : -EBADMSG;
 

@@ -39,8 +39,12 @@ struct link_message {
     struct link_target target;
 };
 
+enum {
+    LINK_MAX_FDS = 2,
+};
+
 struct link_fds {
-    int at[PASSING_MAX_FDS]; /* -1 past the last */
+    int at[LINK_MAX_FDS]; /* -1 past the last */
 };
 
 #define LINK_NO_FDS ((struct link_fds){{-1, -1}})
