@@ -66,6 +66,7 @@ struct limit {
 
 struct command_options {
     char **argv;
+    char **shown_argv;   /* in a named session: what the history shows in place of that; or NULL */
     const int *kept_fds; /* the descriptors above 2 that the command inherits */
     size_t kept_fd_count;
     int terminal; /* in a named session: the pty that it is to control; or 0 */

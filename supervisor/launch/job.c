@@ -84,8 +84,8 @@ void jobs_close(struct jobs *jobs)
 static bool is_well_formed(const struct packet *request)
 {
     const struct order *order = packet_body(request, sizeof(*order));
-    return order && order->argument_count > 0 && order->argument_count <= request->word_count &&
-           order->fd_count <= ORDER_MAX_FDS &&
+    return order && order->argument_count > order->shown_count &&
+           order->argument_count <= request->word_count && order->fd_count <= ORDER_MAX_FDS &&
            request->fd_count == order->fd_count + 1 + order->has_terminal + order->has_channel;
 }
 
@@ -243,7 +243,9 @@ int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *requ
     AUTO_FREE char **argv = must(calloc(job.order.argument_count + 1, sizeof(*argv)));
     memcpy(argv, request->words, job.order.argument_count * sizeof(*argv));
     jobs->count++;
-    report_begin_job(session, job.leader, argv);
+    report_begin_job(session, job.leader, argv + job.order.shown_count);
+    if (job.order.shown_count)
+        argv[job.order.shown_count] = NULL;
     int status = run_undoably(&job, argv, request, reply);
     report_end_job(session, job.leader, job.order.quiet ? NULL : reply);
     jobs->count--;

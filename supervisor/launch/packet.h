@@ -39,6 +39,7 @@ enum packet_kind {
  */
 struct order {
     size_t argument_count;
+    size_t shown_count; /* so many of the first arguments are only for the history to show */
     size_t fd_count;
     int fd_numbers[ORDER_MAX_FDS]; /* that the command is to have them under */
     bool has_terminal;

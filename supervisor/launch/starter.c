@@ -106,7 +106,8 @@ static int start_command(struct leader *leader)
     /* With one thread, which waits, the child may use this memory freely. */
     pid_t pid = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
     if (pid == 0)
-        _exit(become_command(leader, &packet, argv)); // NOLINT(clang-analyzer-unix.Vfork)
+        _exit(become_command(leader, &packet,
+                             argv + order->shown_count)); // NOLINT(clang-analyzer-unix.Vfork)
     environ = NULL;
     leader->command = pid;
     return errno_of(pid);

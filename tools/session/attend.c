@@ -80,6 +80,9 @@ static int send_order(const struct connection *connection, const struct run_opti
 
     AUTO_ARENA struct arena copies = {0};
     ARRAY(char *) words = {0};
+    for (char **word = command->shown_argv; word && *word; word++)
+        *ARRAY_ADD(words) = (char *)arena_string(&copies, *word);
+    order.shown_count = words.count;
     for (char **word = command->argv; *word; word++)
         *ARRAY_ADD(words) = (char *)arena_string(&copies, *word);
     order.argument_count = words.count;
