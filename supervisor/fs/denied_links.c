@@ -7,6 +7,7 @@
 #include "supervisor/fs/scan.h"
 
 #include <fcntl.h>
+#include <time.h>
 
 struct denial {
     const struct rule *read;
@@ -92,6 +93,8 @@ static void search_denied_files(struct session *session)
     if (session->files->denied_links.has_scanned)
         return;
     session->files->denied_links.has_scanned = true;
+    session->files->denied_links.scanned_at = time(NULL);
+    session->files->denied_links.scanned_policy = live_policy_number(session);
     for (size_t i = 0; i < policy_rule_count(session_policy(session)); i++) {
         const struct rule *rule = policy_rule(session_policy(session), i);
         if (rule->is_glob || (rule->kind != RULE_DENY_WRITE && rule->kind != RULE_DENY_READ &&
@@ -154,6 +157,18 @@ static void note_survivor(struct denied_links *denied_links, const struct entry 
     denied_links->has_survivors = true;
 }
 
+/*
+ * Some systems have several names for libc, which would cost every command a search. A new name
+ * changes a file's ctime, so the last search still holds for a public file of root's that is older.
+ */
+static bool is_settled(const struct session *session, const struct stat *status)
+{
+    const struct denied_links *denied_links = &session->files->denied_links;
+    return status->st_uid == 0 && (status->st_mode & S_IROTH) &&
+           status->st_ctime < denied_links->scanned_at - 1 &&
+           denied_links->scanned_policy == live_policy_number(session);
+}
+
 const struct rule *denied_links_rule(struct session *session, const struct entry *entry,
                                      enum access access)
 {
@@ -172,7 +187,8 @@ const struct rule *denied_links_rule(struct session *session, const struct entry
     }
     if (entry->status.st_nlink == 0)
         return NULL;
-    search_denied_files(session);
+    if (access != ACCESS_READ || !is_settled(session, &entry->status))
+        search_denied_files(session);
     return look_up(session, &denied_links->linked, entry, access);
 }
 

@@ -17,6 +17,8 @@ enum {
 struct denied_links {
     pthread_mutex_t lock;
     bool has_scanned;
+    time_t scanned_at;
+    uint64_t scanned_policy;
     struct map linked;    /* identity to the rules that deny a file with several names */
     struct map unlinked;  /* the same for unreadable files that the run has deleted */
     struct map survivors; /* those of them that had another name left */
