@@ -20,6 +20,7 @@
 struct jobs {
     const struct launch *launch;
     struct session *session;
+    struct job_words *words;
     atomic_uint count;
     pthread_mutex_t lock;
     int spare; /* the link to a leader that was forked ahead of need, or -1 */
@@ -48,7 +49,7 @@ static int order_leader(const struct jobs *jobs)
                ?: take_fd(&own);
 }
 
-static void keep_spare(struct jobs *jobs)
+void jobs_keep_spare(struct jobs *jobs)
 {
     LOCKED(&jobs->lock);
     if (jobs->spare < 0 && !jobs->is_closed)
@@ -64,7 +65,8 @@ static int take_link(struct jobs *jobs)
 struct jobs *jobs_new(const struct launch *launch)
 {
     struct jobs *jobs = NEW(struct jobs);
-    *jobs = (struct jobs){launch, launch->session, .lock = PTHREAD_MUTEX_INITIALIZER, .spare = -1};
+    *jobs = (struct jobs){launch, launch->session, job_words_new(launch->session),
+                          .lock = PTHREAD_MUTEX_INITIALIZER, .spare = -1};
     return jobs;
 }
 
@@ -114,7 +116,8 @@ static int send_order(const struct job *job, struct packet *request)
         if (error < 0)
             return error;
     }
-    AUTO_FREE char **words = job_words(session, request->words, job->order.argument_count);
+    AUTO_FREE char **words =
+        job_words_make(job->jobs->words, request->words, job->order.argument_count);
     order.words = words;
     return packet_send(job->link, &order);
 }
@@ -200,7 +203,6 @@ static int run(struct job *job, struct packet *request, struct buffer *reply)
     inherited_add(inherited, job, request->fds, job->order.fd_count);
     int error = send_order(job, request);
     packet_close_fds(request);
-    keep_spare(job->jobs);
     int status = error < 0 ? cannot_start(error, reply) : conclude(job, watch(job), reply);
     inherited_remove(inherited, job);
     return status;

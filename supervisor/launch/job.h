@@ -9,6 +9,9 @@ struct jobs *jobs_new(const struct launch *launch);
 /* How many are running. */
 unsigned jobs_count(struct jobs *jobs);
 
+/* Has a leader forked for the next command. Call it when no client is waiting. */
+void jobs_keep_spare(struct jobs *jobs);
+
 /* Makes the starter exit. Jobs that have begun go on. */
 void jobs_close(struct jobs *jobs);
 

@@ -1,39 +1,27 @@
 #include "supervisor/launch/job_words.h"
 
-#include "supervisor/core/live_policy.h"
+#include "policy/base/map.h"
 #include "supervisor/credentials/load.h"
 #include "supervisor/launch/server.h"
 
 static const char proxy_suffix[] = "_proxy";
 
-static bool has_name(const char *entry, const char *name, size_t length)
-{
-    return strncmp(entry, name, length) == 0 && entry[length] == '=';
-}
+struct job_words {
+    struct map reserved;    /* names that a command gets as the session has them, or not at all */
+    ARRAY(char *) settings; /* those that it has */
+};
 
-static bool is_denied_or_masked(const struct policy *policy, const char *entry)
-{
-    for (size_t i = 0; i < policy_rule_count(policy); i++) {
-        const struct rule *rule = policy_rule(policy, i);
-        if (rule->kind == RULE_DENY_VARIABLE && has_name(entry, rule->text, strlen(rule->text)))
-            return true;
-    }
-    const struct policy_relay *relay = policy_relay(policy);
-    for (size_t i = 0; i < relay->mask_count; i++) {
-        const char *name = relay->masks[i].variable;
-        if (name && has_name(entry, name, strlen(name)))
-            return true;
-    }
-    return false;
-}
-
-/* Whether a command gets this variable as the session has it, which may be not at all. */
-static bool is_reserved(const struct session *session, const char *entry)
+static bool is_reserved(const struct job_words *own, const char *entry)
 {
     size_t length = strcspn(entry, "=");
     size_t suffix = strlen(proxy_suffix);
     return (length >= suffix && strncasecmp(entry + length - suffix, proxy_suffix, suffix) == 0) ||
-           is_denied_or_masked(session_policy(session), entry);
+           map_find(&own->reserved, entry, length);
+}
+
+static void reserve(struct job_words *own, const char *entry)
+{
+    map_insert(&own->reserved, entry, strcspn(entry, "="), 0);
 }
 
 /* setenv makes a new string, even for the value that a variable had. */
@@ -45,23 +33,33 @@ static bool was_set_by_stile(const struct session *session, const char *entry)
     return true;
 }
 
-char **job_words(const struct session *session, char **words, size_t argument_count)
+struct job_words *job_words_new(const struct session *session)
+{
+    struct job_words *own = NEW(struct job_words);
+    for (size_t i = 0; i < policy_rule_count(session->policy); i++)
+        if (policy_rule(session->policy, i)->kind == RULE_DENY_VARIABLE)
+            reserve(own, policy_rule(session->policy, i)->text);
+    const struct policy_relay *relay = policy_relay(session->policy);
+    for (size_t i = 0; i < relay->mask_count; i++)
+        if (relay->masks[i].variable)
+            reserve(own, relay->masks[i].variable);
+    for (char **entry = environ; *entry; entry++) {
+        if (was_set_by_stile(session, *entry))
+            reserve(own, *entry);
+        if (is_reserved(own, *entry))
+            *ARRAY_ADD(own->settings) = *entry;
+    }
+    return own;
+}
+
+char **job_words_make(const struct job_words *own, char **words, size_t argument_count)
 {
     ARRAY(char *) list = {0};
-    for (size_t i = 0; i < argument_count; i++)
-        *ARRAY_ADD(list) = words[i];
-    for (char **entry = environ; *entry; entry++)
-        if (was_set_by_stile(session, *entry) || is_reserved(session, *entry))
-            *ARRAY_ADD(list) = *entry;
-
-    size_t own_end = list.count;
-    for (char **entry = words + argument_count; *entry; entry++) {
-        bool is_replaced = is_reserved(session, *entry);
-        for (size_t i = argument_count; !is_replaced && i < own_end; i++)
-            is_replaced = has_name(*entry, list.items[i], strcspn(list.items[i], "="));
-        if (!is_replaced)
-            *ARRAY_ADD(list) = *entry;
-    }
+    for (size_t i = 0; words[i]; i++)
+        if (i < argument_count || !is_reserved(own, words[i]))
+            *ARRAY_ADD(list) = words[i];
+    for (size_t i = 0; i < own->settings.count; i++)
+        *ARRAY_ADD(list) = own->settings.items[i];
     *ARRAY_ADD(list) = NULL;
     return list.items;
 }

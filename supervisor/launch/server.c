@@ -147,11 +147,7 @@ static void converse(struct client *client)
     int socket = client->socket;
     AUTO_PACKET struct packet request = {0};
     AUTO_BUFFER struct buffer reply = {0};
-    if (!may_join(client)) {
-        packet_send_number(socket, REPLY_STATUS, RUN_STATUS_FAILED, NULL);
-        return;
-    }
-    if (greet(client) < 0 || packet_receive(socket, &request) < 0 || !handlers[request.kind])
+    if (packet_receive(socket, &request) < 0 || !handlers[request.kind])
         return;
     if (!begin_request(client->server)) {
         packet_send(socket, &(struct packet){REPLY_TOO_LATE});
@@ -167,8 +163,17 @@ static void *serve_client(void *argument)
     AUTO_FREE struct client *client = argument;
     converse(client);
     close(client->socket);
+    jobs_keep_spare(client->server->jobs);
     client->server->clients--;
     return NULL;
+}
+
+static bool admit(struct client *client)
+{
+    if (may_join(client))
+        return greet(client) == 0;
+    packet_send_number(client->socket, REPLY_STATUS, RUN_STATUS_FAILED, NULL);
+    return false;
 }
 
 static void accept_client(struct server *server)
@@ -176,12 +181,13 @@ static void accept_client(struct server *server)
     struct client *client = NEW(struct client);
     *client = (struct client){server, accept4(server->setup->listener, NULL, NULL, SOCK_CLOEXEC)};
     server->clients++;
-    if (client->socket >= 0 && thread_start(serve_client, client) == 0)
+    if (client->socket >= 0 && admit(client) && thread_start(serve_client, client) == 0)
         return;
     server->clients--;
+    if (client->socket < 0) /* out of descriptors, most likely */
+        usleep(ACCEPT_PAUSE_MICROSECONDS);
     scope_close(&client->socket);
     free(client);
-    usleep(ACCEPT_PAUSE_MICROSECONDS);
 }
 
 static bool is_any(pid_t pid, void *context)

@@ -2,9 +2,11 @@
 
 import json
 import os
+import random
 import signal
 import socket
 import struct
+import time
 from pathlib import Path
 
 import pytest
@@ -277,3 +279,30 @@ def test_a_session_stays_the_size_it_was(box, session):
     supervisor = session.supervisor()
     before, after = size_after(3), size_after(3000 if FULL else 40)
     assert after[0] <= before[0] + 8 and after[1] <= before[1] + 2
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("victim", ["client", "supervisor"])
+def test_a_kill_at_any_point_loses_no_history(box, session, victim):
+    """The pause only picks the point. Every point must pass."""
+    chance = random.Random()
+    names = [f"file{number}" for number in range(20)]
+    for name in names:
+        box.write(name, name)
+    for turn in range(100 if FULL else 3):
+        box.inside(f"echo {turn} >>turns", flags=["--undoable"])
+        supervisor, keeper = session.supervisor(), session.keeper()
+        job = box.start_script(f"for f in file*; do echo {turn} >$f.new; mv $f.new $f; done",
+                               flags=["--undoable"])
+        time.sleep(chance.uniform(0, 0.06))
+        os.kill(job.pid if victim == "client" else supervisor, signal.SIGKILL)
+        job.wait()
+        if victim == "supervisor":
+            gone(keeper)
+        wait_for(lambda: not any(entry["running"] for entry in session.listing()))
+        first = [run["number"] for run in map(
+            json.loads, box.stile("history", "--json").stdout.splitlines())
+            if f"echo {turn} >>turns" in run["argv"][-1]]
+        box.stile("undo", "--force", "--from", first[-1])
+        assert {path.name: path.read_text() for path in box.project.iterdir()} == {
+            name: name for name in names}
