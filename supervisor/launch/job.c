@@ -238,9 +238,10 @@ int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *requ
     struct session *session = jobs->session;
     struct job job = {jobs, *(const struct order *)request->body, client, client_pid, -1};
     int error = job_words_mask(jobs->launch, request) ?: find_leader(&job);
-    AUTO_FD int link = job.link;
-    if (error < 0)
+    if (error < 0) {
+        scope_close(&job.link);
         return cannot_start(error, reply);
+    }
 
     AUTO_FREE char **argv = must(calloc(job.order.argument_count + 1, sizeof(*argv)));
     memcpy(argv, request->words, job.order.argument_count * sizeof(*argv));
@@ -251,5 +252,6 @@ int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *requ
     int status = run_undoably(&job, argv, request, reply);
     report_end_job(session, job.leader, job.order.quiet ? NULL : reply);
     jobs->count--;
+    close(job.link);
     return status;
 }

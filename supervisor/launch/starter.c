@@ -181,7 +181,7 @@ static int lead(int link)
     return 0;
 }
 
-int starter_main(void)
+void starter_main(void)
 {
     AUTO_FD int requests = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     close_range(STDIN_FILENO, STDERR_FILENO, 0);
@@ -194,7 +194,7 @@ int starter_main(void)
         char byte;
         AUTO_FD int link = -1;
         if (passing_receive(requests, &byte, sizeof(byte), &link, 1) < 0)
-            return 0;
+            _exit(0);
         if (fork() == 0) {
             close(requests);
             _exit(lead(link));

@@ -21,5 +21,5 @@ struct leader_news {
     int value; /* the status of the command; else the signal that stopped it, or SIGCONT */
 };
 
-/* Returns once standard input has been closed. */
-int starter_main(void);
+/* Exits once standard input has been closed. */
+__attribute__((noreturn)) void starter_main(void);

@@ -46,8 +46,11 @@ long signal_kill(struct call *call)
 
 long signal_send_by_fd(struct call *call)
 {
-    if (target_signals_are_scoped(call))
-        return CALL_CONTINUE;
+    if (target_signals_are_scoped(call)) {
+        /* This only spares a named session's starter an accident, so a race would not matter. */
+        long named = call->session->starter ? call_fd_detail(call, (int)call->args[0], "Pid") : 0;
+        return named > 0 && target_check(call, (pid_t)named) == -EPERM ? -EPERM : CALL_CONTINUE;
+    }
     /*
      * Checked first, since another thread could replace the descriptor after the check, and exit.
      */

@@ -28,7 +28,8 @@ def test_a_command_starts_as_in_a_plain_run(box, session):
     box.mkdir("sub")
     box.run("true", env={"ONLY_FIRST": "1"})
     probe = ("cat; pwd; umask; ulimit -Sn; nice; echo ${A-} ${ONLY_FIRST-none}; echo kept >&7;"
-             "grep -E '^Sig(Ign|Blk)' /proc/self/status; ls /proc/self/fd; echo again >>/dev/stderr")
+             "grep -E '^Sig(Ign|Blk)' /proc/self/status; ls /proc/self/fd;"
+             "echo again >>/dev/stderr")
     setting = "cd sub; umask 027; ulimit -Sn 200; trap '' USR1; exec 7>&1 8>&1; A=a nice -n 3"
     shared = box.sandbox("--keep-fd", "7")
     plain = [word for word in shared if word not in ("--session", session.name)]
@@ -74,7 +75,7 @@ def test_commands_share_files_servers_and_processes(box, socket_mode, session):
 
 
 def test_signals_and_stops_pass_through_the_client(box, session):
-    job = box.start_script("trap 'echo got; exit 3' USR1; echo $$; while :; do read -t 1 || :; done")
+    job = box.start_script("trap 'echo got; exit 3' USR1; echo $$; while :; do read -t1 || :; done")
     command = int(job.readline())
     os.kill(command, signal.SIGSTOP)
     wait_for(lambda: process_stat(job.pid)[0] == "T")
@@ -216,6 +217,10 @@ def test_no_run_can_join_even_with_every_socket_allowed(box, session):
     assert box.stile("run", *sockets, "python3", "-c", JOIN, path).stdout == "False\n"
     for words in ["session", "end", "day"], ["run", "--session", "day", "true"]:
         assert "inside a run" in box.stile("run", *sockets, "stile", *words, status=125).stderr
+    if os.geteuid() != box.user.uid:  # root, whom the folder's mode does not stop
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect(str(path))
+            assert b"/project" not in client.recv(65536)
     assert len(session.listing()) == 1
 
 
@@ -225,7 +230,9 @@ def test_a_command_cannot_end_stiles_own_processes(box, session):
     starter = descendants(supervisor)[0]
     box.refused(*(f"kill -9 {pid}" for pid in (session.keeper(), supervisor, starter)),
                 f"head -c1 /proc/{supervisor}/environ")
-    box.inside("no \"kill -9 $PPID\"")
+    box.inside('no "kill -9 $PPID"')
+    by_fd = f"import os, signal; signal.pidfd_send_signal(os.pidfd_open({starter}), 9)"
+    assert "PermissionError" in box.python(by_fd, status=1).stderr
     assert session.supervisor() == supervisor
 
 

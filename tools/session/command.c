@@ -104,7 +104,7 @@ static int end(const char *name)
 int command_session(char **words)
 {
     if (*words && strcmp(*words, STARTER_OPTION) == 0 && getenv("STILE_SESSION"))
-        return starter_main();
+        starter_main();
     bool as_json = false;
     const char *action = *words && **words != '-' ? *words++ : "";
     const struct option_group groups[] = {{"Options", specs, &as_json}, {0}};
