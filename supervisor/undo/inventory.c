@@ -158,11 +158,23 @@ int inventory_add(struct inventory *inventory, struct item *parent, const char *
     return 0;
 }
 
+/* Whether an undo of later runs recreated the file, with its hard links. */
+static bool was_remade(struct inventory *inventory, const struct item *item)
+{
+    for (size_t i = 0; i < inventory->journal->undo_traces.count; i++) {
+        const struct undo_trace *trace = &inventory->journal->undo_traces.items[i];
+        if (identity_is(trace->to, &item->status) &&
+            inventory_birth(inventory, item) <= trace->ended)
+            return true;
+    }
+    return false;
+}
+
 /*
  * Finds the node that a file on a different inode stands for. An editor or a later undo may have
  * recreated the file, or the device may have a new number.
  */
-static struct undo_node *find_replaced(const struct inventory *inventory, const struct item *item)
+static struct undo_node *find_replaced(struct inventory *inventory, const struct item *item)
 {
     struct undo_node *node = NULL;
     if (item->slot && !(item->slot->marks & SLOT_TOUCHED))
@@ -174,7 +186,7 @@ static struct undo_node *find_replaced(const struct inventory *inventory, const 
     /* It may be rewritten in place, which must not reach a file that was linked here since. */
     bool is_foreign = !S_ISDIR(item->status.st_mode) && item->status.st_nlink > 1 &&
                       item->status.st_ino != node->identity.inode && node->before.st_nlink == 1;
-    return is_foreign ? NULL : node;
+    return is_foreign && !was_remade(inventory, item) ? NULL : node;
 }
 
 /* An undo of later runs recreates files, and one may get the inode number that a node had. */

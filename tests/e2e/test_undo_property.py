@@ -158,6 +158,13 @@ def test_an_undo_from_any_run_gives_back_the_tree_of_that_time(box, store, seed)
         tree.assert_restored()
 
 
+def differences(one, other):
+    """The lines that only `one` has. A hard link can be changed through a name elsewhere."""
+    linked = tuple(line.removesuffix("linked") for line in (one + other).splitlines()
+                   if line.endswith(" linked"))
+    return {line for line in one.splitlines() if not line.startswith(linked)} - {*other.splitlines()}
+
+
 def test_an_undo_of_a_path_restores_it_and_nothing_else(box, tree):
     paths = ["fence/arena/" + "/".join(tree.random.choices("abce", k=tree.random.randint(1, 2)))
              for _ in range(2)]
@@ -169,15 +176,16 @@ def test_an_undo_of_a_path_restores_it_and_nothing_else(box, tree):
         if box.path(path).parent.is_symlink():  # the path would name another place
             continue
         number = tree.random.randint(1, len(before))
+        former = before[number - 1][path]
         chosen, others = tree.describe_apart(path)
         result = box.stile("undo", "--from", number, path, status=None)
         now = tree.describe_apart(path)
         if result.status == 0:
-            assert now[0] == before[number - 1][path]
-            assert set(others.splitlines()) <= set(now[1].splitlines())
+            assert not differences(now[0], former) | differences(former, now[0])
+            assert not differences(others, now[1])
         else:
             assert result.status == 1 and now == [chosen, others]
-            assert " name " in result.stderr or chosen == before[number - 1][path], result
+            assert " name " in result.stderr or not differences(chosen, former), result
     tree.run_once(25)
     assert not box.stile("undo", "--from", 1).stderr
     tree.assert_restored()

@@ -99,6 +99,8 @@ def describe(folder, name, place, inodes, skipped=None):
           skipped or status.st_mtime_ns)
     if ("folder-links" if kind == stat.S_IFDIR else "file-links") not in UNSTEADY:
         print(place, status.st_nlink, "file", inodes.setdefault(status.st_ino, len(inodes)))
+    if "apart" in UNSTEADY and kind != stat.S_IFDIR and status.st_nlink > 1:
+        print(place, "linked")
     if kind == stat.S_IFLNK:
         return print(place, os.readlink(path))
     needed = 0o500 if kind == stat.S_IFDIR else 0o400
@@ -119,7 +121,7 @@ def describe(folder, name, place, inodes, skipped=None):
 
 
 def describe_apart(top, path):
-    UNSTEADY.extend(["folder-links", "file-links"])  # the store's links to other paths count too
+    UNSTEADY.extend(["apart", "folder-links", "file-links"])  # the store's links count too
     if os.path.lexists(path) and not os.path.islink(os.path.dirname(path)):
         describe(top, path, "", {})
     print("--")
