@@ -83,7 +83,7 @@ void commands_close_run(struct undo *undo);
 
 /* A session's thread, which keeps the heartbeat and closes the background's run when it is quiet.
  */
-void *commands_watch(void *undo);
+void *commands_watch(void *argument);
 
 /*
  * Finds or adds the node for a pinned file, with the folders above it. Gives NULL if the run made

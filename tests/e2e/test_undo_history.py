@@ -73,10 +73,12 @@ def test_a_diff_shows_the_net_change(box):
 def test_a_diff_puts_the_project_first_and_folds_caches(box):
     box.filesystem(allowWrite=[".", str(box.mkdir("~/else"))])
     box.outside("git init -q")
-    runs(box, "git hash-object -w a; touch ~/else/e z; mkdir __pycache__; echo x >__pycache__/c")
-    assert listed(box) == ["made     z", f"made     {box.home}/else/e",
-                           "folded   .git/objects/  (2 changed; --all lists each)",
-                           "folded   __pycache__/  (2 changed; --all lists each)"]
+    runs(box, "git hash-object -w a; touch ~/else/e z .git/x",
+         "mkdir __pycache__; echo x >__pycache__/c")
+    assert listed(box, "--from", 1) == [
+        "made     z", "made     .git/x", f"made     {box.home}/else/e",
+        "folded   .git/objects/  (2 changed; --all lists each)",
+        "folded   __pycache__/  (2 changed; --all lists each)"]
     assert "made     __pycache__/c" in listed(box, "--all")
     assert "made     __pycache__/c" in listed(box, "__pycache__")
 
@@ -157,6 +159,16 @@ def test_the_checks_cover_the_earlier_runs(box):
     assert history(box)[0]["unreadable"]
     box.stile("undo", "--from", 2)
     assert box.read("b") == "0\n"
+
+
+@pytest.mark.parametrize("paths", [[], ["bare/HEAD"]])
+def test_a_place_that_would_take_effect_again_must_be_unchanged(box, paths):
+    box.outside("git init -q --bare bare")
+    runs(box, "rm bare/HEAD", "echo 1 >a")
+    box.inside("echo 'touch ~/x' >bare/hooks/post-update")
+    refuses(box, "would take effect again", "--from", 1, *paths)
+    box.stile("undo", "--force", "--from", 1, *paths)
+    assert box.path("bare/HEAD").exists()
 
 
 def test_a_large_file_is_taken_back_step_by_step(box):

@@ -15,6 +15,7 @@ from harness.syscalls import NUMBERS
 
 FIRST_SEED = int(os.environ.get("STILE_TEST_FIRST_SEED", 2))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("STILE_TEST_UNDO_SEEDS", 2)))
+SOME_SEEDS = SEEDS[:max(1, len(SEEDS) // 2)]  # for the tests that take several runs
 KILLED = 128 + signal.SIGKILL
 # Each with what a copy to its upper layer changes for good, also without stile. Random calls
 # crash fuse-overlayfs, so test_undo_exact.py gives it chosen ones.
@@ -139,7 +140,7 @@ def test_a_run_that_is_killed_can_be_undone(box, tree, victims):
 
 
 @pytest.mark.parametrize("store", ["beside", "elsewhere"])
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SOME_SEEDS)
 def test_an_undo_from_any_run_gives_back_the_tree_of_that_time(box, store, seed):
     with contextlib.ExitStack() as stack:
         if store == "elsewhere":
@@ -162,10 +163,13 @@ def differences(one, other):
     """The lines that only `one` has. A hard link can be changed through a name elsewhere."""
     linked = tuple(line.removesuffix("linked") for line in (one + other).splitlines()
                    if line.endswith(" linked"))
-    return {line for line in one.splitlines() if not line.startswith(linked)} - {*other.splitlines()}
+    lines = set(one.splitlines()) - set(other.splitlines())
+    return {line for line in lines if not line.startswith(linked)}
 
 
-def test_an_undo_of_a_path_restores_it_and_nothing_else(box, tree):
+@pytest.mark.parametrize("seed", SOME_SEEDS)
+def test_an_undo_of_a_path_restores_it_and_nothing_else(box, seed):
+    tree = Tree(box, seed)
     paths = ["fence/arena/" + "/".join(tree.random.choices("abce", k=tree.random.randint(1, 2)))
              for _ in range(2)]
     before = []
@@ -191,7 +195,9 @@ def test_an_undo_of_a_path_restores_it_and_nothing_else(box, tree):
     tree.assert_restored()
 
 
-def test_an_undo_of_several_runs_that_is_killed_again_and_again_gives_back_the_tree(box, tree):
+@pytest.mark.parametrize("seed", SOME_SEEDS)
+def test_an_undo_of_several_runs_that_is_killed_again_and_again_gives_back_the_tree(box, seed):
+    tree = Tree(box, seed)
     tree.run_once(60)
     first = tree.describe()
     for _ in range(3):

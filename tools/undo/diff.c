@@ -20,6 +20,12 @@ enum {
     VERB_WIDTH = 9,
 };
 
+enum region {
+    REGION_PROJECT,
+    REGION_GIT,
+    REGION_ELSEWHERE,
+};
+
 struct diff_request {
     bool is_brief;
     bool shows_all;
@@ -209,14 +215,22 @@ static size_t folded_length(const struct diff_output *view, const struct differe
     return length;
 }
 
-/* Lists the project, then other places, and then a line for each folded folder. */
+static enum region region_of(const struct diff_output *view, const char *path)
+{
+    const char *cwd = view->inventory->journal->cwd;
+    if (!path_is_within(path, cwd))
+        return REGION_ELSEWHERE;
+    return strstr(path + strlen(cwd), "/.git/") ? REGION_GIT : REGION_PROJECT;
+}
+
+/* Lists each region in turn, and then a line for each folded folder. */
 static void add_list(struct diff_output *view, const struct differences *found)
 {
     AUTO_MAP struct map folded = {0};
-    for (int is_elsewhere = 0; is_elsewhere <= 1; is_elsewhere++) {
+    for (enum region region = 0; region <= REGION_ELSEWHERE; region++) {
         for (size_t i = 0; i < found->list.count; i++) {
             const struct difference *difference = &found->list.items[i];
-            if (path_is_within(difference->path, view->inventory->journal->cwd) == is_elsewhere ||
+            if (region_of(view, difference->path) != region ||
                 !(is_chosen(view, difference->path) || is_chosen(view, difference->moved_from)))
                 continue;
             size_t length = folded_length(view, difference);
