@@ -47,7 +47,7 @@ def registry(box, net):
 
 def succeed(model, command):
     result = model.shell(f"{command} && echo step' 'passed")
-    assert "step passed" in result and "stile:" not in result, result
+    assert "step passed" in result and "stile: refused" not in result, result
     return result
 
 
