@@ -151,6 +151,14 @@ def test_a_command_is_confined_where_no_session_can_start(box, start):
     box.path("~/.local/state/stile/sessions").unlink()
 
 
+def test_the_history_shows_the_commands_themselves(box, start):
+    claude = start("--undoable")
+    claude.run("touch a")
+    claude.run("touch b")
+    rows = [json.loads(line) for line in box.stile("history", "--json").stdout.splitlines()]
+    assert [row["argv"][-1] for row in rows] == ["touch a", "touch b"]
+
+
 def test_a_refusal_names_the_key_and_can_be_lifted(box, start):
     claude = start()
     box.mkdir("~/notes")

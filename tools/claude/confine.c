@@ -149,9 +149,11 @@ static int run_in_session(struct confinement_plan *plan, const char *root)
     AUTO_FREE char *line = call->cwd_file ? redirect_pwd(call) : copy_string(call->text);
     char *shell = plan->options.command.argv[0];
     char *argv[] = {shell, "-c", line, NULL};
+    char *shown[] = {(char *)path_last_name(shell), "-c", (char *)call->command, NULL};
     struct run_options options = {
         plan->options.session,
         {.argv = argv,
+         .shown_argv = call->command ? shown : NULL,
          .kept_fds = (const int[]){CWD_FD},
          .kept_fd_count = call->cwd_file ? 1 : 0},
     };
