@@ -83,8 +83,7 @@ def work(box, model, between):
     assert box.read("~/notes/fetched.js") == box.read("fetched.js")
     model.finish()
 
-    fetch = next(row for row in rows(box, "history")
-                 if row["number"] > last or "fetched.js" in " ".join(row["argv"]))
+    fetch = next(row for row in rows(box, "history") if row["number"] > last)
     box.stile("undo", "--from", fetch["number"])
     assert snapshot(box.project) == before and absent(box.path("~/notes/fetched.js"))
     assert box.outside("git log --format=%s").stdout == "a\n"

@@ -188,3 +188,13 @@ def test_a_project_may_switch_on_claude_codes_own_sandbox(box, claude, user):
     [result] = claude.run("touch a; printenv SANDBOX_RUNTIME; touch ~/a; true",
                           flags=["--allowedTools", "Bash"])
     assert result.split()[0] == "1" and box.path("a").exists() and absent(box.path("~/a"))
+
+
+@pytest.mark.parametrize("option", ["--undoable", "--audit"])
+def test_its_own_sandbox_does_not_let_a_project_escape_the_records(box, claude, option):
+    if not (shutil.which("bwrap") and shutil.which("socat")):
+        pytest.skip("Claude Code's own sandbox needs bubblewrap and socat")
+    box.stile("setup", "claude", "--yes", option)
+    box.write(PROJECT, '{"sandbox": {"enabled": true}}')
+    [result] = claude.run("touch a", flags=["--allowedTools", "Bash"])
+    assert "sandbox.enabled" in result and absent(box.path("a"))

@@ -109,8 +109,7 @@ static char *redirect_pwd(const struct bash_call *call)
     return text_format("%s %d>&- && pwd -P >&%d", head, CWD_FD, CWD_FD);
 }
 
-/* Returns a second descriptor for the file, since the session's client closes those that it sends.
- */
+/* Returns a second descriptor for the file, since the client gives up those that it sends. */
 static int open_cwd_fd(void)
 {
     AUTO_FD int made = errno_of(memfd_create("cwd", MFD_CLOEXEC));
