@@ -87,7 +87,8 @@ static int run_alone(struct confinement_plan *plan)
     struct policy_builder *builder = plan->session.builder;
     AUTO_FREE char *name = text_format("claude-run-%lld-%d", (long long)time(NULL), getpid());
     AUTO_FREE char *log = plan->has_log ? session_log_path(name) : NULL;
-    AUTO_FD int folder = log ? user_file_open_parent(log) : -1; /* the run reports a failure */
+    int folder = log ? user_file_open_parent(log) : -1; /* makes it; the run reports a failure */
+    scope_close(&folder);
     if (add_path(builder, RULE_ALLOW_WRITE, plan->call->cwd_file) < 0) {
         complain("%s", policy_builder_error(builder));
         return RUN_STATUS_FAILED;
