@@ -82,6 +82,7 @@ const struct rule builtin_rules[BUILTIN_COUNT] = {
     RULE(OUTSIDE_PROCESS, "processes outside the run"),
     RULE(SOCKET_NOT_LISTED, "not in allowUnixSockets",
          .advice = "list the socket in network.allowUnixSockets"),
+    RULE(SESSION_SOCKET, "a session of stile's, which no run can join"),
     RULE(HOST_NOT_LISTED, "not in allowedDomains", .flag = "--allow-domain"),
     RULE(ORDINARY_ADDRESS, "an ordinary address"),
     RULE(LOOPBACK, "a loopback address", .flag = "--allow-domain", .advice = RESERVED),

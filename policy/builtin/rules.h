@@ -48,6 +48,7 @@ enum builtin {
     BUILTIN_FOREIGN_IPC,
     BUILTIN_OUTSIDE_PROCESS,
     BUILTIN_SOCKET_NOT_LISTED,
+    BUILTIN_SESSION_SOCKET,
     BUILTIN_HOST_NOT_LISTED,
     /* From here to METADATA, kinds of address. Replay relies on this range. */
     BUILTIN_ORDINARY_ADDRESS, /* from here to BUILTIN_METADATA: kinds of address */

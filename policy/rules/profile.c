@@ -103,6 +103,10 @@ int policy_add_builtins(struct policy_builder *builder, const char *config_folde
         error = policy_add_literal(builder, RULE_DENY_WRITE, config_folder, BUILT_IN);
     if (!error && state_folder)
         error = policy_add_literal(builder, RULE_DENY_WRITE, state_folder, BUILT_IN);
+    /* Other runs may keep their sessions in the usual folder, whatever this one does. */
+    AUTO_FREE char *usual = text_format("%s/.local/state/stile", builder->home ?: "");
+    if (!error && state_folder && builder->home && strcmp(usual, state_folder) != 0)
+        error = policy_add_literal(builder, RULE_DENY_WRITE, usual, BUILT_IN);
     if (!error && state_folder)
         error = policy_hide_undo_store(builder, state_folder);
     if (!error && builder->relay.terminates_tls)

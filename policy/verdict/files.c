@@ -244,6 +244,18 @@ static bool changes_device(const struct file_call *call, const struct file_facts
            !call->sets_times && verdict_is_device_path(call->policy, file->path);
 }
 
+/* The working directory and the folders above it can go only if a grant covers their parent. */
+static bool removes_working_directory(const struct file_call *call, const struct file_facts *file)
+{
+    if (!S_ISDIR(file->type) || (call->op != FILE_DELETE && call->op != FILE_RENAME) ||
+        !path_is_within(policy_cwd(call->policy), file->path))
+        return false;
+    AUTO_BUFFER struct buffer parent = {0};
+    buffer_add(&parent, file->path);
+    path_pop(&parent);
+    return !policy_may_create_in(call->policy, parent.data);
+}
+
 struct verdict verdict_file(struct file_check *check)
 {
     const struct file_call *call = &check->call;
@@ -251,5 +263,8 @@ struct verdict verdict_file(struct file_check *check)
     if (verdict.allow && verdict.rule != BUILTIN(OWN_DESCRIPTOR) &&
         (changes_device(call, &call->file) || changes_device(call, &call->to)))
         return deny(BUILTIN(DEVICE_CHANGE));
+    if (verdict.allow && (removes_working_directory(call, &call->file) ||
+                          removes_working_directory(call, &call->to)))
+        return deny(BUILTIN(WORKING_DIRECTORY));
     return verdict;
 }

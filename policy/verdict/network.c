@@ -1,5 +1,6 @@
 #include "policy/verdict/network.h"
 
+#include "policy/base/text.h"
 #include "policy/builtin/rules.h"
 
 /* These would look names up without the DNS stub. When they are absent, libc uses port 53. */
@@ -174,6 +175,8 @@ bool verdict_is_resolver_socket(const char *path)
 
 struct verdict verdict_unix_socket(const struct policy *policy, const char *path)
 {
+    if (text_ends_with(path, SESSION_SOCKET_SUFFIX))
+        return (struct verdict){false, BUILTIN(SESSION_SOCKET)};
     return verdict_is_resolver_socket(path) ? (struct verdict){false, BUILTIN(OWN_RESOLVER)}
                                             : policy_check_socket(policy, path);
 }

@@ -85,6 +85,9 @@ struct verdict verdict_resolved(const struct network_facts *facts, const struct 
 struct verdict verdict_bind(const struct policy *policy, const struct endpoint *own, bool serves,
                             bool is_proxy_port);
 
+/* Ends the name of each session's socket, so that a run can tell one in any folder. */
+#define SESSION_SOCKET_SUFFIX ".stile-session"
+
 /* A Unix socket that the run did not bind, by its resolved path or "@name". */
 struct verdict verdict_unix_socket(const struct policy *policy, const char *path);
 

@@ -116,8 +116,8 @@ bool grants_are_possible_at(struct session *session, const char *path)
 {
     AUTO_BUFFER struct buffer unused = {0};
     struct grant grant = grant_of_answer(path);
-    return check_writable(path, &unused) == 0 &&
-           live_policy_grant(session, &grant, check_nothing_granted, &unused) == -ECANCELED;
+    return live_policy_grant(session, &grant, check_nothing_granted, &unused) == -ECANCELED &&
+           check_writable(path, &unused) == 0;
 }
 
 int grants_add_answer(struct session *session, const char *path, struct buffer *why)

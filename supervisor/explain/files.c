@@ -220,16 +220,6 @@ static int judge_inside(const struct scan_item *item, void *context)
     return SCAN_SKIP;
 }
 
-/* Deleting the cwd or a folder above it needs a right on its parent, which the supervisor's own
- * Landlock domain lacks unless a grant covers that parent. */
-static bool is_out_of_reach(const struct policy *policy, const char *path)
-{
-    AUTO_BUFFER struct buffer parent = {0};
-    buffer_add(&parent, path);
-    path_pop(&parent);
-    return path_is_within(policy_cwd(policy), path) && !policy_may_create_in(policy, parent.data);
-}
-
 static void explain_delete(struct dry_call *dry, struct entry *entry)
 {
     if (!judge(dry, &(struct change){OP_DELETE, entry}) || !S_ISDIR(entry->status.st_mode))
@@ -248,8 +238,6 @@ static void explain_delete(struct dry_call *dry, struct entry *entry)
     else if (error < 0)
         explanation_note(dry->explanation, "not all that it holds could be checked: %s",
                          strerror(-error));
-    if (is_out_of_reach(dry->call.session->policy, entry->path))
-        verdict = (struct verdict){false, BUILTIN(WORKING_DIRECTORY)};
     conclude(dry, entry, verdict);
 }
 

@@ -17,6 +17,10 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+enum {
+    LEADER_PATIENCE_MS = 10000, /* for its pid, and for its last word after a timeout */
+};
+
 struct jobs {
     const struct launch *launch;
     struct session *session;
@@ -95,7 +99,8 @@ static int find_leader(struct job *job)
 {
     if ((job->link = take_link(job->jobs)) < 0)
         return job->link;
-    ssize_t size = recv(job->link, &job->leader, sizeof(job->leader), MSG_WAITALL);
+    (void)poll(&(struct pollfd){job->link, POLLIN}, 1, LEADER_PATIENCE_MS);
+    ssize_t size = recv(job->link, &job->leader, sizeof(job->leader), MSG_DONTWAIT);
     return size == sizeof(job->leader) ? 0 : -EAGAIN;
 }
 
@@ -122,10 +127,16 @@ static int send_order(const struct job *job, struct packet *request)
     return packet_send(job->link, &order);
 }
 
-/* As for a keeper: the client stops itself, so that it can tell whether the command went on. */
+/*
+ * As for a keeper: the client stops itself, so that it can tell whether the command went on.
+ * The number comes from inside the session, so any other signal is dropped.
+ */
 static void tell_client(const struct job *job, int number)
 {
-    if (number != SIGSTOP)
+    if (number != SIGSTOP && number != SIGTSTP && number != SIGTTIN && number != SIGTTOU &&
+        number != SIGCONT)
+        return;
+    if (number != SIGSTOP && poll(&(struct pollfd){job->client, POLLOUT}, 1, 0) > 0)
         packet_send_number(job->client, REPLY_STOPPED, number, NULL);
     if (number != SIGSTOP && number != SIGCONT)
         return;
@@ -156,16 +167,19 @@ static int watch(struct job *job)
     bool is_stopped = false;
     struct leader_news news = {0};
     while (!news.has_ended) {
-        if (poll(events, COUNT_OF(events), clock_timeout(deadline)) == 0) {
+        (void)poll(events, COUNT_OF(events), clock_timeout(deadline));
+        if (clock_ms() >= deadline) {
+            if (job->has_timed_out)
+                return -1;
             tree_end_job(job->jobs->session, job->leader);
             job->has_timed_out = true;
-            deadline = INT64_MAX;
+            deadline = clock_ms() + LEADER_PATIENCE_MS;
         }
         if (events[1].revents && !pass_signal(job))
             events[1].fd = -1;
         if (!events[0].revents)
             continue;
-        if (recv(job->link, &news, sizeof(news), MSG_WAITALL) != sizeof(news))
+        if (recv(job->link, &news, sizeof(news), MSG_DONTWAIT) != sizeof(news))
             news = (struct leader_news){true, -1};
         else if (!news.has_ended)
             is_stopped = news.value != SIGCONT;

@@ -95,9 +95,10 @@ static request_handler *const handlers[PACKET_KINDS] = {
 };
 
 /*
- * Whether the peer is this user, outside every run. No process of a run connects by itself: its
- * supervisor does so for it, on one of several threads. A client has one thread. One with a seccomp
- * filter that the session lacks is refused too, since its command would escape that filter.
+ * Whether the peer is this user, outside every run. A run's own supervisor refuses this socket by
+ * its name, but that of an earlier release may not. It connects for the run on one of several
+ * threads, whereas a client has one thread. A client with more seccomp filters than the session is
+ * refused too, since its command would escape them.
  */
 static bool may_join(struct client *client)
 {
@@ -109,7 +110,7 @@ static bool may_join(struct client *client)
     client->pid = peer.pid;
     return peer.uid == geteuid() && peer.pid > 0 &&
            status_read(server->session->host->proc_fd, peer.pid, &status) == 0 &&
-           status.threads == 1 && status.filters <= server->own_filters;
+           status.state != 'Z' && status.threads == 1 && status.filters <= server->own_filters;
 }
 
 static int greet(const struct client *client)

@@ -17,8 +17,8 @@
 #define STARTER_OPTION "--starter" /* of `stile session` */
 
 struct leader_news {
-    bool has_ended;
-    int value; /* the status of the command; else the signal that stopped it, or SIGCONT */
+    int has_ended; /* not a bool, since any bytes may arrive */
+    int value;     /* the status of the command; else the signal that stopped it, or SIGCONT */
 };
 
 /* Exits once standard input has been closed. */

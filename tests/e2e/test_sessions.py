@@ -204,17 +204,24 @@ JOIN = """
 import socket, sys
 client = socket.socket(socket.AF_UNIX)
 client.connect(sys.argv[1])
-print(b"/project" in client.recv(65536))
+print(b"/project" in client.recv(65536), flush=True)
 """
 
 
 def test_no_run_can_join_even_with_every_socket_allowed(box, session):
     sockets = ["-s", json.dumps({"network": {"allowAllUnixSockets": True}})]
-    path = session.folder / "day.socket"
+    path = session.folder / "day.stile-session"
     box.run("true", flags=sockets)
     assert box.python_outside(JOIN, path).stdout == "True\n"
-    assert box.python(JOIN, path).stdout == "False\n"
-    assert box.stile("run", *sockets, "python3", "-c", JOIN, path).stdout == "False\n"
+    box.path("link").symlink_to(path)
+    for flags in ["--session", "day"], sockets:
+        for name in path, "link":
+            result = box.stile("run", *flags, "python3", "-c", JOIN, name, status=1)
+            assert "PermissionError" in result.stderr and "no run can join" in result.summary
+        box.stile("run", *flags, "ln", path, "hard", status=1)
+    # A supervisor that does not know the socket's name connects on one of its threads.
+    threaded = "import threading; threading.Timer(1e4, print).start()\n" + JOIN + "os._exit(0)"
+    assert box.python_outside("import os\n" + threaded, path).stdout == "False\n"
     for words in ["session", "end", "day"], ["run", "--session", "day", "true"]:
         assert "inside a run" in box.stile("run", *sockets, "stile", *words, status=125).stderr
     if os.geteuid() != box.user.uid:  # root, whom the folder's mode does not stop
@@ -265,7 +272,7 @@ def test_a_session_ends_when_it_is_idle_and_empty(box, session):
 def test_a_session_of_another_version_is_named(box):
     folder = box.mkdir("~/.local/state/stile/sessions")
     with socket.socket(socket.AF_UNIX) as server:
-        server.bind(str(folder / "old.socket"))
+        server.bind(str(folder / "old.stile-session"))
         server.listen()
         server.settimeout(30)
         job = box.spawn("stile", "run", "--session", "old", "touch", "ran")
@@ -313,3 +320,36 @@ def test_a_kill_at_any_point_loses_no_history(box, session, victim):
         box.stile("undo", "--force", "--from", first[-1])
         assert {path.name: path.read_text() for path in box.project.iterdir()} == {
             name: name for name in names}
+
+
+FALSE_NEWS = """
+import ctypes, os, stat, struct, sys
+leader = os.getppid()
+for number in range(20):
+    fd = ctypes.CDLL(None).syscall(438, os.pidfd_open(leader), number, 0)  # pidfd_getfd
+    if fd >= 0 and stat.S_ISSOCK(os.fstat(fd).st_mode):
+        os.write(fd, struct.pack("2i", 0, int(sys.argv[1])))
+        print("sent")  # not where Yama or a container keeps the socket from the command
+print("unharmed")
+"""
+
+
+def test_a_command_cannot_have_its_client_raise_a_signal(box, session):
+    for number in signal.SIGABRT, signal.SIGKILL:
+        result = box.python(FALSE_NEWS, int(number))
+        assert result.stdout.endswith("unharmed\n")
+
+
+def test_a_session_keeps_its_project_folder(box, session):
+    box.inside("mkdir sub; mv sub $TMPDIR/sub")
+    result = box.refused('mv -T "$PWD" "$TMPDIR/project"', 'rmdir "$PWD"')
+    assert "the working directory" in result.summary and box.project.is_dir()
+
+
+def test_a_run_with_another_state_folder_cannot_pose_as_a_session(box):
+    folder = box.mkdir("~/.local/state/stile/sessions")
+    box.filesystem(allowWrite=[".", "~"])
+    box.env["XDG_STATE_HOME"] = str(box.mkdir("~/state"))
+    box.inside("touch ~/.local/state/other")
+    box.refused(f"touch {folder}/day.lock")
+    assert not list(folder.iterdir())

@@ -2,6 +2,7 @@
 
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
+#include "policy/verdict/network.h"
 #include "supervisor/core/identity.h"
 #include "tools/cli/folders.h"
 
@@ -64,9 +65,9 @@ int place_open(const char *name, bool makes_folder, struct place *place)
         complain("there is no place for sessions; set HOME or XDG_STATE_HOME");
         return -EINVAL;
     }
-    *place =
-        (struct place){name, open(path, O_PATH | O_DIRECTORY | O_CLOEXEC),
-                       text_format("%s.socket", name), text_format("%s" SESSION_LOCK_SUFFIX, name)};
+    *place = (struct place){name, open(path, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                            text_format("%s" SESSION_SOCKET_SUFFIX, name),
+                            text_format("%s" SESSION_LOCK_SUFFIX, name)};
     if (place->folder < 0 && errno == ENOENT && !makes_folder)
         return -ENOENT;
     if (place->folder < 0) {
