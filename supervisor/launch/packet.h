@@ -20,10 +20,11 @@ enum {
 
 enum packet_kind {
     /* From the supervisor to a client. */
-    REPLY_GREETING, /* the first packet: see server.h */
-    REPLY_STOPPED,  /* an int: the signal that stopped the command, or SIGCONT */
-    REPLY_STATUS,   /* an int: the status to exit with. One word: text for standard error */
-    REPLY_TOO_LATE, /* the session is ending, and nothing was done */
+    REPLY_GREETING,    /* the first packet: see server.h */
+    REPLY_STOPPED,     /* an int: the signal that stopped the command, or SIGCONT */
+    REPLY_STATUS,      /* an int: the status to exit with. One word: text for standard error */
+    REPLY_LAST_STATUS, /* the same, when the session is ending and will yet say why */
+    REPLY_TOO_LATE,    /* the session is ending, and nothing was done */
 
     /* From a client. It makes one request. */
     REQUEST_RUN, /* a struct order; then a struct launch_message for each signal, unframed */

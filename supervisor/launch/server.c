@@ -155,7 +155,8 @@ static void converse(struct client *client)
         return;
     }
     int status = handlers[request.kind](client, &request, &reply);
-    packet_send_number(socket, REPLY_STATUS, status, buffer_text(&reply));
+    enum packet_kind kind = client->server->session->ending ? REPLY_LAST_STATUS : REPLY_STATUS;
+    packet_send_number(socket, kind, status, buffer_text(&reply));
     end_request(client->server);
 }
 

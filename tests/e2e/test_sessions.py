@@ -56,6 +56,7 @@ def test_every_run_has_an_id_and_a_session_has_a_name(box, session):
 
 
 def test_commands_share_files_servers_and_processes(box, socket_mode, session):
+    box.start_script("echo; read -r _").readline()  # a wrapper's listener must outlast the test
     file = box.inside('f=$(mktemp); echo kept >"$f"; echo "$f"').stdout.strip()
     pid, port = box.python("""
         import os, socket
@@ -126,6 +127,12 @@ def test_the_bound_on_processes_counts_all_commands_and_none_of_stiles(box, sess
     box.run("sh", "-c", SLEEPER, flags=["--max-procs", "3"])
     box.run("sh", "-c", SLEEPER)
     assert "fork" in box.run("sh", "-c", SLEEPER, status=2).stderr
+
+
+def test_the_bound_on_memory_ends_the_session_and_says_so(box, session):
+    result = box.python("import signal; held = b'a' * 200_000_000; signal.pause()",
+                        flags=["--max-memory", "100M"], status=137)
+    assert "--max-memory" in result.summary and session.listing() == []
 
 
 def test_each_command_hears_its_own_refusals(box, session):

@@ -136,7 +136,7 @@ static int await_reply(struct attendance *it, struct packet *reply)
 static int conclude(const struct attendance *it, const struct packet *reply)
 {
     int messages = it->connection->messages;
-    connection_print_messages(messages, false);
+    connection_print_messages(messages, reply->kind == REPLY_LAST_STATUS);
     int status = connection_take_status(reply);
     if (status < 0) {
         connection_print_messages(messages, true);

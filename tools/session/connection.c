@@ -79,7 +79,8 @@ void connection_print_messages(int messages, bool waits_for_end)
 int connection_take_status(const struct packet *reply)
 {
     const int *status = packet_body(reply, sizeof(*status));
-    if (reply->kind != REPLY_STATUS || !status || reply->word_count != 1)
+    if ((reply->kind != REPLY_STATUS && reply->kind != REPLY_LAST_STATUS) || !status ||
+        reply->word_count != 1)
         return -EPIPE;
     (void)buffer_write_fd(&(struct buffer){reply->words[0], strlen(reply->words[0])},
                           STDERR_FILENO);
