@@ -103,11 +103,11 @@ static int start_command(struct leader *leader)
     AUTO_FREE char **argv = must(calloc(order->argument_count + 1, sizeof(*argv)));
     memcpy(argv, packet.words, order->argument_count * sizeof(*argv));
     environ = packet.words + order->argument_count;
+    char **words = argv + order->shown_count;
     /* With one thread, which waits, the child may use this memory freely. */
     pid_t pid = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
     if (pid == 0)
-        _exit(become_command(leader, &packet,
-                             argv + order->shown_count)); // NOLINT(clang-analyzer-unix.Vfork)
+        _exit(become_command(leader, &packet, words)); // NOLINT(clang-analyzer-unix.Vfork)
     environ = NULL;
     leader->command = pid;
     return errno_of(pid);
