@@ -52,7 +52,8 @@ static int read_preset(struct reading *reading, const struct json *item)
 {
     if (reading->dialect)
         return reading_fail(reading, item->place,
-                            "Claude Code's settings cannot name a preset; use --preset");
+                            "Claude Code's settings cannot name a preset; use --preset, or 'stile "
+                            "setup claude --preset'");
     const struct preset *preset = preset_find(item->text);
     if (!preset)
         return reading_fail(reading, item->place,
