@@ -82,7 +82,7 @@ int undo_command_begin(struct session *session, const struct session_options *op
         return -EINVAL;
     }
     LOCKED(&undo->mutex);
-    undo->saves_background = options->undoable || session->options->undoable;
+    undo->saves_background = options->undoable;
     if (!undo->saves_background) {
         if (undo->owner < 0)
             commands_close_run(undo);
@@ -91,8 +91,7 @@ int undo_command_begin(struct session *session, const struct session_options *op
     int about = open_run(undo, argv, notes);
     if (about < 0)
         return about;
-    undo->limit =
-        (uint64_t)(options->undo_limit ?: session->options->undo_limit) ?: UNDO_DEFAULT_LIMIT;
+    undo->limit = (uint64_t)options->undo_limit ?: UNDO_DEFAULT_LIMIT;
     undo->running_count++;
     *ticket = undo->owner = about;
     return 0;

@@ -199,6 +199,18 @@ def test_a_store_without_numbers_becomes_the_first_run(box, format):
     assert "deleted  h" in listed(box, "--from", 1)
 
 
+def test_the_sample_of_a_history_is_read_and_continued(box):
+    runs(box, "true")
+    folder, = box.path(STORE).iterdir()
+    shutil.copytree(Path(__file__).parent.parent / "samples/undo-history-2", box.top / "old")
+    box.outside(f"rm -r {folder}/*; cp -r {box.top}/old/* {folder}; chmod -R u+w {folder}")
+    runs(box, "echo 1 >a")
+    kinds = "number", "status", "made", "changed", "moved", "deleted"
+    assert [[run[kind] for kind in kinds] for run in history(box)] == [
+        [1, 0, 1, 1, 0, 0], [2, 3, 0, 0, 1, 1], [3, 0, 0, 1, 0, 0]]
+    assert history(box)[1]["argv"] == ["sh", "-c", "mv f n; rm g; exit 3"]
+
+
 def test_a_killed_run_and_a_lost_index_lose_no_history(box):
     before = runs(box, "echo 1 >a")
     job = box.start_script("echo 2 >a; rm b; echo ready; read -r _", flags=UNDOABLE)

@@ -44,6 +44,14 @@ def test_a_change_in_the_background_is_undone_with_the_last_command(box, before)
     assert box.read("b") == "0\n" and absent(box.path("n"))
 
 
+def test_only_the_commands_that_ask_for_it_are_saved(box):
+    box.stile(*UNDOABLE, "-c", "echo 1 >a")
+    box.stile(*DAY, "-c", "echo 1 >b")
+    assert len(history(box)) == 1
+    box.stile("undo")
+    assert (box.read("a"), box.read("b")) == ("0\n", "1\n")
+
+
 def test_commands_can_overlap(box, before):
     job = box.spawn("stile", *UNDOABLE, "-c", "echo 1 >a; echo ready; read -r _; echo 3 >a; exit 5")
     job.readline()
