@@ -62,7 +62,7 @@ static const char *find_conflict(const struct joining *it)
         const struct limit *limit = &it->options->command.limits[kind];
         if (kind != LIMIT_TIME && limit->is_set &&
             (!terms->limits[kind].is_set || limit->value != terms->limits[kind].value))
-            return "other bounds";
+            return "other limits";
     }
     return NULL;
 }
@@ -127,10 +127,10 @@ static int check_settings(struct joining *it)
     return -EAGAIN;
 }
 
-static struct founding first_founding(const struct joining *it)
+static struct start_options options_of_first_command(const struct joining *it)
 {
     const struct session_options *given = &it->options->session;
-    struct founding founding = {
+    struct start_options chosen = {
         .terms = {.owner = it->plan->owner,
                   .advises_keys = given->advises_keys,
                   .backend = given->backend,
@@ -139,9 +139,9 @@ static struct founding first_founding(const struct joining *it)
         .stats_path = it->stats_path,
         .policy_words = it->plan->policy_words,
     };
-    memcpy(founding.terms.limits, it->options->command.limits, sizeof(founding.terms.limits));
-    founding.terms.limits[LIMIT_TIME] = (struct limit){0};
-    return founding;
+    memcpy(chosen.terms.limits, it->options->command.limits, sizeof(chosen.terms.limits));
+    chosen.terms.limits[LIMIT_TIME] = (struct limit){0};
+    return chosen;
 }
 
 /* -EAGAIN while another session of this name is starting or ending. */
@@ -155,13 +155,12 @@ static int start(struct joining *it)
         return lock;
     }
     char **former = it->former.words;
-    struct founding founding =
-        former ? (struct founding){it->former.terms, former[TERMS_AUDIT_PATH],
-                                   former[TERMS_STATS_PATH], former + TERMS_POLICY_WORDS}
-               : first_founding(it);
-    int error =
-        load(it, former ? former[TERMS_PROJECT] : NULL, founding.policy_words, &founding.terms)
-            ?: session_start(&it->place, &lock, it->plan, &founding, &it->connection);
+    struct start_options chosen =
+        former ? (struct start_options){it->former.terms, former[TERMS_AUDIT_PATH],
+                                        former[TERMS_STATS_PATH], former + TERMS_POLICY_WORDS}
+               : options_of_first_command(it);
+    int error = load(it, former ? former[TERMS_PROJECT] : NULL, chosen.policy_words, &chosen.terms)
+                    ?: session_start(&it->place, &lock, it->plan, &chosen, &it->connection);
     if (error < 0) {
         scope_close(&lock);
         place_sweep(&it->place);

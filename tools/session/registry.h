@@ -1,6 +1,6 @@
 /*
  * Where sessions are found: the folder `sessions` in stile's state folder. A session holds a lock
- * on NAME.lock for as long as it lives, and listens on NAME.socket.
+ * on NAME.lock for as long as it lives, and listens on NAME.stile-session.
  */
 #pragma once
 
@@ -14,6 +14,7 @@ enum {
     SESSION_MAX_NAME = 64,
 };
 
+/* Where the lock and the socket of one session are. */
 struct place {
     const char *name;
     int folder;

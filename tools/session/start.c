@@ -21,10 +21,10 @@ enum {
     IDLE_SECONDS = 4 * 60 * 60,
 };
 
-struct birth {
+struct startup {
     const struct place *place;
     const struct session_plan *plan;
-    struct founding *founding;
+    struct start_options *chosen;
     int lock;
     struct session_setup setup;
 };
@@ -42,13 +42,13 @@ static int read_idle_time(int *seconds)
 }
 
 /* The session must not hold a client's pipes open, nor any other of its descriptors. */
-static void close_others(const struct birth *birth)
+static void close_others(const struct startup *startup)
 {
-    const struct session_setup *setup = &birth->setup;
+    const struct session_setup *setup = &startup->setup;
     AUTO_DIR DIR *listing = opendir("/proc/self/fd");
     for (const struct dirent *item; listing && (item = readdir(listing));) {
         int fd = (int)strtol(item->d_name, NULL, 10);
-        if (fd > STDERR_FILENO && fd != dirfd(listing) && fd != birth->lock &&
+        if (fd > STDERR_FILENO && fd != dirfd(listing) && fd != startup->lock &&
             fd != setup->listener && fd != setup->messages && fd != setup->folder)
             close(fd);
     }
@@ -106,10 +106,10 @@ static void link_log(const char *name, const char *audit_path)
         complain("warning: cannot link %s to the audit log: %s", link, strerror(errno));
 }
 
-static int open_channels(struct birth *birth)
+static int open_channels(struct startup *startup)
 {
-    struct session_setup *setup = &birth->setup;
-    pid_t owner = birth->founding->terms.owner;
+    struct session_setup *setup = &startup->setup;
+    pid_t owner = startup->chosen->terms.owner;
     int ends[2];
     AUTO_FD int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (nothing < 0 || dup2(nothing, STDOUT_FILENO) < 0 ||
@@ -125,15 +125,15 @@ static int open_channels(struct birth *birth)
     return owner && setup->owner < 0 ? setup->owner : 0;
 }
 
-static int run_starter(struct birth *birth)
+static int run_starter(struct startup *startup)
 {
-    const struct terms *terms = &birth->founding->terms;
-    struct session_setup *setup = &birth->setup;
-    char *project = (char *)policy_builder_cwd(birth->plan->builder);
+    const struct terms *terms = &startup->chosen->terms;
+    struct session_setup *setup = &startup->setup;
+    char *project = (char *)policy_builder_cwd(startup->plan->builder);
     char **words = copy_words(
-        (char *[]){project, birth->founding->audit_path, birth->founding->stats_path, NULL},
-        birth->founding->policy_words);
-    char *name = copy_string(birth->place->name);
+        (char *[]){project, startup->chosen->audit_path, startup->chosen->stats_path, NULL},
+        startup->chosen->policy_words);
+    char *name = copy_string(startup->place->name);
     struct run_options options = {
         .session = {.name = name,
                     .setup = setup,
@@ -150,46 +150,46 @@ static int run_starter(struct birth *birth)
     setup->first_environment = list_environment();
     show_name(name);
     link_log(name, words[TERMS_AUDIT_PATH]);
-    if (birth->plan->variables)
-        preset_set_variables(birth->plan->variables);
+    if (startup->plan->variables)
+        preset_set_variables(startup->plan->variables);
     if (chdir(project) == 0)
-        return run_command(birth->plan->builder, &options);
+        return run_command(startup->plan->builder, &options);
     complain("cannot enter %s: %s", project, strerror(errno));
     return RUN_STATUS_FAILED;
 }
 
 /* Forks again, so that the session is no descendant of the client for anyone to kill with it. */
-static int detach(struct birth *birth, int output)
+static int detach(struct startup *startup, int output)
 {
     pid_t keeper = dup2(output, STDERR_FILENO) < 0 || setsid() < 0 ? -1 : fork();
     if (keeper > 0)
         return 0;
     int error = errno_of(keeper);
-    close_others(birth);
+    close_others(startup);
     raise_soft_limits();
-    if (error < 0 || (error = open_channels(birth)) < 0)
+    if (error < 0 || (error = open_channels(startup)) < 0)
         complain("cannot start the session: %s", strerror(-error));
-    int status = error < 0 ? RUN_STATUS_FAILED : run_starter(birth);
-    server_remove_files(&birth->setup);
-    close(birth->lock);
+    int status = error < 0 ? RUN_STATUS_FAILED : run_starter(startup);
+    server_remove_files(&startup->setup);
+    close(startup->lock);
     return status;
 }
 
 /* Returns a socket that is connected to the new session. */
-static int give_birth(struct birth *birth)
+static int fork_session(struct startup *startup)
 {
     int ends[2];
-    AUTO_FD int listener = birth->setup.listener = place_listen(birth->place);
-    AUTO_FD int socket = listener < 0 ? listener : place_connect(birth->place);
+    AUTO_FD int listener = startup->setup.listener = place_listen(startup->place);
+    AUTO_FD int socket = listener < 0 ? listener : place_connect(startup->place);
     if (socket < 0)
         return socket;
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return last_error();
-    birth->setup.messages = ends[0];
+    startup->setup.messages = ends[0];
     AUTO_FD int output = ends[1];
     pid_t child = errno_of(fork());
     if (child == 0)
-        _exit(detach(birth, output));
+        _exit(detach(startup, output));
     if (child < 0)
         return child;
     (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
@@ -197,20 +197,20 @@ static int give_birth(struct birth *birth)
 }
 
 int session_start(const struct place *place, int *lock, const struct session_plan *plan,
-                  struct founding *founding, struct connection *connection)
+                  struct start_options *chosen, struct connection *connection)
 {
-    founding->terms.started = time(NULL);
-    struct birth birth = {place, plan, founding, *lock,
-                          .setup = {.messages = -1,
-                                    .folder = place->folder,
-                                    .socket_name = place->socket_name,
-                                    .lock_name = place->lock_name,
-                                    .terms = &founding->terms,
-                                    .terms_size = sizeof(founding->terms)}};
-    if (read_idle_time(&birth.setup.idle_seconds) < 0)
+    chosen->terms.started = time(NULL);
+    struct startup startup = {place, plan, chosen, *lock,
+                              .setup = {.messages = -1,
+                                        .folder = place->folder,
+                                        .socket_name = place->socket_name,
+                                        .lock_name = place->lock_name,
+                                        .terms = &chosen->terms,
+                                        .terms_size = sizeof(chosen->terms)}};
+    if (read_idle_time(&startup.setup.idle_seconds) < 0)
         return -EINVAL;
-    int socket = give_birth(&birth);
-    AUTO_FD int messages = birth.setup.messages;
+    int socket = fork_session(&startup);
+    AUTO_FD int messages = startup.setup.messages;
     scope_close(lock);
     if (socket < 0) {
         complain("cannot start the session %s: %s", place->name, strerror(-socket));

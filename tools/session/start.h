@@ -4,7 +4,8 @@
 #include "tools/session/client.h"
 #include "tools/session/connection.h"
 
-struct founding {
+/* What a session is started with, and keeps if it has to start anew. */
+struct start_options {
     struct terms terms;
     char *audit_path, *stats_path; /* absolute, or empty */
     char **policy_words;           /* or NULL */
@@ -12,4 +13,4 @@ struct founding {
 
 /* Hands `lock` to the new session and connects to that. Says why if it cannot. */
 int session_start(const struct place *place, int *lock, const struct session_plan *plan,
-                  struct founding *founding, struct connection *connection);
+                  struct start_options *chosen, struct connection *connection);
