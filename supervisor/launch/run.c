@@ -102,9 +102,8 @@ static int run_with_report(struct policy_builder *builder, struct command *comma
 static int begin_undo(struct command *command, struct policy_builder *builder)
 {
     struct session *session = command->session;
-    return session->options->name
-               ? undo_begin_session(session, session->options->state_folder, builder)
-               : undo_begin(command, builder);
+    return session->options->name ? undo_begin_session(command, builder)
+                                  : undo_begin(command, builder);
 }
 
 /* It only tells runs apart, and is no secret. */

@@ -133,6 +133,7 @@ int undo_begin(struct command *command, struct policy_builder *builder)
     if (!undo)
         return error;
     AUTO_BUFFER struct buffer notes = {0};
+    undo->inherited = &command->inherited;
     undo->is_scratch = options->scratch;
     error = undo->owner = saver_open_run(undo, command->options->argv, &notes);
     if (notes.length)
@@ -147,15 +148,18 @@ int undo_begin(struct command *command, struct policy_builder *builder)
     return error;
 }
 
-int undo_begin_session(struct session *session, const char *state_folder,
-                       struct policy_builder *builder)
+int undo_begin_session(struct command *command, struct policy_builder *builder)
 {
+    struct session *session = command->session;
+    const char *state_folder = session->options->state_folder;
     int error = policy_hide_future_undo_store(builder, state_folder);
     if (error < 0)
         complain("%s", policy_builder_error(builder));
-    else if ((error = make_undo(session, state_folder)) == 0)
-        session->undo->is_session = true;
-    return error;
+    if (error < 0 || (error = make_undo(session, state_folder)) < 0)
+        return error;
+    session->undo->is_session = true;
+    session->undo->inherited = &command->inherited;
+    return 0;
 }
 
 int undo_folder_fd(const struct undo *undo)

@@ -164,7 +164,6 @@ enum observer_answer undo_before(struct call *call, struct change *change)
     bool has_target = change->op == OP_RENAME || change->op == OP_LINK;
     const struct entry *named = has_target ? change->to : change->entry;
     pthread_mutex_lock(&undo->mutex);
-    undo->inherited = &call->command->inherited;
     if (undo->folder < 0 && (!commands_want_saving(undo) ||
                              (change->op == OP_WRITE && needs_no_saving(call->session, change))))
         return OBSERVER_ALLOW;

@@ -58,7 +58,7 @@ struct undo {
     pthread_cond_t has_heartbeat;
     int heartbeat; /* in a session, the open run's journal or -1 */
 
-    const struct inherited *inherited; /* by the command that makes the change in progress */
+    const struct inherited *inherited; /* by the command, or by all of a session's */
     struct loss losses[2];
     struct undo_node *moved;
     ARRAY(struct undo_node *) unguarded; /* what the change in progress takes from a guarded name */

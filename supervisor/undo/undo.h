@@ -16,8 +16,7 @@ int undo_begin(struct command *command, struct policy_builder *builder);
 int undo_end(struct session *session, int status);
 
 /* In place of undo_begin, for every session. Each undoable command becomes a run of its own. */
-int undo_begin_session(struct session *session, const char *state_folder,
-                       struct policy_builder *builder);
+int undo_begin_session(struct command *command, struct policy_builder *builder);
 
 /*
  * Called in a session's supervisor, before a command starts and before its status is passed on.

@@ -21,6 +21,7 @@ def targets(answer):
 @pytest.mark.parametrize("backend", ["auto", "ptrace"])
 def test_why_lists_refusals_with_advice_that_works(box, backend):
     flags = [] if backend == "auto" or box.is_traced() else ["--backend", backend]
+    box.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # the stile inside may be traced
     answer = ask_why(box, "no 'echo >~/a'; no 'mkdir ~/b'; no 'echo >~/a'", flags=["-q", *flags])
     assert [(item["op"], item["target"], item["count"], item["number"])
             for item in answer["refusals"]] == [("mkdir", str(box.path("~/b")), 1, 2),
