@@ -8,40 +8,8 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#define EMBED(symbol, file)                                               \
-    __asm__(".pushsection .rodata\n" #symbol ":\n"                        \
-            ".incbin \"policy/presets/" file "\"\n.byte 0\n.popsection"); \
-    extern const char symbol[] __attribute__((visibility("hidden"))) /* NOLINT */
-
-EMBED(preset_npm, "npm.json");
-EMBED(preset_python, "python.json");
-EMBED(preset_cargo, "cargo.json");
-EMBED(preset_go, "go.json");
-EMBED(preset_java, "java.json");
-EMBED(preset_github, "github.json");
-EMBED(preset_claude_code, "claude-code.json");
-EMBED(preset_codex, "codex.json");
-EMBED(preset_gemini, "gemini.json");
-EMBED(preset_opencode, "opencode-cli.json"); /* "opencode.json" is a protected name */
-
 enum {
     MAX_LABEL = 40, /* of the working directory's name, in the name of its cache */
-};
-
-const struct preset presets[] = {
-    {"npm", "npm", preset_npm},
-    {"pip", "python", preset_python},
-    {"uv", "python", preset_python},
-    {"cargo", "cargo", preset_cargo},
-    {"go", "go", preset_go},
-    {"maven", "java", preset_java},
-    {"gradle", "java", preset_java},
-    {"github", "github", preset_github},
-    {"claude-code", "claude-code", preset_claude_code},
-    {"codex", "codex", preset_codex},
-    {"gemini", "gemini", preset_gemini},
-    {"opencode", "opencode", preset_opencode},
-    {0},
 };
 
 const struct preset *preset_find(const char *name)
@@ -56,6 +24,8 @@ const struct preset *preset_find(const char *name)
 static const struct json *parse(struct arena *arena, const struct preset *preset)
 {
     const struct json *root;
+    if (!preset->json)
+        return NULL;
     if (json_parse(arena, preset->json, strlen(preset->json), &root, &(struct json_fault){0}) < 0)
         abort();
     return root;
@@ -76,6 +46,8 @@ bool preset_covers_host(const struct preset *preset, const char *host)
 
 bool preset_covers_path(const struct preset *preset, const char *path, const char *home)
 {
+    if (preset->covers)
+        return preset->covers(path, home);
     AUTO_ARENA struct arena arena = {0};
     JSON_FOREACH(item, home ? json_member(parse(&arena, preset), "replaces") : NULL, JSON_ARRAY) {
         AUTO_FREE char *replaced = text_format("%s%s", home[1] ? home : "", item->text + 1);
@@ -83,6 +55,26 @@ bool preset_covers_path(const struct preset *preset, const char *path, const cha
             return true;
     }
     return false;
+}
+
+const struct preset *preset_for_host(const char *host, const char *project)
+{
+    (void)project;
+    for (const struct preset *preset = presets; preset->name; preset++) {
+        if (preset_covers_host(preset, host))
+            return preset;
+    }
+    return NULL;
+}
+
+const struct preset *preset_for_path(const char *path, const char *home, const char *project)
+{
+    (void)project;
+    for (const struct preset *preset = presets; preset->name; preset++) {
+        if (preset_covers_path(preset, path, home))
+            return preset;
+    }
+    return NULL;
 }
 
 /* The directory's name, reduced to characters that any tool accepts, and a hash of its path. */
@@ -168,6 +160,8 @@ static int add_preset(struct policy_builder *builder, const struct preset *prese
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_FREE char *source = text_format("--preset %s", preset->name);
+    if (preset->add)
+        return preset->add(builder, source, variables);
     const struct json *root = parse(&arena, preset);
     const char *cache = "";
     int error = add_cache(builder, preset, caches, source, &cache);

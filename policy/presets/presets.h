@@ -16,10 +16,15 @@
 #include "policy/base/arena.h"
 #include "policy/policy.h"
 
+struct preset_variables;
+
 struct preset {
     const char *name;  /* for --preset */
     const char *group; /* the name of its cache. Rows that share one are adjacent */
     const char *json;
+    /* A preset without JSON has no cache. These add it, and answer for preset_covers_path. */
+    int (*add)(struct policy_builder *builder, const char *source, struct preset_variables *out);
+    bool (*covers)(const char *path, const char *home);
 };
 
 /* Ends with a row that has no name. */
@@ -38,6 +43,13 @@ bool preset_covers_host(const struct preset *preset, const char *host);
 
 /* Whether the preset redirects writes to this absolute path into its cache. `home` may be NULL. */
 bool preset_covers_path(const struct preset *preset, const char *path, const char *home);
+
+/*
+ * The preset to advise for a refused host, or for a refused file or socket; or NULL. Of several,
+ * one that the manifests in the folder `project` call for. `project` may be NULL. Thread-safe.
+ */
+const struct preset *preset_for_host(const char *host, const char *project);
+const struct preset *preset_for_path(const char *path, const char *home, const char *project);
 
 struct preset_variable {
     const char *name;
