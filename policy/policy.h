@@ -35,6 +35,7 @@ enum rule_kind {
     RULE_ALLOW_SOCKET,
     RULE_ALLOW_PORT,
     RULE_DENY_VARIABLE,
+    RULE_BLANK_READ, /* a path that cannot be read or changed; a run opens it as an empty file */
 };
 
 struct rule {
@@ -141,6 +142,7 @@ enum access {
     ACCESS_DELETE,  /* as a write, and denyDelete applies */
     ACCESS_MKDIR,   /* as a write, but a missing parent of a grant is allowed too */
     ACCESS_SYMLINK, /* as a write, but not on the way to a write deny, which it would redirect */
+    ACCESS_LIST,    /* as a read, but of a folder, to which blankRead does not apply */
 };
 
 /*

@@ -5,6 +5,8 @@
 
 static bool denies(enum rule_kind kind, enum access access)
 {
+    if (kind == RULE_BLANK_READ)
+        return true;
     return access == ACCESS_READ ? kind == RULE_DENY_READ || kind == RULE_SECRET
                                  : kind == RULE_DENY_WRITE;
 }

@@ -138,6 +138,7 @@ int claude_add_rule(struct policy_builder *builder, const struct rule_spec *spec
     case RULE_DENY_WRITE:
     case RULE_DENY_DELETE:
     case RULE_DENY_READ:
+    case RULE_BLANK_READ:
     case RULE_SECRET:
         return deny_path(builder, spec);
     case RULE_DENY_ADDRESS:

@@ -56,6 +56,10 @@ static struct label_plan labels_of(const struct clause *clause)
         return deny_labels(above_hidden, glob ? AT_HIDDEN_GLOB : AT_HIDDEN);
     case RULE_SECRET:
         return deny_labels(above_hidden, glob ? AT_SECRET_GLOB : AT_SECRET);
+    case RULE_BLANK_READ:
+        return (struct label_plan){.root = AUTOMATON_FOLDED_ROOT,
+                                   .above = above_hidden | LABEL(ABOVE_NO_CHANGE),
+                                   .end = LABEL(AT_BLANK) | LABEL(AT_NO_WRITE)};
     case RULE_SCRATCH:
         return (struct label_plan){.end = LABEL(AT_SCRATCH)};
     case RULE_PRIVATE:
@@ -97,7 +101,8 @@ static void insert_clause(struct automaton *paths, const struct clause *clause,
 static bool hides(const struct clause *clause)
 {
     const struct rule *rule = &clause->rule;
-    return rule->path && (rule->kind == RULE_DENY_READ || rule->kind == RULE_SECRET);
+    return rule->path && (rule->kind == RULE_DENY_READ || rule->kind == RULE_SECRET ||
+                          rule->kind == RULE_BLANK_READ);
 }
 
 /* Whether the run can make entries in a path or in any folder on the way to it. */
@@ -128,6 +133,8 @@ static const struct rule *find_dynamic_deny(const struct policy *policy)
     }
     for (size_t i = 0; i < policy->clause_count; i++) {
         const struct clause *clause = &policy->clauses[i];
+        if (clause->rule.kind == RULE_BLANK_READ) /* only the supervisor can open an empty file */
+            return &clause->rule;
         if (hides(clause) && (clause->pattern || meets_grant(&grants, clause->rule.path)))
             return &clause->rule;
     }

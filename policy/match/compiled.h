@@ -37,6 +37,7 @@ enum label {
     AT_NO_DELETE,
     AT_SOCKET,
     AT_STORE,
+    AT_BLANK,
     AT_SECRET,
     AT_SECRET_GLOB,
     AT_HIDDEN,

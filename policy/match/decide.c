@@ -186,13 +186,16 @@ struct verdict policy_check_path(const struct policy *policy, enum access access
     walk_path(&walk, policy, path);
     if (walk.passed[AT_PRIVATE])
         return allowed_by(walk.passed[AT_PRIVATE]);
-    return access == ACCESS_READ ? judge_read(&walk) : judge_change(&walk, access);
+    if (access == ACCESS_READ && walk.passed[AT_BLANK])
+        return denied_by(walk.passed[AT_BLANK]);
+    return access == ACCESS_READ || access == ACCESS_LIST ? judge_read(&walk)
+                                                          : judge_change(&walk, access);
 }
 
 /* Whether the paths below two walks inherit the same rules. */
 static bool same_inheritance(const struct rule_walk *a, const struct rule_walk *b)
 {
-    static const enum label compared[] = {AT_WRITE, AT_NO_WRITE, AT_NO_DELETE, AT_SOCKET};
+    static const enum label compared[] = {AT_WRITE, AT_NO_WRITE, AT_NO_DELETE, AT_BLANK, AT_SOCKET};
     for (size_t i = 0; i < COUNT_OF(compared); i++) {
         if (!a->passed[compared[i]] != !b->passed[compared[i]])
             return false;
@@ -238,7 +241,7 @@ enum coverage policy_read_coverage(const struct policy *policy, const char *path
     }
     if (passed & LABEL(AT_PRIVATE))
         return COVERS_ALL;
-    bool secret = passed & LABEL(AT_SECRET);
+    bool secret = passed & (LABEL(AT_SECRET) | LABEL(AT_BLANK));
     if (!secret && !hidden)
         return cursor.mark_bits & LABEL(ABOVE_HIDDEN) ? COVERS_PART : COVERS_ALL;
     uint32_t openings = LABEL(ABOVE_PRIVATE) | (secret ? 0 : LABEL(ABOVE_OPEN));

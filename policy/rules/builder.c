@@ -8,12 +8,13 @@
 static const struct {
     const char *flag;
     const char *advice;
-} remedies[RULE_DENY_VARIABLE + 1] = {
+} remedies[RULE_BLANK_READ + 1] = {
     [RULE_DENY_WRITE] = {NULL, "a deny always wins; remove or narrow it"},
     [RULE_DENY_DELETE] = {NULL, "it may be edited, but not removed or moved away"},
     [RULE_DENY_READ] = {"--allow-read", NULL},
     [RULE_SECRET] = {NULL,
                      "a denied credential stays unreadable; remove it from credentials.files"},
+    [RULE_BLANK_READ] = {NULL, "a blank file cannot be changed, and git may not read it"},
     [RULE_SCRATCH] = {"--allow-write", "only entries that the run made there can be changed"},
     [RULE_DENY_DOMAIN] = {NULL, "a deny always wins; remove or narrow it"},
     [RULE_DENY_ADDRESS] = {"--allow-domain",
@@ -262,6 +263,7 @@ int builder_add(struct policy_builder *builder, const struct rule_spec *spec)
     if (spec->kind == RULE_IMPLICIT)
         abort();
     bool is_path = (spec->kind >= RULE_ALLOW_WRITE && spec->kind <= RULE_PRIVATE) ||
+                   spec->kind == RULE_BLANK_READ ||
                    (spec->kind == RULE_ALLOW_SOCKET && spec->text[0] != '@');
     return is_path ? paths_add(builder, spec) : add_word(builder, spec);
 }

@@ -39,7 +39,7 @@ char *paths_normalize(const char *path)
 static bool is_allow(enum rule_kind kind)
 {
     return kind != RULE_DENY_WRITE && kind != RULE_DENY_DELETE && kind != RULE_DENY_READ &&
-           kind != RULE_SECRET;
+           kind != RULE_SECRET && kind != RULE_BLANK_READ;
 }
 
 /* Adds the folder that a path starts from to `base`, and sets `*rest` to what follows it. */

@@ -48,6 +48,7 @@ static bool is_in_lists(const struct clause *clause)
     case RULE_DENY_WRITE:
     case RULE_ALLOW_READ:
     case RULE_DENY_READ:
+    case RULE_BLANK_READ:
     case RULE_ALLOW_DOMAIN:
     case RULE_DENY_DOMAIN:
     case RULE_DENY_ADDRESS:

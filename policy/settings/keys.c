@@ -46,6 +46,7 @@ const struct key keys_table[] = {
     {SECTION_FILESYSTEM, "denyDelete", KEY_PATHS, RULE_DENY_DELETE},
     {SECTION_FILESYSTEM, "allowRead", KEY_PATHS, RULE_ALLOW_READ},
     {SECTION_FILESYSTEM, "denyRead", KEY_PATHS, RULE_DENY_READ},
+    {SECTION_FILESYSTEM, "blankRead", KEY_PATHS, RULE_BLANK_READ},
     {SECTION_FILESYSTEM, "allowProtected", KEY_WORDS, RULE_ALLOW_PROTECTED},
     {SECTION_FILESYSTEM, "allowGitConfig", SWITCH(allow_git_config)},
     {SECTION_FILESYSTEM, "reportReads", SWITCH(report_reads)},

@@ -2,6 +2,7 @@
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
+#include "policy/verdict/blank.h"
 #include "supervisor/explain/explain.h"
 #include "supervisor/fs/judge.h"
 #include "supervisor/fs/masked.h"
@@ -153,7 +154,11 @@ static void explain_read(struct dry_call *dry, struct entry *entry)
     } else if (is_private_to_outsider(session, entry)) {
         conclude(dry, entry, (struct verdict){false, BUILTIN(OUTSIDE_PROCESS_FILE)});
     } else {
-        conclude(dry, entry, judge_open(dry->call.command, entry, ACCESS_READ));
+        struct file_facts file = {entry->path, entry->exists ? entry->status.st_mode : S_IFREG};
+        struct verdict verdict = verdict_blank(
+            session->policy, judge_open(dry->call.command, entry, ACCESS_READ), &file, NULL);
+        if (conclude(dry, entry, verdict) && verdict_is_blank(verdict))
+            explanation_note(dry->explanation, "the run reads an empty file, and git is refused");
     }
 }
 

@@ -98,7 +98,7 @@ static void search_denied_files(struct session *session)
     for (size_t i = 0; i < policy_rule_count(session_policy(session)); i++) {
         const struct rule *rule = policy_rule(session_policy(session), i);
         if (rule->is_glob || (rule->kind != RULE_DENY_WRITE && rule->kind != RULE_DENY_READ &&
-                              rule->kind != RULE_SECRET))
+                              rule->kind != RULE_SECRET && rule->kind != RULE_BLANK_READ))
             continue;
         if (policy_is_undo_store_rule(rule))
             continue;

@@ -62,8 +62,19 @@ const struct masked_file *masked_find(const struct masked_file *list, const stru
     return list;
 }
 
-int masked_open(const struct masked_file *file, int flags)
+static int open_copy(int copy, int flags)
 {
     char link[FD_PATH_SIZE];
-    return errno_of(open(fd_path(file->copy, link), O_RDONLY | O_CLOEXEC | (flags & O_NONBLOCK)));
+    return errno_of(open(fd_path(copy, link), O_RDONLY | O_CLOEXEC | (flags & O_NONBLOCK)));
+}
+
+int masked_open(const struct masked_file *file, int flags)
+{
+    return open_copy(file->copy, flags);
+}
+
+int masked_open_blank(const struct stat *real, int flags)
+{
+    AUTO_FD int copy = make_copy(&(struct buffer){0}, real);
+    return copy < 0 ? copy : open_copy(copy, flags);
 }

@@ -12,3 +12,6 @@ const struct masked_file *masked_find(const struct masked_file *list, const stru
 
 /* A new descriptor on the copy. `flags` are those of an open that only reads. */
 int masked_open(const struct masked_file *file, int flags);
+
+/* The same for blankRead: an empty file with the mode and the times of the real one. */
+int masked_open_blank(const struct stat *real, int flags);

@@ -4,6 +4,7 @@
  */
 #include "arch/abi.h"
 #include "policy/base/text.h"
+#include "policy/verdict/blank.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/files.h"
@@ -134,7 +135,30 @@ static int act(const struct change *change)
     return keep(attempt, open_entry(change->entry, request->flags | O_EXCL, request->mode));
 }
 
-/* Judges an open that changes no file. Reports a refusal, and a write to a named FIFO. */
+/* A file under blankRead. No open of it that reads may get the real file, whatever else it does. */
+static int authorize_blank(struct attempt *attempt, struct event *event)
+{
+    struct call *call = attempt->call;
+    const struct entry *entry = &attempt->entry;
+    int flags = attempt->request->flags;
+    if (!entry->exists || writes(flags) || (flags & O_TRUNC))
+        event->op = OP_WRITE;
+    else
+        event->verdict =
+            verdict_blank(session_policy(call->session), event->verdict,
+                          &(struct file_facts){entry->path, event->facts.type}, call_exe(call));
+    if (event->verdict.allow && !verdict_is_blank(event->verdict))
+        return 0;
+    event->detail = event->verdict.allow ? "read as empty" : NULL;
+    if (report_event(call, event) < 0 || !event->verdict.allow)
+        return -EACCES;
+    return keep(attempt, masked_open_blank(&entry->status, flags));
+}
+
+/*
+ * Judges an open that changes no file. Reports a refusal, and a write to a named FIFO. If the
+ * caller is to read a blank, this opens that.
+ */
 static int authorize(struct attempt *attempt, enum access access)
 {
     struct entry *entry = &attempt->entry;
@@ -144,6 +168,8 @@ static int authorize(struct attempt *attempt, enum access access)
         .path = entry->path,
         .facts.type = entry->status.st_mode & S_IFMT,
     };
+    if (access == ACCESS_READ && verdict_is_blank(event.verdict))
+        return authorize_blank(attempt, &event);
     bool is_named_fifo = S_ISFIFO(entry->status.st_mode) && !entry_is_anonymous(entry);
     if (event.verdict.allow && !(access == ACCESS_WRITE && is_named_fifo))
         return 0;
@@ -235,7 +261,7 @@ static long open_resolved(struct attempt *attempt)
     if (masked && !writes(flags) && !(flags & O_TRUNC))
         return keep(attempt, masked_open(masked, flags));
     int error = reads(flags) ? authorize(attempt, ACCESS_READ) : 0;
-    if (error < 0)
+    if (error < 0 || attempt->fd >= 0)
         return error;
     if (entry->exists && !S_ISREG(entry->status.st_mode) && !S_ISDIR(entry->status.st_mode))
         return open_special(attempt);

@@ -182,8 +182,9 @@ static void add_cause(const struct session *session, struct buffer *why)
         return;
     }
     const struct rule *rule = policy_dynamic_read_rule(session->policy);
-    const char *cause = !rule           ? NULL
-                        : rule->is_glob ? "is a glob"
+    const char *cause = !rule                           ? NULL
+                        : rule->kind == RULE_BLANK_READ ? "has to be answered with an empty file"
+                        : rule->is_glob                 ? "is a glob"
                                         : "lies in or beside a place that the run can write";
     for (size_t i = 0; !cause && i < policy_rule_count(session->policy); i++) {
         rule = policy_rule(session->policy, i);

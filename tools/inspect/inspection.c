@@ -39,6 +39,8 @@ const char *inspection_kind_name(enum rule_kind kind)
         return "allowRead";
     case RULE_DENY_READ:
         return "denyRead";
+    case RULE_BLANK_READ:
+        return "blankRead";
     case RULE_SECRET:
         return "credentials.files";
     case RULE_SCRATCH:

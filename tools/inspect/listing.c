@@ -33,7 +33,8 @@ static const char *why_srt_ignores(const struct rule *rule)
 {
     if (strcmp(rule->source, "built-in") == 0 || strcmp(rule->source, "default profile") == 0)
         return NULL;
-    if (rule->kind == RULE_DENY_DELETE || rule->kind == RULE_ALLOW_PROTECTED)
+    if (rule->kind == RULE_DENY_DELETE || rule->kind == RULE_BLANK_READ ||
+        rule->kind == RULE_ALLOW_PROTECTED)
         return "a key of stile's own";
     if (rule->is_glob && (rule->kind == RULE_ALLOW_WRITE || rule->kind == RULE_DENY_WRITE))
         return "a glob in a write rule";
@@ -53,7 +54,7 @@ static char *full_path(const struct clause *clause)
 
 static void list_rules(struct listing *listing, const struct policy *policy, const char *tmpdir)
 {
-    for (enum rule_kind kind = RULE_ALLOW_WRITE; kind <= RULE_DENY_VARIABLE; kind++) {
+    for (enum rule_kind kind = RULE_ALLOW_WRITE; kind <= RULE_BLANK_READ; kind++) {
         for (size_t i = 0; i < policy_rule_count(policy); i++) {
             const struct rule *rule = policy_rule(policy, i);
             if (rule->kind != kind)

@@ -7,6 +7,7 @@
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/verdict/blank.h"
 #include "policy/verdict/names.h"
 #include "tools/replay/network.h"
 
@@ -135,8 +136,9 @@ static struct verdict judge_file(struct logged_call *logged, struct file_call ca
     struct file_check check = {call, &files, logged};
     struct verdict verdict = verdict_file(&check);
     free(check.blamed);
-    if (!verdict.allow || call.op == FILE_READ || call.op == FILE_OPEN_TO_WRITE ||
-        switches->files_disabled)
+    if (call.op == FILE_READ)
+        return verdict_blank(logged->policy, verdict, &call.file, logged->record->exe);
+    if (!verdict.allow || call.op == FILE_OPEN_TO_WRITE || switches->files_disabled)
         return verdict;
 
     AUTO_NAME_CHECK struct name_check name_check = {call, &names, logged};
@@ -237,6 +239,7 @@ static bool deny_still_stands(const struct logged_call *logged, struct verdict v
                     : record_is_change(record)
                         ? rule->kind == RULE_DENY_WRITE
                         : rule->kind == RULE_DENY_ADDRESS || rule->kind == RULE_DENY_DOMAIN;
+        fits |= rule->kind == RULE_BLANK_READ && record_is_change(record);
         if (fits && strcmp(rule->text, record->rule) == 0)
             return true;
     }

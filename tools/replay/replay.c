@@ -148,7 +148,8 @@ static bool denies_reads(const struct policy *policy)
 {
     for (size_t i = 0; i < policy_rule_count(policy); i++) {
         const struct rule *rule = policy_rule(policy, i);
-        if ((rule->kind == RULE_DENY_READ || rule->kind == RULE_SECRET) &&
+        if ((rule->kind == RULE_DENY_READ || rule->kind == RULE_SECRET ||
+             rule->kind == RULE_BLANK_READ) &&
             strcmp(rule->source, "default profile") != 0 && strcmp(rule->source, "built-in") != 0)
             return true;
     }
