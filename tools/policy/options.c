@@ -45,6 +45,8 @@ const struct option_spec policy_option_specs[] = {
     {0, "--allow-domain", "HOST", "let the run reach HOST[:PORT] or *.HOST", take_rule,
      RULE_ALLOW_DOMAIN},
     {0, "--deny-domain", "HOST", "refuse HOST, whatever is allowed", take_rule, RULE_DENY_DOMAIN},
+    {0, "--allow-socket", "PATH", "let the run reach the Unix socket PATH or @NAME", take_rule,
+     RULE_ALLOW_SOCKET},
     {0, "--allow-protected", "NAME", "lift the guard on an editor, shell or agent file", take_rule,
      RULE_ALLOW_PROTECTED},
     {0, "--strict", NULL, "guard those files in new folders too",
