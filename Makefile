@@ -49,7 +49,7 @@ $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/policy/presets/presets.o: $(wildcard policy/presets/*.json)
+$(BUILD)/policy/presets/table.o: $(wildcard policy/presets/*.json)
 $(BUILD)/policy/rules/credential_list.o: policy/rules/credentials.json
 $(BUILD)/tools/log/page.o: tools/log/page.html
 

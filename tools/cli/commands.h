@@ -14,6 +14,7 @@ int command_replay(char **words);
 int command_history(char **words);
 int command_diff(char **words);
 int command_undo(char **words);
+int command_cache(char **words);
 int command_trust(char **words);
 int command_setup(char **words);
 int command_hook(char **words);

@@ -28,6 +28,7 @@ static const struct subcommand {
     {"history", "list the undoable runs that are kept for this folder", command_history},
     {"diff", "show what the last of them changed, or all since an earlier one", command_diff},
     {"undo", "take those changes back", command_undo},
+    {"cache", "list the caches that presets have made, or remove some", command_cache},
     {"trust", "let a project's Claude Code settings loosen the policy", command_trust},
     {"setup", "make Claude Code run its commands under stile", command_setup},
     {"hook", "answer Claude Code's PreToolUse hook", command_hook},

@@ -31,7 +31,7 @@ const struct option_spec policy_option_specs[] = {
     {'s', "--settings", "FILE|JSON", "use these settings, not the default profile", take_settings},
     {0, "--claude", NULL, "use Claude Code's settings, from all its scopes",
      OPTION_FLAG(struct policy_options, claude)},
-    {0, "--preset", "NAME", "add a tool's hosts and a cache: npm, pip, cargo, ...",
+    {0, "--preset", "NAME", "add a tool's hosts and a cache: auto, npm, pip, ...",
      preset_option_take, offsetof(struct policy_options, presets)},
     {0, "--allow-write", "PATH", "let the run change PATH", take_rule, RULE_ALLOW_WRITE},
     {0, "--add-dir", "PATH", "the same", take_rule, RULE_ALLOW_WRITE},
