@@ -2,6 +2,7 @@
 
 #include "policy/base/text.h"
 #include "policy/rules/undo_store.h"
+#include "policy/verdict/packages.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/scan.h"
@@ -24,7 +25,7 @@ struct survivor {
 
 struct link_search {
     struct session *session;
-    const char *folder;
+    const struct rule *rule;
     size_t entries;
 };
 
@@ -64,30 +65,43 @@ static void examine(struct session *session, int parent, const char *name, const
         return;
     for (size_t i = 0; i < COUNT_OF(accesses); i++) {
         struct verdict verdict = policy_check_path(session_policy(session), accesses[i], path);
-        if (!verdict.allow)
+        if (!verdict.allow && !verdict_hides_packages(session_policy(session), verdict.rule, path))
             remember(&session->files->denied_links.linked, &status, accesses[i], verdict.rule,
                      path);
     }
 }
 
+static char *path_of(const struct link_search *search, const struct scan_item *item)
+{
+    return text_format("%s%s", search->rule->path, item->relative);
+}
+
+/* Leaving these out keeps a hidden home small enough for its other files to be searched. */
+static bool holds_packages(const struct link_search *search, const struct scan_item *item)
+{
+    AUTO_FREE char *path = item->type == DT_DIR ? path_of(search, item) : NULL;
+    return path && search->rule->kind == RULE_DENY_READ && verdict_is_package_folder(path);
+}
+
 static int count_item(const struct scan_item *item, void *context)
 {
-    (void)item;
     struct link_search *search = context;
-    return ++search->entries > DENIED_LINKS_MAX_SCANNED ? -E2BIG : 0;
+    if (++search->entries > DENIED_LINKS_MAX_SCANNED)
+        return -E2BIG;
+    return holds_packages(search, item) ? SCAN_SKIP : 0;
 }
 
 static int examine_item(const struct scan_item *item, void *context)
 {
     struct link_search *search = context;
-    AUTO_FREE char *path = text_format("%s%s", search->folder, item->relative);
+    AUTO_FREE char *path = path_of(search, item);
     if (item->type == DT_REG)
         examine(search->session, item->parent, item->name, path);
-    return 0;
+    return holds_packages(search, item) ? SCAN_SKIP : 0;
 }
 
-/* Finds the denied files that have other names, once for each command. Large folders are skipped:
- * one such as a hidden home may hold a package store whose files are linked on purpose. */
+/* Finds the denied files that have other names, once for each command. Large folders are skipped.
+ */
 static void search_denied_files(struct session *session)
 {
     if (session->files->denied_links.has_scanned)
@@ -102,7 +116,7 @@ static void search_denied_files(struct session *session)
             continue;
         if (policy_is_undo_store_rule(rule))
             continue;
-        struct link_search search = {session, rule->path};
+        struct link_search search = {session, rule};
         int error = scan_tree(AT_FDCWD, rule->path, count_item, &search);
         if (error == -ENOTDIR)
             examine(session, AT_FDCWD, rule->path, rule->path);
@@ -202,7 +216,8 @@ void denied_links_note(struct session *session, const struct entry *entry, enum 
                        const struct rule *rule)
 {
     struct denied_links *denied_links = &session->files->denied_links;
-    if (entry->exists && has_other_names(&entry->status)) {
+    if (entry->exists && has_other_names(&entry->status) &&
+        !verdict_hides_packages(session_policy(session), rule, entry->path)) {
         LOCKED(&denied_links->lock);
         /* Search first, or the run could fill the table with files of its own. */
         if (rule->kind != RULE_IMPLICIT)

@@ -2,6 +2,7 @@
  * Keeps a denied file denied when it is reached another way: by a hard link that is older than the
  * run, or by a descriptor that has outlived its name. Package managers make hard links all the
  * time, so a file with several names is refused only if one of them is known to be denied.
+ * A name in a hidden package store does not count: see policy/verdict/packages.h.
  */
 #pragma once
 
