@@ -37,6 +37,7 @@ enum {
     ARCH_O_TMPFILE_BIT = 020000000, /* O_TMPFILE without O_DIRECTORY */
     ARCH_ST_NOSYMFOLLOW = 0x2000,
     ARCH_PIDFD_THREAD = 0200,
+    ARCH_SO_PEERPIDFD = 77,
 };
 
 /* The type bytes of some families of ioctls. */

@@ -39,6 +39,10 @@ int unix_route(struct call *call, struct sock *sock, enum address_use use,
                const struct address *asked, struct route *route);
 int unix_bind(struct call *call, struct sock *sock, const struct address *address);
 
+/* unix.c: the process for which the supervisor listens on a socket, or at `route`'s end; or 0. */
+void unix_note_listener(struct net *net, struct sock *sock, pid_t pid);
+pid_t unix_find_listener(struct net *net, const struct sock *sock, const struct route *route);
+
 /* The facts of a live run. `explain` uses them too, with no `sock` and so no port owners. */
 struct network_facts route_facts(struct net *net, const struct sock *sock, enum address_use use,
                                  const struct endpoint *to);

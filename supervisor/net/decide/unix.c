@@ -16,6 +16,7 @@ struct unix_binding {
     ino_t inode;
     enum sock_kind kind;
     struct address abstract;
+    pid_t listener; /* the process for which the supervisor called listen, or 0 */
 };
 
 /* libc tries these whenever it looks up a user. */
@@ -161,4 +162,31 @@ int unix_bind(struct call *call, struct sock *sock, const struct address *addres
     *(struct unix_binding *)record =
         (struct unix_binding){.device = made.st_dev, .inode = made.st_ino};
     return 0;
+}
+
+void unix_note_listener(struct net *net, struct sock *sock, pid_t pid)
+{
+    LOCKED(&net->unix_names.lock);
+    struct unix_binding *binding = watch_find(&net->unix_names, sock_inode(sock));
+    if (binding)
+        binding->listener = pid;
+}
+
+static bool is_noted_listener(const void *record, const void *key)
+{
+    return ((const struct unix_binding *)record)->listener && is_same_binding(record, key);
+}
+
+pid_t unix_find_listener(struct net *net, const struct sock *sock, const struct route *route)
+{
+    struct unix_binding wanted = {.kind = sock->kind, .abstract = route->address};
+    struct stat status;
+    if (route->pin >= 0 && fstat(route->pin, &status) == 0)
+        wanted = (struct unix_binding){.device = status.st_dev, .inode = status.st_ino};
+    LOCKED(&net->unix_names.lock);
+    if (!watch_search(&net->unix_names, is_noted_listener, &wanted) ||
+        watch_sweep(&net->unix_names) < 0)
+        return 0;
+    const struct unix_binding *found = watch_search(&net->unix_names, is_noted_listener, &wanted);
+    return found ? found->listener : 0;
 }
