@@ -164,6 +164,8 @@ long net_listen(struct call *call)
         sock.kind != SOCK_KIND_UNIX_PACKET)
         return -EOPNOTSUPP;
 
+    if (sock.domain == AF_UNIX)
+        unix_note_listener(net, &sock, owns_its_fds ? 0 : call_pid(call));
     /* Clients learn the pid of whoever called listen, so the caller repeats it if that is safe. */
     if (sock.domain == AF_UNIX && owns_its_fds) {
         if (sock.fd >= 0 && listen(sock.fd, backlog) < 0)

@@ -3,6 +3,7 @@
 #include "supervisor/net/no_getfd/socket_cache.h"
 #include "supervisor/net/relayed/relayed.h"
 #include "supervisor/net/sockets/local.h"
+#include "supervisor/net/sockets/peers.h"
 #include "supervisor/net/sockets/port_owners.h"
 #include "supervisor/net/sockets/shared.h"
 
@@ -33,8 +34,19 @@ static int connect_datagram(const struct sock *sock, const struct address *to)
     return error == 0 && stays_tied ? local_tie_to_loopback(sock) : error;
 }
 
+static long connect_unix_stream(struct call *call, struct sock *sock, const struct route *route)
+{
+    struct net *net = call->session->net;
+    peers_begin(net->peers, sock, call_pid(call), unix_find_listener(net, sock, route));
+    long result = sock_connect(call, sock, &route->address);
+    peers_finish(net->peers, sock, result == 0);
+    return result;
+}
+
 static long connect_stream(struct call *call, struct sock *sock, const struct route *route)
 {
+    if (sock->domain == AF_UNIX)
+        return connect_unix_stream(call, sock, route);
     bool is_relayed = route->plan.upstreams.count > 0;
     long result =
         is_relayed ? relayed_connect(call, sock, route) : sock_connect(call, sock, &route->address);

@@ -7,6 +7,7 @@
 #include "supervisor/net/no_getfd/socket_cache.h"
 #include "supervisor/net/relayed/relayed.h"
 #include "supervisor/net/sockets/local.h"
+#include "supervisor/net/sockets/peers.h"
 #include "supervisor/net/sockets/shared.h"
 
 struct net *net_new(struct session *session)
@@ -16,6 +17,7 @@ struct net *net_new(struct session *session)
     net->unix_names = WATCH_EMPTY;
     net->redirected = WATCH_EMPTY;
     net->local = local_new();
+    net->peers = peers_new();
     net->names = names_new();
     if (session_is_lasting(session))
         names_make_lasting(net->names, NAMES_REUSE_AFTER_MS);
@@ -56,6 +58,7 @@ void net_free(struct net *net)
     socket_cache_free(net->socket_cache);
     kernel_send_free(net->kernel_send);
     names_free(net->names);
+    peers_free(net->peers);
     local_free(net->local);
     watch_clear(&net->redirected);
     watch_clear(&net->unix_names);

@@ -23,5 +23,6 @@ void net_free(struct net *net);
 call_handler net_socket, net_socketpair;
 
 call_handler net_connect, net_bind, net_listen, net_getpeername, net_getsockname;
+call_handler net_peer_credentials, net_peer_pidfd;
 call_handler net_sendto, net_sendmsg, net_sendmmsg;
 call_handler net_recvfrom, net_recvmsg, net_recvmmsg;

@@ -8,6 +8,7 @@ struct net {
     struct watch_table unix_names; /* unix.c: the Unix sockets that the run bound */
     struct watch_table redirected; /* redirect.c: the sockets that were sent to the DNS stub */
     struct local *local;
+    struct peers *peers;
     struct names *names;
     struct stub *stub;
     struct async_lookups *async_lookups;
