@@ -218,13 +218,16 @@ static const struct row table_rows[] = {
 
     GROUP("Using sockets",
           "The supervisor makes every call that can name a destination. It watches those that "
-          "return an address, so that a redirected socket shows the addresses its owner expects."),
+          "return an address, so that a redirected socket shows the addresses its owner expects, "
+          "and those that name a peer, which would otherwise be the supervisor."),
     TRAP(connect, net_connect), TRAP(bind, net_bind), TRAP(listen, net_listen),
     TRAP(sendto, net_sendto, IF(NONZERO(4))), ALLOW(sendto),
     TRAP(sendmsg, net_sendmsg), TRAP(sendmmsg, net_sendmmsg),
     TRAP(recvfrom, net_recvfrom, IF(NONZERO(4))), ALLOW(recvfrom),
     TRAP(recvmsg, net_recvmsg), TRAP(recvmmsg, net_recvmmsg),
     TRAP(getpeername, net_getpeername), TRAP(getsockname, net_getsockname),
+    TRAP(getsockopt, net_peer_credentials, IF(IS(1, SOL_SOCKET), IS(2, SO_PEERCRED))),
+    TRAP(getsockopt, net_peer_pidfd, IF(IS(1, SOL_SOCKET), IS(2, ARCH_SO_PEERPIDFD))),
     ALLOW(accept), ALLOW(accept4), ALLOW(shutdown), ALLOW(getsockopt),
 
     GROUP("Socket options",
