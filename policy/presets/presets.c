@@ -1,16 +1,8 @@
-#include "policy/presets/presets.h"
+#include "policy/presets/caches.h"
+#include "policy/presets/internal.h"
 
-#include "policy/base/json.h"
-#include "policy/rules/builder.h"
-
-#include <ctype.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/stat.h>
-
-enum {
-    MAX_LABEL = 40, /* of the working directory's name, in the name of its cache */
-};
 
 const struct preset *preset_find(const char *name)
 {
@@ -21,7 +13,7 @@ const struct preset *preset_find(const char *name)
     return NULL;
 }
 
-static const struct json *parse(struct arena *arena, const struct preset *preset)
+const struct json *preset_parse(struct arena *arena, const struct preset *preset)
 {
     const struct json *root;
     if (!preset->json)
@@ -31,17 +23,26 @@ static const struct json *parse(struct arena *arena, const struct preset *preset
     return root;
 }
 
-bool preset_covers_host(const struct preset *preset, const char *host)
+bool preset_list_has(const struct json *list, const char *text)
 {
-    AUTO_ARENA struct arena arena = {0};
-    char name[DOMAIN_MAX_NAME + 1];
-    if (!domain_normalize(host, name))
-        return false;
-    JSON_FOREACH(item, json_member(parse(&arena, preset), "hosts"), JSON_ARRAY) {
-        if (strcmp(item->text, name) == 0)
+    JSON_FOREACH(item, list, JSON_ARRAY) {
+        if (json_is_text(item, text))
             return true;
     }
     return false;
+}
+
+static bool lists_host(const struct preset *preset, const char *key, const char *host)
+{
+    AUTO_ARENA struct arena arena = {0};
+    char name[DOMAIN_MAX_NAME + 1];
+    return domain_normalize(host, name) &&
+           preset_list_has(json_member(preset_parse(&arena, preset), key), name);
+}
+
+bool preset_covers_host(const struct preset *preset, const char *host)
+{
+    return lists_host(preset, "hosts", host);
 }
 
 bool preset_covers_path(const struct preset *preset, const char *path, const char *home)
@@ -49,7 +50,8 @@ bool preset_covers_path(const struct preset *preset, const char *path, const cha
     if (preset->covers)
         return preset->covers(path, home);
     AUTO_ARENA struct arena arena = {0};
-    JSON_FOREACH(item, home ? json_member(parse(&arena, preset), "replaces") : NULL, JSON_ARRAY) {
+    JSON_FOREACH(item, home ? json_member(preset_parse(&arena, preset), "replaces") : NULL,
+                 JSON_ARRAY) {
         AUTO_FREE char *replaced = text_format("%s%s", home[1] ? home : "", item->text + 1);
         if (path_is_within(path, replaced))
             return true;
@@ -57,47 +59,53 @@ bool preset_covers_path(const struct preset *preset, const char *path, const cha
     return false;
 }
 
-const struct preset *preset_for_host(const char *host, const char *project)
+/* Of several that fit: one that the project calls for and that brings the first, or the first. */
+static const struct preset *choose(uint32_t fitting, uint32_t called_for)
 {
-    (void)project;
-    for (const struct preset *preset = presets; preset->name; preset++) {
-        if (preset_covers_host(preset, host))
+    fitting = (fitting & called_for) ?: fitting;
+    const struct preset *first = fitting ? &presets[__builtin_ctz(fitting)] : NULL;
+    for (const struct preset *preset = presets; first && preset->name; preset++) {
+        if (preset != first && (called_for & preset_bit(preset)) &&
+            (fitting & preset_bit(preset)) &&
+            (preset_add_companions(preset_bit(preset), 0, NULL) & preset_bit(first)))
             return preset;
     }
-    return NULL;
+    return first;
+}
+
+const struct preset *preset_for_host(const char *host, const char *project)
+{
+    uint32_t own = 0, shared = 0;
+    for (const struct preset *preset = presets; preset->name; preset++) {
+        own |= lists_host(preset, "hosts", host) ? preset_bit(preset) : 0;
+        shared |= lists_host(preset, "sharedHosts", host) ? preset_bit(preset) : 0;
+    }
+    uint32_t called_for = project && (own | shared) ? preset_detect(project, NULL, NULL) : 0;
+    return choose(own | (shared & called_for), called_for);
 }
 
 const struct preset *preset_for_path(const char *path, const char *home, const char *project)
 {
-    (void)project;
-    for (const struct preset *preset = presets; preset->name; preset++) {
-        if (preset_covers_path(preset, path, home))
-            return preset;
-    }
-    return NULL;
+    uint32_t fitting = 0;
+    for (const struct preset *preset = presets; preset->name; preset++)
+        fitting |= preset_covers_path(preset, path, home) ? preset_bit(preset) : 0;
+    return choose(fitting, project && fitting ? preset_detect(project, home, NULL) : 0);
 }
 
-/* The directory's name, reduced to characters that any tool accepts, and a hash of its path. */
-static char *name_cache(const char *cwd)
+uint32_t preset_add_companions(uint32_t set, uint32_t barred, bool *moves_cache_home)
 {
-    AUTO_BUFFER struct buffer name = {0};
-    for (const char *at = path_last_name(cwd); *at && name.length < MAX_LABEL; at++)
-        buffer_add_char(&name, isalnum((unsigned char)*at) ? *at : (char)'_');
-    buffer_format(&name, "-%016" PRIx64, text_hash(cwd));
-    return buffer_take(&name);
-}
-
-static int make_folders(char *path)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        (void)mkdir(path, S_IRWXU);
-        *slash = '/';
+    for (uint32_t seen = 0, left; (left = set & ~seen);) {
+        AUTO_ARENA struct arena arena = {0};
+        const struct preset *preset = &presets[__builtin_ctz(left)];
+        seen |= preset_bit(preset);
+        JSON_FOREACH(item, json_member(preset_parse(&arena, preset), "with"), JSON_ARRAY) {
+            if (!json_is_text(item, preset_cache_home.name))
+                set |= preset_bit(preset_find(item->text)) & ~barred;
+            else if (moves_cache_home)
+                *moves_cache_home = true;
+        }
     }
-    struct stat status;
-    if ((mkdir(path, S_IRWXU) < 0 && errno != EEXIST) || lstat(path, &status) < 0)
-        return last_error();
-    return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
+    return set;
 }
 
 /* A run could replace its cache with a symlink, so the last component is never resolved. */
@@ -107,9 +115,9 @@ static int add_cache(struct policy_builder *builder, const struct preset *preset
     if (!caches)
         return builder_fail(builder, "%s needs a place for its cache; set HOME", source);
     AUTO_FREE char *group = text_format("%s/%s", caches, preset->group);
-    AUTO_FREE char *name = name_cache(builder->cwd);
+    AUTO_FREE char *name = caches_name(builder->cwd);
     AUTO_FREE char *path = text_format("%s/%s", group, name);
-    int error = make_folders(path);
+    int error = caches_make_folders(path);
     AUTO_FREE char *resolved = error < 0 ? NULL : realpath(group, NULL);
     if (!resolved)
         return builder_fail(builder,
@@ -136,7 +144,7 @@ static void prepare_folders(const struct json *root, const char *cache, const ch
         return;
     AUTO_FREE char *path =
         text_format("%s%s/%s", is_moved ? base : home, is_moved ? "" : "/.config", name->text);
-    (void)make_folders(path);
+    (void)caches_make_folders(path);
 }
 
 static void list_variables(struct policy_builder *builder, const struct json *object, bool appends,
@@ -159,13 +167,17 @@ static int add_preset(struct policy_builder *builder, const struct preset *prese
                       const char *caches, struct preset_variables *variables)
 {
     AUTO_ARENA struct arena arena = {0};
-    AUTO_FREE char *source = text_format("--preset %s", preset->name);
+    AUTO_FREE char *source = preset == &preset_cache_home
+                                 ? copy_string("presets")
+                                 : text_format("--preset %s", preset->name);
     if (preset->add)
         return preset->add(builder, source, variables);
-    const struct json *root = parse(&arena, preset);
+    const struct json *root = preset_parse(&arena, preset);
     const char *cache = "";
     int error = add_cache(builder, preset, caches, source, &cache);
     JSON_FOREACH(host, json_member(root, "hosts"), JSON_ARRAY)
+        error = error ?: policy_add_rule(builder, RULE_ALLOW_DOMAIN, host->text, source);
+    JSON_FOREACH(host, json_member(root, "sharedHosts"), JSON_ARRAY)
         error = error ?: policy_add_rule(builder, RULE_ALLOW_DOMAIN, host->text, source);
     if (error < 0)
         return error;
@@ -175,6 +187,7 @@ static int add_preset(struct policy_builder *builder, const struct preset *prese
                             "to one without spaces or wildcards",
                             source, cache);
     prepare_folders(root, cache, builder->home);
+    preset_seed(builder, root, cache);
     JSON_FOREACH(item, json_member(root, "unreported"), JSON_ARRAY)
         *ARRAY_ADD(builder->mutings) =
             (struct muting){"*", arena_string(&builder->arena, item->text)};
@@ -183,18 +196,45 @@ static int add_preset(struct policy_builder *builder, const struct preset *prese
     return 0;
 }
 
+/* `auto` leaves out github, since a run could write a manifest to reach it with your GH_TOKEN. */
+static uint32_t expand(struct policy_builder *builder, bool *moves_cache_home)
+{
+    uint32_t automatic = preset_bit(preset_find("auto"));
+    uint32_t set = preset_add_companions(builder->switches.presets, 0, moves_cache_home);
+    if (!(set & automatic))
+        return set;
+    bool is_cut_short = false;
+    uint32_t found = preset_detect(builder->cwd, builder->home, &is_cut_short);
+    if (is_cut_short)
+        builder_warn(builder,
+                     "--preset auto looked at only %d names; name any preset that it missed",
+                     PRESET_MAX_NAMES);
+    return set | preset_add_companions(found, preset_bit(preset_find("github")), moves_cache_home);
+}
+
 int preset_add_chosen(struct policy_builder *builder, const char *caches,
                       struct preset_variables *variables)
 {
+    if (!builder->switches.presets)
+        return 0;
+    bool moves_cache_home = false, has_cache = false;
+    uint32_t chosen = expand(builder, &moves_cache_home);
     const char *last_group = "";
     int error = 0;
     for (const struct preset *preset = presets; !error && preset->name; preset++) {
-        if (!(builder->switches.presets & preset_bit(preset)) ||
-            strcmp(preset->group, last_group) == 0)
+        bool is_added = strcmp(preset->group, last_group) == 0;
+        if (is_added || !(chosen & preset_bit(preset)) || (!preset->json && !preset->add))
             continue;
         last_group = preset->group;
+        has_cache |= preset->json != NULL;
         error = add_preset(builder, preset, caches, variables);
     }
+    /* opencode has moved it already. */
+    if (!error && moves_cache_home && !(chosen & preset_bit(preset_find("opencode"))))
+        error = add_preset(builder, &preset_cache_home, caches, variables);
+    if (!error && has_cache)
+        caches_note_use(caches, builder->cwd);
+    builder->switches.presets = chosen;
     return error;
 }
 

@@ -4,8 +4,15 @@
  *
  *   summary       the tools that it is for
  *   hosts         as in allowedDomains
+ *   sharedHosts   likewise, but they serve others too, so a refusal alone does not suggest it
+ *   manifests     the file names, or globs, for which `auto` chooses it
+ *   mentions      for a file name, the texts in it for which `auto` chooses it
+ *   with          the presets that come with it. `auto` leaves out github
  *   variables     set for the run; "$CACHE" stands for the cache
  *   options       likewise, but added as one more word to what the variable holds
+ *   links         symlinks in the cache to the user's own files. A last "*" links each entry
+ *   own           the names that a "*" does not link
+ *   copies        files in the cache that are copied from the user's own when those are newer
  *   link          a name in the cache that is made a symlink to the cache itself
  *   configFolder  a folder in ~/.config without which the tool stops. It is made, but not granted
  *   replaces      the paths that the tool no longer writes once it has those variables
@@ -66,7 +73,7 @@ struct preset_variables {
 /*
  * Adds the rules of the presets that the builder's switches name, and lists the variables that the
  * run needs. Makes each cache: a folder below `caches` for this group and working directory, so
- * that no project can poison another's.
+ * that no project can poison another's. The switches then name all that was added.
  */
 int preset_add_chosen(struct policy_builder *builder, const char *caches,
                       struct preset_variables *variables);
