@@ -55,21 +55,23 @@ pid = client(server.getsockname(), lambda sock: sock.recv(1))
 end = server.accept()[0]
 try:
     pidfd = end.getsockopt(socket.SOL_SOCKET, 77)
-    print(f"Pid:\\t{pid}\\n" in open(f"/proc/self/fdinfo/{pidfd}").read(), os.get_inheritable(pidfd))
+    details = open(f"/proc/self/fdinfo/{pidfd}").read()
+    print(f"Pid:\\t{pid}\\n" in details, os.get_inheritable(pidfd))
 except OSError as error:
     print(error.errno)
 """
     assert box.python(code).stdout == box.python_outside(code).stdout
 
 
-def test_a_client_that_has_gone_is_named_but_never_guessed(box):
-    box.python(PRELUDE + """
+def test_a_client_that_has_gone_is_named_but_never_guessed(box, socket_mode):
+    expected = "os.getppid()" if "without_getfd" in box.wrapper else "pid"
+    box.python(PRELUDE + f"""
 def gone():
     return os.waitpid(client("s", lambda sock: None), 0)[0]
 server = listen("s")
 for _ in range(3):
     pid = gone()
-    assert peer(server.accept()[0]) == pid
+    assert peer(server.accept()[0]) == {expected}
 gone(), gone()
 assert peer(server.accept()[0]) == os.getppid()
 """)
