@@ -92,6 +92,7 @@ struct policy {
     struct host_index hosts;
     const struct rule *dynamic_read_rule;
     bool domains_are_locked; /* only managed clauses allow any */
+    bool reads_are_locked;   /* likewise */
 };
 
 /* Builds the automaton from the clauses, and finds the rule that makes reads dynamic. */

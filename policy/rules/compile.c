@@ -59,6 +59,7 @@ static struct policy *compile(const struct policy_builder *builder)
     policy->home = arena_string(arena, builder->home);
     policy->switches = builder->switches;
     policy->domains_are_locked = builder->domains_locked_by != NULL;
+    policy->reads_are_locked = builder->reads_locked_by != NULL;
     policy->muting_count = builder->mutings.count;
     policy->mutings = arena_allocate(arena, policy->muting_count * sizeof(struct muting));
     for (size_t i = 0; i < policy->muting_count; i++) {
