@@ -43,7 +43,11 @@ enum {
 /* The type bytes of some families of ioctls. */
 enum {
     ARCH_IOCTL_UNTYPED = 0x00, /* FIGETBSZ, and NVIDIA's unified memory */
+    ARCH_IOCTL_SYNC_FILE = '>',
     ARCH_IOCTL_NVIDIA = 'F',
+    ARCH_IOCTL_DXG = 'G', /* WSL2's GPU */
+    ARCH_IOCTL_KFD = 'K', /* AMD's compute driver */
+    ARCH_IOCTL_DMA_BUF = 'b',
     ARCH_IOCTL_DRM = 'd',
     ARCH_IOCTL_EPOLL = 0x8a,
     ARCH_IOCTL_KVM = 0xae,

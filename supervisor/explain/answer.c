@@ -83,6 +83,7 @@ void query_transfer_refusals(struct query_answer *answer, struct refusal_list *l
             transfer_text(answer, texts[i]);
         SCALAR(answer, item->count);
         SCALAR(answer, item->number);
+        SCALAR(answer, item->is_probe);
     }
 }
 

@@ -1,5 +1,5 @@
 #include "supervisor/explain/explain.h"
-#include "supervisor/report/advice.h"
+#include "supervisor/report/remedy.h"
 
 void explanation_free(struct explanation *explanation)
 {
@@ -22,6 +22,12 @@ void explanation_advise(struct explanation *explanation, const struct session *s
 {
     const struct buffer *subject =
         explanation->subject.length ? &explanation->subject : &explanation->target;
-    if (!explanation->verdict.allow && explanation->verdict.rule->flag)
-        advice_add(&explanation->remedy, session, explanation->verdict.rule, subject->data);
+    if (explanation->verdict.allow)
+        return;
+    struct advisor advisor = remedy_advisor(session);
+    struct event event = {.verdict = explanation->verdict, .path = subject->data};
+    AUTO_REMEDY struct remedy remedy = {0};
+    remedy_find(session, &advisor, &event, buffer_text(subject), &remedy);
+    buffer_add(&explanation->remedy, buffer_text(&remedy.text));
+    advisor_free(&advisor);
 }

@@ -31,6 +31,8 @@
     {#call, __NR_##call, ACTION_REFUSE, error, NULL, #__VA_ARGS__, __VA_ARGS__}
 #define TRAP(call, handler, ...) \
     {#call, __NR_##call, ACTION_TRAP, 0, HANDLER(handler), #__VA_ARGS__, __VA_ARGS__}
+#define REPORT(call, error, kind, ...) \
+    {#call, __NR_##call, ACTION_TRAP, error, HANDLER(refused_##kind), #__VA_ARGS__, __VA_ARGS__}
 
 #define IN(mode) .modes = MODE_##mode
 #define IF(...) .when = {__VA_ARGS__}
@@ -42,6 +44,10 @@
 #define NONZERO(argument) {argument, 0, 0, true}
 #define STAGED(argument) BITS(argument, ~(GUARD_FD_COUNT - 1U), GUARD_FIRST_FD)
 #define IOCTL_FAMILY(type) BITS(1, 0xff00, (type) << 8)
+#define IOCTL_SENDS(type) BITS(1, IOC_IN | 0xff00, IOC_IN | (type) << 8)
+#define IOCTL_FETCHES(type) BITS(1, IOC_OUT | 0xff00, IOC_OUT | (type) << 8)
+#define DMA_BUF_REQUEST /* one of four, with at most 15 bytes: binder shares the letter */ \
+    BITS(1, (IOCSIZE_MASK & ~(0xf << IOCSIZE_SHIFT)) | 0xfffc, ARCH_IOCTL_DMA_BUF << 8)
 #define SOCKET_TYPE(type) BITS(1, 0xf, type)
 #define BAD_SOCKET_FLAGS (~(0xf | SOCK_CLOEXEC | SOCK_NONBLOCK))
 #define VALID_FLAGS LACKS(1, BAD_SOCKET_FLAGS)
@@ -137,12 +143,13 @@ static const struct row table_rows[] = {
           "Many filesystems change files, and make or delete subvolumes, through ioctls on a "
           "read-only descriptor, so only known requests pass: those for terminals (but not for "
           "their input queue), sockets and process handles, those that read, and those of the GPU "
-          "and KVM drivers, whose devices need a grant."),
+          "and KVM drivers, whose devices need a grant. The console's keyboard shares a letter "
+          "with AMD's driver, but its requests have no direction."),
     REFUSE(ioctl, EPERM, IN(FD_CHANNEL), IF(IS(0, FILTER_CHANNEL_FD), IS(1, FIOCLEX))),
-    REFUSE(ioctl, EPERM, IF(IS(1, TIOCSTI))),
-    REFUSE(ioctl, EPERM, IF(IS(1, TIOCLINUX))),
-    REFUSE(ioctl, EPERM, IF(IS(1, TIOCCONS))),
-    REFUSE(ioctl, EPERM, IF(IS(1, TIOCSETD))),
+    REPORT(ioctl, EPERM, terminal, IF(IS(1, TIOCSTI))),
+    REPORT(ioctl, EPERM, terminal, IF(IS(1, TIOCLINUX))),
+    REPORT(ioctl, EPERM, terminal, IF(IS(1, TIOCCONS))),
+    REPORT(ioctl, EPERM, terminal, IF(IS(1, TIOCSETD))),
     TRAP(ioctl, fs_open_pty_peer, IF(IS(1, TIOCGPTPEER))),
     TRAP(ioctl, fs_set_flags, IF(IS(1, FS_IOC_SETFLAGS))),
     TRAP(ioctl, fs_set_flags, IF(IS(1, FS_IOC_FSSETXATTR))),
@@ -155,6 +162,11 @@ static const struct row table_rows[] = {
     ALLOW(ioctl, IF(IOCTL_FAMILY(ARCH_IOCTL_PIDFD))),
     ALLOW(ioctl, IF(IOCTL_FAMILY(ARCH_IOCTL_DRM))),
     ALLOW(ioctl, IF(IOCTL_FAMILY(ARCH_IOCTL_NVIDIA))),
+    ALLOW(ioctl, IF(IOCTL_SENDS(ARCH_IOCTL_KFD))),
+    ALLOW(ioctl, IF(IOCTL_FETCHES(ARCH_IOCTL_KFD))),
+    ALLOW(ioctl, IF(IOCTL_FETCHES(ARCH_IOCTL_DXG))),
+    ALLOW(ioctl, IF(DMA_BUF_REQUEST)),
+    ALLOW(ioctl, IF(IOCTL_FAMILY(ARCH_IOCTL_SYNC_FILE))),
     ALLOW(ioctl, IF(IOCTL_FAMILY(ARCH_IOCTL_UNTYPED))),
     ALLOW(ioctl, IF(IOCTL_FAMILY(ARCH_IOCTL_KVM))),
     ALLOW(ioctl, IF(IS(1, FICLONE))),
@@ -168,7 +180,7 @@ static const struct row table_rows[] = {
     ALLOW(ioctl, IF(IS(1, BLKGETSIZE64))),
     ALLOW(ioctl, IF(IS(1, BLKSSZGET))),
     ALLOW(ioctl, IF(IS(1, RNDGETENTCNT))),
-    REFUSE(ioctl, ENOTTY),
+    REPORT(ioctl, ENOTTY, ioctl),
 
     GROUP("Making sockets",
           "Only Unix, TCP, UDP and routing sockets exist, since no other protocol is judged. The "
@@ -203,13 +215,13 @@ static const struct row table_rows[] = {
     ALLOW(socket, IF(IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE))),
     REFUSE(socket, EINVAL, IF(SOCKET_TYPE(SOCK_PACKET + 1))),
     REFUSE(socket, EINVAL, IF(HAS(1, SOCK_PACKET + 2))), /* and the three types above that */
-    REFUSE(socket, EPERM, IF(IS(0, AF_INET), VALID_FLAGS_AND(SOCK_RAW))),
-    REFUSE(socket, EPERM, IF(IS(0, AF_INET6), VALID_FLAGS_AND(SOCK_RAW))),
-    REFUSE(socket, EPERM, IF(IS(0, AF_PACKET), VALID_FLAGS)),
-    REFUSE(socket, EPROTONOSUPPORT, IF(IS(0, AF_INET), VALID_FLAGS)),
-    REFUSE(socket, EPROTONOSUPPORT, IF(IS(0, AF_INET6), VALID_FLAGS)),
-    REFUSE(socket, EPROTONOSUPPORT, IF(IS(0, AF_NETLINK), VALID_FLAGS)),
-    REFUSE(socket, EAFNOSUPPORT, IF(VALID_FLAGS)),
+    REPORT(socket, EPERM, socket, IF(IS(0, AF_INET), VALID_FLAGS_AND(SOCK_RAW))),
+    REPORT(socket, EPERM, socket, IF(IS(0, AF_INET6), VALID_FLAGS_AND(SOCK_RAW))),
+    REPORT(socket, EPERM, socket, IF(IS(0, AF_PACKET), VALID_FLAGS)),
+    REPORT(socket, EPROTONOSUPPORT, socket, IF(IS(0, AF_INET), VALID_FLAGS)),
+    REPORT(socket, EPROTONOSUPPORT, socket, IF(IS(0, AF_INET6), VALID_FLAGS)),
+    REPORT(socket, EPROTONOSUPPORT, socket, IF(IS(0, AF_NETLINK), VALID_FLAGS)),
+    REPORT(socket, EAFNOSUPPORT, socket, IF(VALID_FLAGS)),
     REFUSE(socket, EINVAL),
     ALLOW(socketpair, IF(IS(0, AF_UNIX), SOCKET_TYPE(SOCK_STREAM))),
     TRAP(socketpair, net_socketpair, IN(MAKE_SOCKETS), IF(IS(0, AF_UNIX))),
@@ -237,55 +249,56 @@ static const struct row table_rows[] = {
           "supervisor's buffer when a send returns."),
     REFUSE(setsockopt, EOPNOTSUPP, IF(IS(1, IPPROTO_TCP), IS(2, TCP_FASTOPEN_CONNECT))),
     REFUSE(setsockopt, ENOPROTOOPT, IF(IS(1, SOL_SOCKET), IS(2, SO_ZEROCOPY))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IP), IS(2, IP_OPTIONS), NONZERO(4))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, SOL_SOCKET), IS(2, SO_BINDTODEVICE))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, SOL_SOCKET), IS(2, SO_BINDTOIFINDEX))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IP), IS(2, IP_UNICAST_IF))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IP), IS(2, IP_ADD_MEMBERSHIP))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IP), IS(2, IP_ADD_SOURCE_MEMBERSHIP))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IP), IS(2, MCAST_JOIN_GROUP))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IP), IS(2, MCAST_JOIN_SOURCE_GROUP))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_RTHDR))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_HOPOPTS))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_DSTOPTS))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_RTHDRDSTOPTS))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_2292PKTOPTIONS))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_PKTINFO))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_UNICAST_IF))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_ADD_MEMBERSHIP))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_JOIN_ANYCAST))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, MCAST_JOIN_GROUP))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, MCAST_JOIN_SOURCE_GROUP))),
-    REFUSE(setsockopt, EPERM, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_ADDRFORM))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IP), IS(2, IP_OPTIONS), NONZERO(4))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, SOL_SOCKET), IS(2, SO_BINDTODEVICE))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, SOL_SOCKET), IS(2, SO_BINDTOIFINDEX))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IP), IS(2, IP_UNICAST_IF))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IP), IS(2, IP_ADD_MEMBERSHIP))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IP), IS(2, IP_ADD_SOURCE_MEMBERSHIP))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IP), IS(2, MCAST_JOIN_GROUP))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IP), IS(2, MCAST_JOIN_SOURCE_GROUP))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_RTHDR))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_HOPOPTS))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_DSTOPTS))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_RTHDRDSTOPTS))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_2292PKTOPTIONS))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_PKTINFO))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_UNICAST_IF))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_ADD_MEMBERSHIP))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_JOIN_ANYCAST))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, MCAST_JOIN_GROUP))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, MCAST_JOIN_SOURCE_GROUP))),
+    REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IPV6), IS(2, IPV6_ADDRFORM))),
     ALLOW(setsockopt),
 
     GROUP("Starting processes",
           "Namespaces would change what a path or an address means. clone3 hides its flags from "
           "the filter, and libc falls back to clone. The supervisor must know when two processes "
           "share their descriptors."),
-    REFUSE(clone, EPERM, IF(HAS(0, CLONE_NEWNS))),
-    REFUSE(clone, EPERM, IF(HAS(0, CLONE_NEWCGROUP))),
-    REFUSE(clone, EPERM, IF(HAS(0, CLONE_NEWUTS))),
-    REFUSE(clone, EPERM, IF(HAS(0, CLONE_NEWIPC))),
-    REFUSE(clone, EPERM, IF(HAS(0, CLONE_NEWUSER))),
-    REFUSE(clone, EPERM, IF(HAS(0, CLONE_NEWPID))),
-    REFUSE(clone, EPERM, IF(HAS(0, CLONE_NEWNET))),
+    REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWNS))),
+    REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWCGROUP))),
+    REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWUTS))),
+    REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWIPC))),
+    REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWUSER))),
+    REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWPID))),
+    REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWNET))),
     REFUSE(clone, EPERM, IN(TRACED), IF(HAS(0, CLONE_UNTRACED))),
     TRAP(clone, limits_fork, IN(COUNT_PROCESSES), IF(LACKS(0, CLONE_THREAD))),
     TRAP(clone, process_note_shared_fds, IF(SHARES_FDS_ALONE(0))),
     ALLOW(clone),
     REFUSE(clone3, ENOSYS),
     ALLOW(unshare, IF(NO_NAMESPACE(0))),
-    REFUSE(unshare, EPERM),
+    REPORT(unshare, EPERM, namespace),
     TRAP(fork, limits_fork, IN(COUNT_PROCESSES)), ALLOW(fork),
     TRAP(vfork, limits_fork, IN(COUNT_PROCESSES)), ALLOW(vfork),
     ALLOW(execve), ALLOW(execveat), ALLOW(exit), ALLOW(exit_group),
     ALLOW(wait4), ALLOW(waitid), ALLOW(set_tid_address),
 
     GROUP("Signals",
-          "No signal reaches a process outside. A handler for SIGCHLD is given SA_RESTART, or a "
-          "child's exit could make a trapped call fail with EINTR."),
-    TRAP(kill, signal_kill, IN(WATCH_SIGNALS)), ALLOW(kill),
+          "No signal reaches a process outside. `kill` is always trapped, so that its refusal can be "
+          "reported. A handler for SIGCHLD is given SA_RESTART, or a child's exit could make a "
+          "trapped call fail with EINTR."),
+    TRAP(kill, signal_kill),
     TRAP(tkill, signal_send, IN(WATCH_SIGNALS)), ALLOW(tkill),
     TRAP(tgkill, signal_send, IN(WATCH_SIGNALS)), ALLOW(tgkill),
     TRAP(rt_sigqueueinfo, signal_send, IN(WATCH_SIGNALS)), ALLOW(rt_sigqueueinfo),
@@ -315,7 +328,7 @@ static const struct row table_rows[] = {
 
     GROUP("Inspecting processes",
           "Each needs the right to trace its target, which Landlock gives only inside the run."),
-    REFUSE(ptrace, EPERM, IN(TRACED)),
+    REPORT(ptrace, EPERM, tracing, IN(TRACED)),
     ALLOW(ptrace), ALLOW(process_vm_readv), ALLOW(process_vm_writev), ALLOW(process_madvise),
     ALLOW(pidfd_open), ALLOW(pidfd_getfd), ALLOW(kcmp), ALLOW(get_robust_list),
     ALLOW(migrate_pages), ALLOW(move_pages),
@@ -363,23 +376,29 @@ static const struct row table_rows[] = {
           "io_uring makes calls that the filter never sees. Landlock rules made inside would not "
           "bind the supervisor, so it must not seem to work. Keyrings hold the user's secrets."),
     REFUSE(landlock_create_ruleset, EBUSY, IF(IS(2, FILTER_PROBE_FLAGS))),
-    REFUSE(landlock_create_ruleset, ENOSYS), REFUSE(landlock_add_rule, ENOSYS),
-    REFUSE(landlock_restrict_self, ENOSYS), REFUSE(io_uring_setup, ENOSYS),
-    REFUSE(io_uring_enter, ENOSYS), REFUSE(io_uring_register, ENOSYS), REFUSE(add_key, ENOSYS),
-    REFUSE(request_key, ENOSYS), REFUSE(keyctl, ENOSYS),
+    REPORT(landlock_create_ruleset, ENOSYS, absent), REFUSE(landlock_add_rule, ENOSYS),
+    REFUSE(landlock_restrict_self, ENOSYS), REPORT(io_uring_setup, ENOSYS, absent),
+    REFUSE(io_uring_enter, ENOSYS), REFUSE(io_uring_register, ENOSYS),
+    REPORT(add_key, ENOSYS, absent), REPORT(request_key, ENOSYS, absent),
+    REPORT(keyctl, ENOSYS, absent),
 
     GROUP("Not permitted",
           "These administer the machine, watch other processes, or could stall the supervisor in "
           "the caller's memory. They fail as they do for an ordinary user."),
-    REFUSE(mount, EPERM), REFUSE(umount2, EPERM), REFUSE(pivot_root, EPERM), REFUSE(chroot, EPERM),
-    REFUSE(setns, EPERM), REFUSE(open_tree, EPERM), REFUSE(move_mount, EPERM),
-    REFUSE(fsopen, EPERM), REFUSE(fsconfig, EPERM), REFUSE(fsmount, EPERM), REFUSE(fspick, EPERM),
-    REFUSE(mount_setattr, EPERM), REFUSE(open_by_handle_at, EPERM), REFUSE(bpf, EPERM),
-    REFUSE(perf_event_open, EPERM), REFUSE(userfaultfd, EPERM), REFUSE(fanotify_init, EPERM),
-    REFUSE(syslog, EPERM), REFUSE(acct, EPERM), REFUSE(quotactl, EPERM), REFUSE(quotactl_fd, EPERM),
-    REFUSE(swapon, EPERM), REFUSE(swapoff, EPERM), REFUSE(reboot, EPERM), REFUSE(kexec_load, EPERM),
-    REFUSE(init_module, EPERM), REFUSE(finit_module, EPERM), REFUSE(delete_module, EPERM),
-    REFUSE(sethostname, EPERM), REFUSE(setdomainname, EPERM), REFUSE(vhangup, EPERM),
-    REFUSE(iopl, EPERM), REFUSE(ioperm, EPERM),
+    REPORT(mount, EPERM, mount), REPORT(umount2, EPERM, mount), REPORT(pivot_root, EPERM, mount),
+    REPORT(chroot, EPERM, mount), REPORT(setns, EPERM, namespace), REPORT(open_tree, EPERM, mount),
+    REPORT(move_mount, EPERM, mount), REPORT(fsopen, EPERM, mount), REPORT(fsconfig, EPERM, mount),
+    REPORT(fsmount, EPERM, mount), REPORT(fspick, EPERM, mount),
+    REPORT(mount_setattr, EPERM, mount), REPORT(open_by_handle_at, EPERM, privileged),
+    REPORT(bpf, EPERM, privileged), REPORT(perf_event_open, EPERM, privileged),
+    REPORT(userfaultfd, EPERM, privileged), REPORT(fanotify_init, EPERM, privileged),
+    REPORT(syslog, EPERM, privileged), REPORT(acct, EPERM, privileged),
+    REPORT(quotactl, EPERM, privileged), REPORT(quotactl_fd, EPERM, privileged),
+    REPORT(swapon, EPERM, privileged), REPORT(swapoff, EPERM, privileged),
+    REPORT(reboot, EPERM, privileged), REPORT(kexec_load, EPERM, privileged),
+    REPORT(init_module, EPERM, privileged), REPORT(finit_module, EPERM, privileged),
+    REPORT(delete_module, EPERM, privileged), REPORT(sethostname, EPERM, privileged),
+    REPORT(setdomainname, EPERM, privileged), REPORT(vhangup, EPERM, privileged),
+    REPORT(iopl, EPERM, privileged), REPORT(ioperm, EPERM, privileged),
 };
 /* clang-format on */

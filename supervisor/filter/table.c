@@ -2,6 +2,7 @@
 
 #include "supervisor/core/backend.h"
 #include "supervisor/explain/query.h"
+#include "supervisor/filter/refused.h"
 #include "supervisor/fs/handlers.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/limits/limits.h"

@@ -33,7 +33,7 @@ struct row {
     const char *name;
     int number;
     enum filter_action action;
-    int error; /* of ACTION_REFUSE; 0 pretends success */
+    int error; /* of ACTION_REFUSE, where 0 pretends success; or of a trap that only reports */
     call_handler *handler;
     const char *text; /* the conditions as written, or a group's reason */
     unsigned modes;   /* the row counts only in runs that have all of these */

@@ -1,7 +1,7 @@
 /*
- * Calls that send signals. They are trapped where Landlock cannot confine signals, or a log is
- * kept. A target that is given in a register cannot be changed after the check, so the kernel may
- * deliver the signal, and the receiver sees the true sender.
+ * Calls that send signals. kill is always trapped, and the others where Landlock cannot confine
+ * signals or a log is kept. A target that is given in a register cannot be changed after the check,
+ * so the kernel may deliver the signal, and the receiver sees the true sender.
  */
 #include "arch/abi.h"
 #include "policy/base/scope.h"
@@ -26,11 +26,21 @@ static int signal_member(struct call *call, pid_t pid)
     return errno_of(kill(pid, (int)call->args[1]));
 }
 
+static int spare_member(struct call *call, pid_t pid)
+{
+    (void)call;
+    (void)pid;
+    return 0;
+}
+
 long signal_kill(struct call *call)
 {
     pid_t target = (pid_t)call->args[0];
     if (target > 0 || target == INT_MIN)
         return signal_send(call);
+    if (target_signals_are_scoped(call) && target < -1 && !target_group_is_own(call, -target) &&
+        target_each(call, -target, spare_member) == -EPERM)
+        return -EPERM;
     /* Landlock would let it reach a named session's starter, which shares the commands' domain. */
     if (target_signals_are_scoped(call) && !(target == -1 && call->session->starter))
         return CALL_CONTINUE;

@@ -26,6 +26,7 @@ int target_refuse(struct call *call, pid_t target)
                            .op = OP_SIGNAL,
                            .verdict = {false, BUILTIN(OUTSIDE_PROCESS)},
                            .target = target,
+                           .is_probe = call->number == __NR_kill && (int)call->args[1] == 0,
                        });
     return -EPERM;
 }

@@ -23,7 +23,7 @@ const char *audit_op_name(enum op op)
         [OP_RENAME] = "rename",   [OP_LINK] = "link",       [OP_SYMLINK] = "symlink",
         [OP_MKNOD] = "mknod",     [OP_ATTRIB] = "attrib",   [OP_READ] = "read",
         [OP_RESOLVE] = "resolve", [OP_CONNECT] = "connect", [OP_BIND] = "bind",
-        [OP_SIGNAL] = "signal",
+        [OP_SIGNAL] = "signal",   [OP_CALL] = "call",
     };
     return names[op];
 }
@@ -113,7 +113,7 @@ static void add_error(struct buffer *record, int error)
     }
 }
 
-static bool uses_default_profile(const struct policy *policy)
+bool audit_uses_default_profile(const struct policy *policy)
 {
     for (size_t i = 0; i < policy_rule_count(policy); i++) {
         const struct rule *rule = policy_rule(policy, i);
@@ -139,7 +139,7 @@ int audit_start(struct audit *audit, const struct session *session, char *const 
                     session->supervised_reads ? "supervisor"
                     : session->reports_reads  ? "reported"
                                               : "kernel");
-    json_put_flag_if_set(record, "profile", uses_default_profile(policy));
+    json_put_flag_if_set(record, "profile", audit_uses_default_profile(policy));
     buffer_add(record, record_end);
     return flush(audit);
 }
@@ -171,6 +171,7 @@ void audit_add_fields(struct buffer *record, const struct actor *actor, const st
     json_put_string_if_set(record, "address", event->address);
     json_put_number_if_set(record, "port", event->port);
     json_put_number_if_set(record, "target", event->target);
+    json_put_string_if_set(record, "call", event->call);
     json_put_string(record, "verdict", event->verdict.allow ? "allow" : "deny");
     json_put_string_if_set(record, "rule", event->verdict.rule->text);
     json_put_string_if_set(record, "source", event->verdict.rule->source);
@@ -192,6 +193,7 @@ static void add_facts(struct buffer *record, const struct event *event)
 {
     const struct event_facts *facts = &event->facts;
     json_put_string_if_set(record, "type", facts->type ? type_name(facts->type) : NULL);
+    json_put_flag_if_set(record, "private", event->is_private);
     json_put_flag_if_set(record, "unlinked", facts->is_unlinked);
     json_put_flag_if_set(record, "replaces", facts->replaces && !facts->exchanges);
     json_put_flag_if_set(record, "same", facts->is_same);

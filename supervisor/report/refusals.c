@@ -1,9 +1,8 @@
 #include "supervisor/report/refusals.h"
 
 #include "policy/base/text.h"
-#include "supervisor/report/advice.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/report/audit.h"
-#include "supervisor/report/summary.h"
 
 struct kept_refusal {
     struct refusal refusal;
@@ -18,20 +17,18 @@ struct refusals {
     uint64_t dropped;
 };
 
-struct refusal refusal_of(const struct session *session, const struct event *event,
-                          const char *target, struct buffer *remedy)
+struct refusal refusal_of(const struct event *event, const char *target, const char *remedy)
 {
     const struct rule *rule = event->verdict.rule;
-    if (rule->flag)
-        advice_add(remedy, session, rule, event->subject ?: target);
     return (struct refusal){
         .op = audit_op_name(event->op),
         .target = target,
         .rule = rule->text,
         .source = rule->source,
         .detail = event->detail,
-        .reason = rule->advice,
-        .remedy = remedy->data,
+        .reason = rule == BUILTIN(SOCKET_NOT_LISTED) && remedy ? NULL : rule->advice,
+        .remedy = remedy,
+        .is_probe = event->is_probe,
     };
 }
 
@@ -95,11 +92,9 @@ static void withhold_entries(const struct session *session, const struct event *
         refusal->remedy = NULL;
 }
 
-static struct kept_refusal *kept_new(const struct session *session, const struct event *event)
+static struct kept_refusal *kept_new(const struct session *session, const struct event *event,
+                                     struct refusal refusal)
 {
-    AUTO_FREE char *target = summary_target(event);
-    AUTO_BUFFER struct buffer remedy = {0};
-    struct refusal refusal = refusal_of(session, event, target, &remedy);
     withhold_entries(session, event, &refusal);
     struct kept_refusal *kept = NEW(struct kept_refusal);
     kept->refusal = (struct refusal){
@@ -110,7 +105,9 @@ static struct kept_refusal *kept_new(const struct session *session, const struct
         .detail = copy_cut(refusal.detail),
         .reason = copy_cut(refusal.reason),
         /* Advice that was cut would name the wrong path. */
-        .remedy = remedy.length <= REFUSALS_MAX_TEXT ? copy_cut(refusal.remedy) : NULL,
+        .remedy =
+            strlen(refusal.remedy ?: "") <= REFUSALS_MAX_TEXT ? copy_cut(refusal.remedy) : NULL,
+        .is_probe = refusal.is_probe,
     };
     struct buffer line = {0};
     refusal_describe(&line, &kept->refusal);
@@ -125,12 +122,12 @@ static void remove_at(struct refusals *refusals, size_t index)
         refusals->kept[index] = refusals->kept[index + 1];
 }
 
-void refusals_add(const struct session *session, const struct event *event)
+void refusals_add(const struct session *session, const struct event *event, struct refusal refusal)
 {
     struct refusals *refusals = session->refusals;
-    if (!refusals || event->verdict.allow)
+    if (!refusals)
         return;
-    struct kept_refusal *kept = kept_new(session, event);
+    struct kept_refusal *kept = kept_new(session, event, refusal);
     LOCKED(&refusals->lock);
     for (size_t i = refusals->count; i-- > 0;) {
         if (strcmp(refusals->kept[i]->line, kept->line) == 0) {

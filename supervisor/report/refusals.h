@@ -17,7 +17,8 @@ struct refusal {
     const char *source; /* this and the next three may be NULL */
     const char *detail;
     const char *reason; /* the rule's advice */
-    const char *remedy; /* see advice.h */
+    const char *remedy; /* see remedy.h */
+    bool is_probe;
     uint64_t count;
     uint64_t number; /* of its latest occurrence among all of the session's, from 1 */
 };
@@ -32,8 +33,8 @@ struct refusal_list {
 struct refusals *refusals_new(void);
 void refusals_free(struct refusals *refusals);
 
-/* Notes an event in session->refusals, if it is a refusal and there is such a list. */
-void refusals_add(const struct session *session, const struct event *event);
+/* Notes an event's refusal in session->refusals, if there is such a list. */
+void refusals_add(const struct session *session, const struct event *event, struct refusal refusal);
 
 /* A copy that lives in `arena`. */
 struct refusal_list refusals_copy(struct refusals *refusals, struct arena *arena);
@@ -41,6 +42,5 @@ struct refusal_list refusals_copy(struct refusals *refusals, struct arena *arena
 /* Adds "refused OP TARGET: RULE", and the rest. The text is not yet escaped for a terminal. */
 void refusal_describe(struct buffer *line, const struct refusal *refusal);
 
-/* An event as a refusal, with nothing cut or withheld. `remedy` is filled, and must outlive it. */
-struct refusal refusal_of(const struct session *session, const struct event *event,
-                          const char *target, struct buffer *remedy);
+/* An event as a refusal, with nothing cut or withheld. The texts must outlive it. */
+struct refusal refusal_of(const struct event *event, const char *target, const char *remedy);

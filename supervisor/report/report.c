@@ -1,15 +1,24 @@
 #include "supervisor/report/report.h"
 
+#include "arch/abi.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/report/audit.h"
 #include "supervisor/report/refusals.h"
 #include "supervisor/report/summary.h"
+#include "supervisor/report/suspects.h"
+
+#include <fcntl.h>
 
 /* Whose refusals are summed up together: a run, or one command of a named session. */
 struct hearer {
     struct summary summary;
     struct buffer command; /* the command line, for ignoreViolations to match */
+    struct buffer words;   /* the same, each ended by a NUL */
+    bool has_failed;
+    struct suspects suspects;
+    struct advisor advisor; /* made at the first refusal */
+    struct timespec started;
 };
 
 struct report {
@@ -29,14 +38,19 @@ struct report {
 
 static void hearer_start(struct hearer *hearer, char *const *argv)
 {
-    for (char *const *word = argv; *word; word++)
+    clock_gettime(CLOCK_REALTIME_COARSE, &hearer->started); /* the clock of files' birth times */
+    for (char *const *word = argv; *word; word++) {
         buffer_format(&hearer->command, word == argv ? "%s" : " %s", *word);
+        buffer_append(&hearer->words, *word, strlen(*word) + 1);
+    }
 }
 
 static void hearer_free(struct hearer *hearer)
 {
     summary_free(&hearer->summary);
     buffer_free(&hearer->command);
+    buffer_free(&hearer->words);
+    advisor_free(&hearer->advisor);
 }
 
 int report_new(const struct session_options *options, char *const *argv, struct report **report)
@@ -111,6 +125,16 @@ static struct hearer *hearer_of(struct report *report, pid_t caller, pid_t leade
     return map_find(&report->jobs, &leader, sizeof(leader)) ?: &report->run;
 }
 
+static struct advisor *advisor_of(const struct session *session, struct hearer *hearer)
+{
+    if (!hearer->advisor.cwd) {
+        hearer->advisor = remedy_advisor(session);
+        if (!session->options->name)
+            hearer->advisor.started = hearer->started;
+    }
+    return &hearer->advisor;
+}
+
 static void summarize(struct session *session, pid_t caller, const struct event *event)
 {
     struct report *report = session->report;
@@ -122,9 +146,41 @@ static void summarize(struct session *session, pid_t caller, const struct event 
     struct hearer *hearer = hearer_of(report, caller, leader);
     if (policy_is_muted(session_policy(session), buffer_text(&hearer->command), target))
         return;
-    refusals_add(session, event);
+    if (event->verdict.allow) {
+        summary_add_flagged(&hearer->summary, event->to ?: event->path);
+        return;
+    }
+    AUTO_REMEDY struct remedy remedy = {.has_siblings =
+                                            event->path && !event->to &&
+                                            summary_is_crowded(&hearer->summary, event->path)};
+    remedy_find(session, advisor_of(session, hearer), event, target, &remedy);
+    struct refusal refusal = refusal_of(event, target, remedy.text.data);
+    refusal.is_probe = remedy_is_for_probe(event);
+    refusals_add(session, event, refusal);
     if (!session->options->quiet)
-        summary_add(&hearer->summary, session, event, target);
+        summary_add(&hearer->summary, event->verdict.rule, &refusal, &remedy);
+}
+
+/* A program that connects to a server often needs a login, which may be hidden. */
+static void note_program(struct call *call)
+{
+    struct session *session = call->session;
+    if (session->reports_reads || session->options->quiet)
+        return;
+    const char *exe = call_exe(call);
+    LOCKED(&session->report->summary_lock);
+    suspects_note_program(&session->report->run.suspects, exe);
+}
+
+/* Whether a call makes a file or folder that is new and only its owner's, as temporary ones are. */
+static bool makes_private_entry(const struct call *call)
+{
+    bool is_at = call->number == __NR_openat || call->number == __NR_mkdirat;
+    const uint64_t *after_path = call->args + 1 + is_at;
+    if (call->number == __NR_mkdir || call->number == __NR_mkdirat)
+        return (after_path[0] & ALLPERMS) == S_IRWXU;
+    return (call->number == __NR_open || call->number == __NR_openat) && (after_path[0] & O_EXCL) &&
+           (after_path[1] & ALLPERMS) == (S_IRUSR | S_IWUSR);
 }
 
 static int record(struct session *session, pid_t caller, const struct actor *actor,
@@ -155,7 +211,11 @@ struct actor report_actor(struct call *call)
 int report_event(struct call *call, const struct event *event)
 {
     struct actor actor = report_actor(call);
-    return record(call->session, call->tid, &actor, event);
+    struct event noted = *event;
+    noted.is_private = !event->verdict.allow && makes_private_entry(call);
+    if (event->op == OP_CONNECT && event->port)
+        note_program(call);
+    return record(call->session, call->tid, &actor, &noted);
 }
 
 int report_intent(struct call *call, const struct event *event)
@@ -196,12 +256,25 @@ void report_begin_job(struct session *session, pid_t leader, char *const *argv)
     hearer_start(map_insert(&report->jobs, &leader, sizeof(leader), sizeof(struct hearer)), argv);
 }
 
+static void add_summary(struct session *session, struct hearer *hearer, struct buffer *out)
+{
+    if (session->options->quiet)
+        return;
+    if (hearer->has_failed)
+        suspects_add(&hearer->suspects, session, advisor_of(session, hearer), &hearer->words,
+                     buffer_text(&hearer->command), &hearer->summary);
+    const char *log =
+        session->report->has_log ? "the audit log has them all" : "--audit FILE records them all";
+    summary_text(&hearer->summary, hearer->has_failed,
+                 session->options->name ? "'stile why' lists them" : log, log, out);
+}
+
 /* Moves to `out` what has not been said yet and belongs to no job. */
 static void take_rest(struct session *session, struct buffer *out)
 {
     struct report *report = session->report;
     AUTO_BUFFER struct buffer rest = {0};
-    summary_text(&report->run.summary, report->has_log, &rest);
+    add_summary(session, &report->run, &rest);
     summary_free(&report->run.summary);
     report->run.summary = (struct summary){0};
     LOCKED(&session->caps_lock);
@@ -212,6 +285,14 @@ static void take_rest(struct session *session, struct buffer *out)
     buffer_add(out, buffer_text(&rest));
 }
 
+void report_job_status(struct session *session, pid_t leader, int status)
+{
+    LOCKED(&session->report->summary_lock);
+    struct hearer *job = map_find(&session->report->jobs, &leader, sizeof(leader));
+    if (job)
+        job->has_failed = status != 0;
+}
+
 void report_end_job(struct session *session, pid_t leader, struct buffer *out)
 {
     struct report *report = session->report;
@@ -220,7 +301,7 @@ void report_end_job(struct session *session, pid_t leader, struct buffer *out)
     if (!job)
         return;
     if (out) {
-        summary_text(&job->summary, report->has_log, out);
+        add_summary(session, job, out);
         take_rest(session, out);
     }
     hearer_free(job);
@@ -231,6 +312,7 @@ int report_finish(struct session *session, int status)
 {
     struct report *report = session->report;
     AUTO_BUFFER struct buffer text = {0};
+    report->run.has_failed = status && status != RUN_STATUS_FAILED && !session->options->name;
     take_rest(session, &text);
     (void)buffer_write_fd(&text, STDERR_FILENO);
     if (report->has_log && !report->log_failed &&

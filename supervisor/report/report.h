@@ -17,6 +17,7 @@ enum op {
     OP_CONNECT,
     OP_BIND,
     OP_SIGNAL,
+    OP_CALL, /* a system call that no run may make */
 };
 
 /* The state of the files before a call, from which a reader of the log can follow the tree. */
@@ -40,11 +41,14 @@ struct event {
     const char *address;
     int port;
     pid_t target;        /* of OP_SIGNAL */
+    const char *call;    /* of OP_CALL */
     const char *subject; /* what to pass to the flag that would allow it, if not the target */
     const char *detail;  /* why, where the rule alone does not say: the config key, for one */
     bool created;        /* a write that makes the file */
     bool flagged;        /* a protected name that was allowed in a new tree */
     bool routine;        /* a refusal that programs expect; it goes only to the log */
+    bool is_probe;       /* a refusal that is only worth telling if the command fails */
+    bool is_private;     /* a refused call that would have made its path as mkstemp or mkdtemp do */
     int error;           /* the negative errno of an allowed call that then failed */
     struct event_facts facts;
 };
@@ -91,6 +95,7 @@ int report_start(struct session *session, char *const *argv);
  * end that is added to `out`, with what belongs to no running command. `out` is NULL under -q.
  */
 void report_begin_job(struct session *session, pid_t leader, char *const *argv);
+void report_job_status(struct session *session, pid_t leader, int status);
 void report_end_job(struct session *session, pid_t leader, struct buffer *out);
 
 /* Prints the summary and writes the `exit` record. Returns the status that the run ends with. */

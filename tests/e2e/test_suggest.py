@@ -82,11 +82,11 @@ def test_what_is_never_proposed_is_told_with_the_reason(box):
     box.path("~/link").symlink_to(box.mkdir("~/elsewhere"))
     reasons = {
         "~": "whole home", box.top: "whole home", "/": "whole file tree",
-        "~/.bashrc": "protected name", "~/x/.vscode/tasks.json": "protected name",
+        "~/.bashrc": "undo the sandbox", "~/x/.vscode/tasks.json": "protected name",
         "~/x/.claude": "protected name", "~/other": "protected name",
         "~/x/.git/hooks/pre-push": "protected name",
-        "~/.ssh/known_hosts": "credential store", "~/.config": "credential store",
-        "~/.docker": "credential store", "~/.local/bin/tool": "undo the sandbox",
+        "~/.ssh/known_hosts": "credential store", "~/.config": "undo the sandbox",
+        "~/.kube": "credential store", "~/.local/bin/tool": "undo the sandbox",
         "~/.config/autostart": "undo the sandbox", "/usr/local/bin/x": "on PATH",
         "~/.local/state/stile": "stile's own", "/etc/motd": "system", "/dev/sda": "system",
         "/var/tmp": "share", "~/link": "symlink", "~/link/x": "symlink", "~/\udcff": "cannot spell",
@@ -108,7 +108,7 @@ def test_a_run_wins_no_program_start_up_file_or_secret(box):
                 "touch ~/.vimrc", "touch ~/.tmux.conf", "mkdir ~/bin", "mkdir ~/.emacs.d",
                 "touch ~/plain", audit=True)
     settings, remarks = suggest(box)
-    assert settings == {"filesystem": {"allowWrite": ["~/.versions/tmp1234", "~/plain"]}}
+    assert settings == {"filesystem": {"allowWrite": ["~/plain"]}}
     for reason in "a program", "scripts or settings", "like a credential", "of a credential":
         assert reason in remarks
 
@@ -132,9 +132,8 @@ def test_a_deny_of_the_users_own_stays(box):
     box.refused("touch a.pem", "cat .env", "cat ~/private/diary", "touch ~/private/diary",
                 "ln ~/source .", audit=True)
     settings, remarks = suggest(box)
-    assert settings == {}
-    for reason in ("deny it with *.pem", "a credential", "deny it with ~/private", "would reopen",
-                   "hard link"):
+    assert settings == {"filesystem": {"blankRead": ["~/project/.env"]}}
+    for reason in "deny it with *.pem", "deny it with ~/private", "would reopen", "hard link":
         assert reason in remarks
 
 
@@ -183,8 +182,8 @@ def test_presets_are_named_and_routine_refusals_are_not(box):
         box, refusal("resolve", "not in allowedDomains", host="pypi.org"),
         refusal("resolve", "not in allowedDomains", host="pypi.org.lan", routine=True),
         unwritable(box.path("~/.npm"), "mkdir"))
-    assert settings == {"presets": ["npm"], "network": {"allowedDomains": ["pypi.org"]}}
-    assert "--preset pip" in remarks and ".lan" not in remarks
+    assert settings == {"presets": ["npm", "pip"]}
+    assert "preset pip" in remarks and ".lan" not in remarks
     box.inside('touch "$npm_config_cache/x"', flags=["-s", json.dumps(settings)])
     assert "no preset" in box.run("true", flags=["-s", '{"presets": "nil"}'], status=125).stderr
 

@@ -58,15 +58,17 @@ int new_refusals_tell(const char *event)
     if (error < 0 || !list.count ||
         (error = advance(tmpdir, list.items[list.count - 1].number, &told)) < 0)
         return error;
-    size_t first = 0;
-    while (first < list.count && list.items[first].number <= told)
-        first++;
-    if (first == list.count)
+    size_t count = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        if (list.items[i].number > told && !list.items[i].is_probe)
+            list.items[count++] = list.items[i];
+    }
+    if (!count)
         return 0;
 
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer out = {0};
-    add_context(&text, list.items + first, list.count - first);
+    add_context(&text, list.items, count);
     json_open(&out, NULL, '{');
     json_open(&out, "hookSpecificOutput", '{');
     json_put_string(&out, "hookEventName", event);

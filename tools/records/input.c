@@ -68,7 +68,7 @@ int input_flush(struct buffer *out, bool is_last)
 
 void input_add_target(struct buffer *out, const struct record *record)
 {
-    const char *place = record->host ?: record->address ?: "";
+    const char *place = record->host ?: record->address ?: record->call ?: "";
     if (record->op == RECORD_SIGNAL)
         buffer_format(out, "process %s%d", record->target < 0 ? "group " : "", abs(record->target));
     else if (record->path)

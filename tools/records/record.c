@@ -52,6 +52,8 @@ static const struct field {
     FIELD(unlinked, FLAG),
     FIELD(flagged, FLAG),
     FIELD(routine, FLAG),
+    FIELD(private, FLAG),
+    FIELD(call, TEXT),
     FIELD(format, NUMBER),
     FIELD(argv, WORDS),
     FIELD(cwd, TEXT),
@@ -68,6 +70,7 @@ static const char *const op_names[] = {
     [RECORD_LINK] = "link",       [RECORD_SYMLINK] = "symlink", [RECORD_MKNOD] = "mknod",
     [RECORD_ATTRIB] = "attrib",   [RECORD_READ] = "read",       [RECORD_RESOLVE] = "resolve",
     [RECORD_CONNECT] = "connect", [RECORD_BIND] = "bind",       [RECORD_SIGNAL] = "signal",
+    [RECORD_CALL] = "call",
 };
 
 struct parse {

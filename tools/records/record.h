@@ -28,6 +28,7 @@ enum record_op {
     RECORD_CONNECT,
     RECORD_BIND,
     RECORD_SIGNAL,
+    RECORD_CALL,
 };
 
 /*
@@ -41,12 +42,12 @@ struct record {
     const char *time;
     const char *exe;
     const char *path, *to, *type;
-    const char *host, *address;
+    const char *host, *address, *call;
     const char *verdict, *rule, *source, *detail, *subject, *hidden;
     int pid, port, target;
     int error; /* a positive errno */
     bool allow;
-    bool created, replaces, exchange, to_folder, same, unlinked, flagged, routine;
+    bool created, replaces, exchange, to_folder, same, unlinked, flagged, routine, private;
 
     int format, status;
     const char *cwd, *home, *tmpdir, *reads;

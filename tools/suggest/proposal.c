@@ -1,20 +1,14 @@
 #include "tools/suggest/proposal.h"
 
+#include "policy/advice/safety.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
 #include "policy/net/domain.h"
-#include "policy/presets/presets.h"
 #include "tools/cli/folders.h"
 #include "tools/records/input.h"
-#include "tools/suggest/safety.h"
 
-#include <ctype.h>
 #include <sys/stat.h>
-
-enum {
-    RANDOM_LENGTH = 6, /* the length of mkstemp's random part */
-};
 
 void proposal_free(struct proposal *proposal)
 {
@@ -25,7 +19,8 @@ void proposal_free(struct proposal *proposal)
     map_clear(&proposal->omissions);
     map_clear(&proposal->notes);
     map_clear(&proposal->seen);
-    map_clear(&proposal->folders);
+    map_clear(&proposal->globs);
+    advisor_free(&proposal->advisor);
 }
 
 PRINTF_LIKE(2, 3) static void remark(struct map *set, const char *format, ...)
@@ -67,95 +62,65 @@ static bool propose(struct proposal *proposal, enum proposal_list list, const ch
     return true;
 }
 
-/* Files. */
-
-static bool looks_temporary(const char *name)
+/* The log may be another user's, or name a false home. The settings will be this user's. */
+static void object_for_own_home(const struct proposal *proposal, struct advice *advice)
 {
-    if (strcasestr(name, "tmp") || strcasestr(name, "temp."))
-        return true;
-    size_t length = 0;
-    size_t digits = 0;
-    size_t capitals = 0;
-    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
-        bool goes_on = isalnum(*at);
-        capitals = goes_on ? capitals + (length && isupper(*at)) : 0;
-        digits = goes_on ? digits + (isdigit(*at) != 0) : 0;
-        length = goes_on ? length + 1 : 0;
-        if (digits >= 4 || (length >= RANDOM_LENGTH && digits + capitals >= 2))
-            return true;
+    AUTO_FREE char *home = folders_home() ? realpath(folders_home(), NULL) : NULL;
+    if (!home || strcmp(home, proposal->home ?: "") == 0)
+        return;
+    CLEANUP(advisor_free) struct advisor own = {proposal->cwd, home};
+    AUTO_ADVICE struct advice second = {0};
+    advisor_choose(&own, &(struct need){advice->kind, buffer_text(&advice->argument)}, &second);
+    buffer_add(&advice->objection, buffer_text(&second.objection));
+    if (second.kind != advice->kind && !second.objection.length)
+        buffer_add(&advice->objection, "it is a tool's own folder in your home");
+}
+
+/* Proposes what the advisor chooses, unless it has any objection. */
+static void propose_advice(struct proposal *proposal, const struct record *record,
+                           enum advice_kind kind, const char *subject)
+{
+    static const enum proposal_list lists[ADVICE_KINDS] = {
+        [ADVICE_PRESET] = PROPOSE_PRESETS, [ADVICE_WRITE] = PROPOSE_WRITES,
+        [ADVICE_READ] = PROPOSE_READS,     [ADVICE_BLANK] = PROPOSE_BLANKS,
+        [ADVICE_SOCKET] = PROPOSE_SOCKETS, [ADVICE_HOST] = PROPOSE_HOSTS,
+    };
+    bool is_mkdir = record->op == RECORD_MKDIR;
+    struct need need = {kind, subject, subject == record->path && !record->type, is_mkdir,
+                        record->private};
+    AUTO_ADVICE struct advice advice = {0};
+    advisor_choose(&proposal->advisor, &need, &advice);
+    const char *text = buffer_text(&advice.argument);
+    if (!advice.objection.length && advice.kind == kind)
+        object_for_own_home(proposal, &advice);
+    if (advice.objection.length) {
+        leave_out(proposal, record, advice.objection.data);
+        return;
     }
-    return false;
-}
-
-/* Each folder is looked through once, however many names in it were refused. */
-static bool folder_passes(struct proposal *proposal, const char *folder)
-{
-    bool *passes = map_find(&proposal->folders, folder, strlen(folder));
-    if (!passes) {
-        AUTO_BUFFER struct buffer why = {0};
-        passes = map_insert(&proposal->folders, folder, strlen(folder), sizeof(*passes));
-        *passes = safety_passes(RULE_ALLOW_WRITE, folder, proposal->home, &why);
+    if (advice.kind == ADVICE_READ && !safety_hides_whole_home(record->rule, proposal->home)) {
+        leave_out_for_rule(proposal, record);
+        return;
     }
-    return *passes;
-}
-
-/* For a name that varies between runs, proposes its folder, if that is under a ~/.* folder. */
-static bool propose_folder(struct proposal *proposal, const char *path)
-{
-    const char *home = proposal->home;
-    AUTO_BUFFER struct buffer folder = {0};
-    buffer_add(&folder, path);
-    path_pop(&folder);
-    if (!home || !path_is_within(folder.data, home) ||
-        !text_starts_with(folder.data + strlen(home), "/.") ||
-        !folder_passes(proposal, folder.data) || !propose(proposal, PROPOSE_WRITES, folder.data))
-        return false;
-    remark(&proposal->notes, "%s is granted whole, since names in it look temporary", folder.data);
-    return true;
-}
-
-static bool propose_preset(struct proposal *proposal, const char *path)
-{
-    for (const struct preset *preset = presets; preset->name; preset++) {
-        if (preset_covers_path(preset, path, proposal->home)) {
-            remark(&proposal->notes,
-                   "the preset %s stands in for the tool's folder in your home: it adds the tool's "
-                   "usual hosts, and a cache for this project alone",
-                   preset->name);
-            return propose(proposal, PROPOSE_PRESETS, preset->name);
-        }
-    }
-    return false;
-}
-
-static void note_if_folder(struct proposal *proposal, const struct record *record, const char *path)
-{
+    if (!propose(proposal, lists[advice.kind], text))
+        return;
     struct stat status;
-    if (record->op == RECORD_MKDIR)
+    if (advice.glob_ending) {
+        AUTO_BUFFER struct buffer glob = {0};
+        advice_add_pattern(&glob, &advice, true);
+        if (propose(proposal, lists[advice.kind], glob.data))
+            map_insert(&proposal->globs, glob.data, glob.length, 0);
+    } else if (advice.kind == ADVICE_PRESET)
+        remark(&proposal->notes, "the preset %s stands in for what its tool was refused", text);
+    else if (advice.kind == ADVICE_WRITE && strcmp(text, subject) != 0)
+        remark(&proposal->notes, "%s is granted whole, since names in it look temporary", text);
+    else if (is_mkdir)
         remark(&proposal->notes,
-               "%s is granted whole: its mkdir was refused, which hid what would go in it", path);
-    else if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        remark(&proposal->notes, "%s is a folder, so its rule covers all that is in it", path);
+               "%s is granted whole: its mkdir was refused, which hid what would go in it", text);
+    else if (text[0] == '/' && lstat(text, &status) == 0 && S_ISDIR(status.st_mode))
+        remark(&proposal->notes, "%s is a folder, so its rule covers all that is in it", text);
 }
 
-static void propose_write(struct proposal *proposal, const struct record *record, const char *path)
-{
-    if (record_path_is_resolved(path) && propose_preset(proposal, path))
-        return;
-    AUTO_BUFFER struct buffer why = {0};
-    if (!safety_passes(RULE_ALLOW_WRITE, path, proposal->home, &why)) {
-        if (record->op == RECORD_MKDIR)
-            buffer_add(&why, "; make that folder yourself and run again, to see what goes in it");
-        leave_out(proposal, record, why.data);
-        return;
-    }
-    bool may_vary = path == record->path && !record->type && looks_temporary(path_last_name(path));
-    if ((may_vary && propose_folder(proposal, path)) || !propose(proposal, PROPOSE_WRITES, path))
-        return;
-    if (may_vary)
-        remark(&proposal->notes, "%s looks temporary, and may have another name next time", path);
-    note_if_folder(proposal, record, path);
-}
+/* Files. */
 
 static void take_change(struct proposal *proposal, const struct record *record, enum builtin id)
 {
@@ -171,45 +136,19 @@ static void take_change(struct proposal *proposal, const struct record *record, 
         leave_out(proposal, record, "a hard link would let the run change its source");
     } else {
         if (blames_source)
-            propose_write(proposal, record, record->path);
+            propose_advice(proposal, record, ADVICE_WRITE, record->path);
         if (record->to && (!blames_source || !path_is_within(record->to, proposal->cwd)))
-            propose_write(proposal, record, record->to);
+            propose_advice(proposal, record, ADVICE_WRITE, record->to);
     }
-}
-
-static void propose_path(struct proposal *proposal, const struct record *record,
-                         enum proposal_list list, enum rule_kind kind)
-{
-    AUTO_BUFFER struct buffer why = {0};
-    if (!safety_passes(kind, record->path, proposal->home, &why))
-        leave_out(proposal, record, why.data);
-    else if (record->op == RECORD_READ && !safety_hides_whole_home(record->rule, proposal->home))
-        leave_out_for_rule(proposal, record);
-    else if (propose(proposal, list, record->path))
-        note_if_folder(proposal, record, record->path);
 }
 
 /* Network. */
 
 static void propose_name(struct proposal *proposal, const struct record *record, const char *name)
 {
-    const char *why = safety_check_port(record->port);
-    if (!record->port && (!strcmp(name, "localhost") || text_ends_with(name, ".localhost")))
-        why = "it would open every server on this machine";
-    if (why) {
-        leave_out(proposal, record, why);
-        return;
-    }
     AUTO_FREE char *entry =
         record->port ? text_format("%s:%d", name, record->port) : copy_string(name);
-    propose(proposal, PROPOSE_HOSTS, entry);
-    for (const struct preset *preset = presets; preset->name; preset++) {
-        if (preset_covers_host(preset, name)) {
-            remark(&proposal->notes, "--preset %s has %s, and what else its tool needs",
-                   preset->name, name);
-            break;
-        }
-    }
+    propose_advice(proposal, record, ADVICE_HOST, entry);
 }
 
 static void propose_address(struct proposal *proposal, const struct record *record,
@@ -255,7 +194,7 @@ static void take_refusal(struct proposal *proposal, const struct record *record)
     if (record->path && record_is_change(record))
         take_change(proposal, record, id);
     else if (record->path && record->op == RECORD_READ)
-        propose_path(proposal, record, PROPOSE_READS, RULE_ALLOW_READ);
+        propose_advice(proposal, record, ADVICE_READ, record->path);
     else if (record->op == RECORD_BIND)
         leave_out(proposal, record, "only allowLocalBinding allows it, and for every address");
     else if (strcmp(record->source, "answer") == 0)
@@ -263,7 +202,7 @@ static void take_refusal(struct proposal *proposal, const struct record *record)
     else if (!is_unlisted || (record->op != RECORD_CONNECT && record->op != RECORD_RESOLVE))
         leave_out_for_rule(proposal, record);
     else if (record->path)
-        propose_path(proposal, record, PROPOSE_SOCKETS, RULE_ALLOW_SOCKET);
+        propose_advice(proposal, record, ADVICE_SOCKET, record->path);
     else
         take_host(proposal, record);
 }
@@ -272,12 +211,13 @@ static void begin_run(struct proposal *proposal, const struct record *start)
 {
     free(proposal->home);
     free(proposal->cwd);
-    map_clear(&proposal->folders);
+    advisor_free(&proposal->advisor);
     proposal->cwd = copy_string(start->cwd);
     if (start->home && record_path_is_resolved(start->home))
         proposal->home = copy_string(start->home);
     else
         proposal->home = folders_home() ? realpath(folders_home(), NULL) : NULL;
+    proposal->advisor = (struct advisor){proposal->cwd, proposal->home};
     proposal->keeps_profile = start->profile;
     proposal->may_lack_reads |= !record_watches_reads(start);
 }

@@ -1,7 +1,7 @@
 /* Settings that would let a log's refused calls through, and what was left out of them. */
 #pragma once
 
-#include "policy/base/map.h"
+#include "policy/advice/advisor.h"
 #include "tools/records/record.h"
 
 enum {
@@ -14,13 +14,14 @@ enum proposal_list {
     PROPOSE_PRESETS,
     PROPOSE_WRITES,
     PROPOSE_READS,
+    PROPOSE_BLANKS,
     PROPOSE_HOSTS,
     PROPOSE_PORTS,
     PROPOSE_SOCKETS,
     PROPOSE_LISTS,
 };
 
-/* Start with it zeroed. The maps are sets of strings, except `folders`. */
+/* Start with it zeroed. The maps are sets of strings. */
 struct proposal {
     size_t paths; /* how many distinct refusals have named a path */
     bool may_lack_reads;
@@ -30,8 +31,9 @@ struct proposal {
     char *home;         /* likewise, or NULL */
     struct map omissions;
     struct map notes;
-    struct map seen;    /* of refusals */
-    struct map folders; /* from a folder to whether it may be granted whole */
+    struct map seen;  /* of refusals */
+    struct map globs; /* the paths in the lists that are patterns */
+    struct advisor advisor;
 };
 
 void proposal_free(struct proposal *proposal);

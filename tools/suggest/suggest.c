@@ -29,6 +29,7 @@ static const struct settings_list {
     [PROPOSE_PRESETS] = {"", "presets"},
     [PROPOSE_WRITES] = {"filesystem", "allowWrite", true},
     [PROPOSE_READS] = {"filesystem", "allowRead", true},
+    [PROPOSE_BLANKS] = {"filesystem", "blankRead", true},
     [PROPOSE_HOSTS] = {"network", "allowedDomains"},
     [PROPOSE_PORTS] = {"network", "allowLocalPorts"},
     [PROPOSE_SOCKETS] = {"network", "allowUnixSockets", true},
@@ -51,27 +52,30 @@ static bool is_covered(const struct map *set, const char *text, char separator)
     return false;
 }
 
-static void add_path(struct buffer *out, const char *path, const char *home)
+static void add_path(struct buffer *out, const char *path, bool is_glob, const char *home)
 {
     bool is_in_home = home && home[1] && path_is_within(path, home);
     AUTO_FREE char *text =
         text_format("%s%s", is_in_home ? "~" : "", path + (is_in_home ? strlen(home) : 0));
-    bool is_special = strpbrk(text, "*?[]\\{}") || text_ends_with(text, " ");
+    bool is_special = !is_glob && (strpbrk(text, "*?[]\\{}") || text_ends_with(text, " "));
     buffer_add(out, is_special ? "{\"path\": " : "");
     quote_json(out, text);
     buffer_add(out, is_special ? ", \"literal\": true}" : "");
 }
 
-static void add_items(struct buffer *out, const struct map *set, enum proposal_list which,
+static void add_items(struct buffer *out, const struct proposal *proposal, enum proposal_list which,
                       const char *home)
 {
     const struct settings_list *list = &lists[which];
+    const struct map *set = &proposal->lists[which];
     MAP_FOREACH(item, set) {
         if (is_covered(set, item.key, list->holds_paths ? '/' : ':'))
             continue;
         add_line(out, *list->section ? 3 : 2);
         if (list->holds_paths)
-            add_path(out, item.key, home);
+            add_path(out, item.key,
+                     which == PROPOSE_WRITES && map_find(&proposal->globs, item.key, item.key_size),
+                     home);
         else
             (which == PROPOSE_PORTS ? buffer_add : quote_json)(out, item.key);
     }
@@ -98,7 +102,7 @@ static void add_settings(struct buffer *out, const struct proposal *proposal)
         }
         add_line(out, *section ? 2 : 1);
         buffer_format(out, "\"%s\": [", list->key);
-        add_items(out, set, i, home);
+        add_items(out, proposal, i, home);
         buffer_add(out, *section ? "\n    ]" : "\n  ]");
     }
     buffer_format(out, "%s%s}\n", *section ? "\n  }" : "", out->length > 1 ? "\n" : "");

@@ -8,6 +8,8 @@ static const char introduction[] =
     "Every call that a run can make, from the table in `supervisor/filter/rows.h`. A call that is\n"
     "not here, and every call through a 32-bit entry point, fails with `ENOSYS`. arm64 lacks the\n"
     "older calls that have a newer form, such as `open`.\n\n"
+    "A refusal marked \"reported\" is made by the supervisor, which puts it in\n"
+    "[the log and the summary](audit-log.md).\n\n"
     "The first row that matches decides. Conditions number the arguments from 0. A row marked\n"
     "`IN(...)` counts only in some runs:\n\n"
     "| Mode | When |\n|---|---|\n"
@@ -33,6 +35,8 @@ static void finish_line(const struct row *row)
         printf(" | | ");
     if (row->action == ACTION_ALLOW)
         printf("kernel");
+    else if (row->action == ACTION_TRAP && row->error)
+        printf("`%s`, reported", strerrorname_np(row->error));
     else if (row->action == ACTION_TRAP)
         printf("supervisor");
     else if (row->error)

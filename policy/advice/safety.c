@@ -1,18 +1,26 @@
-#include "tools/suggest/safety.h"
+#include "policy/advice/safety.h"
 
+#include "policy/advice/places.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/base/utf8.h"
 #include "policy/builtin/rules.h"
 #include "policy/names/protected.h"
-#include "supervisor/fs/scan.h"
-#include "tools/cli/folders.h"
-#include "tools/inspect/hazards.h"
-#include "tools/records/record.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
+
+enum {
+    MAX_DEPTH = 64,      /* of a folder that is looked through */
+    KEY_HEAD_SIZE = 128, /* holds the first line of a private key */
+};
+
+static const char *const own_folders[] = {"$CONFIG/stile", "$STATE/stile", "$CACHE/stile"};
+
+/* Folders from which an interpreter loads code, wherever they lie. */
+static const char *const code_folders[] = {"/__pycache__/", "/site-packages/", "/dist-packages/",
+                                           "/node_modules/"};
 
 static const char *const system_folders[] = {
     "/bin",   "/boot",   "/dev", "/etc",  "/lib",          "/lib32",
@@ -35,7 +43,7 @@ static const char *const secret_names[] = {
     ".env", ".npmrc", ".netrc", ".ssh", ".aws", ".gnupg", "credentials", ".credentials", "id_",
 };
 
-/* Places in the home that a shell or a common tool takes commands from, even while missing. */
+/* Places in the home that a shell or a common tool takes commands or code from, even if missing. */
 static const char *const start_up_places[] = {
     "bin",
     ".bashrc.d",
@@ -68,6 +76,36 @@ static const char *const start_up_places[] = {
     ".config/plasma-workspace",
     ".config/mimeapps.list",
     ".local/share/nvim",
+    ".local/share/mise",
+    ".local/share/pipx",
+    ".local/share/uv",
+    ".local/share/virtualenvs",
+    ".virtualenvs",
+    ".asdf",
+    ".nvm",
+    ".pyenv",
+    ".rbenv",
+    ".sdkman",
+    ".volta",
+    ".cabal",
+    ".stack",
+    ".ivy2",
+    ".sbt",
+    ".mix",
+    ".pub-cache",
+    ".conan2",
+    ".ccache",
+    ".cache/ccache",
+    ".cache/sccache",
+    ".cache/bazel",
+    ".cache/coursier",
+    ".cache/Cypress",
+    ".cache/deno",
+    ".cache/electron",
+    ".cache/node-gyp",
+    ".cache/puppeteer",
+    ".cache/pypoetry",
+    ".cache/zig",
 };
 
 /* Endings that mark a script or a settings file, among the dot files of a home. */
@@ -94,9 +132,12 @@ static bool overlap(const char *one, const char *other)
 
 static const char *check_spelling(const char *path)
 {
+    if (!path[0])
+        return "it is no path in the file tree";
     if (path[0] == '@')
         return "anybody can take an abstract name";
-    if (!record_path_is_resolved(path))
+    AUTO_FREE char *closed = text_format("%s/", path[1] ? path : "");
+    if (path[0] != '/' || strstr(closed, "//") || strstr(closed, "/./") || strstr(closed, "/../"))
         return "it is no path in the file tree";
     if (strlen(path) >= POLICY_MAX_RULE_LENGTH)
         return "it is longer than a rule can be";
@@ -150,10 +191,25 @@ static bool has_secret_name(const char *path)
     return text_ends_with(path, ".pem") || text_ends_with(path, ".key");
 }
 
-static const char *check_home(enum rule_kind kind, const char *path, const char *home)
+/* By its name or its first line. O_NONBLOCK, since the run could swap a FIFO in. */
+static bool is_private_key(const char *path)
 {
-    if (home && path_is_within(home, path))
-        return "it is, or holds, the whole home directory";
+    const char *name = path_last_name(path);
+    if ((strstr(path, "/.ssh/") && text_starts_with(name, "id_") &&
+         !text_ends_with(name, ".pub")) ||
+        strstr(path, "/private-keys-v1.d") || strcmp(name, "secring.gpg") == 0)
+        return true;
+    struct stat status;
+    if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
+        return false;
+    char head[KEY_HEAD_SIZE + 1] = "";
+    AUTO_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return fd >= 0 && pread(fd, head, KEY_HEAD_SIZE, 0) > 0 &&
+           text_starts_with(head, "-----BEGIN ") && strstr(head, "PRIVATE KEY");
+}
+
+static const char *check_names(enum rule_kind kind, const char *path, const char *home)
+{
     if (home && policy_touches_credentials(path, home))
         return "it is a credential store, lies in one or holds one";
     if (kind != RULE_ALLOW_READ && (is_protected(path, home) || holds_protected(path, home)))
@@ -161,16 +217,26 @@ static const char *check_home(enum rule_kind kind, const char *path, const char 
     return has_secret_name(path) ? "its name is that of a credential" : NULL;
 }
 
-static bool is_start_up(const char *path, const char *home)
+/* What follows the home in a path, or "". */
+static const char *below_home(const char *path, const char *home)
 {
-    if (!home || !path_is_within(path, home))
-        return false;
-    const char *below = path + (home[1] ? strlen(home) : 0);
+    return home && path_is_within(path, home) ? path + (home[1] ? strlen(home) : 0) : "";
+}
+
+static bool is_start_up_place(const char *path, const char *home)
+{
+    const char *below = below_home(path, home);
     for (size_t i = 0; *below && i < COUNT_OF(start_up_places); i++) {
         AUTO_FREE char *place = text_format("/%s", start_up_places[i]);
         if (overlap(below, place))
             return true;
     }
+    return false;
+}
+
+static bool has_start_up_name(const char *path, const char *home)
+{
+    const char *below = below_home(path, home);
     for (size_t i = 0; text_starts_with(below, "/.") && i < COUNT_OF(start_up_endings); i++) {
         if (text_ends_with(below, start_up_endings[i]))
             return true;
@@ -178,64 +244,73 @@ static bool is_start_up(const char *path, const char *home)
     return false;
 }
 
+static const char start_up[] =
+    "by name it is or holds a tool's scripts or settings, which may start programs later";
+static const char too_large[] = "it is a folder that is too large or too closed to look through";
+
 struct contents_check {
     enum rule_kind kind;
-    const char *path;
-    const char *homes[2];
+    const char *home;
+    struct buffer path;
     size_t entries;
-    const char *reason;
 };
 
-static const char *check_program(const struct contents_check *search, const char *path)
+/* A grant covers a whole folder. NOLINTNEXTLINE(misc-no-recursion): as deep as MAX_DEPTH. */
+static const char *check_contents(struct contents_check *search, unsigned depth)
 {
     struct stat status;
-    if (search->kind != RULE_ALLOW_WRITE)
+    if (lstat(search->path.data, &status) < 0)
         return NULL;
-    if (lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-        (status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
+    bool writes = search->kind == RULE_ALLOW_WRITE;
+    if (writes && S_ISREG(status.st_mode) && (status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
         return "it is or holds a program, which may be run outside the sandbox later";
-    if (is_start_up(path, search->homes[0]) || is_start_up(path, search->homes[1]))
-        return "by name it is or holds a tool's scripts or settings, which may start programs "
-               "later";
-    return NULL;
+    if (writes && has_start_up_name(search->path.data, search->home))
+        return start_up;
+    if (depth && has_secret_name(strrchr(search->path.data, '/')))
+        return "it holds something named like a credential";
+    if (!S_ISDIR(status.st_mode))
+        return NULL;
+    AUTO_DIR DIR *listing = depth < MAX_DEPTH ? opendir(search->path.data) : NULL;
+    const char *reason = listing ? NULL : too_large;
+    for (const struct dirent *item; !reason && (item = readdir(listing));) {
+        if (!strcmp(item->d_name, ".") || !strcmp(item->d_name, ".."))
+            continue;
+        path_push(&search->path, item->d_name, strlen(item->d_name));
+        reason =
+            ++search->entries > SAFETY_MAX_ENTRIES ? too_large : check_contents(search, depth + 1);
+        path_pop(&search->path);
+    }
+    return reason;
 }
 
-static int check_item(const struct scan_item *item, void *context)
+static bool is_of_system(enum rule_kind kind, const char *path)
 {
-    struct contents_check *search = context;
-    AUTO_FREE char *path = text_format("%s%s", search->path, item->relative);
-    search->reason = has_secret_name(item->relative) ? "it holds something named like a credential"
-                                                     : check_program(search, path);
-    return search->reason || ++search->entries > SAFETY_MAX_ENTRIES ? -ECANCELED : 0;
+    if (kind != RULE_ALLOW_WRITE)
+        return kind == RULE_ALLOW_READ &&
+               (path_is_within(path, "/dev") || path_is_within(path, "/proc"));
+    for (size_t i = 0; !path_is_within(path, "/dev/shm") && i < COUNT_OF(system_folders); i++) {
+        if (path_is_within(path, system_folders[i]))
+            return true;
+    }
+    return false;
 }
 
-/* A grant covers a whole folder, though the run may only have tried to set its times. */
-static const char *check_contents(struct contents_check *search)
-{
-    struct stat status;
-    const char *reason = check_program(search, search->path);
-    if (reason || lstat(search->path, &status) < 0 || !S_ISDIR(status.st_mode) ||
-        scan_tree(AT_FDCWD, search->path, check_item, search) >= 0)
-        return reason;
-    return search->reason ?: "it is a folder that is too large or too closed to look through";
-}
-
-static const char *check_write(const char *path)
+static const char *forbid_write(const char *path, const char *home)
 {
     for (size_t i = 0; i < COUNT_OF(shared_folders); i++) {
         if (path_is_within(shared_folders[i], path))
             return "other programs share that folder; the run has its own in $TMPDIR";
     }
-    for (size_t i = 0; !path_is_within(path, "/dev/shm") && i < COUNT_OF(system_folders); i++) {
-        if (path_is_within(path, system_folders[i]))
-            return "it belongs to the system";
+    for (size_t i = 0; i < COUNT_OF(own_folders); i++) {
+        if (places_overlap(path, own_folders[i], home))
+            return "it would cover stile's own files";
     }
-    AUTO_FREE char *config = folders_config();
-    AUTO_FREE char *state = folders_state();
-    AUTO_FREE char *cache = folders_cache();
-    if (overlap(path, config) || overlap(path, state) || overlap(path, cache))
-        return "it would cover stile's own files";
-    return NULL;
+    AUTO_FREE char *closed = text_format("%s/", path);
+    for (size_t i = 0; i < COUNT_OF(code_folders); i++) {
+        if (strstr(closed, code_folders[i]))
+            return "an interpreter later runs what is there, outside the sandbox";
+    }
+    return is_start_up_place(path, home) ? start_up : NULL;
 }
 
 static const char *check_socket(const char *path)
@@ -250,29 +325,44 @@ static const char *check_socket(const char *path)
     return NULL;
 }
 
-bool safety_passes(enum rule_kind kind, const char *path, const char *home, struct buffer *why)
+bool safety_forbids(enum rule_kind kind, const char *path, const char *home, struct buffer *why)
 {
-    AUTO_FREE char *own_home = folders_home() ? realpath(folders_home(), NULL) : NULL;
-    const char *reason = check_spelling(path);
-    if (!reason && !path[1])
+    if (path[0] != '/')
+        return false;
+    const char *reason = NULL;
+    const char *danger = NULL;
+    if (!path[1])
         reason = "it is the whole file tree";
-    reason = reason ?: check_home(kind, path, home) ?: check_home(kind, path, own_home);
-    if (!reason && passes_a_link(path))
-        reason = "it is, or passes through, a symlink, and a rule would cover where that leads";
-    if (!reason && kind == RULE_ALLOW_READ &&
-        (path_is_within(path, "/dev") || path_is_within(path, "/proc")))
-        reason = "it belongs to the system";
-    if (!reason && kind != RULE_ALLOW_READ) {
-        const char *danger = hazards_of_grant(kind, path, home ?: own_home);
-        if (danger) {
-            buffer_format(why, "it would undo the sandbox: %s", danger);
-            return false;
-        }
-        reason = kind == RULE_ALLOW_WRITE ? check_write(path) : check_socket(path);
-    }
-    reason = reason ?: check_contents(&(struct contents_check){kind, path, {home, own_home}});
-    buffer_add(why, reason ?: "");
-    return !reason;
+    else if (home && path_is_within(home, path))
+        reason = "it is, or holds, the whole home directory";
+    else if (is_private_key(path))
+        reason = "it is a private key";
+    else if (kind != RULE_ALLOW_READ && (danger = places_danger(kind, path, home)))
+        reason = "it would undo the sandbox: ";
+    else if (kind == RULE_ALLOW_WRITE)
+        reason = forbid_write(path, home);
+    buffer_format(why, "%s%s", reason ?: "", danger ?: "");
+    return reason;
+}
+
+const char *safety_doubt(enum rule_kind kind, const char *path, const char *home)
+{
+    const char *reason = check_spelling(path) ?: check_names(kind, path, home);
+    if (reason)
+        return reason;
+    if (passes_a_link(path))
+        return "it is, or passes through, a symlink, and a rule would cover where that leads";
+    if (is_of_system(kind, path))
+        return "it belongs to the system";
+    if (kind == RULE_ALLOW_SOCKET)
+        return check_socket(path);
+    if (kind == RULE_ALLOW_WRITE && has_start_up_name(path, home))
+        return start_up;
+    struct contents_check search = {kind, home};
+    buffer_add(&search.path, path);
+    reason = check_contents(&search, 0);
+    buffer_free(&search.path);
+    return reason;
 }
 
 bool safety_hides_whole_home(const char *deny, const char *home)

@@ -1,4 +1,5 @@
-/* What `stile suggest` never proposes. The run that made the log may have been hostile. */
+/* Which grants are unsafe. The run that asks for one may be hostile. This looks at the file tree.
+ */
 #pragma once
 
 #include "policy/base/buffer.h"
@@ -9,10 +10,13 @@ enum {
 };
 
 /*
- * Whether a RULE_ALLOW_WRITE, RULE_ALLOW_READ or RULE_ALLOW_SOCKET for a path would be safe for a
- * run with this home, which may be NULL. If not, adds the reason to `why`. Looks at the file tree.
+ * Whether a RULE_ALLOW_WRITE, RULE_ALLOW_READ or RULE_ALLOW_SOCKET for a path is never advised. If
+ * so, adds the reason to `why`. `home` may be NULL.
  */
-bool safety_passes(enum rule_kind kind, const char *path, const char *home, struct buffer *why);
+bool safety_forbids(enum rule_kind kind, const char *path, const char *home, struct buffer *why);
+
+/* Why only a person should choose such a grant, or NULL. */
+const char *safety_doubt(enum rule_kind kind, const char *path, const char *home);
 
 /* Whether a read deny, as it was written, hides the whole home rather than something chosen. */
 bool safety_hides_whole_home(const char *deny, const char *home);
