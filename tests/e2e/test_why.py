@@ -162,17 +162,17 @@ def session(box):
 
 
 def test_a_session_advises_grants_that_work_and_explains_them(box, session):
-    box.write("~/.ssh/id_test", "key")
-    box.refused("echo >~/a", "cat ~/.ssh/id_test", "echo >.bashrc", "echo >/usr/x")
+    box.write("~/.aws/config", "key")
+    box.refused("echo >~/a", "cat ~/.aws/config", "echo >.bashrc", "echo >/usr/x")
     write, read, protected, outside = (item["remedy"] for item in ask_why(box, "")["refusals"])
     assert protected.endswith("in a new session with --allow-protected .bashrc")
     assert outside.endswith("in a new session with --allow-write /usr/x")
-    questions = "stile explain write ~/a", "stile explain read ~/.ssh/id_test", \
+    questions = "stile explain write ~/a", "stile explain read ~/.aws/config", \
         "stile explain connect a.test:443"
     connect = box.refused(*questions).stdout.splitlines()[-1]
     for advice in write, read, connect:
         box.execute(*shlex.split(advice.split("`")[1]))
-    box.inside("\n".join(questions) + "\necho >~/a; cat ~/.ssh/id_test")
+    box.inside("\n".join(questions) + "\necho >~/a; cat ~/.aws/config")
     rules = json.loads(box.run("stile", "policy", "--json").stdout)["rules"]
     assert {"a.test:443", str(box.path("~/a"))} <= {rule["rule"] for rule in rules}
     assert "--session" in box.run("true", flags=["--no-report-reads"], status=125).stderr
