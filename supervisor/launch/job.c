@@ -264,6 +264,7 @@ int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *requ
     if (job.order.shown_count)
         argv[job.order.shown_count] = NULL;
     int status = run_undoably(&job, argv, request, reply);
+    report_job_status(session, job.leader, status);
     report_end_job(session, job.leader, job.order.quiet ? NULL : reply);
     jobs->count--;
     close(job.link);

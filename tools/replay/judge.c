@@ -249,7 +249,8 @@ static bool deny_still_stands(const struct logged_call *logged, struct verdict v
 static bool can_be_judged(const struct logged_call *logged)
 {
     const struct record *record = logged->record;
-    if (record->op == RECORD_SIGNAL || record->op == RECORD_UNKNOWN || was_decided_by_state(logged))
+    if (record->op == RECORD_SIGNAL || record->op == RECORD_CALL || record->op == RECORD_UNKNOWN ||
+        was_decided_by_state(logged))
         return false;
     if (record->to && !record_path_is_resolved(record->to))
         return false;
