@@ -5,6 +5,7 @@
 #include "policy/advice/safety.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/names/protected.h"
 #include "policy/net/domain.h"
 #include "policy/presets/presets.h"
 
@@ -168,6 +169,15 @@ static bool choose_for_siblings(struct advisor *advisor, const char *path, bool 
     return is_forbidden || give(advice, ADVICE_WRITE, folder.data);
 }
 
+/* A grant for such a file does nothing without --allow-protected, which is a deliberate step. */
+static bool is_protected_file(const struct advisor *advisor, const char *path)
+{
+    struct protected_match match = {0};
+    struct stat status;
+    return protected_next(path, advisor->home, &match) && !match.is_partial && !path[match.end] &&
+           (lstat(path, &status) < 0 || S_ISREG(status.st_mode));
+}
+
 static void choose_write(struct advisor *advisor, const struct need *need, struct advice *advice)
 {
     const char *path = need->subject;
@@ -181,7 +191,9 @@ static void choose_write(struct advisor *advisor, const struct need *need, struc
         return;
     if (give_path(advisor, ADVICE_WRITE, path, advice))
         return;
-    if (lies_in(advisor, path, "$CACHE/"))
+    if (!need->is_folder && is_protected_file(advisor, path))
+        give(advice, ADVICE_WRITE, path);
+    else if (lies_in(advisor, path, "$CACHE/"))
         buffer_add(&advice->objection, "; set XDG_CACHE_HOME to a folder in the project");
     else if (need->is_folder)
         buffer_add(&advice->objection,

@@ -8,8 +8,9 @@ static const char introduction[] =
     "Every call that a run can make, from the table in `supervisor/filter/rows.h`. A call that is\n"
     "not here, and every call through a 32-bit entry point, fails with `ENOSYS`. arm64 lacks the\n"
     "older calls that have a newer form, such as `open`.\n\n"
-    "A refusal marked \"reported\" is made by the supervisor, which puts it in\n"
-    "[the log and the summary](audit-log.md).\n\n"
+    "Most refusals pass through the supervisor, which puts them in [the log](audit-log.md).\n"
+    "Those that programs meet routinely and work around, such as `clone3`'s, stay in the "
+    "kernel.\n\n"
     "The first row that matches decides. Conditions number the arguments from 0. A row marked\n"
     "`IN(...)` counts only in some runs:\n\n"
     "| Mode | When |\n|---|---|\n"
@@ -24,7 +25,8 @@ static const char introduction[] =
 
 static bool same_line(const struct row *a, const struct row *b)
 {
-    return a->action == b->action && a->error == b->error && strcmp(a->text, b->text) == 0;
+    return (a->action == b->action || a->error) && a->error == b->error &&
+           strcmp(a->text, b->text) == 0;
 }
 
 static void finish_line(const struct row *row)
@@ -35,9 +37,7 @@ static void finish_line(const struct row *row)
         printf(" | | ");
     if (row->action == ACTION_ALLOW)
         printf("kernel");
-    else if (row->action == ACTION_TRAP && row->error)
-        printf("`%s`, reported", strerrorname_np(row->error));
-    else if (row->action == ACTION_TRAP)
+    else if (row->action == ACTION_TRAP && !row->error)
         printf("supervisor");
     else if (row->error)
         printf("`%s`", strerrorname_np(row->error));
