@@ -178,6 +178,27 @@ static bool is_protected_file(const struct advisor *advisor, const char *path)
            (lstat(path, &status) < 0 || S_ISREG(status.st_mode));
 }
 
+/* A missing parent of a grant may be made, so `mkdir -p ~/.config/tool` needs only the last name.
+ */
+static bool choose_on_the_way(const struct advisor *advisor, const struct need *need,
+                              struct advice *advice)
+{
+    if (!need->goal || !path_is_within(need->goal, need->subject))
+        return false;
+    for (const char *end = need->goal + strlen(need->subject); *end && end[1];) {
+        end = strchrnul(end + 1, '/');
+        AUTO_FREE char *folder = must(strndup(need->goal, (size_t)(end - need->goal)));
+        struct advice deeper = {0};
+        if (give_path(advisor, ADVICE_WRITE, folder, &deeper) && !deeper.objection.length) {
+            advice_free(advice);
+            *advice = deeper;
+            return true;
+        }
+        advice_free(&deeper);
+    }
+    return false;
+}
+
 static void choose_write(struct advisor *advisor, const struct need *need, struct advice *advice)
 {
     const char *path = need->subject;
@@ -189,7 +210,7 @@ static void choose_write(struct advisor *advisor, const struct need *need, struc
                         (need->is_private && !need->is_folder);
     if (has_siblings && choose_for_siblings(advisor, path, is_random, advice))
         return;
-    if (give_path(advisor, ADVICE_WRITE, path, advice))
+    if (give_path(advisor, ADVICE_WRITE, path, advice) || choose_on_the_way(advisor, need, advice))
         return;
     if (!need->is_folder && is_protected_file(advisor, path))
         give(advice, ADVICE_WRITE, path);

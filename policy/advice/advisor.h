@@ -46,6 +46,7 @@ struct need {
     bool is_folder;        /* by mkdir */
     bool is_private;       /* in the way of mkstemp or mkdtemp */
     bool has_siblings;     /* other names in its folder were refused too */
+    const char *goal;      /* a path below the folder that the program is on its way to, or NULL */
 };
 
 /* A zeroed advice is empty. With ADVICE_NONE, `objection` says why there is no grant, if known. */

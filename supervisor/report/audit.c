@@ -193,6 +193,7 @@ static void add_facts(struct buffer *record, const struct event *event)
 {
     const struct event_facts *facts = &event->facts;
     json_put_string_if_set(record, "type", facts->type ? type_name(facts->type) : NULL);
+    json_put_string_if_set(record, "goal", event->goal);
     json_put_flag_if_set(record, "private", event->is_private);
     json_put_flag_if_set(record, "unlinked", facts->is_unlinked);
     json_put_flag_if_set(record, "replaces", facts->replaces && !facts->exchanges);

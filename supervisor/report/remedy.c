@@ -14,7 +14,7 @@ static const struct wording {
     const char *key;   /* in Claude Code's settings, or NULL */
     const char *grant; /* the word for `stile allow`, or NULL if that cannot do it */
 } wordings[ADVICE_KINDS] = {
-    [ADVICE_PRESET] = {"--preset"},
+    [ADVICE_PRESET] = {"--preset", "stile.presets"},
     [ADVICE_PROJECT] = {"--project"},
     [ADVICE_WRITE] = {"--allow-write", "sandbox.filesystem.allowWrite", "write"},
     [ADVICE_READ] = {"--allow-read", "sandbox.filesystem.allowRead", "read"},
@@ -119,11 +119,6 @@ static void add_arguments(struct buffer *out, const struct advice *advice, const
 
 static void add_key(struct buffer *out, const struct advice *advice, bool is_protected)
 {
-    if (advice->kind == ADVICE_PRESET) {
-        buffer_format(out, "by giving `stile setup claude` one more option, --preset %s",
-                      advice->argument.data);
-        return;
-    }
     add_arguments(out, advice, "by adding ", " and ", quote_json);
     buffer_format(out, " to %s", wordings[advice->kind].key);
     if (is_protected)
@@ -148,7 +143,7 @@ static void add_grant(struct buffer *out, const struct session *session, const s
     const struct wording *wording = &wordings[advice->kind];
     bool names_grant = can_be_granted(session, rule, advice) && !more_flags->length;
     bool names_key =
-        session->options->advises_keys && (wording->key || advice->kind == ADVICE_PRESET);
+        session->options->advises_keys && wording->key;
 
     buffer_add(out, names_grant || names_key ? "the user can allow it " : "allow it ");
     if (names_grant) {
@@ -192,6 +187,7 @@ void remedy_find(const struct session *session, struct advisor *advisor, const s
         .is_new = !event->facts.type,
         .is_folder = event->op == OP_MKDIR || (event->op == OP_READ && S_ISDIR(event->facts.type)),
         .is_private = event->is_private,
+        .goal = event->goal,
         .has_siblings = remedy->has_siblings,
     };
     if (need.kind == ADVICE_THROWAWAY)

@@ -1,14 +1,12 @@
 #include "supervisor/report/report.h"
 
-#include "arch/abi.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/report/audit.h"
+#include "supervisor/report/clues.h"
 #include "supervisor/report/refusals.h"
 #include "supervisor/report/summary.h"
 #include "supervisor/report/suspects.h"
-
-#include <fcntl.h>
 
 /* Whose refusals are summed up together: a run, or one command of a named session. */
 struct hearer {
@@ -172,17 +170,6 @@ static void note_program(struct call *call)
     suspects_note_program(&session->report->run.suspects, exe);
 }
 
-/* Whether a call makes a file or folder that is new and only its owner's, as temporary ones are. */
-static bool makes_private_entry(const struct call *call)
-{
-    bool is_at = call->number == __NR_openat || call->number == __NR_mkdirat;
-    const uint64_t *after_path = call->args + 1 + is_at;
-    if (call->number == __NR_mkdir || call->number == __NR_mkdirat)
-        return (after_path[0] & ALLPERMS) == S_IRWXU;
-    return (call->number == __NR_open || call->number == __NR_openat) && (after_path[0] & O_EXCL) &&
-           (after_path[1] & ALLPERMS) == (S_IRUSR | S_IWUSR);
-}
-
 static int record(struct session *session, pid_t caller, const struct actor *actor,
                   const struct event *event)
 {
@@ -212,7 +199,10 @@ int report_event(struct call *call, const struct event *event)
 {
     struct actor actor = report_actor(call);
     struct event noted = *event;
-    noted.is_private = !event->verdict.allow && makes_private_entry(call);
+    noted.is_private = !event->verdict.allow && clues_show_private_entry(call);
+    bool lacks_folder = !event->verdict.allow && !event->routine && event->op == OP_MKDIR;
+    AUTO_FREE char *goal = lacks_folder ? clues_find_goal(call, event->path) : NULL;
+    noted.goal = goal;
     if (event->op == OP_CONNECT && event->port)
         note_program(call);
     return record(call->session, call->tid, &actor, &noted);

@@ -41,6 +41,7 @@ struct event {
     const char *address;
     int port;
     pid_t target;        /* of OP_SIGNAL */
+    const char *goal;    /* of a refused mkdir: an argument of the caller's below that folder */
     const char *call;    /* of OP_CALL */
     const char *subject; /* what to pass to the flag that would allow it, if not the target */
     const char *detail;  /* why, where the rule alone does not say: the config key, for one */

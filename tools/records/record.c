@@ -54,6 +54,7 @@ static const struct field {
     FIELD(routine, FLAG),
     FIELD(private, FLAG),
     FIELD(call, TEXT),
+    FIELD(goal, TEXT),
     FIELD(format, NUMBER),
     FIELD(argv, WORDS),
     FIELD(cwd, TEXT),

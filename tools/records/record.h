@@ -42,7 +42,7 @@ struct record {
     const char *time;
     const char *exe;
     const char *path, *to, *type;
-    const char *host, *address, *call;
+    const char *host, *address, *call, *goal;
     const char *verdict, *rule, *source, *detail, *subject, *hidden;
     int pid, port, target;
     int error; /* a positive errno */

@@ -86,8 +86,8 @@ static void propose_advice(struct proposal *proposal, const struct record *recor
         [ADVICE_SOCKET] = PROPOSE_SOCKETS, [ADVICE_HOST] = PROPOSE_HOSTS,
     };
     bool is_mkdir = record->op == RECORD_MKDIR;
-    struct need need = {kind, subject, subject == record->path && !record->type, is_mkdir,
-                        record->private};
+    struct need need = {kind,     subject,         subject == record->path && !record->type,
+                        is_mkdir, record->private, .goal = record->goal};
     AUTO_ADVICE struct advice advice = {0};
     advisor_choose(&proposal->advisor, &need, &advice);
     const char *text = buffer_text(&advice.argument);
@@ -111,7 +111,7 @@ static void propose_advice(struct proposal *proposal, const struct record *recor
             map_insert(&proposal->globs, glob.data, glob.length, 0);
     } else if (advice.kind == ADVICE_PRESET)
         remark(&proposal->notes, "the preset %s stands in for what its tool was refused", text);
-    else if (advice.kind == ADVICE_WRITE && strcmp(text, subject) != 0)
+    else if (advice.kind == ADVICE_WRITE && !path_is_within(text, subject))
         remark(&proposal->notes, "%s is granted whole, since names in it look temporary", text);
     else if (is_mkdir)
         remark(&proposal->notes,
