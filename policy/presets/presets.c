@@ -84,12 +84,28 @@ const struct preset *preset_for_host(const char *host, const char *project)
     return choose(own | (shared & called_for), called_for);
 }
 
+/* Whether `path` is a missing folder, such as ~/.cache, on the way to one that a preset replaces.
+ */
+static bool needs_parent(const struct preset *preset, const char *path, const char *home)
+{
+    AUTO_ARENA struct arena arena = {0};
+    JSON_FOREACH(item, json_member(preset_parse(&arena, preset), "replaces"), JSON_ARRAY) {
+        AUTO_FREE char *replaced = text_format("%s%s", home && home[1] ? home : "", item->text + 1);
+        if (home && path_is_within(replaced, path))
+            return access(path, F_OK) < 0;
+    }
+    return false;
+}
+
 const struct preset *preset_for_path(const char *path, const char *home, const char *project)
 {
-    uint32_t fitting = 0;
-    for (const struct preset *preset = presets; preset->name; preset++)
-        fitting |= preset_covers_path(preset, path, home) ? preset_bit(preset) : 0;
-    return choose(fitting, project && fitting ? preset_detect(project, home, NULL) : 0);
+    uint32_t own = 0, shared = 0;
+    for (const struct preset *preset = presets; preset->name; preset++) {
+        own |= preset_covers_path(preset, path, home) ? preset_bit(preset) : 0;
+        shared |= needs_parent(preset, path, home) ? preset_bit(preset) : 0;
+    }
+    uint32_t called_for = project && (own | shared) ? preset_detect(project, home, NULL) : 0;
+    return choose(own | (shared & called_for), called_for);
 }
 
 uint32_t preset_add_companions(uint32_t set, uint32_t barred, bool *moves_cache_home)
@@ -137,6 +153,10 @@ static void prepare_folders(const struct json *root, const char *cache, const ch
     AUTO_FD int folder = link ? open(cache, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
     if (folder >= 0)
         (void)!symlinkat(".", folder, link->text);
+    JSON_FOREACH(item, home ? json_member(root, "folders") : NULL, JSON_ARRAY) {
+        AUTO_FREE char *usual = text_format("%s/%s", home, item->text);
+        (void)caches_make_folders(usual);
+    }
     const struct json *name = json_member(root, "configFolder");
     const char *base = getenv("XDG_CONFIG_HOME");
     bool is_moved = base && base[0] == '/';
@@ -188,9 +208,12 @@ static int add_preset(struct policy_builder *builder, const struct preset *prese
                             source, cache);
     prepare_folders(root, cache, builder->home);
     preset_seed(builder, root, cache);
-    JSON_FOREACH(item, json_member(root, "unreported"), JSON_ARRAY)
-        *ARRAY_ADD(builder->mutings) =
-            (struct muting){"*", arena_string(&builder->arena, item->text)};
+    JSON_FOREACH(item, json_member(root, "unreported"), JSON_ARRAY) {
+        bool is_in_home = item->text[0] == '~';
+        AUTO_FREE char *part =
+            text_format("%s%s", is_in_home ? builder->home ?: "~" : "", item->text + is_in_home);
+        *ARRAY_ADD(builder->mutings) = (struct muting){"*", arena_string(&builder->arena, part)};
+    }
     list_variables(builder, json_member(root, "variables"), false, cache, source, variables);
     list_variables(builder, json_member(root, "options"), true, cache, source, variables);
     return 0;

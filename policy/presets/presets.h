@@ -15,8 +15,10 @@
  *   copies        files in the cache that are copied from the user's own when those are newer
  *   link          a name in the cache that is made a symlink to the cache itself
  *   configFolder  a folder in ~/.config without which the tool stops. It is made, but not granted
+ *   folders       likewise in the home folder, where the tool would be refused for making them
  *   replaces      the paths that the tool no longer writes once it has those variables
- *   unreported    as in ignoreViolations: what the tool tries, and does as well without
+ *   unreported    as in ignoreViolations: what the tool tries, and does as well without.
+ *                 A first "~" is the home folder
  */
 #pragma once
 
@@ -77,6 +79,13 @@ struct preset_variables {
  */
 int preset_add_chosen(struct policy_builder *builder, const char *caches,
                       struct preset_variables *variables);
+
+/*
+ * gh and glab stop at a folder of settings that they cannot read. If the default profile has hidden
+ * one, this lists a variable that names an empty one. Call it once all rules are added.
+ */
+void preset_replace_hidden_logins(struct policy_builder *builder,
+                                  struct preset_variables *variables);
 
 /* Puts the variables into this process's environment, from which a run takes its own. */
 void preset_set_variables(const struct preset_variables *variables);

@@ -52,7 +52,7 @@ static char *find_users_path(const char *text, const char *home) // NOLINT(misc-
 static bool is_readable(struct seeding *seeding, const char *path)
 {
     AUTO_FREE char *resolved = realpath(path, NULL);
-    if (!resolved || policy_touches_credentials(resolved, seeding->builder->home))
+    if (!resolved)
         return false;
     return (seeding->policy || policy_compile(seeding->builder, &seeding->policy) == 0) &&
            policy_check_path(seeding->policy, ACCESS_READ, resolved).allow;
@@ -74,10 +74,8 @@ static int open_parent(int cache, const char *path)
 static void add_link(struct seeding *seeding, int folder, const char *name, const char *target)
 {
     struct stat status;
-    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
-        if (is_readable(seeding, target))
-            (void)!symlinkat(target, folder, name);
-    }
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0 && is_readable(seeding, target))
+        (void)!symlinkat(target, folder, name);
 }
 
 /* A link to something that the user has removed would keep the tool from making it again. */
@@ -121,6 +119,19 @@ static bool is_later(struct timespec a, struct timespec b)
     return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
 }
 
+/* Judges the file that was opened, which must have no other name. */
+static bool read_users_file(struct seeding *seeding, const char *path, struct buffer *content)
+{
+    struct stat status;
+    AUTO_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1)
+        return false;
+    AUTO_FREE char *link = text_format("/proc/self/fd/%d", fd);
+    AUTO_FREE char *opened = realpath(link, NULL);
+    return opened && !policy_touches_credentials(opened, seeding->builder->home) &&
+           is_readable(seeding, opened) && buffer_read_fd(content, fd, MAX_COPY_SIZE) == 0;
+}
+
 /* Renames the copy into place, since another run may be reading the last one. */
 static void add_copy(struct seeding *seeding, const char *path, const char *source)
 {
@@ -131,8 +142,7 @@ static void add_copy(struct seeding *seeding, const char *path, const char *sour
                        !is_later(theirs.st_mtim, ours.st_mtim)))
         return;
     AUTO_BUFFER struct buffer content = {0};
-    if (!is_readable(seeding, source) ||
-        buffer_read_file(&content, AT_FDCWD, source, MAX_COPY_SIZE) < 0)
+    if (!read_users_file(seeding, source, &content))
         return;
     AUTO_FREE char *draft = text_format("%s.%d", name, getpid());
     AUTO_FD int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

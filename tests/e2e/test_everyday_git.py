@@ -144,3 +144,12 @@ def test_api(box, recipes, tool, path, job):
         assert json.loads(result.stdout) == {"answer": 1}
     recipes.do(job, check)
     assert "stored" not in json.dumps(recipes.net.seen("http"))
+
+
+@slow
+def test_gh_starts_logged_out_without_a_preset(box, recipes):
+    recipes.need("gh")
+    box.write("~/.config/gh/hosts.yml", "github.com: {oauth_token: stored}")
+    result = box.run("gh", "--version")
+    assert result.stdout.startswith("gh version") and not result.stderr
+    assert "stored" not in box.run("gh", "auth", "token", status=1).stdout

@@ -45,7 +45,6 @@ def test_npm(box, recipes):
                bare="--preset npm")
 
 
-@slow
 def test_npx(box, recipes):
     node_project(box, recipes.net, dependencies={})
     recipes.do("Run a package with npx", prints("tiny ran"))
@@ -129,7 +128,8 @@ def test_uv(box, recipes, job):
 def test_conda(box, recipes, tool, job):
     recipes.need(tool)
     registries.conda(recipes.net)
-    box.env.update(CONDA_SSL_VERIFY=recipes.net.ca, MAMBA_SSL_VERIFY=recipes.net.ca)
+    box.env.update(CONDA_SSL_VERIFY=recipes.net.ca, MAMBA_SSL_VERIFY=recipes.net.ca,
+                   MAMBA_REPODATA_USE_ZST="false")
     box.write("environment.yml", "channels: [conda-forge]\ndependencies: [tiny]\n")
     recipes.do(job, lambda _: box.read("env/share/tiny"), removing(box, "env"))
 

@@ -1,21 +1,16 @@
 """Presets: tools work with them, and leave nothing where it would run outside later."""
 
-import hashlib
-import io
 import json
 import os
 import shutil
-import subprocess
-import tarfile
-import zipfile
 
 import pytest
 from harness import absent
+from harness.files import snapshot
 
-NAMES = ["npm", "pip", "uv", "cargo", "go", "maven", "gradle", "github", "claude-code",
-         "codex", "gemini", "opencode"]
-slow = pytest.mark.skipif(not os.environ.get("STILE_TEST_ALL_TOOLS"),
-                          reason="slow: set STILE_TEST_ALL_TOOLS=1")
+NAMES = ["npm", "pnpm", "yarn", "bun", "corepack", "pip", "uv", "cargo", "go", "maven", "gradle",
+         "conda", "rubygems", "bundler", "composer", "dotnet", "playwright", "pre-commit", "prek",
+         "gitlab", "github", "claude-code", "codex", "gemini", "opencode"]
 
 
 def survey(box, *flags):
@@ -102,134 +97,101 @@ def test_options_are_added_once_to_the_users_own(box):
     assert "without spaces" in result.stderr
 
 
-@pytest.fixture
-def registry(box, net):
-    """Gives a preset's hosts to the test's own server, and lets the box use that preset alone."""
-    def prepare(name, program):
-        if not shutil.which(program, path=box.env["PATH"]):
-            pytest.skip(f"{program} is not installed")
-        box.settings, box.flags = None, ["--preset", name]
-        for rule in survey(box, *box.flags)["rules"]:
-            if rule["list"] == "allowedDomains":
-                net.add_name(rule["rule"], A=[net.ALLOWED])
-    if extra := os.environ.get("STILE_TEST_PATH"):
-        box.env["PATH"] = f"{box.site.bin}:{extra}:{box.env['PATH']}"
-    return prepare
+def chosen(box, *flags, cwd="."):
+    found = json.loads(box.stile("policy", "--json", *flags, cwd=cwd).stdout)
+    return {rule["source"].split()[1] for rule in found["rules"]
+            if rule["source"].startswith("--preset ")}
 
 
-def publish(net, name, data):
-    path = net.www / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data if isinstance(data, bytes) else data.encode())
-    return path.read_bytes()
+NODE = {"npm", "corepack"}
 
 
-def tarball(files):
-    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:gz") as archive:
-        for name, text in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return data.getvalue()
+@pytest.mark.parametrize("files, expected", [
+    ({}, set()),
+    ({"package.json": '\ufeff{"packageManager": "pnpm@10.0.0"}'}, {"pnpm", *NODE}),
+    ({"web/yarn.lock": "", "api/App.csproj": "", "requirements-dev.txt": ""},
+     {"yarn", "dotnet", "pip", *NODE}),
+    ({"node_modules/go.mod": "", ".hidden/go.mod": "", "a/b/go.mod": "", "Cargo.toml/a": ""}, set()),
+    ({"composer.json": "", ".pre-commit-config.yaml": "", ".gitlab-ci.yml": "", "CLAUDE.md": ""},
+     {"composer", "pre-commit", "pip", *NODE})])
+def test_auto_follows_the_manifests_and_opens_no_source_host(box, files, expected):
+    for name, text in files.items():
+        box.write(name, text)
+    assert chosen(box, "--preset", "auto") == expected
 
 
-def zipped(files):
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
-    return data.getvalue()
+def test_a_preset_that_is_named_brings_the_source_host_that_it_needs(box):
+    assert chosen(box, "--preset", "composer") == {"composer", "github"}
 
 
-def install(box, script):
-    """Nothing is refused, and the home directory gains only stile's cache."""
-    box.mkdir("~/.config/go")
-    result = box.inside(script, timeout=50)
-    assert not result.summary, result
-    assert set(os.listdir(box.home)) == {"project", ".gitconfig", ".config", ".cache"}
-    assert os.listdir(box.path("~/.cache")) == ["stile"]
-    assert list(box.path("~/.config").rglob("*")) == [box.path("~/.config/go")]
-    return result.stdout
+def test_auto_looks_up_to_the_top_of_the_repository_and_no_further(box):
+    box.write("go.mod")
+    box.write("inner/Cargo.toml")
+    box.mkdir("inner/a/b")
+    settings = "-s", '{"presets": ["auto"]}'
+    assert chosen(box, *settings, cwd="inner/a/b") == set()
+    box.mkdir("inner/.git")
+    assert chosen(box, *settings, cwd="inner/a/b") == {"cargo"}
 
 
-def test_npm(box, net, registry):
-    registry("npm", "npm")
-    manifest = {"name": "tiny", "version": "1.0.0"}
-    data = publish(net, "tiny.tgz", tarball({"package/package.json": json.dumps(manifest)}))
-    dist = {"tarball": "http://registry.npmjs.org/tiny.tgz",
-            "shasum": hashlib.sha1(data).hexdigest()}
-    publish(net, "tiny", json.dumps({"dist-tags": {"latest": "1.0.0"},
-                                     "versions": {"1.0.0": {**manifest, "dist": dist}}}))
-    box.write("package.json", "{}")
-    install(box, "npm install tiny --registry=http://registry.npmjs.org --no-audit "
-                 "--no-update-notifier --fetch-retries=0 --globalconfig=/dev/null")
-    assert json.loads(box.read("node_modules/tiny/package.json")) == manifest
+def test_auto_takes_no_host_from_a_manifest_and_does_not_wait_for_one(box):
+    box.flags = ["--preset", "auto"]
+    box.inside("mkfifo package.json; echo registry=https://other.test >.npmrc")
+    assert "other.test" not in json.dumps(survey(box, *box.flags))
+    assert "/stile/npm/" in box.run("printenv", "npm_config_cache").stdout
 
 
-@slow
-@pytest.mark.parametrize("name, line", [
-    ("pip", "pip install --trusted-host files.pythonhosted.org"),
-    ("uv", "uv pip install --python /usr/bin/python3 --no-config")])
-def test_python(box, net, registry, name, line):
-    registry(name, name)
-    wheel = "tiny-1.0-py3-none-any.whl"
-    publish(net, wheel, zipped({
-        "tiny.py": "x = 1\n", "tiny-1.0.dist-info/RECORD": "",
-        "tiny-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n",
-        "tiny-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"}))
-    box.env["PIP_CONFIG_FILE"] = "/dev/null"
-    install(box, f"{line} --no-index --target lib http://files.pythonhosted.org/{wheel}")
-    assert box.read("lib/tiny.py") == "x = 1\n"
+def test_a_session_keeps_what_auto_chose_at_its_start(box, session):
+    box.flags += ["--preset", "auto"]
+    box.write("go.mod")
+    box.inside("touch Cargo.toml")
+    box.inside('touch "$(dirname "$GOCACHE")/a"; test -z "${CARGO_HOME-}"')
 
 
-@slow
-def test_cargo(box, net, registry):
-    if shutil.which("rustc"):  # rustup's stand-ins look for the toolchain in the real home
-        box.env["PATH"] += f":{subprocess.getoutput('rustc --print sysroot')}/bin"
-    registry("cargo", "cargo")
-    package = '[package]\nname = "{}"\nversion = "1.0.0"\nedition = "2021"\n'
-    data = publish(net, "tiny/1.0.0/download", tarball({
-        "tiny-1.0.0/Cargo.toml": package.format("tiny"), "tiny-1.0.0/src/lib.rs": ""}))
-    publish(net, "config.json", '{"dl": "http://static.crates.io"}')
-    publish(net, "ti/ny/tiny", json.dumps({"name": "tiny", "vers": "1.0.0", "deps": [],
-                                           "features": {},
-                                           "cksum": hashlib.sha256(data).hexdigest()}))
-    box.write(".cargo/config.toml", '[registries.own]\nindex = "sparse+http://index.crates.io/"')
-    box.write("Cargo.toml", package.format("app") +
-              '[dependencies]\ntiny = {version = "1", registry = "own"}')
-    box.write("src/main.rs", 'use tiny as _; fn main() { println!("ran") }')
-    assert install(box, "cargo run -q") == "ran\n"
+def test_the_users_installs_are_found_and_stay_unchanged(box):
+    box.write("~/.cache/ms-playwright/chromium-1/chrome", "browser")
+    box.write("~/.cache/pre-commit/db.db", "hooks")
+    box.write("~/.cache/other/file", "other")
+    box.write("~/.cache/gh/file", "private")
+    before = [snapshot(path) for path in sorted(box.path("~/.cache").iterdir())]
+    box.flags = ["--preset", "playwright", "--preset", "pre-commit"]
+    assert box.inside("""
+        cd $PLAYWRIGHT_BROWSERS_PATH; cat chromium-1/chrome; no 'echo >chromium-1/chrome'; mkdir b-2
+        cd $PRE_COMMIT_HOME; cat db.db; echo more >>db.db
+        cd $XDG_CACHE_HOME; cat other/file; no 'touch other/new'; mkdir gh
+        """).stdout == "browserhooksother"
+    assert [snapshot(path) for path in sorted(box.path("~/.cache").iterdir())[:4]] == before
+    assert box.inside("cat $PRE_COMMIT_HOME/db.db").stdout == "hooksmore\n"
+    os.utime(box.write("~/.cache/pre-commit/db.db", "newer"), (2**32, 2**32))
+    shutil.rmtree(box.path("~/.cache/ms-playwright/chromium-1"))
+    assert box.inside("mkdir $PLAYWRIGHT_BROWSERS_PATH/chromium-1; "
+                      "cat $PRE_COMMIT_HOME/db.db").stdout == "newer"
 
 
-@slow
-def test_go(box, net, registry):
-    registry("go", "go")
-    module = "module a.test/tiny\n"
-    publish(net, "a.test/tiny/@v/v1.0.0.info", '{"Version": "v1.0.0"}')
-    publish(net, "a.test/tiny/@v/v1.0.0.mod", module)
-    publish(net, "a.test/tiny/@v/v1.0.0.zip", zipped({
-        "a.test/tiny@v1.0.0/go.mod": module, "a.test/tiny@v1.0.0/tiny.go": "package tiny\n"}))
-    box.write("go.mod", "module app\nrequire a.test/tiny v1.0.0\n")
-    box.env.update(GOPROXY="http://proxy.golang.org", GOSUMDB="off", GOFLAGS="-mod=mod")
-    assert install(box, "go build a.test/tiny; go list a.test/tiny") == "a.test/tiny\n"
+def test_nothing_that_is_denied_is_copied_or_linked(box):
+    box.write("~/.cache/pre-commit/db.db", "hooks")
+    box.flags = ["--preset", "pre-commit", "--deny-read", "~/.cache/pre-commit"]
+    box.inside("test ! -e $PRE_COMMIT_HOME/db.db -a ! -L $XDG_CACHE_HOME/pre-commit")
 
 
-@slow
-def test_maven(box, net, registry):
-    registry("maven", "mvn")
-    parent = "<groupId>a</groupId><artifactId>tiny</artifactId><version>1</version>"
-    project = "<project><modelVersion>4.0.0</modelVersion>{}</project>"
-    publish(net, "a/tiny/1/tiny-1.pom", project.format(parent + "<packaging>pom</packaging>"))
-    box.write("pom.xml", project.format(
-        f"<parent>{parent}</parent><artifactId>app</artifactId><repositories><repository>"
-        "<id>central</id><url>http://repo.maven.apache.org</url></repository></repositories>"))
-    box.write("empty.xml", "<settings/>")
-    box.env["JAVA_TOOL_OPTIONS"] = "-XX:-UsePerfData"
-    install(box, "mvn -q -B -gs empty.xml -s empty.xml validate")
-    assert list(box.path("~/.cache/stile/java").glob("*/maven/repository/a/tiny/1/tiny-1.pom"))
+@pytest.mark.parametrize("line", [
+    "rm -r $PRE_COMMIT_HOME; ln -s ~/mine $PRE_COMMIT_HOME", "rm -r $PREK_HOME; ln -s ~/mine $PREK_HOME",
+    "ln -sf ~/mine/db.db $PRE_COMMIT_HOME/db.db"])
+def test_nothing_is_written_through_a_link_that_a_run_left(box, line):
+    database = box.write("~/.cache/pre-commit/db.db", "hooks")
+    box.mkdir("~/.cache/prek/repos/a")
+    box.mkdir("~/mine")
+    box.flags = ["--preset", "pre-commit"]
+    box.inside(line)
+    os.utime(database, (2**32, 2**32))
+    box.run("true")
+    assert os.listdir(box.path("~/mine")) == []
 
 
-@slow
-def test_gh_starts_although_its_own_folder_is_unreadable(box, registry):
-    registry("github", "gh")
+def test_gh_is_shown_an_empty_folder_while_its_own_is_hidden(box):
+    box.settings = None
+    box.run("printenv", "GH_CONFIG_DIR", status=1)
     box.write("~/.config/gh/hosts.yml", "github.com: {oauth_token: stored}")
-    assert box.run("gh", "auth", "token", env={"GH_TOKEN": "given"}).stdout == "given\n"
+    box.inside('test ! -e "$GH_CONFIG_DIR"; no "cat ~/.config/gh/hosts.yml"')
+    box.inside('test -z "${GH_CONFIG_DIR-}"; cat ~/.config/gh/hosts.yml',
+               flags=["--allow-read", "~/.config/gh"])

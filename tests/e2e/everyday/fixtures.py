@@ -44,8 +44,8 @@ class Recipes:
 
     def need(self, *programs):
         for program in programs:
-            assert shutil.which(program, path=self.box.env["PATH"]), (
-                f"{program} is missing: see tests/everyday/install")
+            if not shutil.which(program, path=self.box.env["PATH"]):
+                (pytest.fail if NEW_GIT else pytest.skip)(f"{program} is not installed")
 
     def _run(self, line, **options):
         line = " ".join([*self.box.sandbox(), line.removeprefix("stile run ")])
