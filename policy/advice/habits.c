@@ -32,6 +32,7 @@ static const char *const optional_paths[] = {
     "update-notifier",
     "/.cache/pip/selfcheck",
     "/go/telemetry",
+    "/conda-meta/history",
     "/nextjs-nodejs",
     "/.terraform.d/checkpoint_",
 };

@@ -45,6 +45,7 @@ static int add_rules(struct policy_builder *builder, const struct claude_places 
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     AUTO_FREE char *caches = policy_builder_switches(builder)->presets ? places_cache() : NULL;
     int error = preset_add_chosen(builder, caches, variables);
+    preset_replace_hidden_logins(builder, variables);
     error = error ?: policy_add_builtins(builder, config, places->state_folder);
     error = error ?: add_path(builder, RULE_DENY_WRITE, self);
     error = error ?: add_path(builder, RULE_DENY_WRITE, getenv(PREFIX_VARIABLE));

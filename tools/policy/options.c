@@ -143,6 +143,7 @@ static int add_everything(struct policy_options *options, const struct claude_pl
         error = claude_finish(builder);
     if (!error && is_default)
         error = policy_add_default_profile(builder);
+    preset_replace_hidden_logins(builder, &options->variables);
     policy_builder_switches(builder)->strict |= options->strict;
     return error ?: policy_add_builtins(builder, config, state);
 }
