@@ -281,10 +281,32 @@ static void choose_throwaway(const struct advisor *advisor, const char *path, st
     advice->is_glob_only = true;
 }
 
-static bool is_dotenv(const char *path)
+/* Spares the lookups where a program is refused many times over: in byte code, or in one folder. */
+static bool choose_quickly(const struct advisor *advisor, const char *path, struct advice *advice)
 {
+    if (strstr(path, "/__pycache__") && safety_check_code(path)) {
+        buffer_add(&advice->objection, safety_check_code(path));
+        return true;
+    }
+    AUTO_FREE char *folder = must(strndup(path, (size_t)(strrchr(path, '/') - path)));
+    const char **doubt = map_find(&advisor->folders, folder, strlen(folder));
+    return doubt && !*doubt && give(advice, ADVICE_WRITE, folder);
+}
+
+static void choose_for_path(struct advisor *advisor, const struct need *need, struct advice *advice)
+{
+    const char *path = need->subject;
+    if ((need->kind == ADVICE_WRITE && choose_quickly(advisor, path, advice)) ||
+        choose_preset(advisor, need, advice))
+        return;
     const char *name = path_last_name(path);
-    return strcmp(name, ".env") == 0 || text_starts_with(name, ".env.");
+    if (need->kind == ADVICE_WRITE)
+        choose_write(advisor, need, advice);
+    else if (need->kind == ADVICE_READ &&
+             (!strcmp(name, ".env") || text_starts_with(name, ".env.")))
+        give(advice, ADVICE_BLANK, path);
+    else
+        give_path(advisor, need->kind, path, advice);
 }
 
 void advisor_choose(struct advisor *advisor, const struct need *need, struct advice *advice)
@@ -296,13 +318,8 @@ void advisor_choose(struct advisor *advisor, const struct need *need, struct adv
         choose_throwaway(advisor, subject, advice);
     else if (need->kind == ADVICE_PROTECTED)
         give(advice, ADVICE_PROTECTED, subject);
-    else if (need->kind == ADVICE_NONE ||
-             (subject[0] == '/' && choose_preset(advisor, need, advice)))
-        return;
-    else if (need->kind == ADVICE_READ && is_dotenv(subject))
-        give(advice, ADVICE_BLANK, subject);
-    else if (need->kind == ADVICE_WRITE && subject[0] == '/')
-        choose_write(advisor, need, advice);
-    else
+    else if (need->kind != ADVICE_NONE && subject[0] == '/')
+        choose_for_path(advisor, need, advice);
+    else if (need->kind != ADVICE_NONE)
         give_path(advisor, need->kind, subject, advice);
 }

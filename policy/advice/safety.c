@@ -295,6 +295,16 @@ static bool is_of_system(enum rule_kind kind, const char *path)
     return false;
 }
 
+const char *safety_check_code(const char *path)
+{
+    AUTO_FREE char *closed = text_format("%s/", path);
+    for (size_t i = 0; i < COUNT_OF(code_folders); i++) {
+        if (strstr(closed, code_folders[i]))
+            return "an interpreter later runs what is there, outside the sandbox";
+    }
+    return NULL;
+}
+
 static const char *forbid_write(const char *path, const char *home)
 {
     for (size_t i = 0; i < COUNT_OF(shared_folders); i++) {
@@ -305,12 +315,7 @@ static const char *forbid_write(const char *path, const char *home)
         if (places_overlap(path, own_folders[i], home))
             return "it would cover stile's own files";
     }
-    AUTO_FREE char *closed = text_format("%s/", path);
-    for (size_t i = 0; i < COUNT_OF(code_folders); i++) {
-        if (strstr(closed, code_folders[i]))
-            return "an interpreter later runs what is there, outside the sandbox";
-    }
-    return is_start_up_place(path, home) ? start_up : NULL;
+    return is_start_up_place(path, home) ? start_up : safety_check_code(path);
 }
 
 static const char *check_socket(const char *path)

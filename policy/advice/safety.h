@@ -18,6 +18,9 @@ bool safety_forbids(enum rule_kind kind, const char *path, const char *home, str
 /* Why only a person should choose such a grant, or NULL. */
 const char *safety_doubt(enum rule_kind kind, const char *path, const char *home);
 
+/* The part of safety_forbids that finds folders of code by their name alone. */
+const char *safety_check_code(const char *path);
+
 /* Whether a read deny, as it was written, hides the whole home rather than something chosen. */
 bool safety_hides_whole_home(const char *deny, const char *home);
 

@@ -23,7 +23,11 @@ char *clues_find_goal(struct call *call, const char *folder)
     ssize_t length = fd < 0 ? 0 : read(fd, words, PATH_MAX);
     if (call_confirm(call) < 0)
         return NULL;
-    for (const char *word = words; word - words < length; word += strlen(word) + 1) {
+    for (char *word = words; word - words < length; word += strlen(word) + 1) {
+        /* GNU mkdir cuts its argument short while it makes each parent. */
+        char *end = strchr(word, '\0');
+        if (strcmp(word, folder) == 0 && end + 1 - words < length && !strchr("/-", end[1]))
+            *end = '/';
         if (word[0] == '/' && strlen(word) > strlen(folder) && path_is_within(word, folder))
             return copy_string(word);
     }
