@@ -71,6 +71,12 @@ const struct rule builtin_rules[BUILTIN_COUNT] = {
     RULE(GIT_SYMLINK, "symlink in a git directory",
          .advice = "git would write through it later, outside the sandbox"),
     RULE(GUARD_CAP, "a cap of the git guard"),
+    RULE(KNOWN_VERSION, "a version that the user has had or approved"),
+    RULE(UNKNOWN_VERSION, "a new version of a protected file",
+         .advice = "the user can run `stile approve` outside the sandbox to see and admit it; "
+                   "then repeat the git command"),
+    RULE(CHECKOUT_STOPPED, "a checkout that could not be completed",
+         .advice = "run that git command outside the sandbox, or allow what it was refused"),
     RULE(UNDO_UNSAVED, "what it would change cannot be saved for undo"),
     RULE(UNDO_LIMIT, "the run has saved all that it may for undo",
          .advice = "--undo-limit SIZE allows more"),

@@ -28,6 +28,7 @@ struct session {
     struct live_policy *live_policy; /* NULL if `policy` is never replaced: see live_policy.h */
     struct live_hosts *hosts;        /* NULL without a control channel */
     struct deny_delete *deny_delete; /* NULL without a denyDelete rule */
+    struct checkouts *checkouts;     /* NULL in a dry run */
     struct files *files;
     struct guard *guard;
     struct ipc *ipc;

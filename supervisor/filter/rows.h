@@ -93,7 +93,7 @@ static const struct row table_rows[] = {
     TRAP(fremovexattr, fs_fremovexattr), TRAP(removexattrat, fs_removexattrat),
 
     GROUP("Looking at files", "Names, sizes and attributes are not secret."),
-    ALLOW(stat), ALLOW(lstat), ALLOW(fstat), ALLOW(newfstatat), ALLOW(statx), ALLOW(statfs),
+    ALLOW(stat), ALLOW(lstat), ALLOW(statx), ALLOW(statfs),
     ALLOW(fstatfs), ALLOW(access), ALLOW(faccessat), ALLOW(faccessat2), ALLOW(readlink),
     ALLOW(readlinkat), ALLOW(getdents), ALLOW(getdents64), ALLOW(getcwd), ALLOW(chdir),
     ALLOW(fchdir), ALLOW(getxattr), ALLOW(lgetxattr), ALLOW(fgetxattr), ALLOW(getxattrat),
@@ -119,12 +119,15 @@ static const struct row table_rows[] = {
 
     GROUP("Closing and copying descriptors",
           "A git control file that is written in place is staged at a reserved descriptor, and "
-          "checked when that is closed. A lease can make an open wait. "
+          "checked when that is closed. So is a protected file that git checks out, which is "
+          "also complete when git asks for its status. A lease can make an open wait. "
           "Where every process needs the ptrace backend's descriptor channel, it stays open. "
           "A descriptor's owner gets signals, and O_ASYNC on a terminal sets an owner."),
     TRAP(close_range, close_range_around_channel, IN(FD_CHANNEL)), ALLOW(close_range),
     REFUSE(close, EBADF, IN(FD_CHANNEL), IF(IS(0, FILTER_CHANNEL_FD))),
-    TRAP(close, guard_close, IF(STAGED(0))), ALLOW(close),
+    TRAP(close, checkout_close, IF(STAGED(0))), ALLOW(close),
+    TRAP(fstat, checkout_stat, IF(STAGED(0))), ALLOW(fstat),
+    TRAP(newfstatat, checkout_stat, IF(STAGED(0))), ALLOW(newfstatat),
     TRAP(dup, guard_dup, IF(STAGED(0))), ALLOW(dup),
     REFUSE(dup2, EBADF, IN(FD_CHANNEL), IF(IS(1, FILTER_CHANNEL_FD))),
     TRAP(dup2, guard_dup, IF(STAGED(0))), ALLOW(dup2),

@@ -1,5 +1,6 @@
 #include "supervisor/filter/table.h"
 
+#include "supervisor/checkout/checkout.h"
 #include "supervisor/core/backend.h"
 #include "supervisor/explain/query.h"
 #include "supervisor/filter/refused.h"

@@ -1,5 +1,6 @@
 #include "supervisor/fs/change.h"
 
+#include "policy/builtin/rules.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
@@ -75,6 +76,9 @@ static int refuse(struct change *change)
     if (change->publication)
         return change_refuse_publication(change->call->session, change->publication,
                                          event->verdict.rule, event->detail);
+    change->is_refusal_taken = change->takes_refusal && change->takes_refusal(change);
+    if (change->is_refusal_taken)
+        return -EACCES;
     int error = inevitable_error(change);
     event->routine |= error < 0 || is_routine_refusal(change);
     event->created = false;
@@ -123,6 +127,12 @@ static int log_act_and_note(struct change *change)
 
 int change_apply(struct call *call, struct change *change)
 {
+    const struct change_interceptor *interceptor = call->session->files->interceptor;
+    return interceptor ? interceptor->apply(call, change) : change_take_steps(call, change);
+}
+
+int change_take_steps(struct call *call, struct change *change)
+{
     change->call = call;
     if (entry_is_anonymous(change->entry)) /* no rule covers a pipe or a memfd */
         return change->act(change);
@@ -142,6 +152,8 @@ int change_apply(struct call *call, struct change *change)
     if (!change->event.verdict.allow)
         return refuse(change);
     change->event.subject = NULL;
+    if (change->admission)
+        change->event.verdict.rule = BUILTIN(KNOWN_VERSION);
 
     const struct files *files = call->session->files;
     enum observer_answer answer = OBSERVER_ALLOW;

@@ -27,6 +27,13 @@ struct publication {
     int memory; /* the file in memory */
 };
 
+/* What the guard lets pass, in a change that puts back or checks out a version the user knows. */
+enum admission {
+    ADMIT_NOTHING,
+    ADMIT_NAME, /* a protected name, or a hook manager's file */
+    ADMIT_HOOK, /* a file in a tracked hooks folder: the guard is not asked */
+};
+
 struct change {
     /* The handler of the call fills in this part. */
     enum op op;          /* OP_WRITE to OP_ATTRIB */
@@ -43,7 +50,12 @@ struct change {
     /* Optional, asked on a refusal: the error that the kernel would have given anyway, or 0. */
     int (*inevitable)(const struct change *);
 
+    /* Only the interceptor sets these two. A refusal that it takes is not reported. */
+    enum admission admission;
+    bool (*takes_refusal)(const struct change *);
+
     /* The steps fill in the rest. */
+    bool is_refusal_taken;
     struct call *call;
     struct event event; /* what will be reported; an observer may amend it */
     char *blamed;       /* the path, inside a folder that is moved, which caused the refusal */
@@ -70,6 +82,17 @@ struct change_observer {
     /* Optional, asked on any refusal: whether the program expects it, so the user need not know. */
     bool (*is_routine_refusal)(const struct change *);
 };
+
+/* Stands around the steps, to make a git command whole or nothing: see checkout/checkout.h. */
+struct change_interceptor {
+    void (*before_lock)(struct session *);
+    /* Whether the caller believes that it has deleted a file, and so may make it again. */
+    bool (*is_unlinked_for)(struct call *, const char *path);
+    int (*apply)(struct call *, struct change *);
+};
+
+/* change_apply without the interceptor. */
+int change_take_steps(struct call *call, struct change *change);
 
 /* Takes a change through the steps, and returns the call's result. Hold the tree lock. */
 int change_apply(struct call *call, struct change *change);

@@ -1,5 +1,6 @@
 #include "supervisor/fs/files.h"
 
+#include "supervisor/fs/change.h"
 #include "supervisor/fs/lock.h"
 
 #include <fcntl.h>
@@ -27,7 +28,10 @@ int files_new(struct files **files)
 
 pthread_rwlock_t *lock_tree(struct call *call, enum lock_mode mode)
 {
-    pthread_rwlock_t *lock = &call->session->files->tree_lock;
+    struct files *files = call->session->files;
+    pthread_rwlock_t *lock = &files->tree_lock;
+    if (files->interceptor)
+        files->interceptor->before_lock(call->session);
     if (mode == LOCK_EXCLUSIVE)
         pthread_rwlock_wrlock(lock);
     else

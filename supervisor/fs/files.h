@@ -10,6 +10,7 @@ struct change;
 struct files {
     const struct change_observer *observers; /* in the order in which they see a change */
     size_t observer_count;
+    const struct change_interceptor *interceptor; /* or NULL */
     /* Optional: whether the user will be asked about a refusal, which is then not reported. */
     bool (*will_ask)(const struct change *);
     int root_fd;

@@ -1,7 +1,8 @@
 /*
  * The locks around a change. A thread that needs several takes them in this order:
  *
- *   1. The tree lock, from resolving a path until the change is done.
+ *   1. The tree lock, from resolving a path until the change is done. For a change by git, the
+ *      mutex of the checkouts comes right after it.
  *   2. The guard's read-write lock, from its `before` to its `after` (see change.h).
  *   3. The undo's mutex, likewise.
  *   4. The audit log's mutex, from writing the record until the result is known.

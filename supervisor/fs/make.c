@@ -23,7 +23,8 @@ static long make(struct call *call, int dirfd, uint64_t address, struct change c
     if (error < 0)
         return error;
 
-    TREE_LOCKED(call, LOCK_SHARED);
+    /* A symlink that git checks out can replace a file: see checkout/checkout.h. */
+    TREE_LOCKED(call, change.op == OP_SYMLINK ? LOCK_EXCLUSIVE : LOCK_SHARED);
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     error = resolve_new(call, &path, change.op == OP_MKDIR, &entry);
     if (error < 0)

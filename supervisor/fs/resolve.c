@@ -6,6 +6,7 @@
 
 #include "arch/abi.h"
 #include "policy/base/path.h"
+#include "supervisor/fs/change.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/procfs.h"
 
@@ -316,6 +317,16 @@ static int check_last(const struct entry *entry, const struct lookup *lookup)
     return entry->exists && entry->wants_folder && !S_ISDIR(entry->status.st_mode) ? -ENOTDIR : 0;
 }
 
+/* A file that git was told it had deleted must not be in the way of the one that replaces it. */
+static void hide_if_unlinked(struct call *call, struct entry *entry)
+{
+    const struct change_interceptor *interceptor = call->session->files->interceptor;
+    if (entry->exists && interceptor && interceptor->is_unlinked_for(call, entry->path)) {
+        entry->exists = false;
+        entry->status = (struct stat){0};
+    }
+}
+
 int resolve_entry(struct call *call, const struct path_arg *arg, const struct lookup *lookup,
                   struct entry *entry)
 {
@@ -337,6 +348,8 @@ int resolve_entry(struct call *call, const struct path_arg *arg, const struct lo
 
     found.path = buffer_take(&walk.path);
     found.through_procfs = walk.through_procfs;
+    if (lookup->creates && lookup->last == LAST_NOFOLLOW && found.object < 0)
+        hide_if_unlinked(call, &found);
     *entry = found;
     found = ENTRY_NONE;
     stats_enter(call->timing, STAGE_DECIDE);
@@ -360,6 +373,8 @@ int resolve_new(struct call *call, const struct path_arg *arg, bool is_folder, s
         return error;
     if (entry->name_too_long)
         return -ENAMETOOLONG;
+    if (!is_folder)
+        hide_if_unlinked(call, entry);
     if (entry->exists)
         return -EEXIST;
     return entry->wants_folder && !is_folder ? -ENOENT : 0;

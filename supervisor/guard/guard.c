@@ -103,7 +103,7 @@ enum observer_answer guard_check(struct call *call, struct change *change)
 {
     struct guard *guard = call->session->guard;
     change->guard_state = NULL;
-    if (policy_switches(guard_policy(guard))->files_disabled)
+    if (policy_switches(guard_policy(guard))->files_disabled || change->admission == ADMIT_HOOK)
         return OBSERVER_ALLOW;
     struct guard_context *ctx = change->guard_state = NEW(struct guard_context);
     const struct entry *near = change->to ?: change->entry;

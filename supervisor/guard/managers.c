@@ -206,6 +206,8 @@ static int check_entry(struct guard_context *ctx, const struct entry *entry, boo
 
 int managers_check(struct guard_context *ctx, const struct change *change)
 {
+    if (change->admission)
+        return 0;
     bool removes =
         change->op == OP_DELETE || (change->op == OP_RENAME && !(change->flags & RENAME_EXCHANGE));
     bool was_flagged = ctx->flagged;

@@ -66,6 +66,8 @@ static void note_tampered(struct name_check *check)
 int names_check(struct guard_context *ctx, const struct change *change)
 {
     static const struct name_lookups lookups = {holds, walk, path_alias, file_alias, note_tampered};
+    if (change->admission)
+        return 0;
     struct live_names live = {ctx};
     AUTO_NAME_CHECK struct name_check check = {judge_describe(guard_policy(ctx->guard), change),
                                                &lookups, &live};

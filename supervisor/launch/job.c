@@ -4,6 +4,7 @@
 #include "policy/base/clock.h"
 #include "policy/base/quote.h"
 #include "supervisor/ask/ask.h"
+#include "supervisor/checkout/checkout.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/launch/job_words.h"
@@ -238,7 +239,9 @@ static int run_undoably(struct job *job, char **argv, struct packet *request, st
     if (error < 0)
         return RUN_STATUS_FAILED;
     guard_command_starts(session);
+    checkouts_command_starts(session);
     int status = run(job, request, reply);
+    checkouts_command_ended(session);
     guard_command_ended(session);
     undo_command_end(session, ticket, status);
     return status;

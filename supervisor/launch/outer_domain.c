@@ -5,6 +5,7 @@
 #include "arch/abi.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "supervisor/checkout/checkout.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/core/landlock.h"
 #include "supervisor/launch/domains.h"
@@ -68,6 +69,9 @@ static int allow_built_ins(const struct command *command, int undo_store, int ru
         error = landlock_allow_path(ruleset, above_tmpdir, LANDLOCK_ACCESS_FS_REMOVE_DIR);
     if (error == 0 && undo_store >= 0)
         error = landlock_allow(ruleset, undo_store, landlock_write_rights(session->host));
+    int versions = session->checkouts ? checkouts_store(session->checkouts) : -1;
+    if (error == 0 && versions >= 0)
+        error = landlock_allow(ruleset, versions, landlock_write_rights(session->host));
 
     const struct inherited *inherited = &command->inherited;
     for (size_t i = 0; error == 0 && i < inherited->count; i++)

@@ -4,6 +4,7 @@
 #include "supervisor/ask/ask.h"
 #include "supervisor/backend/dispatch.h"
 #include "supervisor/backend/ptrace/tracer.h"
+#include "supervisor/checkout/checkout.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/core/tree.h"
@@ -83,6 +84,7 @@ static int prepare(struct command *command)
     struct session *session = command->session;
     int undo_store = session->undo ? undo_folder_fd(session->undo) : -1;
     command_list_inherited(command);
+    session->checkouts = checkouts_new(command);
     /* Landlock needs no_new_privs first. It binds only this thread and those started later. */
     if (fails("become a subreaper", become_subreaper(session)) ||
         fails("open the supervisor's own files", open_files(session)) ||
@@ -155,6 +157,7 @@ static int serve(const struct launch *launch)
     if (error < 0)
         session_fail(session, "cannot start a thread: %s", strerror(-error));
 
+    checkouts_command_starts(session);
     bool is_hurried = false;
     int status = watch_command(launch, server, &is_hurried);
     if (server)
@@ -187,6 +190,7 @@ static int run_confined(const struct launch *launch)
     command->filter_modes = filter_modes(command);
     session->guard = guard_new(session);
     session->refusals = refusals_new();
+    session->files->interceptor = &checkouts_interceptor;
     session->files->observers = observers;
     session->files->observer_count = COUNT_OF(observers) - !session->undo;
 
@@ -195,6 +199,8 @@ static int run_confined(const struct launch *launch)
     bool has_started = status == 0;
     if (has_started)
         status = serve(launch);
+    checkouts_free(session);
+    session->files->interceptor = NULL;
     guard_free(session);
     refusals_free(TAKE(session->refusals));
     if (has_started && session->stats &&

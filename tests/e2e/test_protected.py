@@ -70,7 +70,7 @@ def test_a_checkout_cannot_rewrite_them_in_an_old_folder(box, upstream):
     box.outside("""git clone -q ~/up .; git checkout -qb v2; echo 2 >.vscode/settings.json
         git commit -qam 2; git checkout -q -""")
     result = box.inside("git checkout -q v2", status=None)
-    assert "--allow-protected .vscode" in result.summary
+    assert result.status and "stile approve" in result.summary
     assert box.read(".vscode/settings.json") == "1"
 
 

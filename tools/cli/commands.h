@@ -6,6 +6,7 @@ int command_session(char **words);
 int command_allow(char **words);
 int command_explain(char **words);
 int command_policy(char **words);
+int command_approve(char **words);
 int command_why(char **words);
 int command_doctor(char **words);
 int command_log(char **words);

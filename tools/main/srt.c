@@ -106,7 +106,9 @@ static int run(const struct srt_request *request, struct policy_options *policy)
     if (is_commands == MAP_FAILED)
         abort();
     char *argv[] = {shell_find(), "-c", "--", (char *)request->line, NULL};
-    struct run_options options = {.command = {argv, .status_is_commands = is_commands}};
+    AUTO_FREE char *state_folder = folders_state();
+    struct run_options options = {{.state_folder = state_folder},
+                                  {argv, .status_is_commands = is_commands}};
     if (request->control_fd >= 0 &&
         control_fd_add(request->control_fd, false, &options, policy->builder) < 0)
         return SRT_STATUS_FAILED;

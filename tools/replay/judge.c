@@ -141,6 +141,8 @@ static struct verdict judge_file(struct logged_call *logged, struct file_call ca
     if (!verdict.allow || call.op == FILE_OPEN_TO_WRITE || switches->files_disabled)
         return verdict;
 
+    if (logged->rule == BUILTIN_KNOWN_VERSION)
+        return (struct verdict){true, BUILTIN(KNOWN_VERSION)};
     AUTO_NAME_CHECK struct name_check name_check = {call, &names, logged};
     if (verdict_names(&name_check) < 0)
         return (struct verdict){false, name_check.rule};

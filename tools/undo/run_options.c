@@ -39,7 +39,8 @@ int undo_options_finish(struct run_options *options)
         complain("--undo-limit needs --undoable or --scratch");
         return -EINVAL;
     }
-    if (options->session.undoable && !(options->session.state_folder = folders_state())) {
+    options->session.state_folder = folders_state();
+    if (options->session.undoable && !options->session.state_folder) {
         complain("there is no place for the undo store; set HOME or XDG_STATE_HOME");
         return -ENOENT;
     }

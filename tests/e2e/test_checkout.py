@@ -1,0 +1,202 @@
+"""A git command that touches a protected name is whole or nothing; `stile approve`."""
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import Terminal, absent
+
+SETTINGS = ".claude/settings.json"
+STATE = """git symbolic-ref -q HEAD || true; git for-each-ref refs/heads refs/stash; git ls-files -s
+    git --no-optional-locks status; git reflog; git stash list; ls -A $(git rev-parse --git-dir) | grep -v FETCH_HEAD
+    find . -name .git -prune -o -printf '%p %y %m %l\\n' | sort
+    find . -name .git -prune -o -type f -print0 | sort -z | xargs -0 cksum"""
+
+
+@pytest.fixture
+def branches(box):
+    """`next` changes, adds and deletes both ordinary and protected files."""
+    if "STILE_TEST_GIT" in os.environ:
+        box.env["PATH"] = os.environ["STILE_TEST_GIT"] + ":" + box.env["PATH"]
+    box.outside(f"""git init -q -b main; mkdir -p .claude old sub/.vscode
+        echo 1 | tee a z old/f .envrc {SETTINGS} sub/.vscode/s.json; git add -A; git commit -qm 1
+        git switch -qc next; mkdir new .vscode; git rm -qr old .envrc
+        echo 2 | tee a z new/f .vscode/tasks.json {SETTINGS} sub/.vscode/s.json
+        git add -A; git commit -qm 2; git switch -q main""")
+
+
+def stopped(box, line, advice="stile approve", **options):
+    cwd = options.get("cwd", ".")
+    before = box.outside(STATE, cwd=cwd).stdout
+    result = box.inside(line, status=None, **options)
+    assert result.status != 0 and advice in result.summary, result.stderr
+    assert box.outside(STATE, cwd=cwd).stdout == before
+    return result
+
+
+def passes_once_approved(box, line, **options):
+    stopped(box, line, **options)
+    shown = box.stile("approve", "--yes", cwd=options.get("cwd", ".")).stdout
+    assert not box.inside(line, **options).summary
+    return shown
+
+
+OWN_COMMIT = "echo m >m; git add m; git commit -qm m"
+
+
+@pytest.mark.parametrize("setup, line", [
+    ("", "git switch next"),
+    ("", "git -c checkout.workers=2 -c checkout.thresholdForParallelism=1 checkout -b t next"),
+    ("git config alias.co checkout", "git co next"),
+    ("", "git reset --hard next"),
+    ("", "git restore -s next -SW .; git commit -qm r"),
+    (OWN_COMMIT, "git merge --no-edit next"),
+    (OWN_COMMIT, "git pull --rebase . next"),
+    (OWN_COMMIT, "git cherry-pick next"),
+    ("git switch -q next", "git revert --no-edit HEAD; git revert --no-edit HEAD"),
+])
+def test_a_command_is_whole_or_nothing(box, branches, setup, line):
+    box.outside(setup or "true")
+    passes_once_approved(box, line)
+    box.outside('git diff-files --quiet; test -z "$(git status -s)"; git diff --quiet next -- . :!m')
+
+
+def test_restoring_only_the_worktree_and_applying_a_mail(box, branches):
+    box.outside(f"""git switch -qc t; echo 3 | tee a {SETTINGS}; git commit -qam 3
+        git format-patch -1 --stdout >~/mail; git switch -q main""")
+    stopped(box, "git restore -s next .")
+    passes_once_approved(box, "git am ~/mail")
+    box.outside("git diff --quiet t; git diff-files --quiet")
+
+
+def test_one_approval_covers_all_steps_of_a_rebase(box, branches):
+    box.outside(f"""git switch -qc base; {OWN_COMMIT}; git switch -q main
+        for n in 3 4 5; do echo $n | tee a {SETTINGS}; git commit -qam $n; done; echo dirty >z""")
+    shown = passes_once_approved(box, "git rebase --autostash base")
+    assert all(f"\n+{n}\n" in shown for n in "134")
+    assert (box.read(SETTINGS), box.read("m"), box.read("z")) == ("5\n", "m\n", "dirty\n")
+
+
+def test_a_rebase_that_meets_a_conflict_is_put_back_too(box, branches):
+    box.outside(f"echo 3 >a; git commit -qam 3; {OWN_COMMIT}")
+    stopped(box, "git rebase next")
+
+
+def test_a_stash_loses_nothing(box, branches):
+    box.outside(f"echo mine | tee a {SETTINGS} .mcp.json untracked")
+    passes_once_approved(box, "git stash -u")
+    assert box.read(SETTINGS) == "1\n" and absent(box.path(".mcp.json"))
+    assert not box.inside("git stash pop").summary
+    assert box.read(SETTINGS) == box.read(".mcp.json") == box.read("a") == "mine\n"
+
+
+def test_versions_that_were_on_disk_need_no_approval(box, branches):
+    box.inside("true")
+    box.outside(f"echo mine >{SETTINGS}")
+    box.inside(f"git stash; grep -x 1 {SETTINGS}; git stash pop; grep -x mine {SETTINGS}")
+
+
+def test_a_version_that_a_run_wrote_does_not_count(box, branches):
+    box.inside("true")
+    box.inside(f"echo run >{SETTINGS}; git commit -qam run", flags=["--allow-protected", ".claude"])
+    box.inside("git switch -q --detach HEAD~")
+    stopped(box, "git switch main")
+
+
+def test_an_approval_is_of_those_bytes_and_that_mode_at_that_path(box, branches):
+    passes_once_approved(box, "git switch next")
+    box.inside("git switch main")
+    for mode, text, path in [(644, "x", SETTINGS), (755, 2, SETTINGS), (644, 2, ".mcp.json")]:
+        commit = box.inside(f"""export GIT_INDEX_FILE=$TMPDIR/i; git read-tree main
+            git update-index --add --cacheinfo 100{mode},$(echo {text} | git hash-object -w --stdin),{path}
+            git commit-tree -m crafted $(git write-tree)""").stdout.strip()
+        stopped(box, f"git reset --hard {commit}")
+
+
+def test_the_file_stays_in_place_until_its_version_is_known(box, branches):
+    box.outside(f"""echo 'z filter=look' >.git/info/attributes
+        git config filter.look.smudge 'cat {SETTINGS} .envrc >$TMPDIR/seen; cat'""")
+    assert box.inside("no 'git switch next'; cat $TMPDIR/seen").stdout == "1\n1\n"
+
+
+def test_a_killed_git_is_put_back(box, branches):
+    box.outside("""echo 'z filter=end' >.git/info/attributes
+        git config filter.end.smudge 'kill -9 $PPID'""")
+    stopped(box, "git switch next")
+
+
+def test_a_known_symlink_brings_no_new_contents(box, branches):
+    box.outside("""echo 1 >shared; git add shared; git commit -qm s; git switch -qc link
+        ln -sf shared .envrc; git commit -qam l; git switch -q main""")
+    assert "symlink to shared" in passes_once_approved(box, "git switch link")
+    box.inside("git switch main; git switch link; no 'echo x >shared'; git switch main")
+    box.inside("echo 2 >shared")
+    stopped(box, "git switch link")
+
+
+def test_no_approval_lifts_a_deny(box, branches):
+    box.filesystem(denyWrite=["z"])
+    assert "approve" not in stopped(box, "git switch next", "was put back").summary
+    box.filesystem(denyWrite=[])
+    passes_once_approved(box, "git switch next")
+
+
+@pytest.mark.parametrize("setup, path", [
+    ("git config core.hooksPath hooks", "hooks/pre-push"),
+    ("mkdir -p .husky/_; echo : >.husky/_/pre-push; git config core.hooksPath .husky/_",
+     ".husky/pre-push"),
+])
+def test_tracked_hooks_need_approval(box, branches, setup, path):
+    box.outside(f"""{setup}; mkdir -p hooks; echo 1 >{path}; git add -A; git commit -qm h
+        git switch -qc t; echo 2 | tee a {path}; git commit -qam h; git switch -q main""")
+    passes_once_approved(box, "git switch t")
+    assert box.read(path) == "2\n"
+    box.inside(f"git switch main; no 'echo 2 >{path}'")
+    assert box.read(path) == "1\n"
+
+
+def test_in_a_linked_worktree(box, branches):
+    box.outside("git worktree add -q --detach w")
+    box.filesystem(allowWrite=[str(box.project)])
+    passes_once_approved(box, "git switch next", cwd=box.path("w"))
+
+
+def test_undo_and_replay_follow_it(box, branches):
+    before = box.outside(STATE).stdout
+    passes_once_approved(box, "git switch next", flags=["--undoable"], audit=True)
+    assert box.audit(op="rename", verdict="allow", to=box.path(SETTINGS))
+    assert SETTINGS not in box.stile("replay", str(box.log)).stdout
+    box.stile("undo")
+    assert box.outside(STATE).stdout == before
+
+
+def test_an_approval_holds_in_a_live_session(box, branches):
+    box.settings = None
+    try:
+        passes_once_approved(box, "git switch next", flags=["--session", "s"])
+    finally:
+        box.stile("session", "end", "s")
+
+
+def test_approve_asks_and_shows_only_text(box, branches):
+    assert "nothing to approve" in box.stile("approve").stderr
+    box.outside(f"""git switch -q next; printf '\\033[2J\\0hidden\\n' >{SETTINGS}; git commit -qam e
+        git switch -q main""")
+    stopped(box, "git switch next")
+    assert "outside the sandbox" in box.inside("stile approve --yes", status=125).stderr
+    assert "+\\x1b[2J\\x00hidden" in box.stile("approve", status=1).stdout
+    stopped(box, "git switch next")
+    terminal = Terminal(box, "stile", "approve")
+    terminal.expect("[y/N]")
+    terminal.type("y\n")
+    terminal.expect("approved; run")
+    box.inside("git switch next")
+
+
+def test_the_first_format_of_the_store_is_read(box):
+    sample = Path(__file__).parent.parent / "samples/checkouts-1"
+    store = Path(box.mkdir("~/.local/state/stile/checkouts-1"))
+    for record in sample.glob("wanted-*"):
+        shutil.copy(record, store)
+    assert "+layout node\n" in box.stile("approve", "--yes", cwd="/").stdout
+    assert sorted(os.listdir(store)) == [known.name for known in sorted(sample.glob("known-*"))]
