@@ -133,16 +133,38 @@ static const char *doubt_folder(struct advisor *advisor, const struct buffer *fo
     return *doubt = safety_doubt(RULE_ALLOW_WRITE, folder->data, advisor->home);
 }
 
+/* Why the files that "STEM.*" matches now should not be granted, or NULL. */
+static const char *doubt_matches(const struct advisor *advisor, const char *folder,
+                                 const char *stem)
+{
+    AUTO_FREE char *start = text_format("%s.", path_last_name(stem));
+    AUTO_DIR DIR *listing = opendir(folder);
+    const char *doubt = NULL;
+    for (const struct dirent *item; listing && !doubt && (item = readdir(listing));) {
+        if (!text_starts_with(item->d_name, start))
+            continue;
+        AUTO_FREE char *path = text_format("%s/%s", folder[1] ? folder : "", item->d_name);
+        doubt = safety_doubt(RULE_ALLOW_WRITE, path, advisor->home);
+    }
+    return doubt;
+}
+
 /* Grants "a.txt" and "a.txt.*", for a temporary name that was derived from "a.txt". */
-static bool choose_stem(const struct advisor *advisor, const char *path, struct advice *advice)
+static bool choose_stem(const struct advisor *advisor, const char *folder, const char *path,
+                        struct advice *advice)
 {
     const char *name = path_last_name(path);
     size_t length = habits_stem_length(name);
     AUTO_FREE char *stem = must(strndup(path, (size_t)(name - path) + length));
-    if (!length)
+    struct stat status;
+    if (!length || (lstat(stem, &status) == 0 && S_ISDIR(status.st_mode)))
         return false;
-    if (give_path(advisor, ADVICE_WRITE, stem, advice))
-        advice->glob_ending = ".*";
+    if (!give_path(advisor, ADVICE_WRITE, stem, advice))
+        return true;
+    advice->glob_ending = ".*";
+    const char *doubt = advice->objection.length ? NULL : doubt_matches(advisor, folder, stem);
+    if (doubt)
+        buffer_format(&advice->objection, "the glob matches another file, and %s", doubt);
     return true;
 }
 
@@ -161,7 +183,7 @@ static bool choose_for_siblings(struct advisor *advisor, const char *path, bool 
     const char *doubt = is_forbidden ? why.data : doubt_folder(advisor, &folder);
     if (!doubt)
         return give(advice, ADVICE_WRITE, folder.data);
-    if (choose_stem(advisor, path, advice))
+    if (choose_stem(advisor, folder.data, path, advice))
         return true;
     if (!is_random)
         return false;

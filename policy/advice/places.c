@@ -116,7 +116,8 @@ static bool overlaps(const char *path, char *place)
         return false;
     for (char *end = strchr(written, '\0'); end > written + 1 && end[-1] == '/';)
         *--end = '\0';
-    AUTO_FREE char *resolved = realpath(written, NULL);
+    /* Most places are missing, which realpath would take many calls to find. */
+    AUTO_FREE char *resolved = access(written, F_OK) == 0 ? realpath(written, NULL) : NULL;
     return path_is_within(path, written) || path_is_within(written, path) ||
            (resolved && (path_is_within(path, resolved) || path_is_within(resolved, path)));
 }
@@ -136,7 +137,7 @@ const char *places_danger(enum rule_kind kind, const char *path, const char *hom
     }
     if (is_socket)
         return NULL;
-    AUTO_FREE char *list = getenv("PATH") ? copy_string(getenv("PATH")) : NULL;
+    AUTO_FREE char *list = copy_string(getenv("PATH") ?: "");
     for (char *rest = list, *entry; (entry = strsep(&rest, ":"));) {
         if (overlaps(path, copy_string(entry)))
             return places_on_path;

@@ -208,6 +208,18 @@ static bool is_private_key(const char *path)
            text_starts_with(head, "-----BEGIN ") && strstr(head, "PRIVATE KEY");
 }
 
+static bool holds_private_key(const char *folder)
+{
+    AUTO_DIR DIR *listing = opendir(folder);
+    size_t left = SAFETY_MAX_ENTRIES;
+    for (const struct dirent *item; listing && left-- && (item = readdir(listing));) {
+        AUTO_FREE char *path = text_format("%s/%s", folder, item->d_name);
+        if (is_private_key(path))
+            return true;
+    }
+    return false;
+}
+
 static const char *check_names(enum rule_kind kind, const char *path, const char *home)
 {
     if (home && policy_touches_credentials(path, home))
@@ -342,6 +354,8 @@ bool safety_forbids(enum rule_kind kind, const char *path, const char *home, str
         reason = "it is, or holds, the whole home directory";
     else if (is_private_key(path))
         reason = "it is a private key";
+    else if (kind == RULE_ALLOW_READ && holds_private_key(path))
+        reason = "it holds a private key";
     else if (kind != RULE_ALLOW_READ && (danger = places_danger(kind, path, home)))
         reason = "it would undo the sandbox: ";
     else if (kind == RULE_ALLOW_WRITE)

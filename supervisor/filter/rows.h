@@ -243,7 +243,7 @@ static const struct row table_rows[] = {
     TRAP(getpeername, net_getpeername), TRAP(getsockname, net_getsockname),
     TRAP(getsockopt, net_peer_credentials, IF(IS(1, SOL_SOCKET), IS(2, SO_PEERCRED))),
     TRAP(getsockopt, net_peer_pidfd, IF(IS(1, SOL_SOCKET), IS(2, ARCH_SO_PEERPIDFD))),
-    ALLOW(accept), ALLOW(accept4), ALLOW(shutdown), ALLOW(getsockopt),
+    ALLOW(getsockopt), ALLOW(accept), ALLOW(accept4), ALLOW(shutdown),
 
     GROUP("Socket options",
           "Source routes, extension headers, a chosen device and multicast membership would put "

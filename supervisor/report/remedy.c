@@ -142,8 +142,7 @@ static void add_grant(struct buffer *out, const struct session *session, const s
 {
     const struct wording *wording = &wordings[advice->kind];
     bool names_grant = can_be_granted(session, rule, advice) && !more_flags->length;
-    bool names_key =
-        session->options->advises_keys && wording->key;
+    bool names_key = session->options->advises_keys && wording->key;
 
     buffer_add(out, names_grant || names_key ? "the user can allow it " : "allow it ");
     if (names_grant) {
