@@ -1,6 +1,7 @@
 #include "policy/git/hooks.h"
 
 #include "policy/base/text.h"
+#include "policy/git/control.h"
 #include "policy/git/keys.h"
 
 const char *const git_lfs_hook_names[] = {"pre-push", "post-checkout", "post-commit", "post-merge",
@@ -12,6 +13,18 @@ const char *const git_prek_names[] = {".pre-commit-config.yaml", ".pre-commit-co
 bool git_hook_has_lfs_name(const char *name)
 {
     return git_is_listed(name, git_lfs_hook_names);
+}
+
+bool git_hook_is_document(const char *name)
+{
+    /* Hooks that start others look for names that begin with their own, as in pre-commit.legacy. */
+    for (const char *const *hook = git_hook_names; *hook; hook++)
+        if (strncasecmp(name, *hook, strlen(*hook)) == 0)
+            return false;
+    return git_is_listed(
+               name, GIT_WORDS("README", "LICENSE", "NOTES", ".gitignore", ".gitkeep", ".keep")) ||
+           git_is_listed(strrchr(name, '.') ?: "",
+                         GIT_WORDS(".md", ".txt", ".rst", ".adoc", ".url", ".log", ".example"));
 }
 
 #define IN_HOOKS_FOLDER \

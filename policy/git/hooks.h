@@ -12,6 +12,9 @@ extern const char *const git_lfs_hook_names[];
 
 bool git_hook_has_lfs_name(const char *name);
 
+/* Whether a name in a folder of hooks is a text for people, such as README.md. */
+bool git_hook_is_document(const char *name);
+
 /* Whether a hook is, byte for byte, what a release of git-lfs writes under that name. */
 bool git_hook_is_lfs(const char *name, const struct buffer *contents);
 

@@ -12,7 +12,7 @@ bool git_is_listed(const char *word, const char *const *list);
 bool git_setting_is_harmless(const char *key, const char *value);
 
 enum {
-    GIT_INPUT_KEY_COUNT = 5,
+    GIT_INPUT_KEY_COUNT = 8,
 };
 
 /*
