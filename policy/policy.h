@@ -70,6 +70,7 @@ struct policy_switches {
     uint32_t presets;  /* a bit for each row of stile's table of presets */
     bool report_reads; /* filesystem.reportReads, which counts only if it was given */
     bool has_report_reads;
+    bool project; /* a request too: the caller finds the top, and gives it as `cwd` */
 };
 
 /* Building. A function that fails returns a negative errno, and policy_builder_error says why. */

@@ -1,4 +1,5 @@
 /* The list of presets. */
+#include "policy/presets/agents.h"
 #include "policy/presets/internal.h"
 
 #define EMBED(symbol, file)                                               \
@@ -58,6 +59,8 @@ const struct preset presets[] = {
     {"codex", "codex", preset_codex},
     {"gemini", "gemini", preset_gemini},
     {"opencode", "opencode", preset_opencode},
+    {"ssh-agent", "ssh-agent", NULL, ssh_agent_add, ssh_agent_covers},
+    {"gpg", "gpg", NULL, gpg_add, gpg_covers},
     {0},
 };
 

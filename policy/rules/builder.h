@@ -30,8 +30,10 @@ struct builder_usage {
 
 struct policy_builder {
     struct arena arena;
-    const char *cwd;
+    const char *cwd; /* the project: under --project, the top of the repository */
     const char *home;
+    const char *start;        /* the real working directory, if that is not `cwd`; or NULL */
+    const char *state_folder; /* or NULL */
     struct policy_switches switches;
     struct policy_relay relay;
     ARRAY(struct clause) clauses;

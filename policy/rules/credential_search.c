@@ -1,6 +1,7 @@
 /* Finds where the listed credential stores really are: through links, variables and other homes. */
 #include "policy/rules/builder.h"
 #include "policy/rules/credential_list.h"
+#include "policy/rules/ssh_config.h"
 
 #include <pwd.h>
 #include <sys/stat.h>
@@ -82,20 +83,39 @@ static void add_link(const char *path, bool ends_in_link, void *context)
 /* The files in ~/.ssh that hold nothing secret, and that checking a host or a signature needs. */
 static bool is_public_name(const char *name)
 {
-    return strcmp(name, "known_hosts") == 0 || strcmp(name, "allowed_signers") == 0 ||
+    return text_starts_with(name, "known_hosts") || strcmp(name, "allowed_signers") == 0 ||
            text_ends_with(name, ".pub");
 }
 
-/* A hard link is skipped, since its other name could be that of a private key. */
-static void add_public_file(struct store_search *search, const char *folder, const char *path)
+/*
+ * A hard link is skipped, since its other name could be that of a secret. So is a symlink that
+ * leads to another name in the store, unless it is a part of ssh's configuration.
+ */
+static void add_public_file(struct store_search *search, const char *store, const char *named,
+                            bool is_config)
 {
     struct arena *arena = &search->builder->arena;
+    const char *path = links_follow(search->builder, named, NULL, NULL).path;
+    bool is_renamed = strcmp(path_last_name(path), path_last_name(named)) != 0;
     struct stat status;
-    if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1)
+    AUTO_BUFFER struct buffer contents = {0};
+    if ((is_renamed && !is_config && path_is_within(path, store)) || paths_has_long_name(path) ||
+        lstat(path, &status) < 0 || status.st_nlink != 1 || !ssh_read_public(path, &contents))
         return;
-    AUTO_FREE char *text = text_format("%s/%s", search->model.text, path_last_name(path));
+    AUTO_FREE char *text = text_format("%s/%s", search->model.text, path_last_name(named));
     *ARRAY_ADD(search->builder->hidden_paths) = (struct hidden_path){
-        arena_string(arena, text), arena_string(arena, path), folder, .is_public = true};
+        path_is_within(path, store) && !is_renamed && paths_depth(path) == paths_depth(store) + 1
+            ? arena_string(arena, text)
+            : path,
+        path, store, arena_string(arena, named), .is_public = true};
+}
+
+static void add_configured_file(const char *keyword, const char *value, void *context)
+{
+    struct store_search *search = context;
+    if (value[0] == '/' && strcmp(keyword, "identityagent") != 0 &&
+        strcmp(keyword, "controlpath") != 0)
+        add_public_file(search, search->store, value, strcmp(keyword, "include") == 0);
 }
 
 /* Links to sockets and dangling links are locks or agents, and hold nothing to read. */
@@ -122,7 +142,7 @@ static void add_link_target(const struct store_search *search, const char *store
 static void search_folder(struct store_search *search, const char *store, const char *folder,
                           int levels)
 {
-    bool has_public = folder == store && text_ends_with(search->model.text, "/.ssh");
+    bool has_public = text_ends_with(search->model.text, "/.ssh");
     AUTO_DIR DIR *listing = opendir(folder);
     AUTO_BUFFER struct buffer path = {0};
     buffer_add(&path, folder);
@@ -135,8 +155,8 @@ static void search_folder(struct store_search *search, const char *store, const 
                             ? IFTODT(status.st_mode)
                             : item->d_type;
         if (has_public && is_public_name(item->d_name))
-            add_public_file(search, store, path.data);
-        else if (type == DT_LNK)
+            add_public_file(search, store, path.data, false);
+        if (type == DT_LNK)
             add_link_target(search, store, path.data);
         else if (type == DT_DIR && levels > 1)
             search_folder(search, store, path.data, levels - 1);
@@ -158,6 +178,11 @@ static bool add_store(struct store_search *search, const char *path, bool hides_
         builder->hidden_paths.items[i].is_missing = !end.exists;
     if (end.exists && end.existing == paths_depth(end.path) && may_hide(search, end.path))
         search_folder(search, end.path, end.path, is_large ? 1 : 2);
+    if (end.exists && strcmp(search->model.text, "~/.ssh") == 0) {
+        struct store_search inner = *search;
+        inner.store = end.path;
+        ssh_config_read(builder->home, add_configured_file, &inner);
+    }
     return end.exists;
 }
 

@@ -25,22 +25,38 @@ static bool is_uncovered(const struct policy_builder *builder, size_t count,
     return false;
 }
 
-/* Whether one of the user's own read denies may reach into a folder. Denies ignore case. */
-static bool is_denied_by_user(const struct policy_builder *builder, size_t count,
-                              const char *folder)
+/* Whether one of the user's own read denies may cover a path. Denies ignore case. */
+static bool is_denied_by_user(const struct policy_builder *builder, size_t count, const char *path)
 {
     AUTO_BUFFER struct buffer ours = {0};
-    protected_fold(&ours, folder, strlen(folder));
+    protected_fold(&ours, path, strlen(path));
     for (size_t i = 0; i < count; i++) {
         const struct rule *rule = &builder->clauses.items[i].rule;
         if (rule->kind != RULE_DENY_READ)
             continue;
         AUTO_BUFFER struct buffer theirs = {0};
         protected_fold(&theirs, rule->path, strlen(rule->path));
-        if (path_is_within(ours.data, theirs.data) || path_is_within(theirs.data, ours.data))
+        if (path_is_within(ours.data, theirs.data))
             return true;
     }
     return false;
+}
+
+/* Whether ~/.ssh hides a public file, and neither another store nor the user does. */
+static bool is_reopened(const struct policy_builder *builder, size_t count,
+                        const struct hidden_path *file)
+{
+    bool is_hidden = false;
+    for (size_t i = 0; i < builder->hidden_paths.count; i++) {
+        const struct hidden_path *place = &builder->hidden_paths.items[i];
+        if (place->is_public || !path_is_within(file->path, place->path))
+            continue;
+        if (!text_ends_with(place->text, "/.ssh"))
+            return false;
+        is_hidden = true;
+    }
+    return is_hidden && !is_denied_by_user(builder, count, file->path) &&
+           !is_denied_by_user(builder, count, file->entry);
 }
 
 /* The name of the store that holds a path, or NULL. */
@@ -64,7 +80,7 @@ void credentials_add_rules(struct policy_builder *builder)
     }
     for (size_t i = 0; i < builder->hidden_paths.count; i++) {
         const struct hidden_path *place = &builder->hidden_paths.items[i];
-        if (place->is_public ? is_denied_by_user(builder, count, place->owner)
+        if (place->is_public ? !is_reopened(builder, count, place)
                              : is_uncovered(builder, count, place))
             continue;
         struct rule rule = {

@@ -194,3 +194,13 @@ const char *policy_builder_cwd(const struct policy_builder *builder)
 {
     return builder->cwd;
 }
+
+const char *policy_builder_start(const struct policy_builder *builder)
+{
+    return builder->start ?: builder->cwd;
+}
+
+const char *policy_builder_state_folder(const struct policy_builder *builder)
+{
+    return builder->state_folder;
+}

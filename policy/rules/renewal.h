@@ -27,3 +27,9 @@ bool renewal_fits(const struct policy_builder *first, const struct policy_builde
                   bool (*has_room)(const void *context, const char *path), const void *context);
 
 const char *policy_builder_cwd(const struct policy_builder *builder);
+
+/* The folder that stile was started in, which under --project may lie below that one. */
+const char *policy_builder_start(const struct policy_builder *builder);
+
+/* As given to policy_add_builtins; or NULL. */
+const char *policy_builder_state_folder(const struct policy_builder *builder);

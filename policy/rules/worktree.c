@@ -66,6 +66,24 @@ static void grant(struct policy_builder *builder, const struct policy *policy, c
         !read.allow && (read.rule->is_glob || paths_depth(read.rule->path) == paths_depth(shared));
 }
 
+/* A submodule's git directory points back with core.worktree, which git writes in this form. */
+static bool is_submodule_of(const char *directory, const char *checkout)
+{
+    static const char key[] = "\n\tworktree = ";
+    AUTO_FREE char *config = text_format("%s/config", directory);
+    AUTO_BUFFER struct buffer text = {0};
+    if (!strstr(directory, "/.git/modules/") || !is_git_directory(directory) ||
+        buffer_read_file(&text, AT_FDCWD, config, POLICY_MAX_SETTINGS_SIZE) < 0)
+        return false;
+    char *value = strstr(buffer_text(&text), key);
+    if (!value)
+        return false;
+    value += strlen(key);
+    AUTO_FREE char *target = path_absolute(directory, strsep(&value, "\r\n"));
+    AUTO_FREE char *normal = paths_normalize(target);
+    return strcmp(normal, checkout) == 0;
+}
+
 static bool grant_for_checkout(struct policy_builder *builder, const struct policy *policy,
                                const char *checkout)
 {
@@ -77,6 +95,10 @@ static bool grant_for_checkout(struct policy_builder *builder, const struct poli
     if (own.existing != paths_depth(own.path) || path_is_within(own.path, checkout) ||
         is_granted(policy, own.path))
         return false;
+    if (builder->switches.project && is_submodule_of(own.path, checkout)) {
+        grant(builder, policy, own.path);
+        return true;
+    }
 
     AUTO_BUFFER struct buffer shared = {0};
     buffer_add(&shared, own.path);

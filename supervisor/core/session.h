@@ -21,9 +21,11 @@ struct session {
     const char *tmpdir;    /* the private $TMPDIR, resolved */
     char id[17];           /* STILE_RUN */
     pid_t supervisor;
-    pid_t starter;    /* in a named session: see launch/starter.h. Else 0 */
-    int own_fds_fd;   /* /proc/self/fd of the supervisor */
-    int queue_socket; /* between keeper and supervisor: see process/queues.h */
+    pid_t starter;            /* in a named session: see launch/starter.h. Else 0 */
+    int own_fds_fd;           /* /proc/self/fd of the supervisor */
+    int queue_socket;         /* between keeper and supervisor: see process/queues.h */
+    int ledger_socket;        /* likewise: see fs/ledger.h */
+    const char *state_folder; /* or NULL */
 
     struct live_policy *live_policy; /* NULL if `policy` is never replaced: see live_policy.h */
     struct live_hosts *hosts;        /* NULL without a control channel */

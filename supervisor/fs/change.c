@@ -96,8 +96,7 @@ static int refuse(struct change *change)
 static void note_shared_name(struct session *session, const struct entry *entry)
 {
     struct verdict verdict = policy_check_path(session_policy(session), ACCESS_WRITE, entry->path);
-    if (verdict.rule->kind == RULE_SCRATCH)
-        scratch_update(&session->files->scratch, verdict.rule->path, entry);
+    scratch_update(session, verdict.rule, entry);
 }
 
 /* Steps 4 to 6, except for the observers' part of the last. */

@@ -1,5 +1,6 @@
 #include "supervisor/fs/files.h"
 
+#include "policy/base/clock.h"
 #include "supervisor/fs/change.h"
 #include "supervisor/fs/lock.h"
 
@@ -19,6 +20,7 @@ int files_new(struct files **files)
         .umask_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
         .umask = umask(0),
         .scratch.lock = PTHREAD_MUTEX_INITIALIZER,
+        .scratch.started = clock_ns(CLOCK_REALTIME_COARSE),
         .denied_links.lock = PTHREAD_MUTEX_INITIALIZER,
         .terminals.lock = PTHREAD_MUTEX_INITIALIZER,
     };

@@ -42,7 +42,7 @@ static bool holds(struct file_check *check, const struct file_facts *file, enum 
 static enum scratch_owner scratch_owner(struct file_check *check, const struct file_facts *file,
                                         const struct rule *scratch)
 {
-    return scratch_owner_of(&session_of(check)->files->scratch, scratch->path, file->handle);
+    return scratch_owner_of(session_of(check), scratch->path, file->handle);
 }
 
 static const struct rule *alias_rule(struct file_check *check, enum access access)

@@ -1,5 +1,11 @@
 #include "supervisor/fs/scratch.h"
 
+#include "policy/base/path.h"
+#include "policy/base/text.h"
+#include "supervisor/core/live_policy.h"
+#include "supervisor/fs/files.h"
+#include "supervisor/fs/ledger.h"
+
 #include <fcntl.h>
 
 static void remember_nameless(struct scratch_entries *scratch, struct identity file)
@@ -15,9 +21,16 @@ static bool is_recent(const struct scratch_entries *scratch, const struct stat *
     return false;
 }
 
-enum scratch_owner scratch_owner_of(struct scratch_entries *scratch, const char *folder,
+/* Without a birth time, a later file with the same inode number would pass for the run's. */
+static bool is_kept(const char *folder, const struct ledger_file *file)
+{
+    return file->birth && text_ends_with(folder, "/tmp");
+}
+
+enum scratch_owner scratch_owner_of(struct session *session, const char *folder,
                                     const struct entry *entry)
 {
+    struct scratch_entries *scratch = &session->files->scratch;
     size_t length = verdict_scratch_entry(folder, entry->path);
     bool is_top = !entry->path[length];
     LOCKED(&scratch->lock);
@@ -27,28 +40,65 @@ enum scratch_owner scratch_owner_of(struct scratch_entries *scratch, const char 
         return SCRATCH_RUN;
 
     /* A process outside the run may have put something else under the name since. */
-    const struct identity *made = map_find(&scratch->made, entry->path, length);
     AUTO_FREE char *top = must(strndup(entry->path, length));
-    struct stat status = entry->status;
-    bool is_own = made && (is_top || lstat(top, &status) == 0) && identity_is(*made, &status);
-    return is_own ? SCRATCH_RUN : SCRATCH_HOST;
+    struct ledger_record now = {LEDGER_TEMPORARY, .path = top,
+                                .project = policy_cwd(session_policy(session))};
+    if (ledger_identify(AT_FDCWD, top, &now.file) < 0 ||
+        (is_top && !identity_is(now.file.identity, &entry->status)))
+        return SCRATCH_HOST;
+    const struct ledger_file *made = map_find(&scratch->made, entry->path, length);
+    if (made && memcmp(made, &now.file, sizeof(*made)) == 0)
+        return SCRATCH_RUN;
+    AUTO_FREE char *record =
+        is_kept(folder, &now.file) ? ledger_find(session->state_folder, &now) : NULL;
+    return record ? SCRATCH_RUN : SCRATCH_HOST;
 }
 
-void scratch_update(struct scratch_entries *scratch, const char *folder, const struct entry *entry)
+/* Returns whether the entry is there, and then which file it is. */
+static bool track(struct scratch_entries *scratch, const struct entry *entry,
+                  struct ledger_file *file)
 {
-    size_t length = verdict_scratch_entry(folder, entry->path);
-    if (entry->path[length] || entry->parent < 0)
-        return;
+    size_t length = strlen(entry->path);
     LOCKED(&scratch->lock);
     if (entry->exists)
         remember_nameless(scratch, identity_of(&entry->status));
-    struct stat status;
-    if (fstatat(entry->parent, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+    if (ledger_identify(entry->parent, entry->name, file) < 0) {
         map_remove(&scratch->made, entry->path, length);
-        return;
+        return false;
     }
-    struct identity *made = map_insert(&scratch->made, entry->path, length, sizeof(*made));
-    *made = identity_of(&status);
+    *(struct ledger_file *)map_insert(&scratch->made, entry->path, length, sizeof(*file)) = *file;
+    return true;
+}
+
+/* To make or remove a .git in a folder from before the run would move later runs' --project. */
+static void note_repository(struct session *session, const struct rule *rule,
+                            const struct entry *entry)
+{
+    AUTO_BUFFER struct buffer folder = {0};
+    buffer_add(&folder, entry->path);
+    path_pop(&folder);
+    struct ledger_record record = {LEDGER_REPOSITORY, .path = folder.data};
+    if (ledger_identify(entry->parent, ".", &record.file) < 0)
+        return;
+    bool is_old = record.file.birth < session->files->scratch.started ||
+                  path_is_within(policy_cwd(session_policy(session)), folder.data) ||
+                  (rule->path && path_is_within(rule->path, folder.data));
+    if (is_old)
+        ledger_send(session->ledger_socket, &record);
+}
+
+void scratch_update(struct session *session, const struct rule *rule, const struct entry *entry)
+{
+    if (entry->parent < 0)
+        return;
+    if (strcasecmp(path_last_name(entry->path), ".git") == 0)
+        note_repository(session, rule, entry);
+    if (rule->kind != RULE_SCRATCH || entry->path[verdict_scratch_entry(rule->path, entry->path)])
+        return;
+    struct ledger_record record = {LEDGER_TEMPORARY, .path = entry->path,
+                                   .project = policy_cwd(session_policy(session))};
+    if (track(&session->files->scratch, entry, &record.file) && is_kept(rule->path, &record.file))
+        ledger_send(session->ledger_socket, &record);
 }
 
 void scratch_adopt(struct scratch_entries *scratch, int fd)

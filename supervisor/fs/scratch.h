@@ -1,4 +1,7 @@
-/* Which entries of the shared scratch folders, such as /tmp and /dev/shm, the run made itself. */
+/*
+ * Which entries of the shared scratch folders, such as /tmp and /dev/shm, the run made itself. In
+ * /tmp and /var/tmp, those that earlier runs in the same project made count too.
+ */
 #pragma once
 
 #include "policy/base/map.h"
@@ -12,18 +15,19 @@ enum {
 
 struct scratch_entries {
     pthread_mutex_t lock;
-    struct map made; /* path to struct identity */
+    struct map made; /* path to struct ledger_file */
     /* A ring of the latest files that have lost their name. The run may still hold them open. */
     struct identity recent[SCRATCH_RECENT];
     size_t recent_count;
+    int64_t started; /* by the clock of birth times */
 };
 
 /* Who made the entry directly in the scratch folder `folder` that is or holds `entry`. */
-enum scratch_owner scratch_owner_of(struct scratch_entries *scratch, const char *folder,
+enum scratch_owner scratch_owner_of(struct session *session, const char *folder,
                                     const struct entry *entry);
 
-/* Call it when a change has made, replaced or removed `entry`. Deeper entries are ignored. */
-void scratch_update(struct scratch_entries *scratch, const char *folder, const struct entry *entry);
+/* Call it when a change has made, replaced or removed `entry`. `rule` grants its name. */
+void scratch_update(struct session *session, const struct rule *rule, const struct entry *entry);
 
 /* Records a file that the run made without a name, with O_TMPFILE. */
 void scratch_adopt(struct scratch_entries *scratch, int fd);

@@ -2,6 +2,7 @@
 #include "policy/base/buffer.h"
 #include "policy/base/complain.h"
 #include "supervisor/core/tree.h"
+#include "supervisor/fs/ledger.h"
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/launch/job_words.h"
 #include "supervisor/launch/launch.h"
@@ -65,11 +66,15 @@ static int wait_for_supervisor(struct command *command, struct keeper *keeper)
                                   {keeper->messages.reader, POLLIN},
                                   messages_output_event(&keeper->messages),
                                   {session->queue_socket, POLLIN},
-                                  {keeper->masking, POLLIN}};
+                                  {keeper->masking, POLLIN},
+                                  {session->ledger_socket, POLLIN}};
         int patience = limits_patience(command);
         if ((keeper->is_stuck = patience == 0))
             break;
         (void)poll(events, COUNT_OF(events), patience);
+        if (events[7].revents &&
+            ledger_serve(session->ledger_socket, session->state_folder) == -EPIPE)
+            scope_close(&session->ledger_socket);
         if (events[6].revents && job_words_serve(session, keeper->masking) < 0)
             scope_close(&keeper->masking);
         if (events[5].revents && queues_serve(session->queue_socket) < 0)
@@ -85,6 +90,8 @@ static int wait_for_supervisor(struct command *command, struct keeper *keeper)
         else if (events[1].revents)
             follow_command(keeper);
     }
+    while (ledger_serve(session->ledger_socket, session->state_folder) == 0)
+        continue;
     return status;
 }
 
@@ -92,17 +99,21 @@ static int start_supervisor(struct launch *launch, struct keeper *keeper)
 {
     int link[2];
     int queues[2];
+    int ledger[2];
     int masking[2] = {-1, -1};
     const struct session_setup *setup = launch->session->options->setup;
     if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || messages_open(&keeper->messages) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, queues) < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ledger) < 0 ||
         (setup && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, masking) < 0) ||
         (keeper->supervisor = fork()) < 0)
         return last_error();
     bool is_supervisor = keeper->supervisor == 0;
     launch->session->queue_socket = queues[is_supervisor];
     close(queues[!is_supervisor]);
+    launch->session->ledger_socket = ledger[is_supervisor];
+    close(ledger[!is_supervisor]);
     launch->masking = keeper->masking = masking[is_supervisor];
     scope_close(&masking[!is_supervisor]);
     if (is_supervisor) {

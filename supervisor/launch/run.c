@@ -3,6 +3,8 @@
 #include "policy/base/buffer.h"
 #include "policy/base/clock.h"
 #include "policy/base/complain.h"
+#include "policy/presets/agents.h"
+#include "policy/rules/renewal.h"
 #include "supervisor/core/host.h"
 #include "supervisor/credentials/load.h"
 #include "supervisor/credentials/masks.h"
@@ -94,6 +96,8 @@ static int run_with_report(struct policy_builder *builder, struct command *comma
         return RUN_STATUS_FAILED;
     }
     session->policy = policy;
+    session->state_folder = policy_builder_state_folder(builder);
+    gpg_start_agent(policy);
     int status = keeper_run(command, builder);
     policy_free(policy);
     return status;

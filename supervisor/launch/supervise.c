@@ -1,6 +1,7 @@
 /* The supervisor's main thread: confines itself, starts the command, waits, and cleans up. */
 #include "arch/abi.h"
 #include "policy/base/complain.h"
+#include "policy/presets/agents.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/backend/dispatch.h"
 #include "supervisor/backend/ptrace/tracer.h"
@@ -89,6 +90,8 @@ static int prepare(struct command *command)
     if (fails("become a subreaper", become_subreaper(session)) ||
         fails("open the supervisor's own files", open_files(session)) ||
         fails("set the proxy variables", relay_enter_supervisor(session)) ||
+        fails("copy the public keys for --preset gpg",
+              gpg_make_home(session->policy, session->tmpdir)) ||
         fails("prepare the environment", prepare_environment(session)) ||
         fails("drop privileges", privileges_drop()) ||
         fails("confine the supervisor with Landlock", domain_enter_outer(command, undo_store)))

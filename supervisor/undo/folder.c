@@ -280,12 +280,30 @@ static void open_index(struct undo_folder *folder)
         (void)fchmod(folder->index, 0600);
 }
 
+static char *path_for(const char *state, const char *store, const char *cwd)
+{
+    return text_format("%s/%s/%016" PRIx64, state, store, record_hash(0, cwd, strlen(cwd)));
+}
+
+int64_t undo_folder_last_change(const char *state, const char *cwd)
+{
+    static const char *const stores[] = {"undo", "undone"};
+    int64_t latest = 0;
+    for (size_t i = 0; i < COUNT_OF(stores); i++) {
+        AUTO_FREE char *path = path_for(state, stores[i], cwd);
+        struct stat status = {0};
+        (void)stat(path, &status);
+        int64_t changed = (int64_t)status.st_mtime * 1000000000 + status.st_mtim.tv_nsec;
+        latest = changed > latest ? changed : latest;
+    }
+    return latest;
+}
+
 int undo_folder_take(struct undo_folder *folder, const char *state, const char *cwd,
                      enum undo_folder_use use)
 {
-    uint64_t key = record_hash(0, cwd, strlen(cwd));
-    folder->path = text_format("%s/undo/%016" PRIx64, state, key);
-    folder->marker = text_format("%s/undone/%016" PRIx64, state, key);
+    folder->path = path_for(state, "undo", cwd);
+    folder->marker = path_for(state, "undone", cwd);
     int error = open_and_lock(folder, use == UNDO_FOLDER_TO_ADD);
     if (error == -EBUSY && use == UNDO_FOLDER_TO_LIST) {
         read_index(folder);

@@ -46,6 +46,9 @@ enum undo_folder_use {
 int undo_folder_take(struct undo_folder *folder, const char *state, const char *cwd,
                      enum undo_folder_use use);
 
+/* When a run was last added to the history of `cwd`, or undone, in nanoseconds. 0 for never. */
+int64_t undo_folder_last_change(const char *state, const char *cwd);
+
 /* The folder can then only be read, and its runs may change meanwhile. */
 void undo_folder_unlock(struct undo_folder *folder);
 

@@ -2,6 +2,7 @@
 #include "policy/base/clock.h"
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
+#include "policy/rules/renewal.h"
 #include "policy/rules/undo_store.h"
 #include "supervisor/undo/about.h"
 #include "supervisor/undo/restore.h"
@@ -97,18 +98,12 @@ int saver_open_run(struct undo *undo, char **argv, struct buffer *notes)
     return about;
 }
 
-static int make_undo(struct session *session, const char *state_folder)
+static void make_undo(struct session *session, const char *state_folder, const char *project)
 {
-    char *cwd = getcwd(NULL, 0);
-    if (!cwd) {
-        int error = last_error();
-        complain("cannot find the working directory: %s", strerror(-error));
-        return error;
-    }
     session->undo = NEW(struct undo);
     *session->undo = (struct undo){
         .state_folder = copy_string(state_folder),
-        .cwd = cwd,
+        .cwd = copy_string(project),
         .session_started = (uint64_t)clock_ns(CLOCK_REALTIME_COARSE),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .undo_folder = UNDO_FOLDER_NONE,
@@ -121,21 +116,20 @@ static int make_undo(struct session *session, const char *state_folder)
         .has_heartbeat = PTHREAD_COND_INITIALIZER,
         .heartbeat = -1,
     };
-    return 0;
 }
 
 int undo_begin(struct command *command, struct policy_builder *builder)
 {
     struct session *session = command->session;
     const struct session_options *options = session->options;
-    int error = options->undoable ? make_undo(session, options->state_folder) : 0;
+    if (!options->undoable)
+        return 0;
+    make_undo(session, options->state_folder, policy_builder_cwd(builder));
     struct undo *undo = session->undo;
-    if (!undo)
-        return error;
     AUTO_BUFFER struct buffer notes = {0};
     undo->inherited = &command->inherited;
     undo->is_scratch = options->scratch;
-    error = undo->owner = saver_open_run(undo, command->options->argv, &notes);
+    int error = undo->owner = saver_open_run(undo, command->options->argv, &notes);
     if (notes.length)
         complain("%.*s", (int)notes.length - 1, notes.data);
     if (error >= 0 && (error = policy_hide_undo_store(builder, undo->state_folder)) < 0)
@@ -153,10 +147,11 @@ int undo_begin_session(struct command *command, struct policy_builder *builder)
     struct session *session = command->session;
     const char *state_folder = session->options->state_folder;
     int error = policy_hide_future_undo_store(builder, state_folder);
-    if (error < 0)
+    if (error < 0) {
         complain("%s", policy_builder_error(builder));
-    if (error < 0 || (error = make_undo(session, state_folder)) < 0)
         return error;
+    }
+    make_undo(session, state_folder, policy_builder_cwd(builder));
     session->undo->is_session = true;
     session->undo->inherited = &command->inherited;
     return 0;

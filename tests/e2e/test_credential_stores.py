@@ -192,8 +192,9 @@ def test_the_claude_code_preset_keeps_its_own_login(box):
 
 
 def test_the_public_files_of_ssh_stay_readable(box, both_modes):
-    public = make(box, "~/.ssh/known_hosts", "~/.ssh/allowed_signers", "~/.ssh/id.pub")
-    private = make(box, "~/.ssh/id", "~/.ssh/config", "~/.ssh/folder.pub/id", "~/.ssh/old")
+    public = make(box, "~/.ssh/known_hosts", "~/.ssh/allowed_signers", "~/.ssh/id.pub",
+                  "~/.ssh/config")
+    private = make(box, "~/.ssh/id", "~/.ssh/folder.pub/id", "~/.ssh/old")
     box.outside("cd ~/.ssh; ln -s id soft.pub; ln old hard.pub")
     private += [box.path("~/.ssh/soft.pub"), box.path("~/.ssh/hard.pub")]
     assert readable(box, public + private) == public

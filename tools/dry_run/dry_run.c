@@ -2,6 +2,7 @@
 
 #include "arch/abi.h"
 #include "policy/base/complain.h"
+#include "policy/rules/renewal.h"
 #include "policy/verdict/files.h"
 #include "supervisor/core/caller.h"
 #include "supervisor/credentials/load.h"
@@ -57,6 +58,7 @@ static int compile(struct policy_builder *builder, struct session *session)
     if (error < 0)
         return error;
     session->tmpdir = tmpdir;
+    session->state_folder = policy_builder_state_folder(builder);
     struct policy *policy = NULL;
     error = policy_add_literal(builder, RULE_PRIVATE, tmpdir, "built-in")
                 ?: policy_compile(builder, &policy);

@@ -2,10 +2,12 @@
 
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
+#include "policy/rules/builder.h"
 #include "tools/claude/places.h"
 #include "tools/claude/wrapped.h"
 #include "tools/cli/folders.h"
 #include "tools/cli/preset_option.h"
+#include "tools/cli/project.h"
 
 #include <sys/stat.h>
 
@@ -31,6 +33,8 @@ const struct option_spec policy_option_specs[] = {
     {'s', "--settings", "FILE|JSON", "use these settings, not the default profile", take_settings},
     {0, "--claude", NULL, "use Claude Code's settings, from all its scopes",
      OPTION_FLAG(struct policy_options, claude)},
+    {0, "--project", NULL, "take the repository's top as the project, not this folder",
+     OPTION_FLAG(struct policy_options, project)},
     {0, "--preset", "NAME", "add a tool's hosts and a cache: auto, npm, pip, ...",
      preset_option_take, offsetof(struct policy_options, presets)},
     {0, "--allow-write", "PATH", "let the run change PATH", take_rule, RULE_ALLOW_WRITE},
@@ -114,12 +118,11 @@ static int add_presets(struct policy_options *options)
     return error;
 }
 
-static int add_everything(struct policy_options *options, const struct claude_places *places,
-                          const char *here)
+/* Returns whether the default profile applies, or a negative errno. */
+static int add_all_settings(struct policy_options *options, const struct claude_places *places,
+                            const char *here)
 {
     struct policy_builder *builder = options->builder;
-    AUTO_FREE char *config = folders_config();
-    AUTO_FREE char *state = folders_state();
     bool is_default = policy_options_use_default(options);
     int error = is_default ? add_user_settings(builder) : 0;
     if (!error)
@@ -132,11 +135,66 @@ static int add_everything(struct policy_options *options, const struct claude_pl
         is_default = true;
         error = add_user_settings(builder);
     }
+    return error < 0 ? error : is_default;
+}
+
+/* Replaces the builder with one for the repository's top. False if that is where it is already. */
+static bool move_to_top(struct policy_options *options)
+{
+    struct policy_builder *old = options->builder;
+    AUTO_FREE char *top = project_find(old->cwd, true);
+    if (strcmp(top, old->cwd) == 0)
+        return false;
+    options->builder = policy_builder_new(top, old->home);
+    options->builder->start = arena_string(&options->builder->arena, old->cwd);
+    policy_builder_free(old);
+    return true;
+}
+
+/* As add_all_settings. Relative paths start at the project, so the key "project" takes two passes.
+ */
+static int add_project_settings(struct policy_options *options, const struct claude_places *places,
+                                const char *here)
+{
+    if (options->project && options->claude)
+        return builder_fail(options->builder, "--project cannot be used with --claude, whose "
+                                              "project is the one that Claude Code has");
+    if (options->project)
+        (void)move_to_top(options);
+    bool is_elsewhere = strcmp(options->builder->cwd, here) != 0;
+    int result = add_all_settings(options, places, is_elsewhere ? here : NULL);
+    if (result < 0 || options->project || options->claude || !options->builder->switches.project ||
+        !move_to_top(options))
+        return result;
+    for (size_t i = 0; i < options->settings.count; i++) {
+        const char *name = options->settings.items[i];
+        struct stat status;
+        if (!is_json(name) && stat(name, &status) == 0 && !S_ISREG(status.st_mode))
+            return builder_fail(options->builder,
+                                "%s cannot be read twice, as the key \"project\" "
+                                "needs; add --project",
+                                name);
+    }
+    return add_all_settings(options, places, here);
+}
+
+static int add_everything(struct policy_options *options, const struct claude_places *places,
+                          const char *here)
+{
+    AUTO_FREE char *config = folders_config();
+    AUTO_FREE char *state = folders_state();
+    int is_default = add_project_settings(options, places, here);
+    int error = is_default < 0 ? is_default : 0;
+    struct policy_builder *builder = options->builder;
+    builder->switches.project |= options->project;
     for (size_t i = 0; !error && i < options->rules.count; i++) {
         const struct policy_argument *rule = &options->rules.items[i];
+        /* A path in a flag means what it does in the shell, but "**" covers the whole project. */
+        builder->base = text_starts_with(rule->value, "**") ? NULL : builder->start;
         error = policy_add_rule(builder, (enum rule_kind)rule->spec->detail, rule->value,
                                 rule->spec->name);
     }
+    builder->base = NULL;
     if (!error)
         error = add_presets(options);
     if (!error && options->claude)
@@ -177,7 +235,7 @@ int policy_options_load_for(struct policy_options *options, const char *cwd, con
     if (options->claude && places_find(&places, is_elsewhere ? cwd : NULL) < 0)
         return -EINVAL;
     options->builder = policy_builder_new(cwd ?: here, home ?: folders_home());
-    int error = add_everything(options, &places, is_elsewhere ? here : NULL);
+    int error = add_everything(options, &places, here);
     if (error < 0) {
         complain("%s", policy_builder_error(options->builder));
         return error;

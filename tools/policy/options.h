@@ -16,6 +16,7 @@ struct policy_options {
     uint32_t presets; /* a set of preset_bit */
     bool strict;
     bool claude;
+    bool project;
     struct policy_builder *builder;    /* once loaded */
     struct preset_variables variables; /* once loaded; set them before starting a run */
 };

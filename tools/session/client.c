@@ -104,10 +104,10 @@ static int check_settings(struct joining *it)
     struct terms terms = it->connection.terms;
     char **words = it->connection.words;
     if (source && (!terms.has_policy_words ||
-                   (terms.stamp && terms.stamp == source->stamp(words[TERMS_PROJECT],
-                                                                words + TERMS_POLICY_WORDS))))
+                   (terms.stamp &&
+                    terms.stamp == source->stamp(words[TERMS_START], words + TERMS_POLICY_WORDS))))
         return 0;
-    int error = load(it, words[TERMS_PROJECT], words + TERMS_POLICY_WORDS, &terms);
+    int error = load(it, words[TERMS_START], words + TERMS_POLICY_WORDS, &terms);
     struct settings_digest before = it->connection.terms.rules;
     if (error < 0 || (terms.rules.rest == before.rest && terms.rules.lists == before.lists))
         return error;
@@ -159,7 +159,7 @@ static int start(struct joining *it)
         former ? (struct start_options){it->former.terms, former[TERMS_AUDIT_PATH],
                                         former[TERMS_STATS_PATH], former + TERMS_POLICY_WORDS}
                : options_of_first_command(it);
-    int error = load(it, former ? former[TERMS_PROJECT] : NULL, chosen.policy_words, &chosen.terms)
+    int error = load(it, former ? former[TERMS_START] : NULL, chosen.policy_words, &chosen.terms)
                     ?: session_start(&it->place, &lock, it->plan, &chosen, &it->connection);
     if (error < 0) {
         scope_close(&lock);

@@ -21,6 +21,7 @@ struct terms {
 /* The words that go with the terms. A path that was not given is empty. */
 enum terms_word {
     TERMS_PROJECT,
+    TERMS_START, /* where the first command was given: under --project, maybe below that */
     TERMS_AUDIT_PATH,
     TERMS_STATS_PATH,
     TERMS_POLICY_WORDS, /* and all that follow: the policy options */

@@ -130,9 +130,10 @@ static int run_starter(struct startup *startup)
     const struct terms *terms = &startup->chosen->terms;
     struct session_setup *setup = &startup->setup;
     char *project = (char *)policy_builder_cwd(startup->plan->builder);
-    char **words = copy_words(
-        (char *[]){project, startup->chosen->audit_path, startup->chosen->stats_path, NULL},
-        startup->chosen->policy_words);
+    char **words =
+        copy_words((char *[]){project, (char *)policy_builder_start(startup->plan->builder),
+                              startup->chosen->audit_path, startup->chosen->stats_path, NULL},
+                   startup->chosen->policy_words);
     char *name = copy_string(startup->place->name);
     struct run_options options = {
         .session = {.name = name,

@@ -7,6 +7,7 @@
 #include "supervisor/core/options.h"
 #include "supervisor/undo/about.h"
 #include "tools/cli/folders.h"
+#include "tools/cli/project.h"
 
 #include <fcntl.h>
 
@@ -83,10 +84,22 @@ int selection_parse(struct selection *selection, const struct usage *usage, char
     return SELECTION_FOUND;
 }
 
+/* Below a repository's top, takes the top's history if that is newer than the folder's own. */
+static void choose_history(struct selection *selection, const char *state)
+{
+    AUTO_FREE char *top = project_find(selection->cwd, false);
+    if (undo_folder_last_change(state, top) <= undo_folder_last_change(state, selection->cwd))
+        return;
+    free(selection->cwd);
+    selection->cwd = TAKE(top);
+}
+
 int selection_open_history(struct selection *selection, enum undo_folder_use use)
 {
     struct undo_folder *folder = &selection->undo_folder;
     AUTO_FREE char *state = folders_state();
+    if (state)
+        choose_history(selection, state);
     int error = state ? undo_folder_take(folder, state, selection->cwd, use) : -ENOENT;
     selection->span.undo_folder = folder;
     selection->last = folder->last;
