@@ -1,0 +1,84 @@
+"""The public half of ~/.ssh, --allow-socket, and the presets ssh-agent and gpg."""
+
+import shutil
+
+import pytest
+
+from everyday.agents import gpg_key, start_ssh_agent  # noqa: F401
+
+# flake8: noqa: F811
+
+SSH = ["--preset", "ssh-agent"]
+GPG = ["--preset", "gpg"]
+needs_ssh = pytest.mark.skipif(not shutil.which("ssh"), reason="needs OpenSSH's client and server")
+
+
+@pytest.fixture(autouse=True)
+def default(box):
+    box.settings = None
+
+
+@pytest.mark.parametrize("mode", [[], ["--deny-read", "**/.nothing"]], ids=["kernel", "supervisor"])
+def test_what_ssh_reads_is_public_but_no_secret(box, mode):
+    box.flags = mode
+    box.write("~/dotfiles/ssh", 'Include conf.d/* config\r\n UserKnownHostsFile="~/.ssh/my hosts"\n'
+                                "Include ~/.netrc\n")
+    for name in ".ssh/conf.d/work", ".ssh/my hosts", ".ssh/keys/a.pub", ".ssh/password", ".netrc":
+        box.write(f"~/{name}", "text\n")
+    for name in "odd.pub", "conf.d/key":
+        box.write(f"~/.ssh/{name}", "ssh-ed25519 AAAA\n-----BEGIN OPENSSH PRIVATE KEY-----\n")
+    box.outside("cd ~/.ssh; ln -s ../dotfiles/ssh config; ln -s password a.pub; ln -s ../.netrc b.pub")
+    box.inside("""cd ~/.ssh; cat config conf.d/work 'my hosts' keys/a.pub
+        for name in odd.pub conf.d/key password a.pub b.pub ../.netrc; do no "cat $name"; done""")
+    box.inside("cat ~/.ssh/config; no 'cat ~/.ssh/keys/a.pub'", flags=["--deny-read", "~/.ssh/keys"])
+    for denied in "~/.ssh/config", "~/dotfiles", "~/**/ssh":
+        box.refused("cat ~/.ssh/config", flags=["--deny-read", denied])
+    box.refused("echo >>ssh", cwd=box.path("~/dotfiles"))
+    if not mode:
+        assert "no read deny is a glob" in box.stile("policy").stdout
+
+
+@needs_ssh
+def test_ssh_agent(box):
+    socket = start_ssh_agent(box)
+    box.refused("ssh-add -l")
+    box.inside("ssh-add -l", flags=["--allow-socket", str(socket)])
+    sign = "echo a | ssh-keygen -Y sign -n a -f ~/.ssh/id_ed25519; no 'cat ~/.ssh/id_ed25519'"
+    box.inside(f"{sign}; no 'rm {socket}'", flags=SSH)
+    del box.env["SSH_AUTH_SOCK"]
+    assert "names an agent" in box.inside("true", flags=SSH).summary
+    box.outside(f"ln -s {socket} ~/link; echo 'IdentityAgent %d/link' >~/.ssh/config")
+    box.inside("SSH_AUTH_SOCK=~/link ssh-add -l", flags=SSH)
+
+
+@needs_ssh
+def test_a_link_to_another_socket_or_a_folder_grants_nothing(box):
+    socket = start_ssh_agent(box, "~/daemon")
+    box.outside("ln -s daemon ~/link")
+    for value in box.path("~/link"), box.home:
+        box.refused(f"SSH_AUTH_SOCK={socket} ssh-add -l", flags=SSH, env={"SSH_AUTH_SOCK": str(value)})
+
+
+@pytest.mark.parametrize("gpg_key", ["~/.gnupg", "~/moved"], indirect=True)
+def test_gpg_signs_and_gives_no_key_away(box, gpg_key):
+    assert box.outside("gpg --export-secret-keys -a").stdout
+    box.outside("gpgconf --kill gpg-agent")
+    box.refused("echo a | gpg --clearsign")
+    result = box.inside("echo a | gpg --clearsign >a.asc; gpg --verify a.asc", flags=GPG)
+    assert "[ultimate]" in result.stderr and not result.summary
+    assert not box.inside("gpg --export-secret-keys -a || true", flags=GPG).stdout
+    box.refused(f"cat {gpg_key}/private-keys-v1.d/*", f"touch {gpg_key}/gpg-agent.conf",
+                "gpg-connect-agent 'OPTION ttyname=/dev/null' /bye | grep OK", flags=GPG)
+    box.refused("gpg -k ann", flags=[*GPG, "--deny-read", f"{gpg_key}/pubring.kbx"])
+    try:
+        box.inside("echo a | gpg --clearsign", flags=[*GPG, "--session", "s"])
+    finally:
+        box.stile("session", "end", "s")
+    assert box.outside("gpg-connect-agent --no-autostart 'GETINFO pid' /bye").stdout.startswith("D ")
+
+
+@needs_ssh
+def test_gpg_agent_as_ssh_agent(box, gpg_key):
+    socket = box.outside("gpgconf --list-dirs agent-ssh-socket; gpgconf --kill gpg-agent").stdout
+    result = box.inside("ssh-add -l || true", flags=SSH, env={"SSH_AUTH_SOCK": socket.strip()})
+    assert "has no identities" in result.stdout
