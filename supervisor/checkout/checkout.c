@@ -38,7 +38,8 @@ void checkouts_command_starts(struct session *session)
 void checkouts_command_ended(struct session *session)
 {
     live_policy_refresh(session);
-    transactions_reap(session->checkouts);
+    if (!session->is_dry_run) /* a question from inside a run has no transactions */
+        transactions_reap(session->checkouts);
     present_command_ended(session->checkouts);
 }
 
@@ -196,7 +197,8 @@ static bool is_unlinked_for(struct call *call, const char *path)
 
 static void before_lock(struct session *session)
 {
-    transactions_reap(session->checkouts);
+    if (!session->is_dry_run) /* a question from inside a run has no transactions */
+        transactions_reap(session->checkouts);
 }
 
 const struct change_interceptor checkouts_interceptor = {before_lock, is_unlinked_for, apply};
