@@ -1,13 +1,13 @@
 /* Lets gh and glab start, logged out, where their own folders are hidden. */
 #include "policy/presets/internal.h"
 
-/* No run may make the stand-in. The preset's "replaces" has it, so a refusal there names the
+/* The stand-in does not exist. The preset's "replaces" has it, so a refusal there names the
  * preset. */
 static const struct {
     const char *preset, *variable, *folder, *stand_in;
 } tools[] = {
-    {"github", "GH_CONFIG_DIR", "gh", ".cache/gh/logged-out"},
-    {"gitlab", "GLAB_CONFIG_DIR", "glab-cli", ".cache/glab-cli/logged-out"},
+    {"github", "GH_CONFIG_DIR", "gh", ".config/gh.logged-out"},
+    {"gitlab", "GLAB_CONFIG_DIR", "glab-cli", ".config/glab-cli.logged-out"},
 };
 
 static bool is_opened(const struct policy_builder *builder, const char *store)

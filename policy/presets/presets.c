@@ -157,6 +157,10 @@ static void prepare_folders(const struct json *root, const char *cache, const ch
         AUTO_FREE char *usual = text_format("%s/%s", home, item->text);
         (void)caches_make_folders(usual);
     }
+    JSON_FOREACH(item, home ? json_member(root, "emptyFiles") : NULL, JSON_ARRAY) {
+        AUTO_FREE char *usual = text_format("%s/%s", home, item->text);
+        (void)mknod(usual, S_IFREG | S_IRUSR | S_IWUSR, 0);
+    }
     const struct json *name = json_member(root, "configFolder");
     const char *base = getenv("XDG_CONFIG_HOME");
     bool is_moved = base && base[0] == '/';

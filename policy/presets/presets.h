@@ -11,11 +11,13 @@
  *   variables     set for the run; "$CACHE" stands for the cache
  *   options       likewise, but added as one more word to what the variable holds
  *   links         symlinks in the cache to the user's own files. A last "*" links each entry
+ *   linksOutsideHome  likewise, for a project that is not below the home folder
  *   own           the names that a "*" does not link
  *   copies        files in the cache that are copied from the user's own when those are newer
  *   link          a name in the cache that is made a symlink to the cache itself
  *   configFolder  a folder in ~/.config without which the tool stops. It is made, but not granted
  *   folders       likewise in the home folder, where the tool would be refused for making them
+ *   emptyFiles    likewise, files that it must be able to read
  *   replaces      the paths that the tool no longer writes once it has those variables
  *   unreported    as in ignoreViolations: what the tool tries, and does as well without.
  *                 A first "~" is the home folder

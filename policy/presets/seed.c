@@ -24,6 +24,8 @@ struct seeding {
 /* Where each variable of "links" and "copies" points if the user has not set it. */
 static const char *const usual_places[][2] = {
     {"XDG_CACHE_HOME", "~/.cache"},
+    {"XDG_DATA_HOME", "~/.local/share"},
+    {"CARGO_HOME", "~/.cargo"},
     {"COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack"},
     {"GRADLE_USER_HOME", "~/.gradle"},
     {"PLAYWRIGHT_BROWSERS_PATH", "$XDG_CACHE_HOME/ms-playwright"},
@@ -35,6 +37,8 @@ static const char *const usual_places[][2] = {
 static char *find_users_path(const char *text, const char *home) // NOLINT(misc-no-recursion)
 {
     const char *rest = strchrnul(text, '/');
+    if (text[0] == '/')
+        return copy_string(text);
     if (text[0] == '~')
         return home ? text_format("%s%s", home, rest) : NULL;
     for (size_t i = 0; i < COUNT_OF(usual_places); i++) {
@@ -150,19 +154,23 @@ static void add_copy(struct seeding *seeding, const char *path, const char *sour
         (void)unlinkat(folder, draft, 0);
 }
 
+static void add_each(struct seeding *seeding, const struct json *object,
+                     void (*add)(struct seeding *, const char *path, const char *source))
+{
+    JSON_FOREACH(item, object, JSON_OBJECT) {
+        AUTO_FREE char *source = find_users_path(item->text, seeding->builder->home);
+        if (source)
+            add(seeding, item->key, source);
+    }
+}
+
 void preset_seed(struct policy_builder *builder, const struct json *root, const char *cache)
 {
     AUTO_FD int folder = open(cache, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct seeding seeding = {builder, json_member(root, "own"), folder};
-    JSON_FOREACH(item, json_member(root, "links"), JSON_OBJECT) {
-        AUTO_FREE char *source = find_users_path(item->text, builder->home);
-        if (source)
-            add_links(&seeding, item->key, source);
-    }
-    JSON_FOREACH(item, json_member(root, "copies"), JSON_OBJECT) {
-        AUTO_FREE char *source = find_users_path(item->text, builder->home);
-        if (source)
-            add_copy(&seeding, item->key, source);
-    }
+    add_each(&seeding, json_member(root, "links"), add_links);
+    if (!builder->home || !path_is_within(builder->cwd, builder->home))
+        add_each(&seeding, json_member(root, "linksOutsideHome"), add_links);
+    add_each(&seeding, json_member(root, "copies"), add_copy);
     policy_free(seeding.policy);
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from everyday import registries
 from everyday.fixtures import everyday_network, recipes, slow  # noqa: F401
-from harness.files import remove_tree
+from harness.files import remove_tree, snapshot
 from everyday.registries import publish, tarball, zipped
 
 # flake8 takes an imported fixture that a test names for a redefinition.
@@ -82,6 +82,17 @@ def test_other_node_managers(box, recipes, tool, lock, job):
 
 
 @slow
+def test_pnpm_after_an_install_outside(box, recipes):
+    recipes.need("pnpm")
+    node_project(box, recipes.net)
+    box.outside("pnpm install")
+    store = snapshot(box.path("~/.local/share/pnpm"))
+    recipes.do("Take over a `node_modules` that pnpm made outside",
+               lambda _: box.read("node_modules/tiny/index.js"))
+    assert snapshot(box.path("~/.local/share/pnpm")).keys() == store.keys()
+
+
+@slow
 def test_yarn_berry_through_corepack(box, recipes):
     recipes.need("corepack", "yarn")
     berry = Path(shutil.which("yarn", path=box.env["PATH"])).resolve().parents[2] / "berry"
@@ -128,8 +139,7 @@ def test_uv(box, recipes, job):
 def test_conda(box, recipes, tool, job):
     recipes.need(tool)
     registries.conda(recipes.net)
-    box.env.update(CONDA_SSL_VERIFY=recipes.net.ca, MAMBA_SSL_VERIFY=recipes.net.ca,
-                   MAMBA_REPODATA_USE_ZST="false")
+    box.env.update(CONDA_SSL_VERIFY=recipes.net.ca, MAMBA_SSL_VERIFY=recipes.net.ca)
     box.write("environment.yml", "channels: [conda-forge]\ndependencies: [tiny]\n")
     recipes.do(job, lambda _: box.read("env/share/tiny"), removing(box, "env"))
 

@@ -168,6 +168,13 @@ def test_the_users_installs_are_found_and_stay_unchanged(box):
                       "cat $PRE_COMMIT_HOME/db.db").stdout == "newer"
 
 
+def test_cargos_config_is_linked_where_cargo_would_not_find_it(box):
+    box.write("~/.cargo/config.toml", "mine")
+    box.flags = ["--preset", "cargo"]
+    box.inside("test ! -e $CARGO_HOME/config.toml")
+    assert box.inside("cat $CARGO_HOME/config.toml", cwd=box.mkdir(box.top / "a")).stdout == "mine"
+
+
 def test_nothing_that_is_denied_is_copied_or_linked(box):
     box.write("~/.cache/pre-commit/db.db", "hooks")
     box.flags = ["--preset", "pre-commit", "--deny-read", "~/.cache/pre-commit"]

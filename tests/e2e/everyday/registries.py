@@ -77,9 +77,13 @@ def conda(net):
     entry = {**index, "size": len(data), "sha256": sha256(data),
              "md5": hashlib.md5(data).hexdigest()}
     for subdir in "noarch", "linux-64", "linux-aarch64":
-        publish(net, f"conda-forge/{subdir}/repodata.json", {
+        listing = publish(net, f"conda-forge/{subdir}/repodata.json", {
             "info": {"subdir": subdir},
             "packages": {"tiny-1.0-0.tar.bz2": entry} if subdir == "noarch" else {}})
+        # A Zstandard frame with one block that is stored as it is.
+        block = (len(listing) << 3 | 1).to_bytes(3, "little")
+        publish(net, f"conda-forge/{subdir}/repodata.json.zst",
+                b"\x28\xb5\x2f\xfd\x00\x38" + block + listing)
 
 
 def crates(net):
