@@ -171,11 +171,23 @@ static void prepare_folders(const struct json *root, const char *cache, const ch
     (void)caches_make_folders(path);
 }
 
+static bool is_listed(const struct preset_variables *variables, const char *name)
+{
+    for (size_t i = 0; i < variables->list.count; i++) {
+        if (strcmp(variables->list.items[i].name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Of two presets that set a variable, the first in the table decides. */
 static void list_variables(struct policy_builder *builder, const struct json *object, bool appends,
                            const char *cache, const char *source, struct preset_variables *out)
 {
     struct arena *arena = &builder->arena;
     JSON_FOREACH(item, object, JSON_OBJECT) {
+        if (is_listed(out, item->key))
+            continue;
         const char *text = item->text;
         const char *word = strstr(text, "$CACHE");
         AUTO_FREE char *value =
@@ -256,8 +268,7 @@ int preset_add_chosen(struct policy_builder *builder, const char *caches,
         has_cache |= preset->json != NULL;
         error = add_preset(builder, preset, caches, variables);
     }
-    /* opencode has moved it already. */
-    if (!error && moves_cache_home && !(chosen & preset_bit(preset_find("opencode"))))
+    if (!error && moves_cache_home && !is_listed(variables, "XDG_CACHE_HOME"))
         error = add_preset(builder, &preset_cache_home, caches, variables);
     if (!error && has_cache)
         caches_note_use(caches, builder->cwd);

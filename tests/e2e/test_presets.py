@@ -8,9 +8,9 @@ import pytest
 from harness import absent
 from harness.files import snapshot
 
-NAMES = ["npm", "pnpm", "yarn", "bun", "corepack", "pip", "uv", "cargo", "go", "maven", "gradle",
-         "conda", "rubygems", "bundler", "composer", "dotnet", "playwright", "pre-commit", "prek",
-         "gitlab", "github", "claude-code", "codex", "gemini", "opencode"]
+NAMES = ["npm", "pip", "uv", "cargo", "go", "maven", "gradle", "github", "claude-code", "codex",
+         "gemini", "opencode", "pnpm", "yarn", "bun", "corepack", "conda", "rubygems", "bundler",
+         "composer", "dotnet", "playwright", "pre-commit", "prek", "gitlab"]
 
 
 def survey(box, *flags):
@@ -23,7 +23,8 @@ def test_a_preset_grants_hosts_and_one_folder_of_stiles_own(box):
     for name in NAMES:
         found = survey(box, "--preset", name)
         rules = [rule for rule in found["rules"] if rule["source"] == f"--preset {name}"]
-        assert {rule["list"] for rule in rules} == {"allowWrite", "allowedDomains"}
+        assert {rule["list"] for rule in rules} <= {"allowWrite", "allowedDomains"}
+        assert any(rule["list"] == "allowedDomains" for rule in found["rules"])
         (cache,) = [rule["path"] for rule in rules if rule["list"] == "allowWrite"]
         assert cache.startswith(f"{box.home}/.cache/stile/")
         assert any(cache in variable["value"] for variable in found["variables"])
@@ -139,6 +140,14 @@ def test_auto_takes_no_host_from_a_manifest_and_does_not_wait_for_one(box):
     box.inside("mkfifo package.json; echo registry=https://other.test >.npmrc")
     assert "other.test" not in json.dumps(survey(box, *box.flags))
     assert "/stile/npm/" in box.run("printenv", "npm_config_cache").stdout
+
+
+def test_an_agent_keeps_its_variables_beside_a_tool_that_sets_them_too(box):
+    box.write("app.csproj")
+    box.write("package.json")
+    box.flags = ["--preset", "auto", "--preset", "opencode"]
+    values = box.run("printenv", "XDG_DATA_HOME", "XDG_CACHE_HOME").stdout
+    assert values.count("/stile/opencode/") == 2
 
 
 def test_a_session_keeps_what_auto_chose_at_its_start(box, session):

@@ -28,10 +28,20 @@ static void a_preset_covers_the_paths_that_its_cache_replaces(void **state)
     assert_false(preset_covers_path(cargo, "/home/a/.cargo/registry", NULL));
 }
 
+static void a_host_that_serves_others_too_suggests_no_preset(void **state)
+{
+    (void)state;
+    assert_ptr_equal(preset_for_host("registry.npmjs.org", NULL), preset_find("npm"));
+    assert_ptr_equal(preset_for_host("lfs.github.com", NULL), preset_find("github"));
+    assert_null(preset_for_host("storage.googleapis.com", NULL));
+    assert_ptr_equal(preset_for_path("/h/.cache/pnpm/a", "/h", NULL), preset_find("pnpm"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_preset_covers_its_own_hosts),
+        cmocka_unit_test(a_host_that_serves_others_too_suggests_no_preset),
         cmocka_unit_test(a_preset_covers_the_paths_that_its_cache_replaces),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
