@@ -47,8 +47,8 @@ def test_prune_removes_only_what_is_chosen(box):
 
 def test_prune_copes_with_a_hostile_tree_and_stays_inside_it(box):
     box.write("~/mine/file", "kept", mode=0o400)
-    fill(box, ".", """cd $CARGO_HOME; ln -s ~/mine link; mkfifo fifo; mkdir -p 1/2/3 2/1; touch 3 1/2/3/a
-        ln -s ~/mine 1/2/link; chmod 0 1/2/3; chmod 500 1/2; chmod 0 1
+    fill(box, ".", """cd $CARGO_HOME; ln -s ~/mine link; mkfifo fifo; mkdir -p 1/2/3 2/1
+        touch 3 1/2/3/a; ln -s ~/mine 1/2/link; chmod 0 1/2/3; chmod 500 1/2; chmod 0 1
         python3 -Sc 'import os\nfor _ in range(15): os.mkdir("d" * 200); os.chdir("d" * 200)'""")
     [found] = cache(box)
     box.python_outside("import os\nfor _ in range(1500): os.mkdir('deep'); os.chdir('deep')",

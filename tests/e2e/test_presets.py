@@ -112,7 +112,8 @@ NODE = {"npm", "corepack"}
     ({"package.json": '\ufeff{"packageManager": "pnpm@10.0.0"}'}, {"pnpm", *NODE}),
     ({"web/yarn.lock": "", "api/App.csproj": "", "requirements-dev.txt": ""},
      {"yarn", "dotnet", "pip", *NODE}),
-    ({"node_modules/go.mod": "", ".hidden/go.mod": "", "a/b/go.mod": "", "Cargo.toml/a": ""}, set()),
+    ({"node_modules/go.mod": "", ".hidden/go.mod": "", "a/b/go.mod": "", "Cargo.toml/a": ""},
+     set()),
     ({"composer.json": "", ".pre-commit-config.yaml": "", ".gitlab-ci.yml": "", "CLAUDE.md": ""},
      {"composer", "pre-commit", "pip", *NODE})])
 def test_auto_follows_the_manifests_and_opens_no_source_host(box, files, expected):
@@ -191,7 +192,8 @@ def test_nothing_that_is_denied_is_copied_or_linked(box):
 
 
 @pytest.mark.parametrize("line", [
-    "rm -r $PRE_COMMIT_HOME; ln -s ~/mine $PRE_COMMIT_HOME", "rm -r $PREK_HOME; ln -s ~/mine $PREK_HOME",
+    "rm -r $PRE_COMMIT_HOME; ln -s ~/mine $PRE_COMMIT_HOME",
+    "rm -r $PREK_HOME; ln -s ~/mine $PREK_HOME",
     "ln -sf ~/mine/db.db $PRE_COMMIT_HOME/db.db"])
 def test_nothing_is_written_through_a_link_that_a_run_left(box, line):
     database = box.write("~/.cache/pre-commit/db.db", "hooks")

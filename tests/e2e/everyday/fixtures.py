@@ -18,8 +18,8 @@ conda.anaconda.org rubygems.org index.rubygems.org repo.packagist.org packagist.
 cdn.playwright.dev github.com api.github.com gitlab.com""".split()
 CA_VARIABLES = """SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO NODE_EXTRA_CA_CERTS PIP_CERT
 CARGO_HTTP_CAINFO CONDA_SSL_VERIFY REQUESTS_CA_BUNDLE npm_config_cafile""".split()
-ROW = re.compile(r"^\| ([^|]+) \| `(stile run --preset auto( --\w\S*(?: [^-\s]\S*)?)? (?:--|-c) .*)` \|$",
-                 re.MULTILINE)
+ROW = re.compile(
+    r"(?m)^\| ([^|]+) \| `(stile run --preset auto( --\w\S*(?: [^-\s]\S*)?)? (?:--|-c) .*)` \|$")
 NEW_GIT = os.environ.get("STILE_TEST_NEW_GIT")
 
 slow = pytest.mark.skipif(not os.environ.get("STILE_TEST_ALL_TOOLS"),
@@ -78,7 +78,7 @@ class Recipes:
 
 @pytest.fixture(scope="module")
 def everyday_network(site, request):
-    """A private network whose web server has the names, and a certificate, of the real registries."""
+    """A private network whose web server has the names of the real registries."""
     with mock.patch.dict(network.ZONE, {host: {"A": [network.Network.ALLOWED]} for host in HOSTS}):
         try:
             made = network.Network(site.top / f"network-{request.module.__name__}")

@@ -1,4 +1,4 @@
-"""Puts a package called `tiny` on the test's web server, as each kind of registry would serve it."""
+"""Puts a package called `tiny` on the test's web server, as each registry would serve it."""
 
 import base64
 import hashlib
