@@ -184,3 +184,10 @@ def test_a_slip_in_the_options_stops_commands_and_names_the_line(box, start, cho
     claude = start()
     configure(box, stile=choices)
     assert "settings.json:1:" in claude.run("touch a", status=125) and absent(box.path("a"))
+
+
+def test_auto_picks_again_when_a_command_makes_a_manifest(box, start):
+    claude = start("--preset", "auto")
+    claude.run('test -z "$npm_config_cache" && echo {} >package.json')
+    assert "starts anew" in claude.run('touch "$npm_config_cache/a"')
+    assert claude.run('ls "$npm_config_cache"') == "a"
