@@ -145,6 +145,19 @@ static bool may_copy(const struct policy *policy, const char *home, const char *
            (text_ends_with(rule->text, "/.gnupg") || strcmp(rule->text, "$GNUPGHOME") == 0);
 }
 
+/* Copies a file of options, but not those that give a passphrase. */
+static int copy_options(int from, int to)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer kept = {0};
+    int error = buffer_read_fd(&text, from, POLICY_MAX_SETTINGS_SIZE);
+    for (char *rest = text.data, *line; !error && (line = strsep(&rest, "\n"));) {
+        if (!strstr(line, "passphrase"))
+            buffer_format(&kept, "%s\n", line);
+    }
+    return error ?: buffer_write_fd(&kept, to);
+}
+
 static int copy_public(const struct policy *policy, const char *home, const char *name, int folder)
 {
     AUTO_FREE char *named = text_format("%s/%s", home, name);
@@ -159,6 +172,8 @@ static int copy_public(const struct policy *policy, const char *home, const char
     AUTO_FD int to = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (from < 0 || to < 0)
         return last_error();
+    if (text_ends_with(name, ".conf"))
+        return copy_options(from, to);
     ssize_t count;
     while ((count = sendfile(to, from, NULL, INT_MAX)) > 0)
         continue;

@@ -102,12 +102,11 @@ static void add_public_file(struct store_search *search, const char *store, cons
     if ((is_renamed && !is_config && path_is_within(path, store)) || paths_has_long_name(path) ||
         lstat(path, &status) < 0 || status.st_nlink != 1 || !ssh_read_public(path, &contents))
         return;
-    AUTO_FREE char *text = text_format("%s/%s", search->model.text, path_last_name(named));
+    AUTO_FREE char *text = path_is_within(path, store)
+                               ? text_format("%s%s", search->model.text, path + strlen(store))
+                               : copy_string(path);
     *ARRAY_ADD(search->builder->hidden_paths) = (struct hidden_path){
-        path_is_within(path, store) && !is_renamed && paths_depth(path) == paths_depth(store) + 1
-            ? arena_string(arena, text)
-            : path,
-        path, store, arena_string(arena, named), .is_public = true};
+        arena_string(arena, text), path, store, arena_string(arena, named), .is_public = true};
 }
 
 static void add_configured_file(const char *keyword, const char *value, void *context)

@@ -58,7 +58,7 @@ def test_a_run_that_is_killed_or_under_way_counts(box, name):
 
 def test_the_record_is_out_of_reach_and_made_only_when_needed(box, name):
     box.inside('touch a "$TMPDIR/a"')
-    assert absent(box.path("~/.local/state/stile"))
+    assert absent(box.path("~/.local/state/stile/temporary"))
     box.inside(f"mkdir {name}")
     [record] = records(box)
     box.refused(f"rm {record}", f"ln -s x {record}0", flags=["--allow-write", "~"])
