@@ -34,8 +34,11 @@ const struct rule builtin_rules[BUILTIN_COUNT] = {
             "a symlink cannot take the place of the working directory, a folder above it, or home"),
     RULE(GIT_HOOKS, "git hooks",
          .advice = "git would run them later, outside the sandbox; manage hooks outside the run"),
+    RULE(GIT_HOOKS_PATH, "git config",
+         .advice = "it would install hooks; run the installer once outside (for husky, `npx "
+                   "husky`), or have husky skip it with HUSKY=0"),
     RULE(GIT_CONFIG, "git config",
-         .advice = "only `git config` changes that run no program pass; filesystem.allowGitConfig "
+         .advice = "only settings that run no program pass; filesystem.allowGitConfig "
                    "lifts this"),
     RULE(GIT_POINTER, "git directory",
          .advice = "a repository may only lead to a place that the run cannot have prepared to run "
@@ -62,8 +65,7 @@ const struct rule builtin_rules[BUILTIN_COUNT] = {
     RULE(GIT_HOOK_MANAGER, "commands of a git hook manager", .flag = "--allow-protected",
          .advice = "an installed hook would run them later, outside the sandbox"),
     RULE(GIT_STAGED_FILE, "git control file",
-         .advice = "it is checked when it is closed, so it must be written through one descriptor, "
-                   "as cp does and a shell redirection does not"),
+         .advice = "it is put in place when it is closed; write it again"),
     RULE(GIT_INPUT_FILE, "git config",
          .advice =
              "a setting would have git read this file later, outside the sandbox, so it must be "
@@ -122,6 +124,10 @@ const struct rule builtin_rules[BUILTIN_COUNT] = {
          .advice = "git can write it, as contents that run no program pass; for a config file, "
                    "filesystem.allowGitConfig lifts this"),
     RULE(MASKED_FILE, "a masked file"),
+    RULE(KEPT_OBJECT, "git object under denyDelete",
+         .advice = "it holds history, so it cannot be changed, replaced or linked"),
+    RULE(THROWAWAY_MOVED, "a folder above a throwaway place",
+         .advice = "move what is in that place by itself, or delete it first"),
     RULE(WORKING_DIRECTORY, "the working directory and the folders above it stay",
          .advice = "start the run in another folder"),
 };

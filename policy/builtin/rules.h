@@ -27,6 +27,7 @@ enum builtin {
     BUILTIN_PROTECTED_ROOT,
     /* From here to GUARD_CAP, the git guard's. Replay relies on this range. */
     BUILTIN_GIT_HOOKS, /* from here to BUILTIN_GUARD_CAP: the git guard's */
+    BUILTIN_GIT_HOOKS_PATH,
     BUILTIN_GIT_CONFIG,
     BUILTIN_GIT_POINTER,
     BUILTIN_GIT_STEPS,
@@ -81,6 +82,8 @@ enum builtin {
     BUILTIN_GIT_CONTENTS_UNKNOWN,
     BUILTIN_MASKED_FILE,
     BUILTIN_WORKING_DIRECTORY,
+    BUILTIN_KEPT_OBJECT,
+    BUILTIN_THROWAWAY_MOVED,
     BUILTIN_COUNT,
 };
 

@@ -67,14 +67,22 @@ static void note_read_rules(struct rule_walk *walk)
     }
 }
 
+static struct verdict judge_read(const struct rule_walk *walk);
+static struct verdict judge_change(const struct rule_walk *walk, enum access access);
+
 static void note_marked_rules(struct rule_walk *walk)
 {
+    const struct clause *outer = walk->passed[AT_PRIVATE];
     uint32_t bits = walk->cursor.mark_bits & (LABEL(COUNT_OF(walk->passed)) - 1);
     for (; bits; bits &= bits - 1) {
         unsigned label = (unsigned)__builtin_ctz(bits);
         walk->passed[label] = cursor_marked(&walk->cursor, label);
     }
     note_read_rules(walk);
+    const struct clause *own = here(walk, AT_PRIVATE);
+    if (own && own->is_throwaway &&
+        (outer || !judge_read(walk).allow || !judge_change(walk, ACCESS_DELETE).allow))
+        walk->passed[AT_PRIVATE] = outer;
 }
 
 static inline void note_rules(struct rule_walk *walk)

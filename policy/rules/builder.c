@@ -102,6 +102,7 @@ struct clause builder_clause(struct policy_builder *builder, const struct rule_s
     return (struct clause){.rule = rule,
                            .optional = spec->optional,
                            .keeps_hidden = keeps_hidden,
+                           .is_throwaway = spec->kind == RULE_PRIVATE && !spec->built_in,
                            .managed = builder->adds_managed};
 }
 
@@ -262,6 +263,11 @@ int builder_add(struct policy_builder *builder, const struct rule_spec *spec)
         return 0;
     if (spec->kind == RULE_IMPLICIT)
         abort();
+    /* A throwaway place is a write grant too, and counts only where that grant has effect. */
+    struct rule_spec grant = *spec;
+    grant.kind = RULE_ALLOW_WRITE;
+    if (spec->kind == RULE_PRIVATE && !spec->built_in && paths_add(builder, &grant) < 0)
+        return -EINVAL;
     bool is_path = (spec->kind >= RULE_ALLOW_WRITE && spec->kind <= RULE_PRIVATE) ||
                    spec->kind == RULE_BLANK_READ ||
                    (spec->kind == RULE_ALLOW_SOCKET && spec->text[0] != '@');

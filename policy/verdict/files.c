@@ -3,6 +3,7 @@
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
+#include "policy/verdict/history.h"
 
 static struct verdict allow(const struct rule *rule)
 {
@@ -72,6 +73,9 @@ static struct verdict judge_name(struct file_check *check, const struct file_fac
                                  enum access access)
 {
     struct verdict verdict = policy_check_path(check->call.policy, access, file->path);
+    if (verdict.rule->kind == RULE_DENY_DELETE && access == ACCESS_DELETE &&
+        verdict_history_lets_go(&check->call, file, verdict.rule))
+        verdict = policy_check_path(check->call.policy, ACCESS_WRITE, file->path);
     if (!verdict.allow || access == ACCESS_READ)
         return verdict;
     if (is_kernel_path(file->path))
@@ -149,6 +153,11 @@ static struct verdict judge_exposure(const struct policy *policy, const char *fr
     return verdict;
 }
 
+static bool is_private(const struct policy *policy, const char *path)
+{
+    return policy_check_path(policy, ACCESS_READ, path).rule->kind == RULE_PRIVATE;
+}
+
 int verdict_moved_item(struct file_check *check, const char *relative, mode_t type)
 {
     const struct policy *policy = check->call.policy;
@@ -162,6 +171,11 @@ int verdict_moved_item(struct file_check *check, const char *relative, mode_t ty
         verdict = policy_check_path(policy, access_to_make(type), to);
         blamed = &to;
     }
+    /* What is in a throwaway place was never judged, and what enters one will be deleted. */
+    if (verdict.allow && !is_private(policy, check->moved->path) &&
+        !is_private(policy, check->moved_to->path) &&
+        is_private(policy, from) != is_private(policy, to))
+        verdict = deny(BUILTIN(THROWAWAY_MOVED));
     if (verdict.allow)
         return S_ISDIR(type) && policy_same_below(policy, from, to);
     check->item_rule = verdict.rule;
@@ -256,6 +270,13 @@ static bool removes_working_directory(const struct file_call *call, const struct
     return !policy_may_create_in(call->policy, parent.data);
 }
 
+static bool changes_kept_object(const struct file_call *call)
+{
+    bool alters = call->op == FILE_WRITE || call->op == FILE_LINK || call->op == FILE_RENAME;
+    return alters && (verdict_history_holds(call->policy, &call->file) ||
+                      verdict_history_holds(call->policy, &call->to));
+}
+
 struct verdict verdict_file(struct file_check *check)
 {
     const struct file_call *call = &check->call;
@@ -263,6 +284,8 @@ struct verdict verdict_file(struct file_check *check)
     if (verdict.allow && verdict.rule != BUILTIN(OWN_DESCRIPTOR) &&
         (changes_device(call, &call->file) || changes_device(call, &call->to)))
         return deny(BUILTIN(DEVICE_CHANGE));
+    if (verdict.allow && changes_kept_object(call))
+        return deny(BUILTIN(KEPT_OBJECT));
     if (verdict.allow && (removes_working_directory(call, &call->file) ||
                           removes_working_directory(call, &call->to)))
         return deny(BUILTIN(WORKING_DIRECTORY));

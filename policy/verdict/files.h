@@ -36,6 +36,7 @@ struct file_call {
     struct file_facts to;   /* the new name of a rename or a link */
     bool exchanges;         /* RENAME_EXCHANGE */
     bool sets_times;        /* a FILE_ATTRIB that changes nothing else */
+    bool is_by_git;         /* see history.h; needed only with a denyDelete rule */
 };
 
 enum file_fact {

@@ -149,7 +149,7 @@ int change_take_steps(struct call *call, struct change *change)
         publication ? publication->verdict : judge_change(call->command, change);
     AUTO_FREE __attribute__((unused)) char *blamed = change->blamed;
     if (!change->event.verdict.allow)
-        return refuse(change);
+        return deny_delete_is_repack(change) ? deny_delete_skip(change) : refuse(change);
     change->event.subject = NULL;
     if (change->admission)
         change->event.verdict.rule = BUILTIN(KNOWN_VERSION);
@@ -157,14 +157,17 @@ int change_take_steps(struct call *call, struct change *change)
     const struct files *files = call->session->files;
     enum observer_answer answer = OBSERVER_ALLOW;
     size_t asked = 0;
-    for (; asked < files->observer_count && answer != OBSERVER_REFUSE; asked++) {
+    for (; asked < files->observer_count && answer != OBSERVER_REFUSE && answer != OBSERVER_DONE;
+         asked++) {
         answer = files->observers[asked].before(call, change);
         if (answer == OBSERVER_ACT) {
             change->act = files->observers[asked].act;
             change->is_taken_over = true;
         }
     }
-    int result = answer == OBSERVER_REFUSE ? refuse(change) : log_act_and_note(change);
+    int result = answer == OBSERVER_REFUSE ? refuse(change)
+                 : answer == OBSERVER_DONE ? 0
+                                           : log_act_and_note(change);
     while (asked-- > 0)
         files->observers[asked].after(call, change, result);
     return result;

@@ -67,6 +67,7 @@ struct change {
 enum observer_answer {
     OBSERVER_ALLOW,
     OBSERVER_REFUSE, /* change->event has the verdict */
+    OBSERVER_DONE,   /* it would change nothing, so it succeeds without the later steps */
     OBSERVER_ACT,    /* allowed, but the observer's own `act` must make the change */
 };
 

@@ -2,7 +2,9 @@
 
 #include "policy/base/map.h"
 #include "policy/base/path.h"
-#include "policy/verdict/files.h"
+#include "policy/base/text.h"
+#include "policy/builtin/rules.h"
+#include "policy/verdict/history.h"
 #include "supervisor/core/live_policy.h"
 
 struct deny_delete {
@@ -49,6 +51,31 @@ bool deny_delete_is_new(struct deny_delete *deny_delete, const struct entry *ent
         return false;
     LOCKED(&deny_delete->lock);
     return map_find(&deny_delete->new_files, &key, size);
+}
+
+bool deny_delete_is_repack(const struct change *refused)
+{
+    const struct entry *kept = refused->to ?: refused->entry;
+    const struct rule *rule = refused->event.verdict.rule;
+    return (rule == BUILTIN(KEPT_OBJECT) || rule->kind == RULE_DENY_DELETE) && !refused->flags &&
+           (refused->op == OP_DELETE ||
+            (refused->op == OP_RENAME && text_starts_with(refused->entry->name, ".tmp-"))) &&
+           kept->exists && verdict_program_is_git(call_exe(refused->call)) &&
+           verdict_history_holds(session_policy(refused->call->session),
+                                 &(struct file_facts){kept->path, kept->status.st_mode & S_IFMT});
+}
+
+static int unlink_entry(const struct change *change)
+{
+    return errno_of(unlinkat(change->entry->parent, change->entry->name, 0));
+}
+
+int deny_delete_skip(struct change *refused)
+{
+    refused->event.routine = true;
+    report_event(refused->call, &refused->event);
+    struct change tidy = {OP_DELETE, refused->entry, .act = unlink_entry};
+    return refused->op == OP_RENAME ? change_apply(refused->call, &tidy) : 0;
 }
 
 void deny_delete_note(struct session *session, const struct change *change)

@@ -2,6 +2,8 @@
 
 #include "policy/base/path.h"
 #include "supervisor/core/live_policy.h"
+#include "supervisor/fs/denied_links.h"
+#include "supervisor/fs/masked.h"
 
 void guard_context_release(struct guard_context *ctx)
 {
@@ -45,7 +47,17 @@ bool guard_is_same_folder(const struct guard_context *ctx, const char *folder, i
 
 bool guard_in_tmpdir(const struct guard *guard, const char *path)
 {
-    return guard->tmpdir && path_is_within(path, guard->tmpdir);
+    if (guard->tmpdir && path_is_within(path, guard->tmpdir))
+        return true;
+    return guard->has_throwaway && path[0] == '/' &&
+           policy_check_path(guard->session->policy, ACCESS_READ, path).rule->kind == RULE_PRIVATE;
+}
+
+bool guard_may_read(const struct guard *guard, const struct entry *entry)
+{
+    return policy_check_path(guard_policy(guard), ACCESS_READ, entry->path).allow &&
+           !masked_find(guard->session->masked_files, entry) &&
+           !denied_links_rule((struct session *)guard->session, entry, ACCESS_READ);
 }
 
 bool guard_may_write(const struct guard *guard, const char *path)

@@ -28,6 +28,8 @@ struct creators {
 struct guard {
     const struct session *session;
     const char *tmpdir;
+    bool has_throwaway;
+    atomic_uint duplicated_stages; /* see guard_call_begins */
     /*
      * Held from guard_check to guard_finish, and taken after the tree lock. A change that may turn
      * a folder into a git directory holds it exclusively, since that gives other paths a new role.
@@ -40,8 +42,9 @@ struct guard {
     int64_t round_ends_ms;
     struct repositories repositories;
     struct creators creators;
-    struct map aliases; /* case-folded target of a protected symlink, to the link's path */
-    struct map linked;  /* identity of a protected file with several names, to its path */
+    struct map aliases;       /* case-folded target of a protected symlink, to the link's path */
+    struct map linked;        /* identity of a protected file with several names, to its path */
+    struct map deleted_hooks; /* see rewrite.h: path to who deleted it */
     struct staging *staging;
 };
 
@@ -58,6 +61,9 @@ struct guard_context {
     bool must_act;          /* stage the open, or publish `contents` in place of the rename */
     struct buffer contents; /* what was judged */
     struct map moved_roots; /* the new paths of the repositories that a rename carries */
+    bool changes_nothing;   /* the call succeeds without being made */
+    bool stages_hook;       /* the staged file may only get the bytes that it has now */
+    bool keeps_attributes;  /* a rename's copy gets those of the file that it replaces */
     bool moves_targets;
     bool leaves_guard;   /* a rename moves a config, hook or manager's file out of the guard */
     bool sets_inputs;    /* a new config names input files, such as a commit template */
@@ -89,7 +95,9 @@ const struct policy *guard_policy(const struct guard *guard);
 int64_t guard_birth(const struct guard_context *ctx, const char *folder);
 bool guard_is_same_folder(const struct guard_context *ctx, const char *folder, int64_t birth);
 
+/* Whether a path is in $TMPDIR or in a throwaway place, where nothing is guarded. */
 bool guard_in_tmpdir(const struct guard *guard, const char *path);
+bool guard_may_read(const struct guard *guard, const struct entry *entry);
 bool guard_may_write(const struct guard *guard, const char *path);
 
 /* False with filesystem.allowGitConfig. */

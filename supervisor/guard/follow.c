@@ -82,7 +82,8 @@ static void add_hooks(struct follow *follow, const char *base, const char *text)
         return;
     AUTO_DIR DIR *listing = must(fdopendir(take_fd(&fd)));
     for (const struct dirent *item; (item = readdir(listing));)
-        if (item->d_name[0] != '.' && !layout_is_sample(item->d_name))
+        if (item->d_name[0] != '.' && !text_ends_with(item->d_name, ".sample") &&
+            layout_is_more_than_document(&follow->ctx->view, folder, item->d_name))
             add_listed_hook(follow, folder, item->d_name);
 }
 

@@ -90,8 +90,11 @@ static int check_write(struct guard_context *ctx, const struct change *change, e
         return check_alias(ctx, change->entry);
     if (!has_judged_contents(role))
         return refuse(ctx, role);
+    /* A staged file starts with the old contents, which its writer could then read. */
+    bool keeps =
+        change->entry->exists && !(change->flags & O_TRUNC) && change->entry->status.st_size;
     if (!change->is_open ||
-        (change->entry->exists && !(change->flags & O_TRUNC) && change->entry->status.st_size > 0))
+        (keeps && (role == ROLE_LFS_HOOK || !guard_may_read(ctx->guard, change->entry))))
         return guard_refuse(ctx, validate_rule_of(role), "it can only be replaced as a whole");
     ctx->must_act = true;
     return 0;

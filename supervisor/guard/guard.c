@@ -5,12 +5,14 @@
 #include "policy/builtin/rules.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/files.h"
+#include "supervisor/fs/throwaway.h"
 #include "supervisor/guard/creators.h"
 #include "supervisor/guard/git.h"
 #include "supervisor/guard/name_aliases.h"
 #include "supervisor/guard/names.h"
 #include "supervisor/guard/publish.h"
 #include "supervisor/guard/repositories.h"
+#include "supervisor/guard/rewrite.h"
 #include "supervisor/guard/staging.h"
 
 #include <fcntl.h>
@@ -25,6 +27,7 @@ struct guard *guard_new(const struct session *session)
     struct guard *guard = NEW(struct guard);
     guard->session = session;
     guard->tmpdir = session->tmpdir;
+    guard->has_throwaway = throwaway_is_used(session->policy);
     guard->change_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     guard->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     return guard;
@@ -36,6 +39,7 @@ void guard_free(struct session *session)
     if (!guard)
         return;
     staging_free(session);
+    rewrite_report(session);
     name_aliases_free(guard);
     creators_free(&guard->creators);
     repositories_free(&guard->repositories);
@@ -52,6 +56,15 @@ void guard_command_starts(struct session *session)
 
 void guard_command_ended(struct session *session)
 {
+    live_policy_refresh(session);
+    staging_settle(session);
+    rewrite_report(session);
+}
+
+void guard_call_begins(struct session *session)
+{
+    if (!session->guard->duplicated_stages)
+        return;
     live_policy_refresh(session);
     staging_settle(session);
 }
@@ -77,6 +90,8 @@ static int judge(struct guard_context *ctx, const struct change *change)
     if (error < 0)
         return error;
     error = git_guard_check(ctx, change);
+    if (error < 0)
+        error = rewrite_admit(ctx, change);
     if (error == 0)
         names_prepare(ctx, change);
     return error;
@@ -119,6 +134,8 @@ enum observer_answer guard_check(struct call *call, struct change *change)
     LOCKED(&guard->mutex);
     if ((change->publication ? staging_check(ctx, change) : judge(ctx, change)) < 0)
         return refuse(ctx, change);
+    if (ctx->changes_nothing)
+        return OBSERVER_DONE;
     if (change->publication)
         return OBSERVER_ALLOW;
     if (ctx->must_act && change->op == OP_WRITE) {
@@ -169,7 +186,8 @@ static int rename_as_copy(const struct guard_context *ctx, const struct change *
         return -EINVAL;
     int error = check_removable(source);
     if (error == 0)
-        error = publish_file(to->parent, to->name, &ctx->contents, &source->status,
+        error = publish_file(to->parent, to->name, &ctx->contents,
+                             ctx->keeps_attributes ? &to->status : &source->status,
                              (unsigned)change->flags);
     /* The new file is in place, so the rename succeeds even if the source cannot be removed. */
     if (error == 0)
@@ -190,7 +208,8 @@ void guard_finish(struct call *call, struct change *change, int result)
     if (!ctx)
         return;
     /* An open may fail after it has made its file, and so have completed a git directory. */
-    if (result >= 0 || (change->op == OP_WRITE && !change->publication && !ctx->rule)) {
+    if (!ctx->changes_nothing &&
+        (result >= 0 || (change->op == OP_WRITE && !change->publication && !ctx->rule))) {
         LOCKED(&ctx->guard->mutex);
         if (change->publication) {
             git_guard_note_name(ctx, change->entry->path, true);

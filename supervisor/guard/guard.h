@@ -19,6 +19,9 @@ void guard_free(struct session *session);
 void guard_command_starts(struct session *session);
 void guard_command_ended(struct session *session);
 
+/* Before each trapped call, publishes what a shell has finished writing. Hold no lock. */
+void guard_call_begins(struct session *session);
+
 /*
  * The guard as an observer of changes (see fs/change.h). guard_act makes the two changes that the
  * guard takes over: it stages the open of a control file, and makes a rename onto one by copying.

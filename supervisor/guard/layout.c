@@ -4,6 +4,7 @@
 #include "policy/base/text.h"
 #include "policy/git/control.h"
 #include "policy/git/hooks.h"
+#include "supervisor/fs/scan.h"
 
 #include <fcntl.h>
 
@@ -136,8 +137,46 @@ bool layout_is_object_name(const char *name)
 
 bool layout_is_sample(const char *name)
 {
-    /* gitoxide, and so jj, puts a link to git's manual among its samples. */
-    return text_ends_with(name, ".sample") || strcmp(path_last_name(name), "docs.url") == 0;
+    return text_ends_with(name, ".sample") || git_hook_is_document(path_last_name(name));
+}
+
+struct mention {
+    const struct tree_view *view;
+    const char *folder, *name;
+};
+
+/* Stops at a hook that names the document or a pattern for it, or that cannot be read. */
+static int find_mention(const struct scan_item *item, void *context)
+{
+    const struct mention *mention = context;
+    if (item->type == DT_DIR || layout_is_sample(item->name))
+        return 0;
+    AUTO_FREE char *path =
+        tree_view_resolve(mention->view, mention->folder, item->relative + 1, NULL, NULL);
+    AUTO_FREE char *pattern = text_format("*%s", strrchr(mention->name, '.') ?: mention->name);
+    AUTO_BUFFER struct buffer text = {0};
+    return tree_view_read(mention->view, path, &text) < 0 ||
+                   strlen(buffer_text(&text)) < text.length ||
+                   strcasestr(buffer_text(&text), mention->name) ||
+                   strcasestr(buffer_text(&text), pattern)
+               ? -EEXIST
+               : 0;
+}
+
+/* Whether one of the hooks beside a document may read it or run it. */
+static bool is_used_by_hook(const struct tree_view *view, const char *path)
+{
+    AUTO_FREE char *folder = tree_view_parent(path);
+    AUTO_FD int fd = tree_view_open(view, folder, O_PATH | O_DIRECTORY);
+    struct mention mention = {view, folder, path_last_name(path)};
+    return fd < 0 ? !tree_view_is_absent(fd) : scan_tree(fd, ".", find_mention, &mention) < 0;
+}
+
+bool layout_is_more_than_document(const struct tree_view *view, const char *folder,
+                                  const char *name)
+{
+    AUTO_FREE char *path = tree_view_join(folder, name);
+    return !git_hook_is_document(name) || is_used_by_hook(view, path);
 }
 
 bool layout_is_lfs_hook(const struct tree_view *view, const char *path)
@@ -156,6 +195,8 @@ static enum role role_among_hooks(const struct guard_context *ctx, const char *p
         (tree_view_stat(&ctx->view, path, &status) == -ENOENT ||
          layout_is_lfs_hook(&ctx->view, path)))
         return ROLE_LFS_HOOK;
+    if (git_hook_is_document(path_last_name(path)))
+        return is_used_by_hook(&ctx->view, path) ? ROLE_HOOK : ROLE_SAMPLE;
     return layout_is_sample(path) ? ROLE_SAMPLE : ROLE_HOOK;
 }
 

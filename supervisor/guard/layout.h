@@ -89,4 +89,9 @@ size_t layout_size_limit(enum role role);
  */
 bool layout_is_object_name(const char *name);
 
+/* False for a document in a folder of hooks that none of the hooks uses. */
+bool layout_is_more_than_document(const struct tree_view *view, const char *folder,
+                                  const char *name);
+
+/* Whether a name in a folder of hooks is that of a sample or a document, which git never runs. */
 bool layout_is_sample(const char *name);

@@ -8,6 +8,7 @@
 #include "supervisor/fs/lock.h"
 #include "supervisor/guard/git.h"
 #include "supervisor/guard/publish.h"
+#include "supervisor/guard/rewrite.h"
 #include "supervisor/guard/validate.h"
 
 #include <fcntl.h>
@@ -17,13 +18,21 @@
 
 /* Stages are filled and freed under both the tree lock and the guard's mutex. */
 struct stage {
-    struct publication file; /* its path is NULL while the stage is free */
+    struct publication file; /* comes first; its path is NULL while the stage is free */
     int folder;
     struct identity memory;
     struct stat replaced; /* zeroed if there was no file */
-    bool is_touch;        /* opened with the flags that touch uses to make an empty file */
+    bool is_hook;         /* it may only be rewritten as it is */
+    bool is_duplicated;   /* so its last close is not trapped */
     bool is_void;         /* a dup was refused, so the writer has seen a failure */
 };
+
+/* The writer's descriptors hold this lock, far from any that a program would take. */
+#define WRITERS_LOCK(type) (&(struct flock){type, SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1})
+
+/* The session for which threads wait on such locks; NULL once it has ended. */
+static struct session *watched;
+static pthread_mutex_t watched_lock = PTHREAD_MUTEX_INITIALIZER;
 
 struct staging {
     struct stage stages[STAGING_MAX_FILES];
@@ -67,6 +76,8 @@ int staging_check(struct guard_context *ctx, const struct change *change)
     if (!is_in_place(ctx, change->entry->parent))
         return guard_refuse(ctx, BUILTIN(GIT_STAGED_FILE),
                             "its folder was moved while it was open");
+    if (((const struct stage *)file)->is_hook)
+        return rewrite_admit_contents(ctx, change->entry);
     return git_guard_check_contents(ctx, file->path);
 }
 
@@ -107,13 +118,16 @@ static void publish_unclosed(struct session *session, const struct stage *stage)
     int error = is_unchanged ? publish(&call, stage) : -ESTALE;
     if (error < 0 && error != -EACCES)
         change_refuse_publication(session, &stage->file, BUILTIN(GIT_STAGED_FILE),
-                                  is_unchanged
-                                      ? strerrordesc_np(-error)
-                                      : "it was never closed, and has been replaced since");
+                                  is_unchanged ? strerrordesc_np(-error)
+                                               : "it was replaced while it was open");
 }
 
 static bool is_abandoned(const struct stage *stage)
 {
+    if (stage->is_duplicated) {
+        struct flock *lock = WRITERS_LOCK(F_RDLCK);
+        return fcntl(stage->file.memory, F_OFD_GETLK, lock) == 0 && lock->l_type == F_UNLCK;
+    }
     return stage->file.path && kill(stage->file.opener.pid, 0) < 0 && errno == ESRCH;
 }
 
@@ -128,6 +142,7 @@ static void settle_abandoned(struct session *session)
         if (!stage->is_void)
             publish_unclosed(session, stage);
         LOCKED(&guard->mutex);
+        guard->duplicated_stages -= stage->is_duplicated;
         stage_release(stage);
     }
 }
@@ -211,6 +226,23 @@ static int meet_cap(struct guard_context *ctx, int error)
     return error;
 }
 
+/* Fills the file in memory as the open would find it, and opens it again for the writer. */
+static int open_for_writer(const struct guard_context *ctx, const struct change *change, int memory)
+{
+    const struct entry *entry = change->entry;
+    AUTO_BUFFER struct buffer old = {0};
+    if (entry->exists && !(change->flags & O_TRUNC) && entry->status.st_size > 0) {
+        int error = tree_view_read(&ctx->view, entry->path, &old) ?: buffer_write_fd(&old, memory);
+        if (error < 0)
+            return error;
+    }
+    char link[FD_PATH_SIZE];
+    AUTO_FD int fd = open(fd_path(memory, link), O_RDWR | O_CLOEXEC | (change->flags & O_APPEND));
+    if (fd < 0 || fcntl(fd, F_OFD_SETLK, WRITERS_LOCK(F_WRLCK)) < 0)
+        return last_error();
+    return take_fd(&fd);
+}
+
 int staging_open(struct guard_context *ctx, const struct change *change)
 {
     struct call *call = ctx->call;
@@ -230,10 +262,14 @@ int staging_open(struct guard_context *ctx, const struct change *change)
     AUTO_FD int memory = memfd_create("staged", MFD_CLOEXEC);
     AUTO_FD int folder = fcntl(entry->parent, F_DUPFD_CLOEXEC, 0);
     struct stat status;
-    if (memory < 0 || folder < 0 || fchmod(memory, mode & ACCESSPERMS) < 0 ||
-        fcntl(memory, F_SETFL, change->flags & O_APPEND) < 0 || fstat(memory, &status) < 0)
+    if (memory < 0 || folder < 0)
         return last_error();
-    int installed = call_install_fd(call, memory, slot, change->flags & O_CLOEXEC);
+    AUTO_FD int writer = open_for_writer(ctx, change, memory);
+    if (writer < 0)
+        return writer;
+    if (fchmod(memory, mode & ACCESSPERMS) < 0 || fstat(memory, &status) < 0)
+        return last_error();
+    int installed = call_install_fd(call, writer, slot, change->flags & O_CLOEXEC);
     if (installed < 0)
         return installed == -EBADF ? meet_cap(ctx, -EMFILE) : installed;
     *stage = (struct stage){
@@ -242,8 +278,7 @@ int staging_open(struct guard_context *ctx, const struct change *change)
                  change->event.verdict,
                  ctx->flagged,
                  take_fd(&memory)},
-        .is_touch = !entry->exists &&
-                    (change->flags & (O_NONBLOCK | O_TRUNC | O_APPEND | O_EXCL)) == O_NONBLOCK,
+        .is_hook = ctx->stages_hook,
         .folder = take_fd(&folder),
         .memory = identity_of(&status),
         .replaced = entry->exists ? entry->status : (struct stat){0},
@@ -282,7 +317,7 @@ long guard_close(struct call *call)
         settle_abandoned(call->session);
     struct stage *stage = find_stage(guard, &status);
     /* Only the opener's close counts: a child may close its copy while the parent still writes. */
-    if (!stage || stage->file.opener.pid != call_pid(call))
+    if (!stage || stage->is_duplicated || stage->file.opener.pid != call_pid(call))
         return CALL_CONTINUE;
     int error = stage->is_void ? -EACCES : publish(call, stage);
     LOCKED(&guard->mutex);
@@ -293,25 +328,57 @@ long guard_close(struct call *call)
     return error;
 }
 
+static void *await_writers(void *memory)
+{
+    AUTO_FD int fd = (int)(intptr_t)memory;
+    if (fcntl(fd, F_OFD_SETLKW, WRITERS_LOCK(F_RDLCK)) < 0)
+        return NULL;
+    LOCKED(&watched_lock);
+    if (watched) {
+        live_policy_refresh(watched);
+        staging_settle(watched);
+    }
+    return NULL;
+}
+
+static int watch_writers(struct guard *guard, struct stage *stage)
+{
+    int fd = errno_of(fcntl(stage->file.memory, F_DUPFD_CLOEXEC, 0));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    int error = fd < 0 ? fd : thread_start(await_writers, (void *)(intptr_t)fd);
+    if (error < 0) {
+        scope_close(&fd);
+        return error;
+    }
+    LOCKED(&guard->mutex);
+    stage->is_duplicated = true;
+    guard->duplicated_stages++;
+    return 0;
+}
+
+static void set_watched(struct session *session)
+{
+    LOCKED(&watched_lock);
+    watched = session;
+}
+
 long guard_dup(struct call *call)
 {
     struct stat status;
     if (!names_a_stage(call, &status))
         return CALL_CONTINUE;
+    set_watched(call->session);
     TREE_LOCKED(call, LOCK_EXCLUSIVE);
     struct stage *stage = find_stage(call->session->guard, &status);
     if (!stage || stage->is_void)
         return -EACCES;
-    stage->is_void = true;
-    /* When its dup fails, touch sets the times by path, and succeeds if the file is there. */
-    if (stage->is_touch) {
-        (void)publish(call, stage);
-        return -EACCES;
+    /* A shell never learns of a later refusal, and only git-lfs has a reason to make its hooks. */
+    if (!stage->is_hook && git_hook_has_lfs_name(path_last_name(stage->file.path))) {
+        stage->is_void = true;
+        return change_refuse_publication(call->session, &stage->file, BUILTIN(GIT_HOOKS), NULL);
     }
-    const struct rule *rule = git_hook_has_lfs_name(path_last_name(stage->file.path))
-                                  ? BUILTIN(GIT_HOOKS)
-                                  : BUILTIN(GIT_STAGED_FILE);
-    return change_refuse_publication(call->session, &stage->file, rule, NULL);
+    int error = stage->is_duplicated ? 0 : watch_writers(call->session->guard, stage);
+    return error < 0 ? error : CALL_CONTINUE;
 }
 
 void staging_free(struct session *session)
@@ -319,6 +386,7 @@ void staging_free(struct session *session)
     struct staging *staging = session->guard->staging;
     if (!staging)
         return;
+    set_watched(NULL);
     for (size_t i = 0; i < STAGING_MAX_FILES; i++) {
         struct stage *stage = &staging->stages[i];
         if (stage->file.path && !stage->is_void)

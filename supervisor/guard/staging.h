@@ -1,7 +1,8 @@
 /*
  * Staging, for a git control file that a program writes in place. The program gets a file in memory
  * at a descriptor whose close is trapped. At that close the contents are judged and, if they pass,
- * published under the real name. A dup is refused, since a duplicate's close would not be trapped.
+ * published under the real name. A duplicate's close is not trapped, so a file that a shell has
+ * redirected to is published once the lock on its last descriptor is gone.
  */
 #pragma once
 
@@ -17,7 +18,7 @@ int staging_open(struct guard_context *ctx, const struct change *change);
 /* Reads a publication's contents into the context and judges them. The guard's mutex is held. */
 int staging_check(struct guard_context *ctx, const struct change *change);
 
-/* Publishes the unclosed files whose opener has gone, or reports why not. Hold no lock. */
+/* Publishes the unclosed files whose writers have gone, or reports why not. Hold no lock. */
 void staging_settle(struct session *session);
 
 /* Publishes the files that were never closed, or reports why not, and frees everything. */

@@ -68,6 +68,14 @@ static bool may_use_worktree(const char *value, void *context)
            validate_new_repository(ctx, git_dir, worktree) == 0;
 }
 
+/* An installer that may set core.hooksPath would only be refused at its first hook. */
+static const struct rule *rule_for_offence(enum role role, const struct buffer *offence)
+{
+    return role == ROLE_CONFIG && strcmp(buffer_text(offence), "core.hookspath") == 0
+               ? BUILTIN(GIT_HOOKS_PATH)
+               : validate_rule_of(role);
+}
+
 static int validate_review(struct guard_context *ctx, enum role role, const char *path,
                            const struct buffer *before, const struct buffer *after)
 {
@@ -80,7 +88,7 @@ static int validate_review(struct guard_context *ctx, enum role role, const char
     struct git_review review = {files[role], before, after, may_use_worktree, &check};
     AUTO_BUFFER struct buffer offence = {0};
     if (!git_review_passes(&review, &offence))
-        return guard_refuse(ctx, validate_rule_of(role), buffer_text(&offence));
+        return guard_refuse(ctx, rule_for_offence(role, &offence), buffer_text(&offence));
     if (role != ROLE_CONFIG)
         return 0;
     review.leads_to_hooks = guard_targets_at(ctx->guard, path) & TARGET_SETS_HOOKS;

@@ -3,6 +3,7 @@
 #include "policy/base/complain.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/fs/ledger.h"
+#include "supervisor/fs/throwaway.h"
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/launch/job_words.h"
 #include "supervisor/launch/launch.h"
@@ -149,6 +150,7 @@ static int conclude(struct command *command, const struct keeper *keeper, int st
         return WEXITSTATUS(status);
     complain("the supervisor was ended by a signal (%s), so the run was ended too",
              strsignal(WTERMSIG(status)));
+    throwaway_remove(session->policy);
     tmpdir_remove(session->tmpdir);
     return RUN_STATUS_FAILED;
 }

@@ -9,6 +9,7 @@
 #include "supervisor/credentials/load.h"
 #include "supervisor/credentials/masks.h"
 #include "supervisor/fs/masked.h"
+#include "supervisor/fs/throwaway.h"
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/limits/limits.h"
@@ -91,7 +92,7 @@ static int run_with_report(struct policy_builder *builder, struct command *comma
     session->tmpdir = tmpdir;
 
     struct policy *policy = NULL;
-    if (compile(builder, command, &policy) < 0) {
+    if (compile(builder, command, &policy) < 0 || throwaway_check(policy) < 0) {
         tmpdir_remove(tmpdir);
         return RUN_STATUS_FAILED;
     }

@@ -12,6 +12,7 @@
 #include "supervisor/core/waiters.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
+#include "supervisor/fs/throwaway.h"
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/launch/domains.h"
@@ -221,6 +222,7 @@ int supervise(const struct launch *launch)
     struct command *command = launch->command;
     pid_t keeper = getppid();
     int status = run_confined(launch);
+    throwaway_remove(session->policy);
     tmpdir_remove(session->tmpdir);
     undo_record_end_state(session);
     status = report_finish(session, limits_finish(command, status));

@@ -1,6 +1,7 @@
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "supervisor/core/tree.h"
+#include "supervisor/fs/throwaway.h"
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/limits/internal.h"
 #include "supervisor/report/report.h"
@@ -177,6 +178,7 @@ int limits_take_over(struct command *command, pid_t supervisor, bool has_other_c
     tree_end_within(command->session->host->proc_fd, has_other_children, LIMITS_GRACE_MILLISECONDS);
     if (!countdown_of(command)->has_said)
         say_timeout(command);
+    throwaway_remove(command->session->policy);
     tmpdir_remove(command->session->tmpdir);
     /* A log that is not a file may be the very thing that is stuck. */
     return report_log_path(command->session->report)

@@ -46,6 +46,12 @@ static int save_departing_item(const struct scan_item *item, void *context)
     return save_departing(departure, (struct undo_place){item->parent, path});
 }
 
+/* In $TMPDIR or a throwaway place. */
+static bool is_private(const struct session *session, const char *path)
+{
+    return policy_check_path(session->policy, ACCESS_READ, path).rule->kind == RULE_PRIVATE;
+}
+
 static int before_move(struct session *session, const struct entry *from, const struct entry *to,
                        bool leaves_guard, struct undo_node **node)
 {
@@ -53,8 +59,7 @@ static int before_move(struct session *session, const struct entry *from, const 
     if (error < 0 || !fd_same_mount(from->parent, to->parent))
         return error;
     struct departure departure = {session, from->path};
-    departure.enters_tmpdir =
-        path_is_within(to->path, session->tmpdir) && !path_is_within(from->path, session->tmpdir);
+    departure.enters_tmpdir = is_private(session, to->path) && !is_private(session, from->path);
     departure.leaves_guard = *node && (leaves_guard || guarded_place(from->parent, from->path,
                                                                      policy_home(session->policy)));
     if (!departure.enters_tmpdir && !departure.leaves_guard)
@@ -178,9 +183,8 @@ enum observer_answer undo_before(struct call *call, struct change *change)
         undo->room_for_name = error < 0 ? 0 : bytes;
     }
     /* What an earlier command left in $TMPDIR is older than this run, but no file of the user's. */
-    const char *tmpdir = call->session->tmpdir;
     if (error == 0 && undo->is_session && has_target &&
-        path_is_within(change->entry->path, tmpdir) != path_is_within(named->path, tmpdir))
+        is_private(call->session, change->entry->path) != is_private(call->session, named->path))
         error = journal_set_new_since(&undo->journal, undo->session_started);
     if (error == 0)
         error = before_change(call->session, change);

@@ -43,6 +43,8 @@ const struct option_spec policy_option_specs[] = {
      RULE_DENY_WRITE},
     {0, "--deny-delete", "PATH", "keep PATH from being removed or moved", take_rule,
      RULE_DENY_DELETE},
+    {0, "--throwaway", "PATH", "guard nothing in a new PATH, and remove it at the end", take_rule,
+     RULE_PRIVATE},
     {0, "--allow-read", "PATH", "reopen PATH inside a read deny", take_rule, RULE_ALLOW_READ},
     {0, "--deny-read", "PATH", "make PATH unreadable", take_rule, RULE_DENY_READ},
     {0, "--blank-read", "PATH", "make PATH read as an empty file", take_rule, RULE_BLANK_READ},

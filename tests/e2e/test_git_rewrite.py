@@ -1,0 +1,65 @@
+"""Redirections into control files, documents among hooks, and hooks that are written back."""
+
+import pytest
+
+from harness import absent
+
+STUB = "#!/bin/sh\ncall_lefthook() { :; }\n"
+HOOK = ".git/hooks/pre-commit"
+BACKENDS = pytest.mark.parametrize("flags", [[], ["--backend", "ptrace"]], ids=["any", "ptrace"])
+
+
+@BACKENDS
+def test_a_shell_may_add_only_harmless_settings(box, flags):
+    box.repo()
+    before = box.read(".git/config")
+    result = box.inside("""echo '[a "b"]' >>.git/config; echo '[user] name = n' | tee -a .git/config
+        [ "$(git config --local user.name)" = n ]
+        echo '[core] pager = ./x' >>.git/config; echo '[core] editor = ./x' >.git/config
+        { echo '[pull]'; /bin/echo 'ff = only'; } >>.git/config
+        no "echo '[core] askpass = ./x' | tee -a .git/config" """, flags=flags)
+    assert box.read(".git/config") == before + '[a "b"]\n[user] name = n\n[pull]\nff = only\n'
+    assert "core.pager" in result.summary
+
+
+def test_a_redirection_is_published_without_another_call(box):
+    box.repo()
+    box.inside("echo '# new' >.git/config; until [[ $(<.git/config) = '# new' ]]; do :; done")
+
+
+def test_an_append_does_not_reveal_a_hidden_config(box):
+    box.repo()
+    box.refused("echo >>.git/config", flags=["--deny-read", ".git/config"])
+
+
+def test_documents_are_allowed_unless_a_hook_uses_them(box):
+    box.repo()
+    box.write(HOOK, '#!/bin/sh\nsh "$(dirname "$0")/steps.txt"\n', 0o755)
+    box.inside("cd .git/hooks; echo x | tee README.md notes.txt README; echo y >README; rm notes.txt")
+    box.refused(*(f"echo x >.git/hooks/{name}"
+                  for name in ["steps.txt", "lib.sh", "pre-commit.legacy", "pre-commit.txt"]))
+    assert box.read(".git/hooks/README") == "y\n"
+    assert absent(box.path(".git/hooks/steps.txt"), box.path(".git/hooks/notes.txt"))
+
+
+@BACKENDS
+def test_a_hook_can_be_rewritten_as_it_is(box, flags):
+    box.repo()
+    box.write(HOOK, STUB, 0o755)
+    box.write("same", STUB, 0o644)
+    result = box.inside(f"""cp same {HOOK}; cat same >{HOOK}; cp same new; mv new {HOOK}
+        rm {HOOK}; cat same >{HOOK}; chmod 755 {HOOK}""", flags=[*flags, "--undoable"])
+    assert "refused" not in result.summary
+    assert absent(box.path("new"))
+    result = box.inside(f"""no 'cp a {HOOK}'; no 'mv a {HOOK}'; no 'chmod -x {HOOK}'
+        no 'echo x >>{HOOK}'; echo x >{HOOK}""", flags=flags)
+    assert "git hooks" in result.summary
+    assert "not written back" in box.inside(f"rm {HOOK}", flags=flags).summary
+    assert box.read(HOOK) == STUB and box.path(HOOK).stat().st_mode & 0o777 == 0o755
+
+
+def test_a_hook_that_is_hidden_cannot_be_guessed(box):
+    box.repo()
+    box.write(HOOK, STUB, 0o755)
+    box.write("same", STUB)
+    box.refused(f"cp same {HOOK}", flags=["--deny-read", HOOK])
