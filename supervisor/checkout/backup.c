@@ -3,6 +3,8 @@
 #include "policy/base/arena.h"
 #include "supervisor/checkout/own_change.h"
 #include "supervisor/checkout/version.h"
+#include "supervisor/core/live_policy.h"
+#include "supervisor/fs/judge.h"
 #include "supervisor/guard/tree_view.h"
 
 #include <fcntl.h>
@@ -78,8 +80,17 @@ static int save_bytes(struct backup *backup, const char *path, struct saved *sav
     return 0;
 }
 
-static int save(struct backup *backup, const struct session *session, const char *path,
-                struct saved *saved)
+/* Whether a file is unreadable only as a hard link to a denied one. A copy of it would not be. */
+static bool is_denied_link(struct call *call, const char *path, const struct stat *status)
+{
+    AUTO_ENTRY struct entry entry = ENTRY_NONE;
+    return status->st_nlink > 1 &&
+           policy_check_path(session_policy(call->session), ACCESS_READ, path).allow &&
+           (own_find_entry(&entry, path) < 0 ||
+            !judge_open(call->command, &entry, ACCESS_READ).allow);
+}
+
+static int save(struct backup *backup, struct call *call, const char *path, struct saved *saved)
 {
     struct stat status;
     if (lstat(path, &status) < 0)
@@ -89,10 +100,12 @@ static int save(struct backup *backup, const struct session *session, const char
         return 0;
     if (!S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode))
         return -EINVAL;
+    if (is_denied_link(call, path, &status))
+        return -EACCES;
     if (backup->spool_size > MAX_SPOOL_SIZE)
         return -EFBIG;
     if (backup->spool < 0)
-        backup->spool = open(session->tmpdir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0);
+        backup->spool = open(call->session->tmpdir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0);
     if (backup->spool < 0)
         return last_error();
     int error = save_bytes(backup, path, saved);
@@ -100,7 +113,7 @@ static int save(struct backup *backup, const struct session *session, const char
     return error;
 }
 
-void backup_before(struct backup *backup, const struct session *session, const char *path)
+void backup_before(struct backup *backup, struct call *call, const char *path)
 {
     struct saved *saved = map_find(&backup->saved, path, strlen(path));
     if (saved ? saved->is_changed : backup->saved.count == MAX_NAMES)
@@ -109,7 +122,7 @@ void backup_before(struct backup *backup, const struct session *session, const c
         saved_release(backup, saved);
     saved = map_insert(&backup->saved, path, strlen(path), sizeof(*saved));
     *saved = (struct saved){.large = -1};
-    saved->error = save(backup, session, path, saved);
+    saved->error = save(backup, call, path, saved);
 }
 
 void backup_after(struct backup *backup, const char *path, enum admission admission)

@@ -19,7 +19,7 @@ struct backup {
 void backup_free(struct backup *backup);
 
 /* Call this before a path is changed. Only the first state of each path is kept. */
-void backup_before(struct backup *backup, const struct session *session, const char *path);
+void backup_before(struct backup *backup, struct call *call, const char *path);
 
 /* Call this once it has been changed. `admission` is what putting it back will take. */
 void backup_after(struct backup *backup, const char *path, enum admission admission);

@@ -148,9 +148,9 @@ static int apply_for_git(struct checkouts *checkouts, struct transaction *transa
 
     if (change->op == OP_DELETE && present_is_protected(checkouts, entry->path))
         present_before_deletion(checkouts, entry);
-    backup_before(&transaction->backup, call->session, entry->path);
+    backup_before(&transaction->backup, call, entry->path);
     if (change->to)
-        backup_before(&transaction->backup, call->session, change->to->path);
+        backup_before(&transaction->backup, call, change->to->path);
     change->takes_refusal = is_checking_out(transaction) ? protected_can_take_over : NULL;
     int result = change_take_steps(call, change);
     if (change->is_refusal_taken)

@@ -10,8 +10,7 @@
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 
-/* The path was resolved when it was noted, so a symlink on it now is an error. */
-static int find_entry(struct entry *entry, const char *path)
+int own_find_entry(struct entry *entry, const char *path)
 {
     AUTO_FREE char *folder = tree_view_parent(path);
     struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS};
@@ -72,7 +71,7 @@ static int make_new(struct call *call, const char *path, const struct own_file *
                     enum admission admission)
 {
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
-    int error = find_entry(&entry, path);
+    int error = own_find_entry(&entry, path);
     if (error < 0 || entry.exists)
         return error ?: -EEXIST;
     struct change change = {
@@ -104,16 +103,17 @@ int own_put(struct call *call, const char *path, const struct own_file *file,
     AUTO_ENTRY struct entry from = ENTRY_NONE;
     AUTO_ENTRY struct entry to = ENTRY_NONE;
     struct change change = {OP_RENAME, &from, &to, .act = move, .admission = admission};
-    error = find_entry(&from, copy) ?: find_entry(&to, path) ?: change_take_steps(call, &change);
-    if (error < 0)
-        (void)own_remove(call, copy, admission);
+    error = own_find_entry(&from, copy) ?: own_find_entry(&to, path) ?: change_take_steps(call, &change);
+    /* The copy may be of a file that the run cannot read, so it goes whatever the steps say. */
+    if (error < 0 && own_remove(call, copy, admission) < 0)
+        (void)unlinkat(from.parent, from.name, 0);
     return error;
 }
 
 int own_remove(struct call *call, const char *path, enum admission admission)
 {
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
-    int error = find_entry(&entry, path);
+    int error = own_find_entry(&entry, path);
     if (error < 0 || !entry.exists)
         return error == -ELOOP || tree_view_is_absent(error) ? 0 : error;
     struct change change = {OP_DELETE, &entry,

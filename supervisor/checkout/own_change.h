@@ -14,6 +14,9 @@ struct own_file {
     const struct timespec *modified; /* or NULL */
 };
 
+/* The path was resolved when it was noted, so a symlink on it now is an error. */
+int own_find_entry(struct entry *entry, const char *path);
+
 /* Makes a folder, or replaces whatever else is there in one step. */
 int own_put(struct call *call, const char *path, const struct own_file *file,
             enum admission admission);

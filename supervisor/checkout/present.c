@@ -33,19 +33,19 @@ bool present_is_protected(const struct checkouts *checkouts, const char *path)
     return !git_path_is_internal(path) && has_name(policy_of(checkouts), path, 0, false);
 }
 
-struct project_walk {
+struct folder_walk {
     struct checkouts *checkouts;
-    const char *project;
+    const char *folder;
     size_t count;
 };
 
 static int note_item(const struct scan_item *item, void *context)
 {
-    struct project_walk *walk = context;
+    struct folder_walk *walk = context;
     const struct policy *policy = policy_of(walk->checkouts);
-    AUTO_FREE char *path = text_format("%s%s", walk->project, item->relative);
+    AUTO_FREE char *path = text_format("%s%s", walk->folder, item->relative);
     struct stat status;
-    if (!has_name(policy, path, strlen(walk->project), item->type != DT_REG) ||
+    if (!has_name(policy, path, strlen(walk->folder), item->type != DT_REG) ||
         git_path_is_internal(path) || strcmp(item->name, "node_modules") == 0)
         return SCAN_SKIP;
     if (walk->count++ == MAX_NOTED)
@@ -76,13 +76,13 @@ static int stat_index(const char *project, struct stat *status)
 /* Git can only bring back a version that has been in the index, so most runs need not look. */
 void present_note_project(struct checkouts *checkouts)
 {
-    struct project_walk walk = {checkouts, policy_cwd(policy_of(checkouts))};
+    struct folder_walk walk = {checkouts, policy_cwd(policy_of(checkouts))};
     struct stat index;
-    if (checkouts->store < 0 || stat_index(walk.project, &index) < 0 ||
-        store_has_seen(checkouts->store, walk.project, index.st_ctim))
+    if (checkouts->store < 0 || stat_index(walk.folder, &index) < 0 ||
+        store_has_seen(checkouts->store, walk.folder, index.st_ctim))
         return;
-    (void)scan_tree(AT_FDCWD, walk.project, note_item, &walk);
-    store_set_seen(checkouts->store, walk.project, index.st_ctim);
+    (void)scan_tree(AT_FDCWD, walk.folder, note_item, &walk);
+    store_set_seen(checkouts->store, walk.folder, index.st_ctim);
 }
 
 static void mark_as_written(struct checkouts *checkouts, const char *path)
@@ -102,11 +102,24 @@ static void mark_as_written(struct checkouts *checkouts, const char *path)
     store_run_writes(checkouts->store, path);
 }
 
+static int mark_item(const struct scan_item *item, void *context)
+{
+    const struct folder_walk *walk = context;
+    AUTO_FREE char *path = text_format("%s%s", walk->folder, item->relative);
+    mark_as_written(walk->checkouts, path);
+    return 0;
+}
+
 void present_before_change(struct checkouts *checkouts, const struct change *change)
 {
     mark_as_written(checkouts, change->entry->path);
-    if (change->to)
-        mark_as_written(checkouts, change->to->path);
+    if (!change->to)
+        return;
+    mark_as_written(checkouts, change->to->path);
+    if (S_ISDIR(change->entry->status.st_mode) &&
+        has_name(policy_of(checkouts), change->to->path, 0, true))
+        (void)scan_tree(change->entry->parent, change->entry->name, mark_item,
+                        &(struct folder_walk){checkouts, change->to->path});
 }
 
 /* The guard lets any program delete a protected file in a subfolder, but not make it again. */

@@ -5,6 +5,7 @@
 #include "supervisor/checkout/transaction.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/lock.h"
+#include "supervisor/guard/layout.h"
 #include "supervisor/guard/name_aliases.h"
 
 #include <fcntl.h>
@@ -23,7 +24,10 @@ bool protected_can_take_over(const struct change *change)
     if ((!is_name && rule != BUILTIN(GIT_HOOK_MANAGER) && rule != BUILTIN(GIT_HOOKS)) ||
         entry->parent < 0 || git_path_is_internal(entry->path))
         return false;
-    return change->op == OP_DELETE || (change->op == OP_MKDIR && rule != BUILTIN(GIT_HOOKS)) ||
+    /* The guard is not asked again about a hook, so that must not complete a git directory. */
+    if (rule == BUILTIN(GIT_HOOKS) && layout_is_marker(entry->path))
+        return false;
+    return change->op == OP_DELETE || change->op == OP_MKDIR ||
            (change->op == OP_SYMLINK && is_name) ||
            (change->op == OP_WRITE && change->is_open && !entry->exists);
 }
@@ -41,7 +45,7 @@ static int put(struct checkouts *checkouts, struct transaction *transaction, str
 {
     enum admission admission = admission_of(is_hook);
     store_admit_present(checkouts->store, session_policy(call->session), path, is_hook);
-    backup_before(&transaction->backup, call->session, path);
+    backup_before(&transaction->backup, call, path);
     int error = file ? own_put(call, path, file, admission) : own_remove(call, path, admission);
     if (error < 0) {
         transaction_block(transaction, path, 0);
@@ -63,7 +67,8 @@ static void date_back(struct checkouts *checkouts, struct transaction *transacti
 {
     static const struct timespec long_ago = {1};
     struct stat status;
-    if (lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_mtime > long_ago.tv_sec)
+    if (lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1 &&
+        status.st_mtime > long_ago.tv_sec)
         (void)put(checkouts, transaction, call, path,
                   &(struct own_file){status.st_mode, &present->bytes, -1, &long_ago},
                   present->is_hook);
@@ -75,10 +80,7 @@ static int offer(struct checkouts *checkouts, struct transaction *transaction, s
 {
     AUTO_VERSION struct version present = {.is_hook = version->is_hook};
     map_remove(&transaction->unlinked, path, strlen(path));
-    const struct policy *policy = session_policy(call->session);
-    /* To a run that may not read the file, equal bytes would confirm a guess. */
-    bool is_read = policy_check_path(policy, ACCESS_READ, path).allow &&
-                   version_read(&present, policy, path) == 0;
+    bool is_read = version_read(&present, session_policy(call->session), path) == 0;
     if (is_read && version_equals(&present, version))
         return 0;
     if (store_knows(checkouts->store, path, version))

@@ -67,8 +67,8 @@ static int add_contents(struct buffer *out, const struct policy *policy, const c
     struct stat status;
     if (lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
         (!policy || policy_check_path(policy, ACCESS_WRITE, path).allow)) {
-        /* The run can read what is stored for approval. */
-        if (policy && !policy_check_path(policy, ACCESS_READ, path).allow)
+        /* The run can read what is stored for approval. Another name of the file may be denied. */
+        if (policy && (status.st_nlink > 1 || !policy_check_path(policy, ACCESS_READ, path).allow))
             return -EACCES;
         int error = buffer_read_file(&contents, AT_FDCWD, path, VERSION_MAX_SIZE);
         if (error < 0)
@@ -101,6 +101,8 @@ int version_read(struct version *version, const struct policy *policy, const cha
         return tree_view_is_absent(-errno) ? 0 : last_error();
     if (S_ISDIR(status.st_mode))
         return 0;
+    if (policy && !policy_check_path(policy, ACCESS_READ, path).allow)
+        return -EACCES;
     if (S_ISLNK(status.st_mode)) {
         AUTO_FREE char *text = NULL;
         return tree_view_read_link(&(struct tree_view){0}, path, &text)

@@ -30,7 +30,10 @@ void version_free(struct version *version);
 enum version_kind version_kind_of_file(mode_t mode);
 bool version_equals(const struct version *one, const struct version *other);
 
-/* Fills in the kind and bytes of what is at `path` now. A folder counts as nothing. */
+/*
+ * Fills in the kind and bytes of what is at `path` now. A folder counts as nothing. A file that the
+ * run may not read is -EACCES, since its digest or a comparison would confirm a guess at it.
+ */
 int version_read(struct version *version, const struct policy *policy, const char *path);
 
 /*

@@ -141,14 +141,28 @@ def test_no_approval_lifts_a_deny(box, branches):
     passes_once_approved(box, "git switch next")
 
 
+def test_it_is_put_back_while_the_history_is_kept(box, branches):
+    box.filesystem(denyDelete=[".git"])
+    box.outside(OWN_COMMIT)
+    passes_once_approved(box, "git rebase next")
+
+
+def test_putting_back_makes_no_readable_copy_of_a_denied_file(box, branches):
+    box.outside("ln a secret")
+    box.filesystem(denyRead=["secret"])
+    result = box.inside("no 'git reset --hard next'; cat a", status=None)
+    assert result.stdout == "2\n" and "not all could be put back" in result.summary
+
+
 @pytest.mark.parametrize("setup, path", [
-    ("git config core.hooksPath hooks", "hooks/pre-push"),
+    ("git config core.hooksPath hooks", "hooks/lib/common"),
     ("mkdir -p .husky/_; echo : >.husky/_/pre-push; git config core.hooksPath .husky/_",
      ".husky/pre-push"),
 ])
 def test_tracked_hooks_need_approval(box, branches, setup, path):
-    box.outside(f"""{setup}; mkdir -p hooks; echo 1 >{path}; git add -A; git commit -qm h
-        git switch -qc t; echo 2 | tee a {path}; git commit -qam h; git switch -q main""")
+    box.outside(f"""{setup}; mkdir -p hooks/lib; echo 1 >{path}; git add -A; git commit -qm h
+        git switch -qc t; mkdir hooks/new; echo 2 | tee a hooks/new/f {path}
+        git add -A; git commit -qm h; git switch -q main""")
     passes_once_approved(box, "git switch t")
     assert box.read(path) == "2\n"
     box.inside(f"git switch main; no 'echo 2 >{path}'")
