@@ -154,7 +154,7 @@ static int clear_the_way(struct call *call, const char *path, struct saved *save
     check_admission(path, saved, &now);
     if (!now.st_mode || (saved->mode && S_ISDIR(saved->mode) == S_ISDIR(now.st_mode)))
         return 0;
-    int error = own_remove(call, path, saved->admission);
+    int error = own_remove(call, path, saved->admission, !saved->mode);
     return error == -ENOTEMPTY && !saved->mode ? 0 : error; /* another program has used it */
 }
 

@@ -105,19 +105,22 @@ int own_put(struct call *call, const char *path, const struct own_file *file,
     struct change change = {OP_RENAME, &from, &to, .act = move, .admission = admission};
     error = own_find_entry(&from, copy) ?: own_find_entry(&to, path) ?: change_take_steps(call, &change);
     /* The copy may be of a file that the run cannot read, so it goes whatever the steps say. */
-    if (error < 0 && own_remove(call, copy, admission) < 0)
+    if (error < 0 && own_remove(call, copy, admission, true) < 0)
         (void)unlinkat(from.parent, from.name, 0);
     return error;
 }
 
-int own_remove(struct call *call, const char *path, enum admission admission)
+int own_remove(struct call *call, const char *path, enum admission admission, bool is_new)
 {
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     int error = own_find_entry(&entry, path);
     if (error < 0 || !entry.exists)
         return error == -ELOOP || tree_view_is_absent(error) ? 0 : error;
-    struct change change = {OP_DELETE, &entry,
+    struct change change = {OP_DELETE,
+                            &entry,
                             .flags = S_ISDIR(entry.status.st_mode) ? AT_REMOVEDIR : 0,
-                            .act = remove_entry, .admission = admission};
+                            .act = remove_entry,
+                            .takes_back = is_new,
+                            .admission = admission};
     return change_take_steps(call, &change);
 }

@@ -21,5 +21,5 @@ int own_find_entry(struct entry *entry, const char *path);
 int own_put(struct call *call, const char *path, const struct own_file *file,
             enum admission admission);
 
-/* Removes a file or an empty folder. A missing one is no error. */
-int own_remove(struct call *call, const char *path, enum admission admission);
+/* Removes a file or an empty folder. A missing one is no error. `is_new`: git made it. */
+int own_remove(struct call *call, const char *path, enum admission admission, bool is_new);

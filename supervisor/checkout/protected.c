@@ -46,7 +46,8 @@ static int put(struct checkouts *checkouts, struct transaction *transaction, str
     enum admission admission = admission_of(is_hook);
     store_admit_present(checkouts->store, session_policy(call->session), path, is_hook);
     backup_before(&transaction->backup, call, path);
-    int error = file ? own_put(call, path, file, admission) : own_remove(call, path, admission);
+    int error =
+        file ? own_put(call, path, file, admission) : own_remove(call, path, admission, false);
     if (error < 0) {
         transaction_block(transaction, path, 0);
         return error;

@@ -148,6 +148,8 @@ int change_take_steps(struct call *call, struct change *change)
     change->event.verdict =
         publication ? publication->verdict : judge_change(call->command, change);
     AUTO_FREE __attribute__((unused)) char *blamed = change->blamed;
+    if (change->takes_back && change->event.verdict.rule->kind == RULE_DENY_DELETE)
+        change->event.verdict = (struct verdict){true, BUILTIN(KNOWN_VERSION)};
     if (!change->event.verdict.allow)
         return deny_delete_is_repack(change) ? deny_delete_skip(change) : refuse(change);
     change->event.subject = NULL;

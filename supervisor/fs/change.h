@@ -50,7 +50,8 @@ struct change {
     /* Optional, asked on a refusal: the error that the kernel would have given anyway, or 0. */
     int (*inevitable)(const struct change *);
 
-    /* Only the interceptor sets these two. A refusal that it takes is not reported. */
+    /* Only the interceptor sets these. A refusal that it takes is not reported. */
+    bool takes_back; /* deletes a name that git has just made, which denyDelete need not keep */
     enum admission admission;
     bool (*takes_refusal)(const struct change *);
 

@@ -1,4 +1,5 @@
 #include "supervisor/undo/end_state.h"
+#include "policy/git/index_summary.h"
 
 #include "policy/base/clock.h"
 #include "supervisor/fs/scan.h"
@@ -145,7 +146,22 @@ static bool is_only_copy(const struct inventory *inventory, const struct item *i
            !(item->node->marks & (NODE_COPIED | NODE_RESTORING));
 }
 
-static uint64_t digest_of(struct inventory *inventory, const struct item *item)
+/*
+ * `bytes` has a file's xattrs and then, from `start`, its contents. With `as_index`, only what it
+ * stages counts, and the result is 0 unless it is an index of git's.
+ */
+static uint64_t digest_bytes(const struct buffer *bytes, size_t start, bool as_index)
+{
+    if (!as_index)
+        return record_hash(0, buffer_text(bytes), bytes->length) | 1;
+    AUTO_BUFFER struct buffer summary = {0};
+    buffer_append(&summary, buffer_text(bytes), start);
+    struct span index = {buffer_text(bytes) + start, bytes->length - start};
+    return git_index_summarize(index, &summary) ? record_hash(0, summary.data, summary.length) | 1
+                                                : 0;
+}
+
+static uint64_t digest_as(struct inventory *inventory, const struct item *item, bool as_index)
 {
     mode_t type = item->status.st_mode;
     if (S_ISDIR(type) || item->status.st_size > END_STATE_MAX_DIGESTED)
@@ -153,13 +169,26 @@ static uint64_t digest_of(struct inventory *inventory, const struct item *item)
     AUTO_BUFFER struct buffer bytes = {0};
     AUTO_FD int pin = inventory_pin(inventory, item);
     int error = pin < 0 ? pin : attributes_read(pin, &bytes);
+    size_t start = bytes.length;
     if (error == 0 && S_ISLNK(type))
         error = contents_read_link(pin, &bytes);
     if (error == 0 && S_ISREG(type)) {
         AUTO_FD int fd = contents_open(pin, O_RDONLY);
         error = fd < 0 ? fd : buffer_read_fd(&bytes, fd, END_STATE_MAX_DIGESTED);
     }
-    return error < 0 ? 0 : record_hash(0, buffer_text(&bytes), bytes.length) | 1;
+    return error < 0 ? 0 : digest_bytes(&bytes, start, as_index);
+}
+
+static uint64_t digest_of(struct inventory *inventory, const struct item *item)
+{
+    return digest_as(inventory, item, false);
+}
+
+/* Even `git status` rewrites an index, and an undo loses nothing by that. Else this gives 0. */
+static uint64_t digest_of_index(struct inventory *inventory, const struct item *item)
+{
+    bool may_be = S_ISREG(item->status.st_mode) && strcmp(item->name, "index") == 0;
+    return may_be && !is_only_copy(inventory, item) ? digest_as(inventory, item, true) : 0;
 }
 
 static uint64_t owner_of(const struct stat *status)
@@ -221,7 +250,7 @@ static int64_t add_item(struct buffer *out, struct inventory *inventory, struct 
     const struct stat *status = &item->status;
     struct end_entry entry = end_state_entry_of(status);
     if (end_state_is_at_stake(item) || is_only_copy(inventory, item))
-        entry.digest = digest_of(inventory, item);
+        entry.digest = digest_of_index(inventory, item) ?: digest_of(inventory, item);
     entry.node = item->node ? item->node->id : 0;
     entry.number = item->number = entry.node ?: END_STATE_FIRST_NEW + (uint32_t)index;
     uint64_t killed = inventory->end_state->killed;
@@ -309,28 +338,41 @@ static bool has_status(const struct end_entry *at_end, const struct stat *status
                                         at_end->modified == time_as_number(status->st_mtim));
 }
 
+/* The digest of a node's saved copy, or 0 if there is no sound one. */
+static uint64_t digest_of_copy(const struct journal *journal, const struct undo_node *node,
+                               bool as_index)
+{
+    AUTO_FD int fd = node->marks & NODE_COPIED ? journal_open_copy(journal, node) : -1;
+    uint64_t digest;
+    if (fd < 0 || contents_digest(fd, &digest) < 0 || (node->digest && digest != node->digest))
+        return 0;
+    AUTO_BUFFER struct buffer bytes = {0};
+    buffer_append(&bytes, node->xattrs ?: "", node->xattrs_length);
+    if (lseek(fd, 0, SEEK_SET) < 0 || buffer_read_fd(&bytes, fd, END_STATE_MAX_DIGESTED) < 0)
+        return 0;
+    return digest_bytes(&bytes, node->xattrs_length, as_index);
+}
+
 bool end_state_was_as_left(const struct journal *journal, const struct undo_node *node,
                            const struct end_entry *at_end)
 {
+    if (at_end->digest && node->origin && strcmp(node->origin->name, "index") == 0 &&
+        at_end->digest == digest_of_copy(journal, node, true))
+        return true;
     if (!has_status(at_end, &node->before) || !at_end->digest)
         return has_status(at_end, &node->before);
     if (!(node->marks & NODE_ALTERED) && node->at_end && node->at_end->digest)
         return node->at_end->digest == at_end->digest;
-    AUTO_FD int fd = node->marks & NODE_COPIED ? journal_open_copy(journal, node) : -1;
-    uint64_t digest;
     /* Without a sound copy there is nothing more to compare. */
-    if (fd < 0 || contents_digest(fd, &digest) < 0 || (node->digest && digest != node->digest))
-        return true;
-    AUTO_BUFFER struct buffer bytes = {0};
-    buffer_append(&bytes, node->xattrs ?: "", node->xattrs_length);
-    return lseek(fd, 0, SEEK_SET) == 0 && buffer_read_fd(&bytes, fd, END_STATE_MAX_DIGESTED) == 0 &&
-           at_end->digest == (record_hash(0, buffer_text(&bytes), bytes.length) | 1);
+    return (digest_of_copy(journal, node, false) ?: at_end->digest) == at_end->digest;
 }
 
 bool end_state_matches(struct inventory *inventory, const struct item *item,
                        const struct end_entry *at_end)
 {
     const struct stat *status = &item->status;
+    if (at_end->digest && at_end->digest == digest_of_index(inventory, item))
+        return true;
     if (!has_status(at_end, status) || S_ISDIR(status->st_mode))
         return has_status(at_end, status);
     /* Without a digest only the ctime shows an edit, but an undo changes the ctime too. */

@@ -141,10 +141,9 @@ def test_no_approval_lifts_a_deny(box, branches):
     passes_once_approved(box, "git switch next")
 
 
-def test_it_is_put_back_while_the_history_is_kept(box, branches):
-    box.filesystem(denyDelete=[".git"])
-    box.outside(OWN_COMMIT)
-    passes_once_approved(box, "git rebase next")
+def test_what_git_made_under_deny_delete_is_taken_away_again(box, branches):
+    box.filesystem(denyDelete=["old", "new"])
+    stopped(box, "git switch next", "was put back")
 
 
 def test_putting_back_makes_no_readable_copy_of_a_denied_file(box, branches):
@@ -182,6 +181,21 @@ def test_undo_and_replay_follow_it(box, branches):
     assert SETTINGS not in box.stile("replay", str(box.log)).stdout
     box.stile("undo")
     assert box.outside(STATE).stdout == before
+
+
+@pytest.mark.parametrize("version, hashes", [(2, "sha1"), (4, "sha256")])
+def test_a_refreshed_index_is_no_later_edit(box, version, hashes):
+    refresh = "touch -d @$RANDOM a; git status"
+    box.outside(f"""git init -q --object-format={hashes}; echo 1 >a; git add a
+        git update-index --index-version {version}""")
+    for name in "bc":
+        box.inside(f"echo 1 >{name}; git add {name}", flags=["--undoable"])
+        box.outside(refresh)
+    box.outside("git add --chmod=+x a")
+    assert ".git/index" in box.stile("undo", status=1).stderr
+    box.outside("git add --chmod=-x a")
+    box.stile("undo", "--from", "1")
+    assert box.outside("git ls-files; ls").stdout == "a\na\n"
 
 
 def test_an_approval_holds_in_a_live_session(box, branches):

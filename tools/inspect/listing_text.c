@@ -80,6 +80,7 @@ static void add_guards(struct listing_page *page)
 {
     page->heading = "protected names";
     add_line(page, "built-in", "git's hooks, config and pointers");
+    add_line(page, "built-in", "git may check out the versions that you have had or approved");
     AUTO_BUFFER struct buffer line = {0};
     for (const struct protected_name *name = protected_names; name->pattern; name++) {
         buffer_format(&line, "%s%s%s", line.length ? " " : "", name->home_only ? "~/" : "",
