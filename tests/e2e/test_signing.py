@@ -39,16 +39,38 @@ def test_what_ssh_reads_is_public_but_no_secret(box, mode):
 
 
 @needs_ssh
-def test_ssh_agent(box):
+def test_ssh_agent(box, socket_mode):
     socket = start_ssh_agent(box)
     box.refused("ssh-add -l")
     box.inside("ssh-add -l", flags=["--allow-socket", str(socket)])
     sign = "echo a | ssh-keygen -Y sign -n a -f ~/.ssh/id_ed25519; no 'cat ~/.ssh/id_ed25519'"
     box.inside(f"{sign}; no 'rm {socket}'", flags=SSH)
+    result = box.inside("no 'ssh-add -D'; ssh-keygen -qt ed25519 -N '' -f new; no 'ssh-add new'",
+                        flags=SSH)
+    assert "only lists keys and signs" in result.summary
+    assert len(box.outside("ssh-add -l").stdout.splitlines()) == 1
+    box.inside("ssh-add new", flags=[*SSH, "--allow-socket", str(socket)])
     del box.env["SSH_AUTH_SOCK"]
     assert "names an agent" in box.inside("true", flags=SSH).summary
     box.outside(f"ln -s {socket} ~/link; echo 'IdentityAgent %d/link' >~/.ssh/config")
     box.inside("SSH_AUTH_SOCK=~/link ssh-add -l", flags=SSH)
+
+
+@needs_ssh
+def test_connections_to_the_agent_are_capped_and_bad_messages_end_them(box):
+    start_ssh_agent(box)
+    result = box.python("""if True:
+        import os, socket
+        def connect():
+            client = socket.socket(socket.AF_UNIX)
+            return client, client.connect_ex(os.environ["SSH_AUTH_SOCK"])
+        clients = [connect() for _ in range(257)]
+        assert [bool(error) for _, error in clients] == [False] * 256 + [True]
+        for (client, _), length in zip(clients, (0, 2**32 - 1)):
+            client.send(length.to_bytes(4, "big"))
+            assert client.recv(1) == b""
+        """, flags=SSH)
+    assert "limit of 256" in result.summary
 
 
 @needs_ssh
@@ -69,6 +91,8 @@ def test_gpg_signs_and_gives_no_key_away(box, gpg_key):
     assert not box.inside("gpg --export-secret-keys -a || true", flags=GPG).stdout
     box.refused(f"cat {gpg_key}/private-keys-v1.d/*", f"touch {gpg_key}/gpg-agent.conf",
                 "gpg-connect-agent 'OPTION ttyname=/dev/null' /bye | grep OK", flags=GPG)
+    box.write(f"{gpg_key}/gpg.conf", "armor\npassphrase made-up\n")
+    assert box.inside('cat "$GNUPGHOME/gpg.conf"', flags=GPG).stdout.split() == ["armor"]
     box.refused("gpg -k ann", flags=[*GPG, "--deny-read", f"{gpg_key}/pubring.kbx"])
     try:
         box.inside("echo a | gpg --clearsign", flags=[*GPG, "--session", "s"])

@@ -11,6 +11,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/folders.h"
 #include "tools/cli/options.h"
+#include "tools/cli/project.h"
 #include "tools/cli/quantity.h"
 
 #include <fcntl.h>
@@ -25,7 +26,7 @@ struct request {
     bool prunes;
     int64_t unused_seconds; /* or -1 */
     const char *caches;
-    const char *cwd;
+    const char *cwd, *top; /* the second is the project under --project */
     struct buffer out;
     int64_t bytes;
     size_t count;
@@ -82,7 +83,8 @@ static bool is_chosen(const struct request *request, const struct cache *cache)
     if (!request->here && request->unused_seconds < 0)
         return request->all || !request->prunes || cache->is_orphan;
     AUTO_FREE char *own = request->here ? caches_name(request->cwd) : NULL;
-    return (!own || strcmp(own, cache->name) == 0) &&
+    AUTO_FREE char *shared = request->here ? caches_name(request->top) : NULL;
+    return (!own || strcmp(own, cache->name) == 0 || strcmp(shared, cache->name) == 0) &&
            (request->unused_seconds < 0 || time(NULL) - cache->used >= request->unused_seconds);
 }
 
@@ -248,7 +250,9 @@ int command_cache(char **words)
     if (*words || !caches || (request.here && !cwd))
         return RUN_STATUS_FAILED;
     request.caches = caches;
+    AUTO_FREE char *top = request.here ? project_find(cwd, false) : NULL;
     request.cwd = cwd;
+    request.top = top;
     visit_all(&request);
     result = options_print(&request.out);
     buffer_free(&request.out);

@@ -1,6 +1,7 @@
 /* connect, done by the supervisor on the caller's own socket. */
 #include "supervisor/net/calls/socket.h"
 #include "supervisor/net/no_getfd/socket_cache.h"
+#include "supervisor/net/relayed/agent_filter.h"
 #include "supervisor/net/relayed/relayed.h"
 #include "supervisor/net/sockets/local.h"
 #include "supervisor/net/sockets/peers.h"
@@ -36,6 +37,8 @@ static int connect_datagram(const struct sock *sock, const struct address *to)
 
 static long connect_unix_stream(struct call *call, struct sock *sock, const struct route *route)
 {
+    if (agent_filter_applies(sock, route))
+        return agent_filter_connect(call, sock, route);
     struct net *net = call->session->net;
     peers_begin(net->peers, sock, call_pid(call), unix_find_listener(net, sock, route));
     long result = sock_connect(call, sock, &route->address);
