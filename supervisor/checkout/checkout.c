@@ -38,8 +38,7 @@ void checkouts_command_starts(struct session *session)
 void checkouts_command_ended(struct session *session)
 {
     live_policy_refresh(session);
-    if (!session->is_dry_run) /* a question from inside a run has no transactions */
-        transactions_reap(session->checkouts);
+    transactions_reap(session->checkouts);
     present_command_ended(session->checkouts);
 }
 
