@@ -4,14 +4,18 @@
  * that. So the run gets a GnuPG home of its own, with copies of the public files, in which the
  * agent's socket is a link to the extra one. The user's keyboxd and dirmngr stay out of reach.
  */
+#include "policy/base/complain.h"
 #include "policy/presets/agents.h"
 #include "policy/rules/builder.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <spawn.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define SOURCE "--preset gpg"
@@ -63,14 +67,20 @@ static void run_gpgconf(const char *option, const char *value, struct buffer *ou
     (void)waitpid(child, NULL, 0);
 }
 
-/* The user's own GnuPG home, resolved and to be freed; or NULL if there is none. */
-static char *find_home(const char *home)
+/* The user's own GnuPG home as it is named, to be freed. */
+static char *name_home(const char *home)
 {
     const char *moved = preset_getenv("GNUPGHOME");
-    AUTO_FREE char *path = !moved || !*moved ? text_format("%s/.gnupg", home ?: "")
-                           : text_starts_with(moved, "~/")
-                               ? text_format("%s%s", home ?: "", moved + 1)
-                               : copy_string(moved);
+    if (!moved || !*moved)
+        moved = "~/.gnupg";
+    return text_starts_with(moved, "~/") ? text_format("%s%s", home ?: "", moved + 1)
+                                         : copy_string(moved);
+}
+
+/* The same, resolved; or NULL if there is none. */
+static char *find_home(const char *home)
+{
+    AUTO_FREE char *path = name_home(home);
     return realpath(path, NULL);
 }
 
@@ -121,22 +131,60 @@ static const char *find_socket(const struct policy *policy, const char *source, 
     return NULL;
 }
 
-void gpg_start_agent(const struct policy *policy)
+/* Any entry of /tmp may be an earlier run's, other than one that holds the user's home folder. */
+static bool runs_can_make(const struct policy *policy, const char *folder, const char *name)
 {
-    if (find_socket(policy, SOURCE, "") ||
-        find_socket(policy, "--preset ssh-agent", "/S.gpg-agent.ssh"))
-        run_gpgconf("--launch", "gpg-agent", NULL);
+    AUTO_FREE char *real = realpath(folder, NULL);
+    if (!real)
+        return true;
+    AUTO_FREE char *path = path_absolute(real, name);
+    struct verdict verdict = policy_check_path(policy, ACCESS_WRITE, path);
+    const char *home = policy_home(policy);
+    return verdict.allow &&
+           !(verdict.rule->kind == RULE_SCRATCH && home && home[1] && path_is_within(path, home));
 }
 
-/* The preset reaches into a hidden GnuPG home, but not past a deny that is aimed at a file in it.
+/*
+ * gpg-agent.conf names programs to run. ~/.gnupg is guarded even while it is missing, but a run may
+ * have made another home before that was hidden.
  */
-static bool may_copy(const struct policy *policy, const char *home, const char *path)
+static bool runs_can_configure(const struct policy *policy, const char *home)
+{
+    AUTO_FREE char *named = name_home(policy_home(policy));
+    AUTO_FREE char *usual = text_format("%s/.gnupg", policy_home(policy) ?: "");
+    AUTO_FREE char *above = text_format("%s/..", home);
+    return runs_can_make(policy, home, "gpg-agent.conf") ||
+           (strcmp(named, usual) != 0 &&
+            (runs_can_make(policy, above, "new") || runs_can_make(policy, dirname(named), "new")));
+}
+
+void gpg_start_agent(const struct policy *policy)
+{
+    const char *socket = find_socket(policy, SOURCE, "")
+                             ?: find_socket(policy, "--preset ssh-agent", "/S.gpg-agent.ssh");
+    AUTO_FREE char *home = socket ? find_home(policy_home(policy)) : NULL;
+    if (!home)
+        return;
+    if (!runs_can_configure(policy, home))
+        run_gpgconf("--launch", "gpg-agent", NULL);
+    else if (access(socket, F_OK) < 0)
+        complain("warning: gpg-agent was not started, since a run could have written "
+                 "%s/gpg-agent.conf; if that folder is yours, run 'gpgconf --launch gpg-agent'",
+                 home);
+}
+
+/*
+ * The preset reaches into a hidden GnuPG home, but not past a deny that is aimed at a file in it,
+ * and not through a link to a file of another name, which could be any secret.
+ */
+static bool may_copy(const struct policy *policy, const char *home, const char *name,
+                     const char *path)
 {
     struct verdict verdict = policy_check_path(policy, ACCESS_READ, path);
     if (verdict.allow)
         return true;
     const struct rule *rule = verdict.rule;
-    if (rule->kind != RULE_DENY_READ || rule->is_glob)
+    if (rule->kind != RULE_DENY_READ || rule->is_glob || !strstr(path_last_name(path), name))
         return false;
     if (path_is_within(path, home))
         return path_is_within(home, rule->path) && !strstr(path, "/private-keys-v1.d/");
@@ -164,11 +212,13 @@ static int copy_public(const struct policy *policy, const char *home, const char
     AUTO_FREE char *path = realpath(named, NULL);
     struct stat status;
     if (!path || stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
-        !may_copy(policy, home, path))
+        !may_copy(policy, home, path_last_name(named), path))
         return 0;
     if (text_starts_with(name, KEYBOXD_FOLDER))
         (void)mkdirat(folder, KEYBOXD_FOLDER, S_IRWXU);
-    AUTO_FD int from = open(path, O_RDONLY | O_CLOEXEC);
+    /* If another run can write there, it must not swap in a link after the check. */
+    struct open_how how = {O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS};
+    AUTO_FD int from = (int)syscall(__NR_openat2, AT_FDCWD, path, &how, sizeof(how));
     AUTO_FD int to = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (from < 0 || to < 0)
         return last_error();

@@ -1,10 +1,13 @@
 """The public half of ~/.ssh, --allow-socket, and the presets ssh-agent and gpg."""
 
+import errno
 import shutil
+from socket import AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, socket as Socket
 
 import pytest
 
 from everyday.agents import gpg_key, start_ssh_agent  # noqa: F401
+from harness import absent, wait_for
 
 # flake8: noqa: F811
 
@@ -79,6 +82,57 @@ def test_a_link_to_another_socket_or_a_folder_grants_nothing(box):
     box.outside("ln -s daemon ~/link")
     for value in box.path("~/link"), box.home:
         box.refused(f"SSH_AUTH_SOCK={socket} ssh-add -l", flags=SSH, env={"SSH_AUTH_SOCK": str(value)})
+
+
+def test_a_server_that_is_no_ssh_agent_gets_nothing_from_the_run(box, gpg_key):
+    main = box.outside("gpgconf --list-dirs agent-socket").stdout.strip()
+    box.outside(f"ln -s {main} ~/link")
+    box.env["SSH_AUTH_SOCK"] = str(box.path("~/link"))
+    send = f"""if True:
+        import contextlib, os, socket
+        client = socket.socket(socket.AF_UNIX)
+        client.connect(os.environ["SSH_AUTH_SOCK"])
+        request = b"\\x0d\\nKILLAGENT\\n"
+        with contextlib.suppress(ConnectionError):
+            client.sendall(len(request).to_bytes(4, "big") + request)
+            while client.recv(999):
+                pass
+        """
+    ask = "gpg-connect-agent --no-autostart 'GETINFO pid' /bye"
+    box.python(send, flags=SSH)
+    assert box.outside(ask).stdout.startswith("D ")
+    box.python(send, flags=["--allow-socket", main])
+    wait_for(lambda: not box.outside(f"{ask} || true").stdout.startswith("D "))
+
+
+@pytest.mark.parametrize("kind", [SOCK_DGRAM, SOCK_SEQPACKET])
+def test_the_preset_allows_only_streams(box, kind):
+    path = box.path("~/agent")
+    connect = f"""import socket
+print(socket.socket(socket.AF_UNIX, {kind:d}).connect_ex("{path}"))"""
+    with Socket(AF_UNIX, kind) as server:
+        server.bind(str(path))
+        path.chmod(0o777)
+        if kind == SOCK_SEQPACKET:
+            server.listen()
+        box.env["SSH_AUTH_SOCK"] = str(path)
+        assert int(box.python(connect, flags=SSH).stdout) == errno.EPROTOTYPE
+        assert int(box.python(connect, flags=["--allow-socket", str(path)]).stdout) == 0
+
+
+@pytest.mark.skipif(not shutil.which("gpg-agent"), reason="needs GnuPG")
+def test_a_gnupg_home_that_a_run_made_starts_no_agent_and_gives_no_secret(box):
+    box.write("~/.ssh/id_ed25519", "secret")
+    box.env["GNUPGHOME"] = str(box.path("g"))
+    box.inside("""mkdir -m700 g; ln -s ~/.ssh/id_ed25519 g/pubring.gpg
+                  echo "log-file $HOME/log" >g/gpg-agent.conf""")
+    try:
+        result = box.inside('no "cat $GNUPGHOME/pubring.gpg"', flags=GPG)
+        assert "gpg-agent was not started" in result.summary and absent(box.path("~/log"))
+        box.outside("gpgconf --launch gpg-agent")
+        assert not box.inside("gpg-connect-agent 'GETINFO version' /bye | grep OK", flags=GPG).summary
+    finally:
+        box.outside("gpgconf --kill gpg-agent")
 
 
 @pytest.mark.parametrize("gpg_key", ["~/.gnupg", "~/moved"], indirect=True)

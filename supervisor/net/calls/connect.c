@@ -37,7 +37,7 @@ static int connect_datagram(const struct sock *sock, const struct address *to)
 
 static long connect_unix_stream(struct call *call, struct sock *sock, const struct route *route)
 {
-    if (agent_filter_applies(sock, route))
+    if (unix_needs_agent_filter(route))
         return agent_filter_connect(call, sock, route);
     struct net *net = call->session->net;
     peers_begin(net->peers, sock, call_pid(call), unix_find_listener(net, sock, route));

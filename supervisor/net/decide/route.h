@@ -43,6 +43,10 @@ int unix_bind(struct call *call, struct sock *sock, const struct address *addres
 void unix_note_listener(struct net *net, struct sock *sock, pid_t pid);
 pid_t unix_find_listener(struct net *net, const struct sock *sock, const struct route *route);
 
+/* Whether only --preset ssh-agent allows the route, which is then for a stream through its filter.
+ */
+bool unix_needs_agent_filter(const struct route *route);
+
 /* The facts of a live run. `explain` uses them too, with no `sock` and so no port owners. */
 struct network_facts route_facts(struct net *net, const struct sock *sock, enum address_use use,
                                  const struct endpoint *to);

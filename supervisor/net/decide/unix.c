@@ -76,6 +76,13 @@ static int find_file(struct call *call, const char *path, struct unix_binding *b
     return 0;
 }
 
+bool unix_needs_agent_filter(const struct route *route)
+{
+    const struct rule *rule = route->destination.verdict.rule;
+    return rule && rule->kind == RULE_ALLOW_SOCKET &&
+           strcmp(rule->source, "--preset ssh-agent") == 0;
+}
+
 static int judge(struct call *call, const struct sock *sock, const struct unix_binding *binding,
                  struct route *route)
 {
@@ -83,7 +90,8 @@ static int judge(struct call *call, const struct sock *sock, const struct unix_b
     route->event.path = route->target;
     route->destination.verdict = verdict_unix_socket(session_policy(call->session), route->target);
     if (route->destination.verdict.allow)
-        return 0;
+        return unix_needs_agent_filter(route) && sock->kind != SOCK_KIND_UNIX_STREAM ? -EPROTOTYPE
+                                                                                     : 0;
 
     LOCKED(&names->lock);
     if (is_bound_by_run(names, binding)) {

@@ -12,6 +12,7 @@ enum {
     MAX_MESSAGE = 256 << 10, /* as in OpenSSH */
     AGENT_FAILURE = 5,
     REQUEST_IDENTITIES = 11,
+    IDENTITIES_ANSWER = 12,
     SIGN_REQUEST = 13,
     EXTENSION = 27,
 };
@@ -24,13 +25,6 @@ struct agent_filter {
 
 /* The threads use nothing of the session's, and end with their connections or with the process. */
 static atomic_uint connection_count;
-
-bool agent_filter_applies(const struct sock *sock, const struct route *route)
-{
-    const struct rule *rule = route->destination.verdict.rule;
-    return sock->kind == SOCK_KIND_UNIX_STREAM && rule && rule->kind == RULE_ALLOW_SOCKET &&
-           strcmp(rule->source, "--preset ssh-agent") == 0;
-}
 
 /* Returns the size of the message, or 0 if no whole one came. */
 static size_t receive_message(int fd, unsigned char *message)
@@ -82,12 +76,28 @@ static void filter_free(struct agent_filter *filter)
     connection_count--;
 }
 
+/*
+ * An earlier run may have put a link to another server where the agent's socket was. One that reads
+ * lines, as gpg-agent does, would take the data in a request to sign for commands.
+ */
+static bool reaches_ssh_agent(struct agent_filter *filter)
+{
+    static const unsigned char list[] = {0, 0, 0, 1, REQUEST_IDENTITIES};
+    size_t size = send_message(filter->agent, list, sizeof(list))
+                      ? receive_message(filter->agent, filter->message)
+                      : 0;
+    unsigned char type = filter->message[LENGTH_SIZE];
+    return size && (type == IDENTITIES_ANSWER || (type == AGENT_FAILURE && size == sizeof(list)));
+}
+
 static void *serve(void *argument)
 {
     struct agent_filter *filter = argument;
     size_t size;
-    while ((size = receive_message(filter->client, filter->message)) && answer(filter, size))
-        continue;
+    if (reaches_ssh_agent(filter)) {
+        while ((size = receive_message(filter->client, filter->message)) && answer(filter, size))
+            continue;
+    }
     filter_free(filter);
     return NULL;
 }

@@ -11,7 +11,5 @@ enum {
     AGENT_FILTER_MAX_CONNECTIONS = 256, /* at one time */
 };
 
-bool agent_filter_applies(const struct sock *sock, const struct route *route);
-
 /* Connects the caller's socket to a new filter, and that to the agent at the route's end. */
 long agent_filter_connect(struct call *call, struct sock *sock, const struct route *route);
