@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from everyday import registries
 from everyday.fixtures import everyday_network, git_on_path, read_recipes, recipes, slow  # noqa: F401
-from harness.files import snapshot
 from everyday.registries import publish
+from harness.files import snapshot
 from harness.remote import Remote
 from harness.site import ROOT
 
@@ -67,6 +67,18 @@ def test_pre_commit_fetches_hooks(box, recipes, git_on_path):
     use_hooks_from_github(box, recipes.net)
     box.outside("pre-commit install")
     recipes.do("Commit, and let pre-commit fetch its hooks", committed_with_hook(box), editing(box))
+
+
+@slow
+def test_pre_commit_builds_a_python_hook(box, recipes, git_on_path):
+    registries.pypi(recipes.net)
+    box.repo()
+    box.write(".pre-commit-config.yaml", json.dumps({"repos": [{"repo": "local", "hooks": [
+        {"id": "note", "name": "note", "entry": "sh -c 'tiny && echo >hook-ran'",
+         "language": "python", "additional_dependencies": ["tiny"]}]}]}))
+    box.outside("git add .; git commit -qm config; pre-commit install")
+    recipes.do("Commit, and let pre-commit build a Python hook", committed_with_hook(box),
+               editing(box), bare="--preset pre-commit")
 
 
 @slow

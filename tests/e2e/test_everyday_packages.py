@@ -47,7 +47,7 @@ def test_npm(box, recipes):
 
 def test_npx(box, recipes):
     node_project(box, recipes.net, dependencies={})
-    recipes.do("Run a package with npx", prints("tiny ran"))
+    recipes.do("Run a package with npx", prints("tiny ran"), bare="--preset npm")
 
 
 @slow
@@ -101,18 +101,35 @@ def test_yarn_berry_through_corepack(box, recipes):
             (berry / "bin/yarn.js").read_bytes())
     node_project(box, recipes.net, packageManager=f"yarn@{version}")
     recipes.do("Install with the Yarn that corepack fetches", prints("tiny ran"),
-               removing(box, ".pnp.cjs"))
+               removing(box, ".pnp.cjs"), bare="--preset yarn")
+
+
+def playwright_project(box, recipes):
+    """The browser that Playwright downloads is a script that starts the system's Chromium."""
+    recipes.need("playwright", "chromium-headless-shell")
+    box.write("playwright.config.ts")
+    script = '#!/bin/sh\nexec chromium-headless-shell "$@"\n'
+    for word in box.outside("playwright install --dry-run --only-shell chromium").stdout.split():
+        if word.startswith("https://cdn.playwright.dev/"):
+            name = Path(word).stem
+            program = name if name.startswith("ffmpeg") else f"{name}/chrome-headless-shell"
+            publish(recipes.net, word.split("/", 3)[3], zipped({program: script}))
 
 
 @slow
-def test_playwright(box, recipes):
-    recipes.need("playwright")
-    box.write("playwright.config.ts")
-    plan = box.execute("playwright", "install", "--dry-run", "ffmpeg").stdout
-    url = next(word for word in plan.split() if word.startswith("https://cdn.playwright.dev/"))
-    publish(recipes.net, url.split("/", 3)[3], zipped({"ffmpeg-linux": "#!/bin/sh\n"}))
+def test_playwright_drives_a_browser_installed_outside(box, recipes):
+    playwright_project(box, recipes)
+    box.outside("playwright install --only-shell chromium")
+    box.write("index.html", "<h1>tiny</h1>")
+    recipes.do("Take a screenshot with Playwright",
+               lambda _: box.outside("head -c4 page.png | grep -a PNG && rm page.png"))
+
+
+@slow
+def test_playwright_installs_a_browser(box, recipes):
+    playwright_project(box, recipes)
     recipes.do("Install a browser for Playwright", bare="--preset playwright")
-    assert list(box.path("~/.cache/stile/playwright").glob("*/ffmpeg-*/INSTALLATION_COMPLETE"))
+    assert list(box.path("~/.cache/stile/playwright").glob("*/chromium*/INSTALLATION_COMPLETE"))
 
 
 @slow
@@ -120,7 +137,7 @@ def test_pip(box, recipes):
     registries.pypi(recipes.net)
     box.write("requirements.txt", "tiny\n")
     recipes.do("Install with pip into a virtual environment",
-               lambda _: prints("tiny ran")(box.execute(".venv/bin/tiny")))
+               lambda _: prints("tiny ran")(box.execute(".venv/bin/tiny")), bare="--preset pip")
 
 
 @slow
@@ -130,7 +147,7 @@ def test_uv(box, recipes, job):
     registries.pypi(recipes.net)
     box.write("pyproject.toml", '[project]\nname = "app"\nversion = "1"\ndependencies = ["tiny"]\n')
     box.write("main.py", "import tiny; tiny.main()")
-    recipes.do(job, prints("tiny ran"), removing(box, ".venv"))
+    recipes.do(job, prints("tiny ran"), removing(box, ".venv"), bare="--preset pip")
 
 
 @slow
@@ -141,7 +158,8 @@ def test_conda(box, recipes, tool, job):
     registries.conda(recipes.net)
     box.env.update(CONDA_SSL_VERIFY=recipes.net.ca, MAMBA_SSL_VERIFY=recipes.net.ca)
     box.write("environment.yml", "channels: [conda-forge]\ndependencies: [tiny]\n")
-    recipes.do(job, lambda _: box.read("env/share/tiny"), removing(box, "env"))
+    recipes.do(job, lambda _: box.read("env/share/tiny"), removing(box, "env"),
+               bare="--preset conda")
 
 
 @slow
@@ -164,6 +182,33 @@ def test_go(box, recipes):
     recipes.do("Test with Go", prints("ok  \tapp"), bare="--preset go")
 
 
+def java_options(box, net):
+    """Has Java trust the test's web server, and take the box's home for the account's."""
+    store = box.top / "trusted"
+    subprocess.run(["keytool", "-importcert", "-noprompt", "-file", net.ca, "-keystore", store,
+                    "-storepass", "public"], check=True, capture_output=True)
+    return (f"-Duser.home={box.home} -Djavax.net.ssl.trustStore={store} "
+            "-Djavax.net.ssl.trustStorePassword=public")
+
+
+@slow
+def test_gradle(box, recipes):
+    recipes.need("gradle")
+    publish(recipes.net, "maven2/a/tiny/1/tiny-1.pom", "<project><groupId>a</groupId>"
+            "<artifactId>tiny</artifactId><version>1</version></project>")
+    publish(recipes.net, "maven2/a/tiny/1/tiny-1.jar", zipped({"tiny.txt": "tiny"}))
+    box.env["GRADLE_OPTS"] = f"-Duser.home={box.home}"
+    box.write("settings.gradle")
+    box.write("build.gradle", """plugins { id "java" }
+        repositories { mavenCentral() }
+        dependencies { implementation "a:tiny:1" }""")
+    box.write("src/main/java/Main.java", "class Main {}")
+    box.write("gradle.properties", f"org.gradle.jvmargs={java_options(box, recipes.net)}")
+    recipes.do("Build with Gradle", lambda _: box.read("build/classes/java/main/Main.class"),
+               removing(box, "build"), bare="--preset maven")
+    assert list(box.path("~/.cache/stile/java").glob("*/gradle/caches/**/tiny-1.jar"))
+
+
 @slow
 def test_maven(box, recipes):
     recipes.need("mvn")
@@ -172,12 +217,8 @@ def test_maven(box, recipes):
     publish(recipes.net, "maven2/a/tiny/1/tiny-1.pom",
             project.format(parent + "<packaging>pom</packaging>"))
     box.write("pom.xml", project.format(f"<parent>{parent}</parent><artifactId>app</artifactId>"))
-    store = box.top / "trusted"
-    subprocess.run(["keytool", "-importcert", "-noprompt", "-file", recipes.net.ca, "-keystore",
-                    store, "-storepass", "public"], check=True, capture_output=True)
-    box.env["MAVEN_OPTS"] = (f"-Djavax.net.ssl.trustStore={store} "
-                             "-Djavax.net.ssl.trustStorePassword=public")
-    recipes.do("Check a Maven project", prints("BUILD SUCCESS"))
+    box.env["MAVEN_OPTS"] = java_options(box, recipes.net)
+    recipes.do("Check a Maven project", prints("BUILD SUCCESS"), bare="--preset maven")
 
 
 @slow
@@ -193,7 +234,7 @@ def test_ruby(box, recipes, job, text):
     shutil.copytree(box.path("~/tiny/site"), recipes.net.www, dirs_exist_ok=True)
     box.write("Gemfile", "source 'https://rubygems.org'\ngem 'tiny'\n")
     box.write("test.rb", "require 'tiny'")
-    recipes.do(job, prints(text))
+    recipes.do(job, prints(text), bare="--preset rubygems")
 
 
 @slow
@@ -216,4 +257,5 @@ def test_dotnet(box, recipes):
         </PropertyGroup>
         <ItemGroup><PackageReference Include="tiny" Version="1.0.0"/></ItemGroup></Project>""")
     box.write("main.cs", "System.Console.WriteLine(Tiny.Text);")
-    recipes.do("Build and run with .NET", prints("tiny ran"), removing(box, "obj"))
+    recipes.do("Build and run with .NET", prints("tiny ran"), removing(box, "obj"),
+               bare="--preset dotnet")

@@ -33,9 +33,9 @@ def read_recipes():
 
 
 def first_advice(result):
-    """The first flag that stile's lines name, with the rest of its line."""
+    """The flags, with their values, of the first of stile's lines that names any."""
     found = re.search(r"(?<=\s)--[a-z].*", result.summary)
-    return found[0] if found else ""
+    return re.findall(r"--[a-z-]+(?: [^-\s][^\s,;]*)?", found[0]) if found else []
 
 
 class Recipes:
@@ -72,7 +72,7 @@ class Recipes:
             if check:
                 check(result)
         wanted = flag or bare
-        if wanted and (refused.status == 0 or not first_advice(refused).startswith(wanted)):
+        if wanted and (refused.status == 0 or first_advice(refused) != [wanted]):
             pytest.fail(f"expected a failure, and the advice {wanted}, from\n{refused}")
 
 
