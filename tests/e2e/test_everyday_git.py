@@ -90,7 +90,9 @@ def test_husky(box, recipes, git_on_path):
     box.repo()
     box.write("package.json", '{"devDependencies": {"husky": "*"}, "scripts": {"prepare": "husky"}}')
     box.write(".husky/pre-commit", "echo >hook-ran\n")
-    box.outside("npm install; rm -r node_modules")
+    first = box.run("npm", "install", flags=["--preset", "auto"])
+    assert "once outside (for husky, `npx husky`)" in first.summary
+    box.outside("npx husky; rm -r node_modules")
     recipes.do("Install in a husky project, then commit", committed_with_hook(box), editing(box))
 
 

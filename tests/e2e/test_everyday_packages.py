@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from everyday import registries
 from everyday.fixtures import everyday_network, recipes, slow  # noqa: F401
-from harness.files import remove_tree, snapshot
 from everyday.registries import publish, tarball, zipped
+from harness.files import remove_tree, snapshot
 
 # flake8 takes an imported fixture that a test names for a redefinition.
 # flake8: noqa: F811
@@ -182,17 +182,22 @@ def test_go(box, recipes):
     recipes.do("Test with Go", prints("ok  \tapp"), bare="--preset go")
 
 
-def java_options(box, net):
+@pytest.fixture
+def java_options(box, recipes):
     """Has Java trust the test's web server, and take the box's home for the account's."""
     store = box.top / "trusted"
-    subprocess.run(["keytool", "-importcert", "-noprompt", "-file", net.ca, "-keystore", store,
-                    "-storepass", "public"], check=True, capture_output=True)
-    return (f"-Duser.home={box.home} -Djavax.net.ssl.trustStore={store} "
-            "-Djavax.net.ssl.trustStorePassword=public")
+    subprocess.run(["keytool", "-importcert", "-noprompt", "-file", recipes.net.ca, "-keystore",
+                    store, "-storepass", "public"], check=True, capture_output=True)
+    counters = Path("/tmp/hsperfdata_" + box.outside("id -un").stdout.strip())
+    is_new = not counters.exists()
+    yield (f"-Duser.home={box.home} -Djavax.net.ssl.trustStore={store} "
+           "-Djavax.net.ssl.trustStorePassword=public")
+    if is_new:
+        shutil.rmtree(counters, ignore_errors=True)
 
 
 @slow
-def test_gradle(box, recipes):
+def test_gradle(box, recipes, java_options):
     recipes.need("gradle")
     publish(recipes.net, "maven2/a/tiny/1/tiny-1.pom", "<project><groupId>a</groupId>"
             "<artifactId>tiny</artifactId><version>1</version></project>")
@@ -203,21 +208,21 @@ def test_gradle(box, recipes):
         repositories { mavenCentral() }
         dependencies { implementation "a:tiny:1" }""")
     box.write("src/main/java/Main.java", "class Main {}")
-    box.write("gradle.properties", f"org.gradle.jvmargs={java_options(box, recipes.net)}")
+    box.write("gradle.properties", f"org.gradle.jvmargs={java_options}")
     recipes.do("Build with Gradle", lambda _: box.read("build/classes/java/main/Main.class"),
                removing(box, "build"), bare="--preset maven")
     assert list(box.path("~/.cache/stile/java").glob("*/gradle/caches/**/tiny-1.jar"))
 
 
 @slow
-def test_maven(box, recipes):
+def test_maven(box, recipes, java_options):
     recipes.need("mvn")
     parent = "<groupId>a</groupId><artifactId>tiny</artifactId><version>1</version>"
     project = "<project><modelVersion>4.0.0</modelVersion>{}</project>"
     publish(recipes.net, "maven2/a/tiny/1/tiny-1.pom",
             project.format(parent + "<packaging>pom</packaging>"))
     box.write("pom.xml", project.format(f"<parent>{parent}</parent><artifactId>app</artifactId>"))
-    box.env["MAVEN_OPTS"] = java_options(box, recipes.net)
+    box.env["MAVEN_OPTS"] = java_options
     recipes.do("Check a Maven project", prints("BUILD SUCCESS"), bare="--preset maven")
 
 

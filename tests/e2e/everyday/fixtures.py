@@ -32,9 +32,14 @@ def read_recipes():
     return {name: (line, flag.strip()) for name, line, flag in ROW.findall(page)}
 
 
+def stile_lines(result):
+    """Also finds those that follow a tool's unfinished line, such as Maven's colour codes."""
+    return "\n".join(re.findall(r"stile: .*", result.stderr + result.stdout))
+
+
 def first_advice(result):
     """The flags, with their values, of the first of stile's lines that names any."""
-    found = re.search(r"(?<=\s)--[a-z].*", result.summary)
+    found = re.search(r"(?<=\s)--[a-z].*", stile_lines(result))
     return re.findall(r"--[a-z-]+(?: [^-\s][^\s,;]*)?", found[0]) if found else []
 
 
@@ -68,7 +73,7 @@ class Recipes:
             if before:
                 before()
             result = self._run(line, **options)
-            assert not result.summary, result
+            assert not stile_lines(result), result
             if check:
                 check(result)
         wanted = flag or bare
@@ -109,3 +114,4 @@ def git_on_path(box, recipes, request):
     if request.param == "new-git":
         (box.mkdir(box.top / "git") / "git").symlink_to(NEW_GIT)
         box.env["PATH"] = f"{box.top / 'git'}:{box.env['PATH']}"
+        assert box.outside("git --version").stdout == box.execute(NEW_GIT, "--version").stdout
