@@ -17,6 +17,7 @@ static const char *const database_endings[] = {".db", ".sqlite", ".sqlite3", "-j
 static const char *const optional_paths[] = {
     "/__pycache__",
     "/.cache/fontconfig",
+    "/.fontconfig",
     "/var/cache/fontconfig",
     "/.cache/mesa_shader_cache",
     "/hsperfdata_",
