@@ -5,6 +5,7 @@
 #include "policy/advice/safety.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/git/hooks.h"
 #include "policy/names/protected.h"
 #include "policy/net/domain.h"
 #include "policy/presets/presets.h"
@@ -56,7 +57,9 @@ static bool give_path(const struct advisor *advisor, enum advice_kind kind, cons
                                                 : RULE_ALLOW_SOCKET;
     if (safety_forbids(rule, path, advisor->home, &advice->objection))
         return false;
-    buffer_add(&advice->objection, safety_doubt(rule, path, advisor->home) ?: "");
+    const char *doubt = safety_doubt(rule, path, advisor->home);
+    buffer_add(&advice->objection, doubt ?: "");
+    advice->is_grave = safety_is_grave(doubt);
     return give(advice, kind, path);
 }
 
@@ -163,8 +166,12 @@ static bool choose_stem(const struct advisor *advisor, const char *folder, const
         return true;
     advice->glob_ending = ".*";
     const char *doubt = advice->objection.length ? NULL : doubt_matches(advisor, folder, stem);
-    if (doubt)
+    if (!doubt && !advice->objection.length && safety_stem_hits_place(stem, advisor->home))
+        doubt = "a tool takes its login or its commands from there";
+    if (doubt) {
         buffer_format(&advice->objection, "the glob matches another file, and %s", doubt);
+        advice->is_grave = true;
+    }
     return true;
 }
 
@@ -188,7 +195,7 @@ static bool choose_for_siblings(struct advisor *advisor, const char *path, bool 
     if (!is_random)
         return false;
     buffer_format(&advice->objection, "the name is temporary, and as for its folder, %s", doubt);
-    return is_forbidden || give(advice, ADVICE_WRITE, folder.data);
+    return is_forbidden || safety_is_grave(doubt) || give(advice, ADVICE_WRITE, folder.data);
 }
 
 /* A grant for such a file does nothing without --allow-protected, which is a deliberate step. */
@@ -221,11 +228,23 @@ static bool choose_on_the_way(const struct advisor *advisor, const struct need *
     return false;
 }
 
+/* `rm -r` needs the whole tree that it was given, since its folders go last. */
+static bool choose_tree(struct advisor *advisor, const struct need *need, struct advice *advice)
+{
+    if (!need->goal || !path_is_within(need->subject, need->goal))
+        return false;
+    AUTO_BUFFER struct buffer tree = {0};
+    AUTO_BUFFER struct buffer why = {0};
+    buffer_add(&tree, need->goal);
+    return !safety_forbids(RULE_ALLOW_WRITE, tree.data, advisor->home, &why) &&
+           !doubt_folder(advisor, &tree) && give(advice, ADVICE_WRITE, tree.data);
+}
+
 static void choose_write(struct advisor *advisor, const struct need *need, struct advice *advice)
 {
     const char *path = need->subject;
     const char *name = path_last_name(path);
-    if (choose_project(advisor, path, advice))
+    if (choose_project(advisor, path, advice) || choose_tree(advisor, need, advice))
         return;
     bool is_random = need->is_new && habits_name_is_random(name, need->is_private);
     bool has_siblings = is_random || need->has_siblings || habits_name_has_siblings(name) ||
@@ -235,7 +254,7 @@ static void choose_write(struct advisor *advisor, const struct need *need, struc
     if (give_path(advisor, ADVICE_WRITE, path, advice) || choose_on_the_way(advisor, need, advice))
         return;
     if (!need->is_folder && is_protected_file(advisor, path))
-        give(advice, ADVICE_WRITE, path);
+        advice->is_grave = give(advice, ADVICE_WRITE, path);
     else if (lies_in(advisor, path, "$CACHE/"))
         buffer_add(&advice->objection, "; set XDG_CACHE_HOME to a folder in the project");
     else if (need->is_folder)
@@ -275,6 +294,20 @@ static bool is_born_since(const char *path, struct timespec time)
     return born->tv_sec != time.tv_sec ? born->tv_sec > time.tv_sec : born->tv_nsec >= time.tv_nsec;
 }
 
+/* Whether the glob "START*" would also cover something that was there before the run. */
+static bool matches_older(const struct advisor *advisor, const char *start)
+{
+    const char *name = strrchr(start, '/') + 1;
+    AUTO_FREE char *folder = must(strndup(start, (size_t)(name - start)));
+    AUTO_DIR DIR *listing = opendir(folder);
+    for (const struct dirent *item; listing && (item = readdir(listing));) {
+        AUTO_FREE char *path = text_format("%s%s", folder, item->d_name);
+        if (text_starts_with(item->d_name, name) && !is_born_since(path, advisor->started))
+            return true;
+    }
+    return !listing;
+}
+
 /* The highest folder that the run made above a repository's git directory. */
 static void choose_throwaway(const struct advisor *advisor, const char *path, struct advice *advice)
 {
@@ -299,6 +332,8 @@ static void choose_throwaway(const struct advisor *advisor, const char *path, st
         end += strlen("tmp");
     advice->kind = end == name ? ADVICE_NONE : advice->kind;
     buffer_truncate(&advice->argument, (size_t)(end - advice->argument.data));
+    if (advice->kind && matches_older(advisor, advice->argument.data))
+        advice->kind = ADVICE_NONE;
     advice->glob_ending = "*";
     advice->is_glob_only = true;
 }
@@ -331,6 +366,13 @@ static void choose_for_path(struct advisor *advisor, const struct need *need, st
         give_path(advisor, need->kind, path, advice);
 }
 
+/* Package managers set hook managers up unasked, so that grant is advised for any command. */
+static void choose_protected(const char *name, struct advice *advice)
+{
+    give(advice, ADVICE_PROTECTED, name);
+    advice->is_grave = strcmp(name, GIT_MANAGERS_WORD) != 0;
+}
+
 void advisor_choose(struct advisor *advisor, const struct need *need, struct advice *advice)
 {
     const char *subject = need->subject;
@@ -339,7 +381,7 @@ void advisor_choose(struct advisor *advisor, const struct need *need, struct adv
     else if (need->kind == ADVICE_THROWAWAY)
         choose_throwaway(advisor, subject, advice);
     else if (need->kind == ADVICE_PROTECTED)
-        give(advice, ADVICE_PROTECTED, subject);
+        choose_protected(subject, advice);
     else if (need->kind != ADVICE_NONE && subject[0] == '/')
         choose_for_path(advisor, need, advice);
     else if (need->kind != ADVICE_NONE)

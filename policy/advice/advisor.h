@@ -36,6 +36,7 @@ struct advisor {
     bool grants_hosts;       /* a host is named itself, and not by a preset */
     struct timespec started; /* or zero, if --throwaway cannot be given */
     struct map folders;      /* from a folder to safety_doubt's answer */
+    const char *command;     /* the user's command line, or NULL if the user asks directly */
 };
 
 /* One refusal. */
@@ -46,7 +47,7 @@ struct need {
     bool is_folder;        /* by mkdir */
     bool is_private;       /* in the way of mkstemp or mkdtemp */
     bool has_siblings;     /* other names in its folder were refused too */
-    const char *goal;      /* a path below the folder that the program is on its way to, or NULL */
+    const char *goal;      /* the tree that the program is making or removing, or NULL */
 };
 
 /* A zeroed advice is empty. With ADVICE_NONE, `objection` says why there is no grant, if known. */
@@ -56,6 +57,7 @@ struct advice {
     const char *glob_ending; /* if set, `argument` followed by this is granted as a glob */
     bool is_glob_only;       /* and `argument` itself is not */
     struct buffer objection; /* why only a person should choose it */
+    bool is_grave;           /* it opens credentials or a protected name: no run may ask for that */
 };
 
 #define AUTO_ADVICE CLEANUP(advice_free)

@@ -6,6 +6,7 @@
 #include "policy/base/utf8.h"
 #include "policy/builtin/rules.h"
 #include "policy/names/protected.h"
+#include "policy/rules/credential_list.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -125,6 +126,21 @@ static const struct {
     {9229, 9229, "it would undo the sandbox: that is the port of node's debugger"},
 };
 
+static const char is_store[] = "it is a credential store, lies in one or holds one";
+static const char has_protected[] = "it is a protected name, or holds one";
+static const char is_secret[] = "its name is that of a credential";
+static const char has_secret[] = "it holds something named like a credential";
+static const char has_link[] =
+    "it is, or passes through, a symlink, and a rule would cover where that leads";
+static const char has_key[] = "it holds a private key";
+static const char has_code[] = "it holds code that an interpreter later runs, outside the sandbox";
+
+bool safety_is_grave(const char *doubt)
+{
+    return doubt == is_store || doubt == has_protected || doubt == is_secret ||
+           doubt == has_secret || doubt == has_key || doubt == has_code || doubt == has_link;
+}
+
 static bool overlap(const char *one, const char *other)
 {
     return one && other && (path_is_within(one, other) || path_is_within(other, one));
@@ -208,13 +224,17 @@ static bool is_private_key(const char *path)
            text_starts_with(head, "-----BEGIN ") && strstr(head, "PRIVATE KEY");
 }
 
-static bool holds_private_key(const char *folder)
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as MAX_DEPTH. */
+static bool holds_private_key(const char *folder, unsigned depth, size_t *left)
 {
-    AUTO_DIR DIR *listing = opendir(folder);
-    size_t left = SAFETY_MAX_ENTRIES;
-    for (const struct dirent *item; listing && left-- && (item = readdir(listing));) {
+    AUTO_DIR DIR *listing = depth < MAX_DEPTH ? opendir(folder) : NULL;
+    for (const struct dirent *item; listing && *left && (item = readdir(listing));) {
+        if (!strcmp(item->d_name, ".") || !strcmp(item->d_name, ".."))
+            continue;
+        --*left;
         AUTO_FREE char *path = text_format("%s/%s", folder, item->d_name);
-        if (is_private_key(path))
+        if (item->d_type == DT_DIR ? holds_private_key(path, depth + 1, left)
+                                   : is_private_key(path))
             return true;
     }
     return false;
@@ -223,10 +243,10 @@ static bool holds_private_key(const char *folder)
 static const char *check_names(enum rule_kind kind, const char *path, const char *home)
 {
     if (home && policy_touches_credentials(path, home))
-        return "it is a credential store, lies in one or holds one";
+        return is_store;
     if (kind != RULE_ALLOW_READ && (is_protected(path, home) || holds_protected(path, home)))
-        return "it is a protected name, or holds one";
-    return has_secret_name(path) ? "its name is that of a credential" : NULL;
+        return has_protected;
+    return has_secret_name(path) ? is_secret : NULL;
 }
 
 /* What follows the home in a path, or "". */
@@ -244,6 +264,26 @@ static bool is_start_up_place(const char *path, const char *home)
             return true;
     }
     return false;
+}
+
+bool safety_stem_hits_place(const char *stem, const char *home)
+{
+    AUTO_FREE char *start = text_format("%s.", stem);
+    const char *below = below_home(start, home);
+    bool hits = false;
+    for (const struct place *place = places_that_run; place->path; place++) {
+        AUTO_FREE char *path = places_expand(place->path, home);
+        hits |= path && text_starts_with(path, start);
+    }
+    for (size_t i = 0; *below && i < COUNT_OF(start_up_places); i++)
+        hits |= text_starts_with(start_up_places[i], below + 1);
+    const struct credential_list *list = credential_list();
+    for (size_t i = 0; i < list->stores.count; i++) {
+        const char *store = list->stores.items[i].path;
+        hits |= store[0] == '~' ? *below && text_starts_with(store + 1, below)
+                                : text_starts_with(store, start);
+    }
+    return hits;
 }
 
 static bool has_start_up_name(const char *path, const char *home)
@@ -279,7 +319,12 @@ static const char *check_contents(struct contents_check *search, unsigned depth)
     if (writes && has_start_up_name(search->path.data, search->home))
         return start_up;
     if (depth && has_secret_name(strrchr(search->path.data, '/')))
-        return "it holds something named like a credential";
+        return has_secret;
+    /* Only what others cannot read is opened, which spares most files of a large folder. */
+    if (depth && !(status.st_mode & S_IROTH) && is_private_key(search->path.data))
+        return has_key;
+    if (writes && S_ISDIR(status.st_mode) && safety_check_code(search->path.data))
+        return has_code;
     if (!S_ISDIR(status.st_mode))
         return NULL;
     AUTO_DIR DIR *listing = depth < MAX_DEPTH ? opendir(search->path.data) : NULL;
@@ -354,8 +399,8 @@ bool safety_forbids(enum rule_kind kind, const char *path, const char *home, str
         reason = "it is, or holds, the whole home directory";
     else if (is_private_key(path))
         reason = "it is a private key";
-    else if (kind == RULE_ALLOW_READ && holds_private_key(path))
-        reason = "it holds a private key";
+    else if (kind == RULE_ALLOW_READ && holds_private_key(path, 0, &(size_t){SAFETY_MAX_ENTRIES}))
+        reason = has_key;
     else if (kind != RULE_ALLOW_READ && (danger = places_danger(kind, path, home)))
         reason = "it would undo the sandbox: ";
     else if (kind == RULE_ALLOW_WRITE)
@@ -370,7 +415,7 @@ const char *safety_doubt(enum rule_kind kind, const char *path, const char *home
     if (reason)
         return reason;
     if (passes_a_link(path))
-        return "it is, or passes through, a symlink, and a rule would cover where that leads";
+        return has_link;
     if (is_of_system(kind, path))
         return "it belongs to the system";
     if (kind == RULE_ALLOW_SOCKET)

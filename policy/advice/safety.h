@@ -18,6 +18,12 @@ bool safety_forbids(enum rule_kind kind, const char *path, const char *home, str
 /* Why only a person should choose such a grant, or NULL. */
 const char *safety_doubt(enum rule_kind kind, const char *path, const char *home);
 
+/* Whether an answer of safety_doubt is about credentials, protected names, code or links. */
+bool safety_is_grave(const char *doubt);
+
+/* Whether the glob "STEM.*" matches a known credential store or start-up place, even if missing. */
+bool safety_stem_hits_place(const char *stem, const char *home);
+
 /* The part of safety_forbids that finds folders of code by their name alone. */
 const char *safety_check_code(const char *path);
 

@@ -32,12 +32,34 @@ struct refusal refusal_of(const struct event *event, const char *target, const c
     };
 }
 
+bool refusal_imitates_advice(const char *text)
+{
+    return strcasestr(text, "allow it") || strstr(text, " --allow-") || strstr(text, " --preset") ||
+           strstr(text, "stile allow");
+}
+
+/* Text that the run chose loses its spaces if it could be taken for stile's own words. */
+static void add_untrusted(struct buffer *line, const char *before, const char *text)
+{
+    bool imitates = refusal_imitates_advice(text);
+    for (buffer_add(line, before); *text; text++) {
+        if (imitates && *text == ' ')
+            buffer_add(line, "\\x20");
+        else
+            buffer_add_char(line, *text);
+    }
+}
+
 void refusal_describe(struct buffer *line, const struct refusal *refusal)
 {
-    buffer_format(line, "refused %s %s: %s", refusal->op, refusal->target, refusal->rule);
+    buffer_format(line, "refused %s", refusal->op);
+    add_untrusted(line, " ", refusal->target ?: "");
+    buffer_format(line, ": %s", refusal->rule);
     if (refusal->source)
         buffer_format(line, " (%s)", refusal->source);
-    const char *const remarks[] = {refusal->detail, refusal->reason, refusal->remedy};
+    if (refusal->detail)
+        add_untrusted(line, "; ", refusal->detail);
+    const char *const remarks[] = {refusal->reason, refusal->remedy};
     for (size_t i = 0; i < COUNT_OF(remarks); i++) {
         if (remarks[i])
             buffer_format(line, "; %s", remarks[i]);

@@ -44,3 +44,6 @@ void refusal_describe(struct buffer *line, const struct refusal *refusal);
 
 /* An event as a refusal, with nothing cut or withheld. The texts must outlive it. */
 struct refusal refusal_of(const struct event *event, const char *target, const char *remedy);
+
+/* Whether a name holds words that a reader could take for the advice on its line. */
+bool refusal_imitates_advice(const char *text);

@@ -8,6 +8,8 @@
 #include "policy/names/protected.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/report/audit.h"
+#include "supervisor/report/refusals.h"
+#include "supervisor/report/suspects.h"
 
 static const struct wording {
     const char *flag;
@@ -92,12 +94,15 @@ static bool has_room_to_write(const struct policy *policy, const char *path)
     return false;
 }
 
-/* A grant lifts no deny that the user wrote, opens no device, and is no glob. */
+/*
+ * A grant lifts no deny that the user wrote, opens no device, and is no glob. A backquote in its
+ * argument would end the pair that the command is shown in.
+ */
 static bool can_be_granted(const struct session *session, const struct rule *rule,
                            const struct advice *advice)
 {
     if (!session->options->name || !wordings[advice->kind].grant || advice->glob_ending ||
-        rule == BUILTIN(DEVICE_READ) ||
+        strchr(buffer_text(&advice->argument), '`') || rule == BUILTIN(DEVICE_READ) ||
         (rule->kind != RULE_IMPLICIT && strcmp(rule->source, "default profile") != 0))
         return false;
     return advice->kind != ADVICE_WRITE ||
@@ -172,8 +177,21 @@ static void add_destination(struct buffer *flags, const struct session *session,
         return;
     AUTO_ADVICE struct advice second = {0};
     advisor_choose(advisor, &(struct need){ADVICE_WRITE, event->to}, &second);
-    if (second.kind && !second.objection.length)
+    if (second.kind && !second.objection.length && !second.is_grave)
         add_flags(flags, &second);
+}
+
+/* The run picks what is refused, so only the user's own words can lead to a grave grant. */
+static void withhold_unasked(const struct advisor *advisor, const struct need *need,
+                             struct advice *advice)
+{
+    if (!advice->is_grave || !advisor->command || suspects_command_names(advisor, need->subject))
+        return;
+    advice->kind = ADVICE_NONE;
+    buffer_format(&advice->objection,
+                  "%s, and the command does not name it; if you meant it, 'stile explain' shows "
+                  "the grant",
+                  advice->objection.length ? "" : "the name is protected");
 }
 
 void remedy_find(const struct session *session, struct advisor *advisor, const struct event *event,
@@ -187,7 +205,7 @@ void remedy_find(const struct session *session, struct advisor *advisor, const s
         .is_folder = event->op == OP_MKDIR || (event->op == OP_READ && S_ISDIR(event->facts.type)),
         .is_private = event->is_private,
         .goal = event->goal,
-        .has_siblings = remedy->has_siblings,
+        .has_siblings = remedy->has_siblings || event->op == OP_SYMLINK,
     };
     if (need.kind == ADVICE_THROWAWAY)
         need.subject = event->to ?: event->path ?: "";
@@ -196,8 +214,17 @@ void remedy_find(const struct session *session, struct advisor *advisor, const s
         buffer_add(&remedy->text, "only the managed settings can allow it");
         return;
     }
+    if (need.kind && (refusal_imitates_advice(need.subject) || refusal_imitates_advice(target))) {
+        buffer_add(&remedy->text, "no grant is advised, as the name reads like advice");
+        return;
+    }
     struct advice *advice = &remedy->advice;
     advisor_choose(advisor, &need, advice);
+    AUTO_BUFFER struct buffer more_flags = {0};
+    if (advice->kind == ADVICE_WRITE)
+        protected_add_flags(&more_flags, session_policy(session), need.subject);
+    advice->is_grave |= more_flags.length > 0;
+    withhold_unasked(advisor, &need, advice);
     if (advice->objection.length)
         buffer_format(&remedy->text,
                       advice->kind ? "take care, as %s; " : "no grant is advised, as %s",
@@ -205,11 +232,8 @@ void remedy_find(const struct session *session, struct advisor *advisor, const s
     if (advice->kind == ADVICE_THROWAWAY)
         buffer_add(&remedy->text, "if this is a test's repository, which need not outlast the run, "
                                   "remove it and ");
-    AUTO_BUFFER struct buffer more_flags = {0};
-    if (advice->kind == ADVICE_WRITE) {
-        protected_add_flags(&more_flags, session_policy(session), need.subject);
+    if (advice->kind == ADVICE_WRITE)
         add_destination(&more_flags, session, advisor, event, advice);
-    }
     if (advice->kind)
         add_grant(&remedy->text, session, rule, advice, &more_flags);
 }

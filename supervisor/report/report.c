@@ -127,6 +127,7 @@ static struct advisor *advisor_of(const struct session *session, struct hearer *
 {
     if (!hearer->advisor.cwd) {
         hearer->advisor = remedy_advisor(session);
+        hearer->advisor.command = buffer_text(&hearer->command);
         if (!session->options->name)
             hearer->advisor.started = hearer->started;
     }
@@ -200,8 +201,10 @@ int report_event(struct call *call, const struct event *event)
     struct actor actor = report_actor(call);
     struct event noted = *event;
     noted.is_private = !event->verdict.allow && clues_show_private_entry(call);
-    bool lacks_folder = !event->verdict.allow && !event->routine && event->op == OP_MKDIR;
-    AUTO_FREE char *goal = lacks_folder ? clues_find_goal(call, event->path) : NULL;
+    bool is_told = !event->verdict.allow && !event->routine;
+    AUTO_FREE char *goal = is_told && event->op == OP_MKDIR    ? clues_find_goal(call, event->path)
+                           : is_told && event->op == OP_DELETE ? clues_find_tree(call, event->path)
+                                                               : NULL;
     noted.goal = goal;
     if (event->op == OP_CONNECT && event->port)
         note_program(call);

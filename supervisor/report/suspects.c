@@ -74,6 +74,35 @@ void suspects_note_program(struct suspects *suspects, const char *exe)
     }
 }
 
+static bool is_name_character(char character)
+{
+    return isalnum((unsigned char)character) || character == '_';
+}
+
+static bool has_word(const char *text, const char *word)
+{
+    for (const char *at = text; *word && (at = strstr(at, word)); at++) {
+        if ((at == text || (!is_name_character(at[-1]) && at[-1] != '.')) &&
+            !is_name_character(at[strlen(word)]))
+            return true;
+    }
+    return false;
+}
+
+bool suspects_command_names(const struct advisor *advisor, const char *path)
+{
+    const char *base = path_is_within(path, advisor->cwd) ? advisor->cwd : advisor->home;
+    const char *tail = base && path_is_within(path, base) ? path + strlen(base) : path;
+    if (has_word(advisor->command, tail + (*tail == '/')))
+        return true;
+    for (const struct login *login = logins; login < logins + COUNT_OF(logins); login++) {
+        if (has_word(advisor->command, login->program) &&
+            places_overlap(path, login->store, advisor->home))
+            return true;
+    }
+    return false;
+}
+
 static void suspect(struct search *search, const char *op, const char *path, mode_t mode,
                     const struct rule *rule)
 {

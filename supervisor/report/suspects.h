@@ -22,3 +22,6 @@ void suspects_note_program(struct suspects *suspects, const char *exe);
 void suspects_add(const struct suspects *suspects, const struct session *session,
                   struct advisor *advisor, const struct buffer *words, const char *command,
                   struct summary *summary);
+
+/* Whether the advisor's command line names the path, or a program that keeps its login there. */
+bool suspects_command_names(const struct advisor *advisor, const char *path);

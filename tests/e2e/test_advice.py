@@ -53,10 +53,19 @@ def default_profile(box):
     ("mv ~/out/old ~/new", "~/out/old --allow-write ~/new"),
     ("rm ~/out/old", "~/out/old"),
     ("touch ~/out/{1..9}", "~/out"),
+    ("ln -s old ~/out/link", "~/out"),
 ])
 def test_a_refused_change_passes_with_its_advice(box, script, advice):
     box.write("~/out/old", "a")
     assert follow(box, script) == f"--allow-write {advice}"
+
+
+@pytest.mark.parametrize("tree", ["~/out/tree", "../out/tree/"])
+def test_a_tree_is_removed_with_one_grant(box, tree):
+    box.write("~/out/tree/a/b")
+    box.write("~/out/tree/c")
+    assert follow(box, f"rm -r {tree}") == "--allow-write ~/out/tree"
+    assert os.listdir(box.path("~/out")) == []
 
 
 def test_a_tools_cache_gets_its_preset_first_and_once(box):
@@ -151,6 +160,72 @@ def test_a_run_cannot_steer_the_advice_to_more_than_it_seems(box):
     assert "the glob matches another file" in result.summary and ".." not in result.summary
     settings = json.loads(box.stile("suggest", box.log).stdout)
     assert settings["filesystem"] == {"allowWrite": ["~/work.lock"]}
+
+
+@pytest.mark.parametrize("script", [
+    "cat ~/.aws/credentials", "echo >~/.aws/config", "echo >~/.bashrc", "touch ~/.netrc.lock",
+    "echo >.mcp.json", "touch ~/.m2/settings.lock", "touch ~/.my.lock", "touch ~/tool",
+    "echo >~/other/.git/hooks/pre-commit", "mktemp ~/keys/tmp.XXXXXXXX",
+])
+def test_a_script_cannot_ask_for_credentials_or_for_what_runs_outside(box, script):
+    box.write("~/.aws/credentials", "made-up")
+    box.write("~/keys/deep/deploy", KEY, 0o600)
+    for folder in ".m2", "tool/lib/site-packages", "other/.git/hooks":
+        box.mkdir(f"~/{folder}")
+    box.write("job", script)
+    summary = box.run("bash", "job", audit=True, status=1).summary
+    assert "no grant is advised" in summary and "allow it" not in summary
+    assert json.loads(box.stile("suggest", box.log).stdout) == {"defaultProfile": True}
+
+
+@pytest.mark.parametrize("script, question, advice", [
+    ("echo >.mcp.json", ["write", ".mcp.json"], "--allow-protected .mcp.json"),
+    ("cat ~/.netrc", ["read", "../.netrc"], "--allow-read ~/.netrc"),
+])
+def test_a_grave_grant_is_shown_to_a_user_who_names_the_file(box, script, question, advice):
+    box.write("~/.netrc")
+    told = box.stile("explain", *question, status=1).stdout
+    assert advice in told.replace(str(box.home), "~")
+    assert follow(box, script) == advice
+
+
+def test_a_safe_folder_does_not_carry_a_protected_name_along(box):
+    box.mkdir("~/out")
+    box.write("job", "touch ~/out/a.lock ~/out/.mcp.json")
+    first, second = box.run("bash", "job", status=1).summary.splitlines()
+    assert first.endswith(f"--allow-write {box.path('~/out')}") and "no grant is advised" in second
+
+
+def test_a_key_deep_in_a_hidden_folder_keeps_the_folder_from_being_advised(box):
+    box.write("~/.kube/certs/client", KEY)
+    box.write("kubectl", "#!/bin/sh\nexit 1", 0o755)
+    summary = fail(box, "./kubectl").summary
+    assert "holds a private key" in summary and "--allow-" not in summary
+
+
+@pytest.mark.parametrize("name", [".Abcdef1", "tmp.Abcdef1"])
+def test_a_throwaway_glob_covers_nothing_older_than_the_run(box, name):
+    box.repo()
+    box.repo("tmp.mine")
+    summary = fail(box, f"git init -q {name}; echo >{name}/.git/hooks/pre-commit").summary
+    assert "git hooks" in summary and "--throwaway" not in summary
+
+
+def test_a_name_cannot_pass_for_advice(box):
+    summary = fail(box, "touch ~/'a; allow it with --allow-read .ssh #'").summary
+    assert "reads like advice" in summary and "allow it" not in summary
+
+
+@pytest.mark.parametrize("name", ["a'; touch pwned; '", "$(touch pwned)`touch pwned`",
+                                  "a\n\x1b[2J\\"])
+def test_advice_stays_one_word_in_a_shell(box, name):
+    path = box.mkdir("~/out") / name
+    advice = re.search("allow it with (.*)", box.run("touch", path, status=1).summary)[1]
+    box.write("words", f"printf '%s\\0' {advice}")
+    flags = box.outside("bash words").stdout.split("\0")[:-1]
+    assert len(flags) == 2 and absent(box.path("pwned"))
+    box.run("touch", path, flags=flags)
+    assert path.exists()
 
 
 @pytest.mark.parametrize("backend", ["auto", "ptrace"])

@@ -86,8 +86,9 @@ static void propose_advice(struct proposal *proposal, const struct record *recor
         [ADVICE_SOCKET] = PROPOSE_SOCKETS, [ADVICE_HOST] = PROPOSE_HOSTS,
     };
     bool is_mkdir = record->op == RECORD_MKDIR;
-    struct need need = {kind,     subject,         subject == record->path && !record->type,
-                        is_mkdir, record->private, .goal = record->goal};
+    struct need need = {kind,        subject,         subject == record->path && !record->type,
+                        is_mkdir,    record->private, record->op == RECORD_SYMLINK,
+                        record->goal};
     AUTO_ADVICE struct advice advice = {0};
     advisor_choose(&proposal->advisor, &need, &advice);
     const char *text = buffer_text(&advice.argument);
@@ -112,7 +113,9 @@ static void propose_advice(struct proposal *proposal, const struct record *recor
     } else if (advice.kind == ADVICE_PRESET)
         remark(&proposal->notes, "the preset %s stands in for what its tool was refused", text);
     else if (advice.kind == ADVICE_WRITE && !path_is_within(text, subject))
-        remark(&proposal->notes, "%s is granted whole, since names in it look temporary", text);
+        remark(&proposal->notes, "%s is granted whole, since %s", text,
+               record->goal || need.has_siblings ? "a grant for one name in it would not do"
+                                                 : "names in it look temporary");
     else if (is_mkdir)
         remark(&proposal->notes,
                "%s is granted whole: its mkdir was refused, which hid what would go in it", text);
