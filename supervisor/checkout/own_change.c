@@ -2,6 +2,7 @@
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/guard/tree_view.h"
 
 #include <fcntl.h>
@@ -10,13 +11,47 @@
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 
+static int pin_exactly(const char *path, unsigned flags)
+{
+    struct open_how how = {O_PATH | O_CLOEXEC | flags, 0, RESOLVE_NO_SYMLINKS};
+    return (int)syscall(__NR_openat2, AT_FDCWD, path, &how, sizeof(how));
+}
+
+int own_pin(const char *path, struct stat *status)
+{
+    AUTO_FD int pin = pin_exactly(path, O_NOFOLLOW);
+    return pin < 0 || fstat(pin, status) < 0 ? last_error() : take_fd(&pin);
+}
+
+int own_read_link(int pin, struct buffer *text)
+{
+    char bytes[PATH_MAX];
+    ssize_t length = readlinkat(pin, "", bytes, sizeof(bytes));
+    if (length < 0)
+        return last_error();
+    buffer_append(text, bytes, (size_t)length);
+    return 0;
+}
+
+struct own_mark own_mark_of(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) < 0 ? (struct own_mark){0}
+                                    : (struct own_mark){status.st_ino, status.st_ctim};
+}
+
+bool own_mark_holds(struct own_mark mark, const char *path)
+{
+    struct own_mark now = own_mark_of(path);
+    return memcmp(&now, &mark, sizeof(mark)) == 0;
+}
+
 int own_find_entry(struct entry *entry, const char *path)
 {
     AUTO_FREE char *folder = tree_view_parent(path);
-    struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS};
     entry_release(entry);
     *entry = ENTRY_NONE;
-    entry->parent = (int)syscall(__NR_openat2, AT_FDCWD, folder, &how, sizeof(how));
+    entry->parent = pin_exactly(folder, O_DIRECTORY);
     if (entry->parent < 0)
         return last_error();
     entry->path = copy_string(path);
@@ -94,7 +129,9 @@ int own_put(struct call *call, const char *path, const struct own_file *file,
 {
     if (S_ISDIR(file->mode))
         return make_new(call, path, file, admission);
-    /* Under the exclusive lock, no process of the run can open the copy before it is in place. */
+    /* Another run could read a copy that had another name, even for a moment. */
+    if (!policy_check_path(session_policy(call->session), ACCESS_READ, path).allow)
+        return own_remove(call, path, admission, false) ?: make_new(call, path, file, admission);
     AUTO_FREE char *folder = tree_view_parent(path);
     AUTO_FREE char *copy = text_format("%s/.stile-%s", folder, call->session->id);
     int error = make_new(call, copy, file, admission);
@@ -104,7 +141,7 @@ int own_put(struct call *call, const char *path, const struct own_file *file,
     AUTO_ENTRY struct entry to = ENTRY_NONE;
     struct change change = {OP_RENAME, &from, &to, .act = move, .admission = admission};
     error = own_find_entry(&from, copy) ?: own_find_entry(&to, path) ?: change_take_steps(call, &change);
-    /* The copy may be of a file that the run cannot read, so it goes whatever the steps say. */
+    /* The copy is ours, so it goes whatever the steps say. */
     if (error < 0 && own_remove(call, copy, admission, true) < 0)
         (void)unlinkat(from.parent, from.name, 0);
     return error;

@@ -17,7 +17,20 @@ struct own_file {
 /* The path was resolved when it was noted, so a symlink on it now is an error. */
 int own_find_entry(struct entry *entry, const char *path);
 
-/* Makes a folder, or replaces whatever else is there in one step. */
+/* Likewise, opens the last name itself with O_PATH. Read only through this, never by the path. */
+int own_pin(const char *path, struct stat *status);
+int own_read_link(int pin, struct buffer *text);
+
+/* Enough of a status to notice that a name has been changed. It is zeroed for a missing name. */
+struct own_mark {
+    ino_t inode;
+    struct timespec changed;
+};
+
+struct own_mark own_mark_of(const char *path);
+bool own_mark_holds(struct own_mark mark, const char *path);
+
+/* Makes a folder, or replaces whatever else is there in one step, if the run may read it. */
 int own_put(struct call *call, const char *path, const struct own_file *file,
             enum admission admission);
 

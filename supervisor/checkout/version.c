@@ -3,10 +3,12 @@
 #include "policy/base/map.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "supervisor/checkout/own_change.h"
 #include "supervisor/fs/scan.h"
 #include "supervisor/guard/tree_view.h"
 
 #include <fcntl.h>
+#include <signal.h>
 
 enum {
     MAX_FILES_BEHIND_LINK = 4096,
@@ -61,16 +63,36 @@ static int add_target(struct link_walk *walk, const char *folder, const char *te
     return scan_tree(AT_FDCWD, path, add_item, walk);
 }
 
+/*
+ * The guard cannot take back a descriptor or a mapping, and the kernel gives no read lease while
+ * one can write. The signal for a broken lease is changed to one that is ignored.
+ */
+static bool may_have_writer(int pin)
+{
+    char link[FD_PATH_SIZE];
+    AUTO_FD int fd = open(fd_path(pin, link), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 || fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0;
+}
+
+static int read_pinned(struct buffer *out, int pin)
+{
+    char link[FD_PATH_SIZE];
+    return buffer_read_file(out, AT_FDCWD, fd_path(pin, link), VERSION_MAX_SIZE);
+}
+
 static int add_contents(struct buffer *out, const struct policy *policy, const char *path)
 {
     AUTO_BUFFER struct buffer contents = {0};
     struct stat status;
-    if (lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+    AUTO_FD int pin = own_pin(path, &status);
+    if (pin == -ELOOP)
+        return pin;
+    if (pin >= 0 && S_ISREG(status.st_mode) &&
         (!policy || policy_check_path(policy, ACCESS_WRITE, path).allow)) {
         /* The run can read what is stored for approval. Another name of the file may be denied. */
         if (policy && (status.st_nlink > 1 || !policy_check_path(policy, ACCESS_READ, path).allow))
             return -EACCES;
-        int error = buffer_read_file(&contents, AT_FDCWD, path, VERSION_MAX_SIZE);
+        int error = policy && may_have_writer(pin) ? -ETXTBSY : read_pinned(&contents, pin);
         if (error < 0)
             return error;
     }
@@ -97,17 +119,18 @@ int version_read(struct version *version, const struct policy *policy, const cha
 {
     struct stat status;
     version->kind = VERSION_ABSENT;
-    if (lstat(path, &status) < 0)
-        return tree_view_is_absent(-errno) ? 0 : last_error();
+    AUTO_FD int pin = own_pin(path, &status);
+    if (pin < 0)
+        return tree_view_is_absent(pin) ? 0 : pin;
     if (S_ISDIR(status.st_mode))
         return 0;
     if (policy && !policy_check_path(policy, ACCESS_READ, path).allow)
         return -EACCES;
     if (S_ISLNK(status.st_mode)) {
-        AUTO_FREE char *text = NULL;
-        return tree_view_read_link(&(struct tree_view){0}, path, &text)
-                   ?: version_of_symlink(version, policy, path, text);
+        AUTO_BUFFER struct buffer text = {0};
+        return own_read_link(pin, &text)
+                   ?: version_of_symlink(version, policy, path, buffer_text(&text));
     }
     version->kind = version_kind_of_file(status.st_mode);
-    return buffer_read_file(&version->bytes, AT_FDCWD, path, VERSION_MAX_SIZE);
+    return read_pinned(&version->bytes, pin);
 }

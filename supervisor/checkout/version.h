@@ -39,6 +39,7 @@ int version_read(struct version *version, const struct policy *policy, const cha
 /*
  * The same for a symlink that is to be made. Its bytes are its text, where it leads, and all that
  * the run could have written there. So a known link cannot bring in contents that are not known.
+ * Contents that are open for writing are -ETXTBSY.
  * With a NULL policy, which stands for the user, all contents are included.
  */
 int version_of_symlink(struct version *version, const struct policy *policy, const char *path,
