@@ -24,5 +24,14 @@ void backup_before(struct backup *backup, struct call *call, const char *path);
 /* Call this once it has been changed. `admission` is what putting it back will take. */
 void backup_after(struct backup *backup, const char *path, enum admission admission);
 
-/* Puts back all that it can, and returns the first error. Hold the tree lock exclusively. */
+/* Git has finished the worktree's files for now. What changes one later is someone else's work. */
+void backup_seal(struct backup *backup);
+
+/* A folder is moved to or from this path, so what was kept from there must pass the guard. */
+void backup_distrust(struct backup *backup, const char *folder);
+
+/*
+ * Puts back all that it can, and returns the first error: -EBUSY for a file that someone else has
+ * changed since, which stays. Hold the tree lock exclusively.
+ */
 int backup_restore(struct backup *backup, struct call *call);

@@ -9,6 +9,7 @@
 #include "supervisor/guard/tree_view.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 struct checkouts *checkouts_new(struct command *command)
 {
@@ -120,8 +121,9 @@ static void note_result(struct checkouts *checkouts, struct transaction *transac
         free(TAKE(transaction->blocked));
     if (is_index_lock(entry) && change->op == OP_WRITE)
         transaction->locks++;
-    else if (is_index_lock(entry) && removes(change) && transaction->locks)
-        transaction->locks--;
+    else if (is_index_lock(entry) && removes(change) && transaction->locks &&
+             --transaction->locks == 0)
+        backup_seal(&transaction->backup);
     bool lost_name = change->op == OP_DELETE && present_is_protected(checkouts, entry->path);
     backup_after(&transaction->backup, entry->path, lost_name ? ADMIT_NAME : ADMIT_NOTHING);
     if (change->to)
@@ -158,13 +160,35 @@ static int apply_for_git(struct checkouts *checkouts, struct transaction *transa
     return result;
 }
 
+/* A worktree can have a folder named objects too, and lie in one whose name ends in .git. */
+static bool is_object(const char *path)
+{
+    const char *in_git_dir = strstr(path, ".git/");
+    const char *name = in_git_dir ? strstr(in_git_dir, "/objects/") : NULL;
+    if (!name || strstr(in_git_dir, "/refs/"))
+        return false;
+    name += strlen("/objects/");
+    return git_path_is_internal(path) || text_starts_with(name, "pack/") ||
+           (strspn(name, "0123456789abcdef") == 2 && strcspn(name, "/") == 2);
+}
+
 /* New objects harm nothing and are kept, and a device or a staged file has nothing to put back. */
 static bool is_followed(const struct change *change)
 {
     const struct entry *entry = change->entry;
-    const char *in_git_dir = strstr(entry->path, ".git/");
     return !change->publication && entry->parent >= 0 && change->op != OP_ATTRIB &&
-           !(in_git_dir && strstr(in_git_dir, "/objects/") && !strstr(in_git_dir, "/refs/"));
+           !is_object(entry->path);
+}
+
+static void note_move(struct checkouts *checkouts, const struct change *change)
+{
+    if (!S_ISDIR(change->entry->status.st_mode) && !(change->flags & RENAME_EXCHANGE))
+        return;
+    LOCKED(&checkouts->mutex);
+    for (struct transaction *at = checkouts->transactions; at; at = at->next) {
+        backup_distrust(&at->backup, change->entry->path);
+        backup_distrust(&at->backup, change->to->path);
+    }
 }
 
 static int apply(struct call *call, struct change *change)
@@ -173,6 +197,8 @@ static int apply(struct call *call, struct change *change)
     const char *path = change->entry->path;
     if (checkouts->lifts_names)
         present_before_change(checkouts, change);
+    if (change->op == OP_RENAME && checkouts->count)
+        note_move(checkouts, change);
     /* Each of these commands starts in the git directory. Other changes cost no look at /proc. */
     bool may_begin = strstr(path, ".git/") || is_index_lock(change->entry);
     if ((may_begin || checkouts->count) && is_followed(change)) {

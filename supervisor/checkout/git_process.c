@@ -59,6 +59,10 @@ bool git_process_find(struct call *call, struct git_process *found)
         if (git_is_listed(subcommand, rewriters))
             found->leader = status.pid;
         found->is_rebase |= strcmp(subcommand, "rebase") == 0;
+        found->trusts_index |=
+            strcmp(subcommand, "read-tree") == 0 ||
+            (strcmp(subcommand, "reset") == 0 &&
+             git_is_listed(next_word(subcommand), GIT_WORDS("--keep", "--merge")));
         if (strcmp(subcommand, "stash") == 0) {
             found->is_stash = true;
             found->is_stash_apply = strcmp(next_word(subcommand), "apply") == 0;

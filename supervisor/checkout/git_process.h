@@ -9,6 +9,7 @@
 struct git_process {
     pid_t leader; /* the outermost of the caller's git ancestors that rewrites a worktree */
     bool is_rebase;
+    bool trusts_index;   /* it takes a file that was put back for an edited one */
     bool is_stash;       /* the caller works for `git stash`, which also writes without a lock */
     bool is_stash_apply; /* which can end without a further write in the git directory */
 };

@@ -153,9 +153,12 @@ static int take_open(struct transaction *transaction, const struct change *chang
         return slot == -EBADF ? -EMFILE : slot;
     }
     mode_t mode = (change->mode & S_IXUSR ? ACCESSPERMS : DEFFILEMODE) & ~call_umask(call);
-    *ARRAY_ADD(transaction->drafts) =
-        (struct draft){copy_string(change->entry->path), take_fd(&memory), identity_of(&status),
-                       S_IFREG | S_IRUSR | (mode & ~(mode_t)S_IWOTH), is_hook};
+    *ARRAY_ADD(transaction->drafts) = (struct draft){copy_string(change->entry->path),
+                                                     take_fd(&memory),
+                                                     identity_of(&status),
+                                                     S_IFREG | S_IRUSR | (mode & ~(mode_t)S_IWOTH),
+                                                     is_hook,
+                                                     own_mark_of(change->entry->path)};
     return slot;
 }
 
@@ -191,6 +194,9 @@ static void settle(struct checkouts *checkouts, struct transaction *transaction,
     char link[FD_PATH_SIZE];
     int error =
         buffer_read_file(&version.bytes, AT_FDCWD, fd_path(draft->memory, link), VERSION_MAX_SIZE);
+    /* What has come there since was not under the guard, and must not count as the user's. */
+    if (error == 0 && !own_mark_holds(draft->replaces, draft->path))
+        error = -EBUSY;
     if (error < 0)
         transaction_block(transaction, draft->path, error);
     else

@@ -57,7 +57,7 @@ void transaction_block(struct transaction *transaction, const char *path, int er
     if (transaction->blocked)
         return;
     transaction->blocked = copy_string(path);
-    transaction->met_cap = error == -EFBIG;
+    transaction->blocked_by = error;
 }
 
 /* What git has deleted and not written again, it wants to be absent. */
@@ -82,8 +82,11 @@ static void add_outcome(struct buffer *out, int error)
         buffer_add(out, "git was stopped, and all that it had changed was put back");
     else
         buffer_format(out,
-                      "git was stopped, but not all could be put back (%s), so see `git status`",
-                      error == -EFBIG ? "stile keeps " BACKUP_CAPS : strerrordesc_np(-error));
+                      "git was stopped, but not all could be put back (%s), so see `git status` "
+                      "and `git stash list`",
+                      error == -EFBIG   ? "stile keeps " BACKUP_CAPS
+                      : error == -EBUSY ? "another program has changed a file since"
+                                        : strerrordesc_np(-error));
 }
 
 void transaction_fail(struct checkouts *checkouts, struct transaction *transaction,
@@ -97,9 +100,13 @@ void transaction_fail(struct checkouts *checkouts, struct transaction *transacti
     backup_free(&transaction->backup);
     transaction->has_failed = true;
 
-    if (transaction->met_cap)
+    if (transaction->role.trusts_index)
+        buffer_add(&detail, "; run `git status` to refresh the index");
+    if (transaction->blocked_by == -EFBIG)
         buffer_add(&detail, "; a checkout may bring 4096 unknown versions, of 16 MiB each and "
                             "64 MiB in all");
+    if (transaction->blocked_by == -ETXTBSY)
+        buffer_add(&detail, "; this symlink leads to a file that may be open for writing");
     if (transaction->blocked) {
         report(call, BUILTIN(CHECKOUT_STOPPED), transaction->blocked, detail.data);
         return;

@@ -3,6 +3,7 @@
 
 #include "supervisor/checkout/backup.h"
 #include "supervisor/checkout/git_process.h"
+#include "supervisor/checkout/own_change.h"
 #include "supervisor/checkout/store.h"
 
 enum {
@@ -18,6 +19,7 @@ struct draft {
     struct identity identity;
     mode_t mode;
     bool is_hook;
+    struct own_mark replaces; /* what was at the path when the guard refused the open */
 };
 
 struct transaction {
@@ -32,7 +34,7 @@ struct transaction {
     struct map unlinked; /* paths that git believes it has deleted, to a bool: is it a hook */
     struct wanted wanted;
     char *blocked;   /* a path that it was refused, and that no approval would admit */
-    bool met_cap;    /* that was for the size or the number of versions */
+    int blocked_by;  /* the error, unless it was a rule */
     bool has_put;    /* it has changed a protected file */
     bool has_failed; /* all has been put back, and it may change nothing more */
 };

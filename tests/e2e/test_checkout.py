@@ -69,6 +69,12 @@ def test_restoring_only_the_worktree_and_applying_a_mail(box, branches):
     box.outside("git diff --quiet t; git diff-files --quiet")
 
 
+def test_a_reset_that_trusts_the_index_is_told_to_refresh_it(box, branches):
+    stopped(box, "git reset --keep next", "run `git status`")
+    box.stile("approve", "--yes")
+    box.inside("git status; git reset --keep next; git diff --quiet next")
+
+
 def test_one_approval_covers_all_steps_of_a_rebase(box, branches):
     box.outside(f"""git switch -qc base; {OWN_COMMIT}; git switch -q main
         for n in 3 4 5; do echo $n | tee a {SETTINGS}; git commit -qam $n; done; echo dirty >z""")
@@ -134,6 +140,64 @@ def test_a_known_symlink_brings_no_new_contents(box, branches):
     stopped(box, "git switch link")
 
 
+def test_a_known_symlink_waits_until_its_target_is_closed(box, branches):
+    box.outside("""echo 1 >shared; git add shared; git commit -qm s; git switch -qc link
+        ln -sf shared .envrc; git commit -qam l; git switch -q main""")
+    passes_once_approved(box, "git switch link")
+    box.inside("git switch main")
+    stopped(box, "exec 3>>shared; git switch link", "open for writing")
+
+
+@pytest.fixture
+def paused(box, branches):
+    """A rebase runs its editor after it has changed `a`, and is stopped at its next step."""
+    box.outside(f"""echo 3 >a; git commit -qam 3; echo 4 >{SETTINGS}; git commit -qam 4
+        git branch later; git reset -q --hard HEAD~2; {OWN_COMMIT}""")
+    todo = box.write("todo", "reword later~\npick later\n")
+    box.env["GIT_SEQUENCE_EDITOR"] = f"cp {todo}"
+    return "git rebase -i --autostash HEAD"
+
+
+def test_an_edit_made_meanwhile_stays_and_so_does_the_stash(box, paused):
+    box.outside("echo dirty >a")
+    stopped(box, f"GIT_EDITOR=true {paused}")
+    result = box.inside(f"GIT_EDITOR='echo edit >a; :' {paused}", status=None)
+    assert "another program has changed a file" in result.summary
+    assert box.read("a") == "edit\n"
+    assert box.outside("git rebase --quit >&2; git show stash:a").stdout == "dirty\n"
+
+
+def test_a_link_does_not_come_back_to_new_contents(box, branches):
+    box.outside(f"""echo 1 >sub/t; ln -s t sub/.envrc; git add -A; git commit -qm l
+        git switch -qc t; git rm -q sub/.envrc; echo 2 >{SETTINGS}; git commit -qam t
+        git switch -q main; echo 'z filter=edit' >.git/info/attributes
+        git switch -q t; echo 2 >z; git commit -qam z; git switch -q main
+        git config filter.edit.smudge 'test -z "$EDIT" || echo run >sub/t; cat'""")
+    stopped(box, "git switch t")
+    assert "not all" in box.inside("EDIT=1 git switch t", status=None).summary
+    assert not os.path.lexists(box.path("sub/.envrc"))
+
+
+def test_a_file_does_not_come_back_into_another_folder(box, branches):
+    box.outside("""mkdir mine; echo 'z filter=swap' >.git/info/attributes
+        git config filter.swap.smudge 'rm -r sub; mv mine sub; cat'""")
+    assert "not all" in box.inside("git switch next", status=None).summary
+    assert absent(box.path("sub/.vscode/s.json"))
+
+
+def test_an_unreadable_file_comes_back_under_no_other_name(box, branches):
+    box.filesystem(denyRead=["z"])
+    stopped(box, "git reset --hard next", audit=True)
+    assert not box.audit(op="rename", to=box.path("z"))
+
+
+def test_a_folder_named_objects_is_put_back(box, branches):
+    box.outside("""git clone -q . x.git/w; cd x.git/w; git switch -q next; mkdir objects
+        echo m >objects/m; git add -A; git commit -qm m; git switch -q main""")
+    box.filesystem(allowWrite=[str(box.project)])
+    passes_once_approved(box, "git switch next", cwd=box.path("x.git/w"))
+
+
 def test_no_approval_lifts_a_deny(box, branches):
     box.filesystem(denyWrite=["z"])
     assert "approve" not in stopped(box, "git switch next", "was put back").summary
@@ -164,7 +228,7 @@ def test_tracked_hooks_need_approval(box, branches, setup, path):
         git add -A; git commit -qm h; git switch -q main""")
     passes_once_approved(box, "git switch t")
     assert box.read(path) == "2\n"
-    box.inside(f"git switch main; no 'echo 2 >{path}'")
+    box.inside(f"git switch main; echo 2 >{path} || true")
     assert box.read(path) == "1\n"
 
 
@@ -189,7 +253,7 @@ def test_a_refreshed_index_is_no_later_edit(box, version, hashes):
     box.outside(f"""git init -q --object-format={hashes}; echo 1 >a; git add a
         git update-index --index-version {version}""")
     for name in "bc":
-        box.inside(f"echo 1 >{name}; git add {name}", flags=["--undoable"])
+        box.inside(f"echo {name} >{name}; git add {name}", flags=["--undoable"])
         box.outside(refresh)
     box.outside("git add --chmod=+x a")
     assert ".git/index" in box.stile("undo", status=1).stderr
