@@ -8,7 +8,8 @@ from harness import Terminal, absent
 
 SETTINGS = ".claude/settings.json"
 STATE = """git symbolic-ref -q HEAD || true; git for-each-ref refs/heads refs/stash; git ls-files -s
-    git --no-optional-locks status; git reflog; git stash list; ls -A $(git rev-parse --git-dir) | grep -v FETCH_HEAD
+    git --no-optional-locks status; git reflog; git stash list
+    ls -A $(git rev-parse --git-dir) | grep -v FETCH_HEAD
     find . -name .git -prune -o -printf '%p %y %m %l\\n' | sort
     find . -name .git -prune -o -type f -print0 | sort -z | xargs -0 cksum"""
 
@@ -58,7 +59,8 @@ OWN_COMMIT = "echo m >m; git add m; git commit -qm m"
 def test_a_command_is_whole_or_nothing(box, branches, setup, line):
     box.outside(setup or "true")
     passes_once_approved(box, line)
-    box.outside('git diff-files --quiet; test -z "$(git status -s)"; git diff --quiet next -- . :!m')
+    box.outside("""git diff-files --quiet; test -z "$(git status -s)"
+        git diff --quiet next -- . :!m""")
 
 
 def test_restoring_only_the_worktree_and_applying_a_mail(box, branches):
@@ -114,7 +116,8 @@ def test_an_approval_is_of_those_bytes_and_that_mode_at_that_path(box, branches)
     box.inside("git switch main")
     for mode, text, path in [(644, "x", SETTINGS), (755, 2, SETTINGS), (644, 2, ".mcp.json")]:
         commit = box.inside(f"""export GIT_INDEX_FILE=$TMPDIR/i; git read-tree main
-            git update-index --add --cacheinfo 100{mode},$(echo {text} | git hash-object -w --stdin),{path}
+            blob=$(echo {text} | git hash-object -w --stdin)
+            git update-index --add --cacheinfo 100{mode},$blob,{path}
             git commit-tree -m crafted $(git write-tree)""").stdout.strip()
         stopped(box, f"git reset --hard {commit}")
 
@@ -179,10 +182,31 @@ def test_a_link_does_not_come_back_to_new_contents(box, branches):
 
 
 def test_a_file_does_not_come_back_into_another_folder(box, branches):
-    box.outside("""mkdir mine; echo 'z filter=swap' >.git/info/attributes
+    box.outside("""git switch -q next; git rm -qr sub; git commit -qm r; git switch -q main
+        mkdir mine; touch sub/untracked; echo 'z filter=swap' >.git/info/attributes
         git config filter.swap.smudge 'rm -r sub; mv mine sub; cat'""")
     assert "not all" in box.inside("git switch next", status=None).summary
     assert absent(box.path("sub/.vscode/s.json"))
+
+
+def test_what_is_swapped_in_while_git_writes_is_not_the_users(box, branches):
+    passes_once_approved(box, "git switch next")
+    box.inside("git switch main")
+    box.write("switch", """import os
+open(".git/index.lock", "x").close()
+os.unlink("sub/.vscode/s.json")
+fd = os.open("sub/.vscode/s.json", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+os.write(fd, b"2\\n")
+assert os.system("rm -r sub && ln -s $TMPDIR sub") == 0
+os.close(fd)
+print("closed", flush=True)
+os.unlink(".git/index.lock")""")
+    result = box.inside("""mkdir $TMPDIR/.vscode; echo run >$TMPDIR/.vscode/s.json
+        ln -s /usr/bin/python3 git; ./git switch || true""")
+    assert result.stdout == "closed\n", result.stderr
+    box.outside("""rm sub; git restore .; git switch -qc t; echo run >sub/.vscode/s.json
+        git commit -qam run; git switch -q main""")
+    stopped(box, "git switch t")
 
 
 def test_an_unreadable_file_comes_back_under_no_other_name(box, branches):
