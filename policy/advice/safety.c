@@ -132,13 +132,16 @@ static const char is_secret[] = "its name is that of a credential";
 static const char has_secret[] = "it holds something named like a credential";
 static const char has_link[] =
     "it is, or passes through, a symlink, and a rule would cover where that leads";
+static const char start_up[] =
+    "by name it is or holds a tool's scripts or settings, which may start programs later";
 static const char has_key[] = "it holds a private key";
 static const char has_code[] = "it holds code that an interpreter later runs, outside the sandbox";
 
 bool safety_is_grave(const char *doubt)
 {
     return doubt == is_store || doubt == has_protected || doubt == is_secret ||
-           doubt == has_secret || doubt == has_key || doubt == has_code || doubt == has_link;
+           doubt == has_secret || doubt == has_key || doubt == has_code || doubt == has_link ||
+           doubt == start_up;
 }
 
 static bool overlap(const char *one, const char *other)
@@ -296,8 +299,6 @@ static bool has_start_up_name(const char *path, const char *home)
     return false;
 }
 
-static const char start_up[] =
-    "by name it is or holds a tool's scripts or settings, which may start programs later";
 static const char too_large[] = "it is a folder that is too large or too closed to look through";
 
 struct contents_check {

@@ -165,7 +165,7 @@ def test_a_run_cannot_steer_the_advice_to_more_than_it_seems(box):
 @pytest.mark.parametrize("script", [
     "cat ~/.aws/credentials", "echo >~/.aws/config", "echo >~/.bashrc", "touch ~/.netrc.lock",
     "echo >.mcp.json", "touch ~/.m2/settings.lock", "touch ~/.my.lock", "touch ~/tool",
-    "echo >~/other/.git/hooks/pre-commit", "mktemp ~/keys/tmp.XXXXXXXX",
+    "echo >~/other/.git/hooks/pre-commit", "mktemp ~/keys/tmp.XXXXXXXX", "echo >~/.toolrc",
 ])
 def test_a_script_cannot_ask_for_credentials_or_for_what_runs_outside(box, script):
     box.write("~/.aws/credentials", "made-up")
