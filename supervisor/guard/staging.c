@@ -2,12 +2,12 @@
 
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
-#include "policy/git/hooks.h"
 #include "supervisor/core/caller.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/lock.h"
 #include "supervisor/guard/git.h"
 #include "supervisor/guard/publish.h"
+#include "supervisor/guard/redirect.h"
 #include "supervisor/guard/rewrite.h"
 #include "supervisor/guard/validate.h"
 
@@ -15,6 +15,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 /* Stages are filled and freed under both the tree lock and the guard's mutex. */
 struct stage {
@@ -23,14 +24,14 @@ struct stage {
     struct identity memory;
     struct stat replaced; /* zeroed if there was no file */
     bool is_hook;         /* it may only be rewritten as it is */
-    bool is_duplicated;   /* so its last close is not trapped */
-    bool is_void;         /* a dup was refused, so the writer has seen a failure */
+    bool may_redirect;    /* a config or hook that is only written, and only at its end */
+    struct buffer old;    /* if so, what it held at the open */
+    bool is_duplicated;   /* so its writers have a socket, of which `reader` is the other end */
+    int reader;
+    bool is_void; /* a dup was refused, so the writer has seen a failure */
 };
 
-/* The writer's descriptors hold this lock, far from any that a program would take. */
-#define WRITERS_LOCK(type) (&(struct flock){type, SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1})
-
-/* The session for which threads wait on such locks; NULL once it has ended. */
+/* The session for which threads serve redirections; NULL once it has ended. */
 static struct session *watched;
 static pthread_mutex_t watched_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -48,6 +49,9 @@ static void stage_release(struct stage *stage)
 {
     close(stage->file.memory);
     close(stage->folder);
+    if (stage->is_duplicated)
+        close(stage->reader);
+    buffer_free(&stage->old);
     free(stage->file.path);
     free((char *)stage->file.opener.exe);
     *stage = (struct stage){0};
@@ -110,6 +114,8 @@ static void publish_unclosed(struct session *session, const struct stage *stage)
     (void)snprintf(opener.exe, sizeof(opener.exe), "%s", stage->file.opener.exe);
     struct call call = {.session = session, .caller = &opener};
 
+    if (stage->is_duplicated)
+        redirect_collect(stage->reader, stage->file.memory);
     struct stat now = {0};
     (void)fstatat(stage->folder, path_last_name(stage->file.path), &now, AT_SYMLINK_NOFOLLOW);
     bool is_unchanged = identity_is(identity_of(&stage->replaced), &now) &&
@@ -124,10 +130,8 @@ static void publish_unclosed(struct session *session, const struct stage *stage)
 
 static bool is_abandoned(const struct stage *stage)
 {
-    if (stage->is_duplicated) {
-        struct flock *lock = WRITERS_LOCK(F_RDLCK);
-        return fcntl(stage->file.memory, F_OFD_GETLK, lock) == 0 && lock->l_type == F_UNLCK;
-    }
+    if (stage->is_duplicated)
+        return redirect_has_ended(stage->reader);
     return stage->file.path && kill(stage->file.opener.pid, 0) < 0 && errno == ESRCH;
 }
 
@@ -168,7 +172,7 @@ static struct stage *find_free_stage(struct staging *staging)
 {
     for (struct stage *stage = staging->stages; stage < staging->stages + STAGING_MAX_FILES;
          stage++) {
-        if (stage->is_void && is_abandoned(stage))
+        if (stage->is_void && !stage->is_duplicated && is_abandoned(stage))
             stage_release(stage);
         if (!stage->file.path)
             return stage;
@@ -237,10 +241,18 @@ static int open_for_writer(const struct guard_context *ctx, const struct change 
             return error;
     }
     char link[FD_PATH_SIZE];
-    AUTO_FD int fd = open(fd_path(memory, link), O_RDWR | O_CLOEXEC | (change->flags & O_APPEND));
-    if (fd < 0 || fcntl(fd, F_OFD_SETLK, WRITERS_LOCK(F_WRLCK)) < 0)
-        return last_error();
-    return take_fd(&fd);
+    return errno_of(open(fd_path(memory, link), O_RDWR | O_CLOEXEC | (change->flags & O_APPEND)));
+}
+
+static void prepare_redirect(const struct guard_context *ctx, const struct change *change,
+                             struct stage *stage)
+{
+    const char *path = change->entry->path;
+    stage->may_redirect = (change->flags & O_ACCMODE) == O_WRONLY &&
+                          (change->flags & (O_APPEND | O_TRUNC) || !change->entry->exists) &&
+                          (stage->is_hook || layout_role(ctx, path) == ROLE_CONFIG);
+    if (stage->may_redirect && tree_view_read(&ctx->view, path, &stage->old) < 0)
+        buffer_truncate(&stage->old, 0);
 }
 
 int staging_open(struct guard_context *ctx, const struct change *change)
@@ -283,6 +295,7 @@ int staging_open(struct guard_context *ctx, const struct change *change)
         .memory = identity_of(&status),
         .replaced = entry->exists ? entry->status : (struct stat){0},
     };
+    prepare_redirect(ctx, change, stage);
     return installed;
 }
 
@@ -328,32 +341,49 @@ long guard_close(struct call *call)
     return error;
 }
 
-static void *await_writers(void *memory)
+static void settle_watched(void)
 {
-    AUTO_FD int fd = (int)(intptr_t)memory;
-    if (fcntl(fd, F_OFD_SETLKW, WRITERS_LOCK(F_RDLCK)) < 0)
-        return NULL;
     LOCKED(&watched_lock);
     if (watched) {
         live_policy_refresh(watched);
         staging_settle(watched);
     }
-    return NULL;
 }
 
-static int watch_writers(struct guard *guard, struct stage *stage)
+/* Makes the caller's dup, but of `fd`, which also takes the place of the original. */
+static int duplicate_instead(struct call *call, int fd)
 {
-    int fd = errno_of(fcntl(stage->file.memory, F_DUPFD_CLOEXEC, 0));
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    int error = fd < 0 ? fd : thread_start(await_writers, (void *)(intptr_t)fd);
-    if (error < 0) {
-        scope_close(&fd);
-        return error;
+    int at = call->number == __NR_dup ? -1 : (int)call->args[1];
+    bool close_on_exec = call->number == __NR_dup3 && call->args[2] & O_CLOEXEC;
+    if (call->number == __NR_fcntl) {
+        close_on_exec = (int)call->args[1] == F_DUPFD_CLOEXEC;
+        struct stat status;
+        for (at = (int)call->args[2]; stat_slot(call, at, &status) == 0;)
+            at++;
     }
+    int error = call_install_fd(call, fd, (int)call->args[0], true);
+    return error < 0 ? error : call_install_fd(call, fd, at, close_on_exec);
+}
+
+static int start_redirect(struct call *call, struct stage *stage)
+{
+    struct guard *guard = call->session->guard;
+    const struct redirect redirect = {call->session->host->proc_fd,
+                                      call_pid(call),
+                                      stage->file.memory,
+                                      &stage->old,
+                                      stage->is_hook,
+                                      settle_watched};
+    AUTO_FD int writer = -1;
+    int error = redirect_start(&redirect, &stage->reader, &writer);
+    if (error < 0)
+        return error;
+    int result = duplicate_instead(call, writer);
     LOCKED(&guard->mutex);
     stage->is_duplicated = true;
+    stage->is_void = result < 0;
     guard->duplicated_stages++;
-    return 0;
+    return result;
 }
 
 static void set_watched(struct session *session)
@@ -372,13 +402,11 @@ long guard_dup(struct call *call)
     struct stage *stage = find_stage(call->session->guard, &status);
     if (!stage || stage->is_void)
         return -EACCES;
-    /* A shell never learns of a later refusal, and only git-lfs has a reason to make its hooks. */
-    if (!stage->is_hook && git_hook_has_lfs_name(path_last_name(stage->file.path))) {
-        stage->is_void = true;
-        return change_refuse_publication(call->session, &stage->file, BUILTIN(GIT_HOOKS), NULL);
-    }
-    int error = stage->is_duplicated ? 0 : watch_writers(call->session->guard, stage);
-    return error < 0 ? error : CALL_CONTINUE;
+    if (stage->may_redirect && !stage->is_duplicated)
+        return start_redirect(call, stage);
+    stage->is_void = true;
+    return change_refuse_publication(call->session, &stage->file, BUILTIN(GIT_STAGED_FILE),
+                                     "a shell cannot redirect to it, but cp and tee work");
 }
 
 void staging_free(struct session *session)

@@ -1,8 +1,8 @@
 /*
  * Staging, for a git control file that a program writes in place. The program gets a file in memory
  * at a descriptor whose close is trapped. At that close the contents are judged and, if they pass,
- * published under the real name. A duplicate's close is not trapped, so a file that a shell has
- * redirected to is published once the lock on its last descriptor is gone.
+ * published under the real name. A duplicate's close is not trapped, so a shell's redirection gets
+ * a socket instead (see redirect.h), and the file is published once that is closed.
  */
 #pragma once
 

@@ -39,7 +39,7 @@ def test_config_changes_only_as_a_whole_and_harmlessly(box):
     box.repo(".")
     before = box.read(".git/config")
     assert "core.pager" in box.refused("git config core.pager ./x").summary
-    box.refused(put("[core] pager = x", ".git/config"),
+    box.refused("sh -c 'echo [x >.git/config'", put("[core] pager = x", ".git/config"),
                 put("[core] pager = x", ".git/config.worktree"), "truncate -s 9 .git/config",
                 "ln .git/config alias", "ln -sf ../a .git/config", "rm .git/config", "mv .git g",
                 "git config core.worktree $HOME", "git config core.worktree hooks")

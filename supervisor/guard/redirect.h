@@ -1,0 +1,30 @@
+/*
+ * Makes a shell's write to a staged file fail if the file would be refused. A shell ignores errors
+ * at close, and write cannot be trapped. So the shell gets a socket whose buffer is full: its write
+ * blocks, a thread reads the bytes from its memory, and either makes room or shuts the socket down.
+ *
+ * This only gives the writer an early error. Safety rests on the verdict at publication.
+ */
+#pragma once
+
+#include "policy/base/buffer.h"
+
+#include <sys/types.h>
+
+struct redirect {
+    int proc_fd;
+    pid_t opener;             /* writes are looked for in it and in its descendants */
+    int memory;               /* the staged file, which gets what is written */
+    const struct buffer *old; /* the real file's contents */
+    bool is_hook;             /* the text must equal `old`; otherwise it is a config */
+    void (*on_end)(void);     /* called by the thread once redirect_has_ended */
+};
+
+/* Starts the thread. The caller owns both descriptors, and hands `writer` to the shell. */
+int redirect_start(const struct redirect *redirect, int *reader, int *writer);
+
+/* Whether nothing more can be written: the writer's end is closed, or a write was refused. */
+bool redirect_has_ended(int reader);
+
+/* Adds what has been written so far to the staged file. */
+void redirect_collect(int reader, int memory);
