@@ -84,7 +84,7 @@ static const struct key_family {
     {"diff", git_value_any, "xfuncname wordregex binary cachetextconv trustexitcode algorithm"},
     {"feature", NULL, "manyfiles experimental"},
     {"fetch", NULL,
-     "prune prunetags parallel recursesubmodules writecommitgraph fsckobjects unpacklimit output "
+     "prune prunetags parallel recursesubmodules writecommitgraph unpacklimit output "
      "negotiationalgorithm showforcedupdates all followremotehead bundlecreationtoken"},
     {"filter", git_value_is_lfs, "clean", .choices = GIT_WORDS("git-lfs clean -- %f")},
     {"filter", git_value_is_lfs, "smudge",
@@ -138,7 +138,7 @@ static const struct key_family {
     {"maintenance", git_value_any, "enabled schedule auto splitfactor batchsize"},
     {"merge", NULL,
      "ff conflictstyle autostash log stat renames renamelimit renormalize directoryrenames "
-     "defaulttoupstream verbosity branchdesc suppressdest verifysignatures"},
+     "defaulttoupstream verbosity branchdesc suppressdest"},
     {"mergetool", NULL, "keepbackup keeptemporaries guidefault hideresolved prompt writetotemp"},
     {"notes", NULL, "displayref rewriteref rewritemode mergestrategy"},
     {"pack", NULL,
@@ -158,7 +158,7 @@ static const struct key_family {
      "autosquash autostash updaterefs forkpoint stat abbreviatecommands missingcommitscheck "
      "rebasemerges backend maxlabellength reschedulefailedexec"},
     {"receive", NULL,
-     "denynonfastforwards denydeletes denydeletecurrent denycurrentbranch fsckobjects autogc "
+     "denynonfastforwards denydeletes denydeletecurrent denycurrentbranch autogc "
      "advertisepushoptions shallowupdate unpacklimit updateserverinfo advertiseatomic hiderefs "
      "keepalive maxinputsize"},
     {"repack", NULL,
@@ -172,7 +172,7 @@ static const struct key_family {
      "short branch aheadbehind relativepaths renames showstash showuntrackedfiles "
      "submodulesummary renamelimit displaycommentprefix comparebranches"},
     {"tag", NULL, "gpgsign forcesignannotated sort"},
-    {"transfer", NULL, "fsckobjects unpacklimit hiderefs advertiseobjectinfo advertisesid"},
+    {"transfer", NULL, "unpacklimit hiderefs advertiseobjectinfo advertisesid"},
     {"uploadpack", NULL,
      "allowfilter allowanysha1inwant allowreachablesha1inwant allowtipsha1inwant allowrefinwant "
      "hiderefs keepalive"},
@@ -200,14 +200,14 @@ static const struct key_family {
     {"merge", git_value_any, "name"},
     {"mergetool", git_value_any, "hideresolved trustexitcode hasoutput useautomerge"},
     {"notes", git_value_any, "mergestrategy amend rebase"},
-    {"promisor", NULL, "quiet checkfields"},
-    {"push", NULL, "pushoption"},
+    {"promisor", NULL, "quiet"},
     {"reftable", NULL, "blocksize geometricfactor indexobjects locktimeout restartinterval"},
     {"replay", NULL, "refaction"},
     {"sendemail", NULL,
-     "to cc from annotate chainreplyto multiedit outlookidfix signedoffbycc smtpbatchsize "
+     "annotate chainreplyto multiedit outlookidfix signedoffbycc smtpbatchsize "
      "smtprelogindelay "
      "suppresscc suppressfrom thread transferencoding xmailer"},
+    {"sendemail", NULL, "to cc from", git_value_are_mail_addresses},
     {"showbranch", NULL, "default", git_value_is_plain_branch},
     {"sparse", NULL, "expectfilesoutsideofpatterns"},
     {"splitindex", NULL, "maxpercentchange sharedindexexpire"},
@@ -220,6 +220,10 @@ static const struct key_family {
 
     /* Checks that may be turned on, but not off. */
     {"credential", NULL, "protectprotocol sanitizeprompt", git_value_is_true},
+    {"fetch", NULL, "fsckobjects", git_value_is_true},
+    {"receive", NULL, "fsckobjects", git_value_is_true},
+    {"transfer", NULL, "fsckobjects", git_value_is_true},
+    {"merge", NULL, "verifysignatures", git_value_is_true},
     {"http", NULL, "sslverify", git_value_is_true},
     {"http", git_value_any, "sslverify", git_value_is_true},
     {"protocol", NULL, "allow", .choices = GIT_WORDS("never")},

@@ -3,6 +3,8 @@
 #include "policy/base/text.h"
 #include "policy/git/keys.h"
 
+#include <ctype.h>
+
 /* Whether `length` bytes of text are one of the words in a list that spaces divide. */
 bool git_value_is_among(const char *text, size_t length, const char *words)
 {
@@ -129,6 +131,15 @@ bool git_value_are_plain_words(const char *text)
         if (!git_value_is_plain_word(word))
             return false;
     return true;
+}
+
+/* git send-email hands addresses to sendmail, which takes a leading dash for an option. */
+bool git_value_are_mail_addresses(const char *text)
+{
+    for (const char *dash = text; (dash = strchr(dash, '-')); dash++)
+        if (dash == text || !isalnum((unsigned char)dash[-1]))
+            return false;
+    return strchr(text, '@') && !strpbrk(text, ":;=/\\");
 }
 
 bool git_value_is_true(const char *value)

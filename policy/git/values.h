@@ -14,6 +14,7 @@ bool git_value_is_module_folder(const char *path);
 bool git_value_is_plain_word(const char *text);
 bool git_value_is_plain_branch(const char *text);
 bool git_value_are_plain_words(const char *text);
+bool git_value_are_mail_addresses(const char *text);
 bool git_value_is_true(const char *value);
 bool git_value_is_common_command(const char *name);
 bool git_value_is_known_tool(const char *name);

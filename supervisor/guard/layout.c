@@ -145,7 +145,12 @@ struct mention {
     const char *folder, *name;
 };
 
-/* Stops at a hook that names the document or a pattern for it, or that cannot be read. */
+static bool may_run_folder(const char *script)
+{
+    return strstr(script, "/*") || strstr(script, " in *") || strstr(script, "run-parts");
+}
+
+/* Stops at a hook that names the document, may run a whole folder, or cannot be read. */
 static int find_mention(const struct scan_item *item, void *context)
 {
     const struct mention *mention = context;
@@ -158,7 +163,7 @@ static int find_mention(const struct scan_item *item, void *context)
     return tree_view_read(mention->view, path, &text) < 0 ||
                    strlen(buffer_text(&text)) < text.length ||
                    strcasestr(buffer_text(&text), mention->name) ||
-                   strcasestr(buffer_text(&text), pattern)
+                   strcasestr(buffer_text(&text), pattern) || may_run_folder(buffer_text(&text))
                ? -EEXIST
                : 0;
 }
@@ -298,11 +303,14 @@ enum role layout_role(const struct guard_context *ctx, const char *path)
     struct targets_along targets = targets_along(&ctx->guard->repositories.targets, path);
     if ((targets.at | targets.above) & TARGET_HOOK)
         return ROLE_HOOK;
+    enum role role;
     if (targets.above & TARGET_HOOKS)
-        return targets.parent & TARGET_HOOKS ? role_among_hooks(ctx, path) : ROLE_HOOK;
-    if (targets.at & TARGET_HOOKS)
-        return ROLE_HOOKS;
-    enum role role = role_by_hooks(ctx, path);
+        role = targets.parent & TARGET_HOOKS ? role_among_hooks(ctx, path) : ROLE_HOOK;
+    else
+        role = targets.at & TARGET_HOOKS ? ROLE_HOOKS : role_by_hooks(ctx, path);
+    /* A file that a config includes is no document, whatever its name. */
+    if (role == ROLE_SAMPLE && targets.at & TARGET_CONFIG)
+        return ROLE_HOOK;
     if (role == ROLE_NONE && is_remote(ctx, path))
         return ROLE_REMOTE;
     if (role == ROLE_NONE)

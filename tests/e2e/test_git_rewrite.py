@@ -15,7 +15,9 @@ def test_a_shell_may_add_only_harmless_settings(box, flags):
     before = box.read(".git/config")
     result = box.inside("""echo '[a "b"]' >>.git/config; echo '[user] name = n' | tee -a .git/config
         [ "$(git config --local user.name)" = n ]
-        echo '[core] pager = ./x' >>.git/config; echo '[core] editor = ./x' >.git/config
+        no "echo '[core] pager = ./x' >>.git/config"; no "echo '[core] editor = ./x' >.git/config"
+        no "printf '[core]%b' '\\\\n pager = x\\\\n' >>.git/config"
+        no "sh -c '/bin/echo [core] pager = x >>.git/config'"
         { echo '[pull]'; /bin/echo 'ff = only'; } >>.git/config
         no "echo '[core] askpass = ./x' | tee -a .git/config" """, flags=flags)
     assert box.read(".git/config") == before + '[a "b"]\n[user] name = n\n[pull]\nff = only\n'
@@ -25,6 +27,37 @@ def test_a_shell_may_add_only_harmless_settings(box, flags):
 def test_a_redirection_is_published_without_another_call(box):
     box.repo()
     box.inside("echo '# new' >.git/config; until [[ $(<.git/config) = '# new' ]]; do :; done")
+
+
+def test_a_large_redirection_is_judged_when_it_ends(box):
+    box.repo()
+    box.write("good", "# a comment\n" * 100_000)
+    box.write("bad", box.read("good") + "[core] pager = x\n")
+    result = box.inside("cat good >.git/config; cat bad >.git/config || :")
+    assert box.read(".git/config") == box.read("good") and "core.pager" in result.summary
+
+
+def test_a_redirection_beyond_the_cap_fails(box):
+    box.repo()
+    before = box.read(".git/config")
+    box.refused("head -c 8M /dev/zero >>.git/config")
+    assert box.read(".git/config") == before
+
+
+def test_an_included_file_is_no_document(box):
+    box.repo()
+    box.outside("git config include.path hooks/settings.txt")
+    box.refused("echo '[core] pager = x' >.git/hooks/settings.txt")
+    box.inside("""echo '[core] pager = x' >.git/hooks/other.txt
+        mkdir h; cp .git/hooks/other.txt h/settings.txt; rm -r .git/hooks; no 'mv h .git/hooks'""")
+    assert absent(box.path(".git/hooks/settings.txt"))
+
+
+def test_no_document_is_allowed_beside_a_hook_that_runs_the_folder(box):
+    box.repo()
+    box.write(HOOK, '#!/bin/sh\nrun-parts "$(dirname "$0")"\n', 0o755)
+    box.refused("cp /bin/true .git/hooks/NOTES")
+    assert absent(box.path(".git/hooks/NOTES"))
 
 
 def test_an_append_does_not_reveal_a_hidden_config(box):
@@ -52,7 +85,7 @@ def test_a_hook_can_be_rewritten_as_it_is(box, flags):
     assert "refused" not in result.summary
     assert absent(box.path("new"))
     result = box.inside(f"""no 'cp a {HOOK}'; no 'mv a {HOOK}'; no 'chmod -x {HOOK}'
-        no 'echo x >>{HOOK}'; echo x >{HOOK}""", flags=flags)
+        no 'echo x >>{HOOK}'; no 'echo x >{HOOK}'""", flags=flags)
     assert "git hooks" in result.summary
     assert "not written back" in box.inside(f"rm {HOOK}", flags=flags).summary
     assert box.read(HOOK) == STUB and box.path(HOOK).stat().st_mode & 0o777 == 0o755

@@ -56,6 +56,8 @@ static void values_decide_for_some_keys(void **state)
         {"core.fsmonitor", "true", "yes"},
         {"protocol.ext.allow", "never", "always"},
         {"format.suffix", ".txt", "/../../x"},
+        {"merge.verifysignatures", "true", "false"},
+        {"sendemail.to", "A <a-b@c.test>", "A <-Cx@c.test>"},
         {"remotes.all", "origin up", "origin ext::x"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
