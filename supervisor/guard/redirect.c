@@ -22,7 +22,8 @@ enum {
 struct gate {
     struct redirect to; /* its `memory` and `old` are the gate's own copies */
     struct buffer old;
-    int reader;
+    int reader, proc_fd;
+    pid_t opener;
     struct identity writer;
 };
 
@@ -62,7 +63,7 @@ static bool make_room(int reader)
 static int read_proc(const struct gate *gate, long pid, const char *name, struct buffer *text)
 {
     AUTO_FREE char *path = text_format("%ld/task/%ld/%s", pid, pid, name);
-    return buffer_read_file(text, gate->to.proc_fd, path, MAX_PROC_TEXT);
+    return buffer_read_file(text, gate->proc_fd, path, MAX_PROC_TEXT);
 }
 
 /* Whether the process is blocked in a write to the socket. If so, `where` has the bytes' place. */
@@ -77,7 +78,7 @@ static bool is_writing(const struct gate *gate, long pid, struct iovec *where)
     where->iov_base = (void *)strtoul(rest, &rest, 16); // NOLINT(performance-no-int-to-ptr)
     where->iov_len = strtoul(rest, &rest, 16);
     struct stat status;
-    return fstatat(gate->to.proc_fd, link, &status, 0) == 0 && identity_is(gate->writer, &status);
+    return fstatat(gate->proc_fd, link, &status, 0) == 0 && identity_is(gate->writer, &status);
 }
 
 static long find_writer(const struct gate *gate, long pid, int depth, struct iovec *where)
@@ -163,7 +164,7 @@ static void *keep_gate(void *argument)
     struct gate *gate = argument;
     for (int idle = 0; idle < PATIENCE_TICKS && !has_event(gate->reader, 0, 1); idle++) {
         struct iovec where;
-        long pid = find_writer(gate, gate->to.opener, 0, &where);
+        long pid = find_writer(gate, gate->opener, 0, &where);
         if (pid && !judge_write(gate, pid, &where))
             break;
         idle = pid ? 0 : idle;
@@ -189,7 +190,7 @@ static int fill(int reader, int writer)
     return errno_of(setsockopt(reader, SOL_SOCKET, SO_PEEK_OFF, &count, sizeof(count)));
 }
 
-int redirect_start(const struct redirect *redirect, int *reader, int *writer)
+int redirect_start(struct call *call, const struct redirect *redirect, int *reader, int *writer)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
@@ -201,7 +202,8 @@ int redirect_start(const struct redirect *redirect, int *reader, int *writer)
     if (error < 0)
         return error;
     struct gate *gate = NEW(struct gate);
-    *gate = (struct gate){*redirect, .writer = identity_of(&status)};
+    *gate = (struct gate){*redirect, .proc_fd = call->session->host->proc_fd,
+                          .opener = call_pid(call), .writer = identity_of(&status)};
     buffer_append(&gate->old, buffer_text(redirect->old), redirect->old->length);
     gate->to.old = &gate->old;
     gate->reader = fcntl(ours, F_DUPFD_CLOEXEC, 0);
@@ -214,4 +216,25 @@ int redirect_start(const struct redirect *redirect, int *reader, int *writer)
     *reader = take_fd(&ours);
     *writer = take_fd(&theirs);
     return 0;
+}
+
+static bool is_open_in(struct call *call, int number)
+{
+    AUTO_FD int fd = call_pin_fd(call, number);
+    return fd >= 0;
+}
+
+int redirect_duplicate(struct call *call, int writer)
+{
+    int at = call->number == __NR_dup ? -1 : (int)call->args[1];
+    bool close_on_exec = call->number == __NR_dup3 && call->args[2] & O_CLOEXEC;
+    if (call->number == __NR_fcntl) {
+        close_on_exec = (int)call->args[1] == F_DUPFD_CLOEXEC;
+        for (at = (int)call->args[2]; is_open_in(call, at);)
+            at++;
+    }
+    if (at < 0 && call->number != __NR_dup)
+        return call->number == __NR_fcntl ? -EINVAL : -EBADF;
+    int error = call_install_fd(call, writer, (int)call->args[0], true);
+    return error < 0 ? error : call_install_fd(call, writer, at, close_on_exec);
 }

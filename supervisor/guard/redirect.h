@@ -8,20 +8,20 @@
 #pragma once
 
 #include "policy/base/buffer.h"
-
-#include <sys/types.h>
+#include "supervisor/core/call.h"
 
 struct redirect {
-    int proc_fd;
-    pid_t opener;             /* writes are looked for in it and in its descendants */
     int memory;               /* the staged file, which gets what is written */
     const struct buffer *old; /* the real file's contents */
     bool is_hook;             /* the text must equal `old`; otherwise it is a config */
     void (*on_end)(void);     /* called by the thread once redirect_has_ended */
 };
 
-/* Starts the thread. The caller owns both descriptors, and hands `writer` to the shell. */
-int redirect_start(const struct redirect *redirect, int *reader, int *writer);
+/* Starts the thread, which watches the calling process and its descendants. Close both ends. */
+int redirect_start(struct call *call, const struct redirect *redirect, int *reader, int *writer);
+
+/* Makes the trapped dup, but of `writer`, which also takes the place of the original. */
+int redirect_duplicate(struct call *call, int writer);
 
 /* Whether nothing more can be written: the writer's end is closed, or a write was refused. */
 bool redirect_has_ended(int reader);

@@ -2,6 +2,7 @@
 
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
+#include "policy/git/hooks.h"
 #include "supervisor/core/caller.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/lock.h"
@@ -15,7 +16,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 /* Stages are filled and freed under both the tree lock and the guard's mutex. */
 struct stage {
@@ -24,6 +24,7 @@ struct stage {
     struct identity memory;
     struct stat replaced; /* zeroed if there was no file */
     bool is_hook;         /* it may only be rewritten as it is */
+    bool is_touch;        /* opened with the flags that touch uses to make an empty file */
     bool may_redirect;    /* a config or hook that is only written, and only at its end */
     struct buffer old;    /* if so, what it held at the open */
     bool is_duplicated;   /* so its writers have a socket, of which `reader` is the other end */
@@ -248,8 +249,9 @@ static void prepare_redirect(const struct guard_context *ctx, const struct chang
                              struct stage *stage)
 {
     const char *path = change->entry->path;
-    stage->may_redirect = (change->flags & O_ACCMODE) == O_WRONLY &&
-                          (change->flags & (O_APPEND | O_TRUNC) || !change->entry->exists) &&
+    int how = change->flags & (O_NONBLOCK | O_TRUNC | O_APPEND | O_EXCL);
+    stage->is_touch = !change->entry->exists && how == O_NONBLOCK;
+    stage->may_redirect = (change->flags & O_ACCMODE) == O_WRONLY && how & ~O_NONBLOCK &&
                           (stage->is_hook || layout_role(ctx, path) == ROLE_CONFIG);
     if (stage->may_redirect && tree_view_read(&ctx->view, path, &stage->old) < 0)
         buffer_truncate(&stage->old, 0);
@@ -350,35 +352,16 @@ static void settle_watched(void)
     }
 }
 
-/* Makes the caller's dup, but of `fd`, which also takes the place of the original. */
-static int duplicate_instead(struct call *call, int fd)
-{
-    int at = call->number == __NR_dup ? -1 : (int)call->args[1];
-    bool close_on_exec = call->number == __NR_dup3 && call->args[2] & O_CLOEXEC;
-    if (call->number == __NR_fcntl) {
-        close_on_exec = (int)call->args[1] == F_DUPFD_CLOEXEC;
-        struct stat status;
-        for (at = (int)call->args[2]; stat_slot(call, at, &status) == 0;)
-            at++;
-    }
-    int error = call_install_fd(call, fd, (int)call->args[0], true);
-    return error < 0 ? error : call_install_fd(call, fd, at, close_on_exec);
-}
-
 static int start_redirect(struct call *call, struct stage *stage)
 {
     struct guard *guard = call->session->guard;
-    const struct redirect redirect = {call->session->host->proc_fd,
-                                      call_pid(call),
-                                      stage->file.memory,
-                                      &stage->old,
-                                      stage->is_hook,
+    const struct redirect redirect = {stage->file.memory, &stage->old, stage->is_hook,
                                       settle_watched};
     AUTO_FD int writer = -1;
-    int error = redirect_start(&redirect, &stage->reader, &writer);
+    int error = redirect_start(call, &redirect, &stage->reader, &writer);
     if (error < 0)
         return error;
-    int result = duplicate_instead(call, writer);
+    int result = redirect_duplicate(call, writer);
     LOCKED(&guard->mutex);
     stage->is_duplicated = true;
     stage->is_void = result < 0;
@@ -405,8 +388,15 @@ long guard_dup(struct call *call)
     if (stage->may_redirect && !stage->is_duplicated)
         return start_redirect(call, stage);
     stage->is_void = true;
+    /* When its dup fails, touch sets the times by path, and succeeds if the file is there. */
+    if (stage->is_touch) {
+        (void)publish(call, stage);
+        return -EACCES;
+    }
+    if (git_hook_has_lfs_name(path_last_name(stage->file.path)))
+        return change_refuse_publication(call->session, &stage->file, BUILTIN(GIT_HOOKS), NULL);
     return change_refuse_publication(call->session, &stage->file, BUILTIN(GIT_STAGED_FILE),
-                                     "a shell cannot redirect to it, but cp and tee work");
+                                     "a shell cannot redirect to it; use cp or tee");
 }
 
 void staging_free(struct session *session)

@@ -29,6 +29,13 @@ def test_a_redirection_is_published_without_another_call(box):
     box.inside("echo '# new' >.git/config; until [[ $(<.git/config) = '# new' ]]; do :; done")
 
 
+def test_other_control_files_take_no_redirection(box):
+    box.repo()
+    box.refused("mkdir w; echo 'gitdir: ../.git' >w/.git")
+    assert absent(box.path("w/.git"))
+    box.inside("echo 'gitdir: ../.git' | tee w/.git")
+
+
 def test_a_large_redirection_is_judged_when_it_ends(box):
     box.repo()
     box.write("good", "# a comment\n" * 100_000)
@@ -68,7 +75,8 @@ def test_an_append_does_not_reveal_a_hidden_config(box):
 def test_documents_are_allowed_unless_a_hook_uses_them(box):
     box.repo()
     box.write(HOOK, '#!/bin/sh\nsh "$(dirname "$0")/steps.txt"\n', 0o755)
-    box.inside("cd .git/hooks; echo x | tee README.md notes.txt README; echo y >README; rm notes.txt")
+    box.inside("""cd .git/hooks; echo x | tee README.md notes.txt README
+        echo y >README; rm notes.txt""")
     box.refused(*(f"echo x >.git/hooks/{name}"
                   for name in ["steps.txt", "lib.sh", "pre-commit.legacy", "pre-commit.txt"]))
     assert box.read(".git/hooks/README") == "y\n"
