@@ -1,7 +1,6 @@
 #include "supervisor/guard/redirect.h"
 
 #include "policy/base/text.h"
-#include "policy/git/control.h"
 #include "supervisor/guard/layout.h"
 
 #include <fcntl.h>
@@ -100,17 +99,23 @@ static bool any_worktree(const char *value, void *context)
     return true;
 }
 
-/* False only if nothing that may follow could get the text accepted. */
-static bool may_pass(const struct gate *gate, const struct buffer *text)
+static bool passes(const struct gate *gate, const struct buffer *text)
 {
     if (gate->to.is_hook)
         return text->length <= gate->old.length &&
                memcmp(buffer_text(text), buffer_text(&gate->old), text->length) == 0;
-    if (!text_ends_with(buffer_text(text), "\n") || text_ends_with(buffer_text(text), "\\\n"))
-        return true;
     AUTO_BUFFER struct buffer offence = {0};
-    return git_review_passes(&(struct git_review){GIT_FILE_CONFIG, &gate->old, text, any_worktree},
+    return git_review_passes(&(struct git_review){gate->to.file, &gate->old, text, any_worktree},
                              &offence);
+}
+
+/* False only if nothing that may follow could get the text accepted. */
+static bool may_pass(const struct gate *gate, const struct buffer *text)
+{
+    if (passes(gate, text))
+        return !gate->to.on_text || gate->to.on_text(gate->to.memory, text) == 0;
+    return !gate->to.is_hook &&
+           (!text_ends_with(buffer_text(text), "\n") || text_ends_with(buffer_text(text), "\\\n"));
 }
 
 /* Lets a blocked write through or fails it. Returns whether later writes can be judged too. */

@@ -7,14 +7,18 @@
  */
 #pragma once
 
-#include "policy/base/buffer.h"
+#include "policy/git/control.h"
 #include "supervisor/core/call.h"
 
 struct redirect {
     int memory;               /* the staged file, which gets what is written */
     const struct buffer *old; /* the real file's contents */
-    bool is_hook;             /* the text must equal `old`; otherwise it is a config */
-    void (*on_end)(void);     /* called by the thread once redirect_has_ended */
+    bool is_hook;             /* the text must equal `old` */
+    enum git_file file;       /* if it is no hook */
+    /* If not NULL, gets the whole text before a write that passes returns. It may fail the write.
+     */
+    int (*on_text)(int memory, const struct buffer *text);
+    void (*on_end)(void); /* called by the thread once redirect_has_ended */
 };
 
 /* Starts the thread, which watches the calling process and its descendants. Close both ends. */

@@ -25,8 +25,11 @@ struct stage {
     struct stat replaced; /* zeroed if there was no file */
     bool is_hook;         /* it may only be rewritten as it is */
     bool is_touch;        /* opened with the flags that touch uses to make an empty file */
-    bool may_redirect;    /* a config or hook that is only written, and only at its end */
-    struct buffer old;    /* if so, what it held at the open */
+    bool may_redirect; /* a config, hook or todo list that is only written, and only at its end */
+    bool is_todo;
+    bool publishes_early; /* after each write, since the next command may read it at once */
+    off_t published_size; /* -1 until then */
+    struct buffer old;    /* with may_redirect, what it held at the open */
     bool is_duplicated;   /* so its writers have a socket, of which `reader` is the other end */
     int reader;
     bool is_void; /* a dup was refused, so the writer has seen a failure */
@@ -107,7 +110,7 @@ static int publish(struct call *call, const struct stage *stage)
 }
 
 /* Publishes a file that was never closed, unless that would overwrite a later change. */
-static void publish_unclosed(struct session *session, const struct stage *stage)
+static int publish_unclosed(struct session *session, const struct stage *stage)
 {
     /* The opener has gone, so this call only carries its name to the log. */
     struct caller opener = {
@@ -115,8 +118,6 @@ static void publish_unclosed(struct session *session, const struct stage *stage)
     (void)snprintf(opener.exe, sizeof(opener.exe), "%s", stage->file.opener.exe);
     struct call call = {.session = session, .caller = &opener};
 
-    if (stage->is_duplicated)
-        redirect_collect(stage->reader, stage->file.memory);
     struct stat now = {0};
     (void)fstatat(stage->folder, path_last_name(stage->file.path), &now, AT_SYMLINK_NOFOLLOW);
     bool is_unchanged = identity_is(identity_of(&stage->replaced), &now) &&
@@ -127,6 +128,34 @@ static void publish_unclosed(struct session *session, const struct stage *stage)
         change_refuse_publication(session, &stage->file, BUILTIN(GIT_STAGED_FILE),
                                   is_unchanged ? strerrordesc_np(-error)
                                                : "it was replaced while it was open");
+    return error;
+}
+
+/* Publishes what a stage holds at its end, unless that is in place already. */
+static void publish_rest(struct session *session, const struct stage *stage)
+{
+    if (stage->is_duplicated)
+        redirect_collect(stage->reader, stage->file.memory);
+    if (!stage->is_void && lseek(stage->file.memory, 0, SEEK_END) != stage->published_size)
+        (void)publish_unclosed(session, stage);
+}
+
+/* Publishes the text so far, and leaves the stage open. Hold the tree lock exclusively. */
+static int publish_early(struct session *session, struct stage *stage, const struct buffer *text)
+{
+    AUTO_FD int memory = memfd_create("staged", MFD_CLOEXEC);
+    struct stat status;
+    if (memory < 0 || fstat(stage->file.memory, &status) < 0 || fchmod(memory, status.st_mode) < 0)
+        return last_error();
+    struct stage so_far = *stage;
+    so_far.file.memory = memory;
+    int error = buffer_write_fd(text, memory) ?: publish_unclosed(session, &so_far);
+    LOCKED(&session->guard->mutex);
+    stage->is_void |= error < 0;
+    stage->published_size = (off_t)text->length;
+    (void)fstatat(stage->folder, path_last_name(stage->file.path), &stage->replaced,
+                  AT_SYMLINK_NOFOLLOW);
+    return error;
 }
 
 static bool is_abandoned(const struct stage *stage)
@@ -144,8 +173,7 @@ static void settle_abandoned(struct session *session)
         struct stage *stage = &guard->staging->stages[i];
         if (!is_abandoned(stage))
             continue;
-        if (!stage->is_void)
-            publish_unclosed(session, stage);
+        publish_rest(session, stage);
         LOCKED(&guard->mutex);
         guard->duplicated_stages -= stage->is_duplicated;
         stage_release(stage);
@@ -251,10 +279,16 @@ static void prepare_redirect(const struct guard_context *ctx, const struct chang
     const char *path = change->entry->path;
     int how = change->flags & (O_NONBLOCK | O_TRUNC | O_APPEND | O_EXCL);
     stage->is_touch = !change->entry->exists && how == O_NONBLOCK;
+    enum role role = layout_role(ctx, path);
+    stage->is_todo = role == ROLE_TODO;
     stage->may_redirect = (change->flags & O_ACCMODE) == O_WRONLY && how & ~O_NONBLOCK &&
-                          (stage->is_hook || layout_role(ctx, path) == ROLE_CONFIG);
+                          (stage->is_hook || stage->is_todo || role == ROLE_CONFIG);
     if (stage->may_redirect && tree_view_read(&ctx->view, path, &stage->old) < 0)
         buffer_truncate(&stage->old, 0);
+    /* A config that is overwritten is replaced only as a whole, so that a refusal loses nothing. */
+    stage->publishes_early =
+        !stage->is_hook && (stage->is_todo || !(how & O_TRUNC) || !stage->old.length);
+    stage->published_size = -1;
 }
 
 int staging_open(struct guard_context *ctx, const struct change *change)
@@ -352,11 +386,31 @@ static void settle_watched(void)
     }
 }
 
+static int publish_watched(int memory, const struct buffer *text)
+{
+    LOCKED(&watched_lock);
+    struct stat status;
+    if (!watched || fstat(memory, &status) < 0)
+        return -ESTALE;
+    live_policy_refresh(watched);
+    TREE_LOCKED(&(struct call){watched}, LOCK_EXCLUSIVE);
+    struct stage *stage = find_stage(watched->guard, &status);
+    return stage && !stage->is_void ? publish_early(watched, stage, text) : -ESTALE;
+}
+
 static int start_redirect(struct call *call, struct stage *stage)
 {
     struct guard *guard = call->session->guard;
-    const struct redirect redirect = {stage->file.memory, &stage->old, stage->is_hook,
+    const struct redirect redirect = {stage->file.memory,
+                                      &stage->old,
+                                      stage->is_hook,
+                                      stage->is_todo ? GIT_FILE_TODO : GIT_FILE_CONFIG,
+                                      stage->publishes_early ? publish_watched : NULL,
                                       settle_watched};
+    /* An editor empties the todo list to call off a rebase, and then never writes. */
+    if (stage->is_todo && lseek(stage->file.memory, 0, SEEK_END) == 0 &&
+        publish_early(call->session, stage, &(struct buffer){0}) < 0)
+        return -EACCES;
     AUTO_FD int writer = -1;
     int error = redirect_start(call, &redirect, &stage->reader, &writer);
     if (error < 0)
@@ -407,10 +461,10 @@ void staging_free(struct session *session)
     set_watched(NULL);
     for (size_t i = 0; i < STAGING_MAX_FILES; i++) {
         struct stage *stage = &staging->stages[i];
-        if (stage->file.path && !stage->is_void)
-            publish_unclosed(session, stage);
-        if (stage->file.path)
-            stage_release(stage);
+        if (!stage->file.path)
+            continue;
+        publish_rest(session, stage);
+        stage_release(stage);
     }
     close(staging->filler);
     free(staging);

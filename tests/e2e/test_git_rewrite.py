@@ -20,13 +20,28 @@ def test_a_shell_may_add_only_harmless_settings(box, flags):
         no "sh -c '/bin/echo [core] pager = x >>.git/config'"
         { echo '[pull]'; /bin/echo 'ff = only'; } >>.git/config
         no "echo '[core] askpass = ./x' | tee -a .git/config" """, flags=flags)
-    assert box.read(".git/config") == before + '[a "b"]\n[user] name = n\n[pull]\nff = only\n'
+    assert box.read(".git/config") == before + (
+        '[a "b"]\n[user] name = n\n[core]\n[pull]\nff = only\n')
     assert "core.pager" in result.summary
 
 
 def test_a_redirection_is_published_without_another_call(box):
     box.repo()
     box.inside("echo '# new' >.git/config; until [[ $(<.git/config) = '# new' ]]; do :; done")
+
+
+@BACKENDS
+def test_what_a_shell_wrote_can_be_read_at_once(box, flags):
+    box.repo()
+    box.inside("""for i in {1..20}; do
+            echo "# $i" >>.git/config; [[ $(<.git/config) = *"# $i" ]]
+        done
+        git commit -q --allow-empty -m b; git commit -q --allow-empty -m c
+        no "GIT_SEQUENCE_EDITOR='echo exec touch ran >' git rebase -qi @~2"
+        no "GIT_SEQUENCE_EDITOR=': >' git rebase -qi @~2"
+        GIT_SEQUENCE_EDITOR="echo pick $(git rev-parse @) >" git rebase -qi @~2""", flags=flags)
+    assert box.outside("git log --format=%s").stdout.split()[0] == "c"
+    assert box.outside("git rev-list --count @").stdout == "2\n" and absent(box.path("ran"))
 
 
 def test_other_control_files_take_no_redirection(box):
