@@ -25,9 +25,10 @@ enum rule_kind {
     RULE_DENY_DELETE,
     RULE_ALLOW_READ,
     RULE_DENY_READ,
-    RULE_SECRET,  /* unreadable, whatever allows there are */
-    RULE_SCRATCH, /* a shared folder in which the run may make entries, and change only those */
-    RULE_PRIVATE, /* the run's own folder: readable and writable whatever else is denied */
+    RULE_BLANK_READ, /* a path that cannot be read or changed; a run opens it as an empty file */
+    RULE_SECRET,     /* unreadable, whatever allows there are */
+    RULE_SCRATCH,    /* a shared folder in which the run may make entries, and change only those */
+    RULE_PRIVATE,    /* the run's own folder: readable and writable whatever else is denied */
     RULE_ALLOW_PROTECTED,
     RULE_ALLOW_DOMAIN,
     RULE_DENY_DOMAIN,
@@ -35,7 +36,7 @@ enum rule_kind {
     RULE_ALLOW_SOCKET,
     RULE_ALLOW_PORT,
     RULE_DENY_VARIABLE,
-    RULE_BLANK_READ, /* a path that cannot be read or changed; a run opens it as an empty file */
+    RULE_KIND_COUNT,
 };
 
 struct rule {
@@ -45,6 +46,7 @@ struct rule {
     const char *path;   /* a path rule made absolute, up to its first glob component; else NULL */
     bool is_glob;       /* for a domain: it is "*" */
     bool is_device;     /* a built-in grant to open a device, but not to change its node */
+    bool is_throwaway;  /* a RULE_PRIVATE of the user's, which yields to denies */
     bool is_missing;    /* a credential store that was not there at the start */
     const char *flag; /* for a refusal: the flag that, given the target, would allow it; or NULL */
     const char *advice; /* for a refusal: the reason, or what else would change it; or NULL */

@@ -65,7 +65,7 @@ const struct rule builtin_rules[BUILTIN_COUNT] = {
     RULE(GIT_HOOK_MANAGER, "commands of a git hook manager", .flag = "--allow-protected",
          .advice = "an installed hook would run them later, outside the sandbox"),
     RULE(GIT_STAGED_FILE, "git control file",
-         .advice = "it is put in place when it is closed; write it again"),
+         .advice = "it is checked and put in place when it is closed"),
     RULE(GIT_INPUT_FILE, "git config",
          .advice =
              "a setting would have git read this file later, outside the sandbox, so it must be "

@@ -18,7 +18,6 @@ struct clause {
     uint32_t weight;           /* the literal bytes in a glob's last component */
     bool exact;                /* covers nothing below what it matches */
     bool keeps_hidden;         /* a write grant that does not reopen reading */
-    bool is_throwaway;         /* a RULE_PRIVATE of the user's, which yields to denies */
     bool anchored;             /* an allow on whose literal path no symlink may be made */
     bool optional;             /* dropped under filesystem.disabled */
     bool managed;              /* from managed settings, so policy_swap_domains keeps it */

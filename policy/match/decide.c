@@ -80,7 +80,7 @@ static void note_marked_rules(struct rule_walk *walk)
     }
     note_read_rules(walk);
     const struct clause *own = here(walk, AT_PRIVATE);
-    if (own && own->is_throwaway &&
+    if (own && own->rule.is_throwaway &&
         (outer || !judge_read(walk).allow || !judge_change(walk, ACCESS_DELETE).allow))
         walk->passed[AT_PRIVATE] = outer;
 }

@@ -8,7 +8,7 @@
 static const struct {
     const char *flag;
     const char *advice;
-} remedies[RULE_BLANK_READ + 1] = {
+} remedies[RULE_KIND_COUNT] = {
     [RULE_DENY_WRITE] = {NULL, "a deny always wins; remove or narrow it"},
     [RULE_DENY_DELETE] = {NULL, "it may be edited, but not removed or moved away"},
     [RULE_DENY_READ] = {"--allow-read", NULL},
@@ -94,6 +94,7 @@ struct clause builder_clause(struct policy_builder *builder, const struct rule_s
         .kind = spec->kind,
         .text = arena_string(&builder->arena, spec->shown ?: spec->text),
         .source = arena_string(&builder->arena, spec->source),
+        .is_throwaway = spec->kind == RULE_PRIVATE && !spec->built_in,
         .flag = remedies[spec->kind].flag,
         .advice = spec->advice ?: remedies[spec->kind].advice,
     };
@@ -102,7 +103,6 @@ struct clause builder_clause(struct policy_builder *builder, const struct rule_s
     return (struct clause){.rule = rule,
                            .optional = spec->optional,
                            .keeps_hidden = keeps_hidden,
-                           .is_throwaway = spec->kind == RULE_PRIVATE && !spec->built_in,
                            .managed = builder->adds_managed};
 }
 
@@ -269,7 +269,6 @@ int builder_add(struct policy_builder *builder, const struct rule_spec *spec)
     if (spec->kind == RULE_PRIVATE && !spec->built_in && paths_add(builder, &grant) < 0)
         return -EINVAL;
     bool is_path = (spec->kind >= RULE_ALLOW_WRITE && spec->kind <= RULE_PRIVATE) ||
-                   spec->kind == RULE_BLANK_READ ||
                    (spec->kind == RULE_ALLOW_SOCKET && spec->text[0] != '@');
     return is_path ? paths_add(builder, spec) : add_word(builder, spec);
 }

@@ -7,8 +7,8 @@ const struct rule *rule_store_keep(struct rule_store *store, const struct rule *
     struct rule copy = *rule;
     const char **texts[] = {&copy.text, &copy.source, &copy.path, &copy.flag, &copy.advice};
     AUTO_BUFFER struct buffer key = {0};
-    buffer_format(&key, "%d %d%d%d", (int)rule->kind, rule->is_glob, rule->is_device,
-                  rule->is_missing);
+    buffer_format(&key, "%d %d%d%d%d", (int)rule->kind, rule->is_throwaway, rule->is_glob,
+                  rule->is_device, rule->is_missing);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         buffer_add_char(&key, '\0');
         if (*texts[i])

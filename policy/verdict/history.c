@@ -1,14 +1,7 @@
 #include "policy/verdict/history.h"
 
-#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/git/history.h"
-
-bool verdict_program_is_git(const char *exe)
-{
-    const char *name = path_last_name(exe);
-    return strcmp(name, "git") == 0 || text_starts_with(name, "git-");
-}
 
 /* What follows the first .git in a path, or the bare NAME.git that the rule names. Else NULL. */
 static const char *inside_git_dir(const char *path, const struct rule *rule)

@@ -3,9 +3,6 @@
 
 #include "policy/verdict/files.h"
 
-/* Whether a program counts as git. The run can fake this, so no object's safety depends on it. */
-bool verdict_program_is_git(const char *exe);
-
 /* Whether the file may be removed or renamed, although the denyDelete `rule` covers it. */
 bool verdict_history_lets_go(const struct file_call *call, const struct file_facts *file,
                              const struct rule *rule);

@@ -92,6 +92,7 @@ static void transfer_rule(struct query_answer *answer, struct rule *rule)
     SCALAR(answer, rule->kind);
     SCALAR(answer, rule->is_glob);
     SCALAR(answer, rule->is_device);
+    SCALAR(answer, rule->is_throwaway);
     SCALAR(answer, rule->is_missing);
     const char **const texts[] = {&rule->text, &rule->source, &rule->path, &rule->flag,
                                   &rule->advice};

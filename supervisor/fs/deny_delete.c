@@ -4,6 +4,7 @@
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
+#include "policy/git/program.h"
 #include "policy/verdict/history.h"
 #include "supervisor/core/live_policy.h"
 
@@ -60,7 +61,7 @@ bool deny_delete_is_repack(const struct change *refused)
     return (rule == BUILTIN(KEPT_OBJECT) || rule->kind == RULE_DENY_DELETE) && !refused->flags &&
            (refused->op == OP_DELETE ||
             (refused->op == OP_RENAME && text_starts_with(refused->entry->name, ".tmp-"))) &&
-           kept->exists && verdict_program_is_git(call_exe(refused->call)) &&
+           kept->exists && git_program_is_git(call_exe(refused->call)) &&
            verdict_history_holds(session_policy(refused->call->session),
                                  &(struct file_facts){kept->path, kept->status.st_mode & S_IFMT});
 }

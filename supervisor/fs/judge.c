@@ -1,7 +1,7 @@
 #include "supervisor/fs/judge.h"
 
 #include "policy/builtin/rules.h"
-#include "policy/verdict/history.h"
+#include "policy/git/program.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
@@ -113,7 +113,7 @@ struct verdict judge_change(struct command *command, struct change *change)
     struct file_check check = {judge_describe(session_policy(command->session), change), &live,
                                command};
     check.call.is_by_git =
-        command->session->deny_delete && verdict_program_is_git(call_exe(change->call));
+        command->session->deny_delete && git_program_is_git(call_exe(change->call));
     struct verdict verdict = judge(&check);
     change->event.subject = check.subject;
     change->blamed = check.blamed;

@@ -15,15 +15,10 @@ struct search {
     bool removes; /* else it only looks for something that would be lost */
 };
 
-bool throwaway_is_rule(const struct rule *rule)
-{
-    return rule->kind == RULE_PRIVATE && strcmp(rule->source, "built-in") != 0;
-}
-
 bool throwaway_is_used(const struct policy *policy)
 {
     for (size_t i = 0; i < policy_rule_count(policy); i++)
-        if (throwaway_is_rule(policy_rule(policy, i)))
+        if (policy_rule(policy, i)->is_throwaway)
             return true;
     return false;
 }
@@ -71,9 +66,13 @@ static int visit_entries(const struct search *search, const char *folder, int le
         AUTO_FREE char *path = text_format("%s/%s", folder, item->d_name);
         error = visit(search, path, "", levels - 1);
     }
-    if (!listing && !search->removes && faccessat(AT_FDCWD, folder, W_OK, AT_EACCESS) == 0)
+    if (listing || faccessat(AT_FDCWD, *folder ? folder : "/", X_OK, AT_EACCESS) < 0)
+        return error;
+    /* The run can reach what is in such a folder, but we cannot tell whether the rule covers it. */
+    if (!search->removes)
         return refuse(search, folder, "cannot be listed");
-    return error;
+    complain("cannot look for throwaway places in %s: it cannot be listed", folder);
+    return 0;
 }
 
 /*
@@ -90,7 +89,7 @@ static int visit(const struct search *search, const char *path, const char *rest
     }
     const struct rule *rule = rule_at(search->policy, *path ? path : "/");
     if (rule->kind == RULE_PRIVATE)
-        return throwaway_is_rule(rule) ? take_place(search, path, &status) : 0;
+        return rule->is_throwaway ? take_place(search, path, &status) : 0;
     if (!S_ISDIR(status.st_mode) || (!*rest && levels == 0))
         return 0;
     bool is_closed = status.st_uid == geteuid() && (status.st_mode & S_IRWXU) != S_IRWXU;
@@ -130,9 +129,9 @@ int throwaway_check(const struct policy *policy)
     for (size_t i = 0; i < policy_rule_count(policy); i++) {
         const struct search search = {policy, policy_rule(policy, i)};
         const char *path = search.rule->path;
-        if (!throwaway_is_rule(search.rule))
+        if (!search.rule->is_throwaway)
             continue;
-        if (throwaway_is_rule(rule_at(policy, policy_cwd(policy))))
+        if (rule_at(policy, policy_cwd(policy))->is_throwaway)
             return refuse(&search, policy_cwd(policy), "is the working directory");
         if (strcasestr(path, "/.git/") || strcasecmp(path_last_name(path), ".git") == 0)
             return refuse(&search, path, "is part of a git directory");
@@ -147,6 +146,6 @@ int throwaway_check(const struct policy *policy)
 void throwaway_remove(const struct policy *policy)
 {
     for (size_t i = 0; i < policy_rule_count(policy); i++)
-        if (throwaway_is_rule(policy_rule(policy, i)))
+        if (policy_rule(policy, i)->is_throwaway)
             (void)search_places(&(struct search){policy, policy_rule(policy, i), true});
 }

@@ -3,8 +3,6 @@
 
 #include "policy/policy.h"
 
-/* Whether a rule comes from --throwaway or its settings key, and whether a policy has one. */
-bool throwaway_is_rule(const struct rule *rule);
 bool throwaway_is_used(const struct policy *policy);
 
 /* Fails, and says why, if one of the places holds something or cannot be used. */

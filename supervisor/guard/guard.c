@@ -3,6 +3,7 @@
 #include "policy/base/clock.h"
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
+#include "policy/git/program.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/throwaway.h"
@@ -156,7 +157,7 @@ bool guard_is_routine_refusal(const struct change *change)
         strcmp(change->entry->name, change->to->name) != 0 ||
         !guard_may_write(guard, change->to->path))
         return false;
-    return strcmp(path_last_name(call_exe(change->call)), "git") == 0;
+    return git_program_is_git(call_exe(change->call));
 }
 
 /*

@@ -1,8 +1,8 @@
 #include "supervisor/guard/rewrite.h"
 
-#include "policy/base/path.h"
 #include "policy/builtin/rules.h"
 #include "policy/git/hooks.h"
+#include "policy/git/program.h"
 #include "supervisor/guard/git.h"
 #include "supervisor/guard/layout.h"
 
@@ -51,8 +51,7 @@ static bool defer_deletion(struct guard_context *ctx, const struct change *chang
                            const struct buffer *hook)
 {
     const char *path = change->entry->path, *exe = call_exe(ctx->call);
-    if (change->flags || strcmp(path_last_name(exe), "git") == 0 ||
-        !is_from_manager(ctx, path, hook))
+    if (change->flags || git_program_is_git(exe) || !is_from_manager(ctx, path, hook))
         return false;
     note_written_back(ctx, path);
     struct deleter *deleter = map_insert(&ctx->guard->deleted_hooks, path, strlen(path),
@@ -85,7 +84,7 @@ int rewrite_admit(struct guard_context *ctx, const struct change *change)
     AUTO_BUFFER struct buffer hook = {0};
     if (change->op == OP_LINK || !read_hook(ctx, change->to ?: entry, &hook))
         return -EACCES;
-    if (change->op == OP_RENAME)
+    if (change->to)
         return admit_rename(ctx, change, &hook);
     bool stages = change->is_open && !(change->flags & O_APPEND);
     bool keeps_mode = change->op == OP_ATTRIB && change->mode &&

@@ -11,7 +11,8 @@ BUILD = """git init -q {0}/r; (cd {0}/r; printf '#!/bin/sh\\ntouch ran\\n' >.git
 
 
 @pytest.mark.parametrize("rule, place", [
-    ("trash", "trash"), ("t-*", "t-1"), ("*/tmp", "p/tmp"), ("**/tmp", "p/q/tmp"), ("~/t-*", "~/t-1")])
+    ("trash", "trash"), ("t-*", "t-1"), ("*/tmp", "p/tmp"), ("**/tmp", "p/q/tmp"),
+    ("~/t-*", "~/t-1")])
 def test_it_holds_hooks_and_is_removed(box, rule, place):
     box.repo()
     box.inside(BUILD.format(place) + f"""no 'mv {place}/r kept'; no 'mv {place} kept'
@@ -23,7 +24,8 @@ def test_it_holds_hooks_and_is_removed(box, rule, place):
 def test_the_folder_above_it_cannot_save_it_or_redirect_its_removal(box):
     box.filesystem(throwaway=["p/trash", "q/trash"], allowWrite=["."])
     box.write("mine/trash/f", "x")
-    box.inside(BUILD.format("p/trash") + "no 'mv p kept'; no 'mv mine q'; ln -s mine q || :; chmod 0 p")
+    box.inside(BUILD.format("p/trash")
+               + "no 'mv p kept'; no 'mv mine q'; ln -s mine q || :; chmod 0 p")
     box.path("p").chmod(0o700)
     assert absent(box.path("p/trash"), box.path("kept")) and box.read("mine/trash/f") == "x"
 
@@ -36,6 +38,14 @@ def test_an_unfit_place_is_refused(box, flags, cause):
     box.outside("mkdir full empty; echo x >full/f; ln -s empty link")
     assert cause in box.run("true", flags=["--throwaway", *flags], status=125).stderr
     assert box.read("full/f") == "x\n" and box.path("empty").is_dir()
+
+
+def test_a_glob_over_a_folder_that_cannot_be_listed_is_refused(box):
+    box.write("p/t-1/f", "x")
+    box.path("p").chmod(0o100)
+    assert "cannot be listed" in box.run("true", flags=["--throwaway", "p/t-*"], status=125).stderr
+    box.path("p").chmod(0o700)
+    assert box.read("p/t-1/f") == "x"
 
 
 @pytest.mark.parametrize("victim", ["keeper", "supervisor"])

@@ -28,6 +28,7 @@ const char *inspection_kind_name(enum rule_kind kind)
 {
     switch (kind) {
     case RULE_IMPLICIT:
+    case RULE_KIND_COUNT:
         return "implicit";
     case RULE_ALLOW_WRITE:
         return "allowWrite";

@@ -54,7 +54,7 @@ static char *full_path(const struct clause *clause)
 
 static void list_rules(struct listing *listing, const struct policy *policy, const char *tmpdir)
 {
-    for (enum rule_kind kind = RULE_ALLOW_WRITE; kind <= RULE_BLANK_READ; kind++) {
+    for (enum rule_kind kind = RULE_ALLOW_WRITE; kind < RULE_KIND_COUNT; kind++) {
         for (size_t i = 0; i < policy_rule_count(policy); i++) {
             const struct rule *rule = policy_rule(policy, i);
             if (rule->kind != kind)

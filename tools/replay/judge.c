@@ -7,8 +7,8 @@
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/git/program.h"
 #include "policy/verdict/blank.h"
-#include "policy/verdict/history.h"
 #include "policy/verdict/names.h"
 #include "tools/replay/network.h"
 
@@ -170,7 +170,7 @@ static struct verdict judge_record(struct logged_call *logged)
     struct file_call call = {
         logged->policy, ops[record->op],  {record->path, type, record->unlinked},
         {record->to},   record->exchange, record->op == RECORD_ATTRIB};
-    call.is_by_git = record->exe && verdict_program_is_git(record->exe);
+    call.is_by_git = git_program_is_git(record->exe);
     /* A log does not tell FIFOs from devices. No change to a device is allowed, so assume one only
      * after a refusal. */
     if (S_ISFIFO(type) && !record->allow)
