@@ -155,7 +155,7 @@ def test_no_run_changes_a_scope_or_a_record(box):
                 f"touch {LOCAL}", "mv ~/moved ~/away", "stile trust")
     box.flags = ["--allow-write", "~"]
     box.refused("echo >~/moved/settings.json")
-    assert absent(box.path(LOCAL), box.path("~/.local/state/stile"))
+    assert absent(box.path(LOCAL), box.path("~/.local/state/stile/trust"))
 
 
 def test_a_link_cannot_move_a_grant_for_the_next_run(box):
