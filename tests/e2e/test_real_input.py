@@ -20,7 +20,10 @@ def test_stile_clones_and_builds_itself(box, net):
     # A copy, as the checkout may be shallow, an archive, or closed to the test user.
     origin = box.mkdir("~/origin")
     for name in SOURCES:
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, origin / name)
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, origin / name, symlinks=True)
+        else:
+            shutil.copy(ROOT / name, origin / name)
     box.outside(f"""
         git init -q; git add .; git commit -qm sources
         git clone -q --bare . {net.www}/stile.git; git -C {net.www}/stile.git repack -adq
