@@ -118,10 +118,10 @@ def test_stiles_folders_follow_the_xdg_variables(box):
     box.write("config/stile/settings.json", json.dumps({"filesystem": {"denyWrite": "locked"}}))
     box.mkdir("state")
     box.settings = None
-    script = "touch locked", "mkdir state/stile", "touch config/stile/new"
+    script = "touch locked", "mkdir -p state/stile/new", "touch config/stile/new"
     box.refused(*script, env={"XDG_CONFIG_HOME": box.path("config"),
                               "XDG_STATE_HOME": box.path("state")})
-    assert absent(*map(box.path, ("locked", "state/stile", "config/stile/new")))
+    assert absent(*map(box.path, ("locked", "state/stile/new", "config/stile/new")))
     box.inside("; ".join(script))
 
 

@@ -72,7 +72,8 @@ static const char synopsis[] =
     "Lists the caches that presets have made, or removes some. Unless options choose,\n"
     "list shows all, and prune removes those whose project is gone.\n";
 
-static const char examples[] = "  stile cache list\n"
+static const char examples[] = "Examples:\n"
+                               "  stile cache list\n"
                                "  stile cache prune --older-than 30d\n"
                                "  stile cache prune --here\n";
 
