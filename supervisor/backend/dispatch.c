@@ -5,7 +5,6 @@
 #include "supervisor/core/caller.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/filter/table.h"
-#include "supervisor/guard/guard.h"
 
 enum {
     STOP_POLL_MICROSECONDS = 200,
@@ -32,7 +31,8 @@ static long run_handler(struct call *call, const struct row *row)
     if (!row || row->action != ACTION_TRAP || kernel_lacks(call->number))
         return -ENOSYS;
 
-    guard_call_begins(call->session);
+    if (call->session->before_call)
+        call->session->before_call(call->session);
     struct caller caller;
     caller.has_status = false;
     caller.has_exe = false;

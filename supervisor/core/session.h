@@ -43,6 +43,7 @@ struct session {
     struct stats *stats; /* NULL without --stats */
     struct undo *undo;   /* NULL unless the run is undoable */
     struct waiters *waiters;
+    void (*before_call)(struct session *session); /* or NULL; called with no lock held */
 
     atomic_bool failed;
     atomic_bool ending; /* no further call is handled */

@@ -193,6 +193,7 @@ static int run_confined(const struct launch *launch)
         return RUN_STATUS_FAILED;
     command->filter_modes = filter_modes(command);
     session->guard = guard_new(session);
+    session->before_call = guard_call_begins;
     session->refusals = refusals_new();
     session->files->interceptor = &checkouts_interceptor;
     session->files->observers = observers;
