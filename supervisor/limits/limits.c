@@ -163,6 +163,21 @@ int limits_finish(struct command *command, int status)
     return ending ?: status;
 }
 
+struct limits_outcome limits_outcome(const struct command *command)
+{
+    struct rusage usage = {0};
+    (void)getrusage(RUSAGE_CHILDREN, &usage);
+    int status = command->limits ? command->limits->status : 0;
+    return (struct limits_outcome){
+        status == LIMITS_STATUS_TIMEOUT  ? "timeout"
+        : status == LIMITS_STATUS_MEMORY ? "memory"
+                                         : NULL,
+        (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec +
+            usage.ru_stime.tv_usec,
+        usage.ru_maxrss * 1024,
+    };
+}
+
 int limits_patience(const struct command *command)
 {
     const struct countdown *countdown = countdown_of(command);

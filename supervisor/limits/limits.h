@@ -44,6 +44,19 @@ void limits_settle(struct command *command);
 /* Says which limits were met. Returns the status of the run, given that of the command. */
 int limits_finish(struct command *command, int status);
 
+/* What a run used, and which limit ended it. */
+struct limits_outcome {
+    const char *reason; /* "timeout", "cpu", "memory" or "disk"; NULL if no limit ended the run */
+    int64_t cpu_microseconds;
+    int64_t peak_memory; /* in bytes */
+};
+
+/*
+ * In the supervisor after limits_settle, or in the keeper once it has reaped the supervisor.
+ * Without a limit on CPU or memory, `is_measured` in the command's options makes it more complete.
+ */
+struct limits_outcome limits_outcome(const struct command *command);
+
 /* In the keeper: milliseconds to wait before asking again; 0 if the supervisor is stuck. */
 int limits_patience(const struct command *command);
 
