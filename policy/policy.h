@@ -73,6 +73,7 @@ struct policy_switches {
     bool report_reads; /* filesystem.reportReads, which counts only if it was given */
     bool has_report_reads;
     bool project; /* a request too: the caller finds the top, and gives it as `cwd` */
+    bool isolate; /* the run is kept apart from the user's files and from other runs */
 };
 
 /* Building. A function that fails returns a negative errno, and policy_builder_error says why. */

@@ -18,6 +18,7 @@ const struct key keys_table[] = {
     {SECTION_TOP, "ignoreViolations", KEY_MUTINGS},
     {SECTION_TOP, "defaultProfile", SWITCH(default_profile)},
     {SECTION_TOP, "project", SWITCH(project)},
+    {SECTION_TOP, "isolate", SWITCH(isolate)},
     {SECTION_TOP, "presets", KEY_PRESETS},
     {SECTION_TOP, "default", KEY_DEFAULT},
     {SECTION_TOP, "git", KEY_IGNORED},

@@ -35,6 +35,8 @@ const struct option_spec policy_option_specs[] = {
      OPTION_FLAG(struct policy_options, claude)},
     {0, "--project", NULL, "take the repository's top as the project, not this folder",
      OPTION_FLAG(struct policy_options, project)},
+    {0, "--isolate", NULL, "hide the user's files, the environment and other runs",
+     OPTION_FLAG(struct policy_options, isolate)},
     {0, "--preset", "NAME", "add a tool's hosts and a cache: auto, npm, pip, ...",
      preset_option_take, offsetof(struct policy_options, presets)},
     {0, "--allow-write", "PATH", "let the run change PATH", take_rule, RULE_ALLOW_WRITE},
@@ -189,6 +191,7 @@ static int add_everything(struct policy_options *options, const struct claude_pl
     int error = is_default < 0 ? is_default : 0;
     struct policy_builder *builder = options->builder;
     builder->switches.project |= options->project;
+    builder->switches.isolate |= options->isolate;
     for (size_t i = 0; !error && i < options->rules.count; i++) {
         const struct policy_argument *rule = &options->rules.items[i];
         /* A path in a flag means what it does in the shell, but "**" covers the whole project. */

@@ -17,6 +17,7 @@ struct policy_options {
     bool strict;
     bool claude;
     bool project;
+    bool isolate;
     struct policy_builder *builder;    /* once loaded */
     struct preset_variables variables; /* once loaded; set them before starting a run */
 };
