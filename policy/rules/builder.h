@@ -1,6 +1,7 @@
 /* The inside of a policy builder, shared by the files that add rules to it. */
 #pragma once
 
+#include "policy/base/limit.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/match/compiled.h"
@@ -36,6 +37,7 @@ struct policy_builder {
     const char *state_folder; /* or NULL */
     struct policy_switches switches;
     struct policy_relay relay;
+    struct limit limits[LIMIT_COUNT];
     ARRAY(struct clause) clauses;
     ARRAY(struct muting) mutings;
     ARRAY(struct hidden_path) hidden_paths;

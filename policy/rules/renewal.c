@@ -87,6 +87,9 @@ struct settings_digest renewal_digest(const struct policy_builder *builder)
         add_text(&text, builder->mutings.items[i].command);
         add_text(&text, builder->mutings.items[i].target);
     }
+    for (const struct limit *limit = builder->limits; limit < builder->limits + LIMIT_COUNT;
+         limit++)
+        buffer_format(&text, " %lld", limit->is_set ? (long long)limit->value : -1);
     /* Read as bytes, so that no switch is forgotten. A builder starts out zeroed. */
     const unsigned char *switches = (const unsigned char *)&builder->switches;
     for (size_t i = 0; i < sizeof(builder->switches); i++)
@@ -198,6 +201,11 @@ const char *policy_builder_cwd(const struct policy_builder *builder)
 const char *policy_builder_start(const struct policy_builder *builder)
 {
     return builder->start ?: builder->cwd;
+}
+
+struct limit policy_builder_limit(const struct policy_builder *builder, enum limit_kind kind)
+{
+    return builder->limits[kind];
 }
 
 const char *policy_builder_state_folder(const struct policy_builder *builder)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/base/buffer.h"
+#include "policy/base/limit.h"
 #include "policy/policy.h"
 
 /*
@@ -33,3 +34,6 @@ const char *policy_builder_start(const struct policy_builder *builder);
 
 /* As given to policy_add_builtins; or NULL. */
 const char *policy_builder_state_folder(const struct policy_builder *builder);
+
+/* A key of `limits` in the settings. A flag wins over it. */
+struct limit policy_builder_limit(const struct policy_builder *builder, enum limit_kind kind);

@@ -1,5 +1,6 @@
 #include "policy/settings/keys.h"
 
+#include "policy/base/limit.h"
 #include "policy/base/text.h"
 
 #include <ctype.h>
@@ -15,6 +16,7 @@ const struct key keys_table[] = {
     {SECTION_TOP, "filesystem", KEY_SECTION, SECTION_FILESYSTEM},
     {SECTION_TOP, "network", KEY_SECTION, SECTION_NETWORK},
     {SECTION_TOP, "credentials", KEY_SECTION, SECTION_CREDENTIALS},
+    {SECTION_TOP, "limits", KEY_SECTION, SECTION_LIMITS},
     {SECTION_TOP, "ignoreViolations", KEY_MUTINGS},
     {SECTION_TOP, "defaultProfile", SWITCH(default_profile)},
     {SECTION_TOP, "project", SWITCH(project)},
@@ -88,6 +90,13 @@ const struct key keys_table[] = {
     {SECTION_CREDENTIALS, "awsPairs", KEY_UNSUPPORTED},
     {SECTION_CREDENTIALS, "sigv4", KEY_UNSUPPORTED},
 
+    {SECTION_LIMITS, "timeout", KEY_LIMIT, LIMIT_TIME},
+    {SECTION_LIMITS, "maxCpu", KEY_LIMIT, LIMIT_CPU},
+    {SECTION_LIMITS, "maxProcs", KEY_LIMIT, LIMIT_PROCESSES},
+    {SECTION_LIMITS, "maxMemory", KEY_LIMIT, LIMIT_MEMORY},
+    {SECTION_LIMITS, "maxDisk", KEY_LIMIT, LIMIT_DISK},
+    {SECTION_LIMITS, "maxFileSize", KEY_LIMIT, LIMIT_FILE_SIZE},
+
     {SECTION_PATH, "path", KEY_STRING},
     {SECTION_PATH, "literal", KEY_BOOLEAN},
 
@@ -143,6 +152,7 @@ const char *keys_section_name(enum section section)
         [SECTION_FILE] = "credentials.files",
         [SECTION_PROXY] = "network.parentProxy",
         [SECTION_TLS] = "network.tlsTerminate",
+        [SECTION_LIMITS] = "limits",
     };
     return names[section];
 }
@@ -163,7 +173,8 @@ const struct key *keys_find_rules(const char *name)
 {
     for (enum section section = SECTION_TOP; section <= SECTION_NETWORK; section++) {
         const struct key *key = keys_find(section, name);
-        if (key && (key->type == KEY_SECTION || key->type == KEY_PATHS || key->type == KEY_WORDS))
+        if (key && (key->type == KEY_SECTION ? key->detail != SECTION_LIMITS
+                                             : key->type == KEY_PATHS || key->type == KEY_WORDS))
             return key;
     }
     return NULL;

@@ -14,6 +14,7 @@ enum section {
     SECTION_FILE,     /* an entry of credentials.files */
     SECTION_PROXY,
     SECTION_TLS,
+    SECTION_LIMITS,
 };
 
 enum key_type {
@@ -28,6 +29,7 @@ enum key_type {
     KEY_REASONS,      /* an object of strings */
     KEY_MUTINGS,      /* an object of lists of strings */
     KEY_PRESETS,      /* a list of their names */
+    KEY_LIMIT,        /* a number or a string; the detail is its limit_kind */
     KEY_PROXY_PORT,   /* a number; the detail is its offset in policy_relay */
     KEY_PARENT_PROXY, /* an object; the detail is its section */
     KEY_TLS,          /* likewise, or true or false */

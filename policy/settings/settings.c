@@ -153,6 +153,18 @@ static int read_switch(struct reading *reading, const struct key *key, const str
     return 0;
 }
 
+static int read_limit(struct reading *reading, const struct key *key, const struct json *value)
+{
+    const char *text = value->type == JSON_NUMBER || value->type == JSON_STRING ? value->text : "";
+    int error = limit_parse(key->detail, text, &reading->builder->limits[key->detail]);
+    if (error == -ERANGE)
+        return reading_fail(reading, value->place, "%s is too large; leave it out for no limit",
+                            key->name);
+    return error < 0 ? reading_fail(reading, value->place, "%s takes %s", key->name,
+                                    limit_form(key->detail))
+                     : 0;
+}
+
 static int read_default(struct reading *reading, const struct key *key, const struct json *value)
 {
     const char *text = value->type == JSON_STRING ? value->text : "";
@@ -200,6 +212,8 @@ static int read_value(struct reading *reading, const struct key *key, const stru
     case KEY_SWITCH:
     case KEY_ALL_SOCKETS:
         return read_switch(reading, key, value);
+    case KEY_LIMIT:
+        return read_limit(reading, key, value);
     case KEY_DEFAULT:
         return read_default(reading, key, value);
     case KEY_REASONS:

@@ -1,6 +1,8 @@
 /* What the user asked for, apart from the policy; and the statuses that stile itself exits with. */
 #pragma once
 
+#include "policy/base/limit.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -51,19 +53,6 @@ struct session_options {
     unsigned assumed_kernel; /* a KERNEL_RELEASE, or 0 to use all that the host has */
 };
 
-enum limit_kind {
-    LIMIT_TIME, /* microseconds */
-    LIMIT_PROCESSES,
-    LIMIT_MEMORY, /* bytes */
-    LIMIT_FILE_SIZE,
-    LIMIT_COUNT,
-};
-
-struct limit {
-    bool is_set;
-    int64_t value;
-};
-
 struct command_options {
     char **argv;
     char **shown_argv;   /* in a named session: what the history shows in place of that; or NULL */
@@ -71,6 +60,7 @@ struct command_options {
     size_t kept_fd_count;
     int terminal; /* in a named session: the pty that it is to control; or 0 */
     struct limit limits[LIMIT_COUNT];
+    bool is_measured; /* its CPU time and memory are followed even without a limit on them */
     bool *status_is_commands; /* NULL, or shared memory: set if the command chose the status */
 };
 

@@ -3,6 +3,7 @@
 #include "arch/abi.h"
 #include "policy/base/clock.h"
 #include "policy/base/quote.h"
+#include "policy/rules/renewal.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/checkout/checkout.h"
 #include "supervisor/core/tree.h"
@@ -254,6 +255,8 @@ int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *requ
         return cannot_start(-EBADMSG, reply);
     struct session *session = jobs->session;
     struct job job = {jobs, *(const struct order *)request->body, client, client_pid, -1};
+    if (!job.order.timeout)
+        job.order.timeout = policy_builder_limit(jobs->launch->builder, LIMIT_TIME).value;
     int error = job_words_mask(jobs->launch, request) ?: find_leader(&job);
     if (error < 0) {
         scope_close(&job.link);

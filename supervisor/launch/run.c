@@ -120,11 +120,23 @@ static void choose_id(struct session *session)
     (void)snprintf(session->id, sizeof(session->id), "%016" PRIx64, bits);
 }
 
+/* In a named session, the timeout is for each command and not for the session: see job.c. */
+static struct command_options add_limits_of_settings(const struct policy_builder *builder,
+                                                     const struct run_options *options)
+{
+    struct command_options chosen = options->command;
+    for (enum limit_kind kind = 0; kind < LIMIT_COUNT; kind++)
+        if (!chosen.limits[kind].is_set && !(kind == LIMIT_TIME && options->session.name))
+            chosen.limits[kind] = policy_builder_limit(builder, kind);
+    return chosen;
+}
+
 int run_command(struct policy_builder *builder, const struct run_options *options)
 {
     struct host host = {0};
     struct session session = {&host, &options->session, .caps_lock = PTHREAD_MUTEX_INITIALIZER};
-    struct command command = {&session, &options->command};
+    struct command_options chosen = add_limits_of_settings(builder, options);
+    struct command command = {&session, &chosen};
     choose_id(&session);
     if (choose_descriptors(command.options) < 0 || check_identity() < 0 ||
         host_probe(options->session.assumed_kernel, &host) < 0 || open_procfs(&host) < 0 ||

@@ -1,5 +1,5 @@
 /* Counts, sizes and durations from the command line. */
-#include "tools/cli/quantity.h"
+#include "policy/base/quantity.h"
 #include "policy/base/scope.h"
 #include "policy/base/text.h"
 

@@ -1,6 +1,6 @@
+#include "policy/base/quantity.h"
 #include "policy/base/scope.h"
 #include "policy/base/text.h"
-#include "tools/cli/quantity.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

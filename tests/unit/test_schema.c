@@ -13,6 +13,7 @@ static const char *const definitions[] = {
     [SECTION_CREDENTIALS] = "credentials", [SECTION_PATH] = "pathEntry",
     [SECTION_VARIABLE] = "variable",       [SECTION_FILE] = "file",
     [SECTION_PROXY] = "parentProxy",       [SECTION_TLS] = "tlsTerminate",
+    [SECTION_LIMITS] = "limits",
 };
 
 static struct arena arena;
@@ -47,6 +48,7 @@ static char *mark_of(const struct key *key)
         [KEY_PRESETS] = "/words\"",        [KEY_PROXY_PORT] = "/port\"",
         [KEY_STRINGS] = "/words\"",        [KEY_BOOLEAN] = "\"boolean\"",
         [KEY_IGNORED] = "/ignored\"",      [KEY_UNSUPPORTED] = "/unimplemented\"",
+        [KEY_LIMIT] = "/quantity\"",
     };
     if (key->type == KEY_STRING) {
         bool is_choice = !strcmp(key->name, "mode") || !strcmp(key->name, "onExtractNoMatch");

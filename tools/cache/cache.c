@@ -2,6 +2,7 @@
 #include "policy/base/arena.h"
 #include "policy/base/complain.h"
 #include "policy/base/json_writer.h"
+#include "policy/base/quantity.h"
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "policy/presets/caches.h"
@@ -12,7 +13,6 @@
 #include "tools/cli/folders.h"
 #include "tools/cli/options.h"
 #include "tools/cli/project.h"
-#include "tools/cli/quantity.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -5,7 +5,6 @@
 #include "tools/ask/console.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/folders.h"
-#include "tools/cli/quantity.h"
 #include "tools/cli/shell.h"
 #include "tools/main/control_fd.h"
 #include "tools/main/session_policy.h"
@@ -126,44 +125,31 @@ static const struct option_spec run_specs[] = {
     {0},
 };
 
-static const struct {
-    int (*parse)(const char *text, int64_t *value);
-    int64_t least;
-    const char *form;
-} limit_forms[] = {
-    [LIMIT_TIME] = {quantity_parse_duration, 1, "a time above zero, such as 30, 0.5 or 10m"},
-    [LIMIT_PROCESSES] = {quantity_parse_count, 1, "a whole number of processes, at least 1"},
-    /* A smaller size most likely means that the unit was forgotten. */
-    [LIMIT_MEMORY] = {quantity_parse_size, 1 << 20, "a size of at least 1M, such as 512M or 1.5G"},
-    [LIMIT_FILE_SIZE] = {quantity_parse_size, 0, "a size such as 4096, 100M or 1.5G"},
-};
-
 /* The target is an array of LIMIT_COUNT limits. */
 static int set_limit(void *target, const struct option_spec *spec, const char *value)
 {
     struct limit *limit = (struct limit *)target + spec->detail;
     if (limit->is_set)
         return refuse_repeat(spec);
-    int error = limit_forms[spec->detail].parse(value, &limit->value);
-    if (error == -ERANGE) {
+    int error = limit_parse(spec->detail, value, limit);
+    if (error == -ERANGE)
         complain("%s %s is too large; leave the option out for no limit", spec->name, value);
-        return error;
-    }
-    if (error < 0 || limit->value < limit_forms[spec->detail].least) {
-        complain("%s takes %s, not \"%s\"", spec->name, limit_forms[spec->detail].form, value);
-        return -EINVAL;
-    }
-    limit->is_set = true;
-    return 0;
+    else if (error < 0)
+        complain("%s takes %s, not \"%s\"", spec->name, limit_form(spec->detail), value);
+    return error;
 }
 
 static const struct option_spec limit_specs[] = {
     {0, "--timeout", "SECONDS", "end every process after this time, with status 124", set_limit,
      LIMIT_TIME},
-    {0, "--max-procs", "N", "let the run have at most N processes at once", set_limit,
+    {0, "--max-cpu", "SECONDS", "end the run once it has used this much CPU time", set_limit,
+     LIMIT_CPU},
+    {0, "--max-procs", "N", "allow at most N processes and threads at once", set_limit,
      LIMIT_PROCESSES},
     {0, "--max-memory", "SIZE", "end the run if it holds more than this, such as 2G", set_limit,
      LIMIT_MEMORY},
+    {0, "--max-disk", "SIZE", "end the run if its files take up more than this", set_limit,
+     LIMIT_DISK},
     {0, "--max-file-size", "SIZE", "let no file grow beyond this", set_limit, LIMIT_FILE_SIZE},
     {0},
 };
@@ -183,7 +169,7 @@ static const char examples[] =
     "\n"
     "The exit status is the command's own, or 128+N if signal N ended it. It is 125 if\n"
     "stile failed, 126 if the command cannot be executed, and 127 if it was not found.\n"
-    "It is 124 after --timeout, and 137 after --max-memory.\n";
+    "It is 124 after --timeout, and 137 after --max-cpu, --max-memory or --max-disk.\n";
 
 static int open_channels(struct run_request *request, const struct policy_options *policy)
 {

@@ -2,12 +2,12 @@
 
 #include "arch/abi.h"
 #include "policy/base/complain.h"
+#include "policy/base/quantity.h"
 #include "policy/base/text.h"
 #include "policy/rules/renewal.h"
 #include "supervisor/core/arguments.h"
 #include "supervisor/launch/run.h"
 #include "tools/cli/folders.h"
-#include "tools/cli/quantity.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,9 +1,9 @@
 #include "tools/undo/run_options.h"
 
 #include "policy/base/complain.h"
+#include "policy/base/quantity.h"
 #include "policy/base/scope.h"
 #include "tools/cli/folders.h"
-#include "tools/cli/quantity.h"
 
 static int note_undoable(void *target, const struct option_spec *spec, const char *value)
 {

@@ -1,4 +1,4 @@
-#include "tools/cli/quantity.h"
+#include "policy/base/quantity.h"
 
 #include "policy/base/scope.h"
 
