@@ -7,6 +7,7 @@
 #include "supervisor/net/decide/route.h"
 #include "supervisor/net/dns/names.h"
 #include "supervisor/net/sockets/local.h"
+#include "supervisor/net/sockets/own_ports.h"
 #include "supervisor/net/sockets/shared.h"
 
 enum {
@@ -29,6 +30,13 @@ static void explain_address(struct net *net, struct endpoint to, struct explanat
     struct net_destination found = verdict_destination(&facts, &to);
     explanation->verdict = judge_transport(net, &to, found);
     free(found.host);
+    bool is_local = local_is_own_address(net->local, &to.address);
+    if (is_local && to.port != DNS_PORT && own_ports_apply(net->session)) {
+        explanation_note(explanation, "an isolated run reaches its own server on that port; %s",
+                         found.verdict.allow ? "if it has none, the host's"
+                                             : "if it has none, the port looks closed");
+        return;
+    }
     if (found.verdict.allow || found.verdict.rule == BUILTIN(OWN_RESOLVER))
         return;
     struct verdict reserved = verdict_resolved(&facts, &to.address);
@@ -37,7 +45,7 @@ static void explain_address(struct net *net, struct endpoint to, struct explanat
                          "it is reachable once an allowed name has led to it in the run");
     else if (policy_is_unlisted(explanation->verdict))
         explanation_note(explanation, "no name may lead there: %s", reserved.rule->text);
-    if (local_is_own_address(net->local, &to.address))
+    if (is_local)
         explanation_note(explanation,
                          "a server that the run itself starts there is always reachable");
 }

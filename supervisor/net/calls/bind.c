@@ -10,9 +10,14 @@
 #include "supervisor/net/no_getfd/socket_cache.h"
 #include "supervisor/net/sockets/caps.h"
 #include "supervisor/net/sockets/local.h"
+#include "supervisor/net/sockets/own_ports.h"
 #include "supervisor/net/sockets/shared.h"
 
 #include <netinet/tcp.h>
+
+enum {
+    OWN_PORT_TRIES = 3, /* a free port can be taken between the probe and the bind */
+};
 
 /* Returns `result`, unless that was a success that could not be recorded. */
 static int record(struct call *call, const struct endpoint *own, struct verdict verdict, int result)
@@ -29,11 +34,14 @@ static int record(struct call *call, const struct endpoint *own, struct verdict 
     return result < 0 ? result : error;
 }
 
-/* Gathers the facts for verdict_bind. A refusal is recorded, and returned as an errno. */
+/*
+ * Gathers the facts for verdict_bind. A refusal is recorded, and returned as an errno. `own` is as
+ * the run sees it, and `real_port` is 0 if that is yet to be chosen.
+ */
 static int judge(struct call *call, const struct sock *sock, const struct endpoint *own,
-                 bool serves, struct verdict *verdict)
+                 uint16_t real_port, bool serves, struct verdict *verdict)
 {
-    int is_proxy_port = sock->kind == SOCK_KIND_TCP ? proxy_is_at_port(call, own->port) : 0;
+    int is_proxy_port = sock->kind == SOCK_KIND_TCP ? proxy_is_at_port(call, real_port) : 0;
     if (is_proxy_port < 0)
         return is_proxy_port;
     *verdict = verdict_bind(session_policy(call->session), own, serves, is_proxy_port);
@@ -62,6 +70,59 @@ static bool overlaps_host(struct local *local, const struct sock *sock, const st
     return !is_v6_only && local_port_owner(local, sock, USE_BIND, &v4) == PORT_OF_HOST;
 }
 
+/* Where a socket is bound, as the run sees it. Returns the real port. */
+static int find_shown(struct net *net, const struct sock *sock, struct endpoint *own)
+{
+    int error = sock_local_endpoint(sock, own);
+    if (error < 0)
+        return error;
+    uint16_t real = own->port;
+    own->port = own_ports_shown(net->own_ports, sock->kind, real);
+    return real;
+}
+
+static int prepare_udp(struct call *call, struct sock *sock, const struct endpoint *own,
+                       struct verdict verdict)
+{
+    struct endpoint before;
+    int error = sock_local_endpoint(sock, &before);
+    if (error < 0 || before.port)
+        return error < 0 ? error : -EINVAL;
+    error = caps_check_watch(call, local_claim(call->session->net->local, sock));
+    if (error < 0 || ip_is_loopback(&own->address))
+        return error;
+    return tie_to_loopback(call, sock, own, verdict);
+}
+
+/* `address` is the caller's, and `real` is what it means, with the port to use in its place. */
+static int bind_real(struct net *net, const struct sock *sock, struct address address,
+                     const struct endpoint *real)
+{
+    if (overlaps_host(net->local, sock, real))
+        return -EADDRINUSE;
+    address.v4.sin_port = htons(real->port); /* sin6_port is in the same place */
+    int error = errno_of(bind(sock->fd, &address.any, address.length));
+    if (error == -EADDRINUSE && socket_cache_reap(net->socket_cache))
+        error = errno_of(bind(sock->fd, &address.any, address.length));
+    return error;
+}
+
+static int bind_own_port(struct call *call, struct sock *sock, const struct address *address,
+                         const struct endpoint *own, bool is_public)
+{
+    struct net *net = call->session->net;
+    int error = -EADDRINUSE;
+    for (int tries = 0; tries < OWN_PORT_TRIES && error == -EADDRINUSE; tries++) {
+        int real = own_ports_take(net->own_ports, sock, own->port, is_public);
+        if (real < 0)
+            return caps_check_watch(call, real);
+        error = bind_real(net, sock, *address, &(struct endpoint){own->address, (uint16_t)real});
+        if (error < 0)
+            own_ports_give_back(net->own_ports, sock);
+    }
+    return error;
+}
+
 static int bind_inet(struct call *call, struct sock *sock, const struct address *address)
 {
     struct net *net = call->session->net;
@@ -72,27 +133,18 @@ static int bind_inet(struct call *call, struct sock *sock, const struct address 
     struct verdict verdict = {0};
     bool serves =
         own.port && !ip_is_wildcard(&own.address) && local_is_own_address(net->local, &own.address);
-    if ((error = judge(call, sock, &own, serves, &verdict)) < 0)
+    bool is_isolated = own_ports_apply(call->session);
+    bool is_public = policy_switches(session_policy(call->session))->allow_local_binding &&
+                     !ip_is_loopback(&own.address);
+    uint16_t real_port = is_isolated && !is_public ? 0 : own.port;
+    if ((error = judge(call, sock, &own, real_port, serves, &verdict)) < 0 ||
+        (sock->kind == SOCK_KIND_UDP && (error = prepare_udp(call, sock, &own, verdict)) < 0))
         return error;
-    if (overlaps_host(net->local, sock, &own))
-        return record(call, &own, verdict, -EADDRINUSE);
 
-    if (sock->kind == SOCK_KIND_UDP) {
-        struct endpoint before;
-        if ((error = sock_local_endpoint(sock, &before)) < 0 || before.port)
-            return error < 0 ? error : -EINVAL;
-        if ((error = caps_check_watch(call, local_claim(net->local, sock))) < 0)
-            return error;
-        if (!ip_is_loopback(&own.address) &&
-            (error = tie_to_loopback(call, sock, &own, verdict)) < 0)
-            return error;
-    }
-
-    error = errno_of(bind(sock->fd, &address->any, address->length));
-    if (error == -EADDRINUSE && socket_cache_reap(net->socket_cache))
-        error = errno_of(bind(sock->fd, &address->any, address->length));
+    error = is_isolated ? bind_own_port(call, sock, address, &own, is_public)
+                        : bind_real(net, sock, *address, &own);
     if (error == 0 && own.port == 0)
-        sock_local_endpoint(sock, &own);
+        find_shown(net, sock, &own);
     return record(call, &own, verdict, error);
 }
 
@@ -121,26 +173,30 @@ long net_bind(struct call *call)
 
 static int listen_tcp(struct call *call, struct sock *sock, int backlog)
 {
+    struct net *net = call->session->net;
     struct endpoint own;
     int state = sock_tcp_state(sock);
-    int error =
-        state == TCP_CLOSE || state == TCP_LISTEN ? sock_local_endpoint(sock, &own) : -EINVAL;
-    if (error < 0)
-        return error;
+    int bound = state == TCP_CLOSE || state == TCP_LISTEN ? find_shown(net, sock, &own) : -EINVAL;
+    if (bound < 0)
+        return bound;
 
     /* Tie it whatever its address is, since another thread can still bind an unbound socket. */
     struct verdict verdict = {0};
-    if ((error = judge(call, sock, &own, true, &verdict)) < 0 ||
+    int error;
+    if ((error = judge(call, sock, &own, (uint16_t)bound, true, &verdict)) < 0 ||
         (error = tie_to_loopback(call, sock, &own, verdict)) < 0 ||
-        (error = caps_check_watch(call, local_claim(call->session->net->local, sock))) < 0)
+        (error = caps_check_watch(call, local_claim(net->local, sock))) < 0)
+        return error;
+    if (own_ports_apply(call->session) &&
+        (error = caps_check_watch(call, own_ports_ensure(net->own_ports, sock))) < 0)
         return error;
 
-    uint16_t bound = own.port;
     error = errno_of(listen(sock->fd, backlog));
-    if (sock_local_endpoint(sock, &own) < 0 || (bound && own.port == bound))
+    int real = find_shown(net, sock, &own);
+    if (real < 0 || (bound && real == bound))
         return error;
-    /* The kernel has chosen a port in this call, and that may be one that the run must not have. */
-    if (error == 0 && (error = judge(call, sock, &own, false, &verdict)) < 0) {
+    /* A port has been chosen in this call, and that may be one that the run must not have. */
+    if (error == 0 && (error = judge(call, sock, &own, (uint16_t)real, false, &verdict)) < 0) {
         shutdown(sock->fd, SHUT_RD);
         return error;
     }

@@ -7,6 +7,7 @@
 #include "supervisor/net/no_getfd/socket_cache.h"
 #include "supervisor/net/relayed/relayed.h"
 #include "supervisor/net/sockets/local.h"
+#include "supervisor/net/sockets/own_ports.h"
 #include "supervisor/net/sockets/peers.h"
 #include "supervisor/net/sockets/shared.h"
 
@@ -17,6 +18,7 @@ struct net *net_new(struct session *session)
     net->unix_names = WATCH_EMPTY;
     net->redirected = WATCH_EMPTY;
     net->local = local_new();
+    net->own_ports = own_ports_new(net->local);
     net->peers = peers_new();
     net->names = names_new();
     if (session_is_lasting(session))
@@ -59,6 +61,7 @@ void net_free(struct net *net)
     kernel_send_free(net->kernel_send);
     names_free(net->names);
     peers_free(net->peers);
+    own_ports_free(net->own_ports);
     local_free(net->local);
     watch_clear(&net->redirected);
     watch_clear(&net->unix_names);

@@ -1,17 +1,22 @@
 /*
  * The calls that report an address. Resolvers drop a reply that is not from the server they asked,
  * so for a socket that was sent to the DNS stub, the supervisor receives the reply and reports that
- * server. A relayed socket reports its real connection. Nothing is judged here, so it is always
- * safe to let a call continue.
+ * server. A relayed socket reports its real connection. An isolated run is shown the ports and
+ * abstract names that it asked for. Nothing is judged here, so it is always safe to let a
+ * call continue.
  */
 #include "policy/base/clock.h"
 #include "supervisor/net/calls/message.h"
 #include "supervisor/net/calls/socket.h"
+#include "supervisor/net/decide/route.h"
 #include "supervisor/net/dns/redirect.h"
 #include "supervisor/net/dns/stub.h"
 #include "supervisor/net/relayed/relayed.h"
+#include "supervisor/net/sockets/own_ports.h"
+#include "supervisor/net/sockets/port_owners.h"
 #include "supervisor/net/sockets/shared.h"
 
+#include <netinet/tcp.h>
 #include <sys/param.h>
 
 enum {
@@ -35,18 +40,41 @@ static bool take_redirected(struct call *call, struct sock *sock, struct endpoin
            redirect_find(net, sock, server) && call_confirm(call) == 0;
 }
 
-static bool take_redirected_udp(struct call *call, struct sock *sock)
+/*
+ * Takes a UDP socket if a datagram's sender may have to be reported as another. In an isolated run
+ * that can be a sender which is bound only while this call waits.
+ */
+static bool take_translated_datagram(struct call *call, struct sock *sock)
 {
     struct endpoint server;
-    return take_redirected(call, sock, &server) && sock->kind == SOCK_KIND_UDP && sock->fd >= 0;
+    bool is_taken = own_ports_exist(call->session->net->own_ports, SOCK_KIND_UDP)
+                        ? socket_take(call, sock) == 0 && call_confirm(call) == 0
+                        : take_redirected(call, sock, &server);
+    return is_taken && sock->kind == SOCK_KIND_UDP && sock->fd >= 0;
 }
 
-static void restore_name_server(struct call *call, struct sock *sock, struct address *address)
+/* Changes a real port of this machine to the one that the run knows. False if they are the same. */
+static bool restore_port(struct net *net, const struct sock *sock, struct address *address)
+{
+    struct endpoint real;
+    if (address_parse(address, sock->domain, USE_BIND, &real) <= 0)
+        return false;
+    uint16_t shown = own_ports_shown(net->own_ports, sock->kind, real.port);
+    if (shown == real.port ||
+        (!ip_is_wildcard(&real.address) && !local_is_own_address(net->local, &real.address)))
+        return false;
+    address->v4.sin_port = htons(shown); /* sin6_port is in the same place */
+    return true;
+}
+
+static void restore_peer(struct call *call, struct sock *sock, struct address *address)
 {
     struct endpoint endpoint;
     if (address_parse(address, sock->domain, USE_BIND, &endpoint) <= 0 ||
-        !stub_server_behind(call->session->net->stub, sock->kind, &endpoint))
+        !stub_server_behind(call->session->net->stub, sock->kind, &endpoint)) {
+        restore_port(call->session->net, sock, address);
         return;
+    }
     if (ip_is_wildcard(&endpoint.address))
         redirect_find(call->session->net, sock, &endpoint);
     *address = address_of(&endpoint, sock->domain);
@@ -85,7 +113,7 @@ static long receive(struct call *call, struct sock *sock, const struct socket_me
         return length;
 
     it->sender.length = it->header.msg_namelen;
-    restore_name_server(call, sock, &it->sender);
+    restore_peer(call, sock, &it->sender);
     int error = message_write(call, message, data, MIN((size_t)length, size));
     return error < 0 ? error : length;
 }
@@ -121,7 +149,7 @@ static long receive_message(struct call *call, struct sock *sock, uint64_t at, i
 long net_recvfrom(struct call *call)
 {
     AUTO_SOCK struct sock sock = SOCK_NONE;
-    if (!call->args[4] || !take_redirected_udp(call, &sock))
+    if (!call->args[4] || !take_translated_datagram(call, &sock))
         return CALL_CONTINUE;
 
     AUTO_MESSAGE struct socket_message message = {0};
@@ -137,7 +165,7 @@ long net_recvfrom(struct call *call)
 long net_recvmsg(struct call *call)
 {
     AUTO_SOCK struct sock sock = SOCK_NONE;
-    if (!take_redirected_udp(call, &sock))
+    if (!take_translated_datagram(call, &sock))
         return CALL_CONTINUE;
     return receive_message(call, &sock, call->args[1], (int)call->args[2]);
 }
@@ -158,7 +186,7 @@ static int read_deadline(struct call *call, uint64_t at, int64_t *deadline_ms)
 long net_recvmmsg(struct call *call)
 {
     AUTO_SOCK struct sock sock = SOCK_NONE;
-    if (!take_redirected_udp(call, &sock))
+    if (!take_translated_datagram(call, &sock))
         return CALL_CONTINUE;
     int64_t deadline_ms;
     int error = read_deadline(call, call->args[4], &deadline_ms);
@@ -184,21 +212,60 @@ long net_recvmmsg(struct call *call)
     return count;
 }
 
-static long report_relayed_address(struct call *call, bool of_peer)
+/* What the kernel would report. A TCP socket that has no duplicate is looked up by its inode. */
+static bool find_real_address(struct sock *sock, bool of_peer, struct address *address)
 {
-    struct relayed *relayed = call->session->net->relayed;
-    AUTO_SOCK struct sock sock = SOCK_NONE;
+    *address = (struct address){.length = sizeof(address->storage)};
+    if (sock->fd >= 0 && of_peer)
+        return getpeername(sock->fd, &address->any, &address->length) == 0;
+    if (sock->fd >= 0)
+        return getsockname(sock->fd, &address->any, &address->length) == 0;
+
+    struct bound_socket found;
+    if (sock->kind != SOCK_KIND_TCP || !port_owners_find_tcp(sock->domain, sock->inode, &found) ||
+        (of_peer && found.state == TCP_SYN_SENT))
+        return false;
+    *address = address_of(of_peer ? &found.peer : &found.endpoint, sock->domain);
+    return true;
+}
+
+/* False if the kernel's own answer is right. */
+static bool find_shown_address(struct net *net, struct sock *sock, bool of_peer,
+                               struct address *address)
+{
     struct endpoint endpoint;
-    if (!relayed_is_in_use(relayed) || socket_take(call, &sock) < 0 || sock.kind != SOCK_KIND_TCP ||
-        !relayed_find_address(relayed, &sock, of_peer, &endpoint) || call_confirm(call) < 0)
+    if (sock->kind == SOCK_KIND_TCP &&
+        relayed_find_address(net->relayed, sock, of_peer, &endpoint)) {
+        *address = address_of(&endpoint, sock->domain);
+        return true;
+    }
+    if (sock->kind == SOCK_KIND_TCP || sock->kind == SOCK_KIND_UDP)
+        return own_ports_differ(net->own_ports, sock->kind) &&
+               find_real_address(sock, of_peer, address) && restore_port(net, sock, address);
+    if (sock->domain != AF_UNIX || !net->has_unix_aliases)
+        return false;
+    if (find_real_address(sock, of_peer, address))
+        return unix_restore_name(net, sock->kind, 0, address);
+    return !of_peer && unix_restore_name(net, sock->kind, sock_inode(sock), address);
+}
+
+static long report_address(struct call *call, bool of_peer)
+{
+    struct net *net = call->session->net;
+    bool may_differ = relayed_is_in_use(net->relayed) || net->has_unix_aliases ||
+                      own_ports_differ(net->own_ports, SOCK_KIND_TCP) ||
+                      own_ports_differ(net->own_ports, SOCK_KIND_UDP);
+    AUTO_SOCK struct sock sock = SOCK_NONE;
+    struct address address;
+    if (!may_differ || socket_take(call, &sock) < 0 ||
+        !find_shown_address(net, &sock, of_peer, &address) || call_confirm(call) < 0)
         return CALL_CONTINUE;
-    struct address address = address_of(&endpoint, sock.domain);
     return sock_write_address(call, &address, call->args[1], call->args[2]);
 }
 
 long net_getsockname(struct call *call)
 {
-    return report_relayed_address(call, false);
+    return report_address(call, false);
 }
 
 long net_getpeername(struct call *call)
@@ -206,13 +273,13 @@ long net_getpeername(struct call *call)
     AUTO_SOCK struct sock sock = SOCK_NONE;
     struct endpoint server;
     if (!take_redirected(call, &sock, &server))
-        return report_relayed_address(call, true);
+        return report_address(call, true);
 
     struct address peer = address_of(&server, sock.domain);
     if (sock.fd >= 0) {
         if (getpeername(sock.fd, &peer.any, &peer.length) < 0)
             return last_error();
-        restore_name_server(call, &sock, &peer);
+        restore_peer(call, &sock, &peer);
     }
     return sock_write_address(call, &peer, call->args[1], call->args[2]);
 }

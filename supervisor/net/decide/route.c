@@ -8,6 +8,7 @@
 #include "supervisor/net/dns/redirect.h"
 #include "supervisor/net/sockets/caps.h"
 #include "supervisor/net/sockets/local.h"
+#include "supervisor/net/sockets/own_ports.h"
 #include "supervisor/net/sockets/shared.h"
 #include "supervisor/relay/relay.h"
 
@@ -63,18 +64,25 @@ static enum port_owner find_port_owner(const struct network_facts *facts, const 
     struct local *local = ((struct net *)facts->source)->local;
     if (!facts->socket || !local_is_own_address(local, &to->address))
         return PORT_OF_HOST;
-    return local_port_owner(local, facts->socket, facts->use, to);
+    struct endpoint real = {to->address, facts->real_port};
+    enum port_owner owner = local_port_owner(local, facts->socket, facts->use, &real);
+    /* To an isolated run, a port that is not its own looks closed. */
+    return facts->has_own_ports && owner == PORT_OF_HOST ? PORT_VACANT : owner;
 }
 
 struct network_facts route_facts(struct net *net, const struct sock *sock, enum address_use use,
                                  const struct endpoint *to)
 {
+    bool has_own_ports = sock && own_ports_apply(net->session);
     return (struct network_facts){
         .lists = session_host_policy(net->session),
         .use = use,
         .is_synthetic = names_is_synthetic(net->names, &to->address),
         .source = net,
         .socket = sock,
+        .has_own_ports = has_own_ports,
+        .real_port =
+            has_own_ports ? own_ports_real(net->own_ports, sock->kind, to->port) : to->port,
         .names_of = list_names,
         .own_addresses = list_own_addresses,
         .answer = find_answer,
@@ -182,17 +190,33 @@ static int go_ahead(struct call *call, const struct network_facts *facts, struct
     return error;
 }
 
+/* Connects an isolated UDP socket to where a server of the run would later be, and no other is. */
+static int aim_at_later_server(const struct network_facts *facts, struct endpoint *to)
+{
+    struct net *net = facts->source;
+    int real = own_ports_foresee(net->own_ports, to->port);
+    if (real < 0)
+        return real;
+    to->port = (uint16_t)real;
+    if (local_port_owner(net->local, facts->socket, facts->use, to) == PORT_OF_HOST)
+        to->port = 0;
+    return 0;
+}
+
 /*
  * Nobody listens there, and the caller should learn that as it would outside. Nothing is sent to
  * the port, since a host process might take it meanwhile. A stream goes to port 0, which refuses it
  * just as well. A datagram goes to a sink, so that the kernel still checks the rest of the call.
  */
-static int aim_at_nobody(enum address_use use, struct endpoint *to, struct route *route)
+static int aim_at_nobody(const struct network_facts *facts, struct endpoint *to,
+                         struct route *route)
 {
     route->event.routine = true;
-    route->is_unlogged = use == USE_DATAGRAM_CONNECT;
-    if (use == USE_STREAM)
+    route->is_unlogged = facts->use == USE_DATAGRAM_CONNECT;
+    if (facts->use == USE_STREAM)
         to->port = 0;
+    if (facts->use == USE_DATAGRAM_CONNECT && facts->has_own_ports && to->port)
+        return aim_at_later_server(facts, to);
     return 0;
 }
 
@@ -233,10 +257,14 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
     route->target = copy_string(ip_format(&to->address, text));
     route->event.address = facts.is_synthetic ? NULL : route->target;
     route->event.port = to->port;
+    if (found.verdict.rule == BUILTIN(OWN_SERVER)) {
+        to->port = facts.real_port;
+        return 0;
+    }
     if (found.verdict.allow)
-        return found.verdict.rule == BUILTIN(OWN_SERVER) ? 0 : go_ahead(call, &facts, to, route);
+        return go_ahead(call, &facts, to, route);
     if (found.is_vacant)
-        return aim_at_nobody(use, to, route);
+        return aim_at_nobody(&facts, to, route);
 
     if (use == USE_STREAM && hosts_can_ask(net->session, found.verdict)) {
         if (sock_tcp_state(sock) != TCP_CLOSE)
@@ -286,7 +314,11 @@ static int route_inet(struct call *call, struct sock *sock, enum address_use use
         return found;
     }
 
-    int error = decide(call, sock, use, &to, route);
+    int error = 0;
+    if (sock->kind == SOCK_KIND_UDP && own_ports_apply(call->session))
+        error = caps_check_watch(call, own_ports_ensure(call->session->net->own_ports, sock));
+    if (error == 0)
+        error = decide(call, sock, use, &to, route);
     if (error == 0 && sock->kind == SOCK_KIND_UDP)
         error = prepare_datagram(call, sock, use, &to, route);
     if (error < 0)

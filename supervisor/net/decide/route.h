@@ -43,6 +43,12 @@ int unix_bind(struct call *call, struct sock *sock, const struct address *addres
 void unix_note_listener(struct net *net, struct sock *sock, pid_t pid);
 pid_t unix_find_listener(struct net *net, const struct sock *sock, const struct route *route);
 
+/*
+ * unix.c: if a socket was bound to `address` in place of an abstract name that was taken, changes
+ * it to that name. With `inode` not 0, the address of that socket is meant.
+ */
+bool unix_restore_name(struct net *net, enum sock_kind kind, ino_t inode, struct address *address);
+
 /* Whether only --preset ssh-agent allows the route, which is then for a stream through its filter.
  */
 bool unix_needs_agent_filter(const struct route *route);

@@ -5,6 +5,7 @@
 #include "supervisor/fs/sockets.h"
 #include "supervisor/net/decide/route.h"
 #include "supervisor/net/sockets/caps.h"
+#include "supervisor/net/sockets/own_ports.h"
 #include "supervisor/net/sockets/shared.h"
 
 /*
@@ -16,19 +17,40 @@ struct unix_binding {
     ino_t inode;
     enum sock_kind kind;
     struct address abstract;
-    pid_t listener; /* the process for which the supervisor called listen, or 0 */
+    pid_t listener;       /* the process for which the supervisor called listen, or 0 */
+    struct address asked; /* if the name was taken, and `abstract` is an alias for it */
 };
 
 /* libc tries these whenever it looks up a user. */
 static const char user_database[] = "/run/systemd/userdb";
+
+static bool is_same_name(const struct address *one, const struct address *other)
+{
+    return one->length == other->length && memcmp(&one->local, &other->local, one->length) == 0;
+}
 
 static bool is_same_binding(const void *record, const void *key)
 {
     const struct unix_binding *one = record, *other = key;
     if (!other->abstract.length)
         return one->device == other->device && one->inode == other->inode;
-    return one->kind == other->kind && one->abstract.length == other->abstract.length &&
-           memcmp(&one->abstract.local, &other->abstract.local, one->abstract.length) == 0;
+    return one->kind == other->kind && is_same_name(&one->abstract, &other->abstract);
+}
+
+static bool is_alias_for(const void *record, const void *key)
+{
+    const struct unix_binding *one = record, *other = key;
+    return one->kind == other->kind && one->asked.length &&
+           is_same_name(&one->asked, &other->abstract);
+}
+
+/* The open socket of the run that has an alias for this abstract name, or NULL. */
+static const struct unix_binding *find_alias(struct watch_table *names,
+                                             const struct unix_binding *wanted)
+{
+    if (!watch_search(names, is_alias_for, wanted) || watch_sweep(names) < 0)
+        return NULL;
+    return watch_search(names, is_alias_for, wanted);
 }
 
 static bool is_bound_by_run(struct watch_table *names, const struct unix_binding *binding)
@@ -83,11 +105,27 @@ bool unix_needs_agent_filter(const struct route *route)
            strcmp(rule->source, "--preset ssh-agent") == 0;
 }
 
+/* In an isolated run, its own socket comes before a listed one of the same abstract name. */
+static bool aim_at_alias(struct net *net, const struct unix_binding *binding, struct route *route)
+{
+    if (!net->has_unix_aliases)
+        return false;
+    LOCKED(&net->unix_names.lock);
+    const struct unix_binding *alias = find_alias(&net->unix_names, binding);
+    if (alias)
+        route->address = alias->abstract;
+    return alias;
+}
+
 static int judge(struct call *call, const struct sock *sock, const struct unix_binding *binding,
                  struct route *route)
 {
     struct watch_table *names = &call->session->net->unix_names;
     route->event.path = route->target;
+    if (aim_at_alias(call->session->net, binding, route)) {
+        route->destination.verdict = (struct verdict){true, BUILTIN(OWN_SOCKET)};
+        return 0;
+    }
     route->destination.verdict = verdict_unix_socket(session_policy(call->session), route->target);
     if (route->destination.verdict.allow)
         return unix_needs_agent_filter(route) && sock->kind != SOCK_KIND_UNIX_STREAM ? -EPROTOTYPE
@@ -98,6 +136,8 @@ static int judge(struct call *call, const struct sock *sock, const struct unix_b
         route->destination.verdict = (struct verdict){true, BUILTIN(OWN_SOCKET)};
         return 0;
     }
+    if (binding->abstract.length && own_ports_apply(call->session))
+        return -ECONNREFUSED; /* as with ports, what others have bound looks closed */
     /* Servers take this error as their cue to replace a socket file that was left behind. */
     return is_vacant(sock, &route->address) ? -ECONNREFUSED : -EACCES;
 }
@@ -133,19 +173,41 @@ int unix_route(struct call *call, struct sock *sock, enum address_use use,
     return error;
 }
 
+/*
+ * If an isolated run asks for a name that is taken outside it, the kernel chooses an alias. Returns
+ * 1 if so.
+ */
+static int bind_own_name(struct net *net, const struct sock *sock, const struct address *address)
+{
+    struct unix_binding wanted = {.kind = sock->kind, .abstract = *address};
+    if (find_alias(&net->unix_names, &wanted))
+        return -EADDRINUSE;
+    int error = errno_of(bind(sock->fd, &address->any, address->length));
+    if (error != -EADDRINUSE || is_bound_by_run(&net->unix_names, &wanted))
+        return error;
+    net->has_unix_aliases = true;
+    return errno_of(bind(sock->fd, &address->any, sizeof(sa_family_t))) ?: 1;
+}
+
 /* An address of the family alone asks the kernel to choose an abstract name. */
 static int bind_abstract(struct call *call, const struct sock *sock, const struct address *address,
                          struct unix_binding *binding)
 {
     struct address bound = {.length = sizeof(bound.storage)};
-    if (bind(sock->fd, &address->any, address->length) < 0 ||
-        getsockname(sock->fd, &bound.any, &bound.length) < 0)
+    int has_alias = own_ports_apply(call->session)
+                        ? bind_own_name(call->session->net, sock, address)
+                        : errno_of(bind(sock->fd, &address->any, address->length));
+    if (has_alias < 0)
+        return has_alias;
+    if (getsockname(sock->fd, &bound.any, &bound.length) < 0)
         return last_error();
 
     char name[UNIX_NAME_SIZE];
-    if (bound.local.sun_path[0] || address_unix_name(&bound, name) < 0)
+    if (bound.local.sun_path[0] || address_unix_name(has_alias ? address : &bound, name) < 0)
         return 0;
     *binding = (struct unix_binding){.kind = sock->kind, .abstract = bound};
+    if (has_alias)
+        binding->asked = *address;
     return report_event(
         call, &(struct event){.op = OP_BIND, .verdict = {true, BUILTIN(OWN_SOCKET)}, .path = name});
 }
@@ -170,6 +232,19 @@ int unix_bind(struct call *call, struct sock *sock, const struct address *addres
     *(struct unix_binding *)record =
         (struct unix_binding){.device = made.st_dev, .inode = made.st_ino};
     return 0;
+}
+
+bool unix_restore_name(struct net *net, enum sock_kind kind, ino_t inode, struct address *address)
+{
+    struct unix_binding wanted = {.kind = kind, .abstract = *address};
+    LOCKED(&net->unix_names.lock);
+    const struct unix_binding *found =
+        inode ? watch_find(&net->unix_names, inode)
+              : watch_search(&net->unix_names, is_same_binding, &wanted);
+    if (!found || !found->asked.length)
+        return false;
+    *address = found->asked;
+    return true;
 }
 
 void unix_note_listener(struct net *net, struct sock *sock, pid_t pid)

@@ -41,9 +41,12 @@ static struct bound_socket socket_from_diag(struct nlmsghdr *header)
         .state = message->idiag_state,
         .inode = message->idiag_inode,
         .cookie = message->id.idiag_cookie[0] | (uint64_t)message->id.idiag_cookie[1] << 32,
+        .peer = {ip_from_v4(message->id.idiag_dst), ntohs(message->id.idiag_dport)},
     };
-    if (message->idiag_family == AF_INET6)
+    if (message->idiag_family == AF_INET6) {
         memcpy(&owner.endpoint.address, message->id.idiag_src, sizeof(struct in6_addr));
+        memcpy(&owner.peer.address, message->id.idiag_dst, sizeof(struct in6_addr));
+    }
 
     int left = (int)(header->nlmsg_len - NLMSG_LENGTH(sizeof(*message)));
     for (struct rtattr *at = (void *)(message + 1); RTA_OK(at, left); at = RTA_NEXT(at, left))
@@ -54,7 +57,7 @@ static struct bound_socket socket_from_diag(struct nlmsghdr *header)
 
 /* With NLM_F_DUMP the kernel sends a list and then NLMSG_DONE; without, one socket or an error. */
 static int ask_diag(int diag, uint16_t flags, const struct inet_diag_req_v2 *body,
-                    struct port_query *query)
+                    port_owners_visitor *visit, void *context)
 {
     struct {
         struct nlmsghdr header;
@@ -72,7 +75,7 @@ static int ask_diag(int diag, uint16_t flags, const struct inet_diag_req_v2 *bod
             if (at->nlmsg_type == NLMSG_DONE || at->nlmsg_type == NLMSG_ERROR)
                 return *(int *)NLMSG_DATA(at);
             struct bound_socket owner = socket_from_diag(at);
-            visit_if_matching(&owner, query);
+            visit(&owner, context);
         }
     } while (flags & NLM_F_DUMP);
     return 0;
@@ -98,35 +101,42 @@ static const char *skip_fields(const char *at, int count)
     return at + strspn(at, " ");
 }
 
-bool port_owners_parse_line(const char *line, struct bound_socket *owner)
+static bool take_endpoint(const char **at, struct endpoint *endpoint)
 {
-    const char *at = skip_fields(line, 1);
-    size_t digits = strspn(at, "0123456789ABCDEF");
-    if ((digits != 8 && digits != 32) || at[digits] != ':')
+    size_t digits = strspn(*at, "0123456789ABCDEF");
+    if ((digits != 8 && digits != 32) || (*at)[digits] != ':')
         return false;
 
     /* The address is printed as 32-bit words in the machine's byte order. */
     struct in6_addr ip = {0};
     for (size_t i = 0; i < digits / 8; i++) {
         char word[9] = "";
-        memcpy(word, at + 8 * i, 8);
+        memcpy(word, *at + 8 * i, 8);
         ip.s6_addr32[i] = (uint32_t)strtoul(word, NULL, 16);
     }
 
-    unsigned long long port, state, inode;
-    at += digits + 1;
-    if (!take_number(&at, 16, " ", &port))
+    unsigned long long port;
+    *at += digits + 1;
+    if (!take_number(at, 16, " ", &port))
         return false;
-    at = skip_fields(at, 1);
-    if (!take_number(&at, 16, " ", &state))
+    *endpoint = (struct endpoint){digits == 8 ? ip_from_v4(&ip) : ip, (uint16_t)port};
+    return true;
+}
+
+bool port_owners_parse_line(const char *line, struct bound_socket *owner)
+{
+    const char *at = skip_fields(line, 1);
+    struct endpoint own, peer;
+    unsigned long long state, inode;
+    if (!take_endpoint(&at, &own) || !take_endpoint(&at, &peer) ||
+        !take_number(&at, 16, " ", &state))
         return false;
     at = skip_fields(at, 5);
     if (!take_number(&at, 10, " \n", &inode))
         return false;
 
-    *owner = (struct bound_socket){.endpoint = {digits == 8 ? ip_from_v4(&ip) : ip, (uint16_t)port},
-                                   .state = (uint8_t)state,
-                                   .inode = inode};
+    *owner = (struct bound_socket){
+        .endpoint = own, .state = (uint8_t)state, .inode = inode, .peer = peer};
     return true;
 }
 
@@ -148,31 +158,51 @@ static int read_table(int protocol, int domain, port_owners_visitor *visit, void
     return error;
 }
 
-/* The diag modules are optional. procfs has the same facts, but walks every connection. */
-static int list_sockets(int *diag, int domain, struct port_query *query)
+/*
+ * The diag modules are optional. procfs has the same facts, but walks every connection. It also
+ * ignores the states and ports in `wanted`, so `visit` must check those itself.
+ */
+static int list_sockets(int *diag, int domain, struct inet_diag_req_v2 wanted,
+                        port_owners_visitor *visit, void *context)
 {
     if (*diag < 0)
         *diag = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    struct inet_diag_req_v2 body = {
-        .sdiag_family = (uint8_t)domain,
-        .sdiag_protocol = (uint8_t)query->protocol,
-        .idiag_states = query->protocol == IPPROTO_TCP ? 1U << TCP_LISTEN : ~0U,
-        .id.idiag_sport = htons(query->endpoint->port),
-    };
-    if (*diag >= 0 && ask_diag(*diag, NLM_F_DUMP, &body, query) == 0)
+    wanted.sdiag_family = (uint8_t)domain;
+    if (*diag >= 0 && ask_diag(*diag, NLM_F_DUMP, &wanted, visit, context) == 0)
         return 0;
     scope_close(diag);
-    return read_table(query->protocol, domain, visit_if_matching, query);
+    return read_table(wanted.sdiag_protocol, domain, visit, context);
 }
 
 int port_owners_list(int *diag, int protocol, const struct endpoint *endpoint,
                      port_owners_visitor *visit, void *context)
 {
     struct port_query query = {protocol, endpoint, visit, context};
-    int error = list_sockets(diag, AF_INET6, &query);
+    struct inet_diag_req_v2 wanted = {
+        .sdiag_protocol = (uint8_t)protocol,
+        .idiag_states = protocol == IPPROTO_TCP ? 1U << TCP_LISTEN : ~0U,
+        .id.idiag_sport = htons(endpoint->port),
+    };
+    int error = list_sockets(diag, AF_INET6, wanted, visit_if_matching, &query);
     if (error < 0 || !ip_is_v4(&endpoint->address))
         return error;
-    return list_sockets(diag, AF_INET, &query);
+    return list_sockets(diag, AF_INET, wanted, visit_if_matching, &query);
+}
+
+static void visit_if_sender(const struct bound_socket *sender, void *context)
+{
+    const struct port_query *query = context;
+    if (sender->peer.port == query->endpoint->port)
+        query->visit(sender, query->context);
+}
+
+int port_owners_senders(int *diag, uint16_t port, port_owners_visitor *visit, void *context)
+{
+    struct port_query query = {IPPROTO_UDP, &(struct endpoint){.port = port}, visit, context};
+    struct inet_diag_req_v2 wanted = {
+        .sdiag_protocol = IPPROTO_UDP, .idiag_states = ~0U, .id.idiag_dport = htons(port)};
+    return list_sockets(diag, AF_INET6, wanted, visit_if_sender, &query)
+               ?: list_sockets(diag, AF_INET, wanted, visit_if_sender, &query);
 }
 
 void port_owners_receiver(int diag, const struct endpoint *from, const struct endpoint *to,
@@ -189,19 +219,34 @@ void port_owners_receiver(int diag, const struct endpoint *from, const struct en
     size_t size = is_v4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
     memcpy(body.id.idiag_src, from->address.s6_addr + sizeof(struct in6_addr) - size, size);
     memcpy(body.id.idiag_dst, to->address.s6_addr + sizeof(struct in6_addr) - size, size);
-    (void)ask_diag(diag, 0, &body, &(struct port_query){IPPROTO_UDP, to, visit, context});
+    (void)ask_diag(diag, 0, &body, visit_if_matching,
+                   &(struct port_query){IPPROTO_UDP, to, visit, context});
 }
 
-static void note_state(const struct bound_socket *owner, void *context)
+static void keep_if_wanted(const struct bound_socket *owner, void *context)
 {
     struct bound_socket *wanted = context;
     if (owner->inode == wanted->inode)
-        wanted->state = owner->state;
+        *wanted = *owner;
+}
+
+bool port_owners_find_tcp(int domain, ino_t inode, struct bound_socket *found)
+{
+    AUTO_FD int diag = -1;
+    struct inet_diag_req_v2 wanted = {
+        .sdiag_protocol = IPPROTO_TCP,
+        .idiag_states = ((2U << TCP_CLOSING) - 1) & ~(1U << TCP_TIME_WAIT | 1U << TCP_CLOSE),
+    };
+    struct bound_socket match = {.inode = inode, .state = TCP_CLOSE};
+    list_sockets(&diag, domain, wanted, keep_if_wanted, &match);
+    if (match.state == TCP_CLOSE)
+        return false;
+    *found = match;
+    return true;
 }
 
 int port_owners_tcp_state(int domain, ino_t inode)
 {
-    struct bound_socket wanted = {.inode = inode, .state = TCP_CLOSE};
-    read_table(IPPROTO_TCP, domain, note_state, &wanted);
-    return wanted.state;
+    struct bound_socket found;
+    return port_owners_find_tcp(domain, inode, &found) ? found.state : TCP_CLOSE;
 }

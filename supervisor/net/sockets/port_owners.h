@@ -15,6 +15,7 @@ struct bound_socket {
     bool is_v6_only;
     ino_t inode;
     uint64_t cookie; /* 0 if unknown */
+    struct endpoint peer;
 };
 
 typedef void port_owners_visitor(const struct bound_socket *owner, void *context);
@@ -30,6 +31,12 @@ int port_owners_list(int *diag, int protocol, const struct endpoint *endpoint,
 /* Visits the one UDP socket that would receive this datagram, if the kernel can say. */
 void port_owners_receiver(int diag, const struct endpoint *from, const struct endpoint *to,
                           port_owners_visitor *visit, void *context);
+
+/* Visits the UDP sockets that are connected to this port, of any address. */
+int port_owners_senders(int *diag, uint16_t port, port_owners_visitor *visit, void *context);
+
+/* Finds the TCP socket with this inode, if it listens or is connected. */
+bool port_owners_find_tcp(int domain, ino_t inode, struct bound_socket *found);
 
 /* The state of the TCP socket with this inode: TCP_CLOSE if the kernel does not list it. */
 int port_owners_tcp_state(int domain, ino_t inode);

@@ -8,6 +8,8 @@ struct net {
     struct watch_table unix_names; /* unix.c: the Unix sockets that the run bound */
     struct watch_table redirected; /* redirect.c: the sockets that were sent to the DNS stub */
     struct local *local;
+    struct own_ports *own_ports;
+    atomic_bool has_unix_aliases; /* unix.c: an abstract name has been replaced */
     struct peers *peers;
     struct names *names;
     struct stub *stub;
