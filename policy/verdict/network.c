@@ -92,12 +92,12 @@ struct net_destination verdict_destination(const struct network_facts *facts, st
 
     struct net_destination found =
         (facts->is_synthetic ? judge_synthetic : judge_address)(facts, to);
-    if (found.verdict.allow || !facts->port_owner)
+    if (!facts->port_owner || (found.verdict.allow && !facts->has_own_ports))
         return found;
     enum port_owner owner = facts->port_owner(facts, to);
     if (owner == PORT_OF_RUN)
         found.verdict = (struct verdict){true, BUILTIN(OWN_SERVER)};
-    found.is_vacant = owner == PORT_VACANT;
+    found.is_vacant = !found.verdict.allow && owner == PORT_VACANT;
     return found;
 }
 

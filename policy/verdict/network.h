@@ -24,6 +24,8 @@ struct network_facts {
     bool is_synthetic; /* the address is one that the DNS stub invented, and stands for a name */
     void *source;      /* for the functions */
     const void *socket;
+    bool has_own_ports; /* the run is isolated, so its own server comes before a granted one */
+    uint16_t real_port; /* for port_owner: the one that the destination's port stands for */
 
     /* Appends each name that led to an address, and a NUL. */
     void (*names_of)(void *source, const struct in6_addr *ip, struct buffer *names);
