@@ -1,6 +1,13 @@
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 
+static void (*current_listener)(const char *message);
+
+void complain_set_listener(void (*listener)(const char *message))
+{
+    current_listener = listener;
+}
+
 void complain(const char *format, ...)
 {
     AUTO_BUFFER struct buffer message = {0};
@@ -9,6 +16,8 @@ void complain(const char *format, ...)
     va_start(arguments, format);
     buffer_vformat(&message, format, arguments);
     va_end(arguments);
+    if (current_listener)
+        current_listener(buffer_text(&message));
     buffer_add(&line, "stile: ");
     quote_printable(&line, buffer_text(&message));
     buffer_add_char(&line, '\n');

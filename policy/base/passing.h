@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 enum {
-    PASSING_MAX_FDS = 32,
+    PASSING_MAX_FDS = 33,
 };
 
 /* Sends `size` bytes and `count` descriptors. */

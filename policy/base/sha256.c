@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    BLOCK = 64,
+    BLOCK = SHA256_BLOCK_SIZE,
 };
 
 static const uint32_t constants[64] = {
@@ -49,23 +49,40 @@ static void add_block(uint32_t state[static 8], const unsigned char *block)
         state[i] += v[i];
 }
 
+struct sha256 sha256_start(void)
+{
+    return (struct sha256){{0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c,
+                            0x1f83d9ab, 0x5be0cd19}};
+}
+
+void sha256_add(struct sha256 *hash, const void *bytes, size_t length)
+{
+    for (const unsigned char *at = bytes; length;) {
+        size_t used = hash->length % BLOCK;
+        size_t count = length < BLOCK - used ? length : BLOCK - used;
+        memcpy(hash->rest + used, at, count);
+        if (used + count == BLOCK)
+            add_block(hash->state, hash->rest);
+        hash->length += count;
+        at += count;
+        length -= count;
+    }
+}
+
+void sha256_get(const struct sha256 *hash, char hex[static SHA256_HEX_SIZE])
+{
+    static const unsigned char padding[BLOCK] = {0x80};
+    struct sha256 last = *hash;
+    uint64_t bits = htobe64(hash->length * 8);
+    sha256_add(&last, padding, BLOCK - (hash->length + sizeof(bits)) % BLOCK);
+    sha256_add(&last, &bits, sizeof(bits));
+    for (size_t i = 0; i < 8; i++)
+        (void)snprintf(hex + 8 * i, 9, "%08x", last.state[i]);
+}
+
 void sha256_hex(const void *bytes, size_t length, char hex[static SHA256_HEX_SIZE])
 {
-    uint32_t state[8] = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
-                         0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19};
-    const unsigned char *at = bytes;
-    size_t left = length;
-    for (; left >= BLOCK; left -= BLOCK, at += BLOCK)
-        add_block(state, at);
-
-    unsigned char tail[2 * BLOCK] = {0};
-    uint64_t bits = htobe64((uint64_t)length * 8);
-    size_t size = left < BLOCK - sizeof(bits) ? BLOCK : 2 * BLOCK;
-    memcpy(tail, at, left);
-    tail[left] = 0x80;
-    memcpy(tail + size - sizeof(bits), &bits, sizeof(bits));
-    for (size_t i = 0; i < size; i += BLOCK)
-        add_block(state, tail + i);
-    for (size_t i = 0; i < 8; i++)
-        (void)snprintf(hex + 8 * i, 9, "%08x", state[i]);
+    struct sha256 hash = sha256_start();
+    sha256_add(&hash, bytes, length);
+    sha256_get(&hash, hex);
 }

@@ -40,6 +40,7 @@ struct session_options {
     const struct session_setup *setup; /* of a named session, in its own processes */
     const char *audit_path;            /* or NULL */
     const char *stats_path;            /* or NULL */
+    struct result *result;             /* or NULL: see report/result.h */
     struct run_channel channels[RUN_MAX_CHANNELS];
     size_t channel_count;
     bool undoable;
@@ -60,7 +61,9 @@ struct command_options {
     size_t kept_fd_count;
     int terminal; /* in a named session: the pty that it is to control; or 0 */
     struct limit limits[LIMIT_COUNT];
-    bool is_measured; /* its CPU time and memory are followed even without a limit on them */
+    bool is_measured;   /* its CPU time and memory are followed even without a limit on them */
+    int64_t kill_after; /* microseconds from SIGTERM to SIGKILL, or 0 */
+    int parent;         /* a pidfd of the process whose end also ends the run; or 0 */
     bool *status_is_commands; /* NULL, or shared memory: set if the command chose the status */
 };
 

@@ -4,6 +4,7 @@
 #include "policy/base/complain.h"
 #include "policy/base/json_writer.h"
 #include "policy/base/map.h"
+#include "supervisor/core/sink.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -38,24 +39,14 @@ struct stats {
     struct map kinds;
 };
 
-/* An earlier run may have left a link under this name, to a file that must not be lost. */
-static int check_contents(const char *path)
-{
-    char first[sizeof(file_start)] = "";
-    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t count = fd < 0 ? -1 : read(fd, first, sizeof(first) - 1);
-    if (count < 0)
-        return last_error();
-    return count == 0 || strcmp(first, file_start) == 0 ? 0 : -EEXIST;
-}
-
 int stats_new(const char *path, struct stats **stats)
 {
     struct stat file = {0};
-    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, DEFFILEMODE);
-    int error = fd < 0 || fstat(fd, &file) < 0 ? last_error() : 0;
+    AUTO_FD int fd = sink_open(path, DEFFILEMODE);
+    int error = fd < 0 ? fd : errno_of(fstat(fd, &file));
+    /* An earlier run may have left a link under this name, to a file that must not be lost. */
     if (error == 0 && S_ISREG(file.st_mode))
-        error = check_contents(path);
+        error = sink_check_contents(path, file_start);
     if (error == -EEXIST)
         complain("%s holds something other than stats, so it was left alone; name another file",
                  path);
@@ -201,7 +192,7 @@ int stats_write(struct stats *stats, const char *backend, const char *reads)
         add_kind(&out, kind.key, kind.value);
     buffer_add(&out, "}}\n");
     int error = stats->path ? errno_of(ftruncate(stats->fd, 0)) : 0;
-    if (error < 0 || (error = buffer_write_fd(&out, stats->fd)) < 0)
+    if (error < 0 || (error = sink_write(stats->fd, &out)) < 0)
         complain("--stats: cannot write %s: %s", stats->name, strerror(-error));
     return error;
 }

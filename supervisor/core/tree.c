@@ -128,11 +128,11 @@ static bool list_if_alive(const struct process_status *status, void *living)
 }
 
 /* All are listed first, so that a process which a signal handler starts is left to do its work. */
-void tree_signal(const struct session *session, int signal, struct map *names)
+static void signal_below(const struct session *session, pid_t root, int signal, struct map *names)
 {
     int proc_fd = session->host->proc_fd;
     AUTO_MAP struct map living = {0};
-    any_descendant(proc_fd, session->supervisor, MAX_PASSES, list_if_alive, &living);
+    any_descendant(proc_fd, root, MAX_PASSES, list_if_alive, &living);
     MAP_FOREACH(process, &living) {
         const struct process_status *status = process.value;
         if (tree_is_own(session, status))
@@ -142,6 +142,19 @@ void tree_signal(const struct session *session, int signal, struct map *names)
         if (status->state == 'T' || status->state == 't') /* or it could not act on the signal */
             send_signal(proc_fd, status, SIGCONT);
     }
+}
+
+void tree_signal(const struct session *session, int signal, struct map *names)
+{
+    signal_below(session, session->supervisor, signal, names);
+}
+
+void tree_signal_job(const struct session *session, pid_t leader, int signal)
+{
+    AUTO_MAP struct map names = {0};
+    struct process_status own;
+    if (status_read(session->host->proc_fd, leader, &own) == 0 && own.parent == session->starter)
+        signal_below(session, leader, signal, &names);
 }
 
 /* The leader is stopped meanwhile: once it exits, its descendants can no longer be told apart. */

@@ -14,6 +14,9 @@ bool tree_is_own(const struct session *session, const struct process_status *sta
 /* The leader of the running command that a process or thread descends from, or 0. */
 pid_t tree_leader_of(const struct session *session, pid_t pid);
 
+/* Signals each living process below a leader once. */
+void tree_signal_job(const struct session *session, pid_t leader, int signal);
+
 /* Kills all that descends from a leader. */
 void tree_end_job(const struct session *session, pid_t leader);
 

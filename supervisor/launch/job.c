@@ -3,20 +3,24 @@
 #include "arch/abi.h"
 #include "policy/base/clock.h"
 #include "policy/base/quote.h"
+#include "policy/base/text.h"
 #include "policy/rules/renewal.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/checkout/checkout.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/guard/guard.h"
+#include "supervisor/launch/ending.h"
 #include "supervisor/launch/job_words.h"
 #include "supervisor/launch/server.h"
 #include "supervisor/launch/starter.h"
 #include "supervisor/limits/limits.h"
 #include "supervisor/net/calls/net.h"
+#include "supervisor/report/outcome.h"
 #include "supervisor/report/report.h"
 #include "supervisor/undo/undo.h"
 
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 enum {
@@ -40,7 +44,12 @@ struct job {
     pid_t client_pid;
     int link; /* to the leader */
     pid_t leader;
+    int parent; /* the pidfd of --die-with-parent, or -1 */
+    struct grace grace;
+    int64_t give_up_at; /* on the leader, once its processes have been killed; else 0 */
     bool has_timed_out;
+    bool is_orphaned;
+    struct leader_news news; /* the latest */
 };
 
 /* Returns the link to a new leader. The starter's socket must not hold up a thread. */
@@ -94,7 +103,9 @@ static bool is_well_formed(const struct packet *request)
     const struct order *order = packet_body(request, sizeof(*order));
     return order && order->argument_count > order->shown_count &&
            order->argument_count <= request->word_count && order->fd_count <= ORDER_MAX_FDS &&
-           request->fd_count == order->fd_count + 1 + order->has_terminal + order->has_channel;
+           request->fd_count ==
+               order->fd_count + 1 + order->has_terminal + order->has_channel + order->has_parent &&
+           memchr(order->result_path, 0, sizeof(order->result_path));
 }
 
 static int find_leader(struct job *job)
@@ -149,46 +160,94 @@ static void tell_client(const struct job *job, int number)
 }
 
 /* False once the client has gone. The leader then ends the command. */
-static bool pass_signal(const struct job *job)
+static bool pass_signal(struct job *job)
 {
     struct launch_message message;
     if (recv(job->client, &message, sizeof(message), MSG_WAITALL) != sizeof(message)) {
         shutdown(job->link, SHUT_WR);
         return false;
     }
+    grace_hear(&job->grace, message.signal);
     (void)send(job->link, &message, sizeof(message), MSG_NOSIGNAL | MSG_DONTWAIT);
+    return true;
+}
+
+/* Returns the time at which the command's processes must be killed, or INT64_MAX. */
+static int64_t keep_time(struct job *job, int64_t deadline)
+{
+    if (grace_must_warn(&job->grace)) {
+        job->has_timed_out = true;
+        struct launch_message stay = {LEADER_STAY};
+        (void)send(job->link, &stay, sizeof(stay), MSG_NOSIGNAL | MSG_DONTWAIT);
+        tree_signal_job(job->jobs->session, job->leader, SIGTERM);
+    }
+    job->has_timed_out |= clock_ms() >= deadline;
+    return job->is_orphaned ? 0 : MIN(deadline, job->grace.kill_at);
+}
+
+/* False if the leader has not said its last word in time. */
+static bool await_news(struct job *job, struct pollfd events[static 3], int64_t deadline)
+{
+    for (events[0].revents = 0; !events[0].revents;) {
+        if (!job->give_up_at && clock_ms() >= keep_time(job, deadline)) {
+            tree_end_job(job->jobs->session, job->leader);
+            job->give_up_at = clock_ms() + LEADER_PATIENCE_MS;
+        }
+        if (job->give_up_at && clock_ms() >= job->give_up_at)
+            return false;
+        (void)poll(events, 3,
+                   job->give_up_at ? clock_timeout(job->give_up_at)
+                                   : grace_time_left(&job->grace, deadline));
+        if (events[2].revents) {
+            job->is_orphaned = true;
+            events[2].fd = -1;
+        } else if (events[1].revents && !pass_signal(job)) {
+            events[1].fd = -1;
+        }
+    }
     return true;
 }
 
 /* Returns the command's status, or -1 if its leader has gone. */
 static int watch(struct job *job)
 {
-    int64_t timeout = job->order.timeout;
-    int64_t deadline = timeout ? clock_ms() + (timeout + 999) / 1000 : INT64_MAX;
-    struct pollfd events[] = {{job->link, POLLIN}, {job->client, POLLIN}};
-    bool is_stopped = false;
-    struct leader_news news = {0};
-    while (!news.has_ended) {
-        (void)poll(events, COUNT_OF(events), clock_timeout(deadline));
-        if (clock_ms() >= deadline) {
-            if (job->has_timed_out)
-                return -1;
-            tree_end_job(job->jobs->session, job->leader);
-            job->has_timed_out = true;
-            deadline = clock_ms() + LEADER_PATIENCE_MS;
-        }
-        if (events[1].revents && !pass_signal(job))
-            events[1].fd = -1;
-        if (!events[0].revents)
-            continue;
-        if (recv(job->link, &news, sizeof(news), MSG_DONTWAIT) != sizeof(news))
-            news = (struct leader_news){true, -1};
-        else if (!news.has_ended)
-            is_stopped = news.value != SIGCONT;
-        if (!news.has_ended || is_stopped)
-            tell_client(job, news.has_ended ? SIGCONT : news.value);
+    int64_t span = job->order.timeout + job->order.kill_after;
+    int64_t deadline = job->order.timeout ? clock_ms() + (span + 999) / 1000 : INT64_MAX;
+    struct pollfd events[] = {{job->link, POLLIN}, {job->client, POLLIN}, {job->parent, POLLIN}};
+    struct leader_news *news = &job->news;
+    job->grace = grace_new(job->order.kill_after, deadline);
+    for (bool is_stopped = false; !news->has_ended;) {
+        if (!await_news(job, events, deadline))
+            return -1;
+        if (recv(job->link, news, sizeof(*news), MSG_DONTWAIT) != sizeof(*news))
+            *news = (struct leader_news){true, -1};
+        else if (!news->has_ended)
+            is_stopped = news->value != SIGCONT;
+        if (!news->has_ended || is_stopped)
+            tell_client(job, news->has_ended ? SIGCONT : news->value);
     }
-    return news.value;
+    return news->value;
+}
+
+static void send_outcome(const struct job *job, const char *program)
+{
+    const struct leader_news *news = &job->news;
+    AUTO_FREE struct outcome *outcome = NEW(struct outcome);
+    outcome->has_ended = news->has_ended && news->value >= 0 && !job->jobs->session->ending;
+    outcome->has_failed = news->exec_error != 0;
+    outcome->is_orphaned = job->is_orphaned;
+    outcome->status = news->value;
+    outcome->signal = news->signal;
+    outcome->cpu_microseconds = news->cpu_microseconds;
+    outcome->peak_memory = news->peak_memory;
+    if (job->has_timed_out)
+        outcome_set_limit(outcome, "timeout");
+    else if (!outcome->has_ended)
+        outcome_set_limit(outcome, limits_outcome(job->jobs->launch->command).reason);
+    AUTO_FREE char *failure = text_format("cannot run %s: %s", program, strerror(news->exec_error));
+    outcome_add_message(outcome, outcome->has_failed ? failure : "");
+    report_job_outcome(job->jobs->session, job->leader, outcome);
+    (void)packet_send(job->client, &(struct packet){REPLY_OUTCOME, outcome, sizeof(*outcome)});
 }
 
 static int conclude(const struct job *job, int status, struct buffer *reply)
@@ -257,6 +316,8 @@ int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *requ
     struct job job = {jobs, *(const struct order *)request->body, client, client_pid, -1};
     if (!job.order.timeout)
         job.order.timeout = policy_builder_limit(jobs->launch->builder, LIMIT_TIME).value;
+    AUTO_FD int parent = job.order.has_parent ? request->fds[--request->fd_count] : -1;
+    job.parent = parent;
     int error = job_words_mask(jobs->launch, request) ?: find_leader(&job);
     if (error < 0) {
         scope_close(&job.link);
@@ -266,10 +327,12 @@ int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *requ
     AUTO_FREE char **argv = must(calloc(job.order.argument_count + 1, sizeof(*argv)));
     memcpy(argv, request->words, job.order.argument_count * sizeof(*argv));
     jobs->count++;
-    report_begin_job(session, job.leader, argv + job.order.shown_count);
+    report_begin_job(session, job.leader, argv + job.order.shown_count, job.order.has_result);
     if (job.order.shown_count)
         argv[job.order.shown_count] = NULL;
     int status = run_undoably(&job, argv, request, reply);
+    if (job.order.has_result)
+        send_outcome(&job, request->words[job.order.shown_count]);
     report_job_status(session, job.leader, status);
     report_end_job(session, job.leader, job.order.quiet ? NULL : reply);
     jobs->count--;

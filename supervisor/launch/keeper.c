@@ -5,12 +5,14 @@
 #include "supervisor/fs/ledger.h"
 #include "supervisor/fs/throwaway.h"
 #include "supervisor/fs/tmpdir.h"
+#include "supervisor/launch/ending.h"
 #include "supervisor/launch/job_words.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/launch/server.h"
 #include "supervisor/limits/limits.h"
 #include "supervisor/process/queues.h"
 #include "supervisor/relay/relay.h"
+#include "supervisor/report/result.h"
 #include "supervisor/undo/undo.h"
 
 #include <fcntl.h>
@@ -34,6 +36,7 @@ struct keeper {
     bool was_interrupted; /* by ^C */
     bool was_asked_to_end;
     struct messages messages;
+    struct result *result;
 };
 
 static void forward_signal(struct keeper *keeper)
@@ -43,6 +46,7 @@ static void forward_signal(struct keeper *keeper)
         return;
     keeper->was_interrupted |= message.is_from_terminal && message.signal == SIGINT;
     keeper->was_asked_to_end |= launch_asks_to_end(message.signal);
+    result_hear_signal(keeper->result, message.signal, message.is_from_terminal);
     (void)send(keeper->link, &message, sizeof(message), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
@@ -108,9 +112,10 @@ static int start_supervisor(struct launch *launch, struct keeper *keeper)
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, queues) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ledger) < 0 ||
         (setup && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, masking) < 0) ||
-        (keeper->supervisor = fork()) < 0)
+        result_before_fork(keeper->result) < 0 || (keeper->supervisor = fork()) < 0)
         return last_error();
     bool is_supervisor = keeper->supervisor == 0;
+    result_after_fork(keeper->result, is_supervisor);
     launch->session->queue_socket = queues[is_supervisor];
     close(queues[!is_supervisor]);
     launch->session->ledger_socket = ledger[is_supervisor];
@@ -142,8 +147,12 @@ static int conclude(struct command *command, const struct keeper *keeper, int st
 {
     struct session *session = command->session;
     relay_finish(session);
-    if (keeper->is_stuck)
-        return limits_take_over(command, keeper->supervisor, has_other_children);
+    result_collect(keeper->result);
+    if (keeper->is_stuck) {
+        status = limits_take_over(command, keeper->supervisor, has_other_children);
+        ending_note_usage(command);
+        return status;
+    }
     if (WIFSIGNALED(status) || !has_other_children)
         tree_end(session->host->proc_fd, has_other_children);
     if (!WIFSIGNALED(status))
@@ -191,6 +200,7 @@ int keeper_run(struct command *command, struct policy_builder *builder)
     if (relay_prepare(session) < 0 || limits_new(command) < 0)
         return abandon(session);
     struct keeper keeper = {.link = -1, .signals = signalfd(-1, &signals, SFD_CLOEXEC)};
+    keeper.result = session->options->result;
     int error = keeper.signals < 0 ? last_error() : start_supervisor(&launch, &keeper);
     if (error < 0) {
         complain("cannot start the supervisor: %s", strerror(-error));
@@ -202,6 +212,7 @@ int keeper_run(struct command *command, struct policy_builder *builder)
     messages_pass(&keeper.messages);
     messages_divert(&keeper.messages);
     status = undo_end(session, conclude(command, &keeper, status, has_other_children));
+    status = result_write(keeper.result, status);
     keeper.was_asked_to_end |= session->options->name != NULL; /* it may have no reader */
     print_last_messages(command, &keeper);
     /* A shell stops its loop or script after ^C only if its child died of that. */

@@ -3,9 +3,11 @@
 #include "policy/base/clock.h"
 #include "supervisor/backend/ptrace/tracer.h"
 #include "supervisor/core/tree.h"
+#include "supervisor/launch/ending.h"
 #include "supervisor/launch/server.h"
 #include "supervisor/launch/stragglers.h"
 #include "supervisor/limits/limits.h"
+#include "supervisor/report/result.h"
 
 #include <poll.h>
 #include <sys/param.h>
@@ -31,6 +33,9 @@ struct main_loop {
     bool may_have_events;
     bool keeper_is_gone;
     bool is_hurried;
+    bool is_orphaned; /* the process that --die-with-parent watches has ended */
+    int signal;       /* that ended the command, or 0 */
+    struct grace grace;
 };
 
 /*
@@ -91,8 +96,10 @@ static void reap(struct main_loop *loop)
             kill(loop->command, SIGCONT);
         else if (info.si_code == CLD_STOPPED || info.si_code == CLD_CONTINUED)
             tell_keeper(loop, info.si_status);
+        else if (info.si_code == CLD_EXITED)
+            loop->status = info.si_status;
         else
-            loop->status = info.si_status + (info.si_code == CLD_EXITED ? 0 : RUN_STATUS_SIGNALLED);
+            loop->status = RUN_STATUS_SIGNALLED + (loop->signal = info.si_status);
     }
 }
 
@@ -107,6 +114,7 @@ static void hear_keeper(struct main_loop *loop)
             kill(loop->command, SIGKILL);
     } else if (loop->status == STILL_RUNNING) {
         deliver(loop, &message);
+        grace_hear(&loop->grace, message.signal);
     } else if (launch_asks_to_end(message.signal)) {
         loop->wait_until = 0;
         loop->is_hurried = true;
@@ -118,9 +126,11 @@ static void take_turn(struct main_loop *loop, int milliseconds)
 {
     struct pollfd events[] = {{loop->children, POLLIN},
                               {loop->launch->link, POLLIN},
-                              {loop->tracer ? tracer_fd(loop->tracer) : -1, POLLIN}};
+                              {loop->tracer ? tracer_fd(loop->tracer) : -1, POLLIN},
+                              {loop->launch->command->options->parent ?: -1, POLLIN}};
     struct signalfd_siginfo info;
     (void)poll(events, COUNT_OF(events), loop->may_have_events ? 0 : milliseconds);
+    loop->is_orphaned |= events[3].revents != 0;
     if (events[2].revents)
         tracer_serve(loop->tracer);
     if (events[0].revents && read(loop->children, &info, sizeof(info)) > 0)
@@ -132,7 +142,8 @@ static void take_turn(struct main_loop *loop, int milliseconds)
 
 static bool must_end_now(const struct main_loop *loop)
 {
-    return loop->keeper_is_gone || loop->launch->session->failed;
+    return loop->keeper_is_gone || loop->is_orphaned || grace_is_over(&loop->grace) ||
+           loop->launch->session->failed;
 }
 
 /* Goes on serving the run for a while. Returns whether any process is left after that. */
@@ -144,7 +155,7 @@ static bool remain_after(struct main_loop *loop, int milliseconds)
         int left = clock_timeout(loop->wait_until);
         if (left == 0 || must_end_now(loop) || limits_have_ended_run(command))
             return true;
-        take_turn(loop, left);
+        take_turn(loop, grace_time_left(&loop->grace, loop->wait_until));
     }
     return false;
 }
@@ -163,6 +174,41 @@ static void end_stragglers(struct main_loop *loop)
         stragglers_report(&terminated, &killed);
 }
 
+/* The timeout has come, and --kill-after lets every process end by itself first. */
+static void warn_of_timeout(struct main_loop *loop)
+{
+    struct command *command = loop->launch->command;
+    AUTO_MAP struct map names = {0};
+    tree_signal(command->session, SIGTERM, &names);
+    remain_after(loop, limits_time_left(command));
+    limits_time_out(command);
+}
+
+/* Returns false if the tree must be killed before the command has ended. */
+static bool await_command(struct main_loop *loop)
+{
+    struct command *command = loop->launch->command;
+    while (loop->status == STILL_RUNNING) {
+        if (grace_must_warn(&loop->grace))
+            warn_of_timeout(loop);
+        if (limits_are_exceeded(command) || must_end_now(loop))
+            return false;
+        take_turn(loop, grace_time_left(&loop->grace, limits_deadline(command)));
+    }
+    return true;
+}
+
+static void note_outcome(const struct main_loop *loop, bool has_ended)
+{
+    struct outcome *outcome = result_outcome(loop->launch->session->options->result);
+    if (!outcome)
+        return;
+    outcome->has_ended = has_ended;
+    outcome->is_orphaned = loop->is_orphaned;
+    outcome->status = loop->status;
+    outcome->signal = loop->signal;
+}
+
 int watch_command(const struct launch *launch, struct server *server, bool *is_hurried)
 {
     struct command *command = launch->command;
@@ -176,12 +222,13 @@ int watch_command(const struct launch *launch, struct server *server, bool *is_h
     struct main_loop loop = {launch,          command->pid, getppid(),    getpgrp(),
                              command->tracer, children,     STILL_RUNNING};
     leave_job(&loop);
-    while (loop.status == STILL_RUNNING) {
-        if (limits_are_exceeded(command))
-            tell_keeper(&loop, SIGCONT); /* it may have stopped with the command */
-        if (must_end_now(&loop) || limits_have_ended_run(command))
-            return RUN_STATUS_SIGNALLED + SIGKILL;
-        take_turn(&loop, limits_time_left(command));
+    loop.grace = grace_new(command->options->kill_after, limits_deadline(command));
+    bool has_ended = await_command(&loop);
+    note_outcome(&loop, has_ended);
+    if (!has_ended) {
+        tell_keeper(&loop, SIGCONT); /* it may have stopped with the command */
+        *is_hurried = loop.is_orphaned || grace_is_over(&loop.grace);
+        return RUN_STATUS_SIGNALLED + SIGKILL;
     }
     if (server) {
         server_close(server);

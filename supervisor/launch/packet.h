@@ -9,13 +9,14 @@
 #include "policy/base/passing.h"
 #include "supervisor/core/options.h"
 
+#include <limits.h>
 #include <sys/resource.h>
 
 enum {
     /* Raise it with any change to a packet. The start of a packet's header must never change. */
-    PACKET_PROTOCOL = 1,
+    PACKET_PROTOCOL = 2,
     PACKET_MAX_SIZE = 16 << 20, /* more than the kernel lets exec take */
-    ORDER_MAX_FDS = PASSING_MAX_FDS - 3,
+    ORDER_MAX_FDS = PASSING_MAX_FDS - 4,
 };
 
 enum packet_kind {
@@ -25,6 +26,7 @@ enum packet_kind {
     REPLY_STATUS,      /* an int: the status to exit with. One word: text for standard error */
     REPLY_LAST_STATUS, /* the same, when the session is ending and will yet say why */
     REPLY_TOO_LATE,    /* the session is ending, and nothing was done */
+    REPLY_OUTCOME,     /* a struct outcome, before the status of a command that has a result */
 
     /* From a client. It makes one request. */
     REQUEST_RUN, /* a struct order; then a struct launch_message for each signal, unframed */
@@ -36,7 +38,8 @@ enum packet_kind {
 
 /*
  * A command to run. The words are its arguments and then its environment. The descriptors are its
- * own, and then its folder, its terminal if it has one, and its channel if it has one.
+ * own, and then its folder. Its terminal, its channel and the pidfd of --die-with-parent follow, as
+ * far as it has them.
  */
 struct order {
     size_t argument_count;
@@ -46,10 +49,14 @@ struct order {
     bool has_terminal;
     bool has_channel;
     struct run_channel channel;
+    bool has_parent;
+    bool has_result;
+    char result_path[PATH_MAX]; /* absolute, or empty */
     bool quiet;
     bool undoable;
     int64_t undo_limit;
-    int64_t timeout; /* in microseconds, or 0 */
+    int64_t timeout;    /* in microseconds, or 0 */
+    int64_t kill_after; /* likewise */
     mode_t umask;
     int niceness;
     uint64_t blocked_signals, ignored_signals; /* bit N - 1 stands for signal N */

@@ -14,6 +14,7 @@
 #include "supervisor/launch/launch.h"
 #include "supervisor/limits/limits.h"
 #include "supervisor/report/report.h"
+#include "supervisor/report/result.h"
 #include "supervisor/undo/undo.h"
 
 #include <fcntl.h>
@@ -65,6 +66,8 @@ static int compile(struct policy_builder *builder, struct command *command, stru
         error = policy_add_literal(builder, RULE_DENY_WRITE, log, "--audit");
     if (error == 0 && stats_path(session->stats))
         error = policy_add_literal(builder, RULE_DENY_WRITE, stats_path(session->stats), "--stats");
+    if (error == 0)
+        error = result_protect(session->options->result, builder);
     if (error < 0 || (error = policy_compile(builder, policy)) < 0) {
         complain("%s", policy_builder_error(builder));
         return error;

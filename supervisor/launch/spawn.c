@@ -13,6 +13,7 @@
 #include "supervisor/launch/launch.h"
 #include "supervisor/launch/starter.h"
 #include "supervisor/limits/limits.h"
+#include "supervisor/report/result.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -137,6 +138,7 @@ static int explain_failure(const struct child *child)
 {
     const char *name = child->launch->command->options->argv[0];
     const char *reason = strerror(-child->error);
+    result_note_failure(child->launch->session->options->result);
     if (child->step == STEP_FD_CHANNEL) {
         complain("cannot reserve descriptor %d, which the ptrace backend needs where "
                  "pidfd_getfd is refused: %s",

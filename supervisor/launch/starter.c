@@ -3,6 +3,7 @@
 #include "policy/base/complain.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/launch/packet.h"
+#include "supervisor/launch/stragglers.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -17,6 +18,8 @@ struct leader {
     int children; /* a signalfd for SIGCHLD */
     int terminal; /* or -1 */
     pid_t command;
+    bool stays;
+    struct leader_news end;
 };
 
 static bool is_wanted(const struct order *order, int fd)
@@ -69,7 +72,7 @@ static void set_signals(const struct order *order)
 }
 
 /* Returns only if the command cannot be run, with the status for that. */
-static int become_command(const struct leader *leader, const struct packet *packet, char **argv)
+static int become_command(struct leader *leader, const struct packet *packet, char **argv)
 {
     const struct order *order = packet->body;
     setpgid(0, 0);
@@ -78,6 +81,7 @@ static int become_command(const struct leader *leader, const struct packet *pack
     int folder_error = errno_of(fchdir(packet->fds[order->fd_count]));
     int error = place_descriptors(order, packet->fds) ?: folder_error;
     if (error < 0) {
+        leader->end.exec_error = -error;
         complain("cannot give the command its folder and descriptors: %s", strerror(-error));
         return RUN_STATUS_FAILED;
     }
@@ -85,6 +89,7 @@ static int become_command(const struct leader *leader, const struct packet *pack
     set_limits(order);
     set_signals(order);
     execvp(argv[0], argv);
+    leader->end.exec_error = errno;
     return launch_explain_exec(argv[0], last_error());
 }
 
@@ -113,52 +118,66 @@ static int start_command(struct leader *leader)
     return errno_of(pid);
 }
 
-static void tell(const struct leader *leader, bool has_ended, int value)
+static void tell(const struct leader *leader, struct leader_news news)
 {
-    struct leader_news news;
-    memset(&news, 0, sizeof(news));
-    news.has_ended = has_ended;
-    news.value = value;
     ssize_t written = write(leader->link, &news, sizeof(news));
     (void)written; /* if the supervisor has gone, the next read says so */
 }
 
-/* Returns the command's status once it has ended, and -1 until then. */
-static int reap(const struct leader *leader)
+static void reap(struct leader *leader)
 {
     struct signalfd_siginfo unused;
     if (read(leader->children, &unused, sizeof(unused)) < 0)
-        return -1;
+        return;
     for (siginfo_t info; launch_next_child_event(&info);) {
-        if (info.si_pid != leader->command)
+        if (info.si_pid != leader->command || leader->end.has_ended)
             continue;
-        if (info.si_code != CLD_STOPPED && info.si_code != CLD_CONTINUED)
-            return info.si_status + (info.si_code == CLD_EXITED ? 0 : RUN_STATUS_SIGNALLED);
-        tell(leader, false, info.si_status);
+        if (info.si_code == CLD_STOPPED || info.si_code == CLD_CONTINUED) {
+            tell(leader, (struct leader_news){false, info.si_status});
+            continue;
+        }
+        leader->end.has_ended = true;
+        leader->end.signal = info.si_code == CLD_EXITED ? 0 : info.si_status;
+        leader->end.value = info.si_status + (leader->end.signal ? RUN_STATUS_SIGNALLED : 0);
     }
-    return -1;
 }
 
-static int watch(const struct leader *leader)
+static void hear_supervisor(struct leader *leader, struct pollfd *link)
 {
-    struct pollfd events[] = {{leader->children, POLLIN}, {leader->link, POLLIN}};
-    for (int status;;) {
-        struct launch_message message;
-        (void)poll(events, COUNT_OF(events), -1);
-        if (events[0].revents && (status = reap(leader)) >= 0)
-            return status;
-        if (!events[1].revents)
-            continue;
-        if (read(leader->link, &message, sizeof(message)) != sizeof(message)) {
+    struct launch_message message;
+    if (read(leader->link, &message, sizeof(message)) != sizeof(message)) {
+        link->fd = -1;
+        leader->stays = false;
+        if (!leader->end.has_ended) {
             killpg(leader->command, SIGKILL);
             kill(leader->command, SIGKILL);
-            events[1].fd = -1;
-        } else if (message.is_from_terminal || message.signal == SIGCONT) {
-            killpg(leader->command, message.signal);
-        } else {
-            kill(leader->command, message.signal);
         }
+    } else if (message.signal == LEADER_STAY) {
+        leader->stays = true;
+    } else if (leader->end.has_ended) {
+        return; /* its pid may have passed to another process */
+    } else if (message.is_from_terminal || message.signal == SIGCONT) {
+        killpg(leader->command, message.signal);
+    } else {
+        kill(leader->command, message.signal);
     }
+}
+
+static void watch(struct leader *leader)
+{
+    struct pollfd events[] = {{leader->children, POLLIN}, {leader->link, POLLIN}};
+    while (!leader->end.has_ended || (leader->stays && stragglers_remain())) {
+        (void)poll(events, COUNT_OF(events), -1);
+        if (events[1].revents)
+            hear_supervisor(leader, &events[1]);
+        if (events[0].revents)
+            reap(leader);
+    }
+    struct rusage used = {0};
+    (void)getrusage(RUSAGE_CHILDREN, &used);
+    leader->end.cpu_microseconds = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
+                                   used.ru_utime.tv_usec + used.ru_stime.tv_usec;
+    leader->end.peak_memory = used.ru_maxrss * 1024;
 }
 
 /* As a subreaper, it is an ancestor of all that the command starts for as long as that runs. */
@@ -173,11 +192,11 @@ static int lead(int link)
     if (leader.children < 0 || setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 ||
         write(link, &self, sizeof(self)) < 0 || start_command(&leader) < 0)
         return RUN_STATUS_FAILED;
-    int status = watch(&leader);
+    watch(&leader);
     /* A leader's exit hangs up the foreground group, which may hold background processes. */
     if (leader.terminal >= 0)
         tcsetpgrp(leader.terminal, self);
-    tell(&leader, true, status);
+    tell(&leader, leader.end);
     return 0;
 }
 

@@ -12,13 +12,22 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #define STARTER_PROGRAM "/proc/self/exe"
 #define STARTER_OPTION "--starter" /* of `stile session` */
 
 struct leader_news {
-    int has_ended; /* not a bool, since any bytes may arrive */
-    int value;     /* the status of the command; else the signal that stopped it, or SIGCONT */
+    int has_ended;  /* not a bool, since any bytes may arrive */
+    int value;      /* the status of the command; else the signal that stopped it, or SIGCONT */
+    int signal;     /* that ended the command, or 0 */
+    int exec_error; /* the errno with which it could not be executed, or 0 */
+    int64_t cpu_microseconds, peak_memory; /* of the processes that have been waited for */
+};
+
+enum {
+    /* In place of a signal: the leader is to stay until all that the command started has ended. */
+    LEADER_STAY = 0,
 };
 
 /* Exits once standard input has been closed. */

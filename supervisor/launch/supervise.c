@@ -16,6 +16,7 @@
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/launch/domains.h"
+#include "supervisor/launch/ending.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/launch/main_loop.h"
 #include "supervisor/launch/privileges.h"
@@ -24,6 +25,7 @@
 #include "supervisor/process/handlers.h"
 #include "supervisor/relay/relay.h"
 #include "supervisor/report/refusals.h"
+#include "supervisor/report/result.h"
 #include "supervisor/undo/undo.h"
 
 #include <fcntl.h>
@@ -226,7 +228,11 @@ int supervise(const struct launch *launch)
     throwaway_remove(session->policy);
     tmpdir_remove(session->tmpdir);
     undo_record_end_state(session);
-    status = report_finish(session, limits_finish(command, status));
+    status = limits_finish(command, status);
+    ending_note_usage(command);
+    status = report_finish(session, status);
+    if (getppid() != keeper)
+        result_write_for_keeper(session->options->result, status);
     if (session->options->setup && getppid() != keeper)
         server_remove_files(session->options->setup);
     return status;

@@ -35,7 +35,8 @@ int limits_new(struct command *command)
         complain("cannot set up --timeout: %s", strerror(errno));
         return -ENOMEM;
     }
-    countdown->deadline = clock_us() + limits_get(command, LIMIT_TIME)->value;
+    countdown->deadline =
+        clock_us() + limits_get(command, LIMIT_TIME)->value + command->options->kill_after;
     countdown->stuck_after = countdown->deadline + GRACE;
     command->limits->countdown = countdown;
     return 0;
@@ -93,10 +94,15 @@ int64_t limits_deadline(const struct command *command)
     return countdown_of(command) ? (countdown_of(command)->deadline + 999) / 1000 : INT64_MAX;
 }
 
+void limits_time_out(struct command *command)
+{
+    atomic_compare_exchange_strong(&command->limits->status, &(int){0}, LIMITS_STATUS_TIMEOUT);
+}
+
 bool limits_are_exceeded(struct command *command)
 {
     if (limits_time_left(command) == 0)
-        atomic_compare_exchange_strong(&command->limits->status, &(int){0}, LIMITS_STATUS_TIMEOUT);
+        limits_time_out(command);
     return limits_have_ended_run(command);
 }
 
@@ -189,6 +195,7 @@ int limits_patience(const struct command *command)
 
 int limits_take_over(struct command *command, pid_t supervisor, bool has_other_children)
 {
+    limits_time_out(command);
     kill(supervisor, SIGKILL);
     tree_end_within(command->session->host->proc_fd, has_other_children, LIMITS_GRACE_MILLISECONDS);
     if (!countdown_of(command)->has_said)

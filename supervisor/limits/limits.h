@@ -32,6 +32,9 @@ int64_t limits_deadline(const struct command *command);
 /* Whether the tree must end now. SIGCHLD is raised when memory makes this true. */
 bool limits_are_exceeded(struct command *command);
 
+/* Makes the timeout the run's ending, unless another limit already is. */
+void limits_time_out(struct command *command);
+
 /* Whether a limit has been found exceeded. It does not look at the clock again. */
 bool limits_have_ended_run(const struct command *command);
 

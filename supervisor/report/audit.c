@@ -4,6 +4,7 @@
 #include "policy/base/complain.h"
 #include "policy/base/json_writer.h"
 #include "policy/base/text.h"
+#include "supervisor/core/sink.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -30,10 +31,24 @@ const char *audit_op_name(enum op op)
 
 static int flush(struct audit *audit)
 {
-    int error = buffer_write_fd(&audit->record, audit->fd);
-    if (error == 0)
-        audit->end += (off_t)audit->record.length;
-    return error;
+    int error = sink_write(audit->fd, &audit->record);
+    if (error < 0)
+        return error;
+    audit->end += (off_t)audit->record.length;
+    if (audit->is_hashed) {
+        audit->hash_before = audit->hash;
+        sha256_add(&audit->hash, audit->record.data, audit->record.length);
+    }
+    return 0;
+}
+
+static int hash_earlier_runs(struct audit *audit, int reader)
+{
+    char bytes[16 << 10];
+    ssize_t count = 0;
+    while (audit->is_hashed && (count = read(reader, bytes, sizeof(bytes))) > 0)
+        sha256_add(&audit->hash, bytes, (size_t)count);
+    return errno_of(count);
 }
 
 /* Moves to the end of an earlier log, and finishes a last line that was cut off. */
@@ -47,15 +62,16 @@ static int resume(struct audit *audit, const char *path)
         return last_error();
     if (strcmp(first, record_start) != 0)
         return -EEXIST;
-    if (last == '\n')
-        return 0;
+    int error = hash_earlier_runs(audit, reader);
+    if (error < 0 || last == '\n')
+        return error;
     buffer_add_char(&audit->record, '\n');
     return flush(audit);
 }
 
 static int prepare(struct audit *audit, const char *path)
 {
-    if (audit->fd < 0 || fstat(audit->fd, &audit->file) < 0)
+    if (fstat(audit->fd, &audit->file) < 0)
         return last_error();
     if (!S_ISREG(audit->file.st_mode))
         return 0;
@@ -68,11 +84,11 @@ static int prepare(struct audit *audit, const char *path)
     return error;
 }
 
-int audit_open(struct audit *audit, const char *path)
+int audit_open(struct audit *audit, const char *path, bool is_hashed)
 {
-    *audit = (struct audit){0};
-    audit->fd = open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    int error = prepare(audit, path);
+    *audit = (struct audit){.is_hashed = is_hashed, .hash = sha256_start()};
+    audit->fd = sink_open(path, S_IRUSR | S_IWUSR);
+    int error = audit->fd < 0 ? audit->fd : prepare(audit, path);
     if (error == -EEXIST)
         complain("%s is not an audit log, so it was left alone; name another file", path);
     else if (error == -EWOULDBLOCK)
@@ -222,6 +238,7 @@ int audit_amend(struct audit *audit, int result)
         return 0;
     if (!audit->deferred) {
         audit->end -= (off_t)record->length;
+        audit->hash = audit->hash_before;
         if (lseek(audit->fd, audit->end, SEEK_SET) < 0)
             return last_error();
     }

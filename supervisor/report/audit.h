@@ -1,6 +1,7 @@
 /* The audit log: JSON Lines, format 1. The caller serializes all calls. */
 #pragma once
 
+#include "policy/base/sha256.h"
 #include "supervisor/report/report.h"
 
 struct audit {
@@ -9,10 +10,13 @@ struct audit {
     off_t end;            /* of a regular file, which this run alone appends to */
     struct buffer record; /* the last one */
     bool deferred;        /* the last record waits for audit_amend */
+    bool is_hashed;
+    struct sha256 hash;        /* of all that the log holds, if it is hashed */
+    struct sha256 hash_before; /* without the last record */
 };
 
 /* Says why if it fails. */
-int audit_open(struct audit *audit, const char *path);
+int audit_open(struct audit *audit, const char *path, bool is_hashed);
 void audit_close(struct audit *audit);
 
 int audit_start(struct audit *audit, const struct session *session, char *const *argv);

@@ -144,9 +144,9 @@ static void remove_at(struct refusals *refusals, size_t index)
         refusals->kept[index] = refusals->kept[index + 1];
 }
 
-void refusals_add(const struct session *session, const struct event *event, struct refusal refusal)
+void refusals_add(struct refusals *refusals, const struct session *session,
+                  const struct event *event, struct refusal refusal)
 {
-    struct refusals *refusals = session->refusals;
     if (!refusals)
         return;
     struct kept_refusal *kept = kept_new(session, event, refusal);

@@ -33,8 +33,9 @@ struct refusal_list {
 struct refusals *refusals_new(void);
 void refusals_free(struct refusals *refusals);
 
-/* Notes an event's refusal in session->refusals, if there is such a list. */
-void refusals_add(const struct session *session, const struct event *event, struct refusal refusal);
+/* Notes an event's refusal. `refusals` may be NULL. */
+void refusals_add(struct refusals *refusals, const struct session *session,
+                  const struct event *event, struct refusal refusal);
 
 /* A copy that lives in `arena`. */
 struct refusal_list refusals_copy(struct refusals *refusals, struct arena *arena);

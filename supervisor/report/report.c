@@ -5,6 +5,7 @@
 #include "supervisor/report/audit.h"
 #include "supervisor/report/clues.h"
 #include "supervisor/report/refusals.h"
+#include "supervisor/report/result.h"
 #include "supervisor/report/summary.h"
 #include "supervisor/report/suspects.h"
 
@@ -17,6 +18,7 @@ struct hearer {
     struct suspects suspects;
     struct advisor advisor; /* made at the first refusal */
     struct timespec started;
+    struct refusals *refusals; /* for its result; NULL if it has none */
 };
 
 struct report {
@@ -49,13 +51,16 @@ static void hearer_free(struct hearer *hearer)
     buffer_free(&hearer->command);
     buffer_free(&hearer->words);
     advisor_free(&hearer->advisor);
+    refusals_free(hearer->refusals);
 }
 
 int report_new(const struct session_options *options, char *const *argv, struct report **report)
 {
     AUTO_FREE struct report *made = NEW(struct report);
     made->has_log = options->audit_path != NULL;
-    int error = made->has_log ? audit_open(&made->audit, options->audit_path) : 0;
+    /* Any command of a session may ask for a result. */
+    bool is_hashed = options->result || options->name;
+    int error = made->has_log ? audit_open(&made->audit, options->audit_path, is_hashed) : 0;
     if (error < 0)
         return error;
     if (S_ISREG(made->audit.file.st_mode))
@@ -63,6 +68,7 @@ int report_new(const struct session_options *options, char *const *argv, struct 
     pthread_mutex_init(&made->log_lock, NULL);
     pthread_mutex_init(&made->summary_lock, NULL);
     hearer_start(&made->run, argv);
+    made->run.refusals = options->result ? refusals_new() : NULL;
     *report = TAKE(made);
     return 0;
 }
@@ -155,7 +161,8 @@ static void summarize(struct session *session, pid_t caller, const struct event 
     remedy_find(session, advisor_of(session, hearer), event, target, &remedy);
     struct refusal refusal = refusal_of(event, target, remedy.text.data);
     refusal.is_probe = remedy_is_for_probe(event);
-    refusals_add(session, event, refusal);
+    refusals_add(session->refusals, session, event, refusal);
+    refusals_add(hearer->refusals, session, event, refusal);
     if (!session->options->quiet)
         summary_add(&hearer->summary, event->verdict.rule, &refusal, &remedy);
 }
@@ -242,11 +249,32 @@ int report_start(struct session *session, char *const *argv)
     return check_write(session, audit_start(&report->audit, session, argv));
 }
 
-void report_begin_job(struct session *session, pid_t leader, char *const *argv)
+void report_begin_job(struct session *session, pid_t leader, char *const *argv, bool has_result)
 {
     struct report *report = session->report;
     LOCKED(&report->summary_lock);
-    hearer_start(map_insert(&report->jobs, &leader, sizeof(leader), sizeof(struct hearer)), argv);
+    struct hearer *job = map_insert(&report->jobs, &leader, sizeof(leader), sizeof(*job));
+    hearer_start(job, argv);
+    job->refusals = has_result ? refusals_new() : NULL;
+}
+
+static void note_log(struct report *report, struct outcome *outcome)
+{
+    LOCKED(&report->log_lock);
+    if (report->has_log && !report->log_failed) {
+        sha256_get(&report->audit.hash, outcome->log_sha256);
+        outcome->log_bytes = report->audit.hash.length;
+    }
+}
+
+void report_job_outcome(struct session *session, pid_t leader, struct outcome *outcome)
+{
+    struct report *report = session->report;
+    note_log(report, outcome);
+    LOCKED(&report->summary_lock);
+    struct hearer *job = map_find(&report->jobs, &leader, sizeof(leader));
+    if (job && job->refusals)
+        outcome_set_refusals(outcome, job->refusals);
 }
 
 static void add_summary(struct session *session, struct hearer *hearer, struct buffer *out)
@@ -308,8 +336,16 @@ int report_finish(struct session *session, int status)
     report->run.has_failed = status && status != RUN_STATUS_FAILED && !session->options->name;
     take_rest(session, &text);
     (void)buffer_write_fd(&text, STDERR_FILENO);
+    /* A keeper that reports for a stuck supervisor has seen neither the refusals nor the records.
+     */
+    struct outcome *outcome =
+        session->supervisor == getpid() ? result_outcome(session->options->result) : NULL;
+    if (outcome)
+        outcome_set_refusals(outcome, report->run.refusals);
     if (report->has_log && !report->log_failed &&
         check_write(session, audit_exit(&report->audit, status)) < 0)
         return RUN_STATUS_FAILED;
+    if (outcome)
+        note_log(report, outcome);
     return status;
 }

@@ -95,9 +95,13 @@ int report_start(struct session *session, char *const *argv);
  * In a named session, each command has its own summary, for the processes below its leader. At its
  * end that is added to `out`, with what belongs to no running command. `out` is NULL under -q.
  */
-void report_begin_job(struct session *session, pid_t leader, char *const *argv);
+void report_begin_job(struct session *session, pid_t leader, char *const *argv, bool has_result);
 void report_job_status(struct session *session, pid_t leader, int status);
 void report_end_job(struct session *session, pid_t leader, struct buffer *out);
+
+/* Before report_end_job: adds the command's refusals, and the digest of the log so far. */
+struct outcome;
+void report_job_outcome(struct session *session, pid_t leader, struct outcome *outcome);
 
 /* Prints the summary and writes the `exit` record. Returns the status that the run ends with. */
 int report_finish(struct session *session, int status);

@@ -2,11 +2,13 @@
 #include "supervisor/launch/run.h"
 #include "policy/base/complain.h"
 #include "supervisor/core/host.h"
+#include "supervisor/report/result.h"
 #include "tools/ask/console.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/folders.h"
 #include "tools/cli/shell.h"
 #include "tools/main/control_fd.h"
+#include "tools/main/driver.h"
 #include "tools/main/session_policy.h"
 #include "tools/policy/options.h"
 #include "tools/undo/run_options.h"
@@ -17,6 +19,7 @@ struct run_request {
     ARRAY(int) kept_fds;
     int control_fd; /* or -1 */
     bool asks;
+    struct driver driver;
 };
 
 static void request_free(struct run_request *request)
@@ -199,7 +202,36 @@ static int run_in_session(struct run_request *request, struct session_policy *po
              ? console_start(&request->options, path, policy_options_use_default(policy->options))
              : console_lend_terminal(&request->options)) < 0)
         return RUN_STATUS_FAILED;
+    result_take_over(request->options.session.result);
     return session_policy_run(policy, &request->options);
+}
+
+static int start(struct run_request *request, struct session_policy *noted, char **words)
+{
+    struct policy_options *policy = noted->options;
+    if (request->line && *words) {
+        complain("-c takes one string, but \"%s\" follows it; quote the whole line", *words);
+        return RUN_STATUS_FAILED;
+    }
+    if (!request->line && !*words) {
+        complain("no command to run; see 'stile run --help'");
+        return RUN_STATUS_FAILED;
+    }
+    request->options.command.kept_fds = request->kept_fds.items;
+    request->options.command.kept_fd_count = request->kept_fds.count;
+    if (undo_options_finish(&request->options) < 0 ||
+        driver_apply(&request->driver, &request->options) < 0)
+        return RUN_STATUS_FAILED;
+
+    char *shell_words[] = {request->line ? shell_find() : NULL, "-c", (char *)request->line, NULL};
+    request->options.command.argv = request->line ? shell_words : words;
+    if (request->options.session.name)
+        return run_in_session(request, noted);
+    if (policy_options_load(policy) < 0 || open_channels(request, policy) < 0)
+        return RUN_STATUS_FAILED;
+    result_take_over(request->options.session.result);
+    preset_set_variables(&policy->variables);
+    return run_command(policy->builder, &request->options);
 }
 
 int command_run(char **words)
@@ -210,32 +242,16 @@ int command_run(char **words)
     const struct option_group groups[] = {
         {"Run options", run_specs, &request},
         {"Bounds", limit_specs, request.options.command.limits},
+        {"Options for programs", driver_option_specs, &request.driver},
         {"Undo options", undo_option_specs, &request.options},
         {"Policy options", session_policy_specs(&noted), &noted},
         {0},
     };
+    driver_keep_messages();
     int result = options_parse(&(struct usage){"run", synopsis, examples, groups}, &words);
-    if (result != 0)
-        return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
-    if (request.line && *words) {
-        complain("-c takes one string, but \"%s\" follows it; quote the whole line", *words);
-        return RUN_STATUS_FAILED;
-    }
-    if (!request.line && !*words) {
-        complain("no command to run; see 'stile run --help'");
-        return RUN_STATUS_FAILED;
-    }
-    if (undo_options_finish(&request.options) < 0)
-        return RUN_STATUS_FAILED;
-
-    char *shell_words[] = {request.line ? shell_find() : NULL, "-c", (char *)request.line, NULL};
-    request.options.command.argv = request.line ? shell_words : words;
-    request.options.command.kept_fds = request.kept_fds.items;
-    request.options.command.kept_fd_count = request.kept_fds.count;
-    if (request.options.session.name)
-        return run_in_session(&request, &noted);
-    if (policy_options_load(&policy) < 0 || open_channels(&request, &policy) < 0)
-        return RUN_STATUS_FAILED;
-    preset_set_variables(&policy.variables);
-    return run_command(policy.builder, &request.options);
+    if (result == OPTIONS_HELP_SHOWN)
+        return 0;
+    bool is_ready = driver_open_result(&request.driver, &request.options) == 0 && result == 0;
+    return driver_finish(&request.options,
+                         is_ready ? start(&request, &noted, words) : RUN_STATUS_FAILED);
 }

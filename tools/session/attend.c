@@ -2,9 +2,11 @@
 
 #include "policy/base/complain.h"
 #include "supervisor/core/arguments.h"
+#include "supervisor/report/result.h"
 
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
@@ -16,6 +18,7 @@ struct attendance {
     struct connection *connection;
     const struct command_options *options;
     int signals;
+    struct result *result;
     bool was_interrupted; /* by ^C */
 };
 
@@ -76,6 +79,10 @@ static int send_order(const struct connection *connection, const struct run_opti
     order.undoable = options->session.undoable;
     order.undo_limit = options->session.undo_limit;
     order.timeout = command->limits[LIMIT_TIME].value;
+    order.kill_after = command->kill_after;
+    order.has_result = options->session.result != NULL;
+    (void)snprintf(order.result_path, sizeof(order.result_path), "%s",
+                   result_path(options->session.result) ?: "");
     describe_process(&order, before);
 
     AUTO_ARENA struct arena copies = {0};
@@ -101,6 +108,8 @@ static int send_order(const struct connection *connection, const struct run_opti
         order.channel = options->session.channels[0];
         packet.fds[packet.fd_count++] = order.channel.fd;
     }
+    if ((order.has_parent = command->parent > 0))
+        packet.fds[packet.fd_count++] = command->parent;
     if (connection->greeting.has_masks)
         hide_arguments();
     return packet_send(connection->socket, &packet);
@@ -112,10 +121,11 @@ static void forward_signal(struct attendance *it)
     if (!launch_read_signal(it->signals, (pid_t)it->connection->greeting.supervisor, &message))
         return;
     it->was_interrupted |= message.is_from_terminal && message.signal == SIGINT;
+    result_hear_signal(it->result, message.signal, message.is_from_terminal);
     (void)send(it->connection->socket, &message, sizeof(message), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/* Waits for a packet other than news of a stop. */
+/* Waits for a packet other than news of a stop or the outcome. */
 static int await_reply(struct attendance *it, struct packet *reply)
 {
     int socket = it->connection->socket;
@@ -127,9 +137,13 @@ static int await_reply(struct attendance *it, struct packet *reply)
         if (!events[1].revents)
             continue;
         int error = packet_receive(socket, reply);
-        if (error < 0 || reply->kind != REPLY_STOPPED)
+        if (error == 0 && reply->kind == REPLY_STOPPED)
+            launch_follow_stop(*(const int *)reply->body, socket);
+        else if (error == 0 && reply->kind == REPLY_OUTCOME &&
+                 packet_body(reply, sizeof(struct outcome)))
+            result_adopt(it->result, reply->body);
+        else
             return error;
-        launch_follow_stop(*(const int *)reply->body, socket);
     }
 }
 
@@ -144,6 +158,9 @@ static int conclude(const struct attendance *it, const struct packet *reply)
                  reply->kind == REPLY_TOO_LATE ? "began" : "did");
         return RUN_STATUS_FAILED;
     }
+    if (status == RUN_STATUS_FAILED)
+        result_add_printed(it->result, reply->words[0]);
+    status = result_write(it->result, status);
     /* A shell stops its loop or script after ^C only if its child died of that. */
     if ((it->was_interrupted || it->options->terminal > 0) &&
         status == RUN_STATUS_SIGNALLED + SIGINT) {
@@ -159,7 +176,7 @@ int attend(struct connection *connection, const struct run_options *options, int
     sigset_t held = launch_hold_signals(&before);
     AUTO_FD int signals = errno_of(signalfd(-1, &held, SFD_CLOEXEC));
     AUTO_PACKET struct packet reply = {0};
-    struct attendance it = {connection, &options->command, signals};
+    struct attendance it = {connection, &options->command, signals, options->session.result};
     int error = signals < 0 ? signals : send_order(connection, options, &before, folder);
     if (error == -EPIPE && !connection->greeting.has_masks) {
         sigaction(SIGCHLD, &before.child_action, NULL);
