@@ -8,7 +8,11 @@ ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wimplicit-fallthrough -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-HARDENING ?= -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-strong -fstack-clash-protection
+# Level 3 needs gcc 12; with an older one, glibc warns about it in every file.
+FORTIFY_LEVEL := $(shell $(CC) -O2 -Werror -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -include features.h \
+	-E -x c /dev/null >/dev/null 2>&1 && echo 3 || echo 2)
+HARDENING ?= -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=$(FORTIFY_LEVEL) -fstack-protector-strong \
+	-fstack-clash-protection
 ALL_CPPFLAGS := -D_GNU_SOURCE -I. -Iarch/$(ARCH) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -pthread -fPIE $(WARNINGS) $(HARDENING) $(CFLAGS)
 ALL_LDFLAGS := -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(CFLAGS) $(LDFLAGS)

@@ -1,5 +1,5 @@
 /*
- * The kernel's interface, with what Debian 12's headers lack added by number. What differs between
+ * The kernel's interface, with what Linux 5.14's headers lack added by number. What differs between
  * architectures is in arch/ARCH/machine.h, which the build puts on the include path.
  */
 #pragma once
@@ -16,6 +16,9 @@
 #include "machine.h"
 
 /* Calls from 424 on have one number everywhere, so newer headers repeat these exactly. */
+#define __NR_process_mrelease 448
+#define __NR_futex_waitv 449
+#define __NR_set_mempolicy_home_node 450
 #define __NR_cachestat 451
 #define __NR_fchmodat2 452
 #define __NR_map_shadow_stack 453
@@ -79,6 +82,9 @@ struct arch_xattr_args {
 #define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP (1UL << 0)
 #endif
 
+#ifndef LANDLOCK_CREATE_RULESET_ERRATA
+#define LANDLOCK_CREATE_RULESET_ERRATA (1U << 1)
+#endif
 #ifndef LANDLOCK_ACCESS_FS_REFER
 #define LANDLOCK_ACCESS_FS_REFER (1ULL << 13)
 #endif
@@ -88,9 +94,16 @@ struct arch_xattr_args {
 #ifndef LANDLOCK_ACCESS_FS_IOCTL_DEV
 #define LANDLOCK_ACCESS_FS_IOCTL_DEV (1ULL << 15)
 #endif
+#ifndef LANDLOCK_ACCESS_FS_RESOLVE_UNIX
+#define LANDLOCK_ACCESS_FS_RESOLVE_UNIX (1ULL << 16)
+#endif
 #ifndef LANDLOCK_ACCESS_NET_BIND_TCP
 #define LANDLOCK_ACCESS_NET_BIND_TCP (1ULL << 0)
 #define LANDLOCK_ACCESS_NET_CONNECT_TCP (1ULL << 1)
+#endif
+#ifndef LANDLOCK_ACCESS_NET_BIND_UDP
+#define LANDLOCK_ACCESS_NET_BIND_UDP (1ULL << 2)
+#define LANDLOCK_ACCESS_NET_CONNECT_SEND_UDP (1ULL << 3)
 #endif
 #ifndef LANDLOCK_SCOPE_SIGNAL
 #define LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET (1ULL << 0)
@@ -104,6 +117,18 @@ enum {
     ARCH_LANDLOCK_TCP = 4,
     ARCH_LANDLOCK_IOCTL = 5,
     ARCH_LANDLOCK_SCOPES = 6,
+    ARCH_LANDLOCK_UNIX_PATHS = 9,
+    ARCH_LANDLOCK_UDP = 10,
+};
+
+enum {
+    ARCH_LANDLOCK_RULE_PORT = 2,
+    ARCH_LANDLOCK_SIGNAL_ERRATUM = 1 << 1, /* the kernel has the first fix to the signal scope */
+};
+
+struct arch_landlock_port {
+    uint64_t rights;
+    uint64_t port;
 };
 
 struct arch_landlock_ruleset {

@@ -3,9 +3,11 @@
 #include "arch/abi.h"
 #include "policy/base/buffer.h"
 #include "policy/base/complain.h"
+#include "supervisor/core/landlock.h"
 
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -19,6 +21,7 @@ enum {
 static const unsigned landlock_releases[] = {
     OLDEST_KERNEL,         KERNEL_RELEASE(6, 2),  KERNEL_RELEASE(6, 7),
     KERNEL_RELEASE(6, 10), KERNEL_RELEASE(6, 12), KERNEL_RELEASE(6, 15),
+    KERNEL_RELEASE(7, 0),  KERNEL_RELEASE(7, 1),  KERNEL_RELEASE(7, 2),
 };
 
 static int parse_part(const char **text)
@@ -54,16 +57,65 @@ static void forget_newer(unsigned release, struct host *host)
     host->restart_before_receive &= release >= KERNEL_RELEASE(7, 4);
 }
 
+/* Runs a trial that confines its process for good. False also if no child can be started. */
+static bool holds_in_child(bool (*trial)(const struct host *), const struct host *host)
+{
+    /* A child with no exit signal can be waited for even where SIGCHLD is ignored. */
+    pid_t child = (pid_t)syscall(__NR_clone, 0L, NULL, NULL, NULL, NULL);
+    if (child == 0)
+        syscall(__NR_exit, prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && trial(host));
+    int status = 0;
+    if (child > 0)
+        (void)TEMP_FAILURE_RETRY(waitpid(child, &status, __WALL));
+    return WIFEXITED(status) && WEXITSTATUS(status);
+}
+
+static bool scope_stops_a_signal(const struct host *host)
+{
+    AUTO_FD int ruleset = landlock_new_full_ruleset(host);
+    return ruleset >= 0 && kill(getppid(), 0) == 0 && landlock_enter(ruleset) == 0 &&
+           errno_of(kill(getppid(), 0)) == -EPERM;
+}
+
+/*
+ * Signals are the one thing that the supervisor leaves to Landlock alone, so the scope is tried
+ * out. That takes a child, which is spared where the kernel lists a fix to the scope's own code.
+ */
+static bool signal_scope_works(const struct host *host)
+{
+    long fixes = syscall(__NR_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_ERRATA);
+    return (fixes > 0 && fixes & ARCH_LANDLOCK_SIGNAL_ERRATUM) ||
+           holds_in_child(scope_stops_a_signal, host);
+}
+
+static bool has_all_rights(const struct host *host)
+{
+    AUTO_FD int ruleset = landlock_new_full_ruleset(host);
+    return ruleset >= 0;
+}
+
+/* A kernel with backports can claim a version that it has only in part, as some of RHEL 9's do. */
+static void settle_landlock_version(struct host *host)
+{
+    while (host->landlock_abi > ARCH_LANDLOCK_REFER && !has_all_rights(host))
+        host->landlock_abi--;
+    if (host->landlock_abi >= ARCH_LANDLOCK_SCOPES && !signal_scope_works(host))
+        host->landlock_abi = ARCH_LANDLOCK_SCOPES - 1;
+}
+
 static int probe_landlock(struct host *host)
 {
     int abi =
         errno_of(syscall(__NR_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION));
-    host->landlock_abi = abi;
-    if (abi >= ARCH_LANDLOCK_REFER)
+    host->landlock_abi = host->landlock_reported = abi;
+    if (abi >= ARCH_LANDLOCK_REFER) {
+        settle_landlock_version(host);
         return 0;
+    }
 
     if (abi > 0)
-        complain("this kernel's Landlock is too old: stile needs Linux 5.19 or later");
+        complain("this kernel's Landlock is too old: stile needs Linux 5.19 or later, or RHEL 9.6 "
+                 "or later");
     else if (errno_of(syscall(__NR_landlock_create_ruleset, NULL, 0, FILTER_PROBE_FLAGS)) == -EBUSY)
         complain("this is inside another stile run, and runs cannot nest; the outer run's "
                  "rules already apply here");
@@ -77,10 +129,14 @@ static int probe_landlock(struct host *host)
 }
 
 /* The kernel checks the flags before it reads the missing program. */
-static bool has_filter_flag(unsigned long flag)
+static bool has_filter_flags(unsigned long flags)
 {
-    return errno_of(syscall(__NR_seccomp, SECCOMP_SET_MODE_FILTER,
-                            SECCOMP_FILTER_FLAG_NEW_LISTENER | flag, NULL)) == -EFAULT;
+    return errno_of(syscall(__NR_seccomp, SECCOMP_SET_MODE_FILTER, flags, NULL)) == -EFAULT;
+}
+
+static bool has_listener_flag(unsigned long flag)
+{
+    return has_filter_flags(SECCOMP_FILTER_FLAG_NEW_LISTENER | flag);
 }
 
 static int check_yama(void)
@@ -128,9 +184,10 @@ int host_probe(unsigned assumed_kernel, struct host *host)
     int error = probe_landlock(host);
     if (error < 0 || (error = check_yama()) < 0 || (error = check_memory_access()) < 0)
         return error;
-    if (!has_filter_flag(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)) {
-        complain("seccomp is missing, refused or too old: stile needs Linux 5.19 or later "
-                 "with seccomp filters, and a container that lets the call through");
+    host->killable_wait = has_listener_flag(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    if (!host->killable_wait && !has_filter_flags(0)) {
+        complain("seccomp is missing or refused: stile needs a kernel with seccomp filters, and a "
+                 "container that lets the call through");
         return -ENOSYS;
     }
 
@@ -138,28 +195,21 @@ int host_probe(unsigned assumed_kernel, struct host *host)
     host->thread_pidfds = self >= 0;
     host->can_take_fds = errno_of(syscall(__NR_pidfd_getfd, -1, 0, 0)) == -EBADF;
     host->sync_wake_up = true;
-    host->restart_before_receive = has_filter_flag(SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV);
+    host->restart_before_receive = has_listener_flag(SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV);
     if (assumed_kernel)
         forget_newer(assumed_kernel, host);
     return 0;
 }
 
-static bool is_listener_taken(void)
+static bool cannot_listen(const struct host *unused)
 {
+    (void)unused;
     struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     return errno_of(syscall(__NR_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
                             &(struct sock_fprog){1, &allow})) == -EBUSY;
 }
 
-enum run_backend host_auto_backend(void)
+bool host_listener_is_taken(void)
 {
-    /* A child with no exit signal can be waited for even where SIGCHLD is ignored. */
-    pid_t child = (pid_t)syscall(__NR_clone, 0L, NULL, NULL, NULL, NULL);
-    if (child == 0)
-        syscall(__NR_exit, is_listener_taken());
-    int status = 0;
-    if (child > 0)
-        (void)TEMP_FAILURE_RETRY(waitpid(child, &status, __WALL));
-    return WIFEXITED(status) && WEXITSTATUS(status) ? RUN_BACKEND_PTRACE : RUN_BACKEND_NOTIFY;
+    return holds_in_child(cannot_listen, NULL);
 }

@@ -9,8 +9,10 @@ enum {
 };
 
 struct host {
-    int landlock_abi;
-    bool can_take_fds; /* pidfd_getfd works; Docker's default profile refuses it */
+    int landlock_abi;      /* the newest version whose rights all work, which is the one to use */
+    int landlock_reported; /* the version that the kernel claims */
+    bool killable_wait;    /* a received call waits through signals; the notify backend needs it */
+    bool can_take_fds;     /* pidfd_getfd works; Docker's default profile refuses it */
     bool thread_pidfds;
     bool sync_wake_up;
     bool restart_before_receive;
@@ -28,5 +30,5 @@ int host_parse_release(const char *text, unsigned *release);
  */
 int host_probe(unsigned assumed_kernel, struct host *host);
 
-/* The backend that RUN_BACKEND_AUTO would come to in this process. Starts a child to find out. */
-enum run_backend host_auto_backend(void);
+/* Whether another program has this process's one seccomp listener. Starts a child to find out. */
+bool host_listener_is_taken(void);

@@ -16,7 +16,7 @@ enum {
 };
 
 enum run_backend {
-    RUN_BACKEND_AUTO, /* notify, or ptrace if the one listener that a process can have is taken */
+    RUN_BACKEND_AUTO, /* notify, or ptrace if the listener is taken or too old */
     RUN_BACKEND_NOTIFY,
     RUN_BACKEND_PTRACE,
 };

@@ -163,19 +163,11 @@ static int allow_terminal(const struct session *session, int ruleset)
 int domain_build_inner(const struct command *command)
 {
     struct session *session = command->session;
-    int abi = session->host->landlock_abi;
-    struct arch_landlock_ruleset handled = {landlock_write_rights(session->host) |
-                                            read_rights(session)};
-    if (abi >= ARCH_LANDLOCK_TCP)
-        handled.network = LANDLOCK_ACCESS_NET_BIND_TCP | LANDLOCK_ACCESS_NET_CONNECT_TCP;
-    if (abi >= ARCH_LANDLOCK_SCOPES)
-        handled.scopes = LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | LANDLOCK_SCOPE_SIGNAL;
-
     /* A named session outlasts any list of files that is made now, and its rules can change. */
     session->supervised_reads = policy_dynamic_read_rule(session->policy) ||
                                 session->masked_files || session->options->name;
-    AUTO_FD int ruleset = (int)syscall(__NR_landlock_create_ruleset, &handled, sizeof(handled), 0);
-    int error = ruleset < 0 ? last_error() : allow_reads(command, ruleset);
+    AUTO_FD int ruleset = landlock_new_full_ruleset(session->host);
+    int error = ruleset < 0 ? ruleset : allow_reads(command, ruleset);
     if (error == 0)
         error = allow_terminal(session, ruleset);
     if (error == 0 && session->options->name)

@@ -203,8 +203,8 @@ static int traced_child_main(struct child *child, int go_ahead)
     char word;
     if (read(go_ahead, &word, sizeof(word)) != sizeof(word))
         return RUN_STATUS_FAILED;
-    child->must_probe = child->launch->session->options->backend == RUN_BACKEND_AUTO ||
-                        host_auto_backend() == RUN_BACKEND_PTRACE;
+    child->must_probe =
+        child->launch->session->options->backend == RUN_BACKEND_AUTO || host_listener_is_taken();
     child->step = STEP_FD_CHANNEL;
     child->error = tracer_prepare_child(child->launch->command->tracer);
     if (child->error == 0)
@@ -250,8 +250,15 @@ static int start_traced(const struct launch *launch, int ruleset)
 
 int command_start(const struct launch *launch, int ruleset)
 {
+    enum run_backend backend = launch->session->options->backend;
+    bool can_listen = launch->session->host->killable_wait;
+    if (backend == RUN_BACKEND_NOTIFY && !can_listen) {
+        complain("this kernel's seccomp listener lacks WAIT_KILLABLE_RECV, so a signal could make "
+                 "a call happen twice; --backend ptrace works without it");
+        return RUN_STATUS_FAILED;
+    }
     int status = LISTENER_TAKEN;
-    if (launch->session->options->backend != RUN_BACKEND_PTRACE)
+    if (backend != RUN_BACKEND_PTRACE && can_listen)
         status = start_with_listener(launch, ruleset);
     return status == LISTENER_TAKEN ? start_traced(launch, ruleset) : status;
 }

@@ -1,16 +1,22 @@
 """Older kernels, containers, WSL2 and nesting: the promises hold, or nothing runs."""
 
 import errno
+import json
 import os
+import shutil
 import signal
 import socket
 
 import pytest
 from harness import absent, alive
+from harness.site import BUILD
 from harness.syscalls import NUMBERS, PRELUDE
 
 REFUSE = 0x50000  # SECCOMP_RET_ERRNO
 WSL2 = ["with_listener", "bind"]
+RHEL_9 = ["with_old_listener", "with_landlock", "5"]
+REFUSED_SCOPE = ["with_old_listener", "with_landlock", "6-without-signals"]
+IDLE_SCOPE = ["with_landlock", "6-ignoring-signals"]
 HOSTS = {
     **{f"linux-{release}": ([], ["--assume-kernel", release])
        for release in ("5.19", "6.1", "6.8", "6.12")},
@@ -18,6 +24,9 @@ HOSTS = {
     "docker-5.19": (["without_getfd"], ["--assume-kernel", "5.19"]),
     "wsl2": (WSL2, []),
     "docker-on-wsl2": ([*WSL2, "without_getfd"], []),
+    "rhel-9": (RHEL_9, []),
+    "rhel-9-false-6": (REFUSED_SCOPE, []),
+    "idle-signal-scope": (IDLE_SCOPE, []),
 }
 
 
@@ -109,6 +118,8 @@ print(own.wait())""", other.pid)
     (refusing("seccomp", errno.ENOSYS), [], "seccomp"),
     (refusing("process_vm_readv", errno.EPERM), [], "process_vm_readv"),
     (WSL2, ["--backend", "notify"], "another seccomp listener"),
+    (["with_old_listener"], ["--backend", "notify"], "lacks WAIT_KILLABLE_RECV"),
+    (["with_landlock", "1"], [], "Landlock is too old"),
     ([*WSL2, *refusing("ptrace", errno.EPERM)], [], "cannot trace"),
     (["with_listener", "setxattr"], [], "takes setxattr"),
     (["stile", "run", "--"], [], "inside another stile run"),
@@ -126,8 +137,78 @@ def test_a_release_may_be_given_as_uname_prints_it(box):
     assert box.path("ran").exists()
 
 
-@pytest.mark.parametrize("wrapper, is_traced", [([], False), (WSL2, True)], ids=["free", "taken"])
-def test_auto_traces_only_if_the_listener_is_taken(box, wrapper, is_traced):
+@pytest.mark.parametrize("wrapper, is_traced", [
+    ([], False), (WSL2, True), (["with_old_listener"], True)], ids=["free", "taken", "old"])
+def test_auto_traces_only_if_the_listener_is_of_no_use(box, wrapper, is_traced):
     box.wrapper = wrapper
     tracer = box.run("grep", "TracerPid", "/proc/self/status").stdout.split()[1]
     assert (tracer != "0") == is_traced
+
+
+def doctor(box):
+    return json.loads(box.stile("doctor", "--json").stdout)
+
+
+@pytest.mark.parametrize("wrapper, claimed, used, gap, advice", [
+    (["with_old_listener"], None, None, "killable wait for the listener", "uses ptrace"),
+    (RHEL_9, 5, 5, "Landlock for signals and abstract sockets", "Linux 6.12"),
+    (REFUSED_SCOPE, 6, 5, "Landlock for signals and abstract sockets", "failed a trial"),
+    (IDLE_SCOPE, 6, 5, "Landlock for signals and abstract sockets", "failed a trial"),
+    (["with_landlock", "6"], 6, 6, "Landlock for UDP", "Linux 7.2"),
+], ids=["old-listener", "rhel-9", "refused-scope", "idle-scope", "true-6"])
+def test_doctor_says_what_it_found(box, wrapper, claimed, used, gap, advice):
+    if claimed and doctor(box)["landlockUsed"] < claimed:
+        pytest.skip(f"needs Landlock version {claimed}")
+    box.wrapper = wrapper
+    found = doctor(box)
+    assert found["ok"] and found["backend"] == "ptrace"
+    assert not claimed or (found["landlock"], found["landlockUsed"]) == (claimed, used)
+    assert advice in {item["name"]: item["advice"] for item in found["features"]}[gap]
+    assert ("(works as 5)" in box.stile("doctor").stdout) == (claimed != used)
+
+
+def test_landlock_holds_unix_paths_and_udp_where_the_supervisor_fails_to(box):
+    if doctor(box)["landlockUsed"] < 10:
+        pytest.skip("needs Landlock version 10")
+    folder = box.mkdir(box.top / "weakened")
+    shutil.copy(BUILD / "tests/weakened/stile", folder)
+    box.env.update(PATH=f"{folder}:{box.env['PATH']}", WEAKNESS="unjudged")
+    code = PRELUDE + """
+from socket import *
+stream, datagram, udp = sys.argv[1], sys.argv[2], ("127.0.0.1", int(sys.argv[3]))
+print(outcome(lambda: socket(AF_UNIX).connect(stream)),
+      outcome(lambda: socket(AF_UNIX, SOCK_DGRAM).sendto(sys.argv[4].encode(), datagram)),
+      outcome(lambda: socket(AF_INET, SOCK_DGRAM).sendto(sys.argv[4].encode(), udp)),
+      outcome(lambda: socket(AF_INET, SOCK_DGRAM).connect(udp)),
+      outcome(lambda: socket(AF_INET, SOCK_DGRAM).bind(("127.0.0.2", udp[1]))))"""
+    with (socket.socket(socket.AF_UNIX) as stream,
+          socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagram,
+          socket.socket(type=socket.SOCK_DGRAM) as udp):
+        stream.bind(str(box.path("~/stream")))
+        stream.listen()
+        datagram.bind(str(box.path("~/datagram")))
+        udp.bind(("127.0.0.1", 0))
+        places = box.path("~/stream"), box.path("~/datagram"), udp.getsockname()[1]
+        for release, answers in [("7.2", ["EACCES"] * 5), ("7.1", ["EACCES"] * 2 + ["ok"] * 3),
+                                 ("7.0", ["ok"] * 5)]:
+            result = box.python(code, *places, release, flags=["--assume-kernel", release])
+            assert result.stdout.split() == answers
+        assert (datagram.recv(9), udp.recv(9)) == (b"7.0", b"7.1")
+
+
+@pytest.mark.parametrize("wrapper", [[], ["without_getfd"], WSL2], ids=["native", "docker", "wsl2"])
+def test_landlock_is_not_felt_by_permitted_datagrams(box, wrapper):
+    """Sends with no address stay in the kernel, and may bind the socket on their way."""
+    box.wrapper = wrapper
+    code = PRELUDE + """
+from socket import *
+for family, address in [(AF_INET, ("127.0.0.1", 0)), (AF_UNIX, sys.argv[1])]:
+    server, client = socket(family, SOCK_DGRAM), socket(family, SOCK_DGRAM)
+    server.bind(address)
+    print(outcome(lambda: socket(family, SOCK_DGRAM).send(b"x")),
+          outcome(lambda: write(client.fileno(), b"x")))
+    client.sendto(b"a", server.getsockname())
+    client.connect(server.getsockname())
+    client.send(b"b"), write(client.fileno(), b"c"), client.sendmsg([b"d"])
+    print([server.recv(9) for _ in range(4)])"""
+    assert box.python(code, "inside").stdout == box.python_outside(code, "outside").stdout

@@ -4,6 +4,7 @@
  *
  * WEAKNESS=continue      a call is judged, and if allowed is left to the kernel
  * WEAKNESS=interruptible a signal can restart a call that the supervisor is already making
+ * WEAKNESS=unjudged      the kernel gets every connect, bind and sendto; here alone Landlock stays
  */
 #include "arch/abi.h"
 #include "supervisor/filter/table.h"
@@ -24,6 +25,7 @@ WRAPPED(syscall);
 
 static bool continues;
 static bool is_interruptible;
+static bool leaves_sockets_unjudged;
 static _Thread_local bool was_allowed;
 static _Thread_local call_handler *real_handler;
 
@@ -32,6 +34,7 @@ __attribute__((constructor)) static void choose_weakness(void)
     const char *weakness = getenv("WEAKNESS");
     continues = weakness && strcmp(weakness, "continue") == 0;
     is_interruptible = weakness && strcmp(weakness, "interruptible") == 0;
+    leaves_sockets_unjudged = weakness && strcmp(weakness, "unjudged") == 0;
 }
 
 static int stop_short(void)
@@ -42,6 +45,9 @@ static int stop_short(void)
 
 static long handle_or_continue(struct call *call)
 {
+    if (leaves_sockets_unjudged &&
+        (call->number == __NR_connect || call->number == __NR_bind || call->number == __NR_sendto))
+        return CALL_CONTINUE;
     was_allowed = false;
     long result = real_handler(call);
     return was_allowed ? CALL_CONTINUE : result;
@@ -99,7 +105,7 @@ __attribute__((no_sanitize("address"))) long __wrap_syscall(long number, ...)
         args[i] = va_arg(list, long);
     va_end(list);
 
-    if (number == __NR_landlock_restrict_self)
+    if (number == __NR_landlock_restrict_self && !leaves_sockets_unjudged)
         return 0;
     if (number == __NR_seccomp && is_interruptible && args[2])
         args[1] &= ~(long)(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV |

@@ -9,11 +9,12 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/utsname.h>
 
 enum {
     FORMAT = 1,
-    FEATURE_COUNT = 8,
+    FEATURE_COUNT = 11,
     STATUS_NOT_OK = 1,
     MAX_COMPLAINTS_SIZE = 64 << 10,
 };
@@ -52,10 +53,14 @@ static void list_features(struct diagnosis *diagnosis, bool has_listener)
 {
     const struct host *has = &diagnosis->host;
     int abi = has->landlock_abi;
+    bool scopes_are_claimed = has->landlock_reported >= ARCH_LANDLOCK_SCOPES;
     const struct host_feature features[FEATURE_COUNT] = {
         {"seccomp listener", has_listener,
          "the host holds it, as WSL2 does with mirrored networking; under ptrace, debuggers and "
          "LeakSanitizer cannot run, and calls cost more"},
+        {"killable wait for the listener", has->killable_wait,
+         "stile uses ptrace instead, under which debuggers and LeakSanitizer cannot run, and calls "
+         "cost more; Linux 5.19 and RHEL 10 have it"},
         {"Landlock for truncation", abi >= ARCH_LANDLOCK_TRUNCATE,
          "the supervisor alone checks it; Linux 6.2 adds the second layer"},
         {"Landlock for TCP", abi >= ARCH_LANDLOCK_TCP,
@@ -63,7 +68,13 @@ static void list_features(struct diagnosis *diagnosis, bool has_listener)
         {"Landlock for device ioctls", abi >= ARCH_LANDLOCK_IOCTL,
          "the supervisor alone checks them; Linux 6.10 adds the second layer"},
         {"Landlock for signals and abstract sockets", abi >= ARCH_LANDLOCK_SCOPES,
-         "the supervisor alone checks them; Linux 6.12 adds the second layer"},
+         scopes_are_claimed
+             ? "the kernel claims this, but it failed a trial, so the supervisor alone checks them"
+             : "the supervisor alone checks them; Linux 6.12 adds the second layer"},
+        {"Landlock for Unix sockets by path", abi >= ARCH_LANDLOCK_UNIX_PATHS,
+         "the supervisor alone checks them; Linux 7.1 adds the second layer"},
+        {"Landlock for UDP", abi >= ARCH_LANDLOCK_UDP,
+         "the supervisor alone checks it; Linux 7.2 adds the second layer"},
         {"pidfd_getfd", has->can_take_fds,
          "the supervisor makes the run's sockets itself; in Docker, --cap-add SYS_PTRACE lifts "
          "the limits of that"},
@@ -80,8 +91,8 @@ static void examine_host(struct diagnosis *diagnosis)
 {
     if (host_probe(0, &diagnosis->host) < 0)
         return;
-    bool has_listener = host_auto_backend() == RUN_BACKEND_NOTIFY;
-    diagnosis->backend = has_listener ? "notify" : "ptrace";
+    bool has_listener = !host_listener_is_taken();
+    diagnosis->backend = has_listener && diagnosis->host.killable_wait ? "notify" : "ptrace";
     list_features(diagnosis, has_listener);
     self_test_run(diagnosis->tests);
     diagnosis->is_ok = true;
@@ -131,8 +142,8 @@ static void add_json(const struct diagnosis *diagnosis, struct inspection *inspe
     json_put_flag(out, "ok", diagnosis->is_ok);
     json_put_string(out, "kernel", diagnosis->system.release);
     json_put_string(out, "machine", diagnosis->system.machine);
-    int abi = diagnosis->host.landlock_abi;
-    json_put_number(out, "landlock", abi < 0 ? 0 : abi);
+    json_put_number(out, "landlock", MAX(diagnosis->host.landlock_reported, 0));
+    json_put_number(out, "landlockUsed", MAX(diagnosis->host.landlock_abi, 0));
     json_put_string(out, "backend", diagnosis->backend);
     json_open(out, "features", '[');
     for (size_t i = 0; diagnosis->backend && i < FEATURE_COUNT; i++) {
@@ -162,9 +173,13 @@ static void add_text(const struct diagnosis *diagnosis, struct inspection *inspe
 {
     struct buffer *out = &inspection->out;
     buffer_format(out, "Linux %s on %s", diagnosis->system.release, diagnosis->system.machine);
-    if (diagnosis->backend)
-        buffer_format(out, ", Landlock version %d, backend %s", diagnosis->host.landlock_abi,
-                      diagnosis->backend);
+    if (diagnosis->backend) {
+        const struct host *host = &diagnosis->host;
+        buffer_format(out, ", Landlock version %d", host->landlock_reported);
+        if (host->landlock_abi < host->landlock_reported)
+            buffer_format(out, " (works as %d)", host->landlock_abi);
+        buffer_format(out, ", backend %s", diagnosis->backend);
+    }
     buffer_add_char(out, '\n');
     for (size_t i = 0; diagnosis->backend && i < FEATURE_COUNT; i++) {
         const struct host_feature *feature = &diagnosis->features[i];

@@ -93,23 +93,30 @@ static bool set_serial(X509 *certificate)
     return is_set;
 }
 
-static bool add_to_subject(X509 *certificate, const char *field, const char *value)
+static bool add_to_name(X509_NAME *name, const char *field, const char *value)
 {
-    return openssl.X509_NAME_add_entry_by_txt(openssl.X509_get_subject_name(certificate), field,
-                                              MBSTRING_ASC, (const unsigned char *)value, -1, -1,
-                                              0);
+    return openssl.X509_NAME_add_entry_by_txt(name, field, MBSTRING_ASC,
+                                              (const unsigned char *)value, -1, -1, 0);
 }
 
 /* A common name that is too long is left out: verifiers go by the alternative name. */
+static bool set_subject(X509 *certificate, const char *common_name)
+{
+    X509_NAME *name = must(openssl.X509_NAME_new());
+    bool is_set = add_to_name(name, "O", "stile") &&
+                  (strlen(common_name) > ub_common_name || add_to_name(name, "CN", common_name)) &&
+                  openssl.X509_set_subject_name(certificate, name);
+    openssl.X509_NAME_free(name);
+    return is_set;
+}
+
 static X509 *new_certificate(const char *common_name, EVP_PKEY *key, long lifetime)
 {
     AUTO_X509 X509 *made = must(openssl.X509_new());
-    bool is_whole =
-        openssl.X509_set_version(made, X509_VERSION_3) && set_serial(made) &&
-        openssl.X509_gmtime_adj(openssl.X509_getm_notBefore(made), -DAY) &&
-        openssl.X509_gmtime_adj(openssl.X509_getm_notAfter(made), lifetime) &&
-        openssl.X509_set_pubkey(made, key) && add_to_subject(made, "O", "stile") &&
-        (strlen(common_name) > ub_common_name || add_to_subject(made, "CN", common_name));
+    bool is_whole = openssl.X509_set_version(made, X509_VERSION_3) && set_serial(made) &&
+                    openssl.X509_gmtime_adj(openssl.X509_getm_notBefore(made), -DAY) &&
+                    openssl.X509_gmtime_adj(openssl.X509_getm_notAfter(made), lifetime) &&
+                    openssl.X509_set_pubkey(made, key) && set_subject(made, common_name);
     return is_whole ? TAKE(made) : NULL;
 }
 
@@ -223,9 +230,12 @@ static const char *flaw_of(X509 *certificate)
 {
     if (!openssl.X509_check_ca(certificate))
         return "the certificate is not a CA's: it needs basicConstraints CA:TRUE and keyCertSign";
-    if (openssl.X509_cmp_current_time(openssl.X509_get0_notAfter(certificate)) <= 0)
+    /* A comparison gives -1, 0 or 1, and -2 for a date that cannot be read. */
+    time_t now = time(NULL);
+    if (openssl.ASN1_TIME_cmp_time_t(openssl.X509_get0_notAfter(certificate), now) <= 0)
         return "the certificate has expired";
-    if (openssl.X509_cmp_current_time(openssl.X509_get0_notBefore(certificate)) >= 0)
+    int start = openssl.ASN1_TIME_cmp_time_t(openssl.X509_get0_notBefore(certificate), now);
+    if (start != -1 && start != 0)
         return "the certificate is not valid yet";
     return NULL;
 }

@@ -5,11 +5,18 @@
 #include <dlfcn.h>
 #include <time.h>
 
-#define LIBRARY "libssl.so.3"
-
 struct openssl openssl;
 
 #define NAME_OF(name) #name " "
+
+/* Both releases have every function in the table, with the same constants and structures. */
+static void *open_library(void)
+{
+    const int flags = RTLD_NOW | RTLD_LOCAL;
+    const char *three = "libssl.so.3", *four = "libssl.so.4";
+    bool prefers_four = OPENSSL_VERSION_MAJOR >= 4;
+    return dlopen(prefers_four ? four : three, flags) ?: dlopen(prefers_four ? three : four, flags);
+}
 
 int openssl_load(void)
 {
@@ -18,10 +25,10 @@ int openssl_load(void)
     void *functions[sizeof(openssl) / sizeof(void *)];
     char *rest = names;
 
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    void *library = open_library();
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         if (!library || !(functions[i] = dlsym(library, strsep(&rest, " ")))) {
-            complain("tlsTerminate needs OpenSSL 3 (Debian's libssl3): %s", dlerror());
+            complain("tlsTerminate needs OpenSSL 3 or 4 (Debian's libssl3): %s", dlerror());
             return -ELIBACC;
         }
     }
