@@ -12,7 +12,7 @@ enum filter_mode {
         1 << 2, /* the supervisor cannot take a socket from the process that made it */
     MODE_RESTART_SIGCHLD = 1 << 3, /* a signal can interrupt a call that is not yet received */
     MODE_TRACED = 1 << 4,          /* calls are received by ptrace */
-    MODE_COUNT_PROCESSES = 1 << 5, /* their number is limited */
+    MODE_COUNT_PROCESSES = 1 << 5, /* their number or their CPU time is limited */
     MODE_COMBINATIONS = 1 << 6,
 };
 

@@ -286,7 +286,7 @@ static const struct row table_rows[] = {
     REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWPID))),
     REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWNET))),
     REFUSE(clone, EPERM, IN(TRACED), IF(HAS(0, CLONE_UNTRACED))),
-    TRAP(clone, limits_fork, IN(COUNT_PROCESSES), IF(LACKS(0, CLONE_THREAD))),
+    TRAP(clone, limits_fork, IN(COUNT_PROCESSES)),
     TRAP(clone, process_note_shared_fds, IF(SHARES_FDS_ALONE(0))),
     ALLOW(clone),
     REFUSE(clone3, ENOSYS),
@@ -294,7 +294,8 @@ static const struct row table_rows[] = {
     REPORT(unshare, EPERM, namespace),
     TRAP(fork, limits_fork, IN(COUNT_PROCESSES)), ALLOW(fork),
     TRAP(vfork, limits_fork, IN(COUNT_PROCESSES)), ALLOW(vfork),
-    ALLOW(execve), ALLOW(execveat), ALLOW(exit), ALLOW(exit_group),
+    ALLOW(execve), ALLOW(execveat), ALLOW(exit),
+    TRAP(exit_group, limits_exit, IN(COUNT_PROCESSES)), ALLOW(exit_group),
     ALLOW(wait4), ALLOW(waitid), ALLOW(set_tid_address),
 
     GROUP("Signals",

@@ -117,6 +117,8 @@ static int log_act_and_note(struct change *change)
         return result;
 
     deny_delete_note(call->session, change);
+    if (call->session->files->note_change)
+        call->session->files->note_change(change);
     if (removes || !change->entry->exists)
         note_shared_name(call->session, change->entry);
     if (change->to)

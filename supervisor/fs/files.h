@@ -5,6 +5,7 @@
 #include "supervisor/fs/scratch.h"
 #include "supervisor/fs/terminals.h"
 
+struct call;
 struct change;
 
 struct files {
@@ -13,6 +14,9 @@ struct files {
     const struct change_interceptor *interceptor; /* or NULL */
     /* Optional: whether the user will be asked about a refusal, which is then not reported. */
     bool (*will_ask)(const struct change *);
+    /* Optional: these are told of each change that was made, and of each file from O_TMPFILE. */
+    void (*note_change)(const struct change *);
+    void (*note_nameless)(const struct call *, int fd);
     int root_fd;
     pthread_rwlock_t tree_lock;
     pthread_rwlock_t umask_lock;

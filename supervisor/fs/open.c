@@ -229,6 +229,8 @@ static int open_nameless(struct attempt *attempt)
     int error = keep(attempt, open_entry(&attempt->entry, request->flags, request->mode));
     if (error == 0 && verdict.rule->kind == RULE_SCRATCH)
         scratch_adopt(&call->session->files->scratch, attempt->fd);
+    if (error == 0 && call->session->files->note_nameless)
+        call->session->files->note_nameless(call, attempt->fd);
     return error;
 }
 

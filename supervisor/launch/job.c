@@ -276,6 +276,7 @@ static int run(struct job *job, struct packet *request, struct buffer *reply)
 {
     struct inherited *inherited = &job->jobs->launch->command->inherited;
     inherited_add(inherited, job, request->fds, job->order.fd_count);
+    limits_note_inherited(job->jobs->launch->command, request->fds, job->order.fd_count);
     int error = send_order(job, request);
     packet_close_fds(request);
     int status = error < 0 ? cannot_start(error, reply) : conclude(job, watch(job), reply);

@@ -144,7 +144,7 @@ static int explain_failure(const struct child *child)
                  "pidfd_getfd is refused: %s",
                  FILTER_CHANNEL_FD, reason);
     } else if (child->step == STEP_BOUNDS) {
-        complain("cannot apply --max-file-size: %s", reason);
+        complain("cannot apply --max-file-size, or enter the cgroup in $STILE_CGROUP: %s", reason);
     } else if (child->step == STEP_LANDLOCK) {
         complain("cannot enter the command's Landlock domain: %s", reason);
     } else if (child->step == STEP_FILTER && child->error == -EBUSY) {

@@ -1,21 +1,30 @@
-/* Holds a run to its limits of time, processes, memory and file size: see docs/bounds.md. */
+/* Holds a run to its limits of time, CPU, processes, memory, disk and file size: see
+ * docs/bounds.md. */
 #pragma once
 
 #include "supervisor/core/call.h"
 
 enum {
     LIMITS_STATUS_TIMEOUT = 124,
-    LIMITS_STATUS_MEMORY = 137, /* as after the kernel's own SIGKILL for want of memory */
+    /* For CPU time and disk too. It is as after the kernel's own SIGKILL for want of memory. */
+    LIMITS_STATUS_MEMORY = 137,
     /* How long past the deadline the keeper lets the supervisor be stuck. */
     LIMITS_GRACE_MILLISECONDS = 2000,
 };
 
-/* In the keeper, before there is a supervisor: starts the clock. Says why if it cannot. */
+/* In the keeper, before there is a supervisor: starts the clock, and makes the cgroup. Says why if
+ * it cannot. */
 int limits_new(struct command *command);
 void limits_free(struct command *command);
 
 /* In the keeper, once the supervisor is forked: no later child shares the clock. */
 void limits_keep_private(const struct command *command);
+
+/* In the supervisor, before the command starts and while it has the command's descriptors. */
+void limits_prepare(struct command *command);
+
+/* In a named session, before a command gets these descriptors. */
+void limits_note_inherited(const struct command *command, const int *fds, size_t count);
 
 /* In the command's process, before its filter is installed. */
 int limits_confine(const struct command *command);
@@ -29,7 +38,7 @@ int limits_time_left(const struct command *command);
 /* The same as a time of clock_ms: INT64_MAX if there is none. */
 int64_t limits_deadline(const struct command *command);
 
-/* Whether the tree must end now. SIGCHLD is raised when memory makes this true. */
+/* Whether the tree must end now. SIGCHLD is raised when a measurement makes this true. */
 bool limits_are_exceeded(struct command *command);
 
 /* Makes the timeout the run's ending, unless another limit already is. */
@@ -66,4 +75,4 @@ int limits_patience(const struct command *command);
 /* In the keeper: ends a stuck supervisor and the tree, reports in its place, returns the status. */
 int limits_take_over(struct command *command, pid_t supervisor, bool has_other_children);
 
-call_handler limits_fork, limits_insert_range;
+call_handler limits_fork, limits_exit, limits_insert_range;

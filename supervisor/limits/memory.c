@@ -11,15 +11,9 @@
 
 #include <linux/kcmp.h>
 #include <sched.h>
-#include <signal.h>
 
 enum {
     KERNEL_STACK_SIZE = 16 << 10,
-    /* The pause is the time in which the room that is left could be filled at this rate. */
-    FAST_BYTES_PER_MICROSECOND = 8 << 10,
-    SHORTEST_PAUSE = 10000,
-    LONGEST_PAUSE = 250000,
-    PAUSE_PER_EFFORT = 9, /* so that measuring takes a tenth of a core, up to the longest pause */
     STAT_EXIT_SIGNAL = 38,
 };
 
@@ -39,27 +33,10 @@ static int64_t bytes_in(const struct buffer *text, const char *name)
     return number_in(text, name) * 1024;
 }
 
-/* Reads the status of a process or, if its first thread has exited, of another. 0 if none has. */
-static pid_t read_live_task(const struct session *session, pid_t pid, struct buffer *status)
-{
-    if (proc_read(session, pid, "status", status) < 0)
-        return 0;
-    if (bytes_in(status, "VmSize"))
-        return pid;
-    AUTO_DIR DIR *tasks = proc_list(session, "%d/task", pid);
-    for (const struct dirent *item; tasks && (item = readdir(tasks));) {
-        pid_t task = (pid_t)strtol(item->d_name, NULL, 10);
-        if (task > 0 && proc_read(session, task, "status", status) == 0 &&
-            bytes_in(status, "VmSize"))
-            return task;
-    }
-    return 0;
-}
-
 static struct memory_usage rough_usage(const struct session *session, pid_t pid,
                                        struct buffer *status)
 {
-    pid_t task = read_live_task(session, pid, status);
+    pid_t task = proc_read_live_task(session, pid, status);
     if (!task)
         return (struct memory_usage){0};
     return (struct memory_usage){
@@ -126,16 +103,11 @@ static int64_t exact_usage(const struct session *session, pid_t pid,
            (in_files > 0 ? in_files : 0) + usage.overhead;
 }
 
-/*
- * The bytes in use. While those are within `limit`, the result may be a higher estimate that is
- * too.
- */
-static int64_t measure(const struct session *session, struct process_list *processes, int64_t limit)
+int64_t memory_measure(const struct command *command, const struct process_list *processes,
+                       int64_t exact_above)
 {
-    int error = process_list_update(processes, session);
-    if (error < 0)
-        return error;
-    CLEANUP(shared_memory_free) struct shared_memory shared = {0};
+    const struct session *session = command->session;
+    CLEANUP(shared_memory_free) struct shared_memory shared = {command->limits->space};
     AUTO_BUFFER struct buffer status = {0};
     shared_memory_add_named(&shared, session);
     int64_t rough = 0;
@@ -145,54 +117,11 @@ static int64_t measure(const struct session *session, struct process_list *proce
         if (usage.task)
             shared_memory_add_open(&shared, session, usage.task);
     }
-    if (rough + shared.bytes <= limit)
+    if (rough + shared.bytes <= exact_above)
         return rough + shared.bytes;
 
     int64_t exact = shared.bytes;
     for (size_t i = 0; i < processes->members.count; i++)
         exact += exact_usage(session, processes->members.items[i], &shared);
     return exact;
-}
-
-static void pause_for(int64_t room, int64_t effort)
-{
-    int64_t pause = room / FAST_BYTES_PER_MICROSECOND;
-    if (pause < effort * PAUSE_PER_EFFORT)
-        pause = effort * PAUSE_PER_EFFORT;
-    if (pause < SHORTEST_PAUSE)
-        pause = SHORTEST_PAUSE;
-    usleep(pause < LONGEST_PAUSE ? (useconds_t)pause : LONGEST_PAUSE);
-}
-
-void *memory_watch(void *argument)
-{
-    struct command *command = argument;
-    struct session *session = command->session;
-    int64_t limit = limits_get(command, LIMIT_MEMORY)->value;
-    struct process_list processes = {0};
-    int64_t used = 0;
-    while (!session->ending && used >= 0 && used <= limit) {
-        int64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        used = measure(session, &processes, limit);
-        /*
-         * A process's share of a page changes as others come and go, so one pass can count it
-         * twice.
-         */
-        if (used > limit)
-            used = measure(session, &processes, limit);
-        if (used >= 0 && used <= limit)
-            pause_for(limit - used, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) / 1000);
-    }
-    map_clear(&processes.known);
-    free(processes.members.items);
-    if (session->ending)
-        return NULL;
-    if (used < 0) {
-        session_fail(session, "cannot measure the run's memory: %s", strerror((int)-used));
-        return NULL;
-    }
-    command->limits->memory_used = used;
-    atomic_compare_exchange_strong(&command->limits->status, &(int){0}, LIMITS_STATUS_MEMORY);
-    kill(getpid(), SIGCHLD);
-    return NULL;
 }

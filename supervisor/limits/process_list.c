@@ -49,6 +49,25 @@ DIR *proc_list(const struct session *session, const char *format, ...)
     return fd < 0 ? NULL : must(fdopendir(fd));
 }
 
+static bool read_if_live(const struct session *session, pid_t task, struct buffer *status)
+{
+    return proc_read(session, task, "status", status) == 0 &&
+           status_field(buffer_text(status), "VmSize");
+}
+
+pid_t proc_read_live_task(const struct session *session, pid_t pid, struct buffer *status)
+{
+    if (read_if_live(session, pid, status))
+        return pid;
+    AUTO_DIR DIR *tasks = proc_list(session, "%d/task", pid);
+    for (const struct dirent *item; tasks && (item = readdir(tasks));) {
+        pid_t task = (pid_t)strtol(item->d_name, NULL, 10);
+        if (task > 0 && read_if_live(session, task, status))
+            return task;
+    }
+    return 0;
+}
+
 static int is_member(const struct session *session, const struct map *listed, pid_t pid)
 {
     struct process_status status;

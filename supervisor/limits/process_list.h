@@ -23,3 +23,6 @@ const char *proc_stat_field(const struct buffer *stat, int number);
 
 /* Opens a folder in /proc, such as "12/fd". NULL, with errno set, if it cannot. */
 PRINTF_LIKE(2, 3) DIR *proc_list(const struct session *session, const char *format, ...);
+
+/* Reads the status of a process or, if its first thread has exited, of another. 0 if none has. */
+pid_t proc_read_live_task(const struct session *session, pid_t pid, struct buffer *status);

@@ -1,7 +1,7 @@
 /*
- * The limit on processes. Each fork is trapped, but the kernel does not say when a fork has
- * finished or a process has exited. So this keeps an upper bound on their number, and counts the
- * processes again whenever that bound reaches the limit.
+ * The limit on processes, where a thread counts as one. Each fork is trapped, but the kernel does
+ * not say when a fork has finished or a process has exited. So this keeps an upper bound on their
+ * number, and counts the processes again whenever that bound reaches the limit.
  */
 #include "arch/abi.h"
 #include "supervisor/limits/internal.h"
@@ -17,6 +17,7 @@ enum {
     STAT_STATE = 3,
     STAT_USER_TIME = 14,
     STAT_SYSTEM_TIME = 15,
+    STAT_THREADS = 20,
     NOT_SEEN = -1,
 };
 
@@ -29,6 +30,7 @@ struct pending_fork {
 struct fork_counter {
     pthread_mutex_t lock;
     struct process_list processes;
+    int64_t counted; /* the threads of those */
     int64_t at_most;
     ARRAY(struct pending_fork) pending; /* no more than at_most */
     _Atomic uint64_t refusals;
@@ -75,6 +77,18 @@ static void drop_pending(struct fork_counter *forks, size_t index)
     forks->pending.items[index] = forks->pending.items[--forks->pending.count];
 }
 
+static int64_t count_threads(const struct session *session, const struct process_list *processes)
+{
+    AUTO_BUFFER struct buffer stat = {0};
+    int64_t count = 0;
+    for (size_t i = 0; i < processes->members.count; i++) {
+        int error = proc_read(session, processes->members.items[i], "stat", &stat);
+        count +=
+            error == 0 ? strtoll(proc_stat_field(&stat, STAT_THREADS), NULL, 10) : error != -ESRCH;
+    }
+    return count;
+}
+
 /* Finished forks are dropped first, so that their children are in the list made afterwards. */
 static int recount(struct fork_counter *forks, const struct session *session)
 {
@@ -82,9 +96,11 @@ static int recount(struct fork_counter *forks, const struct session *session)
         if (has_finished(session, &forks->pending.items[i]))
             drop_pending(forks, i);
     int error = process_list_update(&forks->processes, session);
-    if (error == 0)
-        forks->at_most = (int64_t)(forks->processes.members.count + forks->pending.count);
-    return error;
+    if (error < 0)
+        return error;
+    forks->counted = count_threads(session, &forks->processes);
+    forks->at_most = forks->counted + (int64_t)forks->pending.count;
+    return 0;
 }
 
 /* -EAGAIN if the run is full, -EBUSY if that depends on forks that are under way. */
@@ -99,7 +115,7 @@ static int admit(struct fork_counter *forks, const struct command *command, pid_
     if (forks->at_most >= limit && (session->ending || recount(forks, session) < 0))
         return -EAGAIN;
     if (forks->at_most >= limit)
-        return (int64_t)forks->processes.members.count >= limit ? -EAGAIN : -EBUSY;
+        return forks->counted >= limit ? -EAGAIN : -EBUSY;
     forks->at_most++;
     *ARRAY_ADD(forks->pending) = (struct pending_fork){tid, NOT_SEEN};
     return 0;
@@ -112,14 +128,15 @@ long limits_fork(struct call *call)
     if (call->tid == call->session->starter)
         return CALL_CONTINUE;
     int64_t give_up = clock_us() + MAX_WAIT_MICROSECONDS;
-    int error;
-    while ((error = admit(forks, call->command, call->tid)) == -EBUSY && clock_us() < give_up)
+    int error = 0;
+    while (forks && (error = admit(forks, call->command, call->tid)) == -EBUSY &&
+           clock_us() < give_up)
         usleep(RECOUNT_MICROSECONDS);
     if (error < 0) {
         forks->refusals++;
         return -EAGAIN;
     }
-    if (call->number == __NR_clone && (call->args[0] & CLONE_FILES))
+    if (call->number == __NR_clone && (call->args[0] & (CLONE_FILES | CLONE_THREAD)) == CLONE_FILES)
         return process_note_shared_fds(call);
     return CALL_CONTINUE;
 }

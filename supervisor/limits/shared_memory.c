@@ -1,9 +1,8 @@
 #include "supervisor/limits/shared_memory.h"
 
 #include "policy/base/text.h"
-#include "supervisor/fs/files.h"
-#include "supervisor/fs/scan.h"
 #include "supervisor/limits/process_list.h"
+#include "supervisor/limits/space.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -30,45 +29,19 @@ static bool is_in_memory(const char *path)
     return statfs(path, &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC;
 }
 
+static bool has_file(const struct shared_memory *shared, struct identity file)
+{
+    return map_find(&shared->files, &file, sizeof(file)) ||
+           (shared->space && space_is_in_memory(shared->space, file));
+}
+
 static void add_file(struct shared_memory *shared, const struct stat *status)
 {
     struct identity key = identity_of(status);
-    if (!S_ISREG(status->st_mode) || !status->st_blocks ||
-        map_find(&shared->files, &key, sizeof(key)))
+    if (!S_ISREG(status->st_mode) || !status->st_blocks || has_file(shared, key))
         return;
     map_insert(&shared->files, &key, sizeof(key), 0);
     shared->bytes += status->st_blocks * S_BLKSIZE;
-}
-
-/* A folder that cannot be entered would end the scan. */
-static int add_item(const struct scan_item *item, void *shared)
-{
-    struct stat status;
-    if (item->type == DT_DIR)
-        return faccessat(item->parent, item->name, R_OK | X_OK, AT_EACCESS) < 0 ? SCAN_SKIP : 0;
-    if (fstatat(item->parent, item->name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-        add_file(shared, &status);
-    return 0;
-}
-
-static void add_tree(struct shared_memory *shared, const char *path, const struct identity *made)
-{
-    struct stat status;
-    if (lstat(path, &status) < 0 || (made && !identity_is(*made, &status)) ||
-        S_ISLNK(status.st_mode) || !is_in_memory(path))
-        return;
-    add_file(shared, &status);
-    if (S_ISDIR(status.st_mode))
-        (void)scan_tree(AT_FDCWD, path, add_item, shared);
-}
-
-/* Copied, so that the lock is not held while the trees are scanned. */
-static void copy_scratch(struct scratch_entries *scratch, struct map *copy)
-{
-    LOCKED(&scratch->lock);
-    MAP_FOREACH(made, &scratch->made)
-        memcpy(map_insert(copy, made.key, made.key_size, sizeof(struct identity)), made.value,
-               sizeof(struct identity));
 }
 
 /* The supervisor makes each segment for the run, and so is listed as its creator. */
@@ -89,11 +62,8 @@ static void add_segments(struct shared_memory *shared, const struct session *ses
 
 void shared_memory_add_named(struct shared_memory *shared, const struct session *session)
 {
-    AUTO_MAP struct map made = {0};
-    copy_scratch(&session->files->scratch, &made);
-    MAP_FOREACH(entry, &made)
-        add_tree(shared, entry.key, entry.value);
-    add_tree(shared, session->tmpdir, NULL);
+    if (shared->space)
+        shared->bytes += space_in_memory(shared->space);
     add_segments(shared, session);
 }
 
@@ -127,8 +97,7 @@ static bool is_counted(const struct shared_memory *shared, const char *heading)
     unsigned major = (unsigned)strtoul(at, &at, 16);
     unsigned minor = (unsigned)strtoul(at + (*at == ':'), &at, 16);
     struct identity key = {makedev(major, minor), strtoull(at, &at, 10)};
-    return map_find(&shared->files, &key, sizeof(key)) ||
-           text_starts_with(at + strspn(at, " "), "/SYSV");
+    return has_file(shared, key) || text_starts_with(at + strspn(at, " "), "/SYSV");
 }
 
 int64_t shared_memory_mapped_by(const struct shared_memory *shared, const struct session *session,

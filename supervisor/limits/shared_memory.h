@@ -4,15 +4,16 @@
 #include "policy/base/map.h"
 #include "supervisor/core/session.h"
 
-/* Zeroed, it is empty and ready. */
+/* With the first field set and the rest zeroed, it is empty and ready. */
 struct shared_memory {
-    struct map files; /* by device and inode, so that each counts once */
+    struct space *space; /* has the files on tmpfs; or NULL */
+    struct map files;    /* by device and inode, so that each counts once */
     int64_t bytes;
 };
 
 void shared_memory_free(struct shared_memory *shared);
 
-/* Adds the run's segments, and what it made in scratch folders that are held in memory. */
+/* Adds the run's segments, and its files on tmpfs. */
 void shared_memory_add_named(struct shared_memory *shared, const struct session *session);
 
 /* Adds the files in memory that have no name, such as memfds, and that a process holds open. */

@@ -57,7 +57,8 @@ def hold_until_measured(box, load):
     ("--timeout", "soon", "such as 30"), ("--timeout", "0", "above zero"),
     ("--timeout", "-1", "above zero"), ("--max-procs", "0", "at least 1"),
     ("--max-procs", "2.5", "whole number"), ("--max-memory", "512", "such as 512M"),
-    ("--max-memory", "99999999T", "too large"), ("--max-file-size", "1X", "such as 4096")])
+    ("--max-memory", "99999999T", "too large"), ("--max-file-size", "1X", "such as 4096"),
+    ("--max-cpu", "0", "above zero"), ("--max-disk", "20", "such as 100M")])
 def test_a_bad_limit_is_named_and_nothing_runs(box, option, value, words):
     result = box.run("touch", "ran", flags=[option, value], status=125)
     assert option in result.summary and value in result.summary and words in result.summary
@@ -119,7 +120,7 @@ def test_a_place_is_free_again_once_its_process_is_reaped(box, each_way):
     assert result.stderr == ""
 
 
-def test_orphans_count_and_threads_and_other_processes_of_the_user_do_not(box):
+def test_orphans_and_threads_count_and_other_processes_of_the_user_do_not(box):
     others = [box.spawn("cat") for _ in range(5)]
     result = box.python(PRELUDE + """
 import resource, signal, subprocess, threading
@@ -134,9 +135,13 @@ done = threading.Event()
 for _ in range(10):
     threading.Thread(target=done.wait).start()
 print([outcome(lambda: subprocess.Popen(["sleep", "600"])) for _ in range(2)])
+try:
+    threading.Thread(target=done.wait).start()
+except RuntimeError as error:
+    print(error)
 done.set()
-""", flags=["--max-procs", "4"])
-    assert result.stdout == "['ok', 'EAGAIN']\n"
+""", flags=["--max-procs", "14"])
+    assert result.stdout == "['ok', 'EAGAIN']\ncan't start new thread\n"
     assert all(alive(job.pid) for job in others)
 
 

@@ -1,0 +1,16 @@
+/* The CPU time of the whole run, ended processes included, without help from a cgroup. */
+#pragma once
+
+#include "supervisor/limits/process_list.h"
+
+struct cpu_meter *cpu_meter_new(void);
+
+/* Reads the clock of a process that is about to exit, which may be the last chance. */
+void cpu_meter_note(struct cpu_meter *meter, pid_t pid);
+
+/* In microseconds. It is never more than was used. */
+int64_t cpu_meter_read(struct cpu_meter *meter, const struct session *session,
+                       const struct process_list *processes);
+
+/* The microseconds of all that this process has waited for, and that those had waited for. */
+int64_t cpu_of_reaped_children(void);
