@@ -35,7 +35,8 @@ enum rule_kind {
     RULE_DENY_ADDRESS,
     RULE_ALLOW_SOCKET,
     RULE_ALLOW_PORT,
-    RULE_DENY_VARIABLE,
+    RULE_DENY_VARIABLE,  /* a name, or a pattern such as "*_TOKEN" */
+    RULE_ALLOW_VARIABLE, /* likewise, or NAME=VALUE, of which the rule's text keeps the name */
     RULE_KIND_COUNT,
 };
 
@@ -74,6 +75,7 @@ struct policy_switches {
     bool has_report_reads;
     bool project; /* a request too: the caller finds the top, and gives it as `cwd` */
     bool isolate; /* the run is kept apart from the user's files and from other runs */
+    bool clear_env;
 };
 
 /* Building. A function that fails returns a negative errno, and policy_builder_error says why. */

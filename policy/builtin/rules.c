@@ -11,6 +11,7 @@ const struct rule builtin_rules[BUILTIN_COUNT] = {
     [BUILTIN_CREDENTIAL_STORE] = {RULE_IMPLICIT, "a credential store", "default profile",
                                   .flag = "--allow-write",
                                   .advice = "a grant on a folder above it does not reach it"},
+    RULE(ISOLATED, "hidden by --isolate", .flag = "--allow-read"),
     RULE(OWN_DESCRIPTOR, "the run's own descriptors"),
     RULE(OWN_PROCESS, "the run's own processes"),
     RULE(AUDIT_LOG, "the audit log"),

@@ -60,7 +60,8 @@ static bool only_tightens(const struct key *key, const struct json *value)
     case KEY_WORDS:
         return key->detail == RULE_DENY_WRITE || key->detail == RULE_DENY_DELETE ||
                key->detail == RULE_DENY_READ || key->detail == RULE_BLANK_READ ||
-               key->detail == RULE_DENY_DOMAIN || key->detail == RULE_DENY_ADDRESS;
+               key->detail == RULE_DENY_DOMAIN || key->detail == RULE_DENY_ADDRESS ||
+               key->detail == RULE_DENY_VARIABLE;
     case KEY_SWITCH:
     case KEY_ALL_SOCKETS:
         return json_is_true(value) ==

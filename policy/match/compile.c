@@ -47,7 +47,7 @@ static struct label_plan labels_of(const struct clause *clause)
     case RULE_ALLOW_WRITE:
         return grant_labels(clause);
     case RULE_ALLOW_READ:
-        return opening_labels(clause);
+        return clause->keeps_hidden ? (struct label_plan){0} : opening_labels(clause);
     case RULE_DENY_WRITE:
         return deny_labels(LABEL(ABOVE_NO_CHANGE), AT_NO_WRITE);
     case RULE_DENY_DELETE:
@@ -103,6 +103,12 @@ static bool hides(const struct clause *clause)
     const struct rule *rule = &clause->rule;
     return rule->path && (rule->kind == RULE_DENY_READ || rule->kind == RULE_SECRET ||
                           rule->kind == RULE_BLANK_READ);
+}
+
+static bool is_visible(const struct clause *clause)
+{
+    enum rule_kind kind = clause->rule.kind;
+    return (kind == RULE_ALLOW_READ || kind == RULE_ALLOW_WRITE) && !clause->exact;
 }
 
 /* Whether the run can make entries in a path or in any folder on the way to it. */
@@ -206,6 +212,7 @@ void match_compile(struct policy *policy)
             labels.end |= clause->pattern ? 0 : LABEL(ABOVE_NO_CHANGE);
         }
         labels.end |= clause->is_store ? LABEL(AT_STORE) : 0;
+        labels.end |= policy->switches.isolate && is_visible(clause) ? LABEL(AT_VISIBLE) : 0;
         insert_clause(&policy->paths, clause, labels);
         any_hidden |= hides(clause);
         any_glob |= clause->pattern != NULL;

@@ -17,7 +17,7 @@ struct clause {
     uint32_t existing;         /* how many of those, from the first, exist as folders */
     uint32_t weight;           /* the literal bytes in a glob's last component */
     bool exact;                /* covers nothing below what it matches */
-    bool keeps_hidden;         /* a write grant that does not reopen reading */
+    bool keeps_hidden;         /* a grant that lifts no read deny */
     bool anchored;             /* an allow on whose literal path no symlink may be made */
     bool optional;             /* dropped under filesystem.disabled */
     bool managed;              /* from managed settings, so policy_swap_domains keeps it */
@@ -38,6 +38,7 @@ enum label {
     AT_SOCKET,
     AT_STORE,
     AT_BLANK,
+    AT_VISIBLE, /* readable in an isolated run, unless a deny covers it */
     AT_SECRET,
     AT_SECRET_GLOB,
     AT_HIDDEN,

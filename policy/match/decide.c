@@ -188,6 +188,18 @@ static struct verdict judge_change(const struct rule_walk *walk, enum access acc
     return grant ? allowed_by(grant) : (struct verdict){false, BUILTIN(NOT_WRITABLE)};
 }
 
+/* For a path that no deny hides. The names in the root are the same on every machine. */
+static struct verdict judge_isolated_read(const struct rule_walk *walk)
+{
+    const struct clause *grant = walk->passed[AT_VISIBLE] ?: here(walk, ONLY_OPEN_GLOB);
+    if (!grant && !here(walk, AT_SCRATCH))
+        grant = walk->passed[AT_SCRATCH];
+    if (grant)
+        return allowed_by(grant);
+    return walk->depth ? (struct verdict){false, BUILTIN(ISOLATED)}
+                       : (struct verdict){true, BUILTIN(NO_READ_RULE)};
+}
+
 struct verdict policy_check_path(const struct policy *policy, enum access access, const char *path)
 {
     AUTO_WALK struct rule_walk walk;
@@ -196,14 +208,17 @@ struct verdict policy_check_path(const struct policy *policy, enum access access
         return allowed_by(walk.passed[AT_PRIVATE]);
     if (access == ACCESS_READ && walk.passed[AT_BLANK])
         return denied_by(walk.passed[AT_BLANK]);
-    return access == ACCESS_READ || access == ACCESS_LIST ? judge_read(&walk)
-                                                          : judge_change(&walk, access);
+    if (access != ACCESS_READ && access != ACCESS_LIST)
+        return judge_change(&walk, access);
+    struct verdict verdict = judge_read(&walk);
+    return verdict.allow && policy->switches.isolate ? judge_isolated_read(&walk) : verdict;
 }
 
 /* Whether the paths below two walks inherit the same rules. */
 static bool same_inheritance(const struct rule_walk *a, const struct rule_walk *b)
 {
-    static const enum label compared[] = {AT_WRITE, AT_NO_WRITE, AT_NO_DELETE, AT_BLANK, AT_SOCKET};
+    static const enum label compared[] = {AT_WRITE, AT_NO_WRITE, AT_NO_DELETE,
+                                          AT_BLANK, AT_SOCKET,   AT_VISIBLE};
     for (size_t i = 0; i < COUNT_OF(compared); i++) {
         if (!a->passed[compared[i]] != !b->passed[compared[i]])
             return false;

@@ -39,7 +39,7 @@ static bool is_hidden(const struct policy_builder *builder, const char *folder)
 void preset_replace_hidden_logins(struct policy_builder *builder,
                                   struct preset_variables *variables)
 {
-    if (!builder->home || builder->switches.files_disabled)
+    if (!builder->home || builder->switches.files_disabled || builder->switches.isolate)
         return;
     for (size_t i = 0; i < COUNT_OF(tools); i++) {
         if (getenv(tools[i].variable) || !is_hidden(builder, tools[i].folder) ||

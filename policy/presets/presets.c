@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+static const char cache_word[] = "$CACHE";
+
 const struct preset *preset_find(const char *name)
 {
     for (const struct preset *preset = presets; preset->name; preset++) {
@@ -180,6 +182,15 @@ static bool is_listed(const struct preset_variables *variables, const char *name
     return false;
 }
 
+/* NULL if the text does not name the cache. */
+static char *fill_in_cache(const char *text, const char *cache)
+{
+    const char *word = strstr(text, cache_word);
+    return word
+               ? text_format("%.*s%s%s", (int)(word - text), text, cache, word + strlen(cache_word))
+               : NULL;
+}
+
 /* Of two presets that set a variable, the first in the table decides. */
 static void list_variables(struct policy_builder *builder, const struct json *object, bool appends,
                            const char *cache, const char *source, struct preset_variables *out)
@@ -189,10 +200,7 @@ static void list_variables(struct policy_builder *builder, const struct json *ob
         if (is_listed(out, item->key))
             continue;
         const char *text = item->text;
-        const char *word = strstr(text, "$CACHE");
-        AUTO_FREE char *value =
-            word ? text_format("%.*s%s%s", (int)(word - text), text, cache, word + strlen("$CACHE"))
-                 : NULL;
+        AUTO_FREE char *value = fill_in_cache(text, cache);
         *ARRAY_ADD(out->list) = (struct preset_variable){arena_string(arena, item->key),
                                                          arena_string(arena, value ?: text),
                                                          arena_string(arena, source), appends};
@@ -209,8 +217,9 @@ static int add_preset(struct policy_builder *builder, const struct preset *prese
     if (preset->add)
         return preset->add(builder, source, variables);
     const struct json *root = preset_parse(&arena, preset);
-    const char *cache = "";
-    int error = add_cache(builder, preset, caches, source, &cache);
+    const char *cache = cache_word;
+    bool is_isolated = builder->switches.isolate;
+    int error = is_isolated ? 0 : add_cache(builder, preset, caches, source, &cache);
     JSON_FOREACH(host, json_member(root, "hosts"), JSON_ARRAY)
         error = error ?: policy_add_rule(builder, RULE_ALLOW_DOMAIN, host->text, source);
     JSON_FOREACH(host, json_member(root, "sharedHosts"), JSON_ARRAY)
@@ -222,8 +231,10 @@ static int add_preset(struct policy_builder *builder, const struct preset *prese
                             "%s: the tool would split or expand the path %s; set XDG_CACHE_HOME "
                             "to one without spaces or wildcards",
                             source, cache);
-    prepare_folders(root, cache, builder->home);
-    preset_seed(builder, root, cache);
+    if (!is_isolated) {
+        prepare_folders(root, cache, builder->home);
+        preset_seed(builder, root, cache);
+    }
     JSON_FOREACH(item, json_member(root, "unreported"), JSON_ARRAY) {
         bool is_in_home = item->text[0] == '~';
         AUTO_FREE char *part =
@@ -231,7 +242,7 @@ static int add_preset(struct policy_builder *builder, const struct preset *prese
         *ARRAY_ADD(builder->mutings) = (struct muting){"*", arena_string(&builder->arena, part)};
     }
     list_variables(builder, json_member(root, "variables"), false, cache, source, variables);
-    list_variables(builder, json_member(root, "options"), true, cache, source, variables);
+    list_variables(builder, json_member(root, "options"), !is_isolated, cache, source, variables);
     return 0;
 }
 
@@ -270,7 +281,7 @@ int preset_add_chosen(struct policy_builder *builder, const char *caches,
     }
     if (!error && moves_cache_home && !is_listed(variables, "XDG_CACHE_HOME"))
         error = add_preset(builder, &preset_cache_home, caches, variables);
-    if (!error && has_cache)
+    if (!error && has_cache && !builder->switches.isolate)
         caches_note_use(caches, builder->cwd);
     builder->switches.presets = chosen;
     return error;
@@ -304,6 +315,16 @@ void preset_set_variables(const struct preset_variables *variables)
         AUTO_FREE char *value =
             text_format("%s%s%s", before ?: "", before ? " " : "", variable->value);
         if (setenv(variable->name, value, 1) < 0)
+            abort(); /* out of memory */
+    }
+}
+
+void preset_place_caches(const char *folder)
+{
+    for (size_t i = 0; i < replaced_variables.count; i++) {
+        const char *name = replaced_variables.items[i].name;
+        AUTO_FREE char *value = fill_in_cache(getenv(name) ?: "", folder);
+        if (value && setenv(name, value, 1) < 0)
             abort(); /* out of memory */
     }
 }

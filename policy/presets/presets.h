@@ -92,5 +92,8 @@ void preset_replace_hidden_logins(struct policy_builder *builder,
 /* Puts the variables into this process's environment, from which a run takes its own. */
 void preset_set_variables(const struct preset_variables *variables);
 
+/* An isolated run keeps no cache, so its variables still say "$CACHE". This fills in `folder`. */
+void preset_place_caches(const char *folder);
+
 /* As getenv, but the value from before any preset replaced it: where the user's own files are. */
 const char *preset_getenv(const char *name);

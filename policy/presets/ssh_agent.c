@@ -63,6 +63,12 @@ int ssh_agent_add(struct policy_builder *builder, const char *source, struct pre
                      "%s: neither SSH_AUTH_SOCK nor IdentityAgent names an agent; start one with "
                      "'eval $(ssh-agent); ssh-add'",
                      source);
+    /* A variable that stile sets is passed on even where the environment is cleared. */
+    const char *socket = getenv("SSH_AUTH_SOCK");
+    if (socket && (builder->switches.isolate || builder->switches.clear_env))
+        *ARRAY_ADD(out->list) =
+            (struct preset_variable){"SSH_AUTH_SOCK", arena_string(&builder->arena, socket),
+                                     arena_string(&builder->arena, source)};
     /* ssh gives up if it cannot make its control socket, and a run must not share the host's. */
     if (search.shares_connections && !getenv("GIT_SSH")) {
         AUTO_FREE char *command =

@@ -3,6 +3,7 @@
 #include "policy/base/utf8.h"
 #include "policy/git/hooks.h"
 #include "policy/names/protected.h"
+#include "policy/rules/variables.h"
 
 /* The flag or advice that a refusal by each kind of rule offers. */
 static const struct {
@@ -217,9 +218,8 @@ static int add_word(struct policy_builder *builder, const struct rule_spec *spec
             return builder_fail(builder, "%s is not a port; write a number from 1 to 65535", text);
         break;
     case RULE_DENY_VARIABLE:
-        if (builder_keep_variable(builder, text, &clause.rule.text) < 0)
-            return -EINVAL;
-        break;
+    case RULE_ALLOW_VARIABLE:
+        return variables_add(builder, spec);
     case RULE_ALLOW_PROTECTED:
         if (!is_protected_word(text))
             builder_warn(builder,

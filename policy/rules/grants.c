@@ -211,11 +211,12 @@ static bool read_has_effect(const struct policy_builder *settings, const char *p
                             const struct policy *before, const struct policy *after,
                             struct buffer *why)
 {
-    if (policy_check_path(before, ACCESS_READ, path).allow && !uncovers_store(before, after)) {
+    struct verdict verdict = policy_check_path(before, ACCESS_READ, path);
+    if (verdict.allow && verdict.rule->kind != RULE_SCRATCH && !uncovers_store(before, after)) {
         buffer_add(why, "it can already be read; if something in it is hidden, name that");
         return false;
     }
-    struct verdict verdict = policy_check_path(after, ACCESS_READ, path);
+    verdict = policy_check_path(after, ACCESS_READ, path);
     if (verdict.allow)
         return true;
     if (settings->reads_locked_by)

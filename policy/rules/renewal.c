@@ -1,6 +1,7 @@
 #include "policy/rules/renewal.h"
 
 #include "policy/rules/builder.h"
+#include "policy/rules/isolation.h"
 
 static void add_text(struct buffer *out, const char *text)
 {
@@ -37,7 +38,7 @@ static bool is_derived(const struct clause *clause)
 {
     const char *source = clause->rule.source ?: "";
     return strcmp(source, "built-in") == 0 || strcmp(source, "--audit") == 0 ||
-           strcmp(source, "--stats") == 0 ||
+           strcmp(source, "--stats") == 0 || strcmp(source, ISOLATION_SOURCE) == 0 ||
            (strcmp(source, PROFILE_SOURCE) == 0 && clause->rule.kind != RULE_SCRATCH);
 }
 
@@ -66,8 +67,9 @@ static void add_rules(struct buffer *out, const struct policy_builder *builder, 
     AUTO_MAP struct map rules = {0};
     for (size_t i = 0; i < builder->clauses.count; i++) {
         const struct clause *clause = &builder->clauses.items[i];
+        const char *entry = clause->rule.kind == RULE_ALLOW_VARIABLE ? clause->pattern : NULL;
         AUTO_FREE char *line =
-            text_format("%d %d %s", clause->rule.kind, clause->managed, clause->rule.text);
+            text_format("%d %d %s", clause->rule.kind, clause->managed, entry ?: clause->rule.text);
         if (!is_derived(clause) && is_in_lists(clause) == of_lists)
             map_insert(&rules, line, strlen(line), 0);
     }

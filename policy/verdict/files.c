@@ -55,15 +55,17 @@ static bool is_kernel_path(const char *path)
 
 /*
  * A write in /proc or /sys can kill or limit other processes (cgroups, oom_score_adj) or have the
- * kernel start a program (core_pattern), so a grant of "/" is not enough.
+ * kernel start a program (core_pattern), so a grant of "/" is not enough. Reads come here only in
+ * an isolated run.
  */
 static struct verdict judge_kernel_file(struct file_check *check, const struct file_facts *file,
-                                        struct verdict grant)
+                                        enum access access, struct verdict grant)
 {
     if (holds(check, file, FILE_IS_OF_PROCESS))
         return holds(check, file, FILE_IS_OF_OWN_PROCESS) ? grant
                                                           : deny(BUILTIN(OUTSIDE_PROCESS_FILE));
-    if (is_kernel_path(grant.rule->path) || policy_switches(check->call.policy)->files_disabled)
+    if (access == ACCESS_READ || is_kernel_path(grant.rule->path) ||
+        policy_switches(check->call.policy)->files_disabled)
         return grant;
     return deny(BUILTIN(KERNEL_FILE));
 }
@@ -76,15 +78,17 @@ static struct verdict judge_name(struct file_check *check, const struct file_fac
     if (verdict.rule->kind == RULE_DENY_DELETE && access == ACCESS_DELETE &&
         verdict_history_lets_go(&check->call, file, verdict.rule))
         verdict = policy_check_path(check->call.policy, ACCESS_WRITE, file->path);
-    if (!verdict.allow || access == ACCESS_READ)
+    if (!verdict.allow || (access == ACCESS_READ && !policy_switches(check->call.policy)->isolate))
         return verdict;
     if (is_kernel_path(file->path))
-        return judge_kernel_file(check, file, verdict);
+        return judge_kernel_file(check, file, access, verdict);
     if (verdict.rule->kind != RULE_SCRATCH)
         return verdict;
     enum scratch_owner owner = check->lookups->scratch_owner(check, file, verdict.rule);
     if (owner == SCRATCH_RUN)
         return verdict;
+    if (access == ACCESS_READ)
+        return deny(BUILTIN(ISOLATED));
     return deny(owner == SCRATCH_FULL ? BUILTIN(SCRATCH_CAP) : BUILTIN(FOREIGN_SCRATCH));
 }
 

@@ -83,7 +83,10 @@ static int answer_request(struct session *session, char **words, struct buffer *
             return STATUS_NOT_GRANTED;
         }
         buffer_format(line, "allowed %s %s until the session ends", kinds[i].action, text.data);
-        if (grant.kind == RULE_ALLOW_WRITE && will_bar_programs(session, text.data))
+        if (grant.kind != RULE_ALLOW_DOMAIN && policy_switches(session->policy)->isolate)
+            buffer_add(line,
+                       "; under --isolate, programs in it can be started only in a new session");
+        else if (grant.kind == RULE_ALLOW_WRITE && will_bar_programs(session, text.data))
             buffer_add(line, "; it is new, so programs in it can be started only in a new session");
         LOCKED(&session->hosts->lock);
         hosts_close_decided(session->hosts);

@@ -274,6 +274,11 @@ static int resolve_text(struct walk *walk, struct buffer *text, const struct loo
         return error;
     if (length == 0 || is_dot(name, length) || is_dot_dot(name, length))
         return end_at_dots(walk, name, lookup, entry);
+    char *stand_in = scratch_private_name(walk->call->session, walk->path.data, name);
+    if (stand_in) {
+        free(name);
+        name = stand_in;
+    }
     if ((error = look_at(walk, name, entry)) < 0)
         return error;
     if (lookup->creates && entry->wants_folder)

@@ -5,8 +5,10 @@
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/ledger.h"
+#include "supervisor/fs/tmpdir.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 
 static void remember_nameless(struct scratch_entries *scratch, struct identity file)
 {
@@ -21,10 +23,16 @@ static bool is_recent(const struct scratch_entries *scratch, const struct stat *
     return false;
 }
 
-/* Without a birth time, a later file with the same inode number would pass for the run's. */
-static bool is_kept(const char *folder, const struct ledger_file *file)
+static bool is_isolated(const struct session *session)
 {
-    return file->birth && text_ends_with(folder, "/tmp");
+    return policy_switches(session->policy)->isolate;
+}
+
+/* Without a birth time, a later file with the same inode number would pass for the run's. */
+static bool is_kept(const struct session *session, const char *folder,
+                    const struct ledger_file *file)
+{
+    return file->birth && text_ends_with(folder, "/tmp") && !is_isolated(session);
 }
 
 enum scratch_owner scratch_owner_of(struct session *session, const char *folder,
@@ -50,7 +58,7 @@ enum scratch_owner scratch_owner_of(struct session *session, const char *folder,
     if (made && memcmp(made, &now.file, sizeof(*made)) == 0)
         return SCRATCH_RUN;
     AUTO_FREE char *record =
-        is_kept(folder, &now.file) ? ledger_find(session->state_folder, &now) : NULL;
+        is_kept(session, folder, &now.file) ? ledger_find(session->state_folder, &now) : NULL;
     return record ? SCRATCH_RUN : SCRATCH_HOST;
 }
 
@@ -97,7 +105,8 @@ void scratch_update(struct session *session, const struct rule *rule, const stru
         return;
     struct ledger_record record = {LEDGER_TEMPORARY, .path = entry->path,
                                    .project = policy_cwd(session_policy(session))};
-    if (track(&session->files->scratch, entry, &record.file) && is_kept(rule->path, &record.file))
+    if (track(&session->files->scratch, entry, &record.file) &&
+        is_kept(session, rule->path, &record.file))
         ledger_send(session->ledger_socket, &record);
 }
 
@@ -107,4 +116,47 @@ void scratch_adopt(struct scratch_entries *scratch, int fd)
     LOCKED(&scratch->lock);
     if (fstat(fd, &status) == 0)
         remember_nameless(scratch, identity_of(&status));
+}
+
+static bool is_still_own(const char *path, const struct ledger_file *made)
+{
+    struct ledger_file now;
+    return made && ledger_identify(AT_FDCWD, path, &now) == 0 &&
+           memcmp(made, &now, sizeof(now)) == 0;
+}
+
+/* Whether the name is taken by what the run neither made nor was granted. */
+static bool is_taken(struct session *session, const char *path)
+{
+    struct scratch_entries *scratch = &session->files->scratch;
+    LOCKED(&scratch->lock);
+    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
+           !is_still_own(path, map_find(&scratch->made, path, strlen(path)));
+}
+
+char *scratch_private_name(struct session *session, const char *folder, const char *name)
+{
+    if (!is_isolated(session) || strcmp(folder, "/dev/shm") != 0 || strlen(name) > NAME_MAX)
+        return NULL;
+    AUTO_FREE char *path = text_format("%s/%s", folder, name);
+    AUTO_FREE char *stand_in =
+        text_format("%s/stile.%s.%016" PRIx64, folder, session->id, text_hash(name));
+    if (policy_check_path(session_policy(session), ACCESS_READ, path).rule->kind != RULE_SCRATCH)
+        return NULL;
+    /* No program looks at a semaphore by its path, so those need not wait for a clash. */
+    bool is_moved = text_starts_with(name, "sem.") || is_taken(session, path) ||
+                    faccessat(AT_FDCWD, stand_in, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    return is_moved ? copy_string(path_last_name(stand_in)) : NULL;
+}
+
+void scratch_remove_isolated(struct session *session)
+{
+    if (!session->files || !is_isolated(session))
+        return;
+    struct scratch_entries *scratch = &session->files->scratch;
+    LOCKED(&scratch->lock);
+    MAP_FOREACH(entry, &scratch->made) {
+        if (is_still_own(entry.key, entry.value))
+            tmpdir_remove(entry.key);
+    }
 }

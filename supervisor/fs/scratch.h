@@ -1,6 +1,7 @@
 /*
  * Which entries of the shared scratch folders, such as /tmp and /dev/shm, the run made itself. In
- * /tmp and /var/tmp, those that earlier runs in the same project made count too.
+ * /tmp and /var/tmp, those that earlier runs in the same project made count too, unless the run
+ * is isolated.
  */
 #pragma once
 
@@ -31,3 +32,12 @@ void scratch_update(struct session *session, const struct rule *rule, const stru
 
 /* Records a file that the run made without a name, with O_TMPFILE. */
 void scratch_adopt(struct scratch_entries *scratch, int fd);
+
+/*
+ * Gives isolated runs separate names for semaphores and shared memory. Returns the name that stands
+ * in for `name` in the resolved `folder`, to be freed; or NULL if the name itself is used.
+ */
+char *scratch_private_name(struct session *session, const char *folder, const char *name);
+
+/* At the end of an isolated run, removes the entries that it made. */
+void scratch_remove_isolated(struct session *session);

@@ -129,16 +129,28 @@ static bool denies_linked_file(const struct rule *rule)
            lstat(rule->path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 1;
 }
 
+/*
+ * An isolated run gets only what a rule names. That leaves out the shared temporary folders, where
+ * Landlock could not tell its own programs from those of other runs.
+ */
+static int allow_granted(struct split *split, const struct rule *rule)
+{
+    bool is_grant = rule->kind == RULE_ALLOW_READ || rule->kind == RULE_ALLOW_WRITE ||
+                    rule->kind == RULE_PRIVATE;
+    return is_grant && !verdict_is_device_path(split->session->policy, rule->path)
+               ? allow_from(split, rule->path)
+               : 0;
+}
+
 static int allow_reads(const struct command *command, int ruleset)
 {
     struct session *session = command->session;
     struct split split = {session, ruleset};
-    int error = allow_from(&split, "/");
-    if (error == 0)
-        error = allow_from(&split, "/dev/shm");
+    bool is_isolated = policy_switches(session->policy)->isolate;
+    int error = is_isolated ? 0 : allow_from(&split, "/") ?: allow_from(&split, "/dev/shm");
     for (size_t i = 0; error == 0 && i < policy_rule_count(session->policy); i++) {
         const struct rule *rule = policy_rule(session->policy, i);
-        error = allow_named_devices(&split, rule);
+        error = allow_named_devices(&split, rule) ?: is_isolated ? allow_granted(&split, rule) : 0;
         session->supervised_reads = session->supervised_reads || denies_linked_file(rule);
     }
     buffer_free(&split.path);
@@ -165,7 +177,8 @@ int domain_build_inner(const struct command *command)
     struct session *session = command->session;
     /* A named session outlasts any list of files that is made now, and its rules can change. */
     session->supervised_reads = policy_dynamic_read_rule(session->policy) ||
-                                session->masked_files || session->options->name;
+                                session->masked_files || session->options->name ||
+                                policy_switches(session->policy)->isolate;
     AUTO_FD int ruleset = landlock_new_full_ruleset(session->host);
     int error = ruleset < 0 ? ruleset : allow_reads(command, ruleset);
     if (error == 0)

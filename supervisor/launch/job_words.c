@@ -3,10 +3,12 @@
 #include "policy/base/map.h"
 #include "supervisor/credentials/load.h"
 #include "supervisor/launch/server.h"
+#include "supervisor/process/environment.h"
 
 static const char proxy_suffix[] = "_proxy";
 
 struct job_words {
+    const struct session *session;
     struct map reserved;    /* names that a command gets as the session has them, or not at all */
     ARRAY(char *) settings; /* those that it has */
 };
@@ -24,27 +26,16 @@ static void reserve(struct job_words *own, const char *entry)
     map_insert(&own->reserved, entry, strcspn(entry, "="), 0);
 }
 
-/* setenv makes a new string, even for the value that a variable had. */
-static bool was_set_by_stile(const struct session *session, const char *entry)
-{
-    for (char **first = session->options->setup->first_environment; *first; first++)
-        if (*first == entry)
-            return false;
-    return true;
-}
-
 struct job_words *job_words_new(const struct session *session)
 {
     struct job_words *own = NEW(struct job_words);
-    for (size_t i = 0; i < policy_rule_count(session->policy); i++)
-        if (policy_rule(session->policy, i)->kind == RULE_DENY_VARIABLE)
-            reserve(own, policy_rule(session->policy, i)->text);
+    own->session = session;
     const struct policy_relay *relay = policy_relay(session->policy);
     for (size_t i = 0; i < relay->mask_count; i++)
         if (relay->masks[i].variable)
             reserve(own, relay->masks[i].variable);
     for (char **entry = environ; *entry; entry++) {
-        if (was_set_by_stile(session, *entry))
+        if (environment_is_own(*entry))
             reserve(own, *entry);
         if (is_reserved(own, *entry))
             *ARRAY_ADD(own->settings) = *entry;
@@ -61,7 +52,8 @@ char **job_words_make(const struct job_words *own, char **words, size_t argument
     for (size_t i = 0; i < own->settings.count; i++)
         *ARRAY_ADD(list) = own->settings.items[i];
     *ARRAY_ADD(list) = NULL;
-    return list.items;
+    AUTO_FREE char **merged = list.items;
+    return environment_make(own->session, merged, argument_count);
 }
 
 int job_words_mask(const struct launch *launch, struct packet *request)

@@ -16,8 +16,7 @@ struct session_setup {
     const char *socket_name;
     const char *lock_name;
     int idle_seconds;
-    char **first_environment; /* a copy of `environ` from before stile set any variable */
-    const void *terms;        /* for clients: the supervisor only hands them on */
+    const void *terms; /* for clients: the supervisor only hands them on */
     size_t terms_size;
     char **terms_words;
 };

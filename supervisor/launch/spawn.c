@@ -13,6 +13,7 @@
 #include "supervisor/launch/launch.h"
 #include "supervisor/launch/starter.h"
 #include "supervisor/limits/limits.h"
+#include "supervisor/process/environment.h"
 #include "supervisor/report/result.h"
 
 #include <fcntl.h>
@@ -46,6 +47,7 @@ struct child {
     int error;
     bool must_probe;
     const char *unseen_call;
+    char **environment;
 };
 
 static int install_filter(const struct command *command)
@@ -92,6 +94,7 @@ static int become_command(struct child *child)
 
     child->step = STEP_EXEC;
     char **argv = launch->command->options->argv;
+    environ = child->environment; /* execvp searches the PATH in it */
     sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
     if (launch->session->options->name)
         execv(STARTER_PROGRAM, (char *[]){"stile", "session", STARTER_OPTION, NULL});
@@ -172,11 +175,14 @@ static size_t stack_size(char *const *argv)
 
 static int start_with_listener(const struct launch *launch, int ruleset)
 {
-    struct child child = {launch, ruleset, -1};
+    char **own_environment = environ;
+    AUTO_FREE char **environment = environment_make(launch->session, environ, 0);
+    struct child child = {launch, ruleset, -1, .environment = environment};
     size_t size = stack_size(launch->command->options->argv);
     char *stack = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     int flags = CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD;
     pid_t pid = stack == MAP_FAILED ? -1 : clone(child_main, stack + size, flags, &child);
+    environ = own_environment;
     if (pid < 0) {
         complain("cannot start the command: %s", strerror(errno));
         return RUN_STATUS_FAILED;
@@ -205,6 +211,7 @@ static int traced_child_main(struct child *child, int go_ahead)
         return RUN_STATUS_FAILED;
     child->must_probe =
         child->launch->session->options->backend == RUN_BACKEND_AUTO || host_listener_is_taken();
+    child->environment = environment_make(child->launch->session, environ, 0);
     child->step = STEP_FD_CHANNEL;
     child->error = tracer_prepare_child(child->launch->command->tracer);
     if (child->error == 0)

@@ -22,6 +22,7 @@
 #include "supervisor/launch/privileges.h"
 #include "supervisor/limits/limits.h"
 #include "supervisor/net/calls/net.h"
+#include "supervisor/process/environment.h"
 #include "supervisor/process/handlers.h"
 #include "supervisor/relay/relay.h"
 #include "supervisor/report/refusals.h"
@@ -51,18 +52,6 @@ static int open_files(struct session *session)
     session->own_fds_fd =
         openat(session->host->proc_fd, "self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
     return session->own_fds_fd < 0 ? last_error() : files_new(&session->files);
-}
-
-static int prepare_environment(struct session *session)
-{
-    for (size_t i = 0; i < policy_rule_count(session->policy); i++) {
-        const struct rule *rule = policy_rule(session->policy, i);
-        if (rule->kind == RULE_DENY_VARIABLE && unsetenv(rule->text) < 0)
-            return last_error();
-    }
-    const char *name = session->options->name;
-    return errno_of(setenv("TMPDIR", session->tmpdir, 1) ?: setenv("STILE_RUN", session->id, 1) ?:
-                    name ? setenv("STILE_SESSION", name, 1) : unsetenv("STILE_SESSION"));
 }
 
 /* Whether a step has failed. If so, says why. */
@@ -95,7 +84,7 @@ static int prepare(struct command *command)
         fails("set the proxy variables", relay_enter_supervisor(session)) ||
         fails("copy the public keys for --preset gpg",
               gpg_make_home(session->policy, session->tmpdir)) ||
-        fails("prepare the environment", prepare_environment(session)) ||
+        fails("prepare the environment", environment_prepare(session)) ||
         fails("drop privileges", privileges_drop()) ||
         fails("confine the supervisor with Landlock", domain_enter_outer(command, undo_store)))
         return -1;
@@ -228,6 +217,7 @@ int supervise(const struct launch *launch)
     pid_t keeper = getppid();
     int status = run_confined(launch);
     throwaway_remove(session->policy);
+    scratch_remove_isolated(session);
     tmpdir_remove(session->tmpdir);
     undo_record_end_state(session);
     status = limits_finish(command, status);

@@ -123,7 +123,7 @@ static void test_wrong_keys_and_values(void **state)
         {"{'network': {'httpProxyPort': 70000}}", "is not a port"},
         {"{'credentials': {'envVars': [{'name': 'A', 'mode': 'hide'}]}}", "unknown mode"},
         {"{'credentials': {'envVars': [{'name': 'A'}]}}", "incomplete"},
-        {"{'credentials': {'envVars': [{'name': 'AWS_*', 'mode': 'deny'}]}}", "exact name"},
+        {"{'credentials': {'envVars': [{'name': 'AWS_*', 'mode': 'mask'}]}}", "exact name"},
         {"{'ignoreViolations': {'*': [1]}}", "list of strings"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)

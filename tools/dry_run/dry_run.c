@@ -179,6 +179,10 @@ static const char *why_not_landlock(const struct policy *policy, const struct ru
 
 static void add_cause(const struct session *session, struct buffer *why)
 {
+    if (policy_switches(session->policy)->isolate) {
+        buffer_add(why, "--isolate has to tell the run's files in /proc and /tmp from others'");
+        return;
+    }
     if (session->masked_files) {
         buffer_add(why, "a masked file has to be answered with a copy");
         return;

@@ -62,6 +62,8 @@ const char *inspection_kind_name(enum rule_kind kind)
         return "allowLocalPorts";
     case RULE_DENY_VARIABLE:
         return "credentials.envVars";
+    case RULE_ALLOW_VARIABLE:
+        return "allowEnv";
     }
     abort();
 }

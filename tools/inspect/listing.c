@@ -34,7 +34,8 @@ static const char *why_srt_ignores(const struct rule *rule)
     if (strcmp(rule->source, "built-in") == 0 || strcmp(rule->source, "default profile") == 0)
         return NULL;
     if (rule->kind == RULE_DENY_DELETE || rule->kind == RULE_PRIVATE ||
-        rule->kind == RULE_BLANK_READ || rule->kind == RULE_ALLOW_PROTECTED)
+        rule->kind == RULE_BLANK_READ || rule->kind == RULE_ALLOW_PROTECTED ||
+        rule->kind == RULE_ALLOW_VARIABLE)
         return "a key of stile's own";
     if (rule->is_glob && (rule->kind == RULE_ALLOW_WRITE || rule->kind == RULE_DENY_WRITE))
         return "a glob in a write rule";
@@ -78,6 +79,8 @@ static void start_listing(struct listing *listing, const struct policy *policy, 
                                     {"strictAllowlist", on->strict_allowlist},
                                     {"requireHostMatch", on->require_host_match},
                                     {"allowPlaintextInject", on->allow_plaintext_inject},
+                                    {"isolate", on->isolate},
+                                    {"clearEnv", on->clear_env},
                                 }};
     list_rules(listing, policy, tmpdir);
 }

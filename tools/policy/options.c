@@ -3,6 +3,7 @@
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
 #include "policy/rules/builder.h"
+#include "policy/rules/isolation.h"
 #include "tools/claude/places.h"
 #include "tools/claude/wrapped.h"
 #include "tools/cli/folders.h"
@@ -57,6 +58,12 @@ const struct option_spec policy_option_specs[] = {
      RULE_ALLOW_SOCKET},
     {0, "--allow-protected", "NAME", "lift the guard on an editor, shell or agent file", take_rule,
      RULE_ALLOW_PROTECTED},
+    {0, "--clear-env", NULL, "pass on no variable but PATH, TERM and the locale",
+     OPTION_FLAG(struct policy_options, clear_env)},
+    {0, "--env", "NAME[=VALUE]", "pass that variable on, or set it", take_rule,
+     RULE_ALLOW_VARIABLE},
+    {0, "--deny-env", "PATTERN", "remove the variables that match, such as '*_TOKEN'", take_rule,
+     RULE_DENY_VARIABLE},
     {0, "--strict", NULL, "guard those files in new folders too",
      OPTION_FLAG(struct policy_options, strict)},
     {0},
@@ -192,6 +199,7 @@ static int add_everything(struct policy_options *options, const struct claude_pl
     struct policy_builder *builder = options->builder;
     builder->switches.project |= options->project;
     builder->switches.isolate |= options->isolate;
+    builder->switches.clear_env |= options->clear_env;
     for (size_t i = 0; !error && i < options->rules.count; i++) {
         const struct policy_argument *rule = &options->rules.items[i];
         /* A path in a flag means what it does in the shell, but "**" covers the whole project. */
@@ -208,7 +216,7 @@ static int add_everything(struct policy_options *options, const struct claude_pl
         error = policy_add_default_profile(builder);
     preset_replace_hidden_logins(builder, &options->variables);
     policy_builder_switches(builder)->strict |= options->strict;
-    return error ?: policy_add_builtins(builder, config, state);
+    return error ?: policy_add_builtins(builder, config, state) ?: isolation_add_rules(builder);
 }
 
 void policy_options_wipe_passwords(struct policy_options *options)

@@ -61,7 +61,8 @@ static enum scratch_owner scratch_owner(struct file_check *check, const struct f
     const struct logged_call *logged = check->context;
     const struct record *record = logged->record;
     size_t length = verdict_scratch_entry(scratch->path, file->path);
-    bool is_free = !file->path[length] && (!file->type || file->is_unlinked);
+    bool is_free =
+        record->op != RECORD_READ && !file->path[length] && (!file->type || file->is_unlinked);
     /* The logged rule is that of the last path that was checked. */
     bool was_own = record->allow &&
                    file->path == (record->to && !record->exchange ? record->to : record->path) &&
@@ -210,6 +211,7 @@ static bool was_decided_by_state(const struct logged_call *logged)
     case BUILTIN_NOT_WRITABLE:
     case BUILTIN_CREDENTIAL_STORE:
     case BUILTIN_FOREIGN_SCRATCH:
+    case BUILTIN_ISOLATED:
     case BUILTIN_DEVICE_WRITE:
     case BUILTIN_KERNEL_FILE:
     case BUILTIN_PROTECTED_NAME:

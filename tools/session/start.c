@@ -75,15 +75,6 @@ static char **copy_words(char *const *first, char *const *more)
     return list.items;
 }
 
-static char **list_environment(void)
-{
-    ARRAY(char *) list = {0};
-    for (char **entry = environ; entry && *entry; entry++)
-        *ARRAY_ADD(list) = *entry;
-    *ARRAY_ADD(list) = NULL;
-    return list.items;
-}
-
 /* With the first command's line left there, `pkill -f` for that command would hit the session. */
 static void show_name(const char *name)
 {
@@ -148,7 +139,6 @@ static int run_starter(struct startup *startup)
     };
     memcpy(options.command.limits, terms->limits, sizeof(terms->limits));
     setup->terms_words = words;
-    setup->first_environment = list_environment();
     show_name(name);
     link_log(name, words[TERMS_AUDIT_PATH]);
     if (startup->plan->variables)
