@@ -75,6 +75,7 @@ static void end_channel(struct channels *channels, struct channel *channel)
 {
     channel->has_ended = true;
     channels->hosts->answerers -= channel->options.answers;
+    channels->hosts->write_answerers -= channel_answers_writes(channel);
     hosts_close_decided(channels->hosts);
     if (channel->is_attached) {
         scope_close(&channel->options.fd);
@@ -167,12 +168,15 @@ int ask_attach(struct session *session, struct run_channel options)
         channel++;
     if (channel == channels->at + CHANNELS_MAX) {
         close(options.fd);
-        session_note_cap(session, CHANNELS_MAX, "commands with --ask at one time");
+        session_note_cap(session, CHANNELS_MAX, "uses of --ask or --control-fd at one time");
         return -EUSERS;
     }
     channels->count += channel == channels->at + channels->count;
     *channel = (struct channel){options, .is_attached = true};
     channels->hosts->answerers += options.answers;
+    channels->hosts->write_answerers += channel_answers_writes(channel);
+    if (options.hears_refusals)
+        report_set_listener(session->report, protocol_tell_refusal);
     protocol_greet(channels, channel);
     protocol_repeat_questions(channels, channel);
     eventfd_write(channels->wake_fd, 1);
@@ -189,5 +193,6 @@ void ask_end(struct session *session)
     for (size_t i = 0; i < hosts->channels->count; i++)
         hosts->channels->at[i].has_ended = true;
     hosts->answerers = 0;
+    hosts->write_answerers = 0;
     hosts_wake_waiters(hosts);
 }

@@ -14,3 +14,7 @@ void ask_end(struct session *session);
  * other end closes. -EUSERS if the session has 64 already.
  */
 int ask_attach(struct session *session, struct run_channel options);
+
+/* Call these around each command of a session. `label` is empty if it has none. */
+void ask_begin_job(struct session *session, pid_t leader, const char *label);
+void ask_end_job(struct session *session, pid_t leader);

@@ -1,6 +1,6 @@
 /*
- * The JSON lines of the control descriptor, as docs/asking.md gives them. Only --ask gets those of
- * a session, whose questions may be about a `path`, and may take the answer "folder".
+ * The JSON lines of the control descriptor, as docs/asking.md gives them. In a session, --ask also
+ * gets questions about a `path`, which may take the answer "folder".
  */
 #include "policy/base/complain.h"
 #include "policy/base/json.h"
@@ -62,7 +62,7 @@ void protocol_repeat_questions(struct channels *channels, struct channel *channe
 {
     for (size_t i = 0; i < HOSTS_MAX_QUESTIONS; i++) {
         const struct open_question *open = &channels->hosts->questions[i];
-        if (!open->id)
+        if (!open->id || (open->question.path && !channel_answers_writes(channel)))
             continue;
         AUTO_BUFFER struct buffer line = describe(channels, open->id, &open->question);
         channels_send(channels, channel, &line);
@@ -73,10 +73,33 @@ void protocol_announce(struct channels *channels, unsigned id, const struct ques
 {
     AUTO_BUFFER struct buffer line = describe(channels, id, question);
     for (size_t i = 0; i < channels->count; i++)
-        channels_send(channels, &channels->at[i], &line);
+        if (!question || !question->path || channel_answers_writes(&channels->at[i]))
+            channels_send(channels, &channels->at[i], &line);
 }
 
-void protocol_complain(struct channels *channels, struct channel *channel, const char *message)
+/* False, and the line is counted as dropped, if the channel's reader has fallen behind. */
+static bool takes_news(struct channel *channel)
+{
+    if (!channel->options.hears_refusals || channel->has_ended)
+        return false;
+    bool is_full = channel->output.length > MAX_UNREAD;
+    channel->dropped += is_full;
+    return !is_full;
+}
+
+void protocol_tell_command(struct channels *channels, const char *type, const char *label)
+{
+    AUTO_BUFFER struct buffer line = begin_line(type);
+    json_put_string(&line, "label", label);
+    json_close(&line, '}');
+    for (size_t i = 0; i < channels->count; i++)
+        if (takes_news(&channels->at[i]))
+            channels_send(channels, &channels->at[i], &line);
+}
+
+/* `id` is that of the question that the line answered, or 0. */
+static void send_error(struct channels *channels, struct channel *channel, long id,
+                       const char *message)
 {
     if (!channel->options.answers) {
         complain("a control line changed nothing: %s", message);
@@ -84,8 +107,14 @@ void protocol_complain(struct channels *channels, struct channel *channel, const
     }
     AUTO_BUFFER struct buffer line = begin_line("error");
     json_put_string(&line, "message", message);
+    json_put_number_if_set(&line, "id", id);
     json_close(&line, '}');
     channels_send(channels, channel, &line);
+}
+
+void protocol_complain(struct channels *channels, struct channel *channel, const char *message)
+{
+    send_error(channels, channel, 0, message);
 }
 
 /* A write that cannot be granted after all is refused, so that its caller does not wait on. */
@@ -94,7 +123,7 @@ static void take_answer(struct channels *channels, struct channel *channel,
 {
     struct live_hosts *hosts = channels->hosts;
     const struct question *question = &open->question;
-    if (answer == ANSWER_FOLDER ? !question->folder : answer == ANSWER_ONCE && question->path) {
+    if (answer == ANSWER_FOLDER ? !question->folder : answer_is_single(answer) && question->path) {
         protocol_complain(channels, channel, "that question does not take that answer");
         return;
     }
@@ -116,6 +145,7 @@ static void handle_answer(struct channels *channels, struct channel *channel,
                           const struct json *message)
 {
     static const char *const words[] = {[ANSWER_NO] = "no",
+                                        [ANSWER_NO_ONCE] = "no-once",
                                         [ANSWER_ONCE] = "once",
                                         [ANSWER_RUN] = "run",
                                         [ANSWER_FOLDER] = "folder"};
@@ -130,10 +160,11 @@ static void handle_answer(struct channels *channels, struct channel *channel,
     long number = id && id->type == JSON_NUMBER ? strtol(id->text, &end, 10) : 0;
     struct open_question *open = hosts_find_question(channels->hosts, number);
     if (answer == ANSWER_NONE || *end)
-        protocol_complain(channels, channel,
-                          "an answer is {\"id\": NUMBER, \"answer\": \"once\", \"run\" or \"no\"}");
+        protocol_complain(
+            channels, channel,
+            "an answer is {\"id\": NUMBER, \"answer\": \"once\", \"run\", \"no\" or \"no-once\"}");
     else if (!channel->options.answers || !open)
-        protocol_complain(channels, channel, "no question with that id is open");
+        send_error(channels, channel, number, "no question with that id is open");
     else
         take_answer(channels, channel, open, answer);
 }
@@ -188,15 +219,12 @@ void protocol_tell_refusal(struct session *session, const struct actor *actor,
     LOCKED(&channels->hosts->lock);
     for (size_t i = 0; i < channels->count; i++) {
         struct channel *channel = &channels->at[i];
-        if (!channel->options.hears_refusals)
+        if (!takes_news(channel))
             continue;
-        if (channel->output.length > MAX_UNREAD) {
-            channel->dropped++;
-            continue;
-        }
         AUTO_BUFFER struct buffer line = begin_line("refusal");
         json_put_string(&line, "op", audit_op_name(event->op));
         audit_add_fields(&line, actor, event);
+        json_put_string_if_set(&line, "label", labels_find(channels, actor->pid));
         json_put_number_if_set(&line, "dropped", (int64_t)channel->dropped);
         channel->dropped = 0;
         json_close(&line, '}');

@@ -13,6 +13,7 @@ enum {
     RUN_STATUS_NOT_FOUND = 127,
     RUN_STATUS_SIGNALLED = 128, /* plus the signal that ended the command */
     RUN_MAX_CHANNELS = 2,
+    RUN_MAX_LABEL = 64, /* bytes */
 };
 
 enum run_backend {
@@ -41,6 +42,8 @@ struct session_options {
     const char *audit_path;            /* or NULL */
     const char *stats_path;            /* or NULL */
     struct result *result;             /* or NULL: see report/result.h */
+    const char *join_folder; /* of sessions: none is started, and its settings stay; or NULL */
+    int owner;               /* the pid with which a new named session ends; or 0 */
     struct run_channel channels[RUN_MAX_CHANNELS];
     size_t channel_count;
     bool undoable;
@@ -59,7 +62,9 @@ struct command_options {
     char **shown_argv;   /* in a named session: what the history shows in place of that; or NULL */
     const int *kept_fds; /* the descriptors above 2 that the command inherits */
     size_t kept_fd_count;
-    int terminal; /* in a named session: the pty that it is to control; or 0 */
+    const char *label;    /* in a named session: its name on control descriptors; or NULL */
+    bool ends_background; /* in a named session: its processes end with it */
+    int terminal;         /* in a named session: the pty that it is to control; or 0 */
     struct limit limits[LIMIT_COUNT];
     bool is_measured;   /* its CPU time and memory are followed even without a limit on them */
     int64_t kill_after; /* microseconds from SIGTERM to SIGKILL, or 0 */

@@ -10,11 +10,14 @@
 
 struct stored_answer {
     enum answer answer;
-    int port; /* that was asked about; ANSWER_ONCE holds for no other */
+    int port; /* that was asked about; a single answer holds for no other */
 };
 
 static const struct rule answer_rules[] = {
     [ANSWER_NO] = {.text = "refused when asked", .source = "answer", .flag = "--allow-domain"},
+    [ANSWER_NO_ONCE] = {.text = "refused once when asked",
+                        .source = "answer",
+                        .flag = "--allow-domain"},
     [ANSWER_ONCE] = {.text = "allowed once when asked", .source = "answer"},
     [ANSWER_RUN] = {.text = "allowed for the run when asked", .source = "answer"},
 };
@@ -30,10 +33,15 @@ static bool is_unlisted(struct verdict verdict)
     return policy_is_unlisted(verdict) || verdict.rule == BUILTIN(NOT_WRITABLE);
 }
 
+static bool has_answerer(const struct live_hosts *hosts, bool is_write)
+{
+    return (is_write ? hosts->write_answerers : hosts->answerers) > 0;
+}
+
 bool hosts_can_ask(const struct session *session, struct verdict verdict)
 {
-    return session->hosts && session->hosts->answerers && is_unlisted(verdict) &&
-           !policy_switches(session_policy(session))->strict_allowlist;
+    return session->hosts && has_answerer(session->hosts, verdict.rule == BUILTIN(NOT_WRITABLE)) &&
+           is_unlisted(verdict) && !policy_switches(session_policy(session))->strict_allowlist;
 }
 
 /* An answer covers all ports of a name, but only one port of an address. A no to a write covers its
@@ -60,17 +68,17 @@ static struct verdict check_lists(const struct session *session, const struct qu
                               : policy_check_name(lists, question->host, question->port);
 }
 
-/* ANSWER_ONCE counts only if a connect is passed as `user`, and is then used up. */
+/* A single answer counts only if a connect is passed as `user`, and is then used up. */
 static struct verdict check_answers(struct live_hosts *hosts, const char *key,
                                     struct verdict unlisted, const struct question *user)
 {
     const struct stored_answer *found = key ? map_find(&hosts->answers, key, strlen(key)) : NULL;
     enum answer answer = found ? found->answer : ANSWER_NONE;
-    if (answer == ANSWER_NONE || (answer == ANSWER_ONCE && (!user || user->port != found->port)))
+    if (answer == ANSWER_NONE || (answer_is_single(answer) && (!user || user->port != found->port)))
         return unlisted;
-    if (answer == ANSWER_ONCE)
+    if (answer_is_single(answer))
         map_remove(&hosts->answers, key, strlen(key));
-    return (struct verdict){answer != ANSWER_NO, &answer_rules[answer]};
+    return (struct verdict){answer == ANSWER_ONCE || answer == ANSWER_RUN, &answer_rules[answer]};
 }
 
 struct verdict hosts_find_answer(const struct session *session, const struct question *question,
@@ -123,8 +131,8 @@ void hosts_close_decided(struct live_hosts *hosts)
     live_policy_refresh(hosts->session);
     for (size_t i = 0; i < HOSTS_MAX_QUESTIONS; i++) {
         struct open_question *open = &hosts->questions[i];
-        if (open->id &&
-            (!hosts->answerers || !is_unlisted(check_lists(hosts->session, &open->question))))
+        if (open->id && (!has_answerer(hosts, open->question.path) ||
+                         !is_unlisted(check_lists(hosts->session, &open->question))))
             close_question(hosts, open);
     }
 }

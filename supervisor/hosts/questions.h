@@ -13,6 +13,7 @@ enum {
 enum answer {
     ANSWER_NONE,
     ANSWER_NO,
+    ANSWER_NO_ONCE, /* only for a host, like the next */
     ANSWER_ONCE,
     ANSWER_RUN,
     ANSWER_FOLDER, /* only for a write */
@@ -33,12 +34,19 @@ struct live_hosts {
     struct map answers;
     struct open_question questions[HOSTS_MAX_QUESTIONS];
     unsigned last_id;
-    atomic_uint answerers; /* channels that can still answer */
+    atomic_uint answerers;       /* channels that can still answer */
+    atomic_uint write_answerers; /* those of them that are asked about writes */
 
     struct channels *channels;
     /* Tells the channels of a new question, or with NULL that `id` is settled. */
     void (*announce)(struct channels *channels, unsigned id, const struct question *question);
 };
+
+/* Whether an answer holds for one connection. */
+static inline bool answer_is_single(enum answer answer)
+{
+    return answer == ANSWER_ONCE || answer == ANSWER_NO_ONCE;
+}
 
 /* NULL if no such question is open. */
 struct open_question *hosts_find_question(struct live_hosts *hosts, long id);

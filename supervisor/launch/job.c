@@ -226,6 +226,8 @@ static int watch(struct job *job)
         if (!news->has_ended || is_stopped)
             tell_client(job, news->has_ended ? SIGCONT : news->value);
     }
+    if (job->order.ends_background && news->value >= 0)
+        tree_end_job(job->jobs->session, job->leader);
     return news->value;
 }
 
@@ -329,6 +331,7 @@ int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *requ
     memcpy(argv, request->words, job.order.argument_count * sizeof(*argv));
     jobs->count++;
     report_begin_job(session, job.leader, argv + job.order.shown_count, job.order.has_result);
+    ask_begin_job(session, job.leader, job.order.label);
     if (job.order.shown_count)
         argv[job.order.shown_count] = NULL;
     int status = run_undoably(&job, argv, request, reply);
@@ -336,6 +339,7 @@ int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *requ
         send_outcome(&job, request->words[job.order.shown_count]);
     report_job_status(session, job.leader, status);
     report_end_job(session, job.leader, job.order.quiet ? NULL : reply);
+    ask_end_job(session, job.leader);
     jobs->count--;
     close(job.link);
     return status;

@@ -52,6 +52,8 @@ struct order {
     bool has_parent;
     bool has_result;
     char result_path[PATH_MAX]; /* absolute, or empty */
+    char label[RUN_MAX_LABEL + 1];
+    bool ends_background;
     bool quiet;
     bool undoable;
     int64_t undo_limit;

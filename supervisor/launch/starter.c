@@ -20,6 +20,7 @@ struct leader {
     pid_t command;
     bool stays;
     struct leader_news end;
+    bool ends_background;
 };
 
 static bool is_wanted(const struct order *order, int fd)
@@ -100,6 +101,7 @@ static int start_command(struct leader *leader)
     if (error < 0)
         return error;
     const struct order *order = packet.body;
+    leader->ends_background = order->ends_background;
     if (order->has_terminal) {
         leader->terminal = take_fd(&packet.fds[order->fd_count + 1]);
         if (ioctl(leader->terminal, TIOCSCTTY, 0) < 0)
@@ -197,6 +199,9 @@ static int lead(int link)
     if (leader.terminal >= 0)
         tcsetpgrp(leader.terminal, self);
     tell(&leader, leader.end);
+    /* The supervisor finds the processes that are left through their leader. */
+    for (char byte; leader.ends_background && read(link, &byte, sizeof(byte)) > 0;)
+        continue;
     return 0;
 }
 

@@ -22,7 +22,7 @@ struct hearer {
 };
 
 struct report {
-    report_listener *listener; /* or NULL */
+    report_listener *_Atomic listener; /* or NULL. A session may get one midway */
 
     /* Held from report_intent to report_outcome, so the log has the changes in their order. */
     pthread_mutex_t log_lock;

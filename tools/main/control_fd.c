@@ -38,6 +38,10 @@ int control_fd_add(int fd, bool talks, struct run_options *options, struct polic
         complain("--control-fd %d: that descriptor is not open for reading", fd);
         return -EBADF;
     }
+    if (options->session.name && !S_ISSOCK(status.st_mode)) {
+        complain("--control-fd %d: in a session it must be a socket", fd);
+        return -ENOTSOCK;
+    }
     /* A device such as /dev/null delivers no lines, so it needs no channel and no protection. */
     if (S_ISCHR(status.st_mode) && !isatty(fd))
         return 0;
@@ -50,5 +54,5 @@ int control_fd_add(int fd, bool talks, struct run_options *options, struct polic
     talks = talks && S_ISSOCK(status.st_mode);
     options->session.channels[options->session.channel_count++] =
         (struct run_channel){fd, talks, talks};
-    return protect_file(fd, &status, builder);
+    return options->session.name ? 0 : protect_file(fd, &status, builder);
 }

@@ -11,6 +11,7 @@
 #include "tools/main/driver.h"
 #include "tools/main/session_policy.h"
 #include "tools/policy/options.h"
+#include "tools/session/options.h"
 #include "tools/undo/run_options.h"
 
 struct run_request {
@@ -188,10 +189,13 @@ static int open_channels(struct run_request *request, const struct policy_option
 
 static int run_in_session(struct run_request *request, struct session_policy *policy)
 {
-    if (request->control_fd >= 0) {
-        complain("--control-fd cannot be used with --session; use --ask or 'stile allow'");
+    if (request->control_fd >= 0 && request->asks) {
+        complain("in a session, give --control-fd and --ask to different commands");
         return RUN_STATUS_FAILED;
     }
+    if (request->control_fd >= 0 &&
+        control_fd_add(request->control_fd, true, &request->options, NULL) < 0)
+        return RUN_STATUS_FAILED;
     if (request->options.session.report_reads == REPORT_READS_OFF) {
         complain(
             "--no-report-reads cannot be used with --session, whose supervisor judges every read");
@@ -220,6 +224,7 @@ static int start(struct run_request *request, struct session_policy *noted, char
     request->options.command.kept_fds = request->kept_fds.items;
     request->options.command.kept_fd_count = request->kept_fds.count;
     if (undo_options_finish(&request->options) < 0 ||
+        session_options_check(&request->options) < 0 ||
         driver_apply(&request->driver, &request->options) < 0)
         return RUN_STATUS_FAILED;
 
@@ -243,6 +248,7 @@ int command_run(char **words)
         {"Run options", run_specs, &request},
         {"Bounds", limit_specs, request.options.command.limits},
         {"Options for programs", driver_option_specs, &request.driver},
+        {"Options for programs that drive a session", session_option_specs, &request.options},
         {"Undo options", undo_option_specs, &request.options},
         {"Policy options", session_policy_specs(&noted), &noted},
         {0},

@@ -7,6 +7,7 @@
 #include "tools/cli/folders.h"
 #include "tools/cli/shell.h"
 #include "tools/main/control_fd.h"
+#include "tools/main/driver.h"
 #include "tools/policy/options.h"
 
 #include <ctype.h>
@@ -20,6 +21,7 @@ enum {
 struct srt_request {
     const char *line;
     int control_fd; /* or -1 */
+    struct driver driver;
     bool is_debugging;
     bool wants_version;
 };
@@ -41,6 +43,8 @@ static int set_control_fd(void *target, const struct option_spec *spec, const ch
 static const struct option_spec srt_specs[] = {
     {'c', NULL, "STRING", "run a shell line", set_line},
     {0, "--control-fd", "N", "read new domain lists from descriptor N", set_control_fd},
+    {0, "--die-with-parent", NULL, "end the run when the process that started srt ends",
+     OPTION_FLAG(struct srt_request, driver.dies_with_parent)},
     {'d', "--debug", NULL, "say which settings and shell line are used",
      OPTION_FLAG(struct srt_request, is_debugging)},
     {'V', "--version", NULL, "print the version", OPTION_FLAG(struct srt_request, wants_version)},
@@ -99,7 +103,7 @@ static int load(struct policy_options *policy, const char *default_file)
     return error;
 }
 
-static int run(const struct srt_request *request, struct policy_options *policy)
+static int run(struct srt_request *request, struct policy_options *policy)
 {
     bool *is_commands =
         mmap(NULL, sizeof(bool), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -109,6 +113,8 @@ static int run(const struct srt_request *request, struct policy_options *policy)
     AUTO_FREE char *state_folder = folders_state();
     struct run_options options = {{.state_folder = state_folder},
                                   {argv, .status_is_commands = is_commands}};
+    if (driver_apply(&request->driver, &options) < 0)
+        return SRT_STATUS_FAILED;
     if (request->control_fd >= 0 &&
         control_fd_add(request->control_fd, false, &options, policy->builder) < 0)
         return SRT_STATUS_FAILED;

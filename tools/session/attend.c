@@ -75,6 +75,8 @@ static int send_order(const struct connection *connection, const struct run_opti
     const struct command_options *command = &options->command;
     struct order order;
     memset(&order, 0, sizeof(order));
+    (void)snprintf(order.label, sizeof(order.label), "%s", command->label ?: "");
+    order.ends_background = command->ends_background;
     order.quiet = options->session.quiet;
     order.undoable = options->session.undoable;
     order.undo_limit = options->session.undo_limit;

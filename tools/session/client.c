@@ -54,6 +54,8 @@ static const char *find_conflict(const struct joining *it)
         return "no such --audit";
     if (*it->stats_path && strcmp(it->stats_path, words[TERMS_STATS_PATH]) != 0)
         return "no such --stats";
+    if (given->owner && given->owner != terms->owner)
+        return "another --owner";
     if (given->backend != RUN_BACKEND_AUTO && given->backend != terms->backend)
         return "another --backend";
     if (given->assumed_kernel && given->assumed_kernel != terms->assumed_kernel)
@@ -131,7 +133,7 @@ static struct start_options options_of_first_command(const struct joining *it)
 {
     const struct session_options *given = &it->options->session;
     struct start_options chosen = {
-        .terms = {.owner = it->plan->owner,
+        .terms = {.owner = given->owner ?: it->plan->owner,
                   .advises_keys = given->advises_keys,
                   .backend = given->backend,
                   .assumed_kernel = given->assumed_kernel},
@@ -168,14 +170,32 @@ static int start(struct joining *it)
     return error;
 }
 
+static int say_missing(const char *name)
+{
+    complain("there is no session %s; 'stile session list' shows those that there are", name);
+    return -ENOENT;
+}
+
+static int find_place(struct joining *it)
+{
+    const struct session_options *given = &it->options->session;
+    if (!given->join_folder)
+        return place_open(given->name, true, &it->place);
+    int error = place_open_in(given->join_folder, given->name, &it->place);
+    return error == -ENOENT ? say_missing(given->name) : error;
+}
+
 static int join(struct joining *it)
 {
+    bool only_joins = it->options->session.join_folder;
     int error = connection_open(&it->place, &it->connection);
+    if (error == -ECONNREFUSED && only_joins)
+        return say_missing(it->place.name);
     if (error < 0)
         return error == -ECONNREFUSED ? start(it) : error;
     const char *conflict = find_conflict(it);
     if (!conflict)
-        return check_settings(it);
+        return only_joins ? 0 : check_settings(it);
     complain("the session %s was started with %s; give the same or none, or end it with "
              "'stile session end %s'",
              it->place.name, conflict, it->place.name);
@@ -215,7 +235,7 @@ int session_run(struct session_plan *plan, struct run_options *options)
         return RUN_STATUS_FAILED;
     }
     int64_t deadline = clock_ms() + PATIENCE_SECONDS * 1000LL;
-    int result = place_open(options->session.name, true, &it.place) ?: -EAGAIN;
+    int result = find_place(&it) ?: -EAGAIN;
     while (result == -EAGAIN && clock_ms() < deadline) {
         result = join(&it) ?: attend(&it.connection, options, it.folder);
         if (result == -EAGAIN)
@@ -238,6 +258,6 @@ int session_request(const char *name, enum packet_kind kind, char **words)
         result = packet_send(connection.socket, &(struct packet){kind, .words = words})
                      ?: packet_receive(connection.socket, &reply) ?: connection_take_status(&reply);
     if (result == -ENOENT || result == -ECONNREFUSED || result == -EPIPE)
-        complain("there is no session %s; 'stile session list' shows those that there are", name);
+        say_missing(name);
     return result < 0 ? RUN_STATUS_FAILED : result;
 }

@@ -56,11 +56,10 @@ static void make_folders(char *path)
     umask(before);
 }
 
-int place_open(const char *name, bool makes_folder, struct place *place)
+static int open_place(char *path, const char *name, bool makes_folder, struct place *place)
 {
     if (session_check_name(name) < 0)
         return -EINVAL;
-    AUTO_FREE char *path = session_folder_path();
     if (!path) {
         complain("there is no place for sessions; set HOME or XDG_STATE_HOME");
         return -EINVAL;
@@ -84,6 +83,18 @@ int place_open(const char *name, bool makes_folder, struct place *place)
         return 0;
     complain("%s must be yours, and writable by nobody else", path);
     return -EPERM;
+}
+
+int place_open(const char *name, bool makes_folder, struct place *place)
+{
+    AUTO_FREE char *path = session_folder_path();
+    return open_place(path, name, makes_folder, place);
+}
+
+int place_open_in(const char *folder, const char *name, struct place *place)
+{
+    AUTO_FREE char *path = copy_string(folder);
+    return open_place(path, name, false, place);
 }
 
 /* By way of the folder's descriptor, since its path may be too long for an address. */

@@ -41,6 +41,9 @@ char *session_log_path(const char *name);
 /* Says why if it fails, unless that is -ENOENT and the folder was not to be made. */
 int place_open(const char *name, bool makes_folder, struct place *place);
 
+/* The same in a given folder, which is never made. */
+int place_open_in(const char *folder, const char *name, struct place *place);
+
 /* Returns a socket, or -ECONNREFUSED if nothing listens. */
 int place_connect(const struct place *place);
 
