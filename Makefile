@@ -76,7 +76,7 @@ clean:
 	rm -rf $(BUILD)
 
 include tests/tests.mk tests/suites/suites.mk tests/races.mk tests/hosts.mk tools/dev/lint.mk bench/bench.mk
-include tests/everyday/everyday.mk tests/vm/vm.mk tools/package/package.mk
+include tests/everyday/everyday.mk tests/vm/vm.mk tests/containers/containers.mk tools/package/package.mk
 include policy/library/library.mk
 
 -include $(shell find $(BUILD) -path $(BUILD)/vm -prune -o -name '*.d' -print 2>/dev/null)
