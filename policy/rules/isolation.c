@@ -30,8 +30,9 @@ static const char *const system_places[] = {
 /* What the programs in PREFIX/bin need from PREFIX. The rest of it may be a project. */
 static const char *const prefix_parts[] = {"lib", "lib64", "libexec", "include", "pyvenv.cfg"};
 
-/* A prefix with one of these holds nothing but a toolchain: conda, a JDK, Go, or pyenv's kind. */
-static const char *const toolchain_marks[] = {"conda-meta", "lib/modules", "pkg/tool", "shims"};
+/* A prefix with one of these holds nothing but a toolchain: conda, a JDK or Go. */
+static const char *const toolchain_marks[] = {"conda-meta", "lib/jrt-fs.jar",
+                                              "pkg/include/textflag.h"};
 
 struct survey {
     struct policy_builder *builder;
@@ -147,15 +148,14 @@ static void open_prefix(struct survey *survey, const char *programs)
     AUTO_BUFFER struct buffer prefix = {0};
     buffer_add(&prefix, programs);
     path_pop(&prefix);
-    if (text_ends_with(programs, "/node_modules/.bin"))
-        open_place(survey, prefix.data);
     const char *home = survey->builder->home;
-    if ((strcmp(name, "bin") != 0 && strcmp(name, "sbin") != 0 && strcmp(name, "shims") != 0) ||
+    bool is_manager = strcmp(name, "shims") == 0; /* as of pyenv, rbenv or asdf */
+    if ((strcmp(name, "bin") != 0 && strcmp(name, "sbin") != 0 && !is_manager) ||
         (home && path_is_within(home, prefix.data)))
         return;
     /* ~/.local/share is where programs keep the user's data. */
     bool holds_data = text_ends_with(prefix.data, "/.local");
-    if (!holds_data && is_toolchain(survey, prefix.data))
+    if (!holds_data && (is_manager || is_toolchain(survey, prefix.data)))
         open_place(survey, prefix.data);
     for (size_t i = 0; i < COUNT_OF(prefix_parts); i++)
         open_part(survey, prefix.data, prefix_parts[i]);
@@ -176,6 +176,17 @@ static bool open_programs(struct survey *survey, const char *folder)
     return true;
 }
 
+/* A program in an npm package loads the packages beside it. */
+static void open_packages(struct survey *survey, const char *program)
+{
+    static const char name[] = "/node_modules/";
+    const char *found = strstr(program, name);
+    if (!found)
+        return;
+    AUTO_FREE char *folder = must(strndup(program, (size_t)(found - program) + strlen(name) - 1));
+    open_place(survey, folder);
+}
+
 /* A venv's python is a link to the real one, and pipx links each program that it installs. */
 static void open_linked_programs(struct survey *survey, const char *folder)
 {
@@ -190,6 +201,7 @@ static void open_linked_programs(struct survey *survey, const char *folder)
             !S_ISREG(status.st_mode) || !(status.st_mode & S_IXUSR))
             continue;
         AUTO_FREE char *above = must(strndup(target, (size_t)(strrchr(target, '/') - target)));
+        open_packages(survey, target);
         if (text_ends_with(above, "/bin"))
             (void)open_programs(survey, above);
         open_place(survey, target);
@@ -236,5 +248,7 @@ int isolation_add_rules(struct policy_builder *builder)
     close_place(&survey, builder->state_folder);
     open_system(&survey);
     open_path(&survey);
+    /* Every JVM tries this one folder, which only one run can have, and does as well without. */
+    *ARRAY_ADD(builder->mutings) = (struct muting){"*", "/tmp/hsperfdata_"};
     return 0;
 }

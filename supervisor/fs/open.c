@@ -4,6 +4,7 @@
  */
 #include "arch/abi.h"
 #include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "policy/verdict/blank.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/core/live_policy.h"
@@ -168,6 +169,8 @@ static int authorize(struct attempt *attempt, enum access access)
         .path = entry->path,
         .facts.type = entry->status.st_mode & S_IFMT,
     };
+    /* In an isolated run, ps and pkill try every process on the machine. */
+    event.routine = access == ACCESS_READ && event.verdict.rule == BUILTIN(OUTSIDE_PROCESS_FILE);
     if (access == ACCESS_READ && verdict_is_blank(event.verdict))
         return authorize_blank(attempt, &event);
     bool is_named_fifo = S_ISFIFO(entry->status.st_mode) && !entry_is_anonymous(entry);

@@ -52,7 +52,8 @@ def test_a_file_that_an_earlier_run_left_in_tmp_is_not_the_jobs(box, name):
     try:
         result = box.refused(f"cat /tmp/{name}", f"echo y >/tmp/{name}")
         assert f"--allow-read /tmp/{name}" in result.summary
-        assert box.run("cat", f"/tmp/{name}", flags=["--allow-read", f"/tmp/{name}"]).stdout == "x\n"
+        result = box.run("cat", f"/tmp/{name}", flags=["--allow-read", f"/tmp/{name}"])
+        assert result.stdout == "x\n"
     finally:
         os.unlink(f"/tmp/{name}")
 
@@ -94,6 +95,7 @@ def test_a_presets_cache_ends_with_the_job(box):
     ("~/.pyenv/shims", "~/.pyenv/shims/tool", "~/.pyenv/versions/3/lib/a", "~/notes"),
     ("~/.local/bin", "~/.local/bin/tool", "~/.local/lib/a", "~/.local/share/a"),
     ("~/bin", "~/bin/tool", "~/bin/a", "~/lib/a"),
+    ("~/p/node_modules/.bin", "~/p/node_modules/t/tool", "~/p/node_modules/u/a", "~/p/a"),
     ("~/venv/bin", "~/python/bin/tool", "~/python/lib/a", "~/python/a")])
 def test_a_toolchain_on_the_path_works(box, entry, program, needs, hidden):
     box.write(program, f"#!/bin/sh\ncat {box.write(needs, 'lib')}\n", 0o755)
@@ -111,6 +113,16 @@ def test_a_wide_or_planted_path_entry_opens_nothing(box):
     box.inside("\n".join(f"no 'cat {file}'; no {file}" for file in files), env=path)
 
 
+def test_a_system_folder_that_holds_private_files_is_not_opened(box):
+    def opened(state):
+        listed = box.stile("policy", "--isolate", env={"XDG_STATE_HOME": state}).stdout
+        return {line.split()[0] for line in listed.splitlines() if line.endswith(" --isolate")}
+
+    assert {"/usr", "/etc"} <= opened(str(box.home))
+    assert "/etc" not in opened("/etc/state")
+    assert opened("/usr/share/state") & {"/usr", "/usr/share", "/usr/lib"} == {"/usr/lib"}
+
+
 def test_a_deny_still_covers_the_system_and_the_path(box):
     tool = box.write("~/tools/bin/tool", PROGRAM, 0o755)
     path = on_path(box, tool.parent)
@@ -121,6 +133,7 @@ def test_a_deny_still_covers_the_system_and_the_path(box):
 
 @pytest.mark.parametrize("tool, script", [
     ("python3", "python3 -c 'import multiprocessing as m; assert m.Pool(2).map(abs, [-1]) == [1]'"),
+    ("cat", "no 'cat /proc/1/stat'; cat /proc/$$/stat"),
     ("gcc", "echo 'int main(void) { return 0; }' >a.c; gcc -o $TMPDIR/a a.c; $TMPDIR/a"),
     ("git", "git config --global user.name a; git init -q; git commit -q --allow-empty -m a")])
 def test_everyday_tools_meet_no_refusal(box, tool, script):
