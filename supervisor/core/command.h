@@ -47,6 +47,7 @@ struct command {
     int listener;               /* the seccomp listener, unless there is a tracer */
     struct tracer *tracer;      /* NULL unless the ptrace backend is in use */
     atomic_bool fds_are_shared; /* some process was cloned with its parent's descriptor table */
+    atomic_bool shuns_zombies;  /* some process was seen to set SA_NOCLDWAIT */
 };
 
 /* Fills `inherited`. Call it while this process still has those descriptors. */

@@ -277,7 +277,8 @@ static const struct row table_rows[] = {
     GROUP("Starting processes",
           "Namespaces would change what a path or an address means. clone3 hides its flags from "
           "the filter, and libc falls back to clone. The supervisor must know when two processes "
-          "share their descriptors."),
+          "share their descriptors. An exit is trapped, to read its CPU time, only where no signal "
+          "can make it fail."),
     REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWNS))),
     REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWCGROUP))),
     REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWUTS))),
@@ -295,6 +296,7 @@ static const struct row table_rows[] = {
     TRAP(fork, limits_fork, IN(COUNT_PROCESSES)), ALLOW(fork),
     TRAP(vfork, limits_fork, IN(COUNT_PROCESSES)), ALLOW(vfork),
     ALLOW(execve), ALLOW(execveat), ALLOW(exit),
+    ALLOW(exit_group, IN(RESTART_SIGCHLD)),
     TRAP(exit_group, limits_exit, IN(COUNT_PROCESSES)), ALLOW(exit_group),
     ALLOW(wait4), ALLOW(waitid), ALLOW(set_tid_address),
 

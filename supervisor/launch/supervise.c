@@ -98,12 +98,11 @@ static unsigned filter_modes(const struct command *command)
 {
     const struct session *session = command->session;
     const struct host *host = session->host;
-    const struct limit *limits = command->options->limits;
     bool watches_signals = host->landlock_abi < ARCH_LANDLOCK_SCOPES ||
                            session->options->audit_path || session->options->name;
     return (session->reports_reads ? 0 : MODE_KERNEL_READS) |
            (watches_signals ? MODE_WATCH_SIGNALS : 0) |
-           (limits[LIMIT_PROCESSES].is_set || limits[LIMIT_CPU].is_set ? MODE_COUNT_PROCESSES : 0) |
+           (limits_count_processes(command) ? MODE_COUNT_PROCESSES : 0) |
            (host->can_take_fds ? 0 : MODE_MAKE_SOCKETS) |
            (host->restart_before_receive ? 0 : MODE_RESTART_SIGCHLD);
 }

@@ -15,6 +15,7 @@
 #define NAME_PREFIX "stile-run-" /* and then the keeper's pid and the run's id */
 
 enum {
+    FOLDER_MODE = 0755,
     MAX_TEXT_SIZE = 64 << 10,
 };
 
@@ -23,6 +24,7 @@ struct cgroup {
     int folder;
     int members; /* cgroup.procs, opened before Landlock would refuse that */
     bool was_named;
+    char *refuge; /* a sibling that holds stile's own processes; or NULL */
 };
 
 static bool is_cgroup(const char *path)
@@ -77,26 +79,66 @@ static void remove_abandoned(const char *parent)
     }
 }
 
+static int write_text(const char *folder, const char *name, const char *text)
+{
+    AUTO_FREE char *path = text_format("%s/%s", folder, name);
+    AUTO_FD int file = errno_of(open(path, O_WRONLY | O_CLOEXEC));
+    return file < 0 ? file : errno_of(write(file, text, strlen(text)));
+}
+
+static bool has_text(const char *folder, const char *name, const char *wanted)
+{
+    AUTO_FREE char *path = text_format("%s/%s", folder, name);
+    AUTO_BUFFER struct buffer text = {0};
+    return buffer_read_file(&text, AT_FDCWD, path, MAX_TEXT_SIZE) == 0 &&
+           strcmp(buffer_text(&text), wanted) == 0;
+}
+
+/*
+ * A cgroup cannot hand controllers down while it has processes of its own. If this is the only one,
+ * as after systemd-run, it moves one level down. All stays below the cgroup and within its limits.
+ */
+static void take_controllers(struct cgroup *cgroup)
+{
+    AUTO_FREE char *alone = text_format("%d\n", getpid());
+    if (!has_text(cgroup->path, "../cgroup.procs", alone) ||
+        !has_text(cgroup->path, "../cgroup.subtree_control", ""))
+        return;
+    cgroup->refuge = text_format("%s-own", cgroup->path);
+    if (mkdir(cgroup->refuge, FOLDER_MODE) < 0 ||
+        write_text(cgroup->refuge, "cgroup.procs", "0") < 0)
+        return;
+    write_text(cgroup->refuge, "../cgroup.subtree_control", "+memory");
+    write_text(cgroup->refuge, "../cgroup.subtree_control", "+pids");
+}
+
+static void give_controllers_back(const struct cgroup *cgroup)
+{
+    write_text(cgroup->refuge, "../cgroup.subtree_control", "-memory");
+    write_text(cgroup->refuge, "../cgroup.subtree_control", "-pids");
+    write_text(cgroup->refuge, "../cgroup.procs", "0");
+    (void)rmdir(cgroup->refuge);
+}
+
 /* The file is missing unless the parent hands that controller down. */
 static void set_if_offered(const struct cgroup *cgroup, const char *name, int64_t value)
 {
-    AUTO_FD int file = openat(cgroup->folder, name, O_WRONLY | O_CLOEXEC);
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_format(&text, "%" PRId64, value);
-    if (file >= 0)
-        (void)buffer_write_fd(&text, file);
+    AUTO_FREE char *text = text_format("%" PRId64, value);
+    write_text(cgroup->path, name, text);
 }
 
-static void set_limits(const struct cgroup *cgroup, const struct command *command)
+static void set_limits(struct cgroup *cgroup, const struct command *command)
 {
     const struct limit *memory = limits_get(command, LIMIT_MEMORY);
+    const struct limit *processes = limits_get(command, LIMIT_PROCESSES);
+    if (memory->is_set || processes->is_set)
+        take_controllers(cgroup);
     if (memory->is_set) {
         set_if_offered(cgroup, "memory.max", memory->value);
         set_if_offered(cgroup, "memory.swap.max", 0);
         set_if_offered(cgroup, "memory.oom.group", 1);
     }
     /* A named session has some of stile's own processes in the cgroup. */
-    const struct limit *processes = limits_get(command, LIMIT_PROCESSES);
     if (processes->is_set && !command->session->options->name)
         set_if_offered(cgroup, "pids.max", processes->value);
 }
@@ -111,7 +153,7 @@ static const char *make(struct cgroup *cgroup, const struct session *session, co
     if (run_could_edit(session->policy, resolved))
         return "the policy would let the run change it";
     AUTO_FREE char *path = text_format("%s/" NAME_PREFIX "%d-%s", resolved, getpid(), session->id);
-    if (mkdir(path, S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH) < 0)
+    if (mkdir(path, FOLDER_MODE) < 0)
         return strerror(errno);
     cgroup->path = TAKE(path);
     remove_abandoned(resolved);
@@ -153,6 +195,9 @@ void cgroup_free(struct cgroup *cgroup)
     scope_close(&cgroup->folder);
     if (cgroup->path)
         (void)rmdir(cgroup->path);
+    if (cgroup->refuge)
+        give_controllers_back(cgroup);
+    free(cgroup->refuge);
     free(cgroup->path);
     free(cgroup);
 }

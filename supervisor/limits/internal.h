@@ -39,6 +39,11 @@ static inline bool limits_are_following(const struct command *command, enum limi
     return limits_get(command, kind)->is_set || command->options->is_measured;
 }
 
+static inline bool limits_need_each_cpu_clock(const struct command *command)
+{
+    return limits_get(command, LIMIT_CPU)->is_set && !command->limits->cgroup;
+}
+
 static inline int64_t clock_us(void)
 {
     return clock_ns(CLOCK_MONOTONIC) / 1000;
@@ -58,3 +63,6 @@ int64_t memory_measure(const struct command *command, const struct process_list 
 /* watch.c. The last pass, once the tree has ended, catches a run that was quicker than a pause. */
 int watcher_start(struct command *command);
 void watcher_finish(struct watcher *watcher);
+
+/* A process is starting whose CPU time only its own clock will show, while it lives. */
+void watcher_hurry(struct watcher *watcher);

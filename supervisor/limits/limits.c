@@ -81,6 +81,17 @@ void limits_note_inherited(const struct command *command, const int *fds, size_t
         space_note_inherited(command->limits->space, fds[i]);
 }
 
+void limits_note_cpu_time(const struct command *command, int64_t microseconds)
+{
+    if (command->limits && command->limits->cpu)
+        cpu_meter_note_command(command->limits->cpu, microseconds);
+}
+
+bool limits_count_processes(const struct command *command)
+{
+    return limits_get(command, LIMIT_PROCESSES)->is_set || limits_need_each_cpu_clock(command);
+}
+
 void limits_prepare(struct command *command)
 {
     struct session *session = command->session;

@@ -4,11 +4,13 @@
  * number, and counts the processes again whenever that bound reaches the limit.
  */
 #include "arch/abi.h"
+#include "supervisor/core/status.h"
 #include "supervisor/limits/internal.h"
 #include "supervisor/limits/process_list.h"
 #include "supervisor/process/handlers.h"
 
 #include <sched.h>
+#include <signal.h>
 
 enum {
     RECOUNT_MICROSECONDS = 1000,
@@ -121,6 +123,15 @@ static int admit(struct fork_counter *forks, const struct command *command, pid_
     return 0;
 }
 
+static bool leaves_children_uncounted(const struct call *call)
+{
+    AUTO_BUFFER struct buffer status = {0};
+    if (call->command->shuns_zombies || proc_read(call->session, call->tid, "status", &status) < 0)
+        return true;
+    return strtoull(status_field(buffer_text(&status), "SigIgn") ?: "", NULL, 16) >> (SIGCHLD - 1) &
+           1;
+}
+
 /* The verdict does not depend on the caller's memory, so the kernel may run the call. */
 long limits_fork(struct call *call)
 {
@@ -136,7 +147,10 @@ long limits_fork(struct call *call)
         forks->refusals++;
         return -EAGAIN;
     }
-    if (call->number == __NR_clone && (call->args[0] & (CLONE_FILES | CLONE_THREAD)) == CLONE_FILES)
-        return process_note_shared_fds(call);
-    return CALL_CONTINUE;
+    uint64_t flags = call->number == __NR_clone ? call->args[0] : 0;
+    if (flags & CLONE_THREAD)
+        return CALL_CONTINUE;
+    if (limits_need_each_cpu_clock(call->command) && leaves_children_uncounted(call))
+        watcher_hurry(call->command->limits->watcher);
+    return flags & CLONE_FILES ? process_note_shared_fds(call) : CALL_CONTINUE;
 }

@@ -4,6 +4,7 @@
 #include "supervisor/limits/internal.h"
 #include "supervisor/limits/space.h"
 
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/param.h>
 
@@ -15,6 +16,9 @@ enum {
     SHORTEST_PAUSE = 10000,
     USUAL_PAUSE = 100000,
     LONGEST_PAUSE = 250000,
+    /* After a hurry, the clocks are read this often at first, and then ever more seldom. */
+    SHORTEST_GLANCE_PAUSE = 1000,
+    AGE_PER_GLANCE_PAUSE = 4,
     PAUSE_PER_EFFORT = 9, /* so that measuring takes a tenth of a core, up to the longest pause */
 };
 
@@ -24,6 +28,8 @@ struct watcher {
     struct process_list processes;
     int64_t cores;
     int64_t pause; /* the longest that is safe after this pass */
+    sem_t alarm;
+    _Atomic int64_t hurried_at;
 };
 
 static int64_t limit_of(const struct watcher *watcher, enum limit_kind kind)
@@ -91,7 +97,7 @@ static int check_all(struct watcher *watcher)
 }
 
 /* Returns how long to pause. */
-static useconds_t make_pass(struct watcher *watcher)
+static int64_t make_pass(struct watcher *watcher)
 {
     int64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     watcher->pause = USUAL_PAUSE;
@@ -101,22 +107,45 @@ static useconds_t make_pass(struct watcher *watcher)
                      strerror(-error));
     int64_t effort = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) / 1000;
     int64_t pause = MAX(watcher->pause, MAX(effort * PAUSE_PER_EFFORT, SHORTEST_PAUSE));
-    return (useconds_t)MIN(pause, LONGEST_PAUSE);
+    return MIN(pause, LONGEST_PAUSE);
+}
+
+static void sleep_until(struct watcher *watcher, int64_t next_pass)
+{
+    int64_t now = clock_us();
+    int64_t pause = MAX((now - watcher->hurried_at) / AGE_PER_GLANCE_PAUSE, SHORTEST_GLANCE_PAUSE);
+    int64_t until = watcher->hurried_at ? MIN(now + pause, next_pass) : next_pass;
+    (void)sem_clockwait(&watcher->alarm, CLOCK_MONOTONIC,
+                        &(struct timespec){until / 1000000, until % 1000000 * 1000});
 }
 
 static void *watch(void *argument)
 {
     struct watcher *watcher = argument;
-    const struct session *session = watcher->command->session;
-    for (useconds_t pause = SHORTEST_PAUSE; !limits_have_ended_run(watcher->command);) {
-        usleep(pause);
+    const struct command *command = watcher->command;
+    for (int64_t next_pass = clock_us() + SHORTEST_PAUSE; !limits_have_ended_run(command);) {
+        sleep_until(watcher, next_pass);
         LOCKED(&watcher->lock);
-        if (session->ending || session->failed)
+        if (command->session->ending || command->session->failed)
             return NULL;
-        pause = make_pass(watcher);
+        if (clock_us() >= next_pass) {
+            int64_t pause = make_pass(watcher);
+            next_pass = clock_us() + pause;
+        } else if (watcher->hurried_at &&
+                   process_list_update(&watcher->processes, command->session) == 0) {
+            cpu_meter_glance(command->limits->cpu, &watcher->processes);
+        }
     }
     kill(getpid(), SIGCHLD);
     return NULL;
+}
+
+void watcher_hurry(struct watcher *watcher)
+{
+    int64_t now = clock_us();
+    if ((now - atomic_exchange(&watcher->hurried_at, now)) / AGE_PER_GLANCE_PAUSE >
+        SHORTEST_GLANCE_PAUSE)
+        sem_post(&watcher->alarm);
 }
 
 int watcher_start(struct command *command)
@@ -124,6 +153,7 @@ int watcher_start(struct command *command)
     struct watcher *watcher = NEW(struct watcher);
     long cores = sysconf(_SC_NPROCESSORS_ONLN);
     *watcher = (struct watcher){command, PTHREAD_MUTEX_INITIALIZER, .cores = MAX(cores, 1)};
+    sem_init(&watcher->alarm, 0, 0);
     command->limits->watcher = watcher;
     return thread_start(watch, watcher);
 }

@@ -95,8 +95,11 @@ long signal_send_by_fd(struct call *call)
 long signal_restart_calls(struct call *call)
 {
     struct arch_sigaction action;
-    if (call_read(call, call->args[1], &action, sizeof(action)) == 0 &&
-        action.handler > (uintptr_t)SIG_IGN && !(action.flags & SA_RESTART) &&
+    if (call_read(call, call->args[1], &action, sizeof(action)) < 0)
+        return CALL_CONTINUE;
+    if (action.flags & SA_NOCLDWAIT)
+        call->command->shuns_zombies = true;
+    if (action.handler > (uintptr_t)SIG_IGN && !(action.flags & SA_RESTART) &&
         call_confirm(call) == 0) {
         action.flags |= SA_RESTART;
         call_write(call, call->args[1] + offsetof(struct arch_sigaction, flags), &action.flags,

@@ -8,12 +8,12 @@ import pytest
 from harness import absent, alive, wait_for
 from harness.syscalls import PRELUDE
 
-# Children that each use 4 ms, less than the shortest pause between measurements, and 0.4 s in all.
+# Children that each use 4 ms, less than the usual pause between measurements, and 4 s in all.
 SHORT_CHILDREN = """
 import os, signal, sys, time
 if sys.argv[1] != "waited":
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-for _ in range(100):
+for _ in range(1000):
     if os.fork() == 0:
         while time.process_time() < 0.004:
             pass
@@ -77,7 +77,7 @@ def runs_in(folder):
     return list(folder.glob("stile-run-*"))
 
 
-@pytest.mark.parametrize("children", ["waited kill", "ignored exit"])
+@pytest.mark.parametrize("children", ["waited kill", "ignored exit", "ignored kill"])
 def test_the_cpu_time_of_ended_processes_counts(box, each_backend, children):
     box.env["STILE_CGROUP"] = "none"
     box.write("load.py", SHORT_CHILDREN)
@@ -90,6 +90,34 @@ def test_cpu_time_counts_once_and_waiting_is_free(box):
     spin = "python3 -Sc 'import time\nwhile time.process_time() < 0.2: pass'"
     result = box.inside(f"( ({spin}; true); true); exit 7", flags=["--max-cpu", "0.38"], status=7)
     assert result.stderr == ""
+
+
+def test_signals_do_not_keep_a_process_from_exiting_or_starting_threads(box, each_backend):
+    box.env["STILE_CGROUP"] = "none"
+    result = box.python("""
+import os, signal, threading
+signal.signal(signal.SIGALRM, lambda *_: None)
+for microseconds in range(5, 155, 5):
+    if os.fork() == 0:
+        signal.setitimer(signal.ITIMER_REAL, microseconds / 1e6)
+        threading.Thread(target=int).start()
+        signal.setitimer(signal.ITIMER_REAL, microseconds / 1e6)
+        os._exit(7)
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+""", flags=["--max-cpu", "60", "--max-procs", "9"])
+    assert result.stdout == "7\n" * 30
+
+
+def test_the_cpu_time_of_a_sessions_ended_commands_adds_up(box):
+    box.env["STILE_CGROUP"] = "none"
+    box.settings = None
+    box.flags += ["--session", "jobs", "--max-cpu", "0.3"]
+    box.write("load.py", SHORT_CHILDREN.replace("range(1000)", "range(15)"))
+    try:
+        results = (box.run("python3", "load.py", "waited", "kill", status=None) for _ in range(8))
+        assert any("--max-cpu" in result.summary for result in results)
+    finally:
+        box.stile("session", "end", "jobs", status=None)
 
 
 def test_a_missing_command_is_named_under_a_cpu_limit(box, each_backend):
@@ -180,7 +208,7 @@ def test_a_session_shares_its_disk_limit_and_times_each_command(box):
 
 
 def test_a_cgroup_counts_children_that_die_unseen_and_is_removed(box, delegated):
-    box.write("load.py", SHORT_CHILDREN)
+    box.write("load.py", SHORT_CHILDREN.replace("range(1000)", "range(60)"))
     box.run("python3", "load.py", "ignored", "kill", flags=["--max-cpu", "0.2"], status=137)
     assert not runs_in(delegated)
 
