@@ -4,13 +4,16 @@ BENCH_FLAGS ?=
 BENCH_RESULTS ?= $(BUILD)/bench/results/results.json
 BENCH_PROGRAMS := $(BUILD)/bench/bin/calls $(BUILD)/bench/bin/replay
 
-.PHONY: bench bench-programs bench-docs bench-sessions compare
+.PHONY: bench bench-programs bench-docs bench-jobs bench-sessions compare
 
 bench: $(BUILD)/stile bench-programs
 	@$(PYTHON) -m bench --build $(BUILD) $(BENCH_FLAGS)
 
 bench-sessions: $(BUILD)/stile
 	@$(PYTHON) -m bench.sessions --build $(BUILD) $(BENCH_FLAGS)
+
+bench-jobs: $(BUILD)/stile
+	@PYTHONPATH=tools/python $(PYTHON) -m bench.jobs --build $(BUILD) $(BENCH_FLAGS)
 
 compare: $(BUILD)/stile
 	@$(PYTHON) -m bench.cases --build $(BUILD) $(BENCH_FLAGS)

@@ -4,6 +4,7 @@
 int command_run(char **words);
 int command_session(char **words);
 int command_allow(char **words);
+int command_box(char **words);
 int command_explain(char **words);
 int command_policy(char **words);
 int command_approve(char **words);

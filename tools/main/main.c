@@ -18,6 +18,7 @@ static const struct subcommand {
     {"run", "run a command and all that it starts under a policy", command_run},
     {"session", "list the sessions that commands share, or end one", command_session},
     {"allow", "grant a live session one more path or host", command_allow},
+    {"box", "keep a throwaway folder, and run a program's jobs in it", command_box},
     {"approve", "let git check out the protected files that it was kept from", command_approve},
     {"why", "inside a run: list what it has been refused", command_why},
     {"explain", "say whether a run could do one thing, and why", command_explain},

@@ -1,0 +1,3 @@
+from pathlib import Path
+
+Path("answer").write_text(str(sum(map(int, input().split()))))
