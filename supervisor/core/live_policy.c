@@ -1,6 +1,7 @@
 #include "supervisor/core/live_policy.h"
 
 #include "policy/rules/grants.h"
+#include "supervisor/core/kept_files.h"
 
 enum {
     MAX_STORED_RULES = 500000,
@@ -20,6 +21,7 @@ struct live_policy {
     pthread_mutex_t change_lock; /* covers the fields below */
     struct policy_builder *first_settings, *settings, *lists;
     struct grants grants;
+    struct kept_files kept;
     struct rule_store rules;
 };
 
@@ -113,7 +115,11 @@ static int compile(struct session *session, struct policy_builder *settings,
     struct policy *policy = NULL;
     if (settings) {
         settings->store = &live->rules;
-        if (grants_compile(settings, &live->grants, &policy) < 0)
+        size_t count = settings->clauses.count;
+        kept_files_lend(&live->kept, settings);
+        int error = grants_compile(settings, &live->grants, &policy);
+        settings->clauses.count = count;
+        if (error < 0)
             return fail(why, settings);
     }
     *next = NEW(struct version);
@@ -187,6 +193,25 @@ int live_policy_set_domains(struct session *session, struct policy_builder *list
         put_in_force(session, next);
     }
     return error;
+}
+
+int live_policy_keep_file(struct session *session, const char *path, struct policy_builder *rules,
+                          struct buffer *why)
+{
+    struct live_policy *live = session->live_policy;
+    LOCKED(&live->change_lock);
+    kept_files_add(&live->kept, path, rules);
+    struct version *next = NULL;
+    int error = compile(session, live->settings, live->lists, &next, why);
+    if (error == 0)
+        put_in_force(session, next);
+    return error;
+}
+
+void live_policy_release_file(struct session *session, const char *path)
+{
+    LOCKED(&session->live_policy->change_lock);
+    kept_files_release(&session->live_policy->kept, path);
 }
 
 static int try_grant(struct session *session, const struct clause *grant, grant_check *check,

@@ -49,3 +49,11 @@ typedef int grant_check(const struct rule *rule, struct buffer *why);
 /* On success, `why` gets the target as it was granted, with any symlinks resolved. */
 int live_policy_grant(struct session *session, const struct grant *grant, grant_check *check,
                       struct buffer *why);
+
+/*
+ * Takes `rules`, which keep the session from a command's result: see kept_files.h. Release the file
+ * when that command has ended, even if this failed.
+ */
+int live_policy_keep_file(struct session *session, const char *path, struct policy_builder *rules,
+                          struct buffer *why);
+void live_policy_release_file(struct session *session, const char *path);

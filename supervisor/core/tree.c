@@ -134,11 +134,15 @@ static void signal_below(const struct session *session, pid_t root, int signal, 
     AUTO_MAP struct map living = {0};
     any_descendant(proc_fd, root, MAX_PASSES, list_if_alive, &living);
     MAP_FOREACH(process, &living) {
-        const struct process_status *status = process.value;
+        struct process_status *status = process.value;
         if (tree_is_own(session, status))
             continue;
         ++*(size_t *)map_insert(names, status->name, strlen(status->name), sizeof(size_t));
-        send_signal(proc_fd, status, signal);
+        /* If the signal has already ended its parent, it is now the root's child. */
+        if (!send_signal(proc_fd, status, signal)) {
+            status->parent = root;
+            send_signal(proc_fd, status, signal);
+        }
         if (status->state == 'T' || status->state == 't') /* or it could not act on the signal */
             send_signal(proc_fd, status, SIGCONT);
     }

@@ -7,6 +7,7 @@
 #include "policy/rules/renewal.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/checkout/checkout.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/launch/ending.h"
@@ -17,6 +18,7 @@
 #include "supervisor/net/calls/net.h"
 #include "supervisor/report/outcome.h"
 #include "supervisor/report/report.h"
+#include "supervisor/report/result_path.h"
 #include "supervisor/undo/undo.h"
 
 #include <poll.h>
@@ -311,6 +313,27 @@ static int run_undoably(struct job *job, char **argv, struct packet *request, st
     return status;
 }
 
+static int run_with_result_kept(struct job *job, char **argv, struct packet *request,
+                                struct buffer *reply)
+{
+    struct session *session = job->jobs->session;
+    const char *path = job->order.result_path;
+    if (!*path)
+        return run_undoably(job, argv, request, reply);
+    AUTO_BUFFER struct buffer why = {0};
+    struct policy_builder *rules = policy_builder_new("/", NULL);
+    if (result_path_protect(path, rules) < 0)
+        buffer_add(&why, policy_builder_error(rules));
+    int status = RUN_STATUS_FAILED;
+    if (live_policy_keep_file(session, path, rules, &why) < 0 || why.length ||
+        result_path_check(path, session_policy(session), &why) < 0)
+        quote_between(reply, "stile: --result: ", buffer_text(&why), "\n");
+    else
+        status = run_undoably(job, argv, request, reply);
+    live_policy_release_file(session, path);
+    return status;
+}
+
 int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *request,
             struct buffer *reply)
 {
@@ -335,7 +358,7 @@ int job_run(struct jobs *jobs, int client, pid_t client_pid, struct packet *requ
     ask_begin_job(session, job.leader, job.order.label);
     if (job.order.shown_count)
         argv[job.order.shown_count] = NULL;
-    int status = run_undoably(&job, argv, request, reply);
+    int status = run_with_result_kept(&job, argv, request, reply);
     if (job.order.has_result)
         send_outcome(&job, request->words[job.order.shown_count]);
     report_job_status(session, job.leader, status);

@@ -15,6 +15,7 @@
 #include "supervisor/limits/limits.h"
 #include "supervisor/report/report.h"
 #include "supervisor/report/result.h"
+#include "supervisor/report/result_path.h"
 #include "supervisor/undo/undo.h"
 
 #include <fcntl.h>
@@ -67,10 +68,16 @@ static int compile(struct policy_builder *builder, struct command *command, stru
     if (error == 0 && stats_path(session->stats))
         error = policy_add_literal(builder, RULE_DENY_WRITE, stats_path(session->stats), "--stats");
     if (error == 0)
-        error = result_protect(session->options->result, builder);
+        error = result_path_protect(result_path(session->options->result), builder);
     if (error < 0 || (error = policy_compile(builder, policy)) < 0) {
         complain("%s", policy_builder_error(builder));
         return error;
+    }
+    AUTO_BUFFER struct buffer why = {0};
+    if (result_path_check(result_path(session->options->result), *policy, &why) < 0) {
+        complain("--result: %s", why.data);
+        policy_free(TAKE(*policy));
+        return -EINVAL;
     }
     return masks_load(session, command->options->argv, builder, policy);
 }

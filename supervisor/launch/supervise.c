@@ -166,6 +166,7 @@ static int serve(const struct launch *launch)
     if (server)
         server_finish(server);
     limits_settle(command);
+    ipc_end(session);
     if (!is_hurried)
         await_uploads(launch);
     net_free(session->net);

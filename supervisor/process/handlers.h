@@ -14,5 +14,8 @@ enum {
 
 struct ipc *ipc_new(void);
 
+/* Once no call is in progress: removes the objects that an isolated run made. */
+void ipc_end(struct session *session);
+
 call_handler ipc_shmget, ipc_semget, ipc_msgget, ipc_mq_open, ipc_mq_unlink;
 call_handler ipc_use_memory, ipc_use_semaphores, ipc_use_queue;

@@ -2,9 +2,13 @@
  * System V IPC and POSIX message queues. The supervisor makes each object and remembers it. Later
  * calls give the object's id in a register, and ids are not soon reused, so the kernel may run the
  * calls that use a known one.
+ *
+ * An isolated run's keys and queue names stand for others, made from the run's id, so that two runs
+ * can use the same ones. Its objects are removed when it ends.
  */
 #include "arch/abi.h"
 #include "policy/base/map.h"
+#include "policy/base/sha256.h"
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
 #include "supervisor/process/handlers.h"
@@ -13,6 +17,7 @@
 
 #include <fcntl.h>
 #include <mqueue.h>
+#include <stdio.h>
 #include <sys/msg.h>
 #include <sys/sem.h>
 #include <sys/shm.h>
@@ -39,6 +44,34 @@ struct ipc *ipc_new(void)
     struct ipc *ipc = NEW(struct ipc);
     pthread_mutex_init(&ipc->lock, NULL);
     return ipc;
+}
+
+static bool is_isolated(const struct session *session)
+{
+    return policy_switches(session->policy)->isolate;
+}
+
+static key_t real_key(const struct session *session, key_t key)
+{
+    if (key == IPC_PRIVATE || !is_isolated(session))
+        return key;
+    char hex[SHA256_HEX_SIZE];
+    AUTO_FREE char *text = text_format("%s %d", session->id, key);
+    sha256_hex(text, strlen(text), hex);
+    hex[2 * sizeof(key)] = '\0';
+    return (key_t)strtoul(hex, NULL, 16) ?: 1;
+}
+
+/* A name that the kernel rejects is left alone, so that it gets the kernel's error. */
+static void make_name_real(const struct session *session, char name[static PATH_MAX])
+{
+    size_t length = strlen(name);
+    if (!is_isolated(session) || length == 0 || length > NAME_MAX || strchr(name, '/') ||
+        strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        return;
+    char hex[SHA256_HEX_SIZE];
+    sha256_hex(name, length, hex);
+    (void)snprintf(name, PATH_MAX, "stile.%s.%s", session->id, hex);
 }
 
 static int refuse(struct call *call, const char *address)
@@ -81,6 +114,42 @@ static bool exists(struct ipc_object object)
     return result == 0 || errno == EACCES;
 }
 
+/*
+ * Ids do come round in the end. A removed segment lives on while it is attached, so its id cannot
+ * be forgotten at once as the others are. But a segment tells which process made it.
+ */
+static bool is_own(struct ipc *ipc, struct ipc_object object)
+{
+    struct shmid_ds status;
+    return map_find(&ipc->objects, &object, sizeof(object)) &&
+           (object.kind != MEMORY || shmctl(object.id, IPC_STAT, &status) < 0 ||
+            status.shm_cpid == getpid());
+}
+
+static int remove_object(struct ipc_object object)
+{
+    if (object.kind == MEMORY)
+        return errno_of(shmctl(object.id, IPC_RMID, NULL));
+    return errno_of(object.kind == SEMAPHORES ? semctl(object.id, 0, IPC_RMID)
+                                              : msgctl(object.id, IPC_RMID, NULL));
+}
+
+void ipc_end(struct session *session)
+{
+    struct ipc *ipc = session->ipc;
+    if (!is_isolated(session))
+        return;
+    LOCKED(&ipc->lock);
+    MAP_FOREACH(known, &ipc->objects) {
+        struct ipc_object object;
+        memcpy(&object, known.key, sizeof(object));
+        if (is_own(ipc, object))
+            (void)remove_object(object);
+    }
+    MAP_FOREACH(name, &ipc->queue_names)
+        (void)syscall(__NR_mq_unlink, name.key);
+}
+
 static bool has_room(struct ipc *ipc)
 {
     if (ipc->objects.count < IPC_MAX_OBJECTS)
@@ -96,7 +165,7 @@ static bool has_room(struct ipc *ipc)
 
 static int get(const struct call *call, enum ipc_kind kind, int flags)
 {
-    key_t key = (key_t)call->args[0];
+    key_t key = real_key(call->session, (key_t)call->args[0]);
     if (kind == MEMORY)
         return errno_of(shmget(key, call->args[1], flags));
     return errno_of(kind == SEMAPHORES ? semget(key, (int)call->args[1], flags)
@@ -116,7 +185,7 @@ static long get_object(struct call *call, enum ipc_kind kind, int flags)
             return made.id;
     }
     struct ipc_object found = {kind, get(call, kind, flags & ~IPC_CREAT)};
-    if (found.id < 0 || map_find(&ipc->objects, &found, sizeof(found)))
+    if (found.id < 0 || is_own(ipc, found))
         return found.id;
     return refuse_object(call, found);
 }
@@ -152,14 +221,27 @@ static bool only_describes(const struct call *call)
     }
 }
 
+static bool removes_at_once(const struct call *call)
+{
+    return (call->number == __NR_semctl && (int)call->args[2] == IPC_RMID) ||
+           (call->number == __NR_msgctl && (int)call->args[1] == IPC_RMID);
+}
+
 static long use_object(struct call *call, enum ipc_kind kind)
 {
     struct ipc *ipc = call->session->ipc;
     struct ipc_object object = {kind, (int)call->args[0]};
     LOCKED(&ipc->lock);
-    if (only_describes(call) || map_find(&ipc->objects, &object, sizeof(object)))
+    if (only_describes(call))
         return CALL_CONTINUE;
-    return exists(object) ? refuse_object(call, object) : -EINVAL;
+    if (!is_own(ipc, object))
+        return exists(object) ? refuse_object(call, object) : -EINVAL;
+    if (!removes_at_once(call))
+        return CALL_CONTINUE;
+    int error = remove_object(object);
+    if (error == 0)
+        map_remove(&ipc->objects, &object, sizeof(object));
+    return error;
 }
 
 long ipc_use_memory(struct call *call)
@@ -191,13 +273,13 @@ static int open_queue(struct call *call, struct queue_request *request)
     struct map *names = &call->session->ipc->queue_names;
     const char *name = request->name;
     int flags = request->flags;
-    bool is_own = map_find(names, name, strlen(name));
-    if (!is_own && !(flags & O_CREAT))
+    bool is_known = map_find(names, name, strlen(name));
+    if (!is_known && !(flags & O_CREAT))
         return refuse_queue(call, name);
-    if (!is_own && names->count >= IPC_MAX_OBJECTS)
+    if (!is_known && names->count >= IPC_MAX_OBJECTS)
         return refuse_for_room(call);
 
-    request->flags |= is_own ? 0 : O_EXCL;
+    request->flags |= is_known ? 0 : O_EXCL;
     int fd = queues_open(call->session->queue_socket, request);
     if (fd >= 0)
         map_insert(names, name, strlen(name), 0);
@@ -221,6 +303,7 @@ long ipc_mq_open(struct call *call)
     if (call_is_out_of_fds(call))
         return -EMFILE;
 
+    make_name_real(call->session, request.name);
     LOCKED(&call->session->ipc->lock);
     AUTO_FD int fd = open_queue(call, &request);
     return fd < 0 ? fd : call_install_fd(call, fd, -1, true);
@@ -235,9 +318,10 @@ long ipc_mq_unlink(struct call *call)
         return error;
 
     struct ipc *ipc = call->session->ipc;
+    make_name_real(call->session, name);
     LOCKED(&ipc->lock);
-    if (!map_find(&ipc->queue_names, name, (size_t)length))
+    if (!map_find(&ipc->queue_names, name, strlen(name)))
         return refuse_queue(call, name);
-    map_remove(&ipc->queue_names, name, (size_t)length);
+    map_remove(&ipc->queue_names, name, strlen(name));
     return errno_of(syscall(__NR_mq_unlink, name));
 }

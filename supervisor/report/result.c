@@ -206,17 +206,6 @@ const char *result_path(const struct result *result)
     return result ? result->path : NULL;
 }
 
-/* A run that could read a FIFO could take the result out of it. */
-int result_protect(const struct result *result, struct policy_builder *builder)
-{
-    if (!result_path(result))
-        return 0;
-    int error = policy_add_literal(builder, RULE_DENY_WRITE, result->path, "--result");
-    if (error == 0 && S_ISFIFO(result->file.st_mode))
-        error = policy_add_literal(builder, RULE_SECRET, result->path, "--result");
-    return error;
-}
-
 int result_before_fork(struct result *result)
 {
     if (!result)

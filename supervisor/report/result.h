@@ -25,9 +25,6 @@ const struct stat *result_file(const struct result *result);
 /* Absolute, but with its symlinks. NULL if no path leads to the file. */
 const char *result_path(const struct result *result);
 
-/* Adds the rules that keep the run from changing the file, or the way to it. */
-int result_protect(const struct result *result, struct policy_builder *builder);
-
 /* Call these around the fork of the supervisor. No other child shares the outcome. */
 int result_before_fork(struct result *result);
 void result_after_fork(struct result *result, bool is_supervisor);
