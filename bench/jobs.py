@@ -93,6 +93,12 @@ async def memory_of_live_jobs() -> dict[str, float]:
     return {name: size * 1024 / 1e6 / AT_ONCE for name, size in sizes.items()}
 
 
+def cpu_seconds() -> float:
+    """Of the driver, stile and the jobs together."""
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
 def measure(jobs: int) -> None:
     print(describe_machine(Path.home()), end="\n\n")
     secret = Path.home() / "secret"
@@ -103,6 +109,7 @@ def measure(jobs: int) -> None:
     rows = []
     for title, way in WAYS.items():
         rates = []
+        cpu_before = cpu_seconds()
         for _ in range(ROUNDS):
             start = time.perf_counter()
             way(jobs)
@@ -110,6 +117,7 @@ def measure(jobs: int) -> None:
         rate = statistics.median(rates)
         rows.append({"Jobs of `true`": title, "Jobs a second": f"{rate:.0f}",
                      "Range": f"{min(rates):.0f} to {max(rates):.0f}",
+                     "CPU ms a job": f"{(cpu_seconds() - cpu_before) * 1e3 / jobs / ROUNDS:.1f}",
                      f"At least {LEAST_RATE}": "yes" if rate >= LEAST_RATE else "**no**"})
     print(table(rows), end="\n\n")
     print(table([{"stile's memory for a live job": name, "MB": f"{size:.1f}",
