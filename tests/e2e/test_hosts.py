@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 
 import pytest
 from harness import absent, alive
@@ -212,3 +213,22 @@ for family, address in [(AF_INET, ("127.0.0.1", 0)), (AF_UNIX, sys.argv[1])]:
     client.send(b"b"), write(client.fileno(), b"c"), client.sendmsg([b"d"])
     print([server.recv(9) for _ in range(4)])"""
     assert box.python(code, "inside").stdout == box.python_outside(code, "outside").stdout
+
+
+def test_tls_is_terminated_where_openssl_has_only_its_next_name(box, net):
+    """With STILE_TEST_OPENSSL_4 that is the real OpenSSL 4, and otherwise 3 under its name."""
+    three = subprocess.check_output(["cc", "-print-file-name=libssl.so.3"], text=True).strip()
+    folder = box.write("~/lib/libssl.so.3", "not a library").parent
+    box.networking(allowedDomains=["allowed.test"], tlsTerminate={})
+    box.wrapper = ["env", f"LD_LIBRARY_PATH={folder}"]
+    fetch = "env", "-u", "LD_LIBRARY_PATH", "curl", "-fsSv", "https://allowed.test/ok"
+    box.write("~/lib/libssl.so.4", "not a library")
+    assert "needs OpenSSL 3 or 4" in box.run(*fetch, status=125).summary
+    (folder / "libssl.so.4").unlink()
+    real = os.environ.get("STILE_TEST_OPENSSL_4")
+    if real:
+        box.wrapper[-1] += f":{real}"
+    else:
+        shutil.copy(three, folder / "libssl.so.4")
+    result = box.run(*fetch)
+    assert result.stdout == "ok\n" and "issuer: O=stile" in result.stderr

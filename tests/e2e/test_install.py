@@ -103,6 +103,37 @@ def test_the_man_pages_are_clean_and_name_every_option(share, helps):
         assert long_options(text) <= set(re.findall(r"^ +(?:-\w, )?(--[\w-]+)", page, re.M))
 
 
+def anchors(page):
+    """The names that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.*)", without_code_blocks(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def without_code_blocks(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+
+
+def test_the_installed_manual_has_no_dead_link(share):
+    manual = share / "doc/stile"
+    links = [(page, link) for page in manual.rglob("*.md")
+             for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", without_code_blocks(page))]
+    assert len(links) > 100
+    dead = []
+    for page, link in links:
+        path, _, anchor = link.partition("#")
+        target = (page.parent / path).resolve() if path else page
+        if not target.exists() or anchor and anchor not in anchors(target):
+            dead.append(f"{page.relative_to(manual)}: {link}")
+    assert dead == []
+
+
+def test_the_manual_names_only_source_files_that_exist(share):
+    named = {path for page in (share / "doc/stile").rglob("*.md")
+             for path in re.findall(r"\(`([^`]+)` in the source\)", page.read_text())}
+    assert "tests/README.md" in named
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
 def complete_in_bash(share, *words):
     script = ('source "$0"; COMP_WORDS=(stile "$@") COMP_CWORD=$#; _stile; '
               'printf "%s\\n" "${COMPREPLY[@]}"')
@@ -141,8 +172,8 @@ def test_zsh_completes(share, typed, completed):
 
 
 def unpack(box, folder):
-    packages = sorted(folder.glob("stile*.deb"))
-    assert len(packages) == 2
+    packages = sorted(folder.glob("*.deb"))
+    assert len(packages) == 4
     for package in packages:
         call("dpkg-deb", "--extract", package, box.top / "root")
     return box.top / "root/usr"
@@ -159,6 +190,18 @@ def test_the_package_works_and_depends_on_what_is_loaded_later(box):
     usr = unpack(box, package.parent)
     does_its_main_job(box, usr / "bin/stile")
     assert os.readlink(usr / "bin/srt") == "stile"
+    library, = usr.glob("lib/*/libstile-policy.so")
+    assert library.exists() and (usr / "include/stile/policy.h").exists()
+
+
+@pytest.mark.skipif(not os.environ.get("STILE_TEST_INSTALL"),
+                    reason="needs lintian: run `make test-install`")
+@pytest.mark.timeout(300)
+def test_the_packages_pass_lintian(box):
+    make(box.top / "generated", "deb")
+    packages = list((box.top / "generated").glob("*.deb"))
+    assert len(packages) == 4
+    assert call("lintian", "--fail-on", "error,warning", *packages) == ""
 
 
 @needs("dpkg-deb", "dpkg-shlibdeps", "git")

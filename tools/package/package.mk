@@ -35,6 +35,9 @@ own_folders = "$(DESTDIR)$(DOCDIR)/docs/examples" "$(DESTDIR)$(DOCDIR)/docs" \
 
 install_files = $(if $(3),install -D -m $(1) $(if $(4),$(3) "$(DESTDIR)$(2)/$(4)",-t "$(DESTDIR)$(2)" $(3)))
 remove_files = rm -f $(foreach name,$(or $(4),$(notdir $(3))),"$(DESTDIR)$(2)/$(name)")
+# The source is not installed, so a link into it becomes its path. $(1) leads from the page to the top.
+source_folders := arch|bench|policy|supervisor|tests|tools|Makefile|\.ci
+unlink_sources = s,\[([^]]*)\]\($(1)(($(source_folders))(/[^)\#]*)?)(\#[^)]*)?\),\1 (`\2` in the source),g
 srt_link = "$(DESTDIR)$(BINDIR)/srt"
 srt_is_ours = [ "$$(readlink $(srt_link))" = stile ]
 
@@ -42,6 +45,8 @@ srt_is_ours = [ "$$(readlink $(srt_link))" = stile ]
 
 install: $(BUILD)/stile $(FROM_TABLES)
 	$(call installed_files,install_files)
+	sed -Ei '$(call unlink_sources,)' "$(DESTDIR)$(DOCDIR)/README.md"
+	cd "$(DESTDIR)$(DOCDIR)" && sed -Ei '$(call unlink_sources,\.\./)' $(wildcard docs/*.md)
 
 # Anthropic's own srt may be there, and is never replaced or removed.
 install-srt: install
@@ -53,10 +58,10 @@ uninstall:
 	for folder in $(own_folders); do \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder" || exit; done
 
-deb: $(BUILD)/stile $(FROM_TABLES)
+deb: $(BUILD)/stile $(FROM_TABLES) library
 	rm -rf $(GENERATED)/deb
 	$(MAKE) --no-print-directory -o $(BUILD)/stile install DESTDIR=$(abspath $(GENERATED))/deb/stile \
-		PREFIX=/usr ZSH_COMPLETION_DIR=/usr/share/zsh/vendor-completions
+		PREFIX=/usr LIBDIR=/usr/lib/$(ARCH)-linux-gnu ZSH_COMPLETION_DIR=/usr/share/zsh/vendor-completions
 	CC='$(CC)' tools/package/deb $(GENERATED)/deb $(GENERATED) \
 		"$$(sed -n 's/^version\t//p' $(GENERATED)/help.tsv)"
 

@@ -120,8 +120,9 @@ class Box:
         return [str(word) for word in (*words, *self.flags, *flags)]
 
     def is_traced(self):
-        """Whether runs use the ptrace backend, by a flag or because the listener is taken."""
-        return bool({"ptrace", "with_listener"} & {*self.sandbox()})
+        """Whether runs use the ptrace backend, by a flag or because the listener is of no use."""
+        return bool({*self.sandbox()} & {
+            "ptrace", "with_listener", "with_old_listener", "with_landlock"})
 
     # Outside the sandbox
 

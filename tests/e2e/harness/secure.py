@@ -31,7 +31,7 @@ def make_pair(stem, names=None, issuer=None, kind="ec", expired=False):
     signer = ["-CA", issuer.certificate, "-CAkey", issuer.key] if issuer else ["-key", pair.key]
     for words in (["req", "-new", "-newkey", *KEYS[kind].split(), "-nodes", "-keyout", pair.key,
                    "-subj", f"/CN={stem.name}", "-out", request],
-                  ["x509", "-req", "-in", request, "-days", "0" if expired else "2", *signer,
+                  ["x509", "-req", "-in", request, "-days", "-1" if expired else "2", *signer,
                    "-extfile", "/dev/stdin", "-out", pair.certificate]):
         subprocess.run(["openssl", *words], check=True, capture_output=True, text=True,
                        input=f"subjectAltName={names}" if names else CA_EXTENSIONS)
