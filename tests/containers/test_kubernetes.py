@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -68,16 +69,17 @@ def test_a_weakened_manifest_gets_no_pod(old: str, new: str, cause: str) -> None
 
 
 def test_the_job_spreads_the_suites_and_gathers_their_results() -> None:
-    last_flag = "- --max-procs=256"
-    manifest = changed(with_test_image("suites"), last_flag,
-                       "\n            - ".join([last_flag, *LIMITS]))
+    manifest = with_test_image("suites")
+    for limit in LIMITS:
+        manifest, count = re.subn(limit.partition("=")[0] + "=.*", limit, manifest)
+        assert count == 1
     check_logs(logs_of_job("suites", manifest))
     status = json.loads(kubectl("get", "job", "suites", "-o=json"))["status"]
     assert status["completedIndexes"] == "0-2" and "failed" not in status
 
 
 def test_the_pod_is_restricted_and_stile_works_in_it() -> None:
-    script = "stile doctor && cat /proc/self/status /proc/self/mounts && exit"
+    script = "stile doctor && cat /proc/self/status /proc/self/mounts"
     manifest = changed(with_test_image("doctor"), "[run-suites, /suites]", f"[sh, -c, '{script}']")
     logs = logs_of_job("doctor", changed(manifest, "completions: 3", "completions: 1"))
     for fact in "Uid:\t10001\t", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2":

@@ -47,6 +47,19 @@ def test_each_suite_runs_in_one_shard_and_cannot_forge_its_result(box, run_suite
     assert not box.path("a/x").exists()
 
 
+def test_a_record_keeps_only_the_end_of_the_output_and_the_first_refusals(box, run_suites):
+    box.write("a/run", "#!/bin/sh\ntouch $(seq -f ../%g 20)\nseq 9999\nprintf '\\377'\n", 0o755)
+    found = json.loads(run_suites().stdout.splitlines()[1])
+    assert len(found["output"]) == 16384 and "\n9999\n\ufffd" in found["output"]
+    assert len(found["result"]["refused"]) == 10 and found["result"]["refusals"] >= 20
+
+
+def test_a_suite_that_cannot_be_copied_fails(box, run_suites, gather):
+    box.write("a/run", "#!/bin/sh\n", 0)
+    report = gather(run_suites().stdout, status=1).stdout
+    assert "FAIL a: error" in report and "Permission denied" in report
+
+
 def test_a_flag_that_stile_refuses_fails_the_suite(box, run_suites, gather):
     box.write("a/run", "#!/bin/sh\n", 0o755)
     report = gather(run_suites("--no-such-flag").stdout, status=1).stdout
