@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -10,7 +11,7 @@ import subprocess
 
 import pytest
 from harness import absent, alive
-from harness.site import BUILD
+from harness.site import BUILD, ROOT
 from harness.syscalls import NUMBERS, PRELUDE
 
 REFUSE = 0x50000  # SECCOMP_RET_ERRNO
@@ -232,3 +233,12 @@ def test_tls_is_terminated_where_openssl_has_only_its_next_name(box, net):
         shutil.copy(three, folder / "libssl.so.4")
     result = box.run(*fetch)
     assert result.stdout == "ok\n" and "issuer: O=stile" in result.stderr
+
+
+def test_calls_that_old_headers_lack_have_numbers_of_our_own():
+    newest_in_linux_5_14 = NUMBERS["landlock_restrict_self"] + 1
+    own = dict(re.findall(r"#define __NR_(\w+) (\d+)", (ROOT / "arch/abi.h").read_text()))
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/system-calls.md").read_text()))
+    newer = {name: str(number) for name, number in NUMBERS.items()
+             if name in listed and number > newest_in_linux_5_14}
+    assert newer and newer.items() <= own.items()
