@@ -10,8 +10,10 @@ export interface FilesystemConfig {
   allowGitConfig?: boolean;
   default?: 'allow' | 'deny';
   disabled?: boolean;
-  /** stile's own keys, such as `denyDelete`. */
-  [key: string]: unknown;
+  // stile's own keys.
+  blankRead?: FilesystemPathEntry[];
+  denyDelete?: FilesystemPathEntry[];
+  allowProtected?: string[];
 }
 
 export interface NetworkConfig {
@@ -35,7 +37,8 @@ export interface NetworkConfig {
     excludeDomains?: string[];
     extraCaCertPaths?: string[];
   };
-  [key: string]: unknown;
+  maxTunnels?: number;
+  handshakeTimeoutMs?: number;
 }
 
 export type CredentialMode = 'deny' | 'mask';
@@ -45,7 +48,7 @@ interface CredentialConfig {
   injectHosts?: string[];
   extract?: string;
   onExtractNoMatch?: 'warn' | 'deny' | 'error';
-  [key: string]: unknown;
+  maskDuplicates?: boolean;
 }
 
 export interface CredentialFileConfig extends CredentialConfig {
@@ -60,7 +63,6 @@ export interface CredentialsConfig {
   files?: CredentialFileConfig[];
   envVars?: CredentialEnvVarConfig[];
   allowPlaintextInject?: boolean;
-  [key: string]: unknown;
 }
 
 /** From a part of a command, or `*`, to parts of the violations to leave out. */
