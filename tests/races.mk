@@ -15,7 +15,7 @@ $(WEAKENED): $(BUILD)/tests/weakened/wrappers.o $(MAIN_OBJECTS) $(LIBRARIES)
 test-races: all test-programs
 	@STILE_TEST_RACE_TRIES=$(RACE_TRIES) $(run_tests) --e2e -n0 tests/e2e/test_races.py $(PYTEST_FLAGS)
 
-LOAD_TESTS := load caps deny_delete git_caps protected_tools python relay_caps relay_end relay_idle result sessions undo_caps
+LOAD_TESTS := load caps deny_delete git_caps npm_package protected_tools python relay_caps relay_end relay_idle result sessions undo_caps
 
 test-load: all test-programs
 	@STILE_TEST_FULL_LOAD=1 $(run_tests) --e2e -n0 $(LOAD_TESTS:%=tests/e2e/test_%.py) $(PYTEST_FLAGS)
