@@ -230,7 +230,8 @@ static int watch(struct job *job)
     }
     if (job->order.ends_background && news->value >= 0)
         tree_end_job(job->jobs->session, job->leader);
-    limits_note_cpu_time(job->jobs->launch->command, news->cpu_microseconds);
+    if (limits_judge_job(job->jobs->launch->command, news->cpu_microseconds))
+        news->value = -1;
     return news->value;
 }
 

@@ -8,6 +8,7 @@
 #include "supervisor/core/tree.h"
 #include "supervisor/launch/domains.h"
 #include "supervisor/launch/job.h"
+#include "supervisor/limits/limits.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -17,6 +18,7 @@ enum {
 };
 
 struct server {
+    const struct command *command;
     struct session *session;
     const struct session_setup *setup;
     struct jobs *jobs;
@@ -155,7 +157,9 @@ static void converse(struct client *client)
         return;
     }
     int status = handlers[request.kind](client, &request, &reply);
-    enum packet_kind kind = client->server->session->ending ? REPLY_LAST_STATUS : REPLY_STATUS;
+    bool is_last =
+        client->server->session->ending || limits_have_ended_run(client->server->command);
+    enum packet_kind kind = is_last ? REPLY_LAST_STATUS : REPLY_STATUS;
     packet_send_number(socket, kind, status, buffer_text(&reply));
     end_request(client->server);
 }
@@ -244,6 +248,7 @@ int server_start(const struct launch *launch, struct server **server)
         return error;
     *server = NEW(struct server);
     **server = (struct server){.session = launch->session,
+                               .command = launch->command,
                                .setup = launch->session->options->setup,
                                .jobs = jobs_new(launch),
                                .first_settings = copy_settings(launch->builder),

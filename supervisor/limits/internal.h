@@ -60,9 +60,9 @@ uint64_t fork_counter_refusals(const struct fork_counter *forks);
 int64_t memory_measure(const struct command *command, const struct process_list *processes,
                        int64_t exact_above);
 
-/* watch.c. The last pass, once the tree has ended, catches a run that was quicker than a pause. */
+/* watch.c. A check when a command has ended catches one that was quicker than a pause. */
 int watcher_start(struct command *command);
-void watcher_finish(struct watcher *watcher);
+void watcher_check_now(struct watcher *watcher);
 
 /* A process is starting whose CPU time only its own clock will show, while it lives. */
 void watcher_hurry(struct watcher *watcher);

@@ -81,10 +81,15 @@ void limits_note_inherited(const struct command *command, const int *fds, size_t
         space_note_inherited(command->limits->space, fds[i]);
 }
 
-void limits_note_cpu_time(const struct command *command, int64_t microseconds)
+bool limits_judge_job(const struct command *command, int64_t cpu_microseconds)
 {
-    if (command->limits && command->limits->cpu)
-        cpu_meter_note_command(command->limits->cpu, microseconds);
+    const struct limits *limits = command->limits;
+    if (!limits || !limits->watcher)
+        return false;
+    if (limits->cpu)
+        cpu_meter_note_command(limits->cpu, cpu_microseconds);
+    watcher_check_now(limits->watcher);
+    return limits_have_ended_run(command);
 }
 
 bool limits_count_processes(const struct command *command)
@@ -189,7 +194,7 @@ bool limits_have_ended_run(const struct command *command)
 void limits_settle(struct command *command)
 {
     if (command->limits && command->limits->watcher)
-        watcher_finish(command->limits->watcher);
+        watcher_check_now(command->limits->watcher);
     if (countdown_of(command))
         countdown_of(command)->stuck_after = INT64_MAX;
 }

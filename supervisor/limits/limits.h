@@ -26,8 +26,8 @@ void limits_prepare(struct command *command);
 /* In a named session, before a command gets these descriptors. */
 void limits_note_inherited(const struct command *command, const int *fds, size_t count);
 
-/* In a named session, once a command has ended. */
-void limits_note_cpu_time(const struct command *command, int64_t microseconds);
+/* In a named session, once a command has ended: measures, and says whether the session must end. */
+bool limits_judge_job(const struct command *command, int64_t cpu_microseconds);
 
 /* Whether the filter must trap the start and the end of each process. */
 bool limits_count_processes(const struct command *command);

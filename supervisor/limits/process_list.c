@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 enum {
     NO_INODE = 1, /* what procfs lists when it could not make one */
@@ -108,12 +109,16 @@ static int count(struct process_list *processes, const struct session *session, 
 
 int process_list_update(struct process_list *processes, const struct session *session)
 {
+    /* The supervisor adopts orphans, so without a child of its own the run has no process. */
+    siginfo_t child;
+    processes->members.count = 0;
+    if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 && errno == ECHILD)
+        return 0;
     AUTO_DIR DIR *proc = proc_list(session, ".");
     if (!proc)
         return last_error();
     struct map listed = {0};
     int error = 0;
-    processes->members.count = 0;
     for (const struct dirent *item; error == 0 && (item = readdir(proc));)
         error = count(processes, session, &listed, item);
     map_clear(&processes->known);

@@ -27,7 +27,8 @@ struct watcher {
     pthread_mutex_t lock; /* held for one pass */
     struct process_list processes;
     int64_t cores;
-    int64_t pause; /* the longest that is safe after this pass */
+    int64_t pause;  /* the longest that is safe after this pass */
+    int64_t effort; /* of the last pass */
     sem_t alarm;
     _Atomic int64_t hurried_at;
 };
@@ -106,7 +107,10 @@ static int64_t make_pass(struct watcher *watcher)
         session_fail(watcher->command->session, "cannot measure what the run uses: %s",
                      strerror(-error));
     int64_t effort = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) / 1000;
-    int64_t pause = MAX(watcher->pause, MAX(effort * PAUSE_PER_EFFORT, SHORTEST_PAUSE));
+    /* One costly pass, such as the first, does not lengthen the pause. */
+    int64_t usual_effort = MIN(effort, watcher->effort);
+    watcher->effort = effort;
+    int64_t pause = MAX(watcher->pause, MAX(usual_effort * PAUSE_PER_EFFORT, SHORTEST_PAUSE));
     return MIN(pause, LONGEST_PAUSE);
 }
 
@@ -158,9 +162,11 @@ int watcher_start(struct command *command)
     return thread_start(watch, watcher);
 }
 
-void watcher_finish(struct watcher *watcher)
+void watcher_check_now(struct watcher *watcher)
 {
     LOCKED(&watcher->lock);
     if (!watcher->command->session->failed)
         make_pass(watcher);
+    if (limits_have_ended_run(watcher->command))
+        kill(getpid(), SIGCHLD);
 }

@@ -81,7 +81,7 @@ def runs_in(folder):
 def test_the_cpu_time_of_ended_processes_counts(box, each_backend, children):
     box.env["STILE_CGROUP"] = "none"
     box.write("load.py", SHORT_CHILDREN)
-    result = box.run("python3", "load.py", *children.split(), flags=["--max-cpu", "0.2"], status=137)
+    result = box.run("python3", "load.py", *children.split(), flags=["--max-cpu=0.2"], status=137)
     assert "used up its 0.2 s of CPU time (--max-cpu)" in result.summary
 
 
@@ -201,7 +201,7 @@ def test_a_session_shares_its_disk_limit_and_times_each_command(box):
     try:
         box.inside("fallocate -l 2M a; echo x >$TMPDIR/kept")
         box.run("sleep", "600", status=124)
-        result = box.inside("cat $TMPDIR/kept; fallocate -l 2M b; sleep 600", status=137)
+        result = box.inside("cat $TMPDIR/kept; fallocate -l 2M b", status=137)
         assert result.stdout == "x\n" and "--max-disk" in result.summary
     finally:
         box.stile("session", "end", "jobs", status=None)
