@@ -3,7 +3,6 @@
 #include "policy/base/clock.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/limits/limits.h"
-#include "supervisor/report/result.h"
 
 #include <sys/param.h>
 
@@ -39,9 +38,8 @@ int grace_time_left(const struct grace *grace, int64_t deadline)
     return clock_timeout(MIN(deadline, MIN(grace->warn_at, grace->kill_at)));
 }
 
-void ending_note_usage(const struct command *command)
+void ending_note_usage(const struct command *command, struct outcome *outcome)
 {
-    struct outcome *outcome = result_outcome(command->session->options->result);
     if (!outcome)
         return;
     struct limits_outcome used = limits_outcome(command);

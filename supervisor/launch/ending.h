@@ -3,6 +3,7 @@
 #pragma once
 
 #include "supervisor/core/command.h"
+#include "supervisor/report/outcome.h"
 
 /* The times of --kill-after, as clock_ms gives them. INT64_MAX is never. */
 struct grace {
@@ -24,5 +25,5 @@ bool grace_is_over(const struct grace *grace);
 /* Milliseconds until the next of those times or `deadline`, as poll takes them. */
 int grace_time_left(const struct grace *grace, int64_t deadline);
 
-/* Adds to the outcome, if there is to be a result, what the run used and which limit ended it. */
-void ending_note_usage(const struct command *command);
+/* Adds to the outcome, unless that is NULL, what the run used and which limit ended it. */
+void ending_note_usage(const struct command *command, struct outcome *outcome);

@@ -248,8 +248,8 @@ static void send_outcome(const struct job *job, const char *program)
     outcome->peak_memory = news->peak_memory;
     if (job->has_timed_out)
         outcome_set_limit(outcome, "timeout");
-    else if (!outcome->has_ended)
-        outcome_set_limit(outcome, limits_outcome(job->jobs->launch->command).reason);
+    else if (!outcome->has_ended && limits_have_ended_run(job->jobs->launch->command))
+        ending_note_usage(job->jobs->launch->command, outcome);
     AUTO_FREE char *failure = text_format("cannot run %s: %s", program, strerror(news->exec_error));
     outcome_add_message(outcome, outcome->has_failed ? failure : "");
     report_job_outcome(job->jobs->session, job->leader, outcome);

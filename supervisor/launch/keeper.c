@@ -150,7 +150,7 @@ static int conclude(struct command *command, const struct keeper *keeper, int st
     result_collect(keeper->result);
     if (keeper->is_stuck) {
         status = limits_take_over(command, keeper->supervisor, has_other_children);
-        ending_note_usage(command);
+        ending_note_usage(command, result_outcome(keeper->result));
         return status;
     }
     if (WIFSIGNALED(status) || !has_other_children)

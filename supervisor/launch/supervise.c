@@ -221,7 +221,7 @@ int supervise(const struct launch *launch)
     tmpdir_remove(session->tmpdir);
     undo_record_end_state(session);
     status = limits_finish(command, status);
-    ending_note_usage(command);
+    ending_note_usage(command, result_outcome(session->options->result));
     status = report_finish(session, status);
     if (getppid() != keeper)
         result_write_for_keeper(session->options->result, status);

@@ -51,10 +51,25 @@ def test_each_ending_has_its_reason(box, each_way):
     assert ending(box) == ("error", 127) and "no-such-program" in result_of(box)["message"]
 
 
+def test_a_limit_is_named(box, each_way):
+    box.inside("while :; do :; done", flags=[*RESULT, "--max-cpu", "0.05"], status=137)
+    assert ending(box) == ("cpu", 137) and result_of(box)["cpu_seconds"] >= 0.05
+
+
+def test_a_supervisor_that_is_stuck_still_leaves_a_result(box):
+    reader, writer = os.pipe()
+    box.inside("for i in {1..2000}; do echo >$i; done", pass_fds=[writer], status=124,
+               flags=[*RESULT, "--timeout", "0.5", "--audit", f"/dev/fd/{writer}"])
+    os.close(reader)
+    os.close(writer)
+    assert ending(box) == ("timeout", 124)
+
+
 @pytest.mark.parametrize("flags, words", [
     (["--no-such-flag"], "unknown option"), (["-s", "missing.json"], "missing.json"),
     (["--kill-after", "0"], "above zero"), (["--audit", "no/folder"], "audit log"),
-    (["--audit", "result.json"], "the same file"), (["--stats", "/dev/fd/9"], "not open")])
+    (["--audit", "result.json"], "the same file"), (["--stats", "/dev/fd/9"], "not open"),
+    (["--keep-fd", "3"], "not open")])
 def test_a_run_that_cannot_start_has_a_result(box, flags, words):
     box.run("touch", "ran", flags=[*RESULT, *flags], status=125)
     assert ending(box) == ("error", 125) and words in result_of(box)["message"]
@@ -183,6 +198,14 @@ def test_a_descriptor_cannot_be_both_kept_and_written_to(box):
         box.run("true", flags=["--result", f"/dev/fd/{fd}", "--keep-fd", fd], pass_fds=[fd],
                 status=125)
     assert "--keep-fd" in result_of(box, "kept")["message"]
+
+
+def test_the_result_is_none_of_the_standard_streams(box):
+    words = box.sandbox(*RESULT)
+    box.execute("sh", "-c", '"$@" true <&- >&- 2>&-', "sh", *words)
+    assert ending(box) == ("exit", 0)
+    box.execute("sh", "-c", '"$@" echo forged >>result.json', "sh", *words, status=125)
+    assert "descriptor 1" in result_of(box)["message"]
 
 
 def test_a_stile_that_is_told_to_stop_says_so(box, each_way):

@@ -4,6 +4,7 @@
 #include "policy/base/complain.h"
 #include "policy/base/quantity.h"
 #include "supervisor/core/sink.h"
+#include "supervisor/launch/launch.h"
 #include "supervisor/report/result.h"
 
 #include <fcntl.h>
@@ -70,7 +71,10 @@ int driver_open_result(struct driver *driver, struct run_options *options)
     complain_set_listener(NULL);
     AUTO_FREE char *message = TAKE(parse_error);
     struct result **result = &options->session.result;
-    int error = driver->result_path ? result_open(driver->result_path, result) : 0;
+    if (!driver->result_path)
+        return 0;
+    (void)launch_reserve_standard_descriptors(); /* the run fails later if this does */
+    int error = result_open(driver->result_path, result);
     if (*result && message)
         outcome_add_message(result_outcome(*result), message);
     return error;
@@ -194,12 +198,38 @@ static int check_is_open(const char *option, const char *path)
     return -EBADF;
 }
 
+static bool is_named_result(int fd, const struct driver *driver, const struct run_options *options)
+{
+    const struct stat *result = result_file(options->session.result);
+    struct stat file;
+    return result && sink_named_fd(driver->result_path) < 0 && S_ISREG(result->st_mode) &&
+           fstat(fd, &file) == 0 && identity_is(identity_of(result), &file);
+}
+
+/* The result's descriptor, or the parent's, could have the number of one that was not open. */
+static int check_inherited(const struct driver *driver, const struct run_options *options)
+{
+    for (size_t i = 0; i <= STDERR_FILENO + options->command.kept_fd_count; i++) {
+        int fd = i <= STDERR_FILENO ? (int)i : options->command.kept_fds[i - STDERR_FILENO - 1];
+        if (i > STDERR_FILENO && fcntl(fd, F_GETFD) != 0) {
+            complain("--keep-fd %d: that descriptor is not open", fd);
+            return -EBADF;
+        }
+        if (is_named_result(fd, driver, options)) {
+            complain("--result: the command would have %s open as descriptor %d; name another file",
+                     driver->result_path, fd);
+            return -EINVAL;
+        }
+    }
+    return 0;
+}
+
 int driver_apply(struct driver *driver, struct run_options *options)
 {
     struct session_options *session = &options->session;
     options->command.kill_after = driver->kill_after;
     options->command.is_measured = session->result != NULL;
-    return check_descriptor("--result", driver->result_path, options) ?:
+    return check_inherited(driver, options) ?: check_descriptor("--result", driver->result_path, options) ?:
            check_is_open("--audit", session->audit_path) ?:
            check_is_open("--stats", session->stats_path) ?:
            check_record("--audit", session->audit_path, options) ?:
