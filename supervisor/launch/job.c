@@ -228,7 +228,7 @@ static int watch(struct job *job)
         if (!news->has_ended || is_stopped)
             tell_client(job, news->has_ended ? SIGCONT : news->value);
     }
-    if (job->order.ends_background && news->value >= 0)
+    if (job->order.ends_background && news->leaves_processes)
         tree_end_job(job->jobs->session, job->leader);
     if (limits_judge_job(job->jobs->launch->command, news->cpu_microseconds))
         news->value = -1;

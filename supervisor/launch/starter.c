@@ -198,9 +198,10 @@ static int lead(int link)
     /* A leader's exit hangs up the foreground group, which may hold background processes. */
     if (leader.terminal >= 0)
         tcsetpgrp(leader.terminal, self);
+    leader.end.leaves_processes = leader.ends_background && stragglers_remain();
     tell(&leader, leader.end);
     /* The supervisor finds the processes that are left through their leader. */
-    for (char byte; leader.ends_background && read(link, &byte, sizeof(byte)) > 0;)
+    for (char byte; leader.end.leaves_processes && read(link, &byte, sizeof(byte)) > 0;)
         continue;
     return 0;
 }

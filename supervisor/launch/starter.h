@@ -22,6 +22,7 @@ struct leader_news {
     int value;      /* the status of the command; else the signal that stopped it, or SIGCONT */
     int signal;     /* that ended the command, or 0 */
     int exec_error; /* the errno with which it could not be executed, or 0 */
+    int leaves_processes; /* that are to be ended. The leader then stays until its link closes */
     int64_t cpu_microseconds, peak_memory; /* of the processes that have been waited for */
 };
 
