@@ -335,7 +335,7 @@ leader = os.getppid()
 for number in range(20):
     fd = ctypes.CDLL(None).syscall(438, os.pidfd_open(leader), number, 0)  # pidfd_getfd
     if fd >= 0 and stat.S_ISSOCK(os.fstat(fd).st_mode):
-        os.write(fd, struct.pack("4i2q", 0, int(sys.argv[1]), 0, 0, 0, 0))
+        os.write(fd, struct.pack("5i2q", 0, int(sys.argv[1]), 0, 0, 0, 0, 0))
         print("sent")  # not where Yama or a container keeps the socket from the command
 print("unharmed")
 """
