@@ -12,6 +12,8 @@ const struct rule builtin_rules[BUILTIN_COUNT] = {
                                   .flag = "--allow-write",
                                   .advice = "a grant on a folder above it does not reach it"},
     RULE(ISOLATED, "hidden by --isolate", .flag = "--allow-read"),
+    RULE(SHARED_SYMLINK, "other jobs would follow a symlink there",
+         .advice = "make it in a folder there, or in $TMPDIR"),
     RULE(OWN_DESCRIPTOR, "the run's own descriptors"),
     RULE(OWN_PROCESS, "the run's own processes"),
     RULE(AUDIT_LOG, "the audit log"),

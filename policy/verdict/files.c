@@ -70,6 +70,14 @@ static struct verdict judge_kernel_file(struct file_check *check, const struct f
     return deny(BUILTIN(KERNEL_FILE));
 }
 
+/* Another run's chdir and exec would follow it unjudged, and so would a grant of that name. */
+static bool is_shared_symlink(const struct file_check *check, const struct file_facts *file,
+                              enum access access, const struct rule *scratch)
+{
+    return access == ACCESS_SYMLINK && policy_switches(check->call.policy)->isolate &&
+           !file->path[verdict_scratch_entry(scratch->path, file->path)];
+}
+
 /* The rules for a name, whatever file it has. */
 static struct verdict judge_name(struct file_check *check, const struct file_facts *file,
                                  enum access access)
@@ -86,7 +94,8 @@ static struct verdict judge_name(struct file_check *check, const struct file_fac
         return verdict;
     enum scratch_owner owner = check->lookups->scratch_owner(check, file, verdict.rule);
     if (owner == SCRATCH_RUN)
-        return verdict;
+        return is_shared_symlink(check, file, access, verdict.rule) ? deny(BUILTIN(SHARED_SYMLINK))
+                                                                    : verdict;
     if (access == ACCESS_READ)
         return deny(BUILTIN(ISOLATED));
     return deny(owner == SCRATCH_FULL ? BUILTIN(SCRATCH_CAP) : BUILTIN(FOREIGN_SCRATCH));

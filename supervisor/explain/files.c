@@ -21,6 +21,7 @@ struct dry_call {
     struct call call;
     struct explanation *explanation;
     bool in_own_scratch; /* the folders made so far include a new one in /tmp or the like */
+    bool met_hidden_link;
 };
 
 static void replace(struct buffer *buffer, const char *text)
@@ -40,7 +41,12 @@ static int look_up(struct dry_call *dry, const char *path, enum last_step last, 
 {
     AUTO_PATH_ARG struct path_arg arg;
     path_arg_set(&dry->call, &arg, path);
-    int error = resolve_entry(&dry->call, &arg, &(struct lookup){last}, entry);
+    AUTO_BUFFER struct buffer hidden = {0};
+    int error = resolve_entry(&dry->call, &arg, &(struct lookup){last, .hidden = &hidden}, entry);
+    dry->met_hidden_link = hidden.length > 0;
+    if (dry->met_hidden_link)
+        conclude(dry, &(struct entry){.path = hidden.data},
+                 (struct verdict){false, BUILTIN(ISOLATED)});
     if (error < 0)
         return error;
     if (entry->borrows_parent) {
@@ -266,7 +272,7 @@ int explain_file(struct call *call, enum access access, const char *path,
                     ? find_to_delete(&dry, path, &entry)
                     : find(&dry, path, LAST_FOLLOW, access == ACCESS_WRITE, &entry);
     if (error < 0)
-        return error;
+        return dry.met_hidden_link ? 0 : error;
     bool is_folder = entry.exists ? S_ISDIR(entry.status.st_mode) : text_ends_with(path, "/");
     if (access == ACCESS_WRITE) {
         explain_write(&dry, &entry, is_folder);
@@ -294,6 +300,7 @@ int explain_resolve(struct call *call, const char *path, struct buffer *resolved
     struct dry_call dry = {*call, &unused};
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     int error = find(&dry, path, LAST_FOLLOW, false, &entry);
+    buffer_free(&unused.target);
     if (error == 0)
         buffer_add(resolved, entry.path);
     return error;

@@ -12,6 +12,7 @@ void path_arg_release(struct path_arg *arg)
 void path_arg_pin_base(struct call *call, struct path_arg *arg, int dirfd)
 {
     if (arg->error == 0 && arg->base < 0) {
+        arg->dirfd = dirfd;
         arg->base = call_pin_fd(call, dirfd);
         arg->error = arg->base < 0 ? arg->base : 0;
     }

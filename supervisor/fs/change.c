@@ -93,10 +93,20 @@ static int refuse(struct change *change)
 }
 
 /* In a shared folder such as /tmp, the run may change only the entries that it made. */
-static void note_shared_name(struct session *session, const struct entry *entry)
+static void note_shared_name(struct session *session, const struct entry *entry, bool is_gone)
 {
     struct verdict verdict = policy_check_path(session_policy(session), ACCESS_WRITE, entry->path);
-    scratch_update(session, verdict.rule, entry);
+    scratch_update(session, verdict.rule, entry, is_gone);
+}
+
+/* A rename between two names of one file does nothing. */
+static bool frees_name(const struct change *change)
+{
+    if (change->op != OP_RENAME)
+        return change->op == OP_DELETE;
+    return !(change->flags & (RENAME_EXCHANGE | RENAME_WHITEOUT)) &&
+           !(change->to->exists &&
+             identity_is(identity_of(&change->to->status), &change->entry->status));
 }
 
 /* Steps 4 to 6, except for the observers' part of the last. */
@@ -120,9 +130,12 @@ static int log_act_and_note(struct change *change)
     if (call->session->files->note_change)
         call->session->files->note_change(change);
     if (removes || !change->entry->exists)
-        note_shared_name(call->session, change->entry);
+        note_shared_name(call->session, change->entry, frees_name(change));
     if (change->to)
-        note_shared_name(call->session, change->to);
+        note_shared_name(call->session, change->to, false);
+    if ((change->mode & S_IXUSR) &&
+        S_ISREG(change->entry->exists ? change->entry->status.st_mode : change->mode))
+        scratch_note_program(call->session, (change->to ?: change->entry)->path);
     return result;
 }
 

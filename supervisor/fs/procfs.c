@@ -2,12 +2,18 @@
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "supervisor/core/status.h"
 #include "supervisor/core/tree.h"
 
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <signal.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
+
+enum {
+    MAX_INFO_SIZE = 1 << 20, /* each lock on the file adds a line */
+};
 
 static const char mount_point[] = "/proc";
 
@@ -90,6 +96,26 @@ int procfs_check_open(const struct session *session, const struct entry *entry)
     if (pid)
         return is_supervisor(session, pid) && !is_listed(rest, public) ? -EACCES : 0;
     return entry->exists && is_in_other_procfs(entry) ? -EACCES : 0;
+}
+
+/* The number that the text of a file in fdinfo gives for `field`, or -1. */
+static long long detail(const struct buffer *info, const char *field)
+{
+    const char *value = status_field(buffer_text(info), field);
+    return value ? (long long)strtoull(value, NULL, 0) : -1;
+}
+
+bool procfs_holds_open(const char *info_path, int pin)
+{
+    AUTO_FREE char *own_path = text_format("/proc/self/fdinfo/%d", pin);
+    AUTO_BUFFER struct buffer info = {0};
+    AUTO_BUFFER struct buffer own = {0};
+    buffer_add_char(&info, '\n');
+    buffer_add_char(&own, '\n');
+    (void)buffer_read_file(&info, AT_FDCWD, info_path, MAX_INFO_SIZE);
+    (void)buffer_read_file(&own, AT_FDCWD, own_path, MAX_INFO_SIZE);
+    return !(detail(&info, "flags") & O_PATH) && detail(&info, "ino") == detail(&own, "ino") &&
+           detail(&info, "mnt_id") == detail(&own, "mnt_id");
 }
 
 bool procfs_is_of_process(const char *path)

@@ -2,13 +2,22 @@
 #include "supervisor/fs/change.h"
 #include "supervisor/fs/handlers.h"
 #include "supervisor/fs/resolve.h"
+#include "supervisor/fs/scratch.h"
 
 #include <stdio.h>
 
 static int act(const struct change *change)
 {
-    return errno_of(renameat2(change->entry->parent, change->entry->name, change->to->parent,
-                              change->to->name, (unsigned)change->flags));
+    const struct entry *from = change->entry, *to = change->to;
+    unsigned flags = (unsigned)change->flags;
+    /* The name was judged as a free one, but another job may have taken it since. */
+    if (!to->exists && scratch_is_shared(change->call->session, to->path)) {
+        int error = errno_of(
+            renameat2(from->parent, from->name, to->parent, to->name, flags | RENAME_NOREPLACE));
+        if (error != -EINVAL) /* from a file system without that flag */
+            return error;
+    }
+    return errno_of(renameat2(from->parent, from->name, to->parent, to->name, flags));
 }
 
 static int folder_of(const struct entry *entry)

@@ -6,6 +6,8 @@
 
 #include "arch/abi.h"
 #include "policy/base/path.h"
+#include "policy/base/text.h"
+#include "policy/builtin/rules.h"
 #include "supervisor/fs/change.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/procfs.h"
@@ -22,6 +24,7 @@ enum {
 struct walk {
     struct call *call;
     uint64_t resolve;
+    struct buffer *hidden;
     int at;    /* where the walk stands: a folder, or at the end any file */
     int owned; /* `at`, if the walk opened it; else -1 */
     struct buffer path;
@@ -112,6 +115,33 @@ static bool is_protected_link(const struct walk *walk, const struct stat *link)
     return buffer_text(&setting)[0] != '0';
 }
 
+static int refuse_as_isolated(const struct walk *walk, const char *path, mode_t type)
+{
+    if (walk->hidden)
+        buffer_add(walk->hidden, path);
+    else
+        report_event(
+            walk->call,
+            &(struct event){OP_READ, {false, BUILTIN(ISOLATED)}, path, .facts.type = type});
+    return -EACCES;
+}
+
+/*
+ * Any file can be held with O_PATH, unjudged. Once it is deleted, neither its path nor its inode
+ * number shows whose it was, since the run can have had both. So in a shared folder, an isolated
+ * run reaches a deleted file only by a descriptor that is really open. `folder` is /proc/PID/fd.
+ */
+static int check_deleted(const struct walk *walk, const char *folder, long fd)
+{
+    struct stat status;
+    if (!scratch_is_shared(walk->call->session, walk->path.data) ||
+        (fstat(walk->at, &status) == 0 && S_ISDIR(status.st_mode)))
+        return 0;
+    AUTO_FREE char *info = text_format("%sinfo/%ld", folder, fd);
+    return procfs_holds_open(info, walk->at) ? 0
+                                             : refuse_as_isolated(walk, walk->path.data, S_IFREG);
+}
+
 static int jump_through(struct walk *walk, const char *name)
 {
     if (walk->resolve & RESOLVE_NO_MAGICLINKS)
@@ -119,8 +149,11 @@ static int jump_through(struct walk *walk, const char *name)
     int fd = walk->resolve & SCOPED ? -EXDEV : open_path(walk, name, 0, 0);
     if (fd < 0)
         return fd;
+    AUTO_FREE char *folder = copy_string(walk->path.data);
     move_to(walk, fd);
-    return learn_path(walk);
+    int error = learn_path(walk);
+    return error < 0 || !walk->is_unlinked ? error
+                                           : check_deleted(walk, folder, strtol(name, NULL, 10));
 }
 
 /* Reads the symlink `name`. For a magic link of procfs, moves the walk and leaves `text` empty. */
@@ -141,6 +174,10 @@ static int follow(struct walk *walk, const char *name, struct buffer *text)
         if (kind != LINK_PLAIN)
             return kind < 0 ? kind : 0;
     }
+
+    AUTO_FREE char *link = path_absolute(walk->path.data, name);
+    if (scratch_is_foreign_link(walk->call->session, link))
+        return refuse_as_isolated(walk, link, S_IFLNK);
 
     AUTO_FREE char *target = must(malloc(PATH_MAX));
     ssize_t length = readlinkat(walk->at, name, target, PATH_MAX);
@@ -310,7 +347,10 @@ static int start(struct walk *walk, const struct path_arg *arg)
         walk->root = arg->base;
         walk->root_length = walk->path.length;
     }
-    return error;
+    if (error < 0 || !walk->is_unlinked)
+        return error;
+    AUTO_FREE char *folder = text_format("/proc/%d/fd", walk->call->tid);
+    return check_deleted(walk, folder, arg->dirfd);
 }
 
 static int check_last(const struct entry *entry, const struct lookup *lookup)
@@ -337,7 +377,8 @@ int resolve_entry(struct call *call, const struct path_arg *arg, const struct lo
 {
     stats_enter(call->timing, STAGE_RESOLVE);
     CLEANUP(walk_release)
-    struct walk walk = {.call = call, .resolve = lookup->resolve, .owned = -1};
+    struct walk walk = {
+        .call = call, .resolve = lookup->resolve, .hidden = lookup->hidden, .owned = -1};
     int error = start(&walk, arg);
     if (error < 0)
         return error;

@@ -14,8 +14,9 @@ enum last_step {
 
 struct lookup {
     enum last_step last;
-    bool creates;     /* an open with O_CREAT, for which a trailing slash is EISDIR */
-    uint64_t resolve; /* RESOLVE_* of openat2 */
+    bool creates;          /* an open with O_CREAT, for which a trailing slash is EISDIR */
+    uint64_t resolve;      /* RESOLVE_* of openat2 */
+    struct buffer *hidden; /* if set, gets a link that --isolate refuses, and nothing is reported */
 };
 
 /*

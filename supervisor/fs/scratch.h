@@ -20,15 +20,29 @@ struct scratch_entries {
     /* A ring of the latest files that have lost their name. The run may still hold them open. */
     struct identity recent[SCRATCH_RECENT];
     size_t recent_count;
-    int64_t started; /* by the clock of birth times */
+    int64_t started;        /* by the clock of birth times */
+    char program[PATH_MAX]; /* the latest executable that an isolated run made here, or "" */
 };
 
 /* Who made the entry directly in the scratch folder `folder` that is or holds `entry`. */
 enum scratch_owner scratch_owner_of(struct session *session, const char *folder,
                                     const struct entry *entry);
 
-/* Call it when a change has made, replaced or removed `entry`. `rule` grants its name. */
-void scratch_update(struct session *session, const struct rule *rule, const struct entry *entry);
+/*
+ * Call it when a change has made, replaced or removed `entry`. `rule` grants its name. If the name
+ * `is_gone`, whatever has it by now is another's.
+ */
+void scratch_update(struct session *session, const struct rule *rule, const struct entry *entry,
+                    bool is_gone);
+
+/* Whether the run is isolated, and only the rule of a scratch folder lets it read at `path`. */
+bool scratch_is_shared(struct session *session, const char *path);
+
+/* Whether the run is isolated, and another could have made the symlink at `path`. */
+bool scratch_is_foreign_link(struct session *session, const char *path);
+
+/* Call it when the run has made a file executable. */
+void scratch_note_program(struct session *session, const char *path);
 
 /* Records a file that the run made without a name, with O_TMPFILE. */
 void scratch_adopt(struct scratch_entries *scratch, int fd);
@@ -39,5 +53,5 @@ void scratch_adopt(struct scratch_entries *scratch, int fd);
  */
 char *scratch_private_name(struct session *session, const char *folder, const char *name);
 
-/* At the end of an isolated run, removes the entries that it made. */
-void scratch_remove_isolated(struct session *session);
+/* At the end of an isolated run, removes the entries that it made. `status` is the run's. */
+void scratch_end_isolated(struct session *session, int status);

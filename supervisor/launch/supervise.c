@@ -217,7 +217,7 @@ int supervise(const struct launch *launch)
     pid_t keeper = getppid();
     int status = run_confined(launch);
     throwaway_remove(session->policy);
-    scratch_remove_isolated(session);
+    scratch_end_isolated(session, status);
     tmpdir_remove(session->tmpdir);
     undo_record_end_state(session);
     status = limits_finish(command, status);

@@ -58,6 +58,83 @@ def test_a_file_that_an_earlier_run_left_in_tmp_is_not_the_jobs(box, name):
         os.unlink(f"/tmp/{name}")
 
 
+def test_a_job_puts_no_symlink_directly_in_a_shared_folder(box, name):
+    result = box.inside(f"""mkdir /tmp/{name}; cd /tmp/{name}; echo x >f; ln -s f link; cat link
+        no 'ln -s f /tmp/{name}.1'; no 'mv link /tmp/{name}.2'; no 'ln -P link /tmp/{name}.3'
+        no 'ln -s f /dev/shm/{name}'; no 'ls -d /tmp/{name}.1'; test -L link""")
+    assert result.stdout == "x\n" and "other jobs would follow a symlink" in result.summary
+
+
+def test_a_job_does_not_follow_the_symlinks_of_another(box, name):
+    mine = box.write("mine", "kept")
+    job = box.start_script(f"""mkdir /tmp/{name}; ln -s {mine} /tmp/{name}/out
+        ln -s {mine.parent} /tmp/{name}/dir; echo; read -r""", cwd=box.mkdir("../other"))
+    job.readline()
+    result = box.refused(f"cat /tmp/{name}/out", f"echo x >/tmp/{name}/out",
+                         f"rm /tmp/{name}/dir/mine")
+    assert mine.read_text() == "kept" and "--allow-read" in result.summary
+    box.stile("explain", "--isolate", "read", f"/tmp/{name}/out", status=1)
+    granted = box.run("cat", f"/tmp/{name}/out", flags=["--allow-read", f"/tmp/{name}"])
+    assert granted.stdout == "kept"
+    job.send("\n")
+    job.wait()
+
+
+def test_a_deleted_file_of_another_is_not_the_jobs_under_the_same_path(box, name):
+    folder = Path("/tmp", name)
+    box.outside(f"mkdir {folder}; echo secret >{folder}/f; ln {folder}/f {folder}.kept")
+    job = box.start("python3", "-c", """if True:
+        import ctypes, os, sys
+        folder = sys.argv[1]
+        held = os.open(f"{folder}/f", os.O_PATH)
+        print(flush=True); sys.stdin.readline()
+        os.mkdir(folder)
+        own = os.open(f"{folder}/f", os.O_RDWR | os.O_CREAT)
+        os.write(own, b"own"); os.unlink(f"{folder}/f"); os.fchmod(own, 0o600)
+        for fd in own, held:
+            try:
+                print(open(f"/proc/self/fd/{fd}").read().strip(), end=" ")
+            except PermissionError:
+                print("refused", end=" ")
+        print(ctypes.CDLL(None).linkat(held, b"", -100, f"{folder}/g".encode(), 0x1000))""",
+                    str(folder))
+    try:
+        job.readline()
+        shutil.rmtree(folder)
+        job.send("\n")
+        assert job.readline().split() == ["own", "refused", "-1"]
+        job.wait()
+    finally:
+        os.unlink(f"{folder}.kept")
+
+
+@pytest.mark.parametrize("make", ["cp /bin/true $p", "cat /bin/true >$p; chmod +x $p"])
+def test_a_program_in_tmp_gets_advice_if_the_job_fails(box, name, make):
+    script = f"p=/tmp/{name}; {make}"
+    advice = f"tried to run /tmp/{name}: "
+    assert advice in box.run("sh", "-c", f"{script}; $p", status=126).stderr
+    assert advice not in box.run("sh", "-c", f"{script}; cp $p $TMPDIR/p; $TMPDIR/p").stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--session", "s"]])
+def test_stiles_own_processes_do_not_show_the_drivers_environment(box, flags):
+    script = """echo $PPID; read -r pids; grep -c STILE_RUN /proc/$$/environ
+        for p in $pids; do
+            for f in environ task/$p/environ cmdline mem maps; do head -c 1 /proc/$p/$f; done
+        done 2>&1 | grep -vc 'Permission denied'"""
+    try:
+        job = box.start("bash", "-c", f"{script} || true", flags=flags)
+        pids = [int(job.readline())]
+        while len(pids) < (4 if flags else 2):  # a session adds its starter and a leader
+            stat = Path(f"/proc/{pids[-1]}/stat").read_text()
+            pids.append(int(stat.rpartition(")")[2].split()[1]))
+        job.send(" ".join(map(str, pids)) + "\n")
+        assert [job.readline().strip(), job.readline().strip()] == ["1", "0"]
+        job.wait()
+    finally:
+        box.stile("session", "end", "s", status=None)
+
+
 def test_two_jobs_use_the_same_names_for_semaphores_and_shared_memory(box, name):
     code = """if True:
         import os, sys, _multiprocessing as m, _posixshmem as s
