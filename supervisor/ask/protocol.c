@@ -8,7 +8,7 @@
 #include "supervisor/ask/channels.h"
 #include "supervisor/ask/grants.h"
 #include "supervisor/core/live_policy.h"
-#include "supervisor/report/audit.h"
+#include "supervisor/report/event_json.h"
 
 enum {
     PROTOCOL = 1,
@@ -222,8 +222,8 @@ void protocol_tell_refusal(struct session *session, const struct actor *actor,
         if (!takes_news(channel))
             continue;
         AUTO_BUFFER struct buffer line = begin_line("refusal");
-        json_put_string(&line, "op", audit_op_name(event->op));
-        audit_add_fields(&line, actor, event);
+        json_put_string(&line, "op", event_op_name(event->op));
+        event_add_fields(&line, actor, event);
         json_put_string_if_set(&line, "label", labels_find(channels, actor->pid));
         json_put_number_if_set(&line, "dropped", (int64_t)channel->dropped);
         channel->dropped = 0;

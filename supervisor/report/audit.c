@@ -5,6 +5,7 @@
 #include "policy/base/json_writer.h"
 #include "policy/base/text.h"
 #include "supervisor/core/sink.h"
+#include "supervisor/report/event_json.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -16,18 +17,6 @@ enum {
 
 static const char record_start[] = "{\"time\":\"";
 static const char record_end[] = "}\n";
-
-const char *audit_op_name(enum op op)
-{
-    static const char *const names[] = {
-        [OP_WRITE] = "write",     [OP_MKDIR] = "mkdir",     [OP_DELETE] = "delete",
-        [OP_RENAME] = "rename",   [OP_LINK] = "link",       [OP_SYMLINK] = "symlink",
-        [OP_MKNOD] = "mknod",     [OP_ATTRIB] = "attrib",   [OP_READ] = "read",
-        [OP_RESOLVE] = "resolve", [OP_CONNECT] = "connect", [OP_BIND] = "bind",
-        [OP_SIGNAL] = "signal",   [OP_CALL] = "call",
-    };
-    return names[op];
-}
 
 static int flush(struct audit *audit)
 {
@@ -121,14 +110,6 @@ static struct buffer *begin(struct audit *audit, const char *op)
     return &audit->record;
 }
 
-static void add_error(struct buffer *record, int error)
-{
-    if (error < 0) {
-        json_put_number(record, "errno", -error);
-        json_put_string_if_set(record, "error", strerrorname_np(-error));
-    }
-}
-
 bool audit_uses_default_profile(const struct policy *policy)
 {
     for (size_t i = 0; i < policy_rule_count(policy); i++) {
@@ -177,56 +158,11 @@ static int defer(struct audit *audit)
     return audit->deferred ? 0 : -EPIPE;
 }
 
-void audit_add_fields(struct buffer *record, const struct actor *actor, const struct event *event)
-{
-    json_put_number_if_set(record, "pid", actor->pid);
-    json_put_string_if_set(record, "exe", actor->exe);
-    json_put_string_if_set(record, "path", event->path);
-    json_put_string_if_set(record, "to", event->to);
-    json_put_string_if_set(record, "host", event->host);
-    json_put_string_if_set(record, "address", event->address);
-    json_put_number_if_set(record, "port", event->port);
-    json_put_number_if_set(record, "target", event->target);
-    json_put_string_if_set(record, "call", event->call);
-    json_put_string(record, "verdict", event->verdict.allow ? "allow" : "deny");
-    json_put_string_if_set(record, "rule", event->verdict.rule->text);
-    json_put_string_if_set(record, "source", event->verdict.rule->source);
-    json_put_string_if_set(record, "detail", event->detail);
-    json_put_flag_if_set(record, "created", event->created);
-    json_put_flag_if_set(record, "flagged", event->flagged);
-    json_put_flag_if_set(record, "routine", event->routine);
-    add_error(record, event->error);
-}
-
-static const char *type_name(mode_t type)
-{
-    if (S_ISREG(type) || S_ISDIR(type))
-        return S_ISREG(type) ? "file" : "folder";
-    return S_ISLNK(type) ? "symlink" : "special";
-}
-
-static void add_facts(struct buffer *record, const struct event *event)
-{
-    const struct event_facts *facts = &event->facts;
-    json_put_string_if_set(record, "type", facts->type ? type_name(facts->type) : NULL);
-    json_put_string_if_set(record, "goal", event->goal);
-    json_put_flag_if_set(record, "private", event->is_private);
-    json_put_flag_if_set(record, "unlinked", facts->is_unlinked);
-    json_put_flag_if_set(record, "replaces", facts->replaces && !facts->exchanges);
-    json_put_flag_if_set(record, "same", facts->is_same);
-    json_put_flag_if_set(record, "exchange", facts->exchanges);
-    json_put_flag_if_set(record, "to_folder", facts->exchanges && facts->to_is_folder);
-    if (!event->verdict.allow && event->to)
-        json_put_string_if_set(record, "subject", event->subject);
-    json_put_string_if_set(record, "hidden", facts->hidden_by ? facts->hidden_by->text : NULL);
-}
-
 int audit_event(struct audit *audit, const struct actor *actor, const struct event *event,
                 bool is_intent)
 {
-    struct buffer *record = begin(audit, audit_op_name(event->op));
-    audit_add_fields(record, actor, event);
-    add_facts(record, event);
+    struct buffer *record = begin(audit, event_op_name(event->op));
+    event_add_record(record, actor, event);
     buffer_add(record, record_end);
     return is_intent && !S_ISREG(audit->file.st_mode) ? defer(audit) : flush(audit);
 }
@@ -244,7 +180,7 @@ int audit_amend(struct audit *audit, int result)
     }
     audit->deferred = false;
     buffer_truncate(record, record->length - strlen(record_end));
-    add_error(record, result);
+    event_add_error(record, result);
     buffer_add(record, record_end);
     return flush(audit);
 }

@@ -27,8 +27,4 @@ int audit_event(struct audit *audit, const struct actor *actor, const struct eve
                 bool is_intent);
 int audit_amend(struct audit *audit, int result);
 
-const char *audit_op_name(enum op op);
 bool audit_uses_default_profile(const struct policy *policy);
-
-/* Adds the members that follow `op` in an event's record, each after a comma. */
-void audit_add_fields(struct buffer *record, const struct actor *actor, const struct event *event);

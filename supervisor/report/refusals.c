@@ -2,7 +2,7 @@
 
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
-#include "supervisor/report/audit.h"
+#include "supervisor/report/event_json.h"
 
 struct kept_refusal {
     struct refusal refusal;
@@ -21,7 +21,7 @@ struct refusal refusal_of(const struct event *event, const char *target, const c
 {
     const struct rule *rule = event->verdict.rule;
     return (struct refusal){
-        .op = audit_op_name(event->op),
+        .op = event_op_name(event->op),
         .target = target,
         .rule = rule->text,
         .source = rule->source,

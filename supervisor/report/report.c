@@ -181,9 +181,11 @@ static void note_program(struct call *call)
 static int record(struct session *session, pid_t caller, const struct actor *actor,
                   const struct event *event)
 {
-    summarize(session, caller, event);
-    if (!event->verdict.allow && !event->routine && session->report->listener)
-        session->report->listener(session, actor, event);
+    if (event->verdict.rule) {
+        summarize(session, caller, event);
+        if (!event->verdict.allow && !event->routine && session->report->listener)
+            session->report->listener(session, actor, event);
+    }
     if (!session->report->has_log)
         return 0;
     LOCKED(&session->report->log_lock);

@@ -17,7 +17,23 @@ enum op {
     OP_CONNECT,
     OP_BIND,
     OP_SIGNAL,
-    OP_CALL, /* a system call that no run may make */
+    OP_CALL,    /* a system call that no run may make */
+    OP_REQUEST, /* an HTTP request that the relay saw */
+
+    /* These have no verdict, and go only to the log. */
+    OP_TRANSFER, /* the end of a relayed connection */
+    OP_EXEC,
+    OP_FORK,
+    OP_CONTENT, /* a file as the run left it */
+};
+
+/* Of OP_EXEC and OP_FORK. */
+struct event_process {
+    pid_t parent;
+    bool is_new; /* an exec that is the first record of its process */
+    char *const *argv;
+    bool is_argv_cut;
+    const char *cwd;
 };
 
 /* The state of the files before a call, from which a reader of the log can follow the tree. */
@@ -52,6 +68,17 @@ struct event {
     bool is_private;     /* a refused call that would have made its path as mkstemp or mkdtemp do */
     int error;           /* the negative errno of an allowed call that then failed */
     struct event_facts facts;
+    bool has_mode;
+    mode_t mode;             /* that the call asks for */
+    const char *points_to;   /* of OP_SYMLINK */
+    const char *method;      /* of OP_REQUEST */
+    const char *url_path;    /* of OP_REQUEST, without the query */
+    const char *server_name; /* of OP_TRANSFER, if TLS was seen */
+    int64_t sent;            /* of OP_TRANSFER: bytes to the server */
+    int64_t received;
+    int64_t size;       /* of OP_CONTENT */
+    const char *sha256; /* of OP_CONTENT, in hex */
+    struct event_process process;
 };
 
 /* Who made a call, for an event that is judged after the call has returned. */
