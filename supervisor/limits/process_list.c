@@ -46,8 +46,13 @@ DIR *proc_list(const struct session *session, const char *format, ...)
     va_start(arguments, format);
     buffer_vformat(&path, format, arguments);
     va_end(arguments);
-    int fd = openat(session->host->proc_fd, buffer_text(&path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 ? NULL : must(fdopendir(fd));
+    AUTO_FD int fd =
+        openat(session->host->proc_fd, buffer_text(&path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* fdopendir calls fstat, which fails on "12/fd" if that process has just been reaped. */
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (listing)
+        take_fd(&fd);
+    return listing;
 }
 
 static bool read_if_live(const struct session *session, pid_t task, struct buffer *status)
