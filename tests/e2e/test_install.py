@@ -173,7 +173,7 @@ def test_zsh_completes(share, typed, completed):
 
 def unpack(box, folder):
     packages = sorted(folder.glob("*.deb"))
-    assert len(packages) == 4
+    assert len(packages) == 2
     for package in packages:
         call("dpkg-deb", "--extract", package, box.top / "root")
     return box.top / "root/usr"
@@ -190,8 +190,11 @@ def test_the_package_works_and_depends_on_what_is_loaded_later(box):
     usr = unpack(box, package.parent)
     does_its_main_job(box, usr / "bin/stile")
     assert os.readlink(usr / "bin/srt") == "stile"
-    library, = usr.glob("lib/*/libstile-policy.so")
-    assert library.exists() and (usr / "include/stile/policy.h").exists()
+    # An upgrade installs this package alone, and removes whatever it no longer holds.
+    call("dpkg-deb", "--extract", package, box.top / "alone")
+    for name in ("lib/libstile-policy.so", "lib/libstile-policy.so.0", "lib/libstile-policy.a",
+                 "lib/pkgconfig/stile-policy.pc", "include/stile/policy.h"):
+        assert (box.top / "alone/usr" / name).exists()
 
 
 @pytest.mark.skipif(not os.environ.get("STILE_TEST_INSTALL"),
@@ -200,7 +203,7 @@ def test_the_package_works_and_depends_on_what_is_loaded_later(box):
 def test_the_packages_pass_lintian(box):
     make(box.top / "generated", "deb")
     packages = list((box.top / "generated").glob("*.deb"))
-    assert len(packages) == 4
+    assert len(packages) == 2
     assert call("lintian", "--fail-on", "error,warning", *packages) == ""
 
 

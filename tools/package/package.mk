@@ -61,7 +61,7 @@ uninstall:
 deb: $(BUILD)/stile $(FROM_TABLES) library
 	rm -rf $(GENERATED)/deb
 	$(MAKE) --no-print-directory -o $(BUILD)/stile install DESTDIR=$(abspath $(GENERATED))/deb/stile \
-		PREFIX=/usr LIBDIR=/usr/lib/$(ARCH)-linux-gnu ZSH_COMPLETION_DIR=/usr/share/zsh/vendor-completions
+		PREFIX=/usr ZSH_COMPLETION_DIR=/usr/share/zsh/vendor-completions
 	CC='$(CC)' tools/package/deb $(GENERATED)/deb $(GENERATED) \
 		"$$(sed -n 's/^version\t//p' $(GENERATED)/help.tsv)"
 
