@@ -58,6 +58,17 @@ int tree_contains(const struct session *session, pid_t pid)
     return 0;
 }
 
+int tree_may_control(const struct session *session, pid_t pid)
+{
+    if (session->starter) {
+        struct process_status status;
+        int error = status_read(session->host->proc_fd, pid, &status);
+        if (error < 0 || strcmp(status.name, TREE_STARTER_NAME) == 0)
+            return error == -ESRCH ? error : 0;
+    }
+    return tree_contains(session, pid);
+}
+
 /* One pass over /proc, which adds to `known` their children. True if a visitor stopped it. */
 static bool find_children(int proc_fd, struct map *known, descendant_visitor *visit, void *context)
 {

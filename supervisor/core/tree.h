@@ -23,6 +23,13 @@ void tree_end_job(const struct session *session, pid_t leader);
 /* 1 if a process or thread is in the run, 0 if it is outside, -ESRCH if there is none. */
 int tree_contains(const struct session *session, pid_t pid);
 
+/*
+ * As tree_contains, for changing a process's memory or taking its descriptors. Until a leader's
+ * child execs, it shares the leader's memory and socket, and still has the starter's name.
+ */
+#define TREE_STARTER_NAME "stile-starter"
+int tree_may_control(const struct session *session, pid_t pid);
+
 /* Visits the run's processes, parents first. Stops and returns true when a visitor does. */
 bool tree_any(const struct session *session, bool (*visit)(pid_t pid, void *context),
               void *context);

@@ -21,6 +21,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -103,13 +104,13 @@ static const struct row table_rows[] = {
     ALLOW(umask),
 
     GROUP("Using descriptors",
-          "The verdict was given when the descriptor was opened. Inserting a range would get past "
-          "`--max-file-size`."),
+          "The verdict was given when the descriptor was opened. One `fallocate` could get far "
+          "past `--max-disk` or `--max-file-size`."),
     ALLOW(read), ALLOW(write), ALLOW(pread64), ALLOW(pwrite64), ALLOW(readv), ALLOW(writev),
     ALLOW(preadv), ALLOW(pwritev), ALLOW(preadv2), ALLOW(pwritev2), ALLOW(lseek), ALLOW(sendfile),
     ALLOW(splice), ALLOW(tee), ALLOW(vmsplice), ALLOW(copy_file_range), ALLOW(ftruncate),
-    TRAP(fallocate, limits_insert_range, IF(HAS(1, FALLOC_FL_INSERT_RANGE))),
-    ALLOW(fallocate), ALLOW(fadvise64), ALLOW(readahead), ALLOW(flock), ALLOW(fsync),
+    ALLOW(fallocate, IF(HAS(1, FALLOC_FL_PUNCH_HOLE))), TRAP(fallocate, limits_allocate),
+    ALLOW(fadvise64), ALLOW(readahead), ALLOW(flock), ALLOW(fsync),
     ALLOW(fdatasync), ALLOW(sync_file_range), ALLOW(syncfs), ALLOW(sync), ALLOW(pipe), ALLOW(pipe2),
     ALLOW(poll), ALLOW(ppoll), ALLOW(select), ALLOW(pselect6),
     ALLOW(epoll_create), ALLOW(epoll_create1), ALLOW(epoll_ctl), ALLOW(epoll_wait),
@@ -333,10 +334,16 @@ static const struct row table_rows[] = {
     ALLOW(sched_rr_get_interval), ALLOW(sched_yield),
 
     GROUP("Inspecting processes",
-          "Each needs the right to trace its target, which Landlock gives only inside the run."),
+          "Each needs the right to trace its target, which Landlock gives only inside the run. "
+          "In a session, the supervisor also keeps commands from the processes that wait for them."),
     REPORT(ptrace, EPERM, tracing, IN(TRACED)),
-    ALLOW(ptrace), ALLOW(process_vm_readv), ALLOW(process_vm_writev), ALLOW(process_madvise),
-    ALLOW(pidfd_open), ALLOW(pidfd_getfd), ALLOW(kcmp), ALLOW(get_robust_list),
+    TRAP(ptrace, process_attach, IN(WATCH_SIGNALS), IF(IS(0, PTRACE_ATTACH))),
+    TRAP(ptrace, process_attach, IN(WATCH_SIGNALS), IF(IS(0, PTRACE_SEIZE))),
+    ALLOW(ptrace),
+    TRAP(process_vm_writev, process_write_memory, IN(WATCH_SIGNALS)), ALLOW(process_vm_writev),
+    TRAP(pidfd_getfd, process_take_fd, IN(WATCH_SIGNALS)), ALLOW(pidfd_getfd),
+    ALLOW(process_vm_readv), ALLOW(process_madvise),
+    ALLOW(pidfd_open), ALLOW(kcmp), ALLOW(get_robust_list),
     ALLOW(migrate_pages), ALLOW(move_pages),
 
     GROUP("System V IPC and message queues",

@@ -126,7 +126,7 @@ bool procfs_is_of_process(const char *path)
 bool procfs_is_of_run(const struct session *session, const char *path)
 {
     pid_t pid = process_of(path, &(const char *){0});
-    return pid && tree_contains(session, pid) == 1;
+    return pid && tree_may_control(session, pid) == 1;
 }
 
 bool procfs_adjusts_process(const char *path)

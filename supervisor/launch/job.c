@@ -210,6 +210,15 @@ static bool await_news(struct job *job, struct pollfd events[static 3], int64_t 
     return true;
 }
 
+/* Without their leader, a command's processes cannot be found, and would outlast its timeout. */
+static void lose_leader(struct job *job)
+{
+    struct session *session = job->jobs->session;
+    job->news = (struct leader_news){true, -1};
+    if (!session->ending)
+        session_fail(session, "the process that waits for a command was killed");
+}
+
 /* Returns the command's status, or -1 if its leader has gone. */
 static int watch(struct job *job)
 {
@@ -222,7 +231,7 @@ static int watch(struct job *job)
         if (!await_news(job, events, deadline))
             return -1;
         if (recv(job->link, news, sizeof(*news), MSG_DONTWAIT) != sizeof(*news))
-            *news = (struct leader_news){true, -1};
+            lose_leader(job);
         else if (!news->has_ended)
             is_stopped = news->value != SIGCONT;
         if (!news->has_ended || is_stopped)

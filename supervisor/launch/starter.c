@@ -1,6 +1,7 @@
 #include "supervisor/launch/starter.h"
 
 #include "policy/base/complain.h"
+#include "supervisor/core/tree.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/launch/packet.h"
 #include "supervisor/launch/stragglers.h"
@@ -192,8 +193,12 @@ static int lead(int link)
     pid_t self = getpid();
     (void)signal(SIGCHLD, SIG_DFL);
     if (leader.children < 0 || setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 ||
-        write(link, &self, sizeof(self)) < 0 || start_command(&leader) < 0)
+        write(link, &self, sizeof(self)) < 0)
         return RUN_STATUS_FAILED;
+    if (start_command(&leader) < 0) {
+        tell(&leader, (struct leader_news){true, -1});
+        return RUN_STATUS_FAILED;
+    }
     watch(&leader);
     /* A leader's exit hangs up the foreground group, which may hold background processes. */
     if (leader.terminal >= 0)
@@ -211,7 +216,7 @@ void starter_main(void)
     AUTO_FD int requests = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     close_range(STDIN_FILENO, STDERR_FILENO, 0);
     (void)launch_reserve_standard_descriptors();
-    prctl(PR_SET_NAME, "stile-starter", 0, 0, 0);
+    prctl(PR_SET_NAME, TREE_STARTER_NAME, 0, 0, 0);
     launch_hold_signals(&(struct launch){0});
     for (int number = 1; number < NSIG; number++)
         (void)signal(number, number == SIGCHLD ? SIG_IGN : SIG_DFL);

@@ -7,7 +7,8 @@
  * struct leader_news for each stop of the command, and for its end. If the socket closes first, it
  * kills the command's process group.
  *
- * Neither has any right that a command lacks, and the supervisor grants nothing on their word.
+ * Neither has any right that a command lacks, and the supervisor grants nothing on their word. It
+ * does take a command's ending from its leader, so no command may control one: process/inspect.c.
  */
 #pragma once
 

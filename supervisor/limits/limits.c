@@ -10,6 +10,7 @@
 #include "supervisor/limits/space.h"
 #include "supervisor/report/report.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -134,10 +135,28 @@ int limits_confine(const struct command *command)
     return errno_of(setrlimit(RLIMIT_FSIZE, &limit));
 }
 
-/* fallocate's INSERT_RANGE makes a file longer, and ext4 does not hold it to RLIMIT_FSIZE. */
-long limits_insert_range(struct call *call)
+/* One fallocate can fill a disk before the next measurement, so it is judged beforehand. */
+long limits_allocate(struct call *call)
 {
-    return limits_get(call->command, LIMIT_FILE_SIZE)->is_set ? -EOPNOTSUPP : CALL_CONTINUE;
+    struct command *command = call->command;
+    const struct limit *disk = limits_get(command, LIMIT_DISK);
+    int mode = (int)call->args[1];
+    int64_t length = (int64_t)call->args[3];
+    /* This makes a file longer, and ext4 does not hold it to RLIMIT_FSIZE. */
+    if (mode & FALLOC_FL_INSERT_RANGE)
+        return limits_get(command, LIMIT_FILE_SIZE)->is_set ? -EOPNOTSUPP : CALL_CONTINUE;
+    if (!disk->is_set || (mode & FALLOC_FL_COLLAPSE_RANGE) || length <= 0)
+        return CALL_CONTINUE;
+    struct stat status;
+    AUTO_FD int file = call_pin_fd(call, (int)call->args[0]);
+    int error = file < 0 ? file : errno_of(fstat(file, &status)) ?: call_confirm(call);
+    if (error < 0)
+        return error;
+    if (space_admit(command->limits->space, &status, length, disk->value))
+        return CALL_CONTINUE;
+    limits_end_run(command, LIMIT_DISK, disk->value);
+    kill(getpid(), SIGCHLD);
+    return -EDQUOT;
 }
 
 /* If nobody waits for this process, the kernel will keep no record of its CPU time. */
@@ -219,6 +238,9 @@ static void say_ending(const struct command *command, enum limit_kind kind)
     else if (kind == LIMIT_CPU)
         complain("the run used up its %.10g s of CPU time (--max-cpu); " ALL_ENDED,
                  (double)limit / 1e6);
+    else if (kind == LIMIT_DISK && used <= limit)
+        complain("the run asked for space over its limit of %s (--max-disk); " ALL_ENDED,
+                 limit_text);
     else if (kind == LIMIT_DISK)
         complain("the run's files took up %s, over its limit of %s (--max-disk); " ALL_ENDED,
                  used_text, limit_text);

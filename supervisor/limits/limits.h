@@ -81,4 +81,4 @@ int limits_patience(const struct command *command);
 /* In the keeper: ends a stuck supervisor and the tree, reports in its place, returns the status. */
 int limits_take_over(struct command *command, pid_t supervisor, bool has_other_children);
 
-call_handler limits_fork, limits_exit, limits_insert_range;
+call_handler limits_fork, limits_exit, limits_allocate;

@@ -41,6 +41,7 @@ struct space {
     size_t new_watches;
     int64_t bytes;
     int64_t bytes_in_memory;
+    int64_t admitted; /* the most that fallocate has added since the last sweep */
     int error;
     struct process_list processes;
 };
@@ -141,6 +142,7 @@ static void sweep(struct space *space)
         review(space, file, pair.value, &mapped);
     }
     space->new_watches = 0;
+    space->admitted = 0;
 }
 
 /* procfs and the like have files that can be written, and no space. */
@@ -270,6 +272,21 @@ void space_note_log(struct space *space, const char *path)
     struct watch *watch = note(space, errno_of(open(path, O_PATH | O_CLOEXEC)), &status);
     if (watch)
         watch->is_log = true;
+}
+
+bool space_admit(struct space *space, const struct stat *file, int64_t length, int64_t limit)
+{
+    LOCKED(&space->lock);
+    if (!S_ISREG(file->st_mode) || !find_charge(space, identity_of(file)))
+        return true;
+    if (length > limit - space->bytes - space->admitted) {
+        sweep(space);
+        /* All the blocks that the file has may lie in the range. */
+        if (length - file->st_blocks * S_BLKSIZE > limit - space->bytes)
+            return false;
+    }
+    space->admitted += length;
+    return true;
 }
 
 int64_t space_measure(struct space *space)

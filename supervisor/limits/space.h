@@ -25,6 +25,9 @@ void space_note_nameless(struct space *space, int fd);
 void space_note_inherited(struct space *space, int fd);
 void space_note_log(struct space *space, const char *path);
 
+/* False if reserving `length` bytes of this file is sure to take the run past `limit`. */
+bool space_admit(struct space *space, const struct stat *file, int64_t length, int64_t limit);
+
 /* Looks at the files again. Returns the bytes that all are charged, or a negative errno. */
 int64_t space_measure(struct space *space);
 

@@ -7,6 +7,7 @@ call_handler signal_kill, signal_send, signal_send_by_fd, signal_restart_calls;
 call_handler signal_set_owner, signal_set_owner_ex, signal_set_socket_owner, signal_set_async;
 
 call_handler process_adjust, process_setpriority, process_ioprio_set, process_note_shared_fds;
+call_handler process_attach, process_write_memory, process_take_fd;
 
 enum {
     IPC_MAX_OBJECTS = 1 << 16,

@@ -134,8 +134,19 @@ def test_space_of_each_kind_counts(box, kind):
 
 
 def test_a_run_that_ends_before_a_measurement_is_judged_too(box, each_backend):
-    box.run("fallocate", "-l", "2M", "small", flags=["--max-disk", "3M"])
-    box.run("fallocate", "-l", "4M", "large", flags=["--max-disk", "3M"], status=137)
+    box.inside("head -c 2M /dev/zero >small", flags=["--max-disk", "3M"])
+    box.inside("head -c 4M /dev/zero >large", flags=["--max-disk", "3M"], status=137)
+
+
+def test_space_over_the_limit_is_never_reserved(box, each_backend):
+    box.flags += ["--max-disk", "3M"]
+    box.inside("fallocate -l 2M a; fallocate -l 2M a; fallocate -p -l 1G a; fallocate -l 2M b")
+    for mode in "", "--keep-size":
+        box.outside("rm a b")
+        result = box.inside(f":>b; fallocate -l 2M a; fallocate {mode} -l 2M b || :",
+                            status=137)
+        assert "asked for space over its limit of 3 MiB (--max-disk)" in result.summary
+        assert box.path("a").stat().st_blocks and not box.path("b").stat().st_blocks
 
 
 def test_only_space_that_the_run_added_and_still_holds_counts(box):

@@ -329,22 +329,52 @@ def test_a_kill_at_any_point_loses_no_history(box, session, victim):
             name: name for name in names}
 
 
-FALSE_NEWS = """
-import ctypes, os, stat, struct, sys
+# Prints the ways in which it can control its own child, one with the name that a leader's child has
+# before its exec, its leader and the starter.
+CONTROLS = """
+import ctypes, errno, json, os, signal
+libc = ctypes.CDLL(None, use_errno=True)
+def child(name):
+    reader, writer = os.pipe()
+    if (pid := os.fork()) == 0:
+        libc.prctl(1, signal.SIGKILL)  # PR_SET_PDEATHSIG
+        libc.prctl(15, name)  # PR_SET_NAME
+        os.close(writer)
+        signal.pause()
+    os.close(writer)
+    os.read(reader, 1)
+    return pid
+def ways(pid):
+    nowhere = (ctypes.c_long * 2)(ctypes.addressof(ctypes.c_int.in_dll(libc, "optind")), 1)
+    results = {
+        "fd": libc.syscall(438, os.pidfd_open(pid), 0, 0) >= 0,  # pidfd_getfd
+        "write": libc.process_vm_writev(pid, nowhere, 1, nowhere, 1, 0) >= 0
+                 or ctypes.get_errno() == errno.EFAULT,
+        "mem": libc.open(b"/proc/%d/mem" % pid, os.O_WRONLY) >= 0,
+        "trace": libc.ptrace(0x4206, pid, None, None) == 0,  # PTRACE_SEIZE
+    }
+    return [way for way, works in results.items() if works]
 leader = os.getppid()
-for number in range(20):
-    fd = ctypes.CDLL(None).syscall(438, os.pidfd_open(leader), number, 0)  # pidfd_getfd
-    if fd >= 0 and stat.S_ISSOCK(os.fstat(fd).st_mode):
-        os.write(fd, struct.pack("5i2q", 0, int(sys.argv[1]), 0, 0, 0, 0, 0))
-        print("sent")  # not where Yama or a container keeps the socket from the command
-print("unharmed")
+starter = int(open(f"/proc/{leader}/stat").read().split()[3])
+print(json.dumps([ways(pid) for pid in (child(b"mine"), child(b"stile-starter"), leader, starter)]))
 """
 
 
-def test_a_command_cannot_have_its_client_raise_a_signal(box, session):
-    for number in signal.SIGABRT, signal.SIGKILL:
-        result = box.python(FALSE_NEWS, int(number))
-        assert result.stdout.endswith("unharmed\n")
+def test_a_command_cannot_control_the_processes_that_report_its_end(box, session):
+    own, *others = json.loads(box.python(CONTROLS).stdout)
+    assert "mem" in own and others == [[], [], []]
+    plain = [word for word in box.sandbox() if word not in ("--session", session.name)]
+    assert own == json.loads(box.execute(*plain, "--", "python3", "-c", CONTROLS.replace(
+        ', child(b"stile-starter"), leader, starter', ",")).stdout)[0]
+
+
+def test_nothing_outlasts_a_leader_that_is_killed(box, session):
+    job = box.start_script("setsid sleep 600 >/dev/null 2>&1 & echo $! $PPID; cat")
+    daemon, leader = map(int, job.readline().split())
+    os.kill(leader, signal.SIGKILL)
+    gone(daemon)
+    result = job.wait()
+    assert result.status == 125 and "the session ended before the command did" in result.summary
 
 
 def test_a_session_keeps_its_project_folder(box, session):
