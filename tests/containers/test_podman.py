@@ -64,8 +64,8 @@ def test_a_share_of_the_end_to_end_tests(container: list[str]) -> None:
     share = shlex.split((ROOT / "tests/containers/share.txt").read_text(), comments=True)
     done = run(*container, f"--volume={ROOT}:/src:ro", "--workdir=/src",
                f"--volume={BUILD}/tests/programs:/build/tests/programs:ro",
-               "--tmpfs=/boxes:exec,mode=1777", "--env=STILE_TEST_DIR=/boxes",
-               "--env=STILE_BUILD=/build", "localhost/stile-test-tools",
+               "--env=STILE_TEST_DIR=/boxes", "--env=STILE_BUILD=/build",
+               "localhost/stile-test-tools",
                "bash", "-c", '"$@"; exit', "-",  # as the first process, Bash reaps orphans
                "python3", "-m", "pytest", "-q", "-n2", "-p", "no:cacheprovider", *share)
     print(done.stdout.splitlines()[-1])
