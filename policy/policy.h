@@ -37,6 +37,11 @@ enum rule_kind {
     RULE_ALLOW_PORT,
     RULE_DENY_VARIABLE,  /* a name, or a pattern such as "*_TOKEN" */
     RULE_ALLOW_VARIABLE, /* likewise, or NAME=VALUE, of which the rule's text keeps the name */
+    RULE_ALLOW_URL_READ, /* these five hold "host[:port][/path]": see policy/net/url_rule.h */
+    RULE_ALLOW_URL_WRITE,
+    RULE_DENY_URL_READ,
+    RULE_DENY_URL_WRITE,
+    RULE_DOWNLOAD_POST, /* a POST that download_only lets pass; it admits no host */
     RULE_KIND_COUNT,
 };
 
@@ -76,13 +81,15 @@ struct policy_switches {
     bool project; /* a request too: the caller finds the top, and gives it as `cwd` */
     bool isolate; /* the run is kept apart from the user's files and from other runs */
     bool clear_env;
+    bool download_only; /* policy_add_builtins then turns TLS termination on */
 };
 
 /* Building. A function that fails returns a negative errno, and policy_builder_error says why. */
 
 enum {
     POLICY_MAX_SETTINGS_SIZE = 8 << 20,
-    POLICY_MAX_RULES = 100000, /* as written in settings and flags */
+    POLICY_MAX_RULES = 100000,       /* as written in settings and flags */
+    POLICY_MAX_REQUEST_RULES = 1000, /* each request is tried against them all */
     POLICY_MAX_RULE_LENGTH = 4096,
     POLICY_MAX_COMPONENTS = 2000000,  /* over all paths, made absolute */
     POLICY_MAX_PATH_BYTES = 64 << 20, /* likewise */

@@ -3,6 +3,7 @@
 
 #include "policy/base/map.h"
 #include "policy/match/automaton.h"
+#include "policy/net/url_rule.h"
 #include "policy/policy.h"
 
 /*
@@ -69,10 +70,17 @@ struct muting {
     const char *target;
 };
 
+struct url_rule {
+    const struct rule *rule;
+    const struct url_entry *entry;
+};
+
 /* A zeroed index is empty and ready. */
 struct host_index {
     struct map rules;
     ARRAY(const struct rule *) patterns; /* denies such as "example.*", tried in turn */
+    ARRAY(struct url_rule) urls;         /* the rules on requests */
+    struct arena arena;                  /* holds their entries */
     bool has_prefix[129];                /* which prefix lengths occur in address blocks */
 };
 

@@ -103,26 +103,59 @@ static const struct rule *find(const struct host_index *hosts, struct host_key *
     return slot ? *slot : NULL;
 }
 
-static void add_block(struct host_index *hosts, const struct block *block, int port,
-                      const struct rule *rule)
+static void add_block(struct host_index *hosts, enum rule_kind kind, const struct block *block,
+                      int port, const struct rule *rule)
 {
     struct host_key key;
-    enum rule_kind kind = rule->kind == RULE_ALLOW_PORT ? RULE_ALLOW_DOMAIN : rule->kind;
     make_key(&key, kind, DOMAIN_BLOCK, block, sizeof(*block));
     insert(hosts, &key, port, rule);
     hosts->has_prefix[block->prefix] = true;
 }
 
-static void add_loopback(struct host_index *hosts, int port, const struct rule *rule)
+static void add_loopback(struct host_index *hosts, enum rule_kind kind, int port,
+                         const struct rule *rule)
 {
     for (size_t i = 0; i < COUNT_OF(loopback_blocks); i++)
-        add_block(hosts, &loopback_blocks[i], port, rule);
+        add_block(hosts, kind, &loopback_blocks[i], port, rule);
+}
+
+/* Indexes a rule as one of the list `kind`. */
+static void add_domain(struct host_index *hosts, enum rule_kind kind, const struct domain *domain,
+                       const struct rule *rule)
+{
+    if (domain->form == DOMAIN_BLOCK) {
+        add_block(hosts, kind, &domain->block, domain->port, rule);
+        return;
+    }
+    struct host_key key;
+    make_key(&key, kind, domain->form, domain->name, strlen(domain->name));
+    insert(hosts, &key, domain->port, rule);
+    if (kind == RULE_ALLOW_DOMAIN && domain->port)
+        insert(hosts, &key, POLICY_ANY_PORT, rule);
+    if (domain->form == DOMAIN_NAME && strcmp(domain->name, "localhost") == 0)
+        add_loopback(hosts, kind, domain->port, rule);
+}
+
+/* An allow on requests admits its host, and a deny of all its requests refuses it. */
+static void add_url_rule(struct host_index *hosts, const struct rule *rule)
+{
+    AUTO_BUFFER struct buffer why = {0};
+    const struct url_entry *entry = url_rule_parse(&hosts->arena, rule->kind, rule->text, &why);
+    if (!entry)
+        abort();
+    *ARRAY_ADD(hosts->urls) = (struct url_rule){rule, entry};
+    if (url_rule_allows(rule->kind))
+        add_domain(hosts, RULE_ALLOW_DOMAIN, &entry->domain, rule);
+    if (rule->kind == RULE_DENY_URL_READ && !*entry->glob && !entry->next && !entry->is_pattern)
+        add_domain(hosts, RULE_DENY_DOMAIN, &entry->domain, rule);
 }
 
 void host_index_add(struct host_index *hosts, const struct rule *rule)
 {
     if (rule->kind == RULE_ALLOW_PORT)
-        add_loopback(hosts, domain_parse_port(rule->text), rule);
+        add_loopback(hosts, RULE_ALLOW_DOMAIN, domain_parse_port(rule->text), rule);
+    if (url_rule_is_kind(rule->kind))
+        add_url_rule(hosts, rule);
     if (rule->kind != RULE_ALLOW_DOMAIN && rule->kind != RULE_DENY_DOMAIN &&
         rule->kind != RULE_DENY_ADDRESS)
         return;
@@ -135,23 +168,15 @@ void host_index_add(struct host_index *hosts, const struct rule *rule)
     struct domain domain;
     if (domain_parse(rule->text, &domain, &why) < 0)
         abort();
-    if (domain.form == DOMAIN_BLOCK) {
-        add_block(hosts, &domain.block, domain.port, rule);
-        return;
-    }
-    struct host_key key;
-    make_key(&key, rule->kind, domain.form, domain.name, strlen(domain.name));
-    insert(hosts, &key, domain.port, rule);
-    if (rule->kind == RULE_ALLOW_DOMAIN && domain.port)
-        insert(hosts, &key, POLICY_ANY_PORT, rule);
-    if (domain.form == DOMAIN_NAME && strcmp(domain.name, "localhost") == 0)
-        add_loopback(hosts, domain.port, rule);
+    add_domain(hosts, rule->kind, &domain, rule);
 }
 
 void host_index_free(struct host_index *hosts)
 {
     map_clear(&hosts->rules);
     free(hosts->patterns.items);
+    free(hosts->urls.items);
+    arena_free(&hosts->arena);
 }
 
 static const struct rule *find_pattern(const struct host_index *hosts, const char *host)

@@ -18,6 +18,8 @@ static const struct {
     [RULE_BLANK_READ] = {NULL, "a blank file cannot be changed, and git may not read it"},
     [RULE_SCRATCH] = {"--allow-write", "only entries that the run made there can be changed"},
     [RULE_DENY_DOMAIN] = {NULL, "a deny always wins; remove or narrow it"},
+    [RULE_DENY_URL_READ] = {NULL, "a deny always wins; remove or narrow it"},
+    [RULE_DENY_URL_WRITE] = {NULL, "a deny always wins; remove or narrow it"},
     [RULE_DENY_ADDRESS] = {"--allow-domain",
                            "no name may lead there unless the address itself is listed"},
 };
@@ -241,7 +243,9 @@ static int add_word(struct policy_builder *builder, const struct rule_spec *spec
 
 static bool is_locked_out(struct policy_builder *builder, const struct rule_spec *spec)
 {
-    const char *lock = spec->kind == RULE_ALLOW_DOMAIN ? builder->domains_locked_by
+    bool opens_host = spec->kind == RULE_ALLOW_DOMAIN || url_rule_allows(spec->kind) ||
+                      spec->kind == RULE_DOWNLOAD_POST;
+    const char *lock = opens_host                      ? builder->domains_locked_by
                        : spec->kind == RULE_ALLOW_READ ? builder->reads_locked_by
                                                        : NULL;
     if (lock && !builder->told_of_lock)
@@ -263,6 +267,8 @@ int builder_add(struct policy_builder *builder, const struct rule_spec *spec)
         return 0;
     if (spec->kind == RULE_IMPLICIT)
         abort();
+    if (url_rule_is_kind(spec->kind))
+        return requests_add(builder, spec);
     /* A throwaway place is a write grant too, and counts only where that grant has effect. */
     struct rule_spec grant = *spec;
     grant.kind = RULE_ALLOW_WRITE;

@@ -26,7 +26,7 @@ struct hidden_path {
 
 /* What counts against the POLICY_MAX_ limits. */
 struct builder_usage {
-    size_t rules, components, path_bytes;
+    size_t rules, components, path_bytes, request_rules;
 };
 
 struct policy_builder {
@@ -126,6 +126,12 @@ void credentials_hide(struct policy_builder *builder);
 
 /* Grants the git directories of the linked worktrees that `policy` lets the run change. */
 bool worktree_add_grants(struct policy_builder *builder, const struct policy *policy);
+
+/* Checks and adds a rule on requests. */
+int requests_add(struct policy_builder *builder, const struct rule_spec *spec);
+
+/* Fails if another setting would let requests pass unjudged. */
+int requests_check(struct policy_builder *builder);
 
 /* Copies the proxy, TLS and mask settings into a policy. */
 void relay_settings_compile(struct policy *policy, const struct policy_builder *builder);

@@ -19,6 +19,8 @@ static void add_clause(struct policy *policy, const struct policy_builder *build
     if (rule->kind == RULE_DENY_DOMAIN)
         rule->advice =
             arena_string(arena, builder_find_reason(builder, rule->text)) ?: rule->advice;
+    if (url_rule_denies(rule->kind))
+        rule->advice = arena_string(arena, rule->advice);
     clause->stored = builder->store ? rule_store_keep(builder->store, rule) : rule;
     host_index_add(&policy->hosts, clause->stored);
 }
@@ -105,6 +107,8 @@ int policy_compile(struct policy_builder *builder, struct policy **policy)
                             "%s: a mask needs stile to read the requests; add \"tlsTerminate\": {} "
                             "under \"network\", or for plain HTTP alone set allowPlaintextInject",
                             relay->masks[0].source);
+    if (requests_check(builder) < 0)
+        return -EINVAL;
     /* The clauses for stores and worktrees depend on the others, so they are removed again. */
     size_t count = builder->clauses.count;
     credentials_add_rules(builder);
@@ -116,6 +120,7 @@ int policy_compile(struct policy_builder *builder, struct policy **policy)
 struct policy *policy_swap_domains(const struct policy *base, const struct policy_builder *lists)
 {
     struct policy *policy = NEW(struct policy);
+    policy->switches.download_only = base->switches.download_only;
     policy->clauses =
         must(calloc(base->clause_count + lists->clauses.count + 1, sizeof(struct clause)));
     for (size_t i = 0; i < lists->clauses.count; i++) {
@@ -126,7 +131,7 @@ struct policy *policy_swap_domains(const struct policy *base, const struct polic
     for (size_t i = 0; i < base->clause_count; i++) {
         enum rule_kind kind = base->clauses[i].rule.kind;
         bool is_listed = kind == RULE_ALLOW_DOMAIN || kind == RULE_DENY_DOMAIN;
-        if (kind == RULE_ALLOW_PORT || kind == RULE_DENY_ADDRESS ||
+        if (kind == RULE_ALLOW_PORT || kind == RULE_DENY_ADDRESS || url_rule_is_kind(kind) ||
             (is_listed && (base->clauses[i].managed || base->clauses[i].is_granted)))
             add_clause(policy, lists, &base->clauses[i]);
     }

@@ -98,6 +98,7 @@ int policy_add_builtins(struct policy_builder *builder, const char *config_folde
         builder_add_resolved(builder, &spec, devices[i])->rule.is_device = true;
     }
     builder->grants_worktrees = true;
+    builder->relay.terminates_tls |= builder->switches.download_only;
     builder->state_folder = arena_string(&builder->arena, state_folder);
     int error = policy_add_literal(builder, RULE_SCRATCH, "/dev/shm", BUILT_IN);
     if (!error && config_folder)

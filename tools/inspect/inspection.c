@@ -64,6 +64,16 @@ const char *inspection_kind_name(enum rule_kind kind)
         return "credentials.envVars";
     case RULE_ALLOW_VARIABLE:
         return "allowEnv";
+    case RULE_ALLOW_URL_READ:
+        return "network.allowRead";
+    case RULE_ALLOW_URL_WRITE:
+        return "network.allowWrite";
+    case RULE_DENY_URL_READ:
+        return "network.denyRead";
+    case RULE_DENY_URL_WRITE:
+        return "network.denyWrite";
+    case RULE_DOWNLOAD_POST:
+        return "network.downloadPosts";
     }
     abort();
 }

@@ -54,6 +54,16 @@ const struct option_spec policy_option_specs[] = {
     {0, "--allow-domain", "HOST", "let the run reach HOST[:PORT] or *.HOST", take_rule,
      RULE_ALLOW_DOMAIN},
     {0, "--deny-domain", "HOST", "refuse HOST, whatever is allowed", take_rule, RULE_DENY_DOMAIN},
+    {0, "--allow-url-read", "URL", "allow GET and HEAD on HOST[:PORT][/PATH]", take_rule,
+     RULE_ALLOW_URL_READ},
+    {0, "--allow-url-write", "URL", "allow every method there", take_rule, RULE_ALLOW_URL_WRITE},
+    {0, "--deny-url-read", "URL", "refuse every request there", take_rule, RULE_DENY_URL_READ},
+    {0, "--deny-url-write", "URL", "refuse all but GET and HEAD there", take_rule,
+     RULE_DENY_URL_WRITE},
+    {0, "--download-only", NULL, "let allowed hosts be read, but not written",
+     OPTION_FLAG(struct policy_options, download_only)},
+    {0, "--download-post", "URL", "count a POST to HOST[:PORT]/PATH as a download", take_rule,
+     RULE_DOWNLOAD_POST},
     {0, "--allow-socket", "PATH", "let the run reach the Unix socket PATH or @NAME", take_rule,
      RULE_ALLOW_SOCKET},
     {0, "--allow-protected", "NAME", "lift the guard on an editor, shell or agent file", take_rule,
@@ -199,6 +209,7 @@ static int add_everything(struct policy_options *options, const struct claude_pl
     struct policy_builder *builder = options->builder;
     builder->switches.project |= options->project;
     builder->switches.isolate |= options->isolate;
+    builder->switches.download_only |= options->download_only;
     builder->switches.clear_env |= options->clear_env;
     for (size_t i = 0; !error && i < options->rules.count; i++) {
         const struct policy_argument *rule = &options->rules.items[i];

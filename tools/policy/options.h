@@ -18,6 +18,7 @@ struct policy_options {
     bool claude;
     bool project;
     bool isolate;
+    bool download_only;
     bool clear_env;
     struct policy_builder *builder;    /* once loaded */
     struct preset_variables variables; /* once loaded; set them before starting a run */
