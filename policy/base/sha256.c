@@ -1,14 +1,29 @@
-/* As in FIPS 180-4. OpenSSL is optional, and is only ever loaded by the relay. */
+/*
+ * As in FIPS 180-4. OpenSSL uses the processor's instructions and is many times faster, but it is
+ * optional, and loading it takes as long as hashing LIBRARY_PAYS_AFTER bytes here.
+ */
 #include "policy/base/sha256.h"
 
+#include <dlfcn.h>
 #include <endian.h>
-#include <stdint.h>
-#include <stdio.h>
+#include <openssl/sha.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     BLOCK = SHA256_BLOCK_SIZE,
+    LIBRARY_PAYS_AFTER = 256 << 10,
 };
+
+/* Unlike EVP, this function reads no configuration, and its state can be copied. */
+typedef int library_update(SHA256_CTX *context, const void *bytes, size_t length);
+
+static library_update *_Atomic update;
+static atomic_bool may_load;
+static atomic_size_t hashed_without_library;
 
 static const uint32_t constants[64] = {
     0x428a2f98, 0x71374491, 0xb5c0fbcf, 0xe9b5dba5, 0x3956c25b, 0x59f111f1, 0x923f82a4, 0xab1c5ed5,
@@ -49,6 +64,40 @@ static void add_block(uint32_t state[static 8], const unsigned char *block)
         state[i] += v[i];
 }
 
+static void load_library(void)
+{
+    const int flags = RTLD_NOW | RTLD_LOCAL;
+    void *library = dlopen("libcrypto.so.3", flags) ?: dlopen("libcrypto.so.4", flags);
+    if (library)
+        update = (library_update *)dlsym(library, "SHA256_Update");
+}
+
+void sha256_allow_library(void)
+{
+    /* In these cases a run might put a library of its own where the loader would look later. */
+    if (geteuid() == 0 || getenv("LD_LIBRARY_PATH"))
+        load_library();
+    else
+        may_load = true;
+}
+
+static void add_blocks(uint32_t state[static 8], const unsigned char *blocks, size_t length)
+{
+    if (may_load && (hashed_without_library += length) > LIBRARY_PAYS_AFTER &&
+        atomic_exchange(&may_load, false))
+        load_library();
+    library_update *fast = update;
+    if (fast) {
+        SHA256_CTX context = {0};
+        memcpy(context.h, state, sizeof(context.h));
+        fast(&context, blocks, length);
+        memcpy(state, context.h, sizeof(context.h));
+        return;
+    }
+    for (size_t done = 0; done < length; done += BLOCK)
+        add_block(state, blocks + done);
+}
+
 struct sha256 sha256_start(void)
 {
     return (struct sha256){{0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c,
@@ -60,9 +109,14 @@ void sha256_add(struct sha256 *hash, const void *bytes, size_t length)
     for (const unsigned char *at = bytes; length;) {
         size_t used = hash->length % BLOCK;
         size_t count = length < BLOCK - used ? length : BLOCK - used;
-        memcpy(hash->rest + used, at, count);
-        if (used + count == BLOCK)
-            add_block(hash->state, hash->rest);
+        if (count == BLOCK) {
+            count = length - length % BLOCK;
+            add_blocks(hash->state, at, count);
+        } else {
+            memcpy(hash->rest + used, at, count);
+            if (used + count == BLOCK)
+                add_blocks(hash->state, hash->rest, BLOCK);
+        }
         hash->length += count;
         at += count;
         length -= count;
@@ -76,8 +130,9 @@ void sha256_get(const struct sha256 *hash, char hex[static SHA256_HEX_SIZE])
     uint64_t bits = htobe64(hash->length * 8);
     sha256_add(&last, padding, BLOCK - (hash->length + sizeof(bits)) % BLOCK);
     sha256_add(&last, &bits, sizeof(bits));
-    for (size_t i = 0; i < 8; i++)
-        (void)snprintf(hex + 8 * i, 9, "%08x", last.state[i]);
+    for (size_t i = 0; i < SHA256_HEX_SIZE - 1; i++)
+        hex[i] = "0123456789abcdef"[last.state[i / 8] >> (28 - i % 8 * 4) & 0xf];
+    hex[SHA256_HEX_SIZE - 1] = '\0';
 }
 
 void sha256_hex(const void *bytes, size_t length, char hex[static SHA256_HEX_SIZE])

@@ -1,4 +1,4 @@
-/* SHA-256, for names that a hostile run must not be able to collide with. */
+/* SHA-256, for digests, and for names that a hostile run must not be able to collide with. */
 #pragma once
 
 #include <stddef.h>
@@ -15,6 +15,12 @@ struct sha256 {
     uint64_t length;
     unsigned char rest[SHA256_BLOCK_SIZE];
 };
+
+/*
+ * Lets this process, and those forked from it, use OpenSSL once there is much to hash. Call it
+ * before any run starts. If OpenSSL is missing, hashing is only slower.
+ */
+void sha256_allow_library(void);
 
 struct sha256 sha256_start(void);
 void sha256_add(struct sha256 *hash, const void *bytes, size_t length);

@@ -10,7 +10,7 @@ LIBRARY := $(BUILD)/library
 LIBRARY_SONAME := libstile-policy.so.0
 LIBRARY_FILES := $(LIBRARY)/libstile-policy.a $(LIBRARY)/$(LIBRARY_SONAME)
 LIBRARY_HEADERS := policy/policy.h policy/relay.h
-library_version = $(shell sed -n 's/.*define STILE_VERSION "\(.*\)"/\1/p' tools/main/main.c)
+library_version = $(shell sed -n 's/.*define STILE_VERSION "\(.*\)"/\1/p' policy/base/version.h)
 
 .PHONY: library install-library uninstall-library
 

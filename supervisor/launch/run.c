@@ -107,7 +107,6 @@ static int run_with_report(struct policy_builder *builder, struct command *comma
         return RUN_STATUS_FAILED;
     }
     session->policy = policy;
-    session->state_folder = policy_builder_state_folder(builder);
     gpg_start_agent(policy);
     int status = keeper_run(command, builder);
     policy_free(policy);
@@ -148,9 +147,10 @@ int run_command(struct policy_builder *builder, const struct run_options *option
     struct command_options chosen = add_limits_of_settings(builder, options);
     struct command command = {&session, &chosen};
     choose_id(&session);
+    session.state_folder = policy_builder_state_folder(builder);
     if (choose_descriptors(command.options) < 0 || check_identity() < 0 ||
         host_probe(options->session.assumed_kernel, &host) < 0 || open_procfs(&host) < 0 ||
-        report_new(session.options, options->command.argv, &session.report) < 0)
+        report_new(&session, options->command.argv, &session.report) < 0)
         return RUN_STATUS_FAILED;
     bool is_ready = open_stats(&session) >= 0 && begin_undo(&command, builder) == 0;
     int status =

@@ -178,7 +178,7 @@ static int run_confined(const struct launch *launch)
     struct session *session = launch->session;
     struct command *command = launch->command;
     AUTO_FD int ruleset = prepare(command);
-    if (report_start(session, command->options->argv) < 0 || ruleset < 0)
+    if (report_start(session, command->options) < 0 || ruleset < 0)
         return RUN_STATUS_FAILED;
     if (session->options->name &&
         fails("keep the policy", live_policy_start(session, launch->builder)))

@@ -54,13 +54,12 @@ static void hearer_free(struct hearer *hearer)
     refusals_free(hearer->refusals);
 }
 
-int report_new(const struct session_options *options, char *const *argv, struct report **report)
+int report_new(const struct session *session, char *const *argv, struct report **report)
 {
+    const struct session_options *options = session->options;
     AUTO_FREE struct report *made = NEW(struct report);
     made->has_log = options->audit_path != NULL;
-    /* Any command of a session may ask for a result. */
-    bool is_hashed = options->result || options->name;
-    int error = made->has_log ? audit_open(&made->audit, options->audit_path, is_hashed) : 0;
+    int error = made->has_log ? audit_open(&made->audit, session) : 0;
     if (error < 0)
         return error;
     if (S_ISREG(made->audit.file.st_mode))
@@ -243,12 +242,12 @@ void report_outcome(struct call *call, int result)
     }
 }
 
-int report_start(struct session *session, char *const *argv)
+int report_start(struct session *session, const struct command_options *command)
 {
     struct report *report = session->report;
     if (!report->has_log)
         return 0;
-    return check_write(session, audit_start(&report->audit, session, argv));
+    return check_write(session, audit_start(&report->audit, command));
 }
 
 void report_begin_job(struct session *session, pid_t leader, char *const *argv, bool has_result)

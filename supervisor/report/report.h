@@ -91,7 +91,7 @@ struct actor {
 struct actor report_actor(struct call *call);
 
 /* Opens the audit log, if one is wanted. Says why if it cannot. */
-int report_new(const struct session_options *options, char *const *argv, struct report **report);
+int report_new(const struct session *session, char *const *argv, struct report **report);
 void report_free(struct report *report);
 
 /* A listener is called for each refusal that is not routine. Set it before any call is handled. */
@@ -116,7 +116,7 @@ const char *report_log_path(const struct report *report);
 bool report_is_log(const struct report *report, const struct stat *file);
 
 /* Writes the `start` record. Says why if it cannot. */
-int report_start(struct session *session, char *const *argv);
+int report_start(struct session *session, const struct command_options *command);
 
 /*
  * In a named session, each command has its own summary, for the processes below its leader. At its

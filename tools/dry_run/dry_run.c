@@ -84,7 +84,7 @@ int dry_run_start(struct policy_builder *builder, struct dry_run *dry_run)
         complain("cannot stand in for a run: %s", strerror(-error));
         return error;
     }
-    if ((error = report_new(session->options, no_words, &session->report)) < 0 ||
+    if ((error = report_new(session, no_words, &session->report)) < 0 ||
         (error = compile(builder, session)) < 0)
         return error;
     session->guard = guard_new(session);

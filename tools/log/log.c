@@ -1,6 +1,7 @@
 /* `stile log`: what each run in an audit log did. */
 #include "policy/base/complain.h"
 #include "tools/cli/commands.h"
+#include "tools/log/verify.h"
 #include "tools/log/views.h"
 #include "tools/records/input.h"
 #include "tools/session/registry.h"
@@ -12,6 +13,7 @@ struct log_request {
     const char *page;
     const char *log;
     char *session_log;
+    struct verify_options verify;
 
     struct activity activity; /* of the run being read */
     size_t runs;              /* that have started */
@@ -67,6 +69,7 @@ static const struct option_spec log_specs[] = {
 static const char synopsis[] =
     "Usage: stile log LOG [OPTIONS]\n"
     "       stile log --session NAME [OPTIONS]\n"
+    "       stile log --verify LOG [--digest HEX]\n"
     "\n"
     "Shows the net effect of each run in an audit log, by program: what it made, changed,\n"
     "moved and deleted, the hosts that it reached, and what it was refused. Files that\n"
@@ -107,12 +110,19 @@ static int take_record(const struct record *record, size_t line, void *context)
 int command_log(char **words)
 {
     CLEANUP(request_free) struct log_request request = {0};
-    const struct option_group groups[] = {{"Options", log_specs, &request}, {0}};
+    const struct option_group groups[] = {
+        {"Options", log_specs, &request}, {"Verifying", verify_specs, &request.verify}, {0}};
     int result =
         input_parse(&(struct usage){"log", synopsis, examples, groups}, words, &request.log);
     const char *log = request.log;
     if (result != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : INPUT_STATUS_FAILED;
+    if (request.verify.is_wanted || request.verify.digest) {
+        if (!request.page && !request.as_json && !request.only_refusals && !request.shows_all)
+            return verify_log(log, &request.verify);
+        complain("--verify shows no records, so it takes no option but --digest and --session");
+        return INPUT_STATUS_FAILED;
+    }
     if (request.page && request.as_json) {
         complain("--html and --json cannot be combined; choose one");
         return INPUT_STATUS_FAILED;

@@ -1,5 +1,6 @@
 /* The `stile` command: picks a subcommand from a table. */
 #include "policy/base/complain.h"
+#include "policy/base/version.h"
 #include "policy/presets/presets.h"
 #include "supervisor/core/options.h"
 #include "tools/claude/prefix.h"
@@ -7,8 +8,6 @@
 #include "tools/cli/options.h"
 
 #include <stdio.h>
-
-#define STILE_VERSION "0.1.0"
 
 static const struct subcommand {
     const char *name;

@@ -113,7 +113,7 @@ static int add_user_settings(struct policy_builder *builder)
 
 bool policy_options_use_default(const struct policy_options *options)
 {
-    return !options->settings.count && !options->claude;
+    return !options->settings.count && !options->claude && !options->adds_only;
 }
 
 /* Protected names cover Claude Code's settings only in a .claude folder. This covers the rest. */
@@ -146,7 +146,7 @@ static int add_all_settings(struct policy_options *options, const struct claude_
     struct policy_builder *builder = options->builder;
     bool is_default = policy_options_use_default(options);
     int error = is_default ? add_user_settings(builder) : 0;
-    if (!error)
+    if (!error && (options->claude || !options->adds_only))
         error = options->claude ? claude_begin(builder, places, CLAUDE_TRUST_AS_RECORDED)
                                 : guard_claude_settings(builder);
     for (size_t i = 0; !error && i < options->settings.count; i++)
@@ -227,7 +227,9 @@ static int add_everything(struct policy_options *options, const struct claude_pl
         error = policy_add_default_profile(builder);
     preset_replace_hidden_logins(builder, &options->variables);
     policy_builder_switches(builder)->strict |= options->strict;
-    return error ?: policy_add_builtins(builder, config, state) ?: isolation_add_rules(builder);
+    if (!error && !options->adds_only)
+        error = policy_add_builtins(builder, config, state);
+    return error ?: isolation_add_rules(builder);
 }
 
 void policy_options_wipe_passwords(struct policy_options *options)

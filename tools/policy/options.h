@@ -20,6 +20,7 @@ struct policy_options {
     bool isolate;
     bool download_only;
     bool clear_env;
+    bool adds_only; /* to rules from elsewhere: no default profile, and nothing built in */
     struct policy_builder *builder;    /* once loaded */
     struct preset_variables variables; /* once loaded; set them before starting a run */
 };

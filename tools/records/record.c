@@ -13,6 +13,7 @@ enum value {
     VALUE_NUMBER,
     VALUE_FLAG,
     VALUE_WORDS,
+    VALUE_OBJECT,
 };
 
 #define FIELD(name, value)                                  \
@@ -63,6 +64,7 @@ static const struct field {
     FIELD(profile, FLAG),
     FIELD(reads, TEXT),
     FIELD(status, NUMBER),
+    FIELD(policy, OBJECT),
 };
 
 static const char *const op_names[] = {
@@ -140,6 +142,8 @@ static bool read_member(struct parse *parse)
     char next = line_peek(scan);
     if (next == '"' && field->value == VALUE_TEXT)
         return (*(const char **)value = line_string(scan));
+    if (next == '{' && field->value == VALUE_OBJECT)
+        return (*(const char **)value = line_raw(scan));
     if (field->value == VALUE_WORDS && line_take(scan, '['))
         return read_words(parse, field);
     if (next != '"' && next != '[' && next != '{')

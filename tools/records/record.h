@@ -51,6 +51,7 @@ struct record {
 
     int format, status;
     const char *cwd, *home, *tmpdir, *reads;
+    const char *policy; /* of a `start` or `rules` record: a JSON object, as it was written */
     bool profile;
     ARRAY(const char *) argv;
 };

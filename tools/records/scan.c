@@ -1,5 +1,6 @@
 #include "tools/records/scan.h"
 
+#include "policy/base/scope.h"
 #include "policy/base/utf8.h"
 
 #include <string.h>
@@ -127,4 +128,14 @@ bool line_skip(struct line_scan *scan)
         }
     } while (depth);
     return true;
+}
+
+const char *line_raw(struct line_scan *scan)
+{
+    const char *start = scan->at;
+    AUTO_FREE char *copy = copy_string(start);
+    struct line_scan trial = {copy};
+    bool is_whole = line_skip(&trial);
+    scan->at += trial.at - copy;
+    return is_whole ? start : NULL;
 }

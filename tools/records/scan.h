@@ -24,3 +24,6 @@ const char *line_word(struct line_scan *scan);
 
 /* Skips a value of any type and depth. */
 bool line_skip(struct line_scan *scan);
+
+/* Skips a value likewise but leaves its text as it is, and gives where it starts; or NULL. */
+const char *line_raw(struct line_scan *scan);

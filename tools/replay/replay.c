@@ -2,17 +2,20 @@
 #include "policy/base/complain.h"
 #include "policy/base/map.h"
 #include "policy/base/quote.h"
+#include "policy/rules/logged.h"
 #include "tools/cli/colour.h"
 #include "tools/cli/commands.h"
 #include "tools/policy/options.h"
 #include "tools/records/input.h"
 #include "tools/replay/judge.h"
+#include "tools/replay/logged_policy.h"
 
 struct replay {
     struct policy_options options;
     char *cwd; /* and `home`: what the options' builder was loaded for */
     char *home;
-    struct policy *policy;
+    struct policy *policy; /* of the options */
+    struct policy *logged; /* with --as-logged: the log's rules, and those on top */
     struct effect *effect;
     bool knows_tmpdir;
     size_t runs_without_end;
@@ -26,8 +29,14 @@ struct replay {
     size_t doubts[REPLAY_DOUBTS];
 };
 
+static const struct option_spec replay_specs[] = {
+    {0, "--as-logged", NULL, "start from the rules in the log; policy options add to them",
+     OPTION_FLAG(struct policy_options, adds_only)},
+    {0},
+};
+
 static const char synopsis[] =
-    "Usage: stile replay LOG [POLICY OPTIONS]\n"
+    "Usage: stile replay LOG [--as-logged] [POLICY OPTIONS]\n"
     "\n"
     "Lists the calls in an audit log that these settings would judge differently, without\n"
     "running anything. Relative rules start in the logged run's working directory. Calls\n"
@@ -37,6 +46,7 @@ static const char examples[] =
     "Examples:\n"
     "  stile replay run.jsonl -s tighter.json\n"
     "  stile replay run.jsonl --deny-write '**/*.lock' --allow-domain example.com\n"
+    "  stile replay run.jsonl --as-logged --deny-write dist\n"
     "\n"
     "The exit status is 1 if any call is listed. If none is, it is 0, or 125 if the log is\n"
     "incomplete or stile failed.\n";
@@ -47,6 +57,7 @@ static void replay_free(struct replay *replay)
     free(replay->cwd);
     free(replay->home);
     policy_free(replay->policy);
+    policy_free(replay->logged);
     effect_free(replay->effect);
     map_clear(&replay->listed);
     buffer_free(&replay->line);
@@ -104,6 +115,34 @@ static int add_tmpdir(struct replay *replay, const char *tmpdir)
     return -EINVAL;
 }
 
+static int take_logged_rules(struct replay *replay, const struct record *record, size_t line)
+{
+    if (!record->policy) {
+        complain("the run at line %zu is from a release that did not log its rules; replay it "
+                 "without --as-logged, and give its settings and flags",
+                 line);
+        return -EINVAL;
+    }
+    AUTO_BUFFER struct buffer why = {0};
+    struct logged_policy logged = {record->policy, replay->cwd, *replay->home ? replay->home : NULL,
+                                   replay->policy};
+    policy_free(TAKE(replay->logged));
+    int error = logged_policy_compile(&logged, &replay->logged, &why);
+    if (error < 0)
+        complain("cannot use the rules at line %zu of the log: %s", line, why.data);
+    return error;
+}
+
+static int follow_rules(struct replay *replay, const struct record *record, size_t line)
+{
+    if (replay->options.adds_only)
+        return record->op == RECORD_START || record->policy
+                   ? take_logged_rules(replay, record, line)
+                   : 0;
+    const char *tmpdir = replay->knows_tmpdir ? NULL : record_tmpdir(record);
+    return tmpdir ? add_tmpdir(replay, tmpdir) : 0;
+}
+
 static int list(struct replay *replay, const struct record *record, struct replayed now)
 {
     struct buffer *line = &replay->line;
@@ -127,19 +166,17 @@ static int list(struct replay *replay, const struct record *record, struct repla
 
 static int take_record(const struct record *record, size_t line, void *context)
 {
-    (void)line;
     struct replay *replay = context;
     int error = record->op == RECORD_START ? begin_run(replay, record) : 0;
-    const char *tmpdir = error || replay->knows_tmpdir ? NULL : record_tmpdir(record);
-    if (tmpdir)
-        error = add_tmpdir(replay, tmpdir);
-    if (error < 0)
+    if (error < 0 || (error = follow_rules(replay, record, line)) < 0)
         return error;
-    struct replayed now = replay_judge(replay->policy, replay->effect, record);
-    effect_apply(replay->effect, record);
-    replay->calls += record->op != RECORD_START && record->op != RECORD_EXIT;
     replay->runs_without_end += record->op == RECORD_START;
     replay->runs_without_end -= record->op == RECORD_EXIT && replay->runs_without_end;
+    replay->calls += record->verdict != NULL;
+    struct replayed now = {record->allow};
+    if (record->verdict && !(replay->logged && strcmp(record->source, LOGGED_POLICY_OMITS) == 0))
+        now = replay_judge(replay->logged ?: replay->policy, replay->effect, record);
+    effect_apply(replay->effect, record);
     replay->doubts[now.doubt]++;
     return now.allow == record->allow ? 0 : list(replay, record, now);
 }
@@ -175,7 +212,8 @@ static void sum_up(const struct replay *replay)
 int command_replay(char **words)
 {
     CLEANUP(replay_free) struct replay replay = {.coloured = colour_is_wanted(STDOUT_FILENO)};
-    const struct option_group groups[] = {{"Policy options", policy_option_specs, &replay.options},
+    const struct option_group groups[] = {{"Options", replay_specs, &replay.options},
+                                          {"Policy options", policy_option_specs, &replay.options},
                                           {0}};
     const char *log = NULL;
     int result = input_parse(&(struct usage){"replay", synopsis, examples, groups}, words, &log);
