@@ -281,8 +281,9 @@ bool space_admit(struct space *space, const struct stat *file, int64_t length, i
         return true;
     if (length > limit - space->bytes - space->admitted) {
         sweep(space);
-        /* All the blocks that the file has may lie in the range. */
-        if (length - file->st_blocks * S_BLKSIZE > limit - space->bytes)
+        /* All the blocks that the file has may lie in the range, so only `length` is sure. */
+        const struct charge *charge = find_charge(space, identity_of(file));
+        if (charge && length - charge->before > limit - (space->bytes - charge->bytes))
             return false;
     }
     space->admitted += length;

@@ -149,6 +149,13 @@ def test_space_over_the_limit_is_never_reserved(box, each_backend):
         assert box.path("a").stat().st_blocks and not box.path("b").stat().st_blocks
 
 
+def test_space_that_a_file_had_before_can_be_reserved_again(box):
+    box.outside("fallocate -l 8M old")
+    box.inside(":>old; fallocate -l 10M old", flags=["--max-disk", "3M"])
+    box.inside(":>old; fallocate -l 14M old", flags=["--max-disk", "3M"], status=137)
+    assert not box.path("old").stat().st_blocks
+
+
 def test_only_space_that_the_run_added_and_still_holds_counts(box):
     box.outside("head -c 4M /dev/zero | tee old >rewritten")
     result = box.inside("""
