@@ -172,7 +172,28 @@ void tree_signal_job(const struct session *session, pid_t leader, int signal)
         signal_below(session, leader, signal, &names);
 }
 
-/* The leader is stopped meanwhile: once it exits, its descendants can no longer be told apart. */
+struct job_pass {
+    int proc_fd;
+    pid_t leader;
+    struct map *seen;
+};
+
+static bool kill_at_sight(const struct process_status *status, void *context)
+{
+    const struct job_pass *pass = context;
+    struct process_status adopted = *status;
+    adopted.parent = pass->leader;
+    if ((status->state != 'Z' || status->threads > 1) &&
+        !send_signal(pass->proc_fd, status, SIGKILL))
+        send_signal(pass->proc_fd, &adopted, SIGKILL);
+    map_insert(pass->seen, &status->pid, sizeof(status->pid), 0);
+    return false;
+}
+
+/*
+ * The leader is stopped meanwhile: once it exits, its descendants can no longer be told apart. It
+ * reaps none then, so a process that keeps forking and exiting shows by the zombies that it leaves.
+ */
 void tree_end_job(const struct session *session, pid_t leader)
 {
     int proc_fd = session->host->proc_fd;
@@ -180,18 +201,12 @@ void tree_end_job(const struct session *session, pid_t leader)
     if (status_read(proc_fd, leader, &own) < 0 || own.parent != session->starter)
         return;
     send_signal(proc_fd, &own, SIGSTOP);
-    AUTO_MAP struct map killed = {0};
-    for (int quiet = 0; quiet < QUIET_SCANS; quiet++) {
-        AUTO_MAP struct map living = {0};
-        any_descendant(proc_fd, leader, MAX_PASSES, list_if_alive, &living);
-        MAP_FOREACH(process, &living) {
-            const struct process_status *status = process.value;
-            if (map_find(&killed, &status->pid, sizeof(pid_t)) ||
-                !send_signal(proc_fd, status, SIGKILL))
-                continue;
-            map_insert(&killed, &status->pid, sizeof(pid_t), 0);
-            quiet = -1;
-        }
+    AUTO_MAP struct map seen = {0};
+    for (int quiet = 0; quiet < QUIET_SCANS;) {
+        size_t before = seen.count;
+        any_descendant(proc_fd, leader, MAX_PASSES, kill_at_sight,
+                       &(struct job_pass){proc_fd, leader, &seen});
+        quiet = seen.count > before ? 0 : quiet + 1;
     }
     send_signal(proc_fd, &own, SIGCONT);
 }

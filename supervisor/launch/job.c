@@ -213,10 +213,14 @@ static bool await_news(struct job *job, struct pollfd events[static 3], int64_t 
 /* Without their leader, a command's processes cannot be found, and would outlast its timeout. */
 static void lose_leader(struct job *job)
 {
-    struct session *session = job->jobs->session;
+    struct jobs *jobs = job->jobs;
     job->news = (struct leader_news){true, -1};
-    if (!session->ending)
-        session_fail(session, "the process that waits for a command was killed");
+    /* A cgroup that runs out of memory kills the leader too. */
+    if (limits_judge_job(jobs->launch->command, 0))
+        return;
+    LOCKED(&jobs->lock);
+    if (!jobs->is_closed)
+        session_fail(jobs->session, "the process that waits for a command was killed");
 }
 
 /* Returns the command's status, or -1 if its leader has gone. */

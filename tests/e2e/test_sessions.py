@@ -368,6 +368,14 @@ def test_a_command_cannot_control_the_processes_that_report_its_end(box, session
         ', child(b"stile-starter"), leader, starter', ",")).stdout)[0]
 
 
+def test_a_process_that_keeps_changing_its_id_is_ended_with_its_command(box, session):
+    hopper = "$| = 1; for (1..9000) { fork and exit; print qq(ready\\n) if $_ == 50 } print 'left'"
+    for _ in range(5):
+        job = box.start("sh", "-c", 'perl -e "$0"; cat', hopper, flags=["--no-background"])
+        assert job.readline().strip() == "ready"
+        assert "left" not in job.wait().stdout
+
+
 def test_nothing_outlasts_a_leader_that_is_killed(box, session):
     job = box.start_script("setsid sleep 600 >/dev/null 2>&1 & echo $! $PPID; cat")
     daemon, leader = map(int, job.readline().split())
