@@ -16,6 +16,7 @@ const struct logged_flag logged_switches[] = {
     {"allowPlaintextInject", offsetof(struct policy_switches, allow_plaintext_inject)},
     {"isolate", offsetof(struct policy_switches, isolate)},
     {"clearEnv", offsetof(struct policy_switches, clear_env)},
+    {"downloadOnly", offsetof(struct policy_switches, download_only)},
     {0},
 };
 
@@ -55,6 +56,11 @@ const char *logged_kind_name(enum rule_kind kind)
         [RULE_ALLOW_PORT] = "allowPort",
         [RULE_DENY_VARIABLE] = "denyEnv",
         [RULE_ALLOW_VARIABLE] = "allowEnv",
+        [RULE_ALLOW_URL_READ] = "allowUrlRead",
+        [RULE_ALLOW_URL_WRITE] = "allowUrlWrite",
+        [RULE_DENY_URL_READ] = "denyUrlRead",
+        [RULE_DENY_URL_WRITE] = "denyUrlWrite",
+        [RULE_DOWNLOAD_POST] = "downloadPost",
     };
     static_assert(COUNT_OF(names) == RULE_KIND_COUNT, "each kind of rule needs a name in the log");
     return names[kind];
