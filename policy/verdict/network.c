@@ -2,6 +2,7 @@
 
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
+#include "policy/verdict/requests.h"
 
 /* These would look names up without the DNS stub. When they are absent, libc uses port 53. */
 static const char *const resolver_sockets[] = {
@@ -114,22 +115,54 @@ static enum transport refuse(struct net_destination *destination, const struct r
     return TRANSPORT_DIRECT;
 }
 
+/* The rule that needs to see the requests to an address, under any of its allowed names; or NULL.
+ */
+static const struct rule *find_restriction(const struct network_facts *facts,
+                                           const struct policy *policy, const struct endpoint *to)
+{
+    char address[INET6_ADDRSTRLEN];
+    struct request_place place = {.port = to->port, .address = ip_format(&to->address, address)};
+    AUTO_BUFFER struct buffer names = {0};
+    facts->names_of(facts->source, &to->address, &names);
+    struct verdict verdict = {true};
+    for (size_t at = 0; verdict.allow && at < names.length; at += strlen(names.data + at) + 1) {
+        place.server = names.data + at;
+        if (facts->is_synthetic || check_host(facts, place.server, to).allow)
+            verdict = verdict_unseen(policy, &place);
+    }
+    place.server = NULL;
+    if (!verdict.rule)
+        verdict = verdict_unseen(policy, &place);
+    bool is_free =
+        verdict.allow || (facts->port_owner && facts->port_owner(facts, to) == PORT_OF_RUN);
+    return is_free ? NULL : verdict.rule;
+}
+
 enum transport verdict_transport(const struct network_facts *facts, struct transport_facts known,
                                  const struct endpoint *to, struct net_destination *destination)
 {
     if (facts->use == USE_STREAM && known.is_proxy)
         return refuse(destination, BUILTIN(PROXY_ITSELF));
+    const struct rule *restriction =
+        known.request_rules ? find_restriction(facts, known.request_rules, to) : NULL;
+    destination->is_restricted = restriction != NULL;
+    if (facts->use == USE_STREAM && ip_is_loopback(&to->address))
+        return restriction || known.watches_own_proxy ? TRANSPORT_RELAY : TRANSPORT_DIRECT;
+    /* The relay cannot reach a link-local address, since it is not told the interface. */
     if (ip_is_loopback(&to->address) || IN6_IS_ADDR_LINKLOCAL(&to->address))
-        return TRANSPORT_DIRECT;
+        return restriction ? refuse(destination, restriction) : TRANSPORT_DIRECT;
 
     bool is_by_name = !destination->is_listed;
     destination->checks_names = is_by_name && known.require_host_match;
-    bool needs_relay = destination->checks_names || known.relay_reads_requests;
+    bool needs_relay =
+        destination->checks_names || known.relay_reads_requests || known.request_rules;
     if (facts->use != USE_STREAM) {
         if (facts->is_synthetic)
             return refuse(destination, BUILTIN(ONLY_STREAMS));
         bool hides_name = is_by_name && needs_relay && verdict_is_quic_port(to->port);
-        return hides_name ? refuse(destination, BUILTIN(NO_QUIC)) : TRANSPORT_DIRECT;
+        if (hides_name)
+            return refuse(destination, BUILTIN(NO_QUIC));
+        return restriction ? refuse(destination, restriction) : TRANSPORT_DIRECT;
     }
     if (is_by_name && known.has_proxy)
         return known.is_proxy_unusable ? refuse(destination, BUILTIN(PROXY_UNUSABLE))

@@ -40,10 +40,11 @@ struct network_facts {
 
 struct net_destination {
     struct verdict verdict;
-    char *host;        /* the name that it was judged by, to free; or NULL */
-    bool is_listed;    /* the address itself is allowed or denied, whatever its names */
-    bool is_vacant;    /* refused, but it is a port of this machine where nobody listens */
-    bool checks_names; /* the relay must check the names that the client sends */
+    char *host;         /* the name that it was judged by, to free; or NULL */
+    bool is_listed;     /* the address itself is allowed or denied, whatever its names */
+    bool is_vacant;     /* refused, but it is a port of this machine where nobody listens */
+    bool checks_names;  /* the relay must check the names that the client sends */
+    bool is_restricted; /* rules on requests bear on it: it gets only what the relay can judge */
 };
 
 /* Step one: may this be reached? Like the kernel, it turns a wildcard in `to` into loopback. */
@@ -58,6 +59,8 @@ struct transport_facts {
     bool is_proxy_unusable; /* its variable cannot be read */
     bool require_host_match;
     bool relay_reads_requests;
+    bool watches_own_proxy; /* it is httpProxyPort or socksProxyPort, and there is a log */
+    const struct policy *request_rules; /* NULL if the policy has none */
 };
 
 enum transport {

@@ -1,6 +1,7 @@
 #include "supervisor/relay/connection.h"
 
 #include "policy/net/address.h"
+#include "supervisor/relay/request.h"
 #include "supervisor/relay/tunnel.h"
 
 #include <netinet/tcp.h>
@@ -115,6 +116,28 @@ static bool allows(void *context, const char *name)
     return answer == 0;
 }
 
+static bool admits(void *context, const struct http_summary *request, struct buffer *why)
+{
+    struct connection *it = context;
+    int answer = request_ask(it->state->link, &it->message, it->state->masks, request, why);
+    if (!request->is_host_refused)
+        it->was_refused = answer == -EACCES;
+    return answer == 0;
+}
+
+static bool passes_unread(void *context, const char *name)
+{
+    struct connection *it = context;
+    struct link_message *message = &it->message;
+    if (name && !message->server_name[0])
+        snprintf(message->server_name, sizeof(message->server_name), "%s", name);
+    if (!message->target.has_request_rules)
+        return true;
+    int answer = ask_supervisor(it, name ? LINK_UNREAD_TLS : LINK_UNREAD_OTHER, name ?: "");
+    it->was_refused = answer == -EACCES;
+    return answer == 0;
+}
+
 static const char *readdress(void *context, struct buffer *lines)
 {
     return forward_readdress(((struct connection *)context)->inspect.rules.forward, lines);
@@ -158,7 +181,9 @@ static void note_upload(void *context)
 {
     struct connection *it = context;
     allow_clean_close(&it->server);
-    relay_note_upload(it->state);
+    /* The relay may exit after the last upload, so a logged one counts only after its record. */
+    if (!it->message.target.is_logged)
+        relay_note_upload(it->state);
 }
 
 /* The decrypted bytes are then inspected from their start, like a new connection. */
@@ -170,8 +195,11 @@ static bool terminate(struct connection *it)
         report_fault(it->state, &it->message, "%s", out_of_threads);
         return false;
     }
+    memcpy(it->message.server_name, it->server_name, sizeof(it->server_name));
     if (tls_terminate(it->state->tls, it->server_name, inspect->unjudged.data,
                       inspect->unjudged.length, &it->client, &it->server, &fault) < 0) {
+        if (it->message.target.is_restricted && strstr(buffer_text(&fault), "excludeDomains"))
+            buffer_add(&fault, " and run without --download-only or request rules on it");
         if (fault.length)
             report_fault(it->state, &it->message, "%s", fault.data);
         return false;
@@ -195,6 +223,14 @@ static void close_stream(struct stream *stream)
     scope_close(&stream->fd);
 }
 
+static void report_transfer(struct connection *it)
+{
+    it->message.kind = LINK_TRANSFER;
+    it->message.sent = it->pump.sent;
+    it->message.received = it->pump.received;
+    (void)link_send(it->state->link, &it->message, LINK_NO_FDS);
+}
+
 static void finish(struct connection *it, enum pump_end end)
 {
     struct relay_state *state = it->state;
@@ -202,6 +238,8 @@ static void finish(struct connection *it, enum pump_end end)
         it->message.kind = LINK_UNSENT;
         (void)link_send(state->link, &it->message, LINK_NO_FDS);
     }
+    if (it->message.target.is_logged)
+        report_transfer(it);
     if (end == PUMP_CLOSED)
         allow_clean_close(&it->client);
     if (end == PUMP_CLOSED && !it->pump.has_uploaded)
@@ -209,7 +247,7 @@ static void finish(struct connection *it, enum pump_end end)
     state->connection_count--;
     close_stream(&it->server);
     close_stream(&it->client);
-    if (!it->pump.has_uploaded)
+    if (!it->pump.has_uploaded || it->message.target.is_logged)
         relay_note_upload(state);
     pump_clear(&it->pump);
     inspect_clear(&it->inspect);
@@ -260,7 +298,17 @@ static void choose_rules(struct connection *it)
                                               .server = name_for_plain_text(it),
                                               .is_also_server = is_own_name,
                                               .port = target->endpoint.port};
-    if (!target->checks_names && !state->relay->reads_requests)
+    if (target->is_logged || target->has_request_rules) {
+        inspect->rules.http.admits = admits;
+        inspect->rules.passes_unread = passes_unread;
+        inspect->rules.holds_back = target->is_restricted;
+    }
+    /* Loopback comes here only to be judged or logged, which must not earn it a credential. */
+    if (ip_is_loopback(&target->endpoint.address))
+        inspect->rules.http.masks = NULL;
+    if (target->is_own_proxy)
+        return;
+    if (!target->checks_names && !state->relay->reads_requests && !target->has_request_rules)
         inspect->stage = INSPECT_OPAQUE;
     if (state->tls && !target->is_forwarded)
         inspect->rules.terminates = terminates;

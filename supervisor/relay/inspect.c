@@ -60,6 +60,12 @@ static int become_opaque(struct inspect *inspect, struct buffer *out)
     return 0;
 }
 
+static bool passes_unread(const struct inspect *inspect, const char *name)
+{
+    const struct inspect_rules *rules = &inspect->rules;
+    return !rules->passes_unread || rules->passes_unread(rules->http.context, name);
+}
+
 static int judge_hello(struct inspect *inspect, struct buffer *out)
 {
     const struct inspect_rules *rules = &inspect->rules;
@@ -75,6 +81,8 @@ static int judge_hello(struct inspect *inspect, struct buffer *out)
     if (inspect->hello_count++ == 0 && !inspect->is_upgraded && rules->terminates &&
         rules->terminates(rules->http.context, inspect->hello.name))
         return inspect->passed ? fail(inspect, "TLS began as something else") : INSPECT_TERMINATE;
+    if (!passes_unread(inspect, inspect->hello.name))
+        return fail(inspect, NULL);
     release(inspect, inspect->hello.taken, out);
     hello_clear(&inspect->hello);
     return 0;
@@ -148,6 +156,8 @@ static int decide(struct inspect *inspect, struct buffer *out)
     if (inspect->rules.forward)
         return become_http(inspect, out);
     while (prelude_length(inspect) == PRELUDE_SIZE) {
+        if (!passes_unread(inspect, NULL))
+            return fail(inspect, NULL);
         release(inspect, PRELUDE_SIZE, out);
         inspect->is_upgraded = true;
     }
@@ -164,11 +174,11 @@ static int decide(struct inspect *inspect, struct buffer *out)
     if (http == GUESS_YES || (http == GUESS_MAYBE && length > INSPECT_MAX_UNDECIDED))
         return become_http(inspect, out);
     if (tls == GUESS_NO && http == GUESS_NO && !prelude_length(inspect))
-        return become_opaque(inspect, out);
+        return passes_unread(inspect, NULL) ? become_opaque(inspect, out) : fail(inspect, NULL);
 
     bool may_terminate =
         inspect->rules.terminates && unjudged_bytes(inspect)[0] == HELLO_RECORD_HANDSHAKE;
-    if (!may_terminate || tls == GUESS_NO)
+    if (!inspect->rules.holds_back && (!may_terminate || tls == GUESS_NO))
         pass_early(inspect, length, out);
     return 0;
 }
@@ -196,8 +206,11 @@ int inspect_end(struct inspect *inspect, enum http_side from, struct buffer *out
 {
     if (inspect->stage == INSPECT_HTTP && http_end(inspect->http, from, out) < 0)
         return fail(inspect, http_fault(inspect->http));
-    if (inspect->stage == INSPECT_UNDECIDED && from == HTTP_CLIENT)
-        pass_early(inspect, inspect->unjudged.length, out);
+    if (inspect->stage != INSPECT_UNDECIDED || from != HTTP_CLIENT || !inspect->unjudged.length)
+        return 0;
+    if (!passes_unread(inspect, NULL))
+        return fail(inspect, NULL);
+    pass_early(inspect, inspect->unjudged.length, out);
     return 0;
 }
 

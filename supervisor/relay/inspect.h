@@ -17,6 +17,12 @@ struct inspect_rules {
     struct http_rules http; /* its `allows` is asked about TLS server names too */
     /* Whether the relay terminates TLS to a server name ("" if there is none). May be NULL. */
     bool (*terminates)(void *context, const char *name);
+    /*
+     * Whether bytes may pass whose requests cannot be read: TLS to a server name ("" if there is
+     * none), or another protocol if `name` is NULL. May be NULL, for yes.
+     */
+    bool (*passes_unread)(void *context, const char *name);
+    bool holds_back; /* no byte passes while the protocol is unclear: it may begin a request */
     struct forward *forward; /* or NULL; with it, the client must speak HTTP */
 };
 
@@ -42,7 +48,7 @@ struct inspect {
     bool is_reply_final;
 
     struct http *http;
-    const char *fault; /* after an error: its cause, or NULL if `allows` refused */
+    const char *fault; /* after an error: its cause, or NULL if a callback refused */
 };
 
 /* Frees what it holds, and leaves it ready to start again with the same rules. */

@@ -48,6 +48,12 @@ static void refuse(struct pump *it, const struct pump_flow *flow)
         tell_refusal(it);
 }
 
+static void count_read(struct pump *it, const struct pump_flow *flow, ssize_t count)
+{
+    if (count > 0 && flow->side == HTTP_SERVER)
+        it->received += (uint64_t)count;
+}
+
 /* Returns whether it moved anything. If not, a read says why: splice also stops at urgent data. */
 static bool splice_in(struct pump *it, struct pump_flow *flow)
 {
@@ -63,6 +69,7 @@ static bool splice_in(struct pump *it, struct pump_flow *flow)
         return false;
     }
     flow->piped = (size_t)count;
+    count_read(it, flow, count);
     inspect_skip(it->inspect, flow->side, flow->piped);
     return true;
 }
@@ -80,6 +87,7 @@ static void take_in(struct pump *it, struct pump_flow *flow)
         flow->wait = (struct pollfd){from->fd, events};
         return;
     }
+    count_read(it, flow, count);
     it->has_moved |= flow->side == HTTP_CLIENT;
     flow->has_ended = count <= 0;
     flow->is_cut |= count < 0;
@@ -128,6 +136,8 @@ static void give_out(struct pump *it, struct pump_flow *flow)
 {
     short events = POLLOUT;
     ssize_t count = write_backlog(it, flow, &events);
+    if (count > 0 && flow->side == HTTP_CLIENT)
+        it->sent += (uint64_t)count;
     if (count == -EAGAIN)
         flow->wait = (struct pollfd){flow->to->fd, events};
     else if (count <= 0)
@@ -244,6 +254,7 @@ static void wait_briefly(struct pump *it, struct pollfd first, struct pollfd sec
     if (poll(waits, COUNT_OF(waits), CHECK_MS) > 0 && waits[2].revents) {
         char bytes[PUMP_READ_SIZE];
         int count = errno_of(read(it->server->fd, bytes, sizeof(bytes)));
+        count_read(it, &it->flows[HTTP_SERVER], count);
         it->is_server_drained = count <= 0 && count != -EAGAIN;
     }
 }
@@ -255,10 +266,32 @@ static void await_sending(struct pump *it, int fd)
         wait_briefly(it, (struct pollfd){fd}, (struct pollfd){-1});
 }
 
+/*
+ * Throws away what a refused client still sends. Closing now would reset the connection, and a
+ * client that is uploading would report its failed write and never read the refusal.
+ */
+static void discard_upload(struct pump *it)
+{
+    int64_t deadline = clock_ms() + (int64_t)DISCARD_TIMEOUT_SECONDS * 1000;
+    shutdown(it->server->fd, SHUT_WR);
+    it->is_server_drained = true;
+    while (!has_timed_out(it) && clock_ms() < deadline) {
+        char bytes[PUMP_READ_SIZE];
+        int count = errno_of(read(it->client->fd, bytes, sizeof(bytes)));
+        if (count <= 0 && count != -EAGAIN)
+            return;
+        it->has_moved = count > 0;
+        wait_briefly(it, (struct pollfd){it->client->fd, POLLIN}, (struct pollfd){-1});
+    }
+}
+
 static enum pump_end conclude(struct pump *it)
 {
-    if (!it->is_broken && it->flows[HTTP_CLIENT].is_done && it->flows[HTTP_SERVER].is_done)
+    if (!it->is_broken && it->flows[HTTP_CLIENT].is_done && it->flows[HTTP_SERVER].is_done) {
+        if (it->is_refused)
+            discard_upload(it);
         return PUMP_CLOSED;
+    }
     it->flows[HTTP_SERVER].is_done = true;
     await_sending(it, it->server->fd);
     await_sending(it, it->client->fd);

@@ -52,6 +52,7 @@ struct pump {
 
     /* The rest is zero at first. */
     struct pump_flow flows[2]; /* by side */
+    uint64_t sent, received;   /* written to the server, and read from it */
     bool has_moved;            /* since the last check for a timeout */
     int last_unsent;        /* in the server's socket at that check; a change counts as movement */
     int64_t still_since_ms; /* 0 before the first check */

@@ -41,7 +41,7 @@ static void serve_link(struct relay_state *state)
 {
     struct link_message message;
     AUTO_LINK_FDS struct link_fds fds = LINK_NO_FDS;
-    if (link_receive(state->link, &message, &fds) < 0 || idle_watch_link(&state->idle) < 0)
+    if (link_receive(state->link, &message, NULL, &fds) < 0 || idle_watch_link(&state->idle) < 0)
         _exit(EXIT_FAILURE);
     if (message.kind == LINK_CARRY)
         connection_carry(state, &message, &fds);

@@ -5,8 +5,9 @@
 #pragma once
 
 enum {
-    UPLOAD_TIMEOUT_SECONDS = 30, /* if the server is still to get some of the client's bytes */
-    FAILED_TIMEOUT_MS = 5000,    /* otherwise, after one side has failed */
-    ENDING_TIMEOUT_MS = 500,     /* otherwise, after the run has ended */
-    HURRY_TIMEOUT_MS = 200,      /* after LINK_HURRY, moving or not: enough for one more turn */
+    UPLOAD_TIMEOUT_SECONDS = 30,  /* if the server is still to get some of the client's bytes */
+    FAILED_TIMEOUT_MS = 5000,     /* otherwise, after one side has failed */
+    ENDING_TIMEOUT_MS = 500,      /* otherwise, after the run has ended */
+    HURRY_TIMEOUT_MS = 200,       /* after LINK_HURRY, moving or not: enough for one more turn */
+    DISCARD_TIMEOUT_SECONDS = 30, /* for the upload of a refused client, moving or not */
 };

@@ -16,6 +16,18 @@ static bool allows(void *context, const char *host)
     return !strcmp(host, "a.test");
 }
 
+/* The rules are given a path, never the scheme or host of an absolute target. */
+static bool admits(void *context, const struct http_summary *request, struct buffer *why)
+{
+    (void)context;
+    struct span target = request->target;
+    if ((target.length && !strchr("/?*", target.data[0])) ||
+        !request->target_host[0] != !request->target_port)
+        abort();
+    buffer_add(why, "a method that is overridden");
+    return !request->has_override;
+}
+
 /* In the input, 0xfd is the stand-in. */
 static void add_turn(struct buffer *text, const char *at, const char *end, const char *stand_in)
 {
@@ -74,8 +86,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_hiding(masks_hiding(masks), at, size - 1, step);
 
     bool is_masked = data[0] & 1;
-    struct http *http =
-        http_new(&(struct http_rules){allows, NULL, is_masked ? masks : NULL, "a.test"});
+    struct http *http = http_new(
+        &(struct http_rules){allows, NULL, is_masked ? masks : NULL, "a.test", .admits = admits});
     struct http *second = http_new(&(struct http_rules){allows});
     int error = 0;
     for (enum http_side side = HTTP_CLIENT; at < end && !error; side = !side) {

@@ -1,6 +1,7 @@
 #include "supervisor/net/decide/proxy.h"
 
 #include "policy/base/clock.h"
+#include "policy/verdict/requests.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/net/sockets/local.h"
 #include "supervisor/net/sockets/shared.h"
@@ -111,13 +112,19 @@ static bool leads_to(struct net *net, const struct proxy *proxy, const struct en
     return false;
 }
 
+bool proxy_is_own(const struct session *session, const struct endpoint *to)
+{
+    const struct policy_relay *settings = policy_relay(session->policy);
+    return ip_is_loopback(&to->address) && to->port &&
+           (to->port == settings->http_proxy_port || to->port == settings->socks_proxy_port);
+}
+
 struct transport_facts proxy_facts(struct net *net, const struct endpoint *to, const char *host)
 {
-    const struct policy_relay *settings = policy_relay(net->session->policy);
+    bool has_rules = verdict_has_request_rules(net->session->policy);
     const struct proxies *proxies = &net->session->relay->proxies;
     /* A proxy would take the run anywhere. Only the user's own filtering proxy is meant for it. */
-    bool is_filter = ip_is_loopback(&to->address) && (to->port == settings->http_proxy_port ||
-                                                      to->port == settings->socks_proxy_port);
+    bool is_filter = proxy_is_own(net->session, to);
     return (struct transport_facts){
         .is_proxy = !is_filter && (leads_to(net, &proxies->http, to, host) ||
                                    leads_to(net, &proxies->https, to, host)),
@@ -126,6 +133,8 @@ struct transport_facts proxy_facts(struct net *net, const struct endpoint *to, c
         .is_proxy_unusable = proxies->fault != NULL,
         .require_host_match = policy_switches(session_policy(net->session))->require_host_match,
         .relay_reads_requests = net->session->relay->reads_requests,
+        .watches_own_proxy = is_filter && net->session->options->audit_path,
+        .request_rules = has_rules ? net->session->policy : NULL,
     };
 }
 

@@ -18,5 +18,8 @@ int proxy_locate(struct call *call, const struct proxy *proxy, bool may_restart,
 /* 1 if a proxy is expected at this TCP port of this machine, else 0. May wait for a lookup. */
 int proxy_is_at_port(struct call *call, uint16_t port);
 
+/* Whether this is the user's own filtering proxy: httpProxyPort or socksProxyPort. */
+bool proxy_is_own(const struct session *session, const struct endpoint *to);
+
 /* `host` is the name that led to `to`, or NULL. Uses only addresses that were looked up before. */
 struct transport_facts proxy_facts(struct net *net, const struct endpoint *to, const char *host);

@@ -137,6 +137,8 @@ static int plan_stream(struct call *call, const struct network_facts *facts,
     enum transport transport = verdict_transport(facts, known, to, destination);
     if (destination->verdict.rule == BUILTIN(PROXY_UNUSABLE))
         route->event.detail = proxies->fault;
+    if (transport == TRANSPORT_DIRECT && destination->is_restricted)
+        route->event.detail = "requests to a link-local address cannot be judged";
     if (transport == TRANSPORT_DIRECT)
         return destination->verdict.allow ? 0 : -EACCES;
 
@@ -165,14 +167,19 @@ static int plan_datagram(struct net *net, const struct network_facts *facts, str
 
     /* Clients try QUIC as a matter of course, and then fall back to TCP. */
     route->event.routine = facts->use == USE_DATAGRAM_CONNECT || verdict_is_quic_port(to->port);
-    if (facts->use == USE_DATAGRAM_SEND || destination->verdict.rule != BUILTIN(NO_QUIC))
+    bool is_quic = destination->verdict.rule == BUILTIN(NO_QUIC);
+    bool is_restricted = destination->is_restricted && !is_quic && !facts->is_synthetic;
+    if (is_restricted)
+        route->event.detail =
+            "only HTTP requests can be judged, and this is UDP: use HTTP over TCP";
+    if (facts->use == USE_DATAGRAM_SEND || !(is_quic || is_restricted))
         return -EACCES;
     /*
      * Resolvers connect a UDP socket to each address to learn which has a route, and sort by that.
      * So the connect is made, but to port 0, and it is the sends that fail.
      */
     shutdown(sock->fd, SHUT_WR);
-    route->is_unlogged = true;
+    route->is_unlogged = is_quic || !to->port;
     to->port = 0;
     return 0;
 }
@@ -298,8 +305,9 @@ static int prepare_datagram(struct call *call, struct sock *sock, enum address_u
     if (route->destination.is_vacant && use == USE_DATAGRAM_SEND)
         return (int)caps_check_descriptors(call, local_aim_at_sink(local, to));
     /* The connect that plan_datagram sends to port 0 must find a route, too. */
-    bool is_routed =
-        verdict.allow ? verdict.rule != BUILTIN(OWN_SERVER) : verdict.rule == BUILTIN(NO_QUIC);
+    bool is_routed = verdict.allow
+                         ? verdict.rule != BUILTIN(OWN_SERVER)
+                         : verdict.rule == BUILTIN(NO_QUIC) || route->destination.is_restricted;
     return is_routed && !ip_is_loopback(&to->address) ? local_untie(sock) : 0;
 }
 

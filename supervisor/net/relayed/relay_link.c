@@ -3,20 +3,14 @@
 #include "policy/base/clock.h"
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
-#include "policy/builtin/rules.h"
-#include "policy/net/address.h"
 #include "supervisor/core/live_policy.h"
-#include "supervisor/hosts/hosts.h"
-#include "supervisor/net/dns/lookup.h"
-#include "supervisor/net/dns/names.h"
-#include "supervisor/net/sockets/shared.h"
+#include "supervisor/net/relayed/judge.h"
 #include "supervisor/relay/relay.h"
 #include "supervisor/relay/timeouts.h"
 #include "supervisor/report/report.h"
 #include "supervisor/report/summary.h"
 
 #include <poll.h>
-#include <strings.h>
 
 enum {
     SEND_PATIENCE_SECONDS = 10,
@@ -50,22 +44,25 @@ struct relay_link *relay_link_new(struct session *session)
     return link;
 }
 
-static struct event event_of(const struct link_target *target, char text[static INET6_ADDRSTRLEN],
-                             const char *detail)
-{
-    return (struct event){.op = OP_CONNECT,
-                          .verdict = {false, BUILTIN(ENDED_BY_RELAY)},
-                          .host = target->host[0] ? target->host : NULL,
-                          .address = ip_format(&target->endpoint.address, text),
-                          .port = target->endpoint.port,
-                          .detail = detail};
-}
-
 static void record_failure(struct session *session, const struct link_target *target,
                            const char *detail)
 {
     char text[INET6_ADDRSTRLEN];
-    struct event event = event_of(target, text, detail);
+    struct event event = judge_event(target, text, detail);
+    report_event_by(session, &(struct actor){target->pid, target->exe}, &event);
+}
+
+static void record_transfer(struct session *session, const struct link_message *message)
+{
+    const struct link_target *target = &message->target;
+    char text[INET6_ADDRSTRLEN];
+    struct event event = {.op = OP_TRANSFER,
+                          .host = target->host[0] ? target->host : NULL,
+                          .address = ip_format(&target->reached, text),
+                          .port = target->endpoint.port,
+                          .server_name = message->server_name[0] ? message->server_name : NULL,
+                          .sent = (int64_t)message->sent,
+                          .received = (int64_t)message->received};
     report_event_by(session, &(struct actor){target->pid, target->exe}, &event);
 }
 
@@ -78,7 +75,7 @@ static void tell_unsent(struct relay_link *link, const struct link_target *targe
             : text_format("it took nothing for %d seconds", UPLOAD_TIMEOUT_SECONDS);
     AUTO_FREE char *detail = text_format("%s, so the connection was reset", cause);
     char text[INET6_ADDRSTRLEN];
-    struct event event = event_of(target, text, detail);
+    struct event event = judge_event(target, text, detail);
     event.routine = true;
     report_event_by(link->session, &(struct actor){target->pid, target->exe}, &event);
 
@@ -90,70 +87,27 @@ static void tell_unsent(struct relay_link *link, const struct link_target *targe
     complain("%s did not get all that was sent to it: %s", server, detail);
 }
 
-static bool is_server(struct session *session, const struct endpoint *endpoint, const char *name)
-{
-    AUTO_BUFFER struct buffer names = {0};
-    names_of(session->net->names, &endpoint->address, &names);
-    for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1)
-        if (strcasecmp(names.data + at, name) == 0)
-            return hosts_check_name(session, name, endpoint->port).allow;
-    return false;
-}
-
-/* A client that was told to reach `wiki` sends that name, though its resolver found wiki.SUFFIX. */
-static bool is_short_for_server(struct session *session, const struct link_target *target,
-                                const char *name)
-{
-    AUTO_BUFFER struct buffer suffixes = {0};
-    if (!strpbrk(name, ".:"))
-        lookups_read_suffixes(&suffixes);
-    for (size_t at = 0; at < suffixes.length; at += strlen(suffixes.data + at) + 1) {
-        AUTO_FREE char *whole = text_format("%s.%s", name, suffixes.data + at);
-        if (strcmp(whole, target->host) == 0 || is_server(session, &target->endpoint, whole))
-            return true;
-    }
-    return false;
-}
-
-static int judge_name(struct session *session, const struct link_target *target, const char *given)
-{
-    bool has_brackets = given[0] == '[' && text_ends_with(given, "]");
-    AUTO_FREE char *name =
-        has_brackets ? must(strndup(given + 1, strlen(given) - 2)) : copy_string(given);
-    struct endpoint literal = {.port = target->endpoint.port};
-    bool is_literal = ip_parse(name, &literal.address);
-    if (is_literal && endpoint_equal(&literal, &target->endpoint))
-        return 0;
-    struct verdict verdict =
-        hosts_check(session, &(struct question){name, literal.port, is_literal ? &literal : NULL});
-    if (verdict.allow ||
-        (policy_is_unlisted(verdict) && is_short_for_server(session, target, name)))
-        return 0;
-
-    char text[INET6_ADDRSTRLEN];
-    struct event event = event_of(target, text, NULL);
-    AUTO_FREE char *detail =
-        text_format("it was named inside a connection to %s", event.host ?: event.address);
-    event.verdict = verdict;
-    event.host = name[0] ? name : NULL;
-    event.detail = detail;
-    report_event_by(session, &(struct actor){target->pid, target->exe}, &event);
-    return -EACCES;
-}
-
 static int handle_message(struct relay_link *link)
 {
     struct link_message message;
+    struct link_request request;
     AUTO_LINK_FDS struct link_fds fds = LINK_NO_FDS;
-    int error = link_receive(link->fd, &message, &fds);
+    int error = link_receive(link->fd, &message, &request, &fds);
     if (error < 0)
         return error;
     live_policy_refresh(link->session);
     if (message.kind == LINK_QUESTION)
         link_answer(fds.at[0], judge_name(link->session, &message.target, message.text));
     else if (message.kind == LINK_IS_SERVER)
-        link_answer(fds.at[0],
-                    is_server(link->session, &message.target.endpoint, message.text) ? 0 : -EACCES);
+        link_answer(
+            fds.at[0],
+            judge_is_server(link->session, &message.target.endpoint, message.text) ? 0 : -EACCES);
+    else if (message.kind == LINK_REQUEST)
+        judge_request(link->session, &message, &request, fds.at[0]);
+    else if (message.kind == LINK_UNREAD_TLS || message.kind == LINK_UNREAD_OTHER)
+        link_answer(fds.at[0], judge_unread(link->session, &message));
+    else if (message.kind == LINK_TRANSFER)
+        record_transfer(link->session, &message);
     else if (message.kind == LINK_UNSENT)
         tell_unsent(link, &message.target);
     else

@@ -1,5 +1,7 @@
 #include "supervisor/net/relayed/relayed.h"
 
+#include "policy/verdict/requests.h"
+#include "supervisor/net/decide/proxy.h"
 #include "supervisor/net/relayed/dial.h"
 #include "supervisor/net/relayed/listeners.h"
 #include "supervisor/net/sockets/caps.h"
@@ -127,6 +129,8 @@ static int hand_over(struct relayed_attempt *attempt, int near)
 {
     AUTO_FD int fd = near;
     struct dial *dial = &attempt->dial;
+    dial->target.reached = dial->target.is_proxied ? dial->target.endpoint.address
+                                                   : dial->upstreams.at[dial->tried - 1].address;
     return near < 0 ? near : relay_link_carry(dial->relay_link, &dial->target, dial->fd, fd);
 }
 
@@ -275,6 +279,10 @@ static struct relayed_attempt *new_attempt(struct call *call, struct sock *sock,
     target->endpoint = route->plan.asked;
     target->checks_names = route->destination.checks_names;
     target->is_proxied = route->plan.is_proxied;
+    target->is_own_proxy = proxy_is_own(call->session, &target->endpoint);
+    target->is_logged = call->session->options->audit_path != NULL;
+    target->has_request_rules = verdict_has_request_rules(call->session->policy);
+    target->is_restricted = route->destination.is_restricted;
     if (route->destination.host && !domain_normalize(route->destination.host, target->host))
         target->host[0] = '\0';
     struct actor actor = report_actor(call);

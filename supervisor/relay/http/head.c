@@ -4,6 +4,8 @@
 
 #include <ctype.h>
 
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
 #define MAX_LENGTH_DIGITS 18
 #define MAX_CHUNK_SIZE (UINT64_C(1) << 60)
 
@@ -333,4 +335,42 @@ const char *head_hosts(const struct head *head, char field[HEAD_MAX_HOST + 1],
     if (value.length && !parse_authority(value, field))
         return "a malformed Host";
     return parse_target(head, target) ? NULL : "a malformed request target";
+}
+
+/* Splits a target into its authority, which may be empty, and the rest. */
+static struct span cut_authority(const struct head *head, struct span *rest)
+{
+    *rest = head->target;
+    if (span_is(head->method, "CONNECT"))
+        return span_take(rest, rest->length);
+    if (rest->data[0] == '/' || span_is(*rest, "*"))
+        return span_take(rest, 0);
+    span_cut(rest, ':');
+    span_take(rest, strlen("//"));
+    size_t length = 0;
+    while (length < rest->length && rest->data[length] != '/' && rest->data[length] != '?')
+        length++;
+    return span_take(rest, length);
+}
+
+struct span head_path_and_query(const struct head *head)
+{
+    struct span path;
+    cut_authority(head, &path);
+    return path;
+}
+
+int head_target_port(const struct head *head)
+{
+    struct span path, target = head->target;
+    struct span rest = cut_authority(head, &path);
+    if (!rest.length)
+        return 0;
+    if (rest.data[0] == '[')
+        span_cut(&rest, ']');
+    span_cut(&rest, ':');
+    uint64_t port;
+    if (span_decimal(rest, &port) && port)
+        return (int)port;
+    return span_is(span_cut(&target, ':'), "http") ? HTTP_PORT : HTTPS_PORT;
 }

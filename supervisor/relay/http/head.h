@@ -59,6 +59,11 @@ const char *head_chunk_size(struct span line, uint64_t *size);
 const char *head_hosts(const struct head *head, char field[HEAD_MAX_HOST + 1],
                        char target[HEAD_MAX_HOST + 1]);
 
+/* After head_hosts: a request's target without scheme and authority. It may be empty. */
+struct span head_path_and_query(const struct head *head);
+/* After head_hosts: the port that the target gives or implies, or 0 if it names no host. */
+int head_target_port(const struct head *head);
+
 /* How many fields have a name. `value`, unless NULL, gets the last one's. */
 size_t head_find(const struct head *head, const char *name, struct span *value);
 /* Whether a field with a name has `word` in its comma-separated list. */

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "policy/base/buffer.h"
+#include "policy/base/span.h"
 
 #define HTTP_MAX_HEAD (128 << 10) /* bytes in a head, or in the trailers of a body */
 #define HTTP_MAX_FIELDS 1024      /* lines in either */
@@ -25,6 +26,19 @@ enum guess {
     GUESS_YES,   /* some server might take the bytes for this protocol, so they must be judged */
 };
 
+/* What a request asks for, as its client wrote it. */
+struct http_summary {
+    struct span method;
+    struct span target;      /* without its scheme and authority */
+    const char *host;        /* in its Host field, or "" */
+    const char *target_host; /* in its target, or "" */
+    int target_port;         /* likewise, or 0 */
+    bool has_body;
+    bool has_override; /* see verdict_is_override_header */
+    bool is_upgrade;
+    bool is_host_refused; /* by `allows`, so the request is refused whatever the answer */
+};
+
 struct http_rules {
     /* Asked about each request's host: in lower case, without the port, "" if there is none. */
     bool (*allows)(void *context, const char *host);
@@ -39,6 +53,8 @@ struct http_rules {
     bool is_unlisted; /* not allowed by name: it gets only credentials whose hosts name it */
     /* Or NULL. Whether the first request's host, if it is not `server`, may take its place. */
     bool (*is_also_server)(void *context, const char *host);
+    /* Or NULL. Asked about each well-formed request. If it refuses, it adds the cause to `why`. */
+    bool (*admits)(void *context, const struct http_summary *request, struct buffer *why);
     /* Or NULL. May rewrite the lines of a judged request; returns NULL, or what is wrong. */
     const char *(*readdress)(void *context, struct buffer *lines);
 };
@@ -56,8 +72,9 @@ void http_free(struct http *http);
 
 /*
  * Takes all of `bytes` from a side, and appends what goes to the other to `out`. Fails with -EACCES
- * if `allows` said no, else with -EPROTO: then send `out`, then http_add_refusal to the client, and
- * close. After an error of the client's, the server may still be fed while http_owes_responses.
+ * if `allows` or `admits` said no, else with -EPROTO: then send `out`, then http_add_refusal to the
+ * client, and close. After an error of the client's, the server may still be fed while
+ * http_owes_responses.
  */
 int http_feed(struct http *http, enum http_side from, const char *bytes, size_t length,
               struct buffer *out);

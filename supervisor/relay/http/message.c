@@ -1,4 +1,5 @@
 /* Judges whole heads. A request is written anew, so the server reads it as the filter did. */
+#include "policy/verdict/requests.h"
 #include "supervisor/relay/http/internal.h"
 
 static struct span text_of(const struct http_flow *flow)
@@ -12,15 +13,20 @@ static void begin_body(struct http_flow *flow, enum framing framing, uint64_t le
     flow->stage = framing == FRAMING_CHUNKED ? STAGE_CHUNK_LINE : length ? STAGE_BODY : STAGE_HEAD;
 }
 
+static int forbid(struct http *http, const char *cause)
+{
+    http_fail(http, &http->client, cause);
+    http->refusal_status = 403;
+    return http->client.error = -EACCES;
+}
+
 static int judge_host(struct http *http, const char *host)
 {
     if (http->rules.allows(http->rules.context, host))
         return 0;
     AUTO_BUFFER struct buffer cause = {0};
     buffer_format(&cause, *host ? "the host %s is not allowed" : "a request without a Host", host);
-    http_fail(http, &http->client, cause.data);
-    http->refusal_status = 403;
-    return http->client.error = -EACCES;
+    return forbid(http, cause.data);
 }
 
 static int judge_hosts(struct http *http, const char *field, const char *target)
@@ -29,6 +35,35 @@ static int judge_hosts(struct http *http, const char *field, const char *target)
     if (error < 0 || (*target && (!*field || !strcmp(field, target))))
         return error;
     return judge_host(http, field);
+}
+
+static bool has_override(const struct head *head)
+{
+    for (size_t i = 0; i < head->count; i++)
+        if (verdict_is_override_header(head->fields[i].name.data, head->fields[i].name.length))
+            return true;
+    return false;
+}
+
+static int judge_request(struct http *http, const struct http_request *request, const char *field,
+                         const char *target)
+{
+    int error = judge_hosts(http, field, target);
+    if (!http->rules.admits)
+        return error;
+    const struct head *head = request->head;
+    struct http_summary summary = {.method = head->method,
+                                   .target = head_path_and_query(head),
+                                   .host = field,
+                                   .target_host = target,
+                                   .target_port = head_target_port(head),
+                                   .has_body = request->has_body,
+                                   .has_override = has_override(head),
+                                   .is_upgrade = request->kind == REQUEST_WEBSOCKET,
+                                   .is_host_refused = error < 0};
+    AUTO_BUFFER struct buffer why = {0};
+    bool is_admitted = http->rules.admits(http->rules.context, &summary, &why);
+    return error < 0 || is_admitted ? error : forbid(http, buffer_text(&why));
 }
 
 /* The fields that say where a request goes and where it ends. */
@@ -131,7 +166,8 @@ int http_take_request(struct http *http, struct buffer *out)
         return http_fail(http, flow, "CONNECT with a body");
     if (http->pending.length == HTTP_MAX_PENDING)
         return http_fail(http, flow, "more than 65,536 unanswered requests");
-    int error = judge_hosts(http, host, target_host) ?: add_request(http, &request, out);
+    int error =
+        judge_request(http, &request, host, target_host) ?: add_request(http, &request, out);
     if (error < 0)
         return error;
 
