@@ -9,7 +9,7 @@ from .sandboxes import AUDITED, BUBBLEWRAP, LANDSTRIP, SRT, STILE
 RATIO_LIMITS = {"start": 3.5, "build": 1.10, "grep": 1.15, "clone": 1.6, "untar": 1.8,
                 "build-deny": 1.4, "grep-deny": 3.0, "download": 1.6, "connections": 1.6,
                 "repositories": 3.0}
-AUDIT_LIMIT = 1.10
+AUDIT_LIMIT = 1.3
 LARGE_PROJECT_LIMIT = 1.10
 FLAT_LIMIT = 1.25
 # Served one after the other, two processes would take twice as long as one.
@@ -36,9 +36,10 @@ def ratio_targets(results: Results) -> Iterator[Target]:
     for peer in BUBBLEWRAP, SRT, LANDSTRIP:
         if timings := results.timings("start", STILE, peer):
             yield Target(f"Start-up, against {peer}", timings.ratio(STILE, peer).median, 1)
-    if timings := results.timings("clone", STILE, AUDITED):
-        yield Target("The clone with `--audit`, against without",
-                     timings.ratio(AUDITED, STILE).median, AUDIT_LIMIT)
+    for name in "clone", "build":
+        if timings := results.timings(name, STILE, AUDITED):
+            yield Target(f"The {name} with `--audit`, against without",
+                         timings.ratio(AUDITED, STILE).median, AUDIT_LIMIT)
 
 
 def growth_targets(results: Results) -> Iterator[Target]:

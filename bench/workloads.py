@@ -46,7 +46,7 @@ def build(files: int) -> Workload:
     return Workload("build", f"`make -j2`, {files} C files", ("make", "-s", "-j2"), seconds=32,
                     prepare=lambda folder: inputs.write_c_project(folder, files),
                     check=f"./program && ls *.o | wc -l | {prints(files)}",
-                    reset="rm -f program *.o")
+                    reset="rm -f program *.o", sandboxes=(*EVERY_SANDBOX, AUDITED))
 
 
 def grep(files: int) -> Workload:

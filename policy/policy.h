@@ -30,6 +30,7 @@ enum rule_kind {
     RULE_SCRATCH,    /* a shared folder in which the run may make entries, and change only those */
     RULE_PRIVATE,    /* the run's own folder: readable and writable whatever else is denied */
     RULE_ALLOW_PROTECTED,
+    RULE_AUDIT_READ, /* a path pattern, kept as written. It changes no verdict */
     RULE_ALLOW_DOMAIN,
     RULE_DENY_DOMAIN,
     RULE_DENY_ADDRESS,

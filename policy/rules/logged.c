@@ -49,6 +49,7 @@ const char *logged_kind_name(enum rule_kind kind)
         [RULE_SCRATCH] = "scratch",
         [RULE_PRIVATE] = "private",
         [RULE_ALLOW_PROTECTED] = "allowProtected",
+        [RULE_AUDIT_READ] = "auditReads",
         [RULE_ALLOW_DOMAIN] = "allowDomain",
         [RULE_DENY_DOMAIN] = "denyDomain",
         [RULE_DENY_ADDRESS] = "denyAddress",

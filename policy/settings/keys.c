@@ -58,6 +58,7 @@ const struct key keys_table[] = {
     {SECTION_FILESYSTEM, "allowProtected", KEY_WORDS, RULE_ALLOW_PROTECTED},
     {SECTION_FILESYSTEM, "allowGitConfig", SWITCH(allow_git_config)},
     {SECTION_FILESYSTEM, "reportReads", SWITCH(report_reads)},
+    {SECTION_FILESYSTEM, "auditReads", KEY_WORDS, RULE_AUDIT_READ},
     {SECTION_FILESYSTEM, "disabled", SWITCH(files_disabled)},
     {SECTION_FILESYSTEM, "default", KEY_DEFAULT},
 

@@ -18,3 +18,6 @@ void dispatch_stop(struct session *session);
 
 /* Serves the command's seccomp listener, on threads of its own, until the process ends. */
 int notify_serve(struct command *command);
+
+/* Before that: serves one call that is waiting, on this thread. Its handler must not block. */
+void notify_serve_one(struct command *command);

@@ -151,20 +151,36 @@ static bool end_call(struct receivers *it)
     return true;
 }
 
+static struct call call_of(struct command *command, const struct seccomp_notif *request,
+                           struct receivers *receivers)
+{
+    struct call call = {
+        .session = command->session,
+        .command = command,
+        .tid = (pid_t)request->pid,
+        .number = request->data.nr,
+        .backend = &notify_backend,
+        .channel = receivers,
+        .id = request->id,
+    };
+    memcpy(call.args, request->data.args, sizeof(call.args));
+    return call;
+}
+
+void notify_serve_one(struct command *command)
+{
+    struct seccomp_notif request = {0};
+    if (ioctl(command->listener, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
+        return;
+    struct call call = call_of(command, &request, NULL);
+    dispatch_call(&call);
+}
+
 static void *work(void *receivers)
 {
     struct command *command = ((struct receivers *)receivers)->command;
     for (struct seccomp_notif request; receive(command, &request);) {
-        struct call call = {
-            .session = command->session,
-            .command = command,
-            .tid = (pid_t)request.pid,
-            .number = request.data.nr,
-            .backend = &notify_backend,
-            .channel = receivers,
-            .id = request.id,
-        };
-        memcpy(call.args, request.data.args, sizeof(call.args));
+        struct call call = call_of(command, &request, receivers);
         /* Handing over a descriptor wakes the caller and then the worker, each on any idle core.
          * A worker tied to its core keeps its caches, and its answer draws the caller back. */
         thread_stay_on_core(count_call(receivers, call.tid));

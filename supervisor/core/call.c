@@ -157,6 +157,11 @@ pid_t call_pid(struct call *call)
     return status_of(call)->pid;
 }
 
+pid_t call_parent(struct call *call)
+{
+    return status_of(call)->parent;
+}
+
 mode_t call_umask(struct call *call)
 {
     return status_of(call)->umask;

@@ -73,8 +73,9 @@ long call_fd_detail(struct call *call, int fd, const char *field);
  */
 int call_install_fd(struct call *call, int fd, int at, bool close_on_exec);
 
-/* The caller's process id, umask and program ("" if unknown). Read once for each call. */
+/* The caller's process id, parent, umask and program ("" if unknown). Read once for each call. */
 pid_t call_pid(struct call *call);
+pid_t call_parent(struct call *call);
 mode_t call_umask(struct call *call);
 const char *call_exe(struct call *call);
 

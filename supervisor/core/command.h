@@ -13,7 +13,8 @@ enum filter_mode {
     MODE_RESTART_SIGCHLD = 1 << 3, /* a signal can interrupt a call that is not yet received */
     MODE_TRACED = 1 << 4,          /* calls are received by ptrace */
     MODE_COUNT_PROCESSES = 1 << 5, /* their number or their CPU time is limited */
-    MODE_COMBINATIONS = 1 << 6,
+    MODE_LOGGED = 1 << 6,          /* there is an audit log */
+    MODE_COMBINATIONS = 1 << 7,
 };
 
 /* The git guard hands out these descriptors, and the filter traps their close and dup. */

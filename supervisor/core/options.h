@@ -36,6 +36,8 @@ struct run_channel {
     bool hears_refusals;
 };
 
+struct inventory;
+
 struct session_options {
     const char *name;                  /* NULL in a plain run */
     const struct session_setup *setup; /* of a named session, in its own processes */
@@ -47,7 +49,9 @@ struct session_options {
     struct run_channel channels[RUN_MAX_CHANNELS];
     size_t channel_count;
     bool undoable;
-    bool scratch;       /* with `undoable`: undo the run as it ends */
+    bool scratch;          /* with `undoable`: undo the run as it ends */
+    const char *diff_path; /* with `scratch`: where `write_diff` puts its changes first; or NULL */
+    int (*write_diff)(struct inventory *, int fd);
     int64_t undo_limit; /* in bytes, or 0 for the default */
     char *state_folder; /* of an undoable run */
     bool quiet;

@@ -28,6 +28,7 @@ struct session {
     const char *state_folder; /* or NULL */
 
     struct live_policy *live_policy; /* NULL if `policy` is never replaced: see live_policy.h */
+    struct policy *audited_reads;    /* or NULL: see fs/audited_reads.h */
     struct live_hosts *hosts;        /* NULL without a control channel */
     struct deny_delete *deny_delete; /* NULL without a denyDelete rule */
     struct checkouts *checkouts;     /* NULL in a dry run */

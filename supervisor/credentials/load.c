@@ -5,6 +5,7 @@
 #include "supervisor/credentials/extract.h"
 #include "supervisor/credentials/masks.h"
 #include "supervisor/fs/masked.h"
+#include "supervisor/report/report.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -19,6 +20,7 @@ struct mask_loading {
     const struct policy *policy;
     struct policy_builder *builder;
     struct masks *masks;
+    struct report *report;
     struct mask_source *source; /* the one being read */
     bool has_added_rules;
 };
@@ -41,6 +43,8 @@ static int add_value(const char *value, size_t length, void *context)
     const struct mask_loading *loading = context;
     const struct policy_mask *mask = loading->source->mask;
     int error = masks_add(loading->masks, value, length, mask->has_hosts ? &mask->hosts : NULL);
+    if (error == 0)
+        report_hide(loading->report, value, length);
     if (error == -ERANGE)
         return complain_of_mask(loading, "a secret must have %d to %d bytes; use the mode \"deny\"",
                                 MASKS_MIN_LENGTH, MASKS_MAX_LENGTH);
@@ -61,7 +65,7 @@ static int deny_source(struct mask_loading *loading)
 }
 
 /* What the run gets of a variable or file. */
-enum outcome {
+enum mask_outcome {
     OUTCOME_MASKED,
     OUTCOME_DENIED,
     OUTCOME_EXPOSED,
@@ -221,7 +225,7 @@ int masks_load(struct session *session, char **argv, struct policy_builder *buil
     AUTO_FREE struct mask_source *sources = must(calloc(count, sizeof(*sources)));
     for (size_t i = 0; i < count; i++)
         sources[i] = (struct mask_source){&relay->masks[i], -1};
-    struct mask_loading loading = {*policy, builder, masks_new()};
+    struct mask_loading loading = {*policy, builder, masks_new(), session->report};
     int error = load_sources(&loading, sources, count, session);
     for (size_t i = 0; i < count; i++) {
         scope_close(&sources[i].file);

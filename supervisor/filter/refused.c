@@ -33,6 +33,8 @@ static const struct rule sockets =
 static const struct rule options =
     RULE("a socket option that would redirect packets",
          "no flag allows multicast, source routes or a chosen device");
+static const struct rule unsupported = RULE("a feature that stile cannot supervise",
+                                            "no flag allows it; most programs can do without");
 
 static long refuse(struct call *call, const struct rule *rule, const char *detail, bool is_routine)
 {
@@ -105,4 +107,9 @@ long refused_option(struct call *call)
     AUTO_FREE char *detail =
         text_format("level %d, option %d", (int)call->args[1], (int)call->args[2]);
     return refuse(call, &options, detail, false);
+}
+
+long refused_quietly(struct call *call)
+{
+    return refuse(call, &unsupported, NULL, true);
 }

@@ -5,4 +5,4 @@
 #include "supervisor/core/call.h"
 
 call_handler refused_namespace, refused_mount, refused_privileged, refused_absent, refused_tracing;
-call_handler refused_ioctl, refused_terminal, refused_socket, refused_option;
+call_handler refused_ioctl, refused_terminal, refused_socket, refused_option, refused_quietly;

@@ -34,6 +34,10 @@
     {#call, __NR_##call, ACTION_TRAP, 0, HANDLER(handler), #__VA_ARGS__, __VA_ARGS__}
 #define REPORT(call, error, kind, ...) \
     {#call, __NR_##call, ACTION_TRAP, error, HANDLER(refused_##kind), #__VA_ARGS__, __VA_ARGS__}
+#define LOG(call, error, ...) /* a refusal that is trapped only where there is a log */ \
+    {#call, __NR_##call, ACTION_TRAP, error, HANDLER(refused_quietly), \
+     "IN(LOGGED)" __VA_OPT__(", " #__VA_ARGS__), MODE_LOGGED, __VA_ARGS__}, \
+    {#call, __NR_##call, ACTION_REFUSE, error, NULL, #__VA_ARGS__, __VA_ARGS__}
 
 #define IN(mode) .modes = MODE_##mode
 #define IF(...) .when = {__VA_ARGS__}
@@ -230,7 +234,7 @@ static const struct row table_rows[] = {
     ALLOW(socketpair, IF(IS(0, AF_UNIX), SOCKET_TYPE(SOCK_STREAM))),
     TRAP(socketpair, net_socketpair, IN(MAKE_SOCKETS), IF(IS(0, AF_UNIX))),
     ALLOW(socketpair, IF(IS(0, AF_UNIX))),
-    REFUSE(socketpair, EOPNOTSUPP),
+    LOG(socketpair, EOPNOTSUPP),
 
     GROUP("Using sockets",
           "The supervisor makes every call that can name a destination. It watches those that "
@@ -251,8 +255,8 @@ static const struct row table_rows[] = {
           "packets where no verdict sent them. A socket must keep the family that it was judged "
           "by, a connect must happen when it is judged, and the kernel must be done with the "
           "supervisor's buffer when a send returns."),
-    REFUSE(setsockopt, EOPNOTSUPP, IF(IS(1, IPPROTO_TCP), IS(2, TCP_FASTOPEN_CONNECT))),
-    REFUSE(setsockopt, ENOPROTOOPT, IF(IS(1, SOL_SOCKET), IS(2, SO_ZEROCOPY))),
+    LOG(setsockopt, EOPNOTSUPP, IF(IS(1, IPPROTO_TCP), IS(2, TCP_FASTOPEN_CONNECT))),
+    LOG(setsockopt, ENOPROTOOPT, IF(IS(1, SOL_SOCKET), IS(2, SO_ZEROCOPY))),
     REPORT(setsockopt, EPERM, option, IF(IS(1, IPPROTO_IP), IS(2, IP_OPTIONS), NONZERO(4))),
     REPORT(setsockopt, EPERM, option, IF(IS(1, SOL_SOCKET), IS(2, SO_BINDTODEVICE))),
     REPORT(setsockopt, EPERM, option, IF(IS(1, SOL_SOCKET), IS(2, SO_BINDTOIFINDEX))),
@@ -279,7 +283,7 @@ static const struct row table_rows[] = {
           "Namespaces would change what a path or an address means. clone3 hides its flags from "
           "the filter, and libc falls back to clone. The supervisor must know when two processes "
           "share their descriptors. An exit is trapped, to read its CPU time, only where no signal "
-          "can make it fail."),
+          "can make it fail. An exec is trapped only to be logged."),
     REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWNS))),
     REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWCGROUP))),
     REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWUTS))),
@@ -287,7 +291,7 @@ static const struct row table_rows[] = {
     REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWUSER))),
     REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWPID))),
     REPORT(clone, EPERM, namespace, IF(HAS(0, CLONE_NEWNET))),
-    REFUSE(clone, EPERM, IN(TRACED), IF(HAS(0, CLONE_UNTRACED))),
+    REPORT(clone, EPERM, tracing, IN(TRACED), IF(HAS(0, CLONE_UNTRACED))),
     TRAP(clone, limits_fork, IN(COUNT_PROCESSES)),
     TRAP(clone, process_note_shared_fds, IF(SHARES_FDS_ALONE(0))),
     ALLOW(clone),
@@ -296,7 +300,8 @@ static const struct row table_rows[] = {
     REPORT(unshare, EPERM, namespace),
     TRAP(fork, limits_fork, IN(COUNT_PROCESSES)), ALLOW(fork),
     TRAP(vfork, limits_fork, IN(COUNT_PROCESSES)), ALLOW(vfork),
-    ALLOW(execve), ALLOW(execveat), ALLOW(exit),
+    TRAP(execve, fs_execve, IN(LOGGED)), ALLOW(execve),
+    TRAP(execveat, fs_execveat, IN(LOGGED)), ALLOW(execveat), ALLOW(exit),
     ALLOW(exit_group, IN(RESTART_SIGCHLD)),
     TRAP(exit_group, limits_exit, IN(COUNT_PROCESSES)), ALLOW(exit_group),
     ALLOW(wait4), ALLOW(waitid), ALLOW(set_tid_address),
@@ -364,7 +369,7 @@ static const struct row table_rows[] = {
           "`stile why`, `explain` and `policy`."),
     REFUSE(prctl, 0, IF(IS(0, PR_SET_DUMPABLE), IS(1, 0))),
     TRAP(prctl, query_serve, IF(IS(0, QUERY_PRCTL))), ALLOW(prctl),
-    REFUSE(seccomp, EBUSY, IF(HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER))),
+    LOG(seccomp, EBUSY, IF(HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER))),
     ALLOW(seccomp), ALLOW(arch_prctl), ALLOW(personality), ALLOW(set_thread_area),
     ALLOW(get_thread_area), ALLOW(rseq), ALLOW(set_robust_list), ALLOW(futex), ALLOW(futex_waitv),
     ALLOW(futex_wake), ALLOW(futex_wait), ALLOW(futex_requeue), ALLOW(membarrier), ALLOW(brk),
@@ -389,9 +394,9 @@ static const struct row table_rows[] = {
           "io_uring makes calls that the filter never sees. Landlock rules made inside would not "
           "bind the supervisor, so it must not seem to work. Keyrings hold the user's secrets."),
     REFUSE(landlock_create_ruleset, EBUSY, IF(IS(2, FILTER_PROBE_FLAGS))),
-    REPORT(landlock_create_ruleset, ENOSYS, absent), REFUSE(landlock_add_rule, ENOSYS),
-    REFUSE(landlock_restrict_self, ENOSYS), REPORT(io_uring_setup, ENOSYS, absent),
-    REFUSE(io_uring_enter, ENOSYS), REFUSE(io_uring_register, ENOSYS),
+    REPORT(landlock_create_ruleset, ENOSYS, absent), LOG(landlock_add_rule, ENOSYS),
+    LOG(landlock_restrict_self, ENOSYS), REPORT(io_uring_setup, ENOSYS, absent),
+    LOG(io_uring_enter, ENOSYS), LOG(io_uring_register, ENOSYS),
     REPORT(add_key, ENOSYS, absent), REPORT(request_key, ENOSYS, absent),
     REPORT(keyctl, ENOSYS, absent),
 

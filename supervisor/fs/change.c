@@ -159,6 +159,9 @@ int change_take_steps(struct call *call, struct change *change)
         .created = change->op == OP_WRITE && !change->entry->exists,
         .flagged = publication && publication->is_flagged,
         .facts = facts_of(change),
+        .has_mode = change->sets_mode,
+        .mode = change->mode,
+        .points_to = change->link_text,
     };
     change->event.verdict =
         publication ? publication->verdict : judge_change(call->command, change);

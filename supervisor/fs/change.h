@@ -42,6 +42,7 @@ struct change {
     mode_t mode;  /* type and permissions of what is made, or the permissions of a chmod; else 0 */
     int flags;    /* O_* of an open, RENAME_* of a rename, or AT_REMOVEDIR */
     bool is_open; /* tells an open from a truncate, which is also an OP_WRITE */
+    bool sets_mode;                        /* a chmod, even to mode 0 */
     bool sets_times;                       /* an OP_ATTRIB that changes only the times */
     const char *link_text;                 /* of a new symlink */
     const struct publication *publication; /* NULL unless this OP_WRITE publishes a staged file */

@@ -8,6 +8,7 @@
 #include "policy/verdict/blank.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/core/live_policy.h"
+#include "supervisor/fs/audited_reads.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/handlers.h"
 #include "supervisor/fs/judge.h"
@@ -156,9 +157,27 @@ static int authorize_blank(struct attempt *attempt, struct event *event)
     return keep(attempt, masked_open_blank(&entry->status, flags));
 }
 
+static const struct rule *find_audited_read(const struct attempt *attempt)
+{
+    const struct entry *entry = &attempt->entry;
+    return entry->exists ? audited_reads_find(attempt->call->session, entry->path) : NULL;
+}
+
+static int open_masked(struct attempt *attempt, const struct masked_file *masked)
+{
+    struct event event = {OP_READ,
+                          {true, find_audited_read(attempt)},
+                          attempt->entry.path,
+                          .detail = "read masked",
+                          .facts.type = S_IFREG};
+    if (event.verdict.rule && report_event(attempt->call, &event) < 0)
+        return -EACCES;
+    return keep(attempt, masked_open(masked, attempt->request->flags));
+}
+
 /*
- * Judges an open that changes no file. Reports a refusal, and a write to a named FIFO. If the
- * caller is to read a blank, this opens that.
+ * Judges an open that changes no file. Reports a refusal, a read under --audit-reads, and a write
+ * to a named FIFO. If the caller is to read a blank, this opens that.
  */
 static int authorize(struct attempt *attempt, enum access access)
 {
@@ -174,7 +193,8 @@ static int authorize(struct attempt *attempt, enum access access)
     if (access == ACCESS_READ && verdict_is_blank(event.verdict))
         return authorize_blank(attempt, &event);
     bool is_named_fifo = S_ISFIFO(entry->status.st_mode) && !entry_is_anonymous(entry);
-    if (event.verdict.allow && !(access == ACCESS_WRITE && is_named_fifo))
+    if (event.verdict.allow &&
+        !(access == ACCESS_READ ? find_audited_read(attempt) != NULL : is_named_fifo))
         return 0;
     int error = report_event(attempt->call, &event);
     return event.verdict.allow ? error : -EACCES;
@@ -264,7 +284,7 @@ static long open_resolved(struct attempt *attempt)
         return keep(attempt, open_entry(entry, flags & ~O_CREAT, 0)); /* always fails */
     const struct masked_file *masked = masked_find(attempt->call->session->masked_files, entry);
     if (masked && !writes(flags) && !(flags & O_TRUNC))
-        return keep(attempt, masked_open(masked, flags));
+        return open_masked(attempt, masked);
     int error = reads(flags) ? authorize(attempt, ACCESS_READ) : 0;
     if (error < 0 || attempt->fd >= 0)
         return error;
@@ -294,15 +314,18 @@ static long open_resolved(struct attempt *attempt)
 
 /*
  * Where Landlock judges reads, the supervisor takes over two kinds of open. One is an open that the
- * rules may refuse, so that it is reported. The other is of a file directly in a split folder,
- * which Landlock would wrongly refuse if the file is newer than the run. All others may continue:
- * if the caller changes the path meanwhile, Landlock still refuses, and only the report is lost.
+ * rules may refuse or that is audited, so that it is reported. The other is of a file directly in a
+ * split folder, which Landlock would wrongly refuse if the file is newer than the run. All others
+ * may continue: if the caller changes the path meanwhile, Landlock still refuses, and only the
+ * report is lost.
  */
-static bool needs_supervisor(const struct policy *policy, const struct entry *entry)
+static bool needs_supervisor(const struct attempt *attempt)
 {
+    const struct policy *policy = session_policy(attempt->call->session);
+    const struct entry *entry = &attempt->entry;
     if (S_ISDIR(entry->status.st_mode) || entry_is_anonymous(entry) || entry->is_unlinked)
         return false;
-    if (verdict_is_device_path(policy, entry->path) ||
+    if (find_audited_read(attempt) || verdict_is_device_path(policy, entry->path) ||
         !policy_check_path(policy, ACCESS_READ, entry->path).allow)
         return true;
     AUTO_FREE char *folder =
@@ -323,8 +346,7 @@ static long try_open(struct attempt *attempt, const struct path_arg *path)
     struct entry *entry = &attempt->entry;
     long result = resolve_entry(attempt->call, path, &lookup, entry);
     result = result < 0 ? result : check_type(entry, flags);
-    if (attempt->request->landlock_judges &&
-        (result < 0 || !needs_supervisor(session_policy(attempt->call->session), entry)))
+    if (attempt->request->landlock_judges && (result < 0 || !needs_supervisor(attempt)))
         return CALL_CONTINUE;
     if (result < 0 || (result = procfs_check_open(attempt->call->session, entry)) < 0)
         return result;

@@ -15,7 +15,7 @@ static int set_mode(const struct change *change)
 
 static long change_mode(struct call *call, struct attrib_target target, uint64_t mode)
 {
-    struct change change = {OP_ATTRIB, .mode = mode & ALLPERMS, .act = set_mode,
+    struct change change = {OP_ATTRIB, .mode = mode & ALLPERMS, .sets_mode = true, .act = set_mode,
                             .inevitable = attrib_needs_owner};
     return attrib_apply(call, target, change);
 }

@@ -1,7 +1,7 @@
 /*
  * Starts the command. Under the notify backend the child shares the supervisor's memory and
  * descriptors until it execs, so the listener that it makes is the supervisor's without being sent.
- * It must make no trapped call.
+ * It must make no trapped call but that exec: see first_exec.h.
  */
 #include "arch/abi.h"
 #include "policy/base/complain.h"
@@ -10,6 +10,7 @@
 #include "supervisor/core/host.h"
 #include "supervisor/core/landlock.h"
 #include "supervisor/filter/programs.h"
+#include "supervisor/launch/first_exec.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/launch/starter.h"
 #include "supervisor/limits/limits.h"
@@ -48,6 +49,7 @@ struct child {
     bool must_probe;
     const char *unseen_call;
     char **environment;
+    struct first_exec *first_exec; /* NULL in a traced child */
 };
 
 static int install_filter(const struct command *command)
@@ -86,6 +88,7 @@ static int become_command(struct child *child)
     child->listener = install_filter(launch->command);
     if (child->listener < 0)
         return child->listener;
+    first_exec_announce(child->first_exec, child->listener);
 
     child->step = STEP_PROBE;
     if (child->must_probe &&
@@ -177,14 +180,20 @@ static int start_with_listener(const struct launch *launch, int ruleset)
 {
     char **own_environment = environ;
     AUTO_FREE char **environment = environment_make(launch->session, environ, 0);
-    struct child child = {launch, ruleset, -1, .environment = environment};
+    struct first_exec first;
+    struct child child = {launch, ruleset, -1, .environment = environment, .first_exec = &first};
     size_t size = stack_size(launch->command->options->argv);
     char *stack = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    int flags = CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD;
-    pid_t pid = stack == MAP_FAILED ? -1 : clone(child_main, stack + size, flags, &child);
+    int flags = CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_CHILD_CLEARTID | SIGCHLD;
+    pid_t pid = first_exec_begin(&first, launch->command);
+    if (pid == 0)
+        pid = stack == MAP_FAILED ? -ENOMEM
+                                  : errno_of(clone(child_main, stack + size, flags, &child, NULL,
+                                                   NULL, &first.is_pending));
+    first_exec_end(&first);
     environ = own_environment;
     if (pid < 0) {
-        complain("cannot start the command: %s", strerror(errno));
+        complain("cannot start the command: %s", strerror(-pid));
         return RUN_STATUS_FAILED;
     }
 #ifdef __SANITIZE_ADDRESS__

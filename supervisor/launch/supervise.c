@@ -10,6 +10,7 @@
 #include "supervisor/core/live_policy.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/core/waiters.h"
+#include "supervisor/fs/audited_reads.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/throwaway.h"
@@ -79,7 +80,7 @@ static int prepare(struct command *command)
     command_list_inherited(command);
     session->checkouts = checkouts_new(command);
     /* Landlock needs no_new_privs first. It binds only this thread and those started later. */
-    if (fails("become a subreaper", become_subreaper(session)) ||
+    if (audited_reads_load(session) < 0 || fails("become a subreaper", become_subreaper(session)) ||
         fails("open the supervisor's own files", open_files(session)) ||
         fails("set the proxy variables", relay_enter_supervisor(session)) ||
         fails("copy the public keys for --preset gpg",
@@ -89,7 +90,8 @@ static int prepare(struct command *command)
         fails("confine the supervisor with Landlock", domain_enter_outer(command, undo_store)))
         return -1;
     int ruleset = domain_build_inner(command);
-    session->reports_reads = session->supervised_reads || wants_reads_reported(session);
+    session->reports_reads =
+        session->supervised_reads || session->audited_reads || wants_reads_reported(session);
     close_deferred();
     return fails("build the read rules", ruleset) ? -1 : ruleset;
 }
@@ -102,6 +104,7 @@ static unsigned filter_modes(const struct command *command)
                            session->options->audit_path || session->options->name;
     return (session->reports_reads ? 0 : MODE_KERNEL_READS) |
            (watches_signals ? MODE_WATCH_SIGNALS : 0) |
+           (session->options->audit_path ? MODE_LOGGED : 0) |
            (limits_count_processes(command) ? MODE_COUNT_PROCESSES : 0) |
            (host->can_take_fds ? 0 : MODE_MAKE_SOCKETS) |
            (host->restart_before_receive ? 0 : MODE_RESTART_SIGCHLD);
@@ -219,6 +222,7 @@ int supervise(const struct launch *launch)
     throwaway_remove(session->policy);
     scratch_end_isolated(session, status);
     tmpdir_remove(session->tmpdir);
+    report_contents(session);
     undo_record_end_state(session);
     status = limits_finish(command, status);
     ending_note_usage(command, result_outcome(session->options->result));

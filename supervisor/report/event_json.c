@@ -102,7 +102,7 @@ void event_add_record(struct buffer *record, const struct actor *actor, const st
         json_put_number(record, "sent", event->sent);
         json_put_number(record, "received", event->received);
     }
-    if (event->op == OP_CONTENT && event->path)
+    if (event->op == OP_CONTENT && event->size >= 0)
         json_put_number(record, "size", event->size);
     json_put_string_if_set(record, "sha256", event->sha256);
 }

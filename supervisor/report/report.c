@@ -4,6 +4,9 @@
 #include "supervisor/core/tree.h"
 #include "supervisor/report/audit.h"
 #include "supervisor/report/clues.h"
+#include "supervisor/report/content.h"
+#include "supervisor/report/lineage.h"
+#include "supervisor/report/redact.h"
 #include "supervisor/report/refusals.h"
 #include "supervisor/report/result.h"
 #include "supervisor/report/summary.h"
@@ -30,6 +33,10 @@ struct report {
     bool log_failed;
     char *log_path;
     struct audit audit;
+    const struct event *intent;
+    struct written written;
+    struct redaction redaction;
+    struct lineage *lineage; /* has its own lock */
 
     pthread_mutex_t summary_lock;
     struct hearer run; /* in a named session: for the processes of no running command */
@@ -64,6 +71,7 @@ int report_new(const struct session *session, char *const *argv, struct report *
         return error;
     if (S_ISREG(made->audit.file.st_mode))
         made->log_path = realpath(options->audit_path, NULL);
+    made->lineage = lineage_new();
     pthread_mutex_init(&made->log_lock, NULL);
     pthread_mutex_init(&made->summary_lock, NULL);
     hearer_start(&made->run, argv);
@@ -79,6 +87,9 @@ void report_free(struct report *report)
     if (report->has_log)
         audit_close(&report->audit);
     hearer_free(&report->run);
+    lineage_free(report->lineage);
+    redaction_free(&report->redaction);
+    written_drain(&report->written, NULL, NULL);
     free(report->log_path);
     free(report);
 }
@@ -109,13 +120,34 @@ static int check_write(struct session *session, int error)
     return error < 0 ? -EACCES : 0;
 }
 
-static int log_event(struct session *session, const struct actor *actor, const struct event *event,
-                     bool is_intent)
+static int write_event(struct session *session, const struct actor *actor,
+                       const struct event *event, bool is_intent)
 {
     struct report *report = session->report;
     if (report->log_failed)
         return -EACCES;
-    return check_write(session, audit_event(&report->audit, actor, event, is_intent));
+    AUTO_ARENA struct arena copies = {0};
+    struct actor shown_actor = *actor;
+    struct event shown = *event;
+    redaction_apply(&report->redaction, &copies, &shown_actor, &shown);
+    return check_write(session, audit_event(&report->audit, &shown_actor, &shown, is_intent));
+}
+
+static int log_event(struct session *session, const struct actor *actor, const struct event *event,
+                     bool is_intent)
+{
+    struct report *report = session->report;
+    struct births births = lineage_take(report->lineage);
+    for (size_t i = 0; i < births.list.count; i++) {
+        struct birth birth = births.list.items[i];
+        (void)write_event(session, &(struct actor){birth.pid},
+                          &(struct event){OP_FORK, .process.parent = birth.parent}, false);
+    }
+    free(births.list.items);
+    report->intent = is_intent ? event : NULL;
+    if (!is_intent)
+        written_note(&report->written, event);
+    return write_event(session, actor, event, is_intent);
 }
 
 /* An event with no caller, such as a name lookup, goes to the running command if there is one. */
@@ -201,7 +233,34 @@ struct actor report_actor(struct call *call)
 {
     if (!call->session->report->has_log && !call->session->report->listener)
         return (struct actor){0};
+    if (call->session->report->has_log)
+        lineage_note(call->session->report->lineage, call->session, call_pid(call), false);
     return (struct actor){call_pid(call), call_exe(call)};
+}
+
+int report_exec(struct call *call, const struct event *event)
+{
+    struct session *session = call->session;
+    struct actor actor = {call_pid(call), call_exe(call)};
+    struct event noted = *event;
+    noted.process.parent = call_parent(call);
+    int error = call_confirm(call);
+    if (error < 0)
+        return error;
+    LOCKED(&session->report->log_lock);
+    noted.process.is_new = lineage_note(session->report->lineage, session, actor.pid, true);
+    return log_event(session, &actor, &noted, false);
+}
+
+void report_hide(struct report *report, const char *value, size_t length)
+{
+    if (report && report->has_log)
+        redaction_add(&report->redaction, value, length);
+}
+
+void report_contents(struct session *session)
+{
+    content_report(session, &session->report->written);
 }
 
 int report_event(struct call *call, const struct event *event)
@@ -237,6 +296,8 @@ void report_outcome(struct call *call, int result)
 {
     struct report *report = call->session->report;
     if (report->has_log) {
+        if (result >= 0)
+            written_note(&report->written, report->intent);
         check_write(call->session, audit_amend(&report->audit, result));
         pthread_mutex_unlock(&report->log_lock);
     }

@@ -76,7 +76,7 @@ struct event {
     const char *server_name; /* of OP_TRANSFER, if TLS was seen */
     int64_t sent;            /* of OP_TRANSFER: bytes to the server */
     int64_t received;
-    int64_t size;       /* of OP_CONTENT */
+    int64_t size;       /* of OP_CONTENT; negative if it is not known */
     const char *sha256; /* of OP_CONTENT, in hex */
     struct event_process process;
 };
@@ -102,9 +102,19 @@ void report_set_listener(struct report *report, report_listener *listener);
 int report_event(struct call *call, const struct event *event);
 int report_event_by(struct session *session, const struct actor *actor, const struct event *event);
 
+/* The same for an OP_EXEC, to which this adds the caller's parent and whether it is new. */
+int report_exec(struct call *call, const struct event *event);
+
+/* Has the log hide a masked value. Call it before the supervisor starts. */
+void report_hide(struct report *report, const char *value, size_t length);
+
+/* Writes the `content` records. Call it after the last change, and before any is taken back. */
+void report_contents(struct session *session);
+
 /*
  * Records an allowed change before it is made. On success the log stays locked: make the change
- * without blocking or reporting anything else, then pass its result to report_outcome.
+ * without blocking or reporting anything else, then pass its result to report_outcome. The event
+ * must last until then.
  */
 int report_intent(struct call *call, const struct event *event);
 void report_outcome(struct call *call, int result);

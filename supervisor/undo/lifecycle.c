@@ -5,6 +5,7 @@
 #include "policy/rules/renewal.h"
 #include "policy/rules/undo_store.h"
 #include "supervisor/undo/about.h"
+#include "supervisor/undo/kept_diff.h"
 #include "supervisor/undo/restore.h"
 #include "supervisor/undo/saver.h"
 #include "supervisor/undo/undo.h"
@@ -29,6 +30,7 @@ static void undo_free(struct undo *undo)
     saver_forget_run(undo);
     free(undo->unguarded.items);
     scope_close(&undo->owner);
+    scope_close(&undo->diff);
     undo_folder_release(&undo->undo_folder);
     free(undo->state_folder);
     free(undo->cwd);
@@ -109,6 +111,7 @@ static void make_undo(struct session *session, const char *state_folder, const c
         .undo_folder = UNDO_FOLDER_NONE,
         .folder = -1,
         .owner = -1,
+        .diff = -1,
         .journal = JOURNAL_NONE,
         .limit = (uint64_t)session->options->undo_limit ?: UNDO_DEFAULT_LIMIT,
         .keeper = getpid(),
@@ -134,6 +137,9 @@ int undo_begin(struct command *command, struct policy_builder *builder)
         complain("%.*s", (int)notes.length - 1, notes.data);
     if (error >= 0 && (error = policy_hide_undo_store(builder, undo->state_folder)) < 0)
         complain("%s", policy_builder_error(builder));
+    if (error >= 0 && options->diff_path &&
+        (undo->diff = kept_diff_open(options->diff_path, builder)) < 0)
+        error = undo->diff;
     if (error < 0) {
         if (undo->folder >= 0)
             (void)undo_folder_discard(&undo->undo_folder, UNDO_FOLDER_NEW);
@@ -204,11 +210,16 @@ int saver_record_end(struct undo *undo, int root)
  * Undoes a scratch run. Output can reach a file after the end state is written, and must not count
  * as a later edit that stops the undo.
  */
-static int undo_now(const struct undo *undo, int root)
+static int undo_now(struct session *session, int root)
 {
+    const struct undo *undo = session->undo;
     AUTO_PAST_RUN struct past_run past = PAST_RUN_NONE;
     past.end_state.is_early = true;
-    return past_run_open(&past, undo->folder, root) ?: past_run_undo(&past, false);
+    int error = past_run_open(&past, undo->folder, root);
+    if (error == 0 && undo->diff >= 0 &&
+        session->options->write_diff(&past.inventory, undo->diff) < 0)
+        session->failed = true;
+    return error ?: past_run_undo(&past, false);
 }
 
 void undo_record_end_state(struct session *session)
@@ -224,7 +235,7 @@ void undo_record_end_state(struct session *session)
     }
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
     if (saver_record_end(undo, root) == 0 && session->options->scratch &&
-        getppid() != undo->keeper && undo_now(undo, root) == 0)
+        getppid() != undo->keeper && undo_now(session, root) == 0)
         (void)undo_folder_discard(&undo->undo_folder, UNDO_FOLDER_NEW);
     undo->has_ended = true;
 }
@@ -244,7 +255,8 @@ int undo_end(struct session *session, int status)
                          lseek(undo->journal.fd, 0, SEEK_END) == (off_t)undo->journal.size;
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
     int error = never_started ? 0 : saver_record_end(undo, root);
-    if (!never_started && session->options->scratch && (error = undo_now(undo, root)) < 0)
+    if (!never_started && session->options->scratch &&
+        ((error = undo_now(session, root)) < 0 || session->failed))
         status = RUN_STATUS_FAILED;
     /* If either fails, the undo folder's next holder tries again. */
     if (never_started || (session->options->scratch && error == 0))

@@ -44,6 +44,7 @@ struct undo {
     struct undo_folder undo_folder;
     int folder; /* of the open run, or -1 between a session's commands */
     int owner;  /* the descriptor for the status of that run's command; -1 for the background */
+    int diff;   /* of --keep-diff, or -1 */
     struct journal journal;
     uint64_t limit, used; /* bytes of saved files */
     struct map made;      /* the identities of what the run made */

@@ -48,6 +48,8 @@ const char *inspection_kind_name(enum rule_kind kind)
         return "scratch";
     case RULE_PRIVATE:
         return "private";
+    case RULE_AUDIT_READ:
+        return "auditReads";
     case RULE_ALLOW_PROTECTED:
         return "allowProtected";
     case RULE_ALLOW_DOMAIN:

@@ -51,6 +51,8 @@ const struct option_spec policy_option_specs[] = {
     {0, "--allow-read", "PATH", "reopen PATH inside a read deny", take_rule, RULE_ALLOW_READ},
     {0, "--deny-read", "PATH", "make PATH unreadable", take_rule, RULE_DENY_READ},
     {0, "--blank-read", "PATH", "make PATH read as an empty file", take_rule, RULE_BLANK_READ},
+    {0, "--audit-reads", "PATH", "have --audit log allowed reads of PATH too", take_rule,
+     RULE_AUDIT_READ},
     {0, "--allow-domain", "HOST", "let the run reach HOST[:PORT] or *.HOST", take_rule,
      RULE_ALLOW_DOMAIN},
     {0, "--deny-domain", "HOST", "refuse HOST, whatever is allowed", take_rule, RULE_DENY_DOMAIN},

@@ -1,9 +1,12 @@
 /* `stile diff`: shows what undoable runs that were started in this folder changed. */
+#include "tools/undo/diff.h"
+
 #include "policy/base/complain.h"
 #include "policy/base/path.h"
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
 #include "supervisor/core/options.h"
+#include "supervisor/core/sink.h"
 #include "supervisor/undo/check.h"
 #include "supervisor/undo/contents.h"
 #include "tools/cli/colour.h"
@@ -283,6 +286,26 @@ static int show(struct diff_output *view, const struct selection *selection, boo
         error = flush(view->out);
     }
     free(view->shown.items);
+    return error;
+}
+
+int diff_write(struct inventory *inventory, int fd)
+{
+    AUTO_DIFFERENCES struct differences found = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    struct diff_output view = {inventory, &out, .shows_all = true,
+                               .chosen = &(struct undo_paths){0}};
+    differences_find(&found, inventory);
+    add_list(&view, &found);
+    int error = sink_write(fd, &out);
+    for (size_t i = 0; error == 0 && i < view.shown.count; i++) {
+        buffer_truncate(&out, 0);
+        add_text(&view, view.shown.items[i]);
+        error = sink_write(fd, &out);
+    }
+    free(view.shown.items);
+    if (error < 0)
+        complain("--keep-diff: cannot write the diff: %s", strerror(-error));
     return error;
 }
 

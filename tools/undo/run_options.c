@@ -4,6 +4,7 @@
 #include "policy/base/quantity.h"
 #include "policy/base/scope.h"
 #include "tools/cli/folders.h"
+#include "tools/undo/diff.h"
 
 static int note_undoable(void *target, const struct option_spec *spec, const char *value)
 {
@@ -24,10 +25,23 @@ static int note_limit(void *target, const struct option_spec *spec, const char *
     return -EINVAL;
 }
 
+static int note_diff(void *target, const struct option_spec *spec, const char *value)
+{
+    struct run_options *options = target;
+    if (!*value || options->session.diff_path) {
+        complain("%s takes one file", spec->name);
+        return -EINVAL;
+    }
+    options->session.diff_path = value;
+    options->session.write_diff = diff_write;
+    return 0;
+}
+
 const struct option_spec undo_option_specs[] = {
     {0, "--undoable", NULL, "save what the run changes, for 'stile diff' and 'stile undo'",
      note_undoable},
     {0, "--scratch", NULL, "undo the run as it ends", note_undoable, true},
+    {0, "--keep-diff", "FILE", "with --scratch, first write what the run changed", note_diff},
     {0, "--undo-limit", "SIZE", "refuse changes once this much is saved; the default is 4G",
      note_limit},
     {0},
@@ -37,6 +51,10 @@ int undo_options_finish(struct run_options *options)
 {
     if (options->session.undo_limit && !options->session.undoable) {
         complain("--undo-limit needs --undoable or --scratch");
+        return -EINVAL;
+    }
+    if (options->session.diff_path && !options->session.scratch) {
+        complain("--keep-diff needs --scratch; after --undoable, use 'stile diff'");
         return -EINVAL;
     }
     options->session.state_folder = folders_state();

@@ -20,6 +20,7 @@ static const char introduction[] =
     "| `RESTART_SIGCHLD` | The kernel lacks `SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV` |\n"
     "| `TRACED` | The [ptrace backend](hosts.md) is in use |\n"
     "| `COUNT_PROCESSES` | With [`--max-procs` or `--max-cpu`](bounds.md) |\n"
+    "| `LOGGED` | With `--audit` |\n"
     "| `FD_CHANNEL` | Both `TRACED` and `MAKE_SOCKETS` |\n\n"
     "`build/filter-generator --page` prints this page.\n";
 

@@ -1,0 +1,10 @@
+/* The allowed reads that the audit log records: those under --audit-reads. */
+#pragma once
+
+#include "supervisor/core/session.h"
+
+/* Sets session->audited_reads if there are such patterns and a log. Says why if it fails. */
+int audited_reads_load(struct session *session);
+
+/* The pattern that covers a resolved path, or NULL. */
+const struct rule *audited_reads_find(const struct session *session, const char *path);

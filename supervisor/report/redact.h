@@ -1,0 +1,21 @@
+/*
+ * Keeps masked values out of the audit log. The run has only stand-ins, unless it finds a real
+ * value in a place that was not masked. The supervisor must not hold the values, so it keeps
+ * digests.
+ */
+#pragma once
+
+#include "policy/base/arena.h"
+#include "supervisor/report/report.h"
+
+/* Zeroed, it hides nothing. */
+struct redaction {
+    ARRAY(struct fingerprint) prints;
+};
+
+void redaction_add(struct redaction *redaction, const char *value, size_t length);
+void redaction_free(struct redaction *redaction);
+
+/* Points each text that holds a value to a copy in `arena`, with asterisks in the value's place. */
+void redaction_apply(const struct redaction *redaction, struct arena *arena, struct actor *actor,
+                     struct event *event);
