@@ -111,7 +111,7 @@ static const char *parse_request_line(struct span line, struct head *head)
     head->method = span_cut(&line, ' ');
     head->target = span_cut(&line, ' ');
     if (span_is(line, "HTTP/2.0"))
-        return "HTTP/2, whose hosts cannot be checked";
+        return "HTTP/2, whose hosts cannot be checked: use HTTP/1.1";
     if (!is_token(head->method) || !head->target.length || !parse_version(line, head))
         return "a malformed request line";
     if (imitates(head->method, "HEAD") || imitates(head->method, "CONNECT"))
