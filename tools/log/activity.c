@@ -111,6 +111,8 @@ void activity_add(struct activity *activity, const struct record *record)
         activity->status = record->status;
         return;
     }
+    if (record->op > RECORD_REQUEST)
+        return;
     if (record->op == RECORD_UNKNOWN && (record->allow || !record->verdict)) {
         activity->unknown_calls++;
         return;

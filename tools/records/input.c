@@ -66,11 +66,23 @@ int input_flush(struct buffer *out, bool is_last)
     return error;
 }
 
+/* A request is spelled as "POST example.com/path", with the port unless it is 80 or 443. */
+static void add_request(struct buffer *out, const struct record *record, const char *place)
+{
+    buffer_format(out, strchr(place, ':') && *place != '[' ? "%s [%s]" : "%s %s", record->method,
+                  place);
+    if (record->port && record->port != 80 && record->port != 443)
+        buffer_format(out, ":%d", record->port);
+    buffer_add(out, record->url_path ?: "");
+}
+
 void input_add_target(struct buffer *out, const struct record *record)
 {
     const char *place = record->host ?: record->address ?: record->call ?: "";
     if (record->op == RECORD_SIGNAL)
         buffer_format(out, "process %s%d", record->target < 0 ? "group " : "", abs(record->target));
+    else if (record->op == RECORD_REQUEST)
+        add_request(out, record, place);
     else if (record->path)
         buffer_format(out, "%s%s%s", record->path, record->to ? " to " : "", record->to ?: "");
     else if (record->port)

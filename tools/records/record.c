@@ -11,6 +11,7 @@
 enum value {
     VALUE_TEXT,
     VALUE_NUMBER,
+    VALUE_BYTES,
     VALUE_FLAG,
     VALUE_WORDS,
     VALUE_OBJECT,
@@ -56,6 +57,20 @@ static const struct field {
     FIELD(private, FLAG),
     FIELD(call, TEXT),
     FIELD(goal, TEXT),
+    FIELD(mode, TEXT),
+    FIELD(size, BYTES),
+    FIELD(sha256, TEXT),
+    FIELD(points_to, TEXT),
+    FIELD(ppid, NUMBER),
+    FIELD(new, FLAG),
+    FIELD(argv_cut, FLAG),
+    FIELD(method, TEXT),
+    FIELD(url_path, TEXT),
+    FIELD(server_name, TEXT),
+    FIELD(sent, BYTES),
+    FIELD(received, BYTES),
+    FIELD(records, WORDS),
+    FIELD(scratch, FLAG),
     FIELD(format, NUMBER),
     FIELD(argv, WORDS),
     FIELD(cwd, TEXT),
@@ -73,7 +88,9 @@ static const char *const op_names[] = {
     [RECORD_LINK] = "link",       [RECORD_SYMLINK] = "symlink", [RECORD_MKNOD] = "mknod",
     [RECORD_ATTRIB] = "attrib",   [RECORD_READ] = "read",       [RECORD_RESOLVE] = "resolve",
     [RECORD_CONNECT] = "connect", [RECORD_BIND] = "bind",       [RECORD_SIGNAL] = "signal",
-    [RECORD_CALL] = "call",
+    [RECORD_CALL] = "call",       [RECORD_REQUEST] = "request", [RECORD_TRANSFER] = "transfer",
+    [RECORD_EXEC] = "exec",       [RECORD_FORK] = "fork",       [RECORD_CONTENT] = "content",
+    [RECORD_RULES] = "rules",
 };
 
 struct parse {
@@ -85,6 +102,7 @@ struct parse {
 void record_free(struct record *record)
 {
     free(record->argv.items);
+    free(record->records.items);
 }
 
 static const struct field *find_field(const char *name)
@@ -96,17 +114,17 @@ static const struct field *find_field(const char *name)
     return NULL;
 }
 
-static bool read_words(struct parse *parse, const struct field *field)
+static bool read_words(struct parse *parse, const struct field *field, record_words *words)
 {
     struct line_scan *scan = &parse->scan;
-    parse->record->argv.count = 0;
+    words->count = 0;
     if (line_take(scan, ']'))
         return true;
     do {
         bool is_text = line_peek(scan) == '"';
         if (!is_text)
             parse->mistyped = field;
-        if (is_text ? !(*ARRAY_ADD(parse->record->argv) = line_string(scan)) : !line_skip(scan))
+        if (is_text ? !(*ARRAY_ADD(*words) = line_string(scan)) : !line_skip(scan))
             return false;
     } while (line_take(scan, ','));
     return line_take(scan, ']');
@@ -124,6 +142,8 @@ static bool read_word(struct parse *parse, const struct field *field, void *valu
     else if (field->value == VALUE_NUMBER && end == parse->scan.at && number >= -INT_MAX &&
              number <= INT_MAX)
         *(int *)value = (int)number;
+    else if (field->value == VALUE_BYTES && end == parse->scan.at && number >= 0)
+        *(int64_t *)value = number;
     else
         parse->mistyped = field;
     return true;
@@ -145,7 +165,7 @@ static bool read_member(struct parse *parse)
     if (next == '{' && field->value == VALUE_OBJECT)
         return (*(const char **)value = line_raw(scan));
     if (field->value == VALUE_WORDS && line_take(scan, '['))
-        return read_words(parse, field);
+        return read_words(parse, field, value);
     if (next != '"' && next != '[' && next != '{')
         return read_word(parse, field, value);
     parse->mistyped = field;
@@ -184,7 +204,7 @@ static const char *find_bad_field(const struct record *record)
         return "format";
     if (record->op == RECORD_START)
         return record->cwd && record_path_is_resolved(record->cwd) ? NULL : "cwd";
-    if (record->op == RECORD_EXIT || record->op == RECORD_UNKNOWN)
+    if (record->op == RECORD_EXIT || record->op == RECORD_UNKNOWN || record->op > RECORD_REQUEST)
         return NULL;
     if (!record->allow && (!record->verdict || strcmp(record->verdict, "deny") != 0))
         return "verdict";
@@ -192,6 +212,8 @@ static const char *find_bad_field(const struct record *record)
         return "path";
     if (!record->to && (record->op == RECORD_RENAME || record->op == RECORD_LINK))
         return "to";
+    if (!record->method && record->op == RECORD_REQUEST)
+        return "method";
     if (record->port < 0 || record->port > UINT16_MAX)
         return "port";
     return !record->host && record->op == RECORD_RESOLVE ? "host" : NULL;
@@ -202,7 +224,9 @@ int record_parse(char *line, struct record *record, struct buffer *why)
     *record = (struct record){.exe = "",
                               .rule = "",
                               .source = "",
-                              .argv = {record->argv.items, 0, record->argv.capacity}};
+                              .argv = {record->argv.items, 0, record->argv.capacity},
+                              .records = {record->records.items, 0, record->records.capacity},
+                              .size = -1};
     struct parse parse = {{line}, record};
     if (!read_object(&parse)) {
         bool is_cut = !*parse.scan.at;
@@ -266,6 +290,15 @@ bool record_watches_reads(const struct record *start)
 {
     return start->reads &&
            (strcmp(start->reads, "supervisor") == 0 || strcmp(start->reads, "reported") == 0);
+}
+
+bool record_promises(const struct record *start, const char *kind)
+{
+    for (size_t i = 0; i < start->records.count; i++) {
+        if (strcmp(start->records.items[i], kind) == 0)
+            return true;
+    }
+    return false;
 }
 
 /* Where the start record does not name it, the rule that allows a change there does. */

@@ -11,6 +11,8 @@ enum {
     RECORD_FORMAT = 1, /* the newest that this release reads */
 };
 
+typedef ARRAY(const char *) record_words;
+
 enum record_op {
     RECORD_UNKNOWN, /* from a later release; `op_name` has it */
     RECORD_START,
@@ -29,12 +31,21 @@ enum record_op {
     RECORD_BIND,
     RECORD_SIGNAL,
     RECORD_CALL,
+    RECORD_REQUEST,
+
+    /* These have no verdict. */
+    RECORD_TRANSFER,
+    RECORD_EXEC,
+    RECORD_FORK,
+    RECORD_CONTENT,
+    RECORD_RULES,
 };
 
 /*
- * A field that the line lacks is zero, except that `exe`, `rule` and `source` are then "". Strings
- * hold the original bytes, which need not be UTF-8. An operation on a file always has a `path`, a
- * rename or link a `to`, a resolve a `host`, and a start a `cwd`.
+ * A field that the line lacks is zero, except that `exe`, `rule` and `source` are then "", and
+ * `size` is -1. Strings hold the original bytes, which need not be UTF-8. An operation on a file
+ * always has a `path`, a rename or link a `to`, a resolve a `host`, a request a `method`, and a
+ * start a `cwd`.
  */
 struct record {
     enum record_op op;
@@ -44,16 +55,20 @@ struct record {
     const char *path, *to, *type;
     const char *host, *address, *call, *goal;
     const char *verdict, *rule, *source, *detail, *subject, *hidden;
-    int pid, port, target;
+    const char *method, *url_path, *server_name;
+    const char *mode, *points_to, *sha256;
+    int64_t size, sent, received;
+    int pid, ppid, port, target;
     int error; /* a positive errno */
     bool allow;
     bool created, replaces, exchange, to_folder, same, unlinked, flagged, routine, private;
+    bool new, argv_cut;
 
     int format, status;
     const char *cwd, *home, *tmpdir, *reads;
     const char *policy; /* of a `start` or `rules` record: a JSON object, as it was written */
-    bool profile;
-    ARRAY(const char *) argv;
+    bool profile, scratch;
+    record_words argv, records;
 };
 
 /* Frees what record_parse keeps from one line to the next. */
@@ -86,6 +101,9 @@ enum builtin record_rule_id(const struct record *record);
 
 /* Whether the log that this `start` opens is known to hold the reads that were refused. */
 bool record_watches_reads(const struct record *start);
+
+/* Whether a `start` says that its run logged records of an optional kind, such as "exec". */
+bool record_promises(const struct record *start, const char *kind);
 
 /* The run's $TMPDIR, if this record tells it; else NULL. */
 const char *record_tmpdir(const struct record *record);
