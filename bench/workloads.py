@@ -98,6 +98,7 @@ def calls(name: str, title: str, kind: str, count: int, processes: int = 1) -> W
 
 def with_deny(workload: Workload) -> Workload:
     return replace(workload, name=f"{workload.name}-deny", needs=Needs(hide_env=True),
+                   sandboxes=EVERY_SANDBOX,
                    title=f"{workload.title}, `**/.env` denied")
 
 

@@ -21,7 +21,7 @@ class TestLog:
     def test_it_opens_with_the_command_and_closes_with_the_status(self, box):
         argv = ["sh", "-c", "exit 3", "", "two words"]
         box.run(*argv, audit=True, status=3)
-        start, end = box.audit()
+        start, *_, end = box.audit()
         assert (start["op"], start["format"], start["argv"]) == ("start", 1, argv)
         assert start["cwd"] == str(box.project)
         assert (end["op"], end["status"]) == ("exit", 3)
@@ -104,20 +104,21 @@ class TestLog:
             no 'mv other run.jsonl'; no 'ln run.jsonl alias'; no 'chmod 666 run.jsonl'
             no 'mv ../logs ../away'
         """, audit=True)
-        assert [record["op"] for record in box.audit(verdict=None)] == ["start", "exit"]
+        assert [record["op"] for record in box.audit(verdict=None, pid=None)] == [
+            "start", "content", "exit"]
         assert stat.S_IMODE(box.log.stat().st_mode) == 0o600
 
     def test_a_second_run_is_appended(self, box):
         box.run("mkdir", "first", audit=True)
         box.run("mkdir", "second", audit=True)
-        assert [record["op"] for record in box.audit()] == ["start", "mkdir", "exit"] * 2
+        assert [record["op"] for record in box.audit()] == ["start", "exec", "mkdir", "exit"] * 2
 
     def test_a_log_that_was_cut_off_does_not_spoil_the_next_run(self, box):
         box.run("true", audit=True)
         os.truncate(box.log, box.log.stat().st_size - 5)
         box.run("mkdir", "second", audit=True)
-        box.write(box.log, box.read(box.log).split("\n", 2)[2])
-        assert [record["op"] for record in box.audit()] == ["start", "mkdir", "exit"]
+        box.write(box.log, box.read(box.log).split("\n", 3)[3])
+        assert [record["op"] for record in box.audit()] == ["start", "exec", "mkdir", "exit"]
 
     def test_a_file_that_is_not_a_log_is_left_alone(self, box):
         box.log = box.write("notes.txt", "my notes\n")

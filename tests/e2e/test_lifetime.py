@@ -107,7 +107,8 @@ class TestDescriptors:
     def test_a_closed_stream_does_not_become_the_log(self, box):
         run = shlex.join(box.sandbox(audit=True))
         box.outside(f"{run} sh -c 'echo forged; echo forged >&2; mkdir d ~/d; true' <&- >&- 2>&-")
-        assert [record["op"] for record in box.audit(verdict=None)] == ["start", "exit"]
+        assert [record["op"] for record in box.audit(verdict=None, pid=None, path=None)] == [
+            "start", "exit"]
         assert box.path("d").is_dir()
 
     def test_a_reader_sees_the_end_when_the_command_closes_its_output(self, box):

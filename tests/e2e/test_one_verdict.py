@@ -170,7 +170,7 @@ def run_cases(box, flags, cases):
     calls = [call for case in cases for call in case.calls]
     lines = box.python(CALLER, flags=flags, audit=True, input=json.dumps(calls)).stdout.splitlines()
     start, *records, end = box.audit()
-    by_pid = {record["pid"]: record for record in records}
+    by_pid = {record["pid"]: record for record in records if "verdict" in record}
     outcomes = ((int(error), by_pid.get(int(pid))) for pid, error in map(str.split, lines))
     for case in cases:
         case.build(box.user)

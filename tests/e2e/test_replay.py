@@ -81,7 +81,7 @@ def test_it_lists_what_a_live_run_then_does(box, first, second):
         box.inside(JOB, flags=flags, audit=True)
         return {({"deny": "refuse"}.get(record["verdict"], "allow"), record["op"],
                  " to ".join(record[key] for key in ("path", "to") if key in record))
-                for record in box.audit()[1:-1]
+                for record in box.audit() if "verdict" in record
                 if record["path"].startswith(str(box.home)) and record["op"] != "read"}
 
     live = verdicts(choices[second])
