@@ -378,6 +378,8 @@ void advisor_choose(struct advisor *advisor, const struct need *need, struct adv
     const char *subject = need->subject;
     if (need->kind == ADVICE_HOST)
         choose_host(advisor, subject, advice);
+    else if (need->kind == ADVICE_URL_READ || need->kind == ADVICE_URL_WRITE)
+        give(advice, need->kind, subject);
     else if (need->kind == ADVICE_THROWAWAY)
         choose_throwaway(advisor, subject, advice);
     else if (need->kind == ADVICE_PROTECTED)

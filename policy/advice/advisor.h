@@ -24,6 +24,8 @@ enum advice_kind {
     ADVICE_HOST,
     ADVICE_PROTECTED,
     ADVICE_THROWAWAY,
+    ADVICE_URL_READ,
+    ADVICE_URL_WRITE,
     ADVICE_KINDS,
 };
 
@@ -42,7 +44,7 @@ struct advisor {
 /* One refusal. */
 struct need {
     enum advice_kind kind; /* the plain grant that would lift it */
-    const char *subject;   /* a resolved path, "HOST[:PORT]" or a protected name */
+    const char *subject;   /* a resolved path, "HOST[:PORT][/PATH]" or a protected name */
     bool is_new;           /* the call would have made the path */
     bool is_folder;        /* by mkdir */
     bool is_private;       /* in the way of mkstemp or mkdtemp */

@@ -61,11 +61,12 @@ static bool only_tightens(const struct key *key, const struct json *value)
         return key->detail == RULE_DENY_WRITE || key->detail == RULE_DENY_DELETE ||
                key->detail == RULE_DENY_READ || key->detail == RULE_BLANK_READ ||
                key->detail == RULE_DENY_DOMAIN || key->detail == RULE_DENY_ADDRESS ||
-               key->detail == RULE_DENY_VARIABLE;
+               key->detail == RULE_DENY_VARIABLE || url_rule_denies(key->detail);
     case KEY_SWITCH:
     case KEY_ALL_SOCKETS:
         return json_is_true(value) ==
-               (is_named(key, "requireHostMatch") || is_named(key, "strictAllowlist"));
+               (is_named(key, "requireHostMatch") || is_named(key, "strictAllowlist") ||
+                is_named(key, "downloadOnly"));
     case KEY_DEFAULT:
         return !json_is_text(value, "allow");
     default:
@@ -102,6 +103,8 @@ static bool escapes_management(const struct claude *claude, const struct key *ke
 static bool reaches_more_hosts(const struct key *key, const struct json *value)
 {
     return is_proxy(key) || key->type == KEY_PORTS || is_named(key, "allowedDomains") ||
+           (key->type == KEY_WORDS && url_rule_is_kind(key->detail) &&
+            !url_rule_denies(key->detail)) ||
            (is_named(key, "requireHostMatch") && !json_is_true(value));
 }
 

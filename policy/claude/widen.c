@@ -67,12 +67,13 @@ static int deny_host(struct policy_builder *builder, const struct rule_spec *spe
     AUTO_BUFFER struct buffer host = {0};
     widen_host(spec->text, &host);
     struct rule_spec wider = *spec;
+    wider.kind = RULE_DENY_DOMAIN;
     wider.text = buffer_text(&host);
     if (strcasecmp(wider.text, spec->text) != 0)
         builder_warn(builder, "%s: \"%.80s\" is not a host, and is taken as \"%.80s\"",
                      spec->source, spec->text, wider.text);
     if (!domain_is_pattern(wider.text)) {
-        if (try_rule(builder, spec, wider.text) < 0)
+        if (try_rule(builder, &wider, wider.text) < 0)
             builder_warn(builder, "%s: \"%.80s\" matches no host", spec->source, wider.text);
         return 0;
     }
@@ -134,6 +135,8 @@ int claude_add_rule(struct policy_builder *builder, const struct rule_spec *spec
         return -EINVAL;
     switch (*spec->text ? spec->kind : RULE_IMPLICIT) {
     case RULE_DENY_DOMAIN:
+    case RULE_DENY_URL_READ:
+    case RULE_DENY_URL_WRITE:
         return deny_host(builder, spec);
     case RULE_DENY_WRITE:
     case RULE_DENY_DELETE:
@@ -141,6 +144,8 @@ int claude_add_rule(struct policy_builder *builder, const struct rule_spec *spec
     case RULE_BLANK_READ:
     case RULE_SECRET:
         return deny_path(builder, spec);
+    case RULE_ALLOW_URL_READ: /* these two also close the rest of their host */
+    case RULE_ALLOW_URL_WRITE:
     case RULE_DENY_ADDRESS:
     case RULE_DENY_VARIABLE:
         return -EINVAL;

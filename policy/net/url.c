@@ -208,8 +208,8 @@ bool url_glob_covers(const char *glob, bool is_wide, struct span path)
         codes[match.count++] = fold_next(&at, end);
     reached[0] = true;
     pass_glob(&match, glob + literal);
-    for (size_t i = 0; is_wide && i < match.count; i++)
-        if (reached[i] && codes[i] == '/')
+    for (size_t i = 0; i < match.count; i++)
+        if (reached[i] && codes[i] == '/' && (is_wide || i + 1 == match.count))
             return true;
     return reached[match.count];
 }

@@ -25,7 +25,8 @@ const char *url_read_glob(const char *text, struct buffer *glob);
 
 /*
  * Whether a glob covers a path. One without wildcards also covers what is below it. So does any
- * glob that `is_wide`, in which every wildcard matches slashes too. The time is at most
+ * glob that `is_wide`, in which every wildcard matches slashes too. A trailing slash
+ * makes no difference. The time is at most
  * proportional to the product of the two lengths.
  */
 bool url_glob_covers(const char *glob, bool is_wide, struct span path);

@@ -4,6 +4,7 @@
 #include "policy/net/url.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 
 static struct url_entry *refuse(struct buffer *why, const char *reason)
 {
@@ -71,6 +72,30 @@ const struct url_entry *url_rule_parse(struct arena *arena, enum rule_kind kind,
         if (!(last->next = parse_entry(arena, strsep(&rest, " "), false, why)))
             return NULL;
     return first;
+}
+
+bool url_rule_spell(struct buffer *out, const char *host, int port, const char *target)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    if (strpbrk(host, "*/ ") || !url_read_path(target, &path) || strchr(path.data, ';'))
+        return false;
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_format(&text, strchr(host, ':') && *host != '[' ? "[%s]:%d" : "%s:%d", host, port);
+    for (const char *at = path.data; *at; at++) {
+        bool is_plain = isascii(*at) && !strchr(" %#`", *at);
+        buffer_format(&text,
+                      strchr("*?[", *at) ? "[%c]"
+                      : is_plain         ? "%c"
+                                         : "%%%02x",
+                      (unsigned char)*at);
+    }
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUFFER struct buffer why = {0};
+    if (text.length > POLICY_MAX_RULE_LENGTH ||
+        !url_rule_parse(&arena, RULE_ALLOW_URL_READ, text.data, &why))
+        return false;
+    buffer_add(out, text.data);
+    return true;
 }
 
 bool url_entry_has_host(const struct url_entry *entry, const struct domain *host)

@@ -33,5 +33,8 @@ static inline bool url_rule_is_kind(enum rule_kind kind)
 const struct url_entry *url_rule_parse(struct arena *arena, enum rule_kind kind, const char *text,
                                        struct buffer *why);
 
+/* Appends the narrowest entry that covers a request. False, and nothing, if there is none. */
+bool url_rule_spell(struct buffer *out, const char *host, int port, const char *target);
+
 /* Whether an entry covers one name or address, on the port that `host` holds. */
 bool url_entry_has_host(const struct url_entry *entry, const struct domain *host);

@@ -287,6 +287,23 @@ int preset_add_chosen(struct policy_builder *builder, const char *caches,
     return error;
 }
 
+int preset_add_download_posts(struct policy_builder *builder)
+{
+    int error = 0;
+    for (const struct preset *preset = presets; builder->switches.download_only && preset->name;
+         preset++) {
+        AUTO_ARENA struct arena arena = {0};
+        if (preset > presets && preset->json == preset[-1].json)
+            continue;
+        JSON_FOREACH(item, json_member(preset_parse(&arena, preset), "downloadPosts"), JSON_ARRAY) {
+            struct rule_spec spec = {RULE_DOWNLOAD_POST, item->text, "--download-only",
+                                     .built_in = true};
+            error = error ?: builder_add_sourced(builder, &spec);
+        }
+    }
+    return error;
+}
+
 struct replaced_variable {
     char *name;
     char *value; /* or NULL if it was not set */

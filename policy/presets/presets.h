@@ -82,6 +82,9 @@ struct preset_variables {
 int preset_add_chosen(struct policy_builder *builder, const char *caches,
                       struct preset_variables *variables);
 
+/* Under downloadOnly, adds the POSTs that any preset lists, chosen or not. They admit no host. */
+int preset_add_download_posts(struct policy_builder *builder);
+
 /*
  * gh and glab stop at a folder of settings that they cannot read. If the default profile has hidden
  * one, this lists a variable that names an empty one. Call it once all rules are added.

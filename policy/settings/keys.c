@@ -122,6 +122,11 @@ const struct key keys_table[] = {
     {SECTION_FILE, "maskDuplicates", KEY_IGNORED},
     {SECTION_FILE, "decode", KEY_UNSUPPORTED},
 
+    {SECTION_REQUEST, "path", KEY_STRING},
+    {SECTION_REQUEST, "unless", KEY_STRINGS},
+    {SECTION_REQUEST, "reason", KEY_STRING},
+    {SECTION_REQUEST, "when", KEY_UNSUPPORTED},
+
     {SECTION_PROXY, "http", KEY_STRING},
     {SECTION_PROXY, "https", KEY_STRING},
     {SECTION_PROXY, "noProxy", KEY_STRINGS},
@@ -158,6 +163,7 @@ const char *keys_section_name(enum section section)
         [SECTION_FILE] = "credentials.files",
         [SECTION_PROXY] = "network.parentProxy",
         [SECTION_TLS] = "network.tlsTerminate",
+        [SECTION_REQUEST] = "a request entry",
         [SECTION_LIMITS] = "limits",
     };
     return names[section];

@@ -15,6 +15,7 @@ enum section {
     SECTION_PROXY,
     SECTION_TLS,
     SECTION_LIMITS,
+    SECTION_REQUEST, /* an entry of a list on requests */
 };
 
 enum key_type {

@@ -65,5 +65,6 @@ int reading_section(struct reading *reading, enum section section, const struct 
 /* These read the keys of policy/relay.h. Pass a mask's entry to reading_section first. */
 int reading_proxy_port(struct reading *reading, const struct key *key, const struct json *value);
 int reading_parent_proxy(struct reading *reading, const struct key *key, const struct json *value);
+int reading_request_rule(struct reading *reading, const struct key *key, const struct json *item);
 int reading_tls(struct reading *reading, const struct key *key, const struct json *value);
 int reading_mask(struct reading *reading, enum section section, const struct json *entry);

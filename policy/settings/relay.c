@@ -185,6 +185,16 @@ static int read_no_match(struct reading *reading, const struct json *value,
                  : 0;
 }
 
+/* These go into a request's signature, which no swap of the stand-in can put right. */
+static bool is_aws_key(const struct policy_mask *mask)
+{
+    const char *name = mask->variable;
+    return name ? strcmp(name, "AWS_SECRET_ACCESS_KEY") == 0 ||
+                      strcmp(name, "AWS_ACCESS_KEY_ID") == 0 ||
+                      strcmp(name, "AWS_SESSION_TOKEN") == 0
+                : text_ends_with(mask->path, "/.aws/credentials");
+}
+
 int reading_mask(struct reading *reading, enum section section, const struct json *entry)
 {
     struct policy_builder *builder = reading->builder;
@@ -204,6 +214,11 @@ int reading_mask(struct reading *reading, enum section section, const struct jso
         error ?: read_no_match(reading, json_member(entry, "onExtractNoMatch"), &mask.on_no_match);
     if (error < 0)
         return error;
+    if (is_aws_key(&mask))
+        builder_warn(builder,
+                     "%s: %s is masked, but requests are not re-signed, so AWS will refuse them; "
+                     "give the run a short-lived key instead",
+                     mask.source, mask.variable ?: mask.path);
     if (!relay->masks)
         relay->masks = arena_allocate(&builder->arena, POLICY_MAX_MASKS * sizeof(mask));
     relay->masks[relay->mask_count++] = mask;

@@ -71,6 +71,8 @@ static int read_item(struct reading *reading, const struct key *key, const struc
         return read_path(reading, key, item);
     if (key->type == KEY_CREDENTIALS)
         return read_credential(reading, key, item);
+    if (key->type == KEY_WORDS && url_rule_is_kind(key->detail) && item->type == JSON_OBJECT)
+        return reading_request_rule(reading, key, item);
     int error = 0;
     if (key->type != KEY_PORTS)
         error = reading_expect(reading, key->name, item, JSON_STRING, "a list of strings");
@@ -146,7 +148,8 @@ static int read_switch(struct reading *reading, const struct key *key, const str
         return 0;
     }
     bool *field = (bool *)((char *)&builder->switches + key->detail);
-    *field = json_is_true(value);
+    /* Like a deny, downloadOnly holds against every later file. */
+    *field = json_is_true(value) || (*field && field == &builder->switches.download_only);
     builder->switches.has_report_reads |= field == &builder->switches.report_reads;
     if (field == &builder->switches.files_disabled)
         builder->disabled_by = reading_source(reading, value);
@@ -187,13 +190,11 @@ static int refuse_unsupported(struct reading *reading, const struct key *key,
     if ((value->type == JSON_BOOLEAN && !json_is_true(value)) ||
         (value->type == JSON_ARRAY && !value->first))
         return 0;
-    bool also_for_files = keys_find(SECTION_FILESYSTEM, key->name);
     return reading_fail(
         reading, value->key_place,
-        "stile does not implement %s.%s, and will not run with less protection than was "
-        "asked for; remove it%s",
-        keys_section_name(key->section), key->name,
-        also_for_files ? ", or move it under \"filesystem\" if it lists paths" : "");
+        "stile does not implement %s%s%s, and will not run with less protection than was "
+        "asked for; remove it",
+        keys_section_name(key->section), key->section == SECTION_REQUEST ? "'s " : ".", key->name);
 }
 
 static int read_value(struct reading *reading, const struct key *key, const struct json *value)

@@ -1,6 +1,7 @@
 #include "supervisor/credentials/load.h"
 
 #include "policy/base/complain.h"
+#include "policy/net/url_rule.h"
 #include "supervisor/core/arguments.h"
 #include "supervisor/credentials/extract.h"
 #include "supervisor/credentials/masks.h"
@@ -38,11 +39,31 @@ static int complain_of_mask(const struct mask_loading *loading, const char *form
     return -EINVAL;
 }
 
+/* Returns whether a rule on requests admits hosts too. Those are not meant to get credentials. */
+static bool list_allowed_domains(const struct policy *policy, struct policy_words *listed)
+{
+    bool has_others = false;
+    listed->items = must(calloc(policy_rule_count(policy) + 1, sizeof(*listed->items)));
+    for (size_t i = 0; i < policy_rule_count(policy); i++) {
+        const struct rule *rule = policy_rule(policy, i);
+        has_others |= url_rule_allows(rule->kind);
+        if (rule->kind == RULE_ALLOW_DOMAIN)
+            listed->items[listed->count++] = rule->text;
+    }
+    return has_others;
+}
+
 static int add_value(const char *value, size_t length, void *context)
 {
     const struct mask_loading *loading = context;
     const struct policy_mask *mask = loading->source->mask;
-    int error = masks_add(loading->masks, value, length, mask->has_hosts ? &mask->hosts : NULL);
+    struct policy_words listed = {0};
+    bool is_narrowed = !mask->has_hosts && list_allowed_domains(loading->policy, &listed);
+    int error = masks_add(loading->masks, value, length,
+                          mask->has_hosts ? &mask->hosts
+                          : is_narrowed   ? &listed
+                                          : NULL);
+    free(listed.items);
     if (error == 0)
         report_hide(loading->report, value, length);
     if (error == -ERANGE)

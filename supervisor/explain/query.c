@@ -3,6 +3,7 @@
 
 #include "supervisor/core/live_policy.h"
 #include "supervisor/explain/answer.h"
+#include "supervisor/explain/requests.h"
 #include "supervisor/fs/lock.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/relay/relay.h"
@@ -49,6 +50,18 @@ static int ask_about_host(struct session *session, const char *text,
     return 0;
 }
 
+static int ask_about_request(struct session *session, const char *text,
+                             struct explanation *explanation)
+{
+    AUTO_BUFFER struct buffer why = {0};
+    struct asked_request asked;
+    if (explain_parse_request(text, &asked, &why) < 0)
+        return -EDOM;
+    explain_host(session->net, &asked.host, explanation);
+    explain_request(session->policy, &asked, explanation);
+    return 0;
+}
+
 /*
  * The rules and the tables of files are the live ones. The guard is made for this one question,
  * so that nothing of a change that never happens is left in the run's own.
@@ -89,8 +102,9 @@ static int answer_question(struct call *call, enum query_kind kind, struct query
     int error = call_read_string(call, call->args[2], text, sizeof(text));
     if (error < 0)
         return error;
-    error = kind == QUERY_HOST ? ask_about_host(call->session, text, &explanation)
-                               : ask_about_path(call, kind, text, &explanation);
+    error = kind == QUERY_HOST      ? ask_about_host(call->session, text, &explanation)
+            : kind == QUERY_REQUEST ? ask_about_request(call->session, text, &explanation)
+                                    : ask_about_path(call, kind, text, &explanation);
     if (error < 0)
         return error;
     explanation_advise(&explanation, call->session);
@@ -103,7 +117,7 @@ long query_serve(struct call *call)
     /* One at a time, so that many askers cannot multiply the memory that an answer takes. */
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     enum query_kind kind = call->args[1] & 0xff;
-    if (call->args[1] >> 8 != QUERY_VERSION || kind > QUERY_HOST)
+    if (call->args[1] >> 8 != QUERY_VERSION || kind > QUERY_REQUEST)
         return -EPROTO;
     LOCKED(&lock);
     if (call->session->ending)

@@ -12,7 +12,7 @@
 
 enum {
     QUERY_PRCTL = 0x7374696c,
-    QUERY_VERSION = 1, /* raise it when an answer changes; any other gets EPROTO */
+    QUERY_VERSION = 2, /* raise it when an answer changes; any other gets EPROTO */
     QUERY_MAX_ANSWER = 32 << 20,
 };
 
@@ -24,6 +24,7 @@ enum query_kind {
     QUERY_DELETE,
     QUERY_SOCKET,
     QUERY_HOST,
+    QUERY_REQUEST, /* "METHOD URL" */
 };
 
 /* The handler of the call. */

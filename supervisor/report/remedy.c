@@ -25,6 +25,8 @@ static const struct wording {
     [ADVICE_HOST] = {"--allow-domain", "sandbox.network.allowedDomains", "connect"},
     [ADVICE_PROTECTED] = {"--allow-protected", "sandbox.filesystem.allowProtected"},
     [ADVICE_THROWAWAY] = {"--throwaway"},
+    [ADVICE_URL_READ] = {"--allow-url-read", "sandbox.network.allowRead"},
+    [ADVICE_URL_WRITE] = {"--allow-url-write", "sandbox.network.allowWrite"},
 };
 
 void remedy_free(struct remedy *remedy)
@@ -209,7 +211,14 @@ void remedy_find(const struct session *session, struct advisor *advisor, const s
     };
     if (need.kind == ADVICE_THROWAWAY)
         need.subject = event->to ?: event->path ?: "";
-    if ((need.kind == ADVICE_HOST && session->policy->domains_are_locked) ||
+    bool is_url = need.kind == ADVICE_URL_READ || need.kind == ADVICE_URL_WRITE;
+    AUTO_BUFFER struct buffer entry = {0};
+    if (is_url && event->op == OP_REQUEST) {
+        if (!url_rule_spell(&entry, event->host, event->port, event->url_path ?: ""))
+            return;
+        need.subject = entry.data;
+    }
+    if (((need.kind == ADVICE_HOST || is_url) && session->policy->domains_are_locked) ||
         (need.kind == ADVICE_READ && session->policy->reads_are_locked)) {
         buffer_add(&remedy->text, "only the managed settings can allow it");
         return;

@@ -18,6 +18,9 @@ char *summary_target(const struct event *event)
         return copy_string(event->path);
 
     const char *peer = event->host ? event->host : event->address;
+    if (event->op == OP_REQUEST && peer)
+        return text_format(strchr(peer, ':') ? "%s [%s]:%d%s" : "%s %s:%d%s", event->method, peer,
+                           event->port, event->url_path ?: "");
     if (!peer || !event->port)
         return copy_string(peer ?: "");
     return text_format(strchr(peer, ':') ? "[%s]:%d" : "%s:%d", peer, event->port);

@@ -106,8 +106,8 @@ def test_a_bad_query_gets_an_error(box):
     out = box.python("""
         import ctypes, errno
         libc = ctypes.CDLL(None, use_errno=True)
-        for query, text, room, size in [(0x200, 0, 0, 0), (0x1ff, 0, 0, 0), (0x102, 8, 0, 0),
-                                        (0x101, 0, 8, 1 << 30)]:
+        for query, text, room, size in [(0x100, 0, 0, 0), (0x2ff, 0, 0, 0), (0x202, 8, 0, 0),
+                                        (0x201, 0, 8, 1 << 30)]:
             assert libc.prctl(0x7374696c, *map(ctypes.c_long, (query, text, room, size))) == -1
             print(errno.errorcode[ctypes.get_errno()])""").stdout
     assert out.split() == ["EPROTO", "EPROTO", "EFAULT", "EFAULT"]

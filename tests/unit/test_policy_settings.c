@@ -89,7 +89,7 @@ static void test_wrong_keys_and_values(void **state)
         {"{'filesystem': {'deniedDomains': []}}", "under \"network\""},
         {"{'filesystem': {'network': {}}}", "top level"},
         {"{'fs': {'denyRead': []}}", "would be lost"},
-        {"{'network': {'denyRead': ['a']}}", "move it under \"filesystem\""},
+        {"{'network': {'denyRead': ['./a']}}", "go under \"filesystem\""},
         {"{'sandbox': {}, 'filesystem': {}}", "under \"sandbox\""},
         {"{'permissions': {'deny': ['Read(.env']}}", "would be lost"},
         {"{'filesystem': []}", "filesystem takes an object, not a list"},

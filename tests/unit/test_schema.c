@@ -1,6 +1,7 @@
 /* docs/settings.schema.json has the keys of the parser's table, with their types, and no others. */
 #include "policy/base/json.h"
 #include "policy/base/text.h"
+#include "policy/net/url_rule.h"
 #include "policy/settings/keys.h"
 
 #include <fcntl.h>
@@ -13,7 +14,7 @@ static const char *const definitions[] = {
     [SECTION_CREDENTIALS] = "credentials", [SECTION_PATH] = "pathEntry",
     [SECTION_VARIABLE] = "variable",       [SECTION_FILE] = "file",
     [SECTION_PROXY] = "parentProxy",       [SECTION_TLS] = "tlsTerminate",
-    [SECTION_LIMITS] = "limits",
+    [SECTION_LIMITS] = "limits",           [SECTION_REQUEST] = "requestEntry",
 };
 
 static struct arena arena;
@@ -50,6 +51,8 @@ static char *mark_of(const struct key *key)
         [KEY_IGNORED] = "/ignored\"",      [KEY_UNSUPPORTED] = "/unimplemented\"",
         [KEY_LIMIT] = "/quantity\"",
     };
+    if (key->type == KEY_WORDS && url_rule_is_kind(key->detail))
+        return copy_string("/requestRules\"");
     if (key->type == KEY_STRING) {
         bool is_choice = !strcmp(key->name, "mode") || !strcmp(key->name, "onExtractNoMatch");
         return copy_string(is_choice ? "\"enum\"" : "\"string\"");

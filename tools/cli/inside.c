@@ -70,7 +70,7 @@ int inside_explain(struct query_answer *answer, enum query_kind kind, const char
     int error = fetch(answer, kind, text);
     if (error == 0)
         query_transfer_explanation(answer, explanation);
-    return check(answer, error, kind == QUERY_HOST ? NULL : text);
+    return check(answer, error, kind >= QUERY_HOST ? NULL : text);
 }
 
 void inside_add_refusal(struct buffer *out, const struct refusal *refusal)

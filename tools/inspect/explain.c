@@ -2,6 +2,7 @@
 #include "policy/base/complain.h"
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
+#include "supervisor/explain/requests.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/folders.h"
 #include "tools/inspect/inspection.h"
@@ -16,15 +17,15 @@ static const struct explain_operation {
     enum access access;
     enum query_kind query;
 } operations[] = {
-    {"read", false, ACCESS_READ, QUERY_READ},
-    {"write", false, ACCESS_WRITE, QUERY_WRITE},
-    {"delete", false, ACCESS_DELETE, QUERY_DELETE},
-    {"connect", true, .query = QUERY_SOCKET},
+    {"read", false, ACCESS_READ, QUERY_READ},       {"write", false, ACCESS_WRITE, QUERY_WRITE},
+    {"delete", false, ACCESS_DELETE, QUERY_DELETE}, {"connect", true, .query = QUERY_SOCKET},
+    {"request", true, .query = QUERY_REQUEST},
 };
 
 static const char synopsis[] =
     "Usage: stile explain [OPTIONS] read|write|delete PATH\n"
     "       stile explain [OPTIONS] connect HOST[:PORT]|SOCKET\n"
+    "       stile explain [OPTIONS] request METHOD URL\n"
     "\n"
     "Gives the verdict that a run started here would give, the rule that decides it,\n"
     "and what would change it. It does not try the action, and looks up no name.\n"
@@ -36,6 +37,7 @@ static const char examples[] =
     "  stile explain write ~/.npmrc\n"
     "  stile explain --claude read .env\n"
     "  stile explain -s settings.json connect example.com:443\n"
+    "  stile explain --preset npm --download-only request PUT registry.npmjs.org/x\n"
     "\n"
     "The exit status is 0 if allowed, 1 if denied, and 125 if stile failed.\n";
 
@@ -45,7 +47,7 @@ static const struct explain_operation *find_operation(const char *name)
         if (strcmp(name, operations[i].name) == 0)
             return &operations[i];
     }
-    complain("cannot explain \"%s\"; write read, write, delete or connect", name);
+    complain("cannot explain \"%s\"; write read, write, delete, connect or request", name);
     return NULL;
 }
 
@@ -68,6 +70,23 @@ static int ask_about_host(struct inspection *inspection, const char *text,
     return 0;
 }
 
+static int ask_about_request(struct inspection *inspection, const char *method, const char *url,
+                             struct explanation *explanation)
+{
+    AUTO_FREE char *question = text_format("%s %s", method, url);
+    AUTO_BUFFER struct buffer why = {0};
+    struct asked_request asked;
+    if (explain_parse_request(question, &asked, &why) < 0) {
+        complain("\"%s\" is not a request: %s", question, buffer_text(&why));
+        return -EINVAL;
+    }
+    if (inspection->is_inside)
+        return inside_explain(&inspection->answer, QUERY_REQUEST, question, explanation);
+    dry_run_host(&inspection->dry_run, &asked.host, explanation);
+    explain_request(inspection->policy, &asked, explanation);
+    return 0;
+}
+
 static bool is_socket(const char *text)
 {
     bool is_block = text[strspn(text, "0123456789./")] == '\0' || text[0] == '[';
@@ -76,8 +95,11 @@ static bool is_socket(const char *text)
 }
 
 static int ask(struct inspection *inspection, const struct explain_operation *operation,
-               const char *text, struct explanation *explanation)
+               char *const *words, struct explanation *explanation)
 {
+    const char *text = words[0];
+    if (operation->query == QUERY_REQUEST)
+        return ask_about_request(inspection, text, words[1], explanation);
     if (operation->is_connection && !is_socket(text))
         return ask_about_host(inspection, text, explanation);
     bool is_in_home = text[0] == '~' && (!text[1] || text[1] == '/') && folders_home();
@@ -101,6 +123,8 @@ static void add_line(struct inspection *inspection, const char *label, const cha
 /* The flag that would refuse what a rule allows, or NULL if there is none. */
 static const char *refusing_flag(const struct explain_operation *operation, const struct rule *rule)
 {
+    if (operation->query == QUERY_REQUEST)
+        return NULL;
     if (operation->is_connection)
         return rule->kind == RULE_ALLOW_SOCKET ? NULL : "--deny-domain";
     if (rule->is_device || (operation->access != ACCESS_READ && rule->kind == RULE_IMPLICIT))
@@ -129,7 +153,8 @@ static void add_change(struct inspection *inspection, const struct explain_opera
         buffer_format(&line, "refuse it with %s ", flag);
         quote_shell_word(&line, explanation->target.data);
         add_line(inspection, "change:", line.data);
-    } else if (strcmp(rule->source, "built-in") != 0) {
+    } else if (strcmp(rule->source, "built-in") != 0 &&
+               strcmp(rule->source, "--download-only") != 0) {
         add_line(inspection, "change:", "remove or narrow the rule");
     }
 }
@@ -167,22 +192,22 @@ int command_explain(char **words)
     const struct usage usage = {"explain", synopsis, examples, groups};
     int result = options_parse(&usage, &words);
     char **question = words;
-    if (result == 0 && words[0] && words[1] && strcmp(words[1], "--help") != 0)
-        words += 2;
-    else if (result == 0 && words[0])
+    int length = result == 0 && *words && strcmp(*words, "request") == 0 ? 3 : 2;
+    while (result == 0 && words < question + length && *words && strcmp(*words, "--help") != 0)
         words++;
-    bool is_whole = words == question + 2;
+    bool is_whole = words == question + length;
     if ((result = result ?: options_parse(&usage, &words)) != 0)
         return result == OPTIONS_HELP_SHOWN ? 0 : RUN_STATUS_FAILED;
     if (!is_whole || *words) {
-        complain("explain takes one action and one target, such as 'write src/a.c'; see "
+        complain("explain takes one action and one target, such as 'write src/a.c' or "
+                 "'request GET URL'; see "
                  "'stile explain --help'");
         return RUN_STATUS_FAILED;
     }
     const struct explain_operation *operation = find_operation(question[0]);
     AUTO_EXPLANATION struct explanation explanation = {0};
     if (!operation || (!inspection_asks_run(&inspection) && inspection_load(&inspection) < 0) ||
-        ask(&inspection, operation, question[1], &explanation) < 0)
+        ask(&inspection, operation, question + 1, &explanation) < 0)
         return RUN_STATUS_FAILED;
     if (!inspection.is_inside)
         explanation_advise(&explanation, &inspection.dry_run.session);

@@ -35,7 +35,8 @@ static const char *why_srt_ignores(const struct rule *rule)
         return NULL;
     if (rule->kind == RULE_DENY_DELETE || rule->kind == RULE_PRIVATE ||
         rule->kind == RULE_BLANK_READ || rule->kind == RULE_ALLOW_PROTECTED ||
-        rule->kind == RULE_ALLOW_VARIABLE)
+        rule->kind == RULE_ALLOW_VARIABLE ||
+        (rule->kind == RULE_DOWNLOAD_POST && strcmp(rule->source, "--download-only") != 0))
         return "a key of stile's own";
     if (rule->is_glob && (rule->kind == RULE_ALLOW_WRITE || rule->kind == RULE_DENY_WRITE))
         return "a glob in a write rule";
@@ -81,6 +82,7 @@ static void start_listing(struct listing *listing, const struct policy *policy, 
                                     {"allowPlaintextInject", on->allow_plaintext_inject},
                                     {"isolate", on->isolate},
                                     {"clearEnv", on->clear_env},
+                                    {"downloadOnly", on->download_only},
                                 }};
     list_rules(listing, policy, tmpdir);
 }

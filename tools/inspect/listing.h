@@ -6,7 +6,7 @@
 #include "tools/inspect/inspection.h"
 
 enum {
-    LISTING_SWITCH_COUNT = 9,
+    LISTING_SWITCH_COUNT = 10,
 };
 
 struct listing_rule {

@@ -225,6 +225,8 @@ static int add_everything(struct policy_options *options, const struct claude_pl
         error = add_presets(options);
     if (!error && options->claude)
         error = claude_finish(builder);
+    if (!error)
+        error = preset_add_download_posts(builder);
     if (!error && is_default)
         error = policy_add_default_profile(builder);
     preset_replace_hidden_logins(builder, &options->variables);

@@ -88,6 +88,24 @@ function scopeMasks(credentials, injectHosts) {
 }
 
 /**
+ * As with the domain lists, the settings for one call cannot replace the rules on requests.
+ * @param {Network} network
+ * @param {Network} custom Its own denies are added.
+ * @returns {Network}
+ */
+function requestRulesOf(network = {}, custom = {}) {
+  const {allowRead, allowWrite, downloadPosts} = network;
+  return {
+    allowRead,
+    allowWrite,
+    downloadPosts,
+    denyRead: [network.denyRead ?? [], custom.denyRead ?? []].flat(),
+    denyWrite: [network.denyWrite ?? [], custom.denyWrite ?? []].flat(),
+    downloadOnly: network.downloadOnly || custom.downloadOnly,
+  };
+}
+
+/**
  * The settings of the session that a command needs, as JSON. They leave out what the package
  * applies as commands run, so that a change to that needs no new session.
  * @param {ConfigForCall} config
@@ -106,6 +124,7 @@ export function settingsFor(config, custom) {
       deniedDomains: undefined,
       deniedDomainReasons: undefined,
       strictAllowlist: undefined,
+      ...requestRulesOf(config.network, custom.network ?? undefined),
     },
     credentials: merged.credentials && scopeMasks(merged.credentials, allowedDomains),
     ignoreViolations: undefined,

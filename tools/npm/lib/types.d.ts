@@ -16,11 +16,20 @@ export interface FilesystemConfig {
   allowProtected?: string[];
 }
 
+/** `host[:port][/path]`, alone or with exceptions and a reason. */
+export type RequestRule = string | {path: string; unless?: string[]; reason?: string};
+
 export interface NetworkConfig {
   allowedDomains: string[];
   deniedDomains: string[];
   deniedDomainReasons?: Record<string, string>;
   deniedResolvedAddresses?: string[];
+  allowRead?: RequestRule[];
+  allowWrite?: RequestRule[];
+  denyRead?: RequestRule[];
+  denyWrite?: RequestRule[];
+  downloadOnly?: boolean;
+  downloadPosts?: RequestRule[];
   strictAllowlist?: boolean;
   requireHostMatch?: boolean;
   allowUnixSockets?: string[];
