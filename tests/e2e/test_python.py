@@ -176,7 +176,8 @@ def test_the_asyncio_form_and_its_cancellation(box, tmp):
         async def main():
             pieces = asyncio.Queue()
             async def start(box):
-                task = asyncio.create_task(box.run("echo $$; exec sleep 60", on_output=pieces.put))
+                job = box.run("echo $$; exec sleep 60 2>&-", on_output=pieces.put)
+                task = asyncio.create_task(job)
                 return task, f"/proc/{int((await pieces.get()).data)}"
 
             async with AsyncSandbox(prefix=FAR) as box:
