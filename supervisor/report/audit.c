@@ -35,6 +35,7 @@ static int append(struct audit *audit)
 /* If the digest cannot be written, the log does not verify, so the run can go on. */
 static int flush(struct audit *audit)
 {
+    redaction_apply(&audit->redaction, &audit->record);
     int error = append(audit);
     if (error < 0 || audit->digest_fd < 0)
         return error;
@@ -155,6 +156,7 @@ void audit_close(struct audit *audit)
     scope_close(&audit->fd);
     scope_close(&audit->digest_fd);
     buffer_free(&audit->record);
+    redaction_free(&audit->redaction);
     buffer_free(&audit->policy);
 }
 

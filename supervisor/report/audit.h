@@ -3,6 +3,7 @@
 
 #include "supervisor/core/options.h"
 #include "supervisor/report/digests.h"
+#include "supervisor/report/redact.h"
 #include "supervisor/report/report.h"
 
 struct audit {
@@ -20,6 +21,7 @@ struct audit {
     const char *earlier;      /* what was found in the file, for the `start` record; or NULL */
     bool has_started;         /* in this process */
 
+    struct redaction redaction;
     struct buffer policy; /* as it was last logged */
     uint64_t policy_number;
 };

@@ -1,10 +1,13 @@
 #include "supervisor/report/redact.h"
 
+#include "policy/base/json_writer.h"
 #include "policy/base/sha256.h"
 
 enum {
     MULTIPLIER = 16777619,
     HINT_SHIFT = 16,
+    LONGEST_ESCAPE = 6, /* a backslash, "u" and four digits */
+    OWN_VALUES = 3,     /* every record starts with `time`, `op` and `run` */
 };
 
 struct fingerprint {
@@ -14,7 +17,7 @@ struct fingerprint {
     char sha256[SHA256_HEX_SIZE];
 };
 
-void redaction_add(struct redaction *redaction, const char *value, size_t length)
+static void add_print(struct redaction *redaction, const char *value, size_t length)
 {
     struct fingerprint print = {length, .weight = 1};
     uint32_t hash = 0;
@@ -27,17 +30,31 @@ void redaction_add(struct redaction *redaction, const char *value, size_t length
     *ARRAY_ADD(redaction->prints) = print;
 }
 
+void redaction_add(struct redaction *redaction, const char *value, size_t length)
+{
+    AUTO_FREE char *text = must(strndup(value, length));
+    AUTO_BUFFER struct buffer quoted = {0};
+    /* Room first, as a buffer that grows would leave a copy behind. */
+    buffer_format(&quoted, "%*s", (int)(length + 1) * LONGEST_ESCAPE, "");
+    buffer_truncate(&quoted, 0);
+    json_put_string(&quoted, NULL, text);
+    if (*text)
+        add_print(redaction, quoted.data + 1, quoted.length - 2);
+    explicit_bzero(text, strlen(text));
+    explicit_bzero(quoted.data, quoted.length);
+}
+
 void redaction_free(struct redaction *redaction)
 {
     free(redaction->prints.items);
 }
 
-/* Searches `text`, and overwrites the same places in `copy`, which is made at the first. */
-static void hide_value(const struct fingerprint *print, const char *text, struct arena *arena,
-                       char **copy)
+/* Marks where a value is in `text`. Nothing is overwritten yet, since values may overlap. */
+static void find_value(const struct fingerprint *print, const char *text, size_t length,
+                       char *marks)
 {
     uint32_t hash = 0;
-    for (size_t end = 1; text[end - 1]; end++) {
+    for (size_t end = 1; end <= length; end++) {
         hash = hash * MULTIPLIER + (unsigned char)text[end - 1];
         if (end > print->length)
             hash -= print->weight * (unsigned char)text[end - 1 - print->length];
@@ -45,44 +62,41 @@ static void hide_value(const struct fingerprint *print, const char *text, struct
             continue;
         char hex[SHA256_HEX_SIZE];
         sha256_hex(text + end - print->length, print->length, hex);
-        if (strcmp(hex, print->sha256) != 0)
-            continue;
-        *copy = *copy ?: arena_bytes(arena, text, strlen(text));
-        memset(*copy + end - print->length, '*', print->length);
+        if (strcmp(hex, print->sha256) == 0)
+            memset(marks + end - print->length, true, print->length);
     }
 }
 
-/* NULL if the text holds no value. */
-static char *hide(const struct redaction *redaction, struct arena *arena, const char *text)
+/* Of the character or the escape at `at`, in a JSON string. */
+static size_t unit_length(const char *at)
 {
-    char *copy = NULL;
-    for (size_t i = 0; text && i < redaction->prints.count; i++)
-        hide_value(&redaction->prints.items[i], text, arena, &copy);
-    return copy;
+    if (*at == '\\')
+        return at[1] == 'u' ? LONGEST_ESCAPE : 2;
+    return 1;
 }
 
-void redaction_apply(const struct redaction *redaction, struct arena *arena, struct actor *actor,
-                     struct event *event)
+/* An escape is overwritten whole, so that the record stays valid JSON. */
+static void hide_in_string(const struct redaction *redaction, char *text, size_t length)
+{
+    AUTO_FREE char *marks = must(calloc(length + 1, 1));
+    for (size_t i = 0; i < redaction->prints.count; i++)
+        find_value(&redaction->prints.items[i], text, length, marks);
+    for (size_t at = 0, unit; at < length; at += unit) {
+        unit = unit_length(text + at);
+        if (memchr(marks + at, true, unit))
+            memset(text + at, '*', unit);
+    }
+}
+
+void redaction_apply(const struct redaction *redaction, struct buffer *record)
 {
     if (!redaction->prints.count)
         return;
-    const char **texts[] = {
-        &actor->exe,         &event->path,   &event->to,       &event->host,
-        &event->address,     &event->goal,   &event->subject,  &event->detail,
-        &event->points_to,   &event->method, &event->url_path, &event->server_name,
-        &event->process.cwd,
-    };
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        *texts[i] = hide(redaction, arena, *texts[i]) ?: *texts[i];
-
-    char *const *argv = event->process.argv;
-    if (!argv)
-        return;
-    size_t count = 0;
-    while (argv[count])
-        count++;
-    char **words = arena_allocate(arena, (count + 1) * sizeof(*words));
-    for (size_t i = 0; i <= count; i++)
-        words[i] = hide(redaction, arena, argv[i]) ?: argv[i];
-    event->process.argv = words;
+    size_t values = 0;
+    for (char *end = record->data, *start; (start = strchr(end, '"')); end++) {
+        for (end = ++start; *end != '"';)
+            end += unit_length(end);
+        if (end[1] != ':' && ++values > OWN_VALUES)
+            hide_in_string(redaction, start, (size_t)(end - start));
+    }
 }

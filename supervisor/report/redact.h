@@ -6,7 +6,7 @@
 #pragma once
 
 #include "policy/base/arena.h"
-#include "supervisor/report/report.h"
+#include "policy/base/buffer.h"
 
 /* Zeroed, it hides nothing. */
 struct redaction {
@@ -16,6 +16,5 @@ struct redaction {
 void redaction_add(struct redaction *redaction, const char *value, size_t length);
 void redaction_free(struct redaction *redaction);
 
-/* Points each text that holds a value to a copy in `arena`, with asterisks in the value's place. */
-void redaction_apply(const struct redaction *redaction, struct arena *arena, struct actor *actor,
-                     struct event *event);
+/* Overwrites each value with asterisks, wherever it is in the strings of a finished record. */
+void redaction_apply(const struct redaction *redaction, struct buffer *record);

@@ -6,7 +6,6 @@
 #include "supervisor/report/clues.h"
 #include "supervisor/report/content.h"
 #include "supervisor/report/lineage.h"
-#include "supervisor/report/redact.h"
 #include "supervisor/report/refusals.h"
 #include "supervisor/report/result.h"
 #include "supervisor/report/summary.h"
@@ -35,7 +34,6 @@ struct report {
     struct audit audit;
     const struct event *intent;
     struct written written;
-    struct redaction redaction;
     struct lineage *lineage; /* has its own lock */
 
     pthread_mutex_t summary_lock;
@@ -88,7 +86,6 @@ void report_free(struct report *report)
         audit_close(&report->audit);
     hearer_free(&report->run);
     lineage_free(report->lineage);
-    redaction_free(&report->redaction);
     written_drain(&report->written, NULL, NULL);
     free(report->log_path);
     free(report);
@@ -126,11 +123,7 @@ static int write_event(struct session *session, const struct actor *actor,
     struct report *report = session->report;
     if (report->log_failed)
         return -EACCES;
-    AUTO_ARENA struct arena copies = {0};
-    struct actor shown_actor = *actor;
-    struct event shown = *event;
-    redaction_apply(&report->redaction, &copies, &shown_actor, &shown);
-    return check_write(session, audit_event(&report->audit, &shown_actor, &shown, is_intent));
+    return check_write(session, audit_event(&report->audit, actor, event, is_intent));
 }
 
 static int log_event(struct session *session, const struct actor *actor, const struct event *event,
@@ -255,7 +248,7 @@ int report_exec(struct call *call, const struct event *event)
 void report_hide(struct report *report, const char *value, size_t length)
 {
     if (report && report->has_log)
-        redaction_add(&report->redaction, value, length);
+        redaction_add(&report->audit.redaction, value, length);
 }
 
 void report_contents(struct session *session)

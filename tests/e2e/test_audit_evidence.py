@@ -114,14 +114,19 @@ class TestPrograms:
         assert box.python(code, audit=True).stdout == box.python(code).stdout
         assert box.audit(op="call", call="socketpair", verdict="deny", routine=True)
 
-    def test_a_masked_value_is_never_logged_even_if_the_run_finds_it(self, box):
-        box.env["API_TOKEN"] = TOKEN
+    @pytest.mark.parametrize("token", [TOKEN, f'n"{TOKEN}\\'])
+    def test_a_masked_value_is_never_logged_even_if_the_run_finds_it(self, box, token):
+        box.env["API_TOKEN"] = token
         box.networking(allowedDomains=["allowed.test"], tlsTerminate={})
         box.settings["credentials"] = {"envVars": [{"name": "API_TOKEN", "mode": "mask"}]}
-        box.write("copy", TOKEN)
-        box.inside(f": {TOKEN}; t=$(<copy); mkdir $t; cd $t; ln -s a$t$t l; : >f", audit=True)
-        assert box.path(f"{TOKEN}/f").exists() and TOKEN not in box.log.read_text()
-        assert box.audit(op="symlink", points_to="a" + "*" * 2 * len(TOKEN))
+        box.write("copy", token)
+        box.inside(f""": '{token}'; t=$(<copy); mkdir "$t"; cd "$t"; ln -s "a$t$t" l; : >f
+            env true $'\\n'"${{t:1}}"
+            """, audit=True, flags=["--deny-write", token + ".key"])
+        assert box.path(f"{token}/f").exists()
+        assert re.fullmatch(r"a\*+", box.audit(op="symlink")[0]["points_to"])
+        assert TOKEN not in box.log.read_text()
+        box.stile("log", "--verify", box.log)
 
 
 class TestReads:
