@@ -284,6 +284,13 @@ static void choose_host(const struct advisor *advisor, const char *subject, stru
     give(advice, ADVICE_HOST, subject);
 }
 
+static void choose_url(const struct need *need, struct advice *advice)
+{
+    if (strlen(strchrnul(need->subject, '/')) <= 1)
+        buffer_add(&advice->objection, "it opens every path of that host");
+    give(advice, need->kind, need->subject);
+}
+
 static bool is_born_since(const char *path, struct timespec time)
 {
     struct statx status;
@@ -379,7 +386,7 @@ void advisor_choose(struct advisor *advisor, const struct need *need, struct adv
     if (need->kind == ADVICE_HOST)
         choose_host(advisor, subject, advice);
     else if (need->kind == ADVICE_URL_READ || need->kind == ADVICE_URL_WRITE)
-        give(advice, need->kind, subject);
+        choose_url(need, advice);
     else if (need->kind == ADVICE_THROWAWAY)
         choose_throwaway(advisor, subject, advice);
     else if (need->kind == ADVICE_PROTECTED)

@@ -8,6 +8,7 @@
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/git/program.h"
+#include "policy/net/url_rule.h"
 #include "policy/verdict/blank.h"
 #include "policy/verdict/names.h"
 #include "tools/replay/network.h"
@@ -217,6 +218,10 @@ static bool was_decided_by_state(const struct logged_call *logged)
     case BUILTIN_PROTECTED_NAME:
     case BUILTIN_SOCKET_NOT_LISTED:
     case BUILTIN_HOST_NOT_LISTED:
+    case BUILTIN_URL_NOT_READABLE:
+    case BUILTIN_URL_NOT_WRITABLE:
+    case BUILTIN_AMBIGUOUS_PATH:
+    case BUILTIN_DOWNLOAD_ONLY:
         return false;
     case BUILTIN_LOOPBACK_ONLY:
     case BUILTIN_HOST_ADDRESS:
@@ -246,6 +251,7 @@ static bool deny_still_stands(const struct logged_call *logged, struct verdict v
                         ? rule->kind == RULE_DENY_WRITE
                         : rule->kind == RULE_DENY_ADDRESS || rule->kind == RULE_DENY_DOMAIN;
         fits |= rule->kind == RULE_BLANK_READ && record_is_change(record);
+        fits |= url_rule_denies(rule->kind) && record->host;
         if (fits && strcmp(rule->text, record->rule) == 0)
             return true;
     }

@@ -3,6 +3,7 @@
 
 #include "policy/builtin/rules.h"
 #include "policy/verdict/network.h"
+#include "policy/verdict/requests.h"
 
 static void list_names(void *source, const struct in6_addr *ip, struct buffer *names)
 {
@@ -23,6 +24,14 @@ static int list_own_addresses(void *source, struct buffer *addresses)
     return 0;
 }
 
+static struct verdict judge_name(const struct policy *policy, const struct record *record)
+{
+    struct endpoint to = {.port = (uint16_t)record->port};
+    return ip_parse(record->host, &to.address)
+               ? policy_check_address(policy, &to)
+               : policy_check_name(policy, record->host, record->port);
+}
+
 static struct verdict judge_connect(const struct policy *policy, struct record record)
 {
     struct endpoint to = {.port = (uint16_t)record.port};
@@ -30,9 +39,7 @@ static struct verdict judge_connect(const struct policy *policy, struct record r
         return verdict_unix_socket(policy, record.path);
     /* The relay refuses a name that the client sent, whatever the address. */
     if (record.host && !record.allow && record.detail)
-        return ip_parse(record.host, &to.address)
-                   ? policy_check_address(policy, &to)
-                   : policy_check_name(policy, record.host, record.port);
+        return judge_name(policy, &record);
 
     struct network_facts facts = {
         .lists = policy,
@@ -56,10 +63,47 @@ static struct verdict judge_bind(const struct policy *policy, const struct recor
     return verdict;
 }
 
+/* A refusal with a detail may be of bytes that the relay could not read, and still could not. */
+static struct verdict judge_traffic(const struct policy *policy, const struct record *record)
+{
+    struct verdict verdict = judge_connect(policy, *record);
+    if (!verdict.allow || record->allow || !record->detail || record->path ||
+        record_rule_id(record) == BUILTIN_HOST_NOT_LISTED)
+        return verdict;
+    struct request_place place = {record->host, (uint16_t)record->port, NULL, record->address};
+    struct verdict unseen = verdict_unseen(policy, &place);
+    return unseen.allow ? verdict : unseen;
+}
+
+/* A log holds no query. It gives a GET a detail if a body or a header made that a write. */
+static struct verdict judge_request(const struct policy *policy, const struct record *record)
+{
+    if (!record->host)
+        return (struct verdict){record->allow, BUILTIN(NOT_A_HOST_NAME)};
+    if (!record->allow && record->routine) {
+        struct verdict named = judge_name(policy, record);
+        if (!named.allow)
+            return named;
+    }
+    struct request request = {{record->host, (uint16_t)record->port},
+                              record->method,
+                              record->url_path,
+                              record->detail != NULL};
+    if (!record->url_path) /* a CONNECT */
+        return verdict_unseen(policy, &request.place);
+    struct verdict verdict = verdict_request(policy, &request);
+    bool query_decided = !record->allow && record_rule_id(record) == BUILTIN_DOWNLOAD_ONLY &&
+                         verdict.rule == BUILTIN(DOWNLOAD_ONLY);
+    verdict.allow &= !query_decided;
+    return verdict;
+}
+
 struct verdict replay_network(const struct policy *policy, const struct record *record)
 {
     if (record->op == RECORD_RESOLVE)
         return policy_check_name(policy, record->host, POLICY_ANY_PORT);
-    return record->op == RECORD_CONNECT ? judge_connect(policy, *record)
+    if (record->op == RECORD_REQUEST)
+        return judge_request(policy, record);
+    return record->op == RECORD_CONNECT ? judge_traffic(policy, record)
                                         : judge_bind(policy, record);
 }

@@ -3,6 +3,7 @@
 #include "policy/base/map.h"
 #include "policy/base/quote.h"
 #include "policy/rules/logged.h"
+#include "policy/verdict/requests.h"
 #include "tools/cli/colour.h"
 #include "tools/cli/commands.h"
 #include "tools/policy/options.h"
@@ -205,6 +206,9 @@ static void sum_up(const struct replay *replay)
             complain("%zu cannot be replayed in full: %s", replay->doubts[doubt],
                      replay_doubt_text(doubt));
     }
+    if (verdict_has_request_rules(replay->policy))
+        complain("requests inside TLS that the run did not terminate are not logged, so they are "
+                 "not listed");
     if (denies_reads(replay->policy))
         complain("allowed reads are not logged, so what a read deny would stop is not listed");
 }

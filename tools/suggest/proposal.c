@@ -4,7 +4,7 @@
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/builtin/rules.h"
-#include "policy/net/domain.h"
+#include "policy/net/url_rule.h"
 #include "tools/cli/folders.h"
 #include "tools/records/input.h"
 
@@ -186,6 +186,24 @@ static void take_host(struct proposal *proposal, const struct record *record)
         propose_address(proposal, record, (is_name ? NULL : record->host) ?: record->address ?: "");
 }
 
+static void take_request(struct proposal *proposal, const struct record *record, enum builtin id)
+{
+    AUTO_BUFFER struct buffer entry = {0};
+    bool is_write = id == BUILTIN_URL_NOT_WRITABLE;
+    if (id == BUILTIN_DOWNLOAD_ONLY)
+        leave_out(proposal, record,
+                  "--download-only refused it; if it only fetches, name it with --download-post");
+    else if (!is_write && id != BUILTIN_URL_NOT_READABLE)
+        leave_out_for_rule(proposal, record);
+    else if (!url_rule_spell(&entry, record->host ?: "", record->port, record->url_path ?: ""))
+        leave_out(proposal, record, "no entry can name that path alone");
+    else if (text_ends_with(entry.data, "/") && strchr(entry.data, '/')[1] == '\0')
+        leave_out(proposal, record, "an entry for that path would open the whole host");
+    else if (propose(proposal, is_write ? PROPOSE_URL_WRITES : PROPOSE_URL_READS, entry.data) &&
+             is_write)
+        remark(&proposal->notes, "%s takes any upload, and so does all below it", entry.data);
+}
+
 static void take_refusal(struct proposal *proposal, const struct record *record)
 {
     /* A record of a built-in rule may lack its source. */
@@ -198,6 +216,8 @@ static void take_refusal(struct proposal *proposal, const struct record *record)
         take_change(proposal, record, id);
     else if (record->path && record->op == RECORD_READ)
         propose_advice(proposal, record, ADVICE_READ, record->path);
+    else if (record->op == RECORD_REQUEST)
+        take_request(proposal, record, id);
     else if (record->op == RECORD_BIND)
         leave_out(proposal, record, "only allowLocalBinding allows it, and for every address");
     else if (strcmp(record->source, "answer") == 0)

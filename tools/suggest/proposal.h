@@ -18,6 +18,8 @@ enum proposal_list {
     PROPOSE_HOSTS,
     PROPOSE_PORTS,
     PROPOSE_SOCKETS,
+    PROPOSE_URL_READS,
+    PROPOSE_URL_WRITES,
     PROPOSE_LISTS,
 };
 

@@ -33,6 +33,8 @@ static const struct settings_list {
     [PROPOSE_HOSTS] = {"network", "allowedDomains"},
     [PROPOSE_PORTS] = {"network", "allowLocalPorts"},
     [PROPOSE_SOCKETS] = {"network", "allowUnixSockets", true},
+    [PROPOSE_URL_READS] = {"network", "allowRead"},
+    [PROPOSE_URL_WRITES] = {"network", "allowWrite"},
 };
 
 /* Starts a line for the next member or item. */
