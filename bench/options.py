@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from . import decisions
+from . import decisions, verify
 from .sandboxes import AUDITED, EVERY_SANDBOX
 from .workloads import workloads
 
@@ -31,7 +31,7 @@ def add_places(parser: argparse.ArgumentParser) -> None:
 
 
 def parse() -> argparse.Namespace:
-    names = [*(workload.name for workload in workloads()), decisions.NAME]
+    names = [*(workload.name for workload in workloads()), decisions.NAME, verify.NAME]
     sandboxes = [*EVERY_SANDBOX, AUDITED]
     parser = argparse.ArgumentParser(
         prog="bench", description="Compares stile with no sandbox and with its peers.")

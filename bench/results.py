@@ -66,6 +66,14 @@ class Decisions:
     compile: float
 
 
+@dataclass(frozen=True)
+class Verification:
+    """`stile log --verify` on one log."""
+    records: int
+    seconds: float
+    peak_kib: int
+
+
 @dataclass
 class Results:
     machine: str
@@ -73,6 +81,7 @@ class Results:
     versions: dict[str, str] = field(default_factory=dict)
     workloads: dict[str, Timings] = field(default_factory=dict)
     decisions: list[Decisions] = field(default_factory=list)
+    verifications: list[Verification] = field(default_factory=list)
 
     def timings(self, workload: str, *sandboxes: str) -> Timings | None:
         """The workload's, if it ran under all of these."""
@@ -90,6 +99,7 @@ class Results:
                 raise ValueError(f"its format is {data['format']}, not {FORMAT}")
             return cls(data["machine"], data["scale"], data["versions"],
                        {name: Timings(**fields) for name, fields in data["workloads"].items()},
-                       [Decisions(**fields) for fields in data["decisions"]])
+                       [Decisions(**fields) for fields in data["decisions"]],
+                       [Verification(**fields) for fields in data.get("verifications", [])])
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"{path} does not hold the benchmark's results: {error}") from error

@@ -16,6 +16,7 @@ FLAT_LIMIT = 1.25
 TWO_PROCESSES_LIMIT = 1.5
 MANY_RULES_LIMIT = 1.5
 ROUND_TRIP_PERCENT_LIMIT = 2.0
+VERIFY_SECONDS_LIMIT = 5.0
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,18 @@ def decision_targets(results: Results) -> Iterator[Target]:
                          ROUND_TRIP_PERCENT_LIMIT)
 
 
+def verify_targets(results: Results) -> Iterator[Target]:
+    if results.verifications:
+        small, large = results.verifications
+        title = f"Verifying a log of {large.records:,} records"
+        yield Target(f"{title}, in seconds", large.seconds, VERIFY_SECONDS_LIMIT)
+        yield Target(f"{title}: memory, against a tenth as many", large.peak_kib / small.peak_kib,
+                     FLAT_LIMIT)
+
+
 def targets(results: Results) -> list[Target]:
-    return [*ratio_targets(results), *growth_targets(results), *decision_targets(results)]
+    return [*ratio_targets(results), *growth_targets(results), *decision_targets(results),
+            *verify_targets(results)]
 
 
 @dataclass(frozen=True)

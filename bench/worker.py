@@ -11,7 +11,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import decisions, network, sandboxes
+from . import decisions, network, sandboxes, verify
 from .measure import SECRET, Failure, measure
 from .results import Results
 from .sandboxes import Sandbox
@@ -108,6 +108,9 @@ def work(plan: Plan, home: Path) -> None:
     if decisions.NAME in plan.workloads:
         enter(home / decisions.NAME)
         results.decisions = list(decisions.measure(plan.scale))
+    if verify.NAME in plan.workloads:
+        enter(home / verify.NAME)
+        results.verifications = list(verify.measure(plan.scale))
     results.save(home / "results.json")
 
 

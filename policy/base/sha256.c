@@ -83,7 +83,8 @@ void sha256_allow_library(void)
 
 static void add_blocks(uint32_t state[static 8], const unsigned char *blocks, size_t length)
 {
-    if (may_load && (hashed_without_library += length) > LIBRARY_PAYS_AFTER &&
+    if (may_load &&
+        atomic_fetch_add(&hashed_without_library, length) + length > LIBRARY_PAYS_AFTER &&
         atomic_exchange(&may_load, false))
         load_library();
     library_update *fast = update;

@@ -24,7 +24,7 @@ def bench(box, *words, build=BUILD, status=0):
 
 def test_a_run_gives_tables_json_and_plots(box):
     chosen = ["grep-deny", "clone", "untar", "connections", "round-trip"]
-    result = bench(box, "--sandbox", "stile", "--only", *chosen, "decisions")
+    result = bench(box, "--sandbox", "stile", "--only", *chosen, "decisions", "verify")
     if "leaving out the network" in result.stderr:
         chosen.remove("connections")
     stored = json.loads(box.read("out/results.json"))
@@ -33,6 +33,7 @@ def test_a_run_gives_tables_json_and_plots(box):
         assert [set(times) for times in timings["rounds"]] == [{"none", "stile"}]
         assert timings["title"] in result.stdout
     assert {point["series"] for point in stored["decisions"]} == {"rules", "depth", "globs"}
+    assert [log["records"] for log in stored["verifications"]] == [200, 2000]
     plots = list(box.path("out").glob("*.svg"))
     assert len(plots) == 5 and all(ElementTree.parse(plot) for plot in plots)
     assert not list(box.top.glob("stile-bench-*"))

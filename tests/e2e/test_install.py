@@ -75,7 +75,7 @@ def test_install_and_uninstall(box):
         "bin/stile", "share/man/man1/stile.1", "share/man/man5/stile-settings.5",
         "share/bash-completion/completions/stile", "share/zsh/site-functions/_stile",
         "share/doc/stile/README.md", "share/doc/stile/docs/bounds.md",
-        "share/stile/settings.schema.json"}
+        "share/stile/settings.schema.json", "share/stile/audit-log.schema.json"}
     assert absent(prefix / "bin/srt")
     does_its_main_job(box, prefix / "bin/stile")
     for _ in range(2):

@@ -1,6 +1,7 @@
 /* Reads the input as an audit log, follows its changes and replays it. A fault must say why. */
 #include "tools/records/reader.h"
 #include "tools/replay/judge.h"
+#include "tools/replay/logged_policy.h"
 
 #include <sys/mman.h>
 
@@ -21,6 +22,15 @@ static const struct policy *fixed_policy(void)
     return policy;
 }
 
+static void take_logged_policy(const struct record *start, struct policy **policy)
+{
+    AUTO_BUFFER struct buffer why = {0};
+    struct logged_policy logged = {start->policy, start->cwd, "/home/me"};
+    policy_free(TAKE(*policy));
+    if ((logged_policy_compile(&logged, policy, &why) < 0) != (why.length > 0))
+        abort();
+}
+
 static void check_changes(struct effect *effect)
 {
     struct effect_list list = {0};
@@ -39,11 +49,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     AUTO_LOG_READER struct log_reader reader = {.fd = fd};
     struct effect *effect = effect_new();
+    struct policy *logged = NULL;
     int result;
     while ((result = log_read(&reader)) > 0) {
         if (result != LOG_RECORD)
             continue;
-        if (!replay_judge(fixed_policy(), effect, &reader.record).rule)
+        if (reader.record.op == RECORD_START && reader.record.policy)
+            take_logged_policy(&reader.record, &logged);
+        if (!replay_judge(logged ?: fixed_policy(), effect, &reader.record).rule)
             abort();
         effect_apply(effect, &reader.record);
     }
@@ -51,5 +64,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     check_changes(effect);
     effect_free(effect);
+    policy_free(logged);
     return 0;
 }

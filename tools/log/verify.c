@@ -259,8 +259,8 @@ static void describe_success(const struct survey *survey, bool is_live, struct b
     buffer_format(out, "\nsha256 %s\n", survey->sha256);
     if (is_live)
         buffer_add(out, "note: its last run is still going\n");
-    else if (survey->runs_ended < survey->runs)
-        buffer_add(out, "note: a run in it has no end on record\n");
+    else if (survey->runs_ended < survey->runs || survey->found_killed)
+        buffer_add(out, "note: a run in it was killed, or had not ended\n");
     if (survey->found_removed)
         buffer_add(out, "note: it took the place of an earlier log, which was removed\n");
     if (survey->found_unknown)
