@@ -7,15 +7,18 @@
 static struct written_name *find(struct written *written, const char *path, bool makes)
 {
     struct written_name *name = &written->root;
-    for (struct span part; name && glob_next_component(&path, &part);) {
+    for (struct span part; glob_next_component(&path, &part);) {
         struct written_name *child = map_find(&name->children, part.data, part.length);
         if (!child && makes && written->count < WRITTEN_MAX_NAMES) {
             child = map_insert(&name->children, part.data, part.length, sizeof(*child));
             written->count++;
         }
+        if (!child) {
+            written->has_overflowed |= makes;
+            return NULL;
+        }
         name = child;
     }
-    written->has_overflowed |= makes && !name;
     return name;
 }
 
