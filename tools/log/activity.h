@@ -3,6 +3,7 @@
 
 #include "policy/base/map.h"
 #include "tools/records/effect.h"
+#include "tools/records/processes.h"
 
 enum {
     ACTIVITY_BINS = 128, /* of the timeline, whose bins widen as the run goes on */
@@ -13,12 +14,15 @@ enum activity_kind {
     ACTIVITY_UNREACHED, /* allowed, but the connection failed at once */
     ACTIVITY_RESOLVED,  /* and never connected to */
     ACTIVITY_BOUND,
+    ACTIVITY_REQUEST,
+    ACTIVITY_READ,   /* allowed, and chosen with --audit-reads */
+    ACTIVITY_SETUID, /* or setgid, even if the file did not last */
     ACTIVITY_REFUSED,
     ACTIVITY_ROUTINE,
     ACTIVITY_KINDS,
 };
 
-/* A network call or a refusal, with all its repeats by the same program. */
+/* Anything but a change or an exec, with all its repeats by the same command and program. */
 struct activity_event {
     enum activity_kind kind;
     const char *program;
@@ -27,6 +31,11 @@ struct activity_event {
     const char *rule; /* with its source and any detail, for a refusal */
     int64_t time;     /* of the first */
     size_t count;
+    const char *server_name; /* that TLS gave, if it is not the host's; else "" */
+    int64_t sent, received;
+    uint32_t command; /* or 0 */
+    mode_t mode;      /* of ACTIVITY_SETUID */
+    bool has_bytes;
 };
 
 enum timeline_lane {
@@ -39,11 +48,17 @@ enum timeline_lane {
 struct activity {
     const char *command; /* as a shell would take it, and printable */
     const char *cwd;
-    const char *home; /* or NULL */
+    const char *home;       /* or NULL */
+    const char *tmpdir;     /* or NULL */
+    const char *unrecorded; /* what this log cannot show, as a sentence; or NULL */
     const char *began_text;
     int64_t began, ended;
     int status;
     bool has_exit;
+    bool has_gap; /* in the numbers of its records, or one follows the end */
+    int64_t last_seq;
+    bool is_scratch;
+    bool is_difference; /* what an older log has too was taken out */
     bool watches_reads;
     bool only_refusals; /* leave out files and allowed calls */
     size_t unknown_calls;
@@ -51,12 +66,14 @@ struct activity {
     size_t bins[ACTIVITY_BINS][LANES];
     int64_t bin_width; /* in microseconds */
 
+    struct process_tree processes;
     struct effect_list files;            /* once finished */
     ARRAY(struct activity_event) events; /* once finished: by program, kind and target */
 
-    struct effect *effect; /* NULL with `only_refusals` */
-    struct map event_map;  /* the events so far; see count_event */
-    struct map hosts;      /* the set of names that were connected to */
+    struct effect *effect;
+    struct map setuid;    /* the set of paths that have such an event */
+    struct map event_map; /* the events so far; see count_event */
+    struct map hosts;     /* the set of names that were connected to */
     struct buffer key;
     struct arena arena;
 };
@@ -65,6 +82,14 @@ void activity_start(struct activity *activity, const struct record *start, bool 
 void activity_free(struct activity *activity);
 void activity_add(struct activity *activity, const struct record *record);
 void activity_finish(struct activity *activity);
+
+/* The last step before a view: applies `only_refusals`, and marks the commands to show. */
+void activity_select(struct activity *activity);
+
+bool activity_is_refusal(enum activity_kind kind);
+
+/* The length of the cache, or of git's objects, that a change can be folded into; or 0. */
+size_t activity_cache_length(const struct activity *activity, const struct effect_change *change);
 
 extern const char *const activity_kind_names[ACTIVITY_KINDS];
 

@@ -22,6 +22,11 @@ enum change_bit {
     BIT_ATTRIBUTES = 4,
     BIT_REPLACES = 8,
     BIT_FLAGGED = 16,
+    BIT_CACHE = 32,
+};
+
+enum {
+    MAX_COMMAND = 16 << 10, /* bytes of one command line */
 };
 
 /*
@@ -71,6 +76,38 @@ static void begin_row(struct buffer *out, const struct activity *activity,
                     activity->began >= 0 && time > activity->began ? time - activity->began : 0);
 }
 
+static void add_facts(struct buffer *out, const struct effect_facts *facts)
+{
+    json_put_number(out, NULL, facts->has_mode ? (int64_t)facts->mode : -1);
+    json_put_number(out, NULL, facts->has_size ? facts->size : -1);
+    add_string(out, "", facts->sha256 ?: "");
+    add_string(out, "", facts->points_to ?: "");
+}
+
+static void add_commands(struct buffer *out, const struct activity *activity, struct program_table *programs)
+{
+    const struct process_tree *tree = &activity->processes;
+    json_open(out, "commands", '[');
+    for (uint32_t number = 0; (number = processes_next(tree, number));) {
+        const struct logged_command *command = &tree->commands.items[number];
+        if (!command->is_shown)
+            continue;
+        AUTO_BUFFER struct buffer line = {0};
+        processes_add_line(&line, command, MAX_COMMAND);
+        begin_row(out, activity, programs, command->program, command->time);
+        json_put_number(out, NULL, number);
+        json_put_number(out, NULL, command->parent);
+        json_put_number(out, NULL, command->pid);
+        add_string(out, "", buffer_text(&line));
+        add_path(out, activity, command->cwd);
+        add_path(out, activity, command->made ?: "");
+        json_put_number(out, NULL, command->is_gone);
+        json_put_number(out, NULL, command->is_context);
+        json_close(out, ']');
+    }
+    json_close(out, ']');
+}
+
 static void add_changes(struct buffer *out, const struct activity *activity,
                         struct program_table *programs)
 {
@@ -82,10 +119,11 @@ static void add_changes(struct buffer *out, const struct activity *activity,
         json_put_number(out, NULL,
                         change->is_folder * BIT_FOLDER | change->is_written * BIT_WRITTEN |
                             change->has_attributes * BIT_ATTRIBUTES |
-                            change->replaces * BIT_REPLACES | change->is_flagged * BIT_FLAGGED);
+                            change->replaces * BIT_REPLACES | change->is_flagged * BIT_FLAGGED | (activity_cache_length(activity, change) > 0) * BIT_CACHE);
         add_path(out, activity, change->path);
-        if (change->from)
-            add_path(out, activity, change->from);
+        add_path(out, activity, change->from ?: "");
+        json_put_number(out, NULL, change->command);
+        add_facts(out, &change->facts);
         json_close(out, ']');
     }
     json_close(out, ']');
@@ -101,8 +139,13 @@ static void add_events(struct buffer *out, const struct activity *activity,
         json_put_string(out, NULL, activity_kind_names[event->kind]);
         json_put_number(out, NULL, (int64_t)event->count);
         add_string(out, "", event->op);
-        add_string(out, "", event->target);
+        add_path(out, activity, event->target);
         add_string(out, "", event->rule);
+        json_put_number(out, NULL, event->command);
+        add_string(out, "", event->server_name);
+        json_put_number(out, NULL, event->has_bytes ? event->sent : -1);
+        json_put_number(out, NULL, event->received);
+        json_put_number(out, NULL, event->mode);
         json_close(out, ']');
     }
     json_close(out, ']');
@@ -118,7 +161,9 @@ void view_add_to_page(struct buffer *data, const struct activity *activity)
     add_string(data, "", activity->command);
     add_string(data, "", activity->cwd);
     add_string(data, "", activity->began_text);
+    add_string(data, "", activity->unrecorded ?: "");
     json_close(data, ']');
+    add_commands(data, activity, &programs);
     add_changes(data, activity, &programs);
     add_events(data, activity, &programs);
     json_open(data, "programs", '[');
@@ -137,6 +182,9 @@ void view_add_to_page(struct buffer *data, const struct activity *activity)
     if (activity->has_exit)
         json_put_number(data, "status", activity->status);
     json_put_number(data, "onlyRefusals", activity->only_refusals);
+    json_put_number(data, "isDifference", activity->is_difference);
+    json_put_number(data, "isScratch", activity->is_scratch);
+    json_put_number(data, "hasGap", activity->has_gap);
     json_put_number(data, "binWidth", activity->bin_width);
     json_put_number(data, "length", activity->ended - activity->began);
     json_close(data, '}');

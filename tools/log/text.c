@@ -1,198 +1,36 @@
-/* A run's activity for a terminal: by program, with large folders folded into one line. */
+/* A run's activity for a terminal: the tree of its commands, with what each did below it. */
 #include "policy/base/text.h"
 #include "policy/base/path.h"
 #include "policy/base/quote.h"
-#include "tools/cli/colour.h"
-#include "tools/cli/noise.h"
+#include "tools/log/lines.h"
+#include "tools/log/outline.h"
 #include "tools/log/views.h"
 #include "tools/records/input.h"
 
 enum {
-    MAX_LINES = 16, /* for one kind of thing that one program did */
     MAX_COMMAND = 300,
-    LABEL_WIDTH = 11,
+    MAX_INDENTS = 16,
 };
 
-struct log_printer {
-    const struct activity *activity;
-    bool coloured;
-    bool shows_all; /* folds nothing */
-    struct buffer out;
-    int error;
-    bool has_folded;
-};
-
-/* Changes of one kind, in the order of their paths. */
-struct change_range {
-    const struct effect_change **items;
-    size_t count;
-};
-
-/* What one program did. */
+/* What one command did; or one program, where the log does not tell the command. */
 struct program_activity {
     ARRAY(const struct effect_change *)
     changes[2][EFFECT_DELETED + 1], flagged; /* the project's first */
+    ARRAY(const struct activity_event *) events;
     bool changes_project, changes_other;
-    const struct activity_event *events;
-    size_t event_count;
 };
 
-static void begin_line(struct log_printer *printer, const char *label, enum colour colour)
-{
-    buffer_add(&printer->out, "  ");
-    colour_add(&printer->out, printer->coloured, colour, label);
-    buffer_format(&printer->out, "%*s", LABEL_WIDTH - (int)strlen(label), "");
-}
-
-static void end_line(struct log_printer *printer)
-{
-    buffer_add_char(&printer->out, '\n');
-    if (printer->error)
-        buffer_truncate(&printer->out, 0);
-    printer->error = printer->error ?: input_flush(&printer->out, false);
-}
-
-PRINTF_LIKE(2, 3) static void add_remark(struct log_printer *printer, const char *format, ...)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&text, format, arguments);
-    va_end(arguments);
-    buffer_add(&printer->out, "  ");
-    colour_add(&printer->out, printer->coloured, COLOUR_DIM, buffer_text(&text));
-}
-
-static void add_path(struct log_printer *printer, const char *path, bool is_folder)
-{
-    const char *prefix;
-    const char *rest = activity_shorten(printer->activity, path, &prefix);
-    buffer_add(&printer->out, prefix);
-    quote_printable(&printer->out, rest);
-    buffer_add(&printer->out, is_folder && strcmp(path, "/") != 0 ? "/" : "");
-}
-
-static void begin_change(struct log_printer *printer, enum effect_kind kind)
-{
-    static const enum colour colours[] = {COLOUR_GREEN, COLOUR_YELLOW, COLOUR_CYAN, COLOUR_RED};
-    begin_line(printer, effect_kind_name(kind), colours[kind]);
-}
-
-static void print_change(struct log_printer *printer, const struct effect_change *change)
-{
-    begin_change(printer, change->kind);
-    if (change->from) {
-        add_path(printer, change->from, change->is_folder);
-        buffer_add(&printer->out, " -> ");
-    }
-    add_path(printer, change->path, change->is_folder);
-    if (change->from && change->is_written)
-        add_remark(printer, "(and changed)");
-    else if (change->has_attributes && !change->is_written)
-        add_remark(printer, change->from ? "(and its attributes)" : "(attributes)");
-    if (change->replaces)
-        add_remark(printer, "(in place of what was there)");
-    end_line(printer);
-}
-
-static void print_rest(struct log_printer *printer, size_t count)
-{
-    printer->has_folded = true;
-    buffer_format(&printer->out, "%*s", LABEL_WIDTH, "");
-    add_remark(printer, "and %zu more", count);
-    end_line(printer);
-}
-
-/* The length of the deepest folder that holds, or is, every path of a range; 0 for the root. */
-static size_t common_length(struct change_range range)
-{
-    const char *first = range.items[0]->path;
-    const char *last = range.items[range.count - 1]->path;
-    size_t length = 0;
-    for (size_t i = 0;; i++) {
-        if ((!first[i] || first[i] == '/') && (!last[i] || last[i] == '/'))
-            length = i;
-        if (!first[i] || first[i] != last[i])
-            return length;
-    }
-}
-
-/* Splits off the changes that lie in the first entry of the common folder. */
-static struct change_range take_branch(struct change_range *range, size_t common)
-{
-    const char *path = range->items[0]->path;
-    size_t length = path[common] ? (size_t)(strchrnul(path + common + 1, '/') - path) : common;
-    struct change_range branch = {range->items, 1};
-    for (; length > common && branch.count < range->count; branch.count++) {
-        const char *next = range->items[branch.count]->path;
-        if (strncmp(next, path, length) != 0 || (next[length] && next[length] != '/'))
-            break;
-    }
-    *range = (struct change_range){range->items + branch.count, range->count - branch.count};
-    return branch;
-}
-
-static void print_folded(struct log_printer *printer, struct change_range range, size_t common)
-{
-    const struct effect_change *first = range.items[0];
-    bool is_whole = !first->path[common];
-    AUTO_FREE char *folder = must(strndup(first->path, common ?: 1));
-    printer->has_folded = true;
-    begin_change(printer, first->kind);
-    add_path(printer, folder, true);
-    add_remark(printer, is_whole ? "and %zu in it" : "%zu in it", range.count - is_whole);
-    end_line(printer);
-}
-
-/* Prints a range in about `lines` lines, which it divides among the common folder's entries. */
-// NOLINTNEXTLINE(misc-no-recursion): as deep as MAX_LINES.
-static void print_range(struct log_printer *printer, struct change_range range, size_t lines,
-                        bool is_top)
-{
-    if (range.count <= lines || printer->shows_all) {
-        for (size_t i = 0; i < range.count; i++)
-            print_change(printer, range.items[i]);
-        return;
-    }
-    size_t common = common_length(range);
-    size_t branches = 0;
-    size_t large = 0;
-    for (struct change_range left = range; left.count; branches++)
-        large += take_branch(&left, common).count > 1;
-    bool holds_cwd = strncmp(range.items[0]->path, printer->activity->cwd, common) == 0 &&
-                     strchr("/", printer->activity->cwd[common]);
-    bool is_whole = !range.items[0]->path[common] && range.items[0]->kind != EFFECT_CHANGED;
-    if (!holds_cwd && (branches > lines || (is_whole && !is_top))) {
-        print_folded(printer, range, common);
-        return;
-    }
-    /* The working directory is never folded, however few lines are left for it. */
-    lines = holds_cwd && lines < MAX_LINES ? MAX_LINES : lines;
-    size_t share = large && branches < lines ? 1 + (lines - branches) / large : 1;
-    for (size_t shown = 0; range.count && shown < lines; shown++)
-        print_range(printer, take_branch(&range, common), share, false);
-    if (range.count)
-        print_rest(printer, range.count);
-}
-
-static void print_event(struct log_printer *printer, const struct activity_event *event)
-{
-    bool is_refusal = event->kind >= ACTIVITY_REFUSED;
-    begin_line(printer, is_refusal ? "refused" : activity_kind_names[event->kind],
-               is_refusal ? COLOUR_RED : COLOUR_CYAN);
-    AUTO_FREE char *text =
-        is_refusal ? text_format("%s %s: %s", event->op, event->target, event->rule) : NULL;
-    quote_printable(&printer->out, text ?: event->target);
-    if (event->count > 1)
-        add_remark(printer, "(%zu times)", event->count);
-    if (event->kind == ACTIVITY_ROUTINE)
-        add_remark(printer, "(routine)");
-    end_line(printer);
-}
+/* Both maps hold a struct program_activity. */
+struct actors {
+    struct outline_entry *outline;
+    struct map commands; /* by number */
+    struct map programs; /* by name */
+};
 
 static bool is_shown(const struct log_printer *printer, enum activity_kind kind)
 {
-    return kind != ACTIVITY_ROUTINE || printer->shows_all || printer->activity->only_refusals;
+    return kind != ACTIVITY_ROUTINE || printer->shows_all || printer->activity->only_refusals ||
+           printer->activity->is_difference;
 }
 
 static void print_events(struct log_printer *printer, const struct program_activity *program)
@@ -200,13 +38,40 @@ static void print_events(struct log_printer *printer, const struct program_activ
     bool shows_all = printer->shows_all || printer->activity->only_refusals;
     for (enum activity_kind kind = 0; kind < ACTIVITY_KINDS; kind++) {
         size_t count = 0;
-        for (size_t i = 0; is_shown(printer, kind) && i < program->event_count; i++) {
-            if (program->events[i].kind == kind && (count++ < MAX_LINES || shows_all))
-                print_event(printer, &program->events[i]);
+        for (size_t i = 0; is_shown(printer, kind) && i < program->events.count; i++) {
+            if (program->events.items[i]->kind == kind && (count++ < LINES_MAX || shows_all))
+                lines_print_event(printer, program->events.items[i]);
         }
-        if (count > MAX_LINES && !shows_all)
-            print_rest(printer, count - MAX_LINES);
+        if (count > LINES_MAX && !shows_all)
+            lines_print_rest(printer, count - LINES_MAX);
     }
+}
+
+/* Prints what a command or program did, and frees its lists. */
+static void print_doings(struct log_printer *printer, struct program_activity *program)
+{
+    for (size_t place = 0; place < COUNT_OF(program->changes); place++) {
+        for (enum effect_kind kind = 0; kind <= EFFECT_DELETED; kind++) {
+            struct change_range range = {program->changes[place][kind].items,
+                                         program->changes[place][kind].count};
+            lines_print_changes(printer, range);
+            free(range.items);
+        }
+    }
+    size_t count = program->flagged.count;
+    size_t shown = count > LINES_MAX && !printer->shows_all ? LINES_MAX : count;
+    for (size_t i = 0; i < shown; i++) {
+        lines_begin(printer, "flagged", COLOUR_YELLOW);
+        lines_add_path(printer, program->flagged.items[i]->path,
+                       program->flagged.items[i]->is_folder);
+        lines_add_remark(printer, "(a protected name; read it before you use it)");
+        lines_end(printer);
+    }
+    if (shown < count)
+        lines_print_rest(printer, count - shown);
+    free(program->flagged.items);
+    print_events(printer, program);
+    free(program->events.items);
 }
 
 static void print_program(struct log_printer *printer, const char *name,
@@ -214,61 +79,99 @@ static void print_program(struct log_printer *printer, const char *name,
 {
     buffer_add_char(&printer->out, '\n');
     colour_add(&printer->out, printer->coloured, COLOUR_BOLD, *name ? name : "(unknown program)");
-    end_line(printer);
-    for (size_t place = 0; place < COUNT_OF(program->changes); place++) {
-        for (enum effect_kind kind = 0; kind <= EFFECT_DELETED; kind++) {
-            struct change_range range = {program->changes[place][kind].items,
-                                         program->changes[place][kind].count};
-            print_range(printer, range, MAX_LINES, true);
-            free(range.items);
-        }
-    }
-    size_t count = program->flagged.count;
-    size_t shown = count > MAX_LINES && !printer->shows_all ? MAX_LINES : count;
-    for (size_t i = 0; i < shown; i++) {
-        begin_line(printer, "flagged", COLOUR_YELLOW);
-        add_path(printer, program->flagged.items[i]->path, program->flagged.items[i]->is_folder);
-        add_remark(printer, "(a protected name; read it before you use it)");
-        end_line(printer);
-    }
-    if (shown < count)
-        print_rest(printer, count - shown);
-    free(program->flagged.items);
-    print_events(printer, program);
+    lines_end(printer);
+    print_doings(printer, program);
 }
 
-static struct program_activity *find_program(struct map *programs, const char *name)
+/* A command chooses its own first word, so the program is named too where the two differ. */
+static void add_whereabouts(struct log_printer *printer, const struct logged_command *command)
 {
-    return map_insert(programs, name, strlen(name), sizeof(struct program_activity));
+    const struct activity *activity = printer->activity;
+    const char *name = strrchr(command->words, '/');
+    const char *program = strrchr(command->program, '/');
+    if (printer->shows_all ||
+        strcmp(name ? name + 1 : command->words, program ? program + 1 : "") != 0) {
+        buffer_add(&printer->out, "  [");
+        lines_add_path(printer, *command->program ? command->program : "unknown program", false);
+        buffer_add_char(&printer->out, ']');
+    }
+    const char *above =
+        command->parent ? activity->processes.commands.items[command->parent].cwd : activity->cwd;
+    if (*command->cwd && strcmp(command->cwd, above) != 0) {
+        buffer_add(&printer->out, "  in ");
+        lines_add_path(printer, command->cwd, true);
+    }
 }
 
-/* The length of the cache, or of git's objects, that a change is folded into; or 0. */
+static void print_command(struct log_printer *printer, const struct logged_command *command,
+                          uint32_t folded)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    bool is_new = printer->activity->is_difference && !command->is_context;
+    printer->indent = 2 * (int)(command->depth > MAX_INDENTS ? MAX_INDENTS : command->depth - 1);
+    buffer_format(&line, "%*s%s ", printer->indent, "", is_new ? "+" : "$");
+    processes_add_line(&line, command, printer->shows_all ? SIZE_MAX : MAX_COMMAND);
+    colour_add(&printer->out, printer->coloured, command->is_context ? COLOUR_DIM : COLOUR_BOLD,
+               line.data);
+    add_whereabouts(printer, command);
+    if (command->depth > MAX_INDENTS + 1)
+        lines_add_remark(printer, "(at depth %u)", command->depth);
+    if (command->made)
+        lines_add_remark(printer, command->is_gone ? "(written by this run, and gone at its end)"
+                                                   : "(written by this run)");
+    if (folded)
+        lines_add_remark(printer, "(and %u more like it or below it)", folded);
+    printer->has_folded |= folded > 0;
+    lines_end(printer);
+}
+
+static void print_commands(struct log_printer *printer, const struct actors *actors)
+{
+    const struct process_tree *tree = &printer->activity->processes;
+    if (tree->commands.count && tree->commands.items[0].is_shown)
+        lines_end(printer);
+    for (uint32_t number = 0; (number = processes_next(tree, number));) {
+        if (!tree->commands.items[number].is_shown || actors->outline[number].host != number)
+            continue;
+        print_command(printer, &tree->commands.items[number], actors->outline[number].folded);
+        struct program_activity *doings = map_find(&actors->commands, &number, sizeof(number));
+        if (doings)
+            print_doings(printer, doings);
+    }
+    printer->indent = 0;
+}
+
+static struct program_activity *find_actor(struct actors *actors, uint32_t command,
+                                           const char *name)
+{
+    if (!command)
+        return map_insert(&actors->programs, name, strlen(name), sizeof(struct program_activity));
+    return map_insert(&actors->commands, &actors->outline[command].host, sizeof(command),
+                      sizeof(struct program_activity));
+}
+
 static size_t noise_length(const struct log_printer *printer, const struct effect_change *change)
 {
-    const char *cwd = printer->activity->cwd;
-    if (printer->shows_all || change->is_flagged ||
-        (change->from && !noise_folder_length(change->from, cwd)))
-        return 0;
-    return noise_folder_length(change->path, cwd);
+    return printer->shows_all ? 0 : activity_cache_length(printer->activity, change);
 }
 
 static void print_noise(struct log_printer *printer, const struct map *folders)
 {
     if (folders->count)
-        end_line(printer);
+        lines_end(printer);
     MAP_FOREACH(folder, folders) {
         printer->has_folded = true;
-        begin_line(printer, "folded", COLOUR_DIM);
-        add_path(printer, folder.key, true);
-        add_remark(printer, "(%zu changed)", *(size_t *)folder.value);
-        end_line(printer);
+        lines_begin(printer, "folded", COLOUR_DIM);
+        lines_add_path(printer, folder.key, true);
+        lines_add_remark(printer, "(%zu changed)", *(size_t *)folder.value);
+        lines_end(printer);
     }
 }
 
 static void print_programs(struct log_printer *printer)
 {
     const struct activity *activity = printer->activity;
-    AUTO_MAP struct map programs = {0};
+    struct actors actors = {outline_make(&activity->processes, printer->shows_all)};
     AUTO_MAP struct map noise = {0};
     for (size_t i = 0; i < activity->files.changes.count; i++) {
         const struct effect_change *change = &activity->files.changes.items[i];
@@ -277,7 +180,7 @@ static void print_programs(struct log_printer *printer)
             ++*(size_t *)map_insert(&noise, change->path, length, sizeof(size_t));
             continue;
         }
-        struct program_activity *program = find_program(&programs, change->program);
+        struct program_activity *program = find_actor(&actors, change->command, change->program);
         bool is_project = path_is_within(change->path, activity->cwd);
         program->changes_project |= is_project;
         program->changes_other |= !is_project;
@@ -285,24 +188,27 @@ static void print_programs(struct log_printer *printer)
         *ARRAY_ADD(program->changes[!is_project][change->kind]) = change;
         if (change->is_flagged)
             *ARRAY_ADD(program->flagged) = change;
-        // NOLINTEND(bugprone-sizeof-expression)
     }
     for (size_t i = 0; i < activity->events.count; i++) {
         const struct activity_event *event = &activity->events.items[i];
-        if (!is_shown(printer, event->kind))
-            continue;
-        struct program_activity *program = find_program(&programs, event->program);
-        program->events = program->events ?: event;
-        program->event_count = (size_t)(event - program->events) + 1;
+        if (is_shown(printer, event->kind)) {
+            struct program_activity *program = find_actor(&actors, event->command, event->program);
+            *ARRAY_ADD(program->events) = event;
+        }
+        // NOLINTEND(bugprone-sizeof-expression)
     }
+    print_commands(printer, &actors);
     for (int is_last = 0; is_last <= 1; is_last++) {
-        MAP_FOREACH(pair, &programs) {
+        MAP_FOREACH(pair, &actors.programs) {
             struct program_activity *program = pair.value;
             if ((program->changes_other && !program->changes_project) == is_last)
                 print_program(printer, pair.key, program);
         }
     }
     print_noise(printer, &noise);
+    map_clear(&actors.commands);
+    map_clear(&actors.programs);
+    free(actors.outline);
 }
 
 static void add_count(struct buffer *line, size_t count, const char *what)
@@ -311,37 +217,64 @@ static void add_count(struct buffer *line, size_t count, const char *what)
         buffer_format(line, "%s%zu %s", line->length ? ", " : "", count, what);
 }
 
-static void print_totals(struct log_printer *printer)
+static void add_file_totals(struct buffer *line, const struct log_printer *printer)
 {
     const struct activity *activity = printer->activity;
     size_t changes[EFFECT_DELETED + 1] = {0};
-    size_t events[ACTIVITY_KINDS] = {0};
-    size_t flagged = 0;
-    size_t folded = 0;
+    size_t flagged = 0, folded = 0, started = 0, made = 0, gone = 0;
     for (size_t i = 0; i < activity->files.changes.count; i++) {
         const struct effect_change *change = &activity->files.changes.items[i];
         ++*(noise_length(printer, change) ? &folded : &changes[change->kind]);
         flagged += change->is_flagged;
     }
+    for (size_t i = 1; i < activity->processes.commands.count; i++) {
+        const struct logged_command *command = &activity->processes.commands.items[i];
+        started += !command->is_context;
+        made += !command->is_context && command->made && !command->is_gone;
+        gone += !command->is_context && command->is_gone;
+    }
+    if (activity->is_difference)
+        add_count(line, started, started == 1 ? "command" : "commands");
+    for (enum effect_kind kind = 0; kind <= EFFECT_DELETED; kind++)
+        add_count(line, changes[kind], effect_kind_name(kind));
+    add_count(line, folded, "folded");
+    add_count(line, made, "written and run");
+    add_count(line, gone, "written, run and deleted");
+    if (!line->length && !activity->only_refusals && !activity->is_difference)
+        buffer_add(line, "no file changed");
+    add_count(line, flagged, "flagged");
+}
+
+static void print_totals(struct log_printer *printer)
+{
+    const struct activity *activity = printer->activity;
+    size_t events[ACTIVITY_KINDS] = {0};
     for (size_t i = 0; i < activity->events.count; i++)
         events[activity->events.items[i].kind]++;
     AUTO_BUFFER struct buffer line = {0};
-    for (enum effect_kind kind = 0; kind <= EFFECT_DELETED; kind++)
-        add_count(&line, changes[kind], effect_kind_name(kind));
-    add_count(&line, folded, "folded");
-    if (!line.length && !printer->activity->only_refusals)
-        buffer_add(&line, "no file changed");
-    add_count(&line, flagged, "flagged");
-    add_count(&line, events[ACTIVITY_REFUSED], "refused");
-    if (!events[ACTIVITY_REFUSED])
+    add_file_totals(&line, printer);
+    for (enum activity_kind kind = activity->is_difference ? 0 : ACTIVITY_REQUEST;
+         kind <= ACTIVITY_REFUSED; kind++)
+        add_count(&line, events[kind],
+                  kind == ACTIVITY_REQUEST && events[kind] > 1 ? "requests"
+                                                               : activity_kind_names[kind]);
+    bool has_refusals = events[ACTIVITY_REFUSED] || events[ACTIVITY_ROUTINE];
+    if (!has_refusals && !activity->is_difference)
         buffer_format(&line, "%s%s", line.length ? ", " : "",
                       activity->watches_reads ? "nothing refused" : "no refusal logged");
+    if (!events[ACTIVITY_REFUSED])
+        add_count(&line, events[ACTIVITY_ROUTINE], "refused as routine (see --denied)");
+    bool is_empty = !line.length;
     if (!activity->watches_reads)
         buffer_add(&line, " (refused reads may be missing)");
-    add_count(&line, events[ACTIVITY_ROUTINE], "routine (see --denied)");
+    if (events[ACTIVITY_REFUSED])
+        add_count(&line, events[ACTIVITY_ROUTINE], "routine (see --denied)");
     add_count(&line, activity->unknown_calls, "that only a newer stile can show");
-    buffer_format(&printer->out, "\n%s%s\n", line.data,
-                  printer->has_folded ? "; --all lists each" : "");
+    buffer_format(&printer->out, "\n%s%s%s\n",
+                  !activity->is_difference ? ""
+                  : is_empty               ? "nothing new"
+                                           : "new: ",
+                  buffer_text(&line), printer->has_folded ? "; --all lists each" : "");
 }
 
 static void print_heading(struct log_printer *printer)
@@ -365,7 +298,13 @@ static void print_heading(struct log_printer *printer)
         buffer_add(&line, ", with no end on record: still running, killed or cut off");
     buffer_add_char(&printer->out, '\n');
     quote_printable(&printer->out, line.data);
-    end_line(printer);
+    lines_end(printer);
+    if (activity->has_gap)
+        buffer_add(&printer->out, "records are missing or out of order\n");
+    if (activity->is_scratch)
+        buffer_add(&printer->out, "a scratch run: its changes were taken back at its end\n");
+    if (activity->unrecorded)
+        buffer_format(&printer->out, "%s\n", activity->unrecorded);
 }
 
 int view_text(const struct activity *activity, size_t run, bool shows_all)

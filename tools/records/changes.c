@@ -47,6 +47,9 @@ static void add(struct effect_lister *lister, struct effect_change change,
         *program = arena_string(arena, touch.program ?: "");
     change.program = *program;
     change.time = touch.time;
+    change.command = touch.command;
+    change.facts.points_to = arena_string(arena, change.facts.points_to);
+    change.facts.sha256 = arena_string(arena, change.facts.sha256);
     change.path = change.path ?: arena_string(arena, lister->path.data);
     *ARRAY_ADD(lister->list->changes) = change;
 }
@@ -70,6 +73,8 @@ static const struct old_entry *compare(struct effect_lister *lister, const struc
     const struct old_entry *origin = node->origin;
     struct effect_change change = {.is_folder = S_ISDIR(node->type),
                                    .is_flagged = node->is_flagged};
+    if (node->facts)
+        change.facts = *node->facts;
     bool replaces = old && old->is_gone && old->is_folder == change.is_folder &&
                     !(old->is_folder && old->went_with_tmpdir);
     if (!origin && !node->touch.program)

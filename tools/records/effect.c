@@ -17,6 +17,16 @@ struct effect *effect_new(void)
     return effect;
 }
 
+static void free_node(struct effect_node *node)
+{
+    if (node->facts) {
+        free((char *)node->facts->points_to);
+        free((char *)node->facts->sha256);
+    }
+    free(node->facts);
+    free(node);
+}
+
 /* Frees a node that has been taken out of its folder, with all below it, and marks their origins as
  * deleted by `touch`. An empty touch stands for the removal of $TMPDIR: the deletion is then put
  * down to the program that moved the node there. */
@@ -38,7 +48,7 @@ static void drop(struct effect_node *node, struct effect_touch touch)
             node->origin->went_with_tmpdir = is_tmpdir;
             node->origin->touch = touch;
         }
-        free(node);
+        free_node(node);
         node = left;
         left = left ? left->next : NULL;
     }
@@ -129,6 +139,13 @@ bool effect_is_new(const struct effect *effect, const char *path, size_t length)
     return node && !node->origin;
 }
 
+bool effect_is_written(const struct effect *effect, const char *path)
+{
+    const struct effect_node *node = find(effect, path, strlen(path));
+    return node && !S_ISDIR(node->type) &&
+           (node->file ? node->file->is_written : node->touch.program != NULL);
+}
+
 bool effect_was_free(const struct effect *effect, const char *path)
 {
     const struct effect_node *node = find(effect, path, strlen(path));
@@ -147,6 +164,33 @@ void effect_remove_tmpdir(struct effect *effect)
         drop(take(find_slot(effect, effect->tmpdir)), (struct effect_touch){0});
 }
 
+static void replace_text(const char **text, const char *value)
+{
+    free((char *)*text);
+    *text = value ? copy_string(value) : NULL;
+}
+
+/* The mode that a call asks for when it makes a file is not the file's: the umask applies. */
+static void note_facts(struct effect_node *node, const struct record *record)
+{
+    bool is_content = record->op == RECORD_CONTENT;
+    bool has_mode = record->mode && (is_content || record->op == RECORD_ATTRIB);
+    if (!node || !(is_content || has_mode || record->points_to))
+        return;
+    struct effect_facts *facts = node->facts = node->facts ?: NEW(struct effect_facts);
+    if (has_mode) {
+        facts->has_mode = true;
+        facts->mode = record_mode(record);
+    }
+    if (record->points_to)
+        replace_text(&facts->points_to, record->points_to);
+    if (is_content) {
+        facts->has_size = record->size >= 0;
+        facts->size = record->size;
+        replace_text(&facts->sha256, record->sha256);
+    }
+}
+
 static struct effect_node *make(struct effect_slot slot, const struct record *record,
                                 struct effect_touch touch)
 {
@@ -158,6 +202,7 @@ static struct effect_node *make(struct effect_slot slot, const struct record *re
     node->type = record->op == RECORD_LINK ? record_type(record) : types[record->op];
     node->is_flagged = record->flagged;
     node->was_free = true;
+    note_facts(node, record);
     return node;
 }
 
@@ -165,6 +210,7 @@ static void alter(struct effect_node *node, const struct record *record, struct 
 {
     node->is_flagged |= record->flagged;
     node->touch.time = touch.time;
+    note_facts(node, record);
     if (!node->origin && !node->touch.program)
         node->touch = touch;
     if (node->file) {
@@ -235,16 +281,23 @@ static const char *keep_program(struct effect *effect, const char *exe)
 
 void effect_apply(struct effect *effect, const struct record *record)
 {
+    effect_apply_by(effect, record, 0);
+}
+
+void effect_apply_by(struct effect *effect, const struct record *record, uint32_t command)
+{
     const char *tmpdir = effect->tmpdir ? NULL : record_tmpdir(record);
     if (tmpdir) {
         effect->tmpdir = arena_string(&effect->arena, tmpdir);
         put(find_slot(effect, tmpdir), NEW(struct effect_node), (struct effect_touch){0})->type =
             S_IFDIR;
     }
+    if (record->op == RECORD_CONTENT && record->path && is_below_root(record->path))
+        note_facts(find(effect, record->path, strlen(record->path)), record);
     if (!record_is_change(record) || !record_succeeded(record) || !is_below_root(record->path) ||
         (record->to && !is_below_root(record->to)) ||
         (record->op == RECORD_WRITE && S_ISFIFO(record_type(record))))
         return;
     change(effect, record,
-           (struct effect_touch){keep_program(effect, record->exe), record_time(record)});
+           (struct effect_touch){keep_program(effect, record->exe), record_time(record), command});
 }

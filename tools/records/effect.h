@@ -15,11 +15,22 @@ enum effect_kind {
     EFFECT_DELETED, /* likewise */
 };
 
+/* What the log tells of a file as the run left it. */
+struct effect_facts {
+    const char *points_to; /* or NULL */
+    const char *sha256;    /* or NULL */
+    int64_t size;
+    mode_t mode;
+    bool has_size, has_mode;
+};
+
 struct effect_change {
     const char *path;    /* after the run; for what was deleted, before it */
     const char *from;    /* where what was moved lay before the run */
     const char *program; /* that made or moved it, or else was the last to touch it */
     int64_t time;        /* of the last call on it, as record_time gives it */
+    struct effect_facts facts;
+    uint32_t command; /* of that program, as given to effect_apply_by */
     enum effect_kind kind;
     bool is_folder;
     bool is_written;     /* its contents may differ */
@@ -39,6 +50,12 @@ void effect_free(struct effect *effect);
 
 /* Call it for each record of the run, from its `start` on. */
 void effect_apply(struct effect *effect, const struct record *record);
+
+/* The same, for a caller that numbers the run's commands. */
+void effect_apply_by(struct effect *effect, const struct record *record, uint32_t command);
+
+/* Whether the run made or wrote the file that is now at a path. */
+bool effect_is_written(const struct effect *effect, const char *path);
 
 /* Whether the run made what is now at the first `length` bytes of a path. */
 bool effect_is_new(const struct effect *effect, const char *path, size_t length);

@@ -8,6 +8,7 @@
 struct effect_touch {
     const char *program; /* NULL for none */
     int64_t time;
+    uint32_t command;
 };
 
 /* A name that was there before the run, and what has become of its file. */
@@ -27,12 +28,13 @@ struct old_entry {
 
 /* A name that is there now. */
 struct effect_node {
-    struct map children;       /* of pointers to nodes */
-    struct old_entry *origin;  /* NULL if the name is new */
-    struct old_entry *file;    /* the origin, or for a new hard link its source's */
-    struct effect_node *next;  /* in the list of nodes that are being freed */
-    struct effect_touch touch; /* by the program that made or moved it */
-    mode_t type;               /* S_IF*, or 0 if the log does not tell */
+    struct map children;        /* of pointers to nodes */
+    struct old_entry *origin;   /* NULL if the name is new */
+    struct old_entry *file;     /* the origin, or for a new hard link its source's */
+    struct effect_node *next;   /* in the list of nodes that are being freed */
+    struct effect_touch touch;  /* by the program that made or moved it */
+    struct effect_facts *facts; /* or NULL; the node owns them and their strings */
+    mode_t type;                /* S_IF*, or 0 if the log does not tell */
     bool is_flagged;
     bool was_free; /* see effect_was_free */
 };

@@ -32,6 +32,11 @@ int input_parse(const struct usage *usage, char **words, const char **log)
 
 int input_read(const char *log, input_visitor *visit, void *context)
 {
+    return input_read_counting(log, visit, context, &(size_t){0});
+}
+
+int input_read_counting(const char *log, input_visitor *visit, void *context, size_t *cuts)
+{
     bool is_input = strcmp(log, "-") == 0;
     const char *name = is_input ? "standard input" : log;
     AUTO_FD int fd = is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
@@ -44,6 +49,7 @@ int input_read(const char *log, input_visitor *visit, void *context)
     AUTO_LOG_READER struct log_reader reader = {.fd = fd};
     int result;
     while ((result = log_read(&reader)) > 0) {
+        *cuts += result == LOG_CUT;
         if (result == LOG_CUT)
             complain("%s:%zu: the log is cut off here; that last record is left out", name,
                      reader.line);

@@ -20,6 +20,9 @@ typedef int input_visitor(const struct record *record, size_t line, void *contex
 /* Visits each record of a file, or of standard input for "-". Reports cut-off lines and errors. */
 int input_read(const char *log, input_visitor *visit, void *context);
 
+/* The same, and adds the number of cut-off lines to `*cuts`. */
+int input_read_counting(const char *log, input_visitor *visit, void *context, size_t *cuts);
+
 /* Prints and empties a buffer once it is large, or in any case if `is_last`. */
 int input_flush(struct buffer *out, bool is_last);
 

@@ -11,7 +11,7 @@
 enum value {
     VALUE_TEXT,
     VALUE_NUMBER,
-    VALUE_BYTES,
+    VALUE_COUNT,
     VALUE_FLAG,
     VALUE_WORDS,
     VALUE_OBJECT,
@@ -28,57 +28,32 @@ static const struct field {
     size_t offset;
     enum value value;
 } fields[] = {
-    FIELD(time, TEXT),
-    {"op", offsetof(struct record, op_name), VALUE_TEXT},
-    FIELD(pid, NUMBER),
-    FIELD(exe, TEXT),
-    FIELD(path, TEXT),
-    FIELD(verdict, TEXT),
-    FIELD(rule, TEXT),
-    FIELD(source, TEXT),
-    FIELD(created, FLAG),
-    FIELD(type, TEXT),
-    FIELD(to, TEXT),
-    FIELD(host, TEXT),
-    FIELD(address, TEXT),
-    FIELD(port, NUMBER),
-    {"errno", offsetof(struct record, error), VALUE_NUMBER},
-    FIELD(target, NUMBER),
-    FIELD(detail, TEXT),
-    FIELD(subject, TEXT),
-    FIELD(hidden, TEXT),
-    FIELD(replaces, FLAG),
-    FIELD(exchange, FLAG),
-    FIELD(to_folder, FLAG),
-    FIELD(same, FLAG),
-    FIELD(unlinked, FLAG),
-    FIELD(flagged, FLAG),
-    FIELD(routine, FLAG),
-    FIELD(private, FLAG),
-    FIELD(call, TEXT),
-    FIELD(goal, TEXT),
-    FIELD(mode, TEXT),
-    FIELD(size, BYTES),
-    FIELD(sha256, TEXT),
-    FIELD(points_to, TEXT),
-    FIELD(ppid, NUMBER),
-    FIELD(new, FLAG),
-    FIELD(argv_cut, FLAG),
-    FIELD(method, TEXT),
-    FIELD(url_path, TEXT),
-    FIELD(server_name, TEXT),
-    FIELD(sent, BYTES),
-    FIELD(received, BYTES),
-    FIELD(records, WORDS),
-    FIELD(scratch, FLAG),
-    FIELD(format, NUMBER),
-    FIELD(argv, WORDS),
-    FIELD(cwd, TEXT),
-    FIELD(home, TEXT),
-    FIELD(tmpdir, TEXT),
-    FIELD(profile, FLAG),
-    FIELD(reads, TEXT),
-    FIELD(status, NUMBER),
+    FIELD(time, TEXT),      {"op", offsetof(struct record, op_name), VALUE_TEXT},
+    FIELD(seq, COUNT),      FIELD(pid, NUMBER),
+    FIELD(exe, TEXT),       FIELD(path, TEXT),
+    FIELD(verdict, TEXT),   FIELD(rule, TEXT),
+    FIELD(source, TEXT),    FIELD(created, FLAG),
+    FIELD(type, TEXT),      FIELD(to, TEXT),
+    FIELD(host, TEXT),      FIELD(address, TEXT),
+    FIELD(port, NUMBER),    {"errno", offsetof(struct record, error), VALUE_NUMBER},
+    FIELD(target, NUMBER),  FIELD(detail, TEXT),
+    FIELD(subject, TEXT),   FIELD(hidden, TEXT),
+    FIELD(replaces, FLAG),  FIELD(exchange, FLAG),
+    FIELD(to_folder, FLAG), FIELD(same, FLAG),
+    FIELD(unlinked, FLAG),  FIELD(flagged, FLAG),
+    FIELD(routine, FLAG),   FIELD(private, FLAG),
+    FIELD(call, TEXT),      FIELD(goal, TEXT),
+    FIELD(mode, TEXT),      FIELD(size, COUNT),
+    FIELD(sha256, TEXT),    FIELD(points_to, TEXT),
+    FIELD(ppid, NUMBER),    FIELD(new, FLAG),
+    FIELD(argv_cut, FLAG),  FIELD(method, TEXT),
+    FIELD(url_path, TEXT),  FIELD(server_name, TEXT),
+    FIELD(sent, COUNT),     FIELD(received, COUNT),
+    FIELD(records, WORDS),  FIELD(scratch, FLAG),
+    FIELD(format, NUMBER),  FIELD(argv, WORDS),
+    FIELD(cwd, TEXT),       FIELD(home, TEXT),
+    FIELD(tmpdir, TEXT),    FIELD(profile, FLAG),
+    FIELD(reads, TEXT),     FIELD(status, NUMBER),
     FIELD(policy, OBJECT),
 };
 
@@ -142,7 +117,7 @@ static bool read_word(struct parse *parse, const struct field *field, void *valu
     else if (field->value == VALUE_NUMBER && end == parse->scan.at && number >= -INT_MAX &&
              number <= INT_MAX)
         *(int *)value = (int)number;
-    else if (field->value == VALUE_BYTES && end == parse->scan.at && number >= 0)
+    else if (field->value == VALUE_COUNT && end == parse->scan.at && number >= 0)
         *(int64_t *)value = number;
     else
         parse->mistyped = field;
@@ -262,6 +237,11 @@ mode_t record_type(const struct record *record)
     if (strcmp(record->type, "folder") == 0)
         return S_IFDIR;
     return strcmp(record->type, "symlink") == 0 ? S_IFLNK : S_IFIFO;
+}
+
+mode_t record_mode(const struct record *record)
+{
+    return record->mode ? (mode_t)strtoul(record->mode, NULL, 8) & ALLPERMS : 0;
 }
 
 bool record_succeeded(const struct record *record)

@@ -57,7 +57,7 @@ struct record {
     const char *verdict, *rule, *source, *detail, *subject, *hidden;
     const char *method, *url_path, *server_name;
     const char *mode, *points_to, *sha256;
-    int64_t size, sent, received;
+    int64_t seq, size, sent, received;
     int pid, ppid, port, target;
     int error; /* a positive errno */
     bool allow;
@@ -86,6 +86,9 @@ bool record_is_change(const struct record *record);
 
 /* What `path` was before the call, as S_IF*, or 0 if nothing. Any special file gives S_IFIFO. */
 mode_t record_type(const struct record *record);
+
+/* The permission bits in `mode`, or 0 if there is none. */
+mode_t record_mode(const struct record *record);
 
 /* Whether the call was allowed and did not fail. A connection that was under way counts. */
 bool record_succeeded(const struct record *record);
