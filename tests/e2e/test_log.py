@@ -9,12 +9,13 @@ import shutil
 import pytest
 
 from harness import ROOT, snapshot
-from harness.logs import HOSTILE_NAMES, START, call, write_log
+from harness.logs import HOSTILE_NAMES, START, call, started, write_log
 
 SAMPLE = (ROOT / "tests/samples/audit-format-1.jsonl").read_text()
 SAMPLE_SHOWN = """\
 $ make 'two words'
 in /home/me/project, 2026-01-02 03:04:05 UTC, 2.4 s, status 2
+this log cannot show: commands, sizes and digests, requests, bytes sent and received
 
 /usr/bin/cc
   made       out/a.o
@@ -52,8 +53,8 @@ def show(box, text, *flags, **options):
 
 
 def listed(box, log=None):
-    return [json.loads(line)
-            for line in box.stile("log", log or box.log, "--json").stdout.split("\n")[:-1]]
+    lines = box.stile("log", log or box.log, "--json").stdout.split("\n")[:-1]
+    return [item for item in map(json.loads, lines) if item["kind"] != "ran"]
 
 
 def effect(box):
@@ -215,7 +216,7 @@ class TestEffect:
             mv there-and-back x; mv x there-and-back
         """, audit=True)
         assert effect(box) == set()
-        assert "no file changed, nothing refused" in box.stile("log", box.log).stdout
+        assert "no lasting change, nothing refused" in box.stile("log", box.log).stdout
 
     @pytest.mark.parametrize("deny, reads, total", [
         ("~/secret", "kernel", "no refusal logged (refused reads may be missing)"),
@@ -244,7 +245,7 @@ class TestEffect:
         packages = [f"/p/node_modules/{i}" for i in range(50)]
         paths = ["/p/lock", "/p/node_modules", *packages, *(f"{name}/x" for name in packages)]
         log = write_log(box, START, *(call("mkdir", path) for path in paths))
-        assert box.stile("log", log).stdout.split("\n")[4:] == [
+        assert box.stile("log", log).stdout.split("\n")[5:] == [
             "  made       lock/", "  made       node_modules/  and 100 in it", "",
             "102 made, no refusal logged (refused reads may be missing); --all lists each", ""]
         assert box.stile("log", log, "--all").stdout.count("  made  ") == 102
@@ -272,7 +273,9 @@ const rows = () => [...document.querySelectorAll("#tree .name")].map(e => e.text
 const first = rows();
 document.getElementById("text").value = "FILE-4321.";
 document.getElementById("text").dispatchEvent(new Event("input", {bubbles: true}));
-document.body.textContent = JSON.stringify([first, rows(), document.images.length, window.hit]);
+const texts = id => [...document.querySelectorAll(`#${id} .name`)].map(e => e.textContent.trim());
+document.body.textContent = JSON.stringify(
+    [first, rows(), texts("commands"), document.images.length, window.hit]);
 </script>"""
 
 
@@ -299,8 +302,9 @@ class TestPage:
     def test_a_browser_shows_and_filters_100000_paths(self, box):
         if not shutil.which("chromium", path=box.env["PATH"]):
             pytest.skip("chromium is not installed; it is too large for CI")
-        log = write_log(box, START, call("write", "/p/<img src=x onerror=hit=1>"),
-                        *(call("write", f"/p/many/file-{i}.js") for i in range(100_000)))
+        log = write_log(box, START, started(7, 1, "<img src=x onerror=hit=1>"),
+                        call("write", "/p/<img src=x onerror=hit=1>"),
+                        *(call("write", f"/p/many/file-{i}.js", pid=7) for i in range(100_000)))
         page = box.stile("log", log, "--html", "-").stdout
         shown = box.execute("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--dump-dom",
                             "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server",
@@ -308,4 +312,5 @@ class TestPage:
                             box.write("page.html", page + DRIVER).as_uri(), timeout=150).stdout
         assert json.loads(html.unescape(re.search("<body>(.*)</body>", shown, re.S)[1])) == [
             ["\u25be ./", "<img src=x onerror=hit=1>", "\u25b8 many/"],
-            ["\u25be ./", "\u25be many/", "file-4321.js"], 0, None]
+            ["\u25be ./", "\u25be many/", "file-4321.js"],
+            ["\u25be $ '<img src=x onerror=hit=1>'", "many/file-4321.js"], 0, None]

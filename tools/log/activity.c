@@ -204,6 +204,7 @@ void activity_add(struct activity *activity, const struct record *record)
     } else if (record->op == RECORD_UNKNOWN && (record->allow || !record->verdict)) {
         activity->unknown_calls++;
     } else if (record->op <= RECORD_REQUEST) {
+        activity->has_made_files |= record->created && record_succeeded(record);
         bool is_file = record_is_change(record) || record->op == RECORD_READ;
         lanes[!record->allow ? LANE_REFUSED : is_file ? LANE_FILES : LANE_NETWORK]++;
         add_call(activity, record, command);

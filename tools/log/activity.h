@@ -57,6 +57,7 @@ struct activity {
     bool has_exit;
     bool has_gap; /* in the numbers of its records, or one follows the end */
     int64_t last_seq;
+    bool has_made_files; /* whether or not they lasted */
     bool is_scratch;
     bool is_difference; /* what an older log has too was taken out */
     bool watches_reads;

@@ -84,7 +84,8 @@ static void add_facts(struct buffer *out, const struct effect_facts *facts)
     add_string(out, "", facts->points_to ?: "");
 }
 
-static void add_commands(struct buffer *out, const struct activity *activity, struct program_table *programs)
+static void add_commands(struct buffer *out, const struct activity *activity,
+                         struct program_table *programs)
 {
     const struct process_tree *tree = &activity->processes;
     json_open(out, "commands", '[');
@@ -119,7 +120,8 @@ static void add_changes(struct buffer *out, const struct activity *activity,
         json_put_number(out, NULL,
                         change->is_folder * BIT_FOLDER | change->is_written * BIT_WRITTEN |
                             change->has_attributes * BIT_ATTRIBUTES |
-                            change->replaces * BIT_REPLACES | change->is_flagged * BIT_FLAGGED | (activity_cache_length(activity, change) > 0) * BIT_CACHE);
+                            change->replaces * BIT_REPLACES | change->is_flagged * BIT_FLAGGED |
+                            (activity_cache_length(activity, change) > 0) * BIT_CACHE);
         add_path(out, activity, change->path);
         add_path(out, activity, change->from ?: "");
         json_put_number(out, NULL, change->command);

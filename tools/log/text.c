@@ -125,16 +125,33 @@ static void print_command(struct log_printer *printer, const struct logged_comma
     lines_end(printer);
 }
 
+/* The heading has already named the command that most runs start with. */
+static bool repeats_heading(const struct log_printer *printer, uint32_t number)
+{
+    const struct activity *activity = printer->activity;
+    const struct logged_command *command = &activity->processes.commands.items[number];
+    if (number != 1 || command->next_sibling || command->made || printer->shows_all ||
+        (activity->is_difference && !command->is_context))
+        return false;
+    AUTO_BUFFER struct buffer line = {0};
+    processes_add_line(&line, command, SIZE_MAX);
+    return strcmp(buffer_text(&line), activity->command) == 0;
+}
+
 static void print_commands(struct log_printer *printer, const struct actors *actors)
 {
     const struct process_tree *tree = &printer->activity->processes;
-    if (tree->commands.count && tree->commands.items[0].is_shown)
-        lines_end(printer);
+    bool has_begun = false;
     for (uint32_t number = 0; (number = processes_next(tree, number));) {
         if (!tree->commands.items[number].is_shown || actors->outline[number].host != number)
             continue;
-        print_command(printer, &tree->commands.items[number], actors->outline[number].folded);
         struct program_activity *doings = map_find(&actors->commands, &number, sizeof(number));
+        bool has_line = !repeats_heading(printer, number);
+        if (!has_begun && (has_line || doings))
+            lines_end(printer);
+        has_begun |= has_line || doings;
+        if (has_line)
+            print_command(printer, &tree->commands.items[number], actors->outline[number].folded);
         if (doings)
             print_doings(printer, doings);
     }
@@ -230,7 +247,7 @@ static void add_file_totals(struct buffer *line, const struct log_printer *print
     for (size_t i = 1; i < activity->processes.commands.count; i++) {
         const struct logged_command *command = &activity->processes.commands.items[i];
         started += !command->is_context;
-        made += !command->is_context && command->made && !command->is_gone;
+        made += !command->is_context && command->made;
         gone += !command->is_context && command->is_gone;
     }
     if (activity->is_difference)
@@ -239,9 +256,10 @@ static void add_file_totals(struct buffer *line, const struct log_printer *print
         add_count(line, changes[kind], effect_kind_name(kind));
     add_count(line, folded, "folded");
     add_count(line, made, "written and run");
-    add_count(line, gone, "written, run and deleted");
+    if (gone)
+        buffer_format(line, " (%zu since deleted)", gone);
     if (!line->length && !activity->only_refusals && !activity->is_difference)
-        buffer_add(line, "no file changed");
+        buffer_add(line, activity->has_made_files ? "no lasting change" : "no file changed");
     add_count(line, flagged, "flagged");
 }
 

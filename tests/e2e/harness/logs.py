@@ -17,6 +17,11 @@ def call(op, path, **fields):
     return {"op": op, "exe": "/bin/job", "path": path, "verdict": "allow", "rule": ".", **fields}
 
 
+def started(pid, ppid, *argv, **fields):
+    return {"op": "exec", "pid": pid, "ppid": ppid, "path": f"/bin/{argv[0]}", "argv": argv,
+            "cwd": "/p", **fields}
+
+
 def refusal(op, rule, **fields):
     return {"op": op, "verdict": "deny", "rule": rule, "source": "built-in", **fields}
 
