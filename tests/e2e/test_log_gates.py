@@ -68,7 +68,6 @@ def test_the_worked_case(box, net):
     posts = []
     for line, shown in steps:
         output = box.outside(f"exec 2>&1; {setting}; {line}").stdout
-        print(output)
         for expected in shown:
             assert re.search(".*".join(map(re.escape, expected.strip().split("..."))), output)
         posts.append(len(net.seen("http", method="POST")))
