@@ -5,6 +5,7 @@
 #include "policy/base/utf8.h"
 
 #include <ctype.h>
+#include <sys/param.h>
 
 #define WILDCARDS "*?["
 
@@ -102,7 +103,7 @@ static const char *set_end(const char *open)
     return *first ? strchr(first + 1, ']') : NULL;
 }
 
-const char *url_read_glob(const char *text, struct buffer *glob)
+const char *url_read_glob(const char *text, bool is_wide, struct buffer *glob)
 {
     if (strchr(text, '#') || strchr(strchr(text, '?') ?: "", '='))
         return "rules see no query and no fragment; end it before the \"?\" or \"#\"";
@@ -111,7 +112,7 @@ const char *url_read_glob(const char *text, struct buffer *glob)
     if (!normalize((struct span){text, strlen(text)}, glob))
         return "its path is ambiguous; leave out dot segments, backslashes, control characters, "
                "bad or double escapes, and \";\" before a slash";
-    if (text_ends_with(buffer_text(glob), "/"))
+    if (text_ends_with(buffer_text(glob), "/") && (is_wide || !strpbrk(glob->data, WILDCARDS)))
         buffer_truncate(glob, glob->length - 1);
     for (const char *at = buffer_text(glob); (at = strchr(at, '['));)
         if (!(at = set_end(at)))
@@ -176,12 +177,11 @@ static const char *pass_character(struct progress *match, const char *at, const 
     return !is_alive ? NULL : close ? close + 1 : at;
 }
 
-static void pass_glob(struct progress *match, const char *glob)
+static void pass_glob(struct progress *match, const char *glob, const char *end)
 {
-    const char *end = glob + strlen(glob);
     for (const char *at = glob; at && at < end;) {
         size_t stars = strspn(at, "*");
-        if (stars > 1 && at[stars] == '/') {
+        if (stars > 1 && at + stars < end && at[stars] == '/') {
             pass_folders(match);
             at += stars + 1;
         } else if (stars) {
@@ -193,13 +193,21 @@ static void pass_glob(struct progress *match, const char *glob)
     }
 }
 
+/* Many servers take "/a.json" or "/a." for "/a". */
+static bool ends_name(uint32_t code, bool is_wide)
+{
+    return code == '/' || (is_wide && code == '.');
+}
+
 bool url_glob_covers(const char *glob, bool is_wide, struct span path)
 {
-    size_t literal = strcspn(glob, WILDCARDS);
+    bool is_tree = text_ends_with(glob, "/**");
+    size_t length = strlen(glob) - (is_tree ? strlen("/**") : 0);
+    size_t literal = MIN(strcspn(glob, WILDCARDS), length);
     if (path.length < literal || memcmp(path.data, glob, literal) != 0)
         return false;
-    if (!glob[literal])
-        return path.length == literal || path.data[literal] == '/';
+    if (literal == length)
+        return path.length == literal || ends_name((unsigned char)path.data[literal], is_wide);
 
     AUTO_FREE uint32_t *codes = must(calloc(path.length + 1, sizeof(*codes)));
     AUTO_FREE bool *reached = must(calloc(path.length + 1, sizeof(*reached)));
@@ -207,9 +215,9 @@ bool url_glob_covers(const char *glob, bool is_wide, struct span path)
     for (const char *at = path.data + literal, *end = path.data + path.length; at < end;)
         codes[match.count++] = fold_next(&at, end);
     reached[0] = true;
-    pass_glob(&match, glob + literal);
-    for (size_t i = 0; i < match.count; i++)
-        if (reached[i] && codes[i] == '/' && (is_wide || i + 1 == match.count))
+    pass_glob(&match, glob + literal, glob + length);
+    for (size_t i = 0; (is_wide || is_tree) && i < match.count; i++)
+        if (reached[i] && ends_name(codes[i], is_wide))
             return true;
     return reached[match.count];
 }

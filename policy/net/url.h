@@ -20,13 +20,13 @@ bool url_read_path(const char *target, struct buffer *path);
 /* Whether a target's query, decoded and case-folded, contains `text`. */
 bool url_query_has(const char *target, const char *text);
 
-/* Appends a rule's path in the same form, with no trailing slash. Returns the fault, or NULL. */
-const char *url_read_glob(const char *text, struct buffer *glob);
+/* Appends a rule's path in the same form, for url_glob_covers. Returns the fault, or NULL. */
+const char *url_read_glob(const char *text, bool is_wide, struct buffer *glob);
 
 /*
- * Whether a glob covers a path. One without wildcards also covers what is below it. So does any
- * glob that `is_wide`, in which every wildcard matches slashes too. A trailing slash
- * makes no difference. The time is at most
- * proportional to the product of the two lengths.
+ * Whether a glob covers a path. It also covers what is below a match if it has no wildcard, if its
+ * last segment is "**", or if it `is_wide`. In a wide glob, every wildcard matches slashes too,
+ * and a match may be followed by a dot and anything. The time is at most proportional to the
+ * product of the two lengths.
  */
 bool url_glob_covers(const char *glob, bool is_wide, struct span path);

@@ -31,7 +31,7 @@ static bool looks_like_block(const struct domain *domain, const char *path)
            strchr(":", path[1 + digits]);
 }
 
-static struct url_entry *parse_entry(struct arena *arena, const char *text, bool takes_pattern,
+static struct url_entry *parse_entry(struct arena *arena, const char *text, bool is_deny,
                                      struct buffer *why)
 {
     const char *path = strchrnul(text, '/');
@@ -42,14 +42,13 @@ static struct url_entry *parse_entry(struct arena *arena, const char *text, bool
     struct url_entry *entry = arena_allocate(arena, sizeof(*entry));
     *entry = (struct url_entry){0};
     AUTO_FREE char *host = must(strndup(text, (size_t)(path - text)));
-    if (!(takes_pattern && parse_pattern(host, entry)) &&
-        domain_parse(host, &entry->domain, why) < 0)
+    if (!(is_deny && parse_pattern(host, entry)) && domain_parse(host, &entry->domain, why) < 0)
         return NULL;
     if (looks_like_block(&entry->domain, path))
         return refuse(why,
                       "it takes one address, not a block; if that is a path, end it with \"/\"");
     AUTO_BUFFER struct buffer glob = {0};
-    const char *fault = url_read_glob(path, &glob);
+    const char *fault = url_read_glob(path, is_deny, &glob);
     if (fault)
         return refuse(why, fault);
     entry->glob = arena_string(arena, strcmp(buffer_text(&glob), "/**") ? buffer_text(&glob) : "");

@@ -33,7 +33,7 @@ struct facts {
     bool is_clear; /* the path has one reading; if not, ignore the next two
                     */
     struct span path;
-    struct span bare_path; /* without the last segment's ";parameters", as some servers read it */
+    struct span bare_path; /* as some servers read it: without ";parameters" */
 };
 
 bool verdict_is_override_header(const char *name, size_t length)

@@ -82,3 +82,29 @@ def test_a_masked_aws_key_warns(box):
     settings = {"network": {"tlsTerminate": {}},
                 "credentials": {"envVars": [{"name": "AWS_SECRET_ACCESS_KEY", "mode": "mask"}]}}
     assert "not re-signed" in box.stile("policy", "-s", json.dumps(settings)).stderr
+
+
+def test_a_grant_in_a_session_lifts_no_rule(box, net):
+    box.settings = None
+    session = ["--session", "day", "--download-only", *RULES]
+    try:
+        box.inside("curl -fs http://allowed.test/ok", flags=session)
+        for host, status in ("allowed.test", 1), ("*", 0):
+            box.stile("allow", "--session", "day", "connect", host, status=status)
+        box.inside("curl -fs http://other.test/ok", flags=session)
+        box.refused(POST, "curl -fs http://allowed.test/zeros/1",
+                    "curl -fsd x http://other.test/ok", flags=session)
+    finally:
+        box.stile("session", "end", "day", status=None)
+    assert [seen["path"] for seen in net.seen("http")] == ["/ok", "/ok"]
+
+
+def test_an_untrusted_project_can_only_tighten(box):
+    box.write("~/.claude/settings.json", json.dumps({"sandbox": {"network": {
+        "allowRead": ["a.test"], "allowWrite": ["b.test", "c.test"]}}}))
+    box.write(".claude/settings.json", json.dumps({"sandbox": {"network": {
+        "allowWrite": ["a.test"], "denyWrite": ["b.test/x", "https://c.test/x"]}}}))
+    questions = ["GET a.test", "PUT a.test", "PUT b.test/y", "PUT b.test/x", "GET c.test"]
+    assert [box.stile("explain", "--claude", "request", *each.replace(" ", " http://").split(),
+                      status=None).stdout.split(":")[0] for each in questions] == [
+        "allowed", "denied", "allowed", "denied", "denied"]

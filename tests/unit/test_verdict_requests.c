@@ -44,6 +44,7 @@ static void test_the_four_lists(void **state)
     assert_stops(policy, "get", "a.test/r", "not in network.allowWrite");
     assert_stops(policy, "PUT", "a.test/w/kept;v=1", "a.test/w/kept");
     assert_stops(policy, "GET", "a.test/r/hidden/x", "a.test/r/hidden");
+    assert_stops(policy, "GET", "a.test/r/hidden.json", "a.test/r/hidden");
     assert_stops(policy, "PUT", "x-up.test/", "*-up.test");
 
     assert_true(policy_check_name(policy, "port.test", POLICY_ANY_PORT).allow);
@@ -90,6 +91,8 @@ static void test_globs(void **state)
         {"/a/**/z", "/a/b/c/z", true, true}, {"/a/**/z", "/a/bz", false, false},
         {"/*.js", "/a.js/b", false, true},   {"/*.js", "/a.json", false, false},
         {"/a?b", "/aéb", true, true},        {"/a?b", "/a/b", false, true},
+        {"/a/**", "/a", true, true},         {"/*/**", "/a/b/c", true, true},
+        {"/a/*", "/a/b/", false, true},      {"/a/*/", "/a/b/", true, true},
         {"/[b-d]", "/c", true, true},        {"/[!b-d]", "/c", false, false},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
