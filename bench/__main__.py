@@ -15,7 +15,7 @@ from .results import Results
 from .worker import Plan
 from .workloads import workloads
 
-PROGRAMS = ("stile", "bench/bin/calls", "bench/bin/replay")
+PROGRAMS = ("stile", "bench/bin/calls", "bench/bin/bare", "bench/bin/replay")
 
 
 def make_plan(chosen: argparse.Namespace) -> Plan:
@@ -24,7 +24,7 @@ def make_plan(chosen: argparse.Namespace) -> Plan:
         print(f"bench: leaving out the network: {reason}", file=sys.stderr)
         has_network = False
     return Plan(chosen.only, chosen.sandbox, chosen.rounds, chosen.scale, has_network,
-                chosen.srt, chosen.node, chosen.landstrip)
+                chosen.srt, chosen.node, chosen.landstrip, chosen.seconds, len(chosen.stile))
 
 
 def run(chosen: argparse.Namespace, home: Path) -> int:
@@ -32,6 +32,8 @@ def run(chosen: argparse.Namespace, home: Path) -> int:
     (home / "bin").mkdir()
     for name in PROGRAMS:
         shutil.copy(chosen.build / name, home / "bin")
+    for number, build in enumerate(chosen.stile, 1):
+        shutil.copy(build, home / "bin" / f"stile-{number}")
     # The user's own git, proxy and stile settings, and an outer make, must not affect the figures.
     os.environ.clear()
     os.environ.update(HOME=str(home), PATH=f"{home}/bin:{options.SYSTEM_PATH}",

@@ -2,7 +2,7 @@
 
 BENCH_FLAGS ?=
 BENCH_RESULTS ?= $(BUILD)/bench/results/results.json
-BENCH_PROGRAMS := $(BUILD)/bench/bin/calls $(BUILD)/bench/bin/replay
+BENCH_PROGRAMS := $(BUILD)/bench/bin/calls $(BUILD)/bench/bin/bare $(BUILD)/bench/bin/replay
 
 .PHONY: bench bench-programs bench-docs bench-jobs bench-sessions compare
 
@@ -23,7 +23,7 @@ bench-docs:
 
 bench-programs test-programs: $(BENCH_PROGRAMS)
 
-$(BUILD)/bench/bin/calls: $(BUILD)/bench/programs/calls.o
+$(BUILD)/bench/bin/calls $(BUILD)/bench/bin/bare: $(BUILD)/bench/bin/%: $(BUILD)/bench/programs/%.o
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^
 

@@ -164,14 +164,15 @@ class Session:
         self.timings.rounds.append(times)
 
 
-def measure(workload: Workload, sandboxes: list[Sandbox], rounds: int | None) -> Timings:
+def measure(workload: Workload, sandboxes: list[Sandbox], rounds: int | None,
+            seconds: float | None) -> Timings:
     Path(".env").write_text(SECRET)
     workload.prepare(Path.cwd())
     session = Session(workload, sandboxes)
     session.warm_up()
-    end = time.monotonic() + workload.seconds
+    end = time.monotonic() + (seconds or workload.seconds)
     for _ in range(rounds or MIN_ROUNDS):
         session.play_round(everyone=True)
     while not rounds and time.monotonic() < end:
-        session.play_round(everyone=False)
+        session.play_round(everyone=bool(seconds))
     return session.timings

@@ -14,7 +14,7 @@ from pathlib import Path
 SITE = "files.test"
 NEAR_ADDRESS = "198.51.100.1"
 FAR_ADDRESS = "198.51.100.2"
-BLOCK = 4 << 20
+BLOCK = bytes(1 << 20)
 SYSTEM_FILES = {
     "resolv.conf": f"nameserver {FAR_ADDRESS}\n",
     "hosts": "127.0.0.1 localhost\n",
@@ -66,8 +66,8 @@ def serve_names(server: socket.socket) -> None:
         server.sendto(header + question + record * found, client)
 
 
-def answer(client: socket.socket, zeros: int) -> None:
-    """`GET /N` gets N bytes."""
+def answer(client: socket.socket) -> None:
+    """`GET /N` gets N bytes. They are copied, so the server is busy too, as most are."""
     request = b""
     while not request.endswith(b"\r\n\r\n"):
         if not (more := client.recv(4096)):
@@ -77,16 +77,14 @@ def answer(client: socket.socket, zeros: int) -> None:
     client.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n" % size,
                    socket.MSG_MORE)
     while size:
-        size -= os.sendfile(client.fileno(), zeros, 0, min(size, BLOCK))
+        size -= client.send(memoryview(BLOCK)[:size])
 
 
 def serve_web(server: socket.socket) -> None:
-    zeros = os.memfd_create("zeros")
-    os.write(zeros, bytes(BLOCK))
     while True:
         with server.accept()[0] as client:
             try:
-                answer(client, zeros)
+                answer(client)
             except (OSError, ValueError, IndexError) as error:
                 print(f"bench: the server dropped a request: {error}", file=sys.stderr)
 

@@ -41,6 +41,9 @@ def parse() -> argparse.Namespace:
     add("--sandbox", action="extend", nargs="+", choices=sandboxes, metavar="NAME",
         help=f"compare only these with no sandbox: {', '.join(sandboxes)}")
     add("--rounds", type=int, help="this many for every sandbox, however long they take")
+    add("--seconds", type=float, help="give each workload's rounds this long")
+    add("--stile", action="extend", nargs="+", type=program, default=[], metavar="PROGRAM",
+        help="compare these builds of stile, as stile-1, stile-2 and so on")
     add("--scale", type=float, default=1, help="multiply every size by this")
     add("--output", type=Path, metavar="FOLDER",
         help="for the JSON and the plots (default: bench/results in the build folder)")
@@ -52,6 +55,9 @@ def parse() -> argparse.Namespace:
         parser.error("--scale must be above 0 and at most 100")
     if not options.folder.is_dir():
         parser.error(f"--folder: {options.folder} is not a folder")
+    if options.stile:
+        options.sandbox = [*(f"stile-{n + 1}" for n in range(len(options.stile))),
+                           *(options.sandbox or [])]
     options.only = options.only or names
     options.output = options.output or options.build / "bench" / "results"
     return options

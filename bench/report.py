@@ -3,7 +3,7 @@
 import math
 
 from .results import Results, Spread, Timings
-from .sandboxes import EVERY_SANDBOX, NATIVE, PTRACE, STILE, STRACE
+from .sandboxes import NATIVE, PTRACE, STILE, STRACE
 from .targets import break_evens, targets
 
 Row = dict[str, str]
@@ -35,8 +35,8 @@ def ratio_cell(timings: Timings, sandbox: str) -> str:
 
 
 def ratio_rows(results: Results) -> list[Row]:
-    shown = [name for name in EVERY_SANDBOX
-             if any(ratio_cell(timings, name) for timings in results.workloads.values())]
+    shown = dict.fromkeys(name for timings in results.workloads.values()
+                          for name in [*timings.rounds[0], *timings.failures] if name != NATIVE)
     return [{"Workload": timings.title, "No sandbox": f"{number(timings.median(NATIVE) * 1e3)} ms",
              **{name: ratio_cell(timings, name) for name in shown}}
             for timings in results.workloads.values()]

@@ -13,7 +13,9 @@ BUBBLEWRAP = "bubblewrap"
 STRACE = "strace"
 SRT = "srt"
 LANDSTRIP = "landstrip"
-EVERY_SANDBOX = (STILE, PTRACE, BUBBLEWRAP, STRACE, SRT, LANDSTRIP)
+BARE = "bare"
+BARE_POOL = "bare-pool"
+EVERY_SANDBOX = (STILE, BARE, BARE_POOL, PTRACE, BUBBLEWRAP, STRACE, SRT, LANDSTRIP)
 OURS = (STILE, PTRACE, AUDITED)
 
 ENV_GLOB = "**/.env"
@@ -42,11 +44,18 @@ def native() -> Sandbox:
     return Sandbox(NATIVE, lambda _folder, _needs: [], confines=False)
 
 
-def stile(name: str, *flags: str) -> Sandbox:
+def stile(name: str, *flags: str, program: str = "stile") -> Sandbox:
     def prefix(_folder: Path, needs: Needs) -> list[str]:
-        return ["stile", "run", *flags, *(["--deny-read", ENV_GLOB] if needs.hide_env else []),
+        return [program, "run", *flags, *(["--deny-read", ENV_GLOB] if needs.hide_env else []),
                 *(["--allow-domain", needs.site] if needs.site else []), "--"]
     return Sandbox(name, prefix)
+
+
+def bare(name: str) -> Sandbox:
+    def prefix(_folder: Path, needs: Needs) -> list[str]:
+        return ["bare", "pool" if name == BARE_POOL else "one",
+                "reads" if needs.hide_env else "writes"]
+    return Sandbox(name, prefix, confines=False)
 
 
 def bubblewrap() -> Sandbox:

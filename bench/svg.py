@@ -8,7 +8,7 @@ from .results import Spread
 
 WIDTH = 760
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = ("#0072b2", "#56b4e9", "#009e73", "#999999", "#d55e00", "#e69f00", "#cc79a7")
+COLOURS = ("#0072b2", "#56b4e9", "#009e73", "#999999", "#d55e00", "#e69f00", "#cc79a7", "#000000")
 GRID = "#dddddd"
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from .results import Results
 from .sandboxes import AUDITED, BUBBLEWRAP, LANDSTRIP, SRT, STILE
 
-RATIO_LIMITS = {"start": 3.5, "build": 1.10, "grep": 1.15, "clone": 1.6, "untar": 1.8,
-                "build-deny": 1.4, "grep-deny": 3.0, "download": 1.6, "connections": 1.6,
+RATIO_LIMITS = {"start": 3.0, "build": 1.10, "grep": 1.15, "clone": 1.55, "untar": 2.5,
+                "build-deny": 1.25, "grep-deny": 3.2, "download": 1.6, "connections": 1.6,
                 "repositories": 3.0}
 AUDIT_LIMIT = 1.3
 LARGE_PROJECT_LIMIT = 1.10

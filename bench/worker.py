@@ -32,6 +32,8 @@ class Plan:
     srt: str | None
     node: str | None
     landstrip: str | None
+    seconds: float | None
+    builds: int
 
 
 def describe_machine(folder: Path) -> str:
@@ -69,7 +71,10 @@ def find_sandboxes(plan: Plan, results: Results) -> list[Sandbox]:
     found = [sandboxes.stile(sandboxes.STILE, "--backend", "notify"),
              sandboxes.stile(sandboxes.AUDITED, "--backend", "notify",
                              "--audit", str(sandboxes.audit_log())),
-             sandboxes.stile(sandboxes.PTRACE, "--backend", "ptrace")]
+             sandboxes.stile(sandboxes.PTRACE, "--backend", "ptrace"),
+             sandboxes.bare(sandboxes.BARE), sandboxes.bare(sandboxes.BARE_POOL),
+             *(sandboxes.stile(f"stile-{number}", program=f"stile-{number}")
+               for number in range(1, plan.builds + 1))]
     node, srt, landstrip = plan.node or "node", plan.srt or "srt", plan.landstrip or "landstrip"
     for peer, argv in [(sandboxes.bubblewrap(), ["bwrap"]), (sandboxes.strace(), ["strace"]),
                        (sandboxes.srt(node, srt), [node, srt]),
@@ -103,7 +108,7 @@ def work(plan: Plan, home: Path) -> None:
         enter(home / workload.name)
         wanted = plan.sandboxes or workload.sandboxes
         compared = [sandboxes.native(), *(box for box in available if box.name in wanted)]
-        results.workloads[workload.name] = measure(workload, compared, plan.rounds)
+        results.workloads[workload.name] = measure(workload, compared, plan.rounds, plan.seconds)
         results.save(home / "results.json")
     if decisions.NAME in plan.workloads:
         enter(home / decisions.NAME)

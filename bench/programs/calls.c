@@ -24,7 +24,7 @@ static bool change_files(long count)
 {
     for (long i = 0; i < count; i += 2) {
         int fd = open("file", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-        if (fd < 0 || write(fd, "x", 1) != 1 || close(fd) < 0 || unlink("file") < 0)
+        if (fd < 0 || write(fd, "x", 1) != 1 || close(fd) < 0 || unlinkat(AT_FDCWD, "file", 0) < 0)
             return false;
     }
     return true;
