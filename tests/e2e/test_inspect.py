@@ -157,7 +157,7 @@ def test_explain_names_the_rule_and_its_line(box):
 @pytest.mark.parametrize("words, cause", [
     (["explain"], "one action and one target"),
     (["explain", "write", "a", "b"], "one action and one target"),
-    (["explain", "edit", "a"], "read, write, delete or connect"),
+    (["explain", "edit", "a"], "read, write, delete, connect or request"),
     (["explain", "write", ""], "No such file"),
     (["explain", "read", "/dev/null/x"], "Not a directory"),
     (["explain", "write", "new/" + "x" * 300], "too long"),

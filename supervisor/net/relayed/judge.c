@@ -186,7 +186,7 @@ static const char *explain_write(const struct link_request *seen)
     if (strcmp(seen->method, "GET") != 0 && strcmp(seen->method, "HEAD") != 0)
         return NULL;
     if (seen->has_override)
-        return "a header that overrides the method or path makes it a write";
+        return "a header that overrides the method makes it a write";
     if (seen->is_upgrade)
         return "a WebSocket counts as a write";
     return seen->has_body ? "its body makes it a write" : NULL;
