@@ -1,6 +1,8 @@
 /* Scope-owned resources, allocation that cannot fail, and the errno convention. */
 #pragma once
 
+#include "policy/base/locks.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <pthread.h>
@@ -17,7 +19,7 @@
 #define AUTO_DIR CLEANUP(scope_closedir)
 /* Holds a mutex until the end of the enclosing block. */
 #define LOCKED(mutex) \
-    CLEANUP(scope_unlock) __attribute__((unused)) pthread_mutex_t *held_mutex = scope_lock(mutex)
+    CLEANUP(scope_unlock) __attribute__((unused)) pthread_mutex_t *held_mutex = MUTEX_LOCK(mutex)
 
 static inline void scope_close(int *fd)
 {
@@ -40,15 +42,9 @@ static inline void scope_closedir(DIR **dir)
         closedir(*dir);
 }
 
-static inline pthread_mutex_t *scope_lock(pthread_mutex_t *mutex)
-{
-    pthread_mutex_lock(mutex);
-    return mutex;
-}
-
 static inline void scope_unlock(pthread_mutex_t **mutex)
 {
-    pthread_mutex_unlock(*mutex);
+    mutex_unlock(*mutex);
 }
 
 /* Moves a descriptor out of the variable that owns it. */

@@ -49,13 +49,13 @@ static void serve_timed(struct call *call, const struct row *row)
 {
     struct stats *stats = call->session->stats;
     struct timing timing;
-    stats_start(&timing);
+    stats_start(stats, &timing);
     call->timing = &timing;
     long result = run_handler(call, row);
     call->timing = NULL;
     stats_before_waking(&timing);
     call->backend->answer(call, result);
-    stats_finish(stats, row->name, &timing);
+    stats_finish(row->name, &timing);
 }
 
 void dispatch_call(struct call *call)

@@ -4,31 +4,27 @@
 #include "policy/base/complain.h"
 #include "policy/base/json_writer.h"
 #include "policy/base/map.h"
+#include "policy/base/text.h"
+#include "supervisor/core/histogram.h"
 #include "supervisor/core/sink.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
-/* Each doubling of the time has 32 buckets. The last bucket takes all beyond 36 minutes. */
 enum {
-    FINE_BITS = 5,
-    FINE = 1 << FINE_BITS,
-    LONGEST_BITS = 41,
-    BUCKETS = (LONGEST_BITS - FINE_BITS + 1) * FINE,
     TOTAL = STAGE_COUNT,
 };
 
 static const char file_start[] = "{\"stileStats\":1,";
 
-struct histogram {
-    uint64_t count;
-    uint64_t sum;
-    uint64_t max;
-    uint64_t buckets[BUCKETS];
-};
-
 struct call_kind {
     struct histogram stages[STAGE_COUNT + 1];
+    struct histogram parts[PART_OTHER];
+};
+
+struct lock_times {
+    struct histogram times[2]; /* waiting for it, and holding it */
 };
 
 struct stats {
@@ -37,7 +33,11 @@ struct stats {
     int fd;
     pthread_mutex_t lock;
     struct map kinds;
+    struct map locks; /* by name */
+    struct map sites; /* from a site and a use to the value in `locks` */
 };
+
+static __thread struct timing *current;
 
 int stats_new(const char *path, struct stats **stats)
 {
@@ -66,6 +66,8 @@ void stats_free(struct stats *stats)
         return;
     close(stats->fd);
     map_clear(&stats->kinds);
+    map_clear(&stats->locks);
+    map_clear(&stats->sites);
     free(stats->path);
     free(stats);
 }
@@ -73,11 +75,6 @@ void stats_free(struct stats *stats)
 const char *stats_path(const struct stats *stats)
 {
     return stats ? stats->path : NULL;
-}
-
-void stats_start(struct timing *timing)
-{
-    *timing = (struct timing){STAGE_FETCH, 1U << STAGE_FETCH, clock_ns(CLOCK_MONOTONIC)};
 }
 
 void stats_switch(struct timing *timing, enum stats_stage stage)
@@ -89,91 +86,160 @@ void stats_switch(struct timing *timing, enum stats_stage stage)
     timing->entered |= 1U << stage;
 }
 
+enum stats_part stats_switch_part(enum stats_part part)
+{
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    enum stats_part ended = current->part;
+    current->part_ns[ended] += now - current->part_since_ns;
+    current->part_since_ns = now;
+    current->part = part;
+    current->parts_entered |= 1U << part;
+    return ended;
+}
+
+/* "supervisor/fs/files.c &files->tree_lock" becomes "files.tree_lock", and then the use. */
+static struct lock_times *times_of(struct stats *stats, const struct timed_lock *taken)
+{
+    static const char *const uses[] = {"", ".shared", ".exclusive"};
+    const uintptr_t key[] = {(uintptr_t)taken->site, taken->use};
+    struct lock_times **known = map_insert(&stats->sites, key, sizeof(key), sizeof(void *));
+    if (*known)
+        return *known;
+    const char *file = strchr(taken->site, ' '), *member = file + strlen(file);
+    while (file > taken->site && file[-1] != '/')
+        file--;
+    while (isalnum((unsigned char)member[-1]) || member[-1] == '_')
+        member--;
+    AUTO_FREE char *name =
+        text_format("%.*s.%s%s", (int)strcspn(file, "."), file, member, uses[taken->use]);
+    return *known = map_insert(&stats->locks, name, strlen(name), sizeof(**known));
+}
+
+/* Counts the locks that have been released, and keeps the others. The caller holds stats->lock. */
+static void count_locks(struct timing *timing)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < timing->lock_count; i++) {
+        struct timed_lock taken = timing->locks[i];
+        if (taken.lock) {
+            timing->locks[kept++] = taken;
+            continue;
+        }
+        struct lock_times *own = times_of(timing->stats, &taken);
+        histogram_count(&own->times[0], (uint64_t)taken.waited_ns);
+        histogram_count(&own->times[1], (uint64_t)taken.held_ns);
+    }
+    timing->lock_count = kept;
+}
+
+static void note_wait(void)
+{
+    if (current->lock_count == STATS_LOCK_USES) {
+        pthread_mutex_lock(&current->stats->lock); /* LOCKED would come back here */
+        count_locks(current);
+        pthread_mutex_unlock(&current->stats->lock);
+    }
+    current->part_before_wait = stats_switch_part(PART_LOCK);
+}
+
+static void note_hold(const void *lock, const char *site, enum lock_use use)
+{
+    int64_t began = current->part_since_ns;
+    stats_switch_part(current->part_before_wait);
+    int64_t now = current->part_since_ns;
+    if (current->lock_count < STATS_LOCK_USES)
+        current->locks[current->lock_count++] =
+            (struct timed_lock){lock, site, use, now - began, now};
+}
+
+static void note_release(const void *lock)
+{
+    for (size_t i = current->lock_count; i--;) {
+        struct timed_lock *taken = &current->locks[i];
+        if (taken->lock == lock) {
+            taken->lock = NULL;
+            taken->held_ns = clock_ns(CLOCK_MONOTONIC) - taken->held_ns;
+            return;
+        }
+    }
+}
+
+void stats_start(struct stats *stats, struct timing *timing)
+{
+    static const struct lock_watcher watcher = {note_wait, note_hold, note_release};
+    *timing = (struct timing){stats, STAGE_FETCH, 1U << STAGE_FETCH, .part = PART_OTHER};
+    timing->since_ns = clock_ns(CLOCK_MONOTONIC);
+    current = timing;
+    lock_watcher = &watcher;
+}
+
 void stats_before_waking(struct timing *timing)
 {
+    lock_watcher = NULL;
+    current = NULL;
     stats_switch(timing, STAGE_ANSWER);
     timing->since_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-static size_t bucket_of(uint64_t value)
+void stats_finish(const char *kind, struct timing *timing)
 {
-    int shift = value < FINE ? 0 : 63 - __builtin_clzll(value) - FINE_BITS;
-    size_t bucket = (size_t)shift * FINE + (value >> shift);
-    return bucket < BUCKETS ? bucket : BUCKETS - 1;
-}
-
-/* The largest value that a bucket of this histogram can have taken. */
-static uint64_t top_of(const struct histogram *histogram, size_t bucket)
-{
-    size_t shift = bucket < FINE ? 0 : bucket / FINE - 1;
-    uint64_t top = ((bucket - shift * FINE + 1) << shift) - 1;
-    return top < histogram->max && bucket < BUCKETS - 1 ? top : histogram->max;
-}
-
-static void count(struct histogram *histogram, uint64_t value)
-{
-    histogram->count++;
-    histogram->sum += value;
-    histogram->max = value > histogram->max ? value : histogram->max;
-    histogram->buckets[bucket_of(value)]++;
-}
-
-void stats_finish(struct stats *stats, const char *kind, struct timing *timing)
-{
+    struct stats *stats = timing->stats;
     timing->spent_ns[STAGE_ANSWER] += clock_ns(CLOCK_THREAD_CPUTIME_ID) - timing->since_ns;
     LOCKED(&stats->lock);
     struct call_kind *own = map_insert(&stats->kinds, kind, strlen(kind), sizeof(*own));
     uint64_t total = 0;
     for (size_t stage = 0; stage < STAGE_COUNT; stage++) {
         if (timing->entered & 1U << stage)
-            count(&own->stages[stage], (uint64_t)timing->spent_ns[stage]);
+            histogram_count(&own->stages[stage], (uint64_t)timing->spent_ns[stage]);
         total += (uint64_t)timing->spent_ns[stage];
     }
-    count(&own->stages[TOTAL], total);
-}
-
-static uint64_t percentile(const struct histogram *histogram, unsigned per_mille)
-{
-    uint64_t rank = (histogram->count * per_mille + 999) / 1000;
-    size_t bucket = 0;
-    for (uint64_t seen = histogram->buckets[0]; seen < rank;)
-        seen += histogram->buckets[++bucket];
-    return top_of(histogram, bucket);
-}
-
-static void add_histogram(struct buffer *out, const char *name, const struct histogram *histogram)
-{
-    json_open(out, name, '{');
-    json_put_number(out, "count", (int64_t)histogram->count);
-    json_put_number(out, "mean", (int64_t)(histogram->sum / histogram->count));
-    json_put_number(out, "p50", (int64_t)percentile(histogram, 500));
-    json_put_number(out, "p99", (int64_t)percentile(histogram, 990));
-    json_put_number(out, "p99.9", (int64_t)percentile(histogram, 999));
-    json_put_number(out, "max", (int64_t)histogram->max);
-    json_open(out, "histogram", '[');
-    for (size_t i = 0; i < BUCKETS; i++) {
-        if (!histogram->buckets[i])
-            continue;
-        json_open(out, NULL, '[');
-        json_put_number(out, NULL, (int64_t)top_of(histogram, i));
-        json_put_number(out, NULL, (int64_t)histogram->buckets[i]);
-        json_close(out, ']');
+    histogram_count(&own->stages[TOTAL], total);
+    for (size_t part = 0; part < PART_OTHER; part++) {
+        if (timing->parts_entered & 1U << part)
+            histogram_count(&own->parts[part], (uint64_t)timing->part_ns[part]);
     }
-    buffer_add(out, "]}");
+    count_locks(timing);
 }
 
-/* Each kind of call, and each of its stages, starts a line. */
-static void add_kind(struct buffer *out, const char *name, const struct call_kind *kind)
+/* Adds an object with a histogram for each name. It starts a line, and so does each of those. */
+static void add_group(struct buffer *out, const char *name, uint64_t count,
+                      const char *const *names, const struct histogram *histograms)
 {
-    static const char *const names[] = {"fetch", "resolve", "decide", "act", "answer", "total"};
     buffer_add(out, out->data[out->length - 1] == '{' ? "\n" : ",\n");
     json_open(out, name, '{');
-    json_put_number(out, "count", (int64_t)kind->stages[TOTAL].count);
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (!kind->stages[i].count)
+    json_put_number(out, "count", (int64_t)count);
+    for (size_t i = 0; names[i]; i++) {
+        if (!histograms[i].count)
             continue;
         buffer_add(out, ",\n");
-        add_histogram(out, names[i], &kind->stages[i]);
+        histogram_write(out, names[i], &histograms[i]);
+    }
+    json_close(out, '}');
+}
+
+static void add_groups(struct buffer *out, struct stats *stats)
+{
+    static const char *const stages[] = {"fetch",  "resolve", "decide", "act",
+                                         "answer", "total",   NULL};
+    static const char *const parts[] = {"policy", "lock", "log", NULL};
+    static const char *const times[] = {"wait", "held", NULL};
+    LOCKED(&stats->lock);
+    json_open(out, "calls", '{');
+    MAP_FOREACH(pair, &stats->kinds) {
+        const struct call_kind *kind = pair.value;
+        add_group(out, pair.key, kind->stages[TOTAL].count, stages, kind->stages);
+    }
+    json_close(out, '}');
+    json_open(out, "parts", '{');
+    MAP_FOREACH(pair, &stats->kinds) {
+        const struct call_kind *kind = pair.value;
+        add_group(out, pair.key, kind->stages[TOTAL].count, parts, kind->parts);
+    }
+    json_close(out, '}');
+    json_open(out, "locks", '{');
+    MAP_FOREACH(pair, &stats->locks) {
+        const struct lock_times *lock = pair.value;
+        add_group(out, pair.key, lock->times[0].count, times, lock->times);
     }
     json_close(out, '}');
 }
@@ -186,11 +252,8 @@ int stats_write(struct stats *stats, const char *backend, const char *reads)
     json_put_string(&out, "backend", backend);
     json_put_string(&out, "reads", reads);
     json_put_string(&out, "unit", "ns");
-    json_open(&out, "calls", '{');
-    LOCKED(&stats->lock);
-    MAP_FOREACH(kind, &stats->kinds)
-        add_kind(&out, kind.key, kind.value);
-    buffer_add(&out, "}}\n");
+    add_groups(&out, stats);
+    buffer_add(&out, "}\n");
     int error = stats->path ? errno_of(ftruncate(stats->fd, 0)) : 0;
     if (error < 0 || (error = sink_write(stats->fd, &out)) < 0)
         complain("--stats: cannot write %s: %s", stats->name, strerror(-error));

@@ -31,24 +31,20 @@ int files_new(struct files **files)
 pthread_rwlock_t *lock_tree(struct call *call, enum lock_mode mode)
 {
     struct files *files = call->session->files;
-    pthread_rwlock_t *lock = &files->tree_lock;
     if (files->interceptor)
         files->interceptor->before_lock(call->session);
-    if (mode == LOCK_EXCLUSIVE)
-        pthread_rwlock_wrlock(lock);
-    else
-        pthread_rwlock_rdlock(lock);
-    return lock;
+    return mode == LOCK_EXCLUSIVE ? RWLOCK_EXCLUSIVE(&files->tree_lock)
+                                  : RWLOCK_SHARED(&files->tree_lock);
 }
 
 pthread_rwlock_t *lock_umask(struct call *call)
 {
     struct files *files = call->session->files;
     mode_t wanted = call_umask(call);
-    pthread_rwlock_rdlock(&files->umask_lock);
+    RWLOCK_SHARED(&files->umask_lock);
     if (files->umask != wanted) {
-        pthread_rwlock_unlock(&files->umask_lock);
-        pthread_rwlock_wrlock(&files->umask_lock);
+        rwlock_unlock(&files->umask_lock);
+        RWLOCK_EXCLUSIVE(&files->umask_lock);
         files->umask = wanted;
         umask(wanted);
     }
@@ -58,5 +54,5 @@ pthread_rwlock_t *lock_umask(struct call *call)
 void lock_release(pthread_rwlock_t **lock)
 {
     if (*lock)
-        pthread_rwlock_unlock(TAKE(*lock));
+        rwlock_unlock(TAKE(*lock));
 }

@@ -93,7 +93,7 @@ static struct verdict judge(struct file_check *check)
     const struct entry *entry = check->call.file.handle;
     if (entry_is_anonymous(entry))
         return (struct verdict){true, BUILTIN(OWN_DESCRIPTOR)};
-    struct verdict verdict = verdict_file(check);
+    struct verdict verdict = STATS_POLICY(verdict_file(check));
     if (check->name_rule)
         denied_links_note(session_of(check), entry,
                           check->call.op == FILE_READ ? ACCESS_READ : ACCESS_WRITE,

@@ -129,9 +129,9 @@ enum observer_answer guard_check(struct call *call, struct change *change)
     ctx->view.near_path = near->parent >= 0 ? tree_view_parent(near->path) : NULL;
 
     if (git_guard_needs_exclusive_lock(change))
-        pthread_rwlock_wrlock(&guard->change_lock);
+        RWLOCK_EXCLUSIVE(&guard->change_lock);
     else
-        pthread_rwlock_rdlock(&guard->change_lock);
+        RWLOCK_SHARED(&guard->change_lock);
     LOCKED(&guard->mutex);
     if ((change->publication ? staging_check(ctx, change) : judge(ctx, change)) < 0)
         return refuse(ctx, change);
@@ -219,7 +219,7 @@ void guard_finish(struct call *call, struct change *change, int result)
             git_guard_finish(ctx, change);
         }
     }
-    pthread_rwlock_unlock(&ctx->guard->change_lock);
+    rwlock_unlock(&ctx->guard->change_lock);
     if (ctx->cap_met) {
         struct event event = {OP_WRITE, {false, BUILTIN(GUARD_CAP)}, change->entry->path};
         event.detail = ctx->cap_met;

@@ -71,7 +71,7 @@ int names_check(struct guard_context *ctx, const struct change *change)
     struct live_names live = {ctx};
     AUTO_NAME_CHECK struct name_check check = {judge_describe(guard_policy(ctx->guard), change),
                                                &lookups, &live};
-    int error = verdict_names(&check);
+    int error = STATS_POLICY(verdict_names(&check));
     ctx->flagged |= check.is_flagged;
     if (error == 0)
         return 0;

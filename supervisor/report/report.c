@@ -129,6 +129,7 @@ static int write_event(struct session *session, const struct actor *actor,
 static int log_event(struct session *session, const struct actor *actor, const struct event *event,
                      bool is_intent)
 {
+    STATS_PART(PART_LOG);
     struct report *report = session->report;
     struct births births = lineage_take(report->lineage);
     for (size_t i = 0; i < births.list.count; i++) {
@@ -169,6 +170,7 @@ static void summarize(struct session *session, pid_t caller, const struct event 
     struct report *report = session->report;
     if (event->routine || (event->verdict.allow && !event->flagged))
         return;
+    STATS_PART(PART_LOG);
     AUTO_FREE char *target = summary_target(event);
     pid_t leader = session->starter ? tree_leader_of(session, caller) : 0;
     LOCKED(&report->summary_lock);
@@ -278,10 +280,10 @@ int report_intent(struct call *call, const struct event *event)
     if (!report->has_log)
         return 0;
     struct actor actor = report_actor(call);
-    pthread_mutex_lock(&report->log_lock);
+    MUTEX_LOCK(&report->log_lock);
     int error = log_event(call->session, &actor, event, true);
     if (error < 0)
-        pthread_mutex_unlock(&report->log_lock);
+        mutex_unlock(&report->log_lock);
     return error;
 }
 
@@ -289,10 +291,11 @@ void report_outcome(struct call *call, int result)
 {
     struct report *report = call->session->report;
     if (report->has_log) {
+        STATS_PART(PART_LOG);
         if (result >= 0)
             written_note(&report->written, report->intent);
         check_write(call->session, audit_amend(&report->audit, result));
-        pthread_mutex_unlock(&report->log_lock);
+        mutex_unlock(&report->log_lock);
     }
 }
 

@@ -168,7 +168,7 @@ enum observer_answer undo_before(struct call *call, struct change *change)
     struct undo *undo = call->session->undo;
     bool has_target = change->op == OP_RENAME || change->op == OP_LINK;
     const struct entry *named = has_target ? change->to : change->entry;
-    pthread_mutex_lock(&undo->mutex);
+    MUTEX_LOCK(&undo->mutex);
     if (undo->folder < 0 && (!commands_want_saving(undo) ||
                              (change->op == OP_WRITE && needs_no_saving(call->session, change))))
         return OBSERVER_ALLOW;
@@ -245,5 +245,5 @@ void undo_after(struct call *call, struct change *change, int result)
     undo->moved = NULL;
     undo->unguarded.count = 0;
     undo->room_for_name = 0;
-    pthread_mutex_unlock(&undo->mutex);
+    mutex_unlock(&undo->mutex);
 }

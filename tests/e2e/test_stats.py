@@ -38,6 +38,25 @@ def test_each_call_is_counted_in_each_stage_that_it_reaches(box, read_mode):
     assert abs(parts - made["total"]["mean"] * 307) <= 6 * 307
 
 
+def test_the_rules_the_locks_and_the_log_are_timed_apart(box):
+    def spent(histogram):
+        return histogram["mean"] * histogram["count"]
+
+    code = "import os\nfor i in range(50): os.mkdir(str(i)); os.rmdir(str(i))"
+    for flags, logged in ([], set()), (["--audit", box.path("~/log")], {"log"}):
+        box.python(code, flags=["--stats", "s.json", *flags])
+        stats = json.loads(box.read("s.json"))
+        kind = next(kind for kind in stats["calls"] if "mkdir" in kind)
+        parts = stats["parts"][kind]
+        assert parts.pop("count") == 50 and set(parts) == {"policy", "lock"} | logged
+        assert all(part["count"] == 50 for part in parts.values())
+        assert sum(map(spent, parts.values())) < spent(stats["calls"][kind]["total"])
+        assert ("report.log_lock" in stats["locks"]) == bool(logged)
+        assert sum(lock["count"] for name, lock in stats["locks"].items() if "tree" in name) >= 100
+        for lock in stats["locks"].values():
+            assert lock["count"] == lock["wait"]["count"] == lock["held"]["count"]
+
+
 def test_the_file_is_replaced_by_the_next_run_and_safe_from_this_one(box):
     box.inside("mkdir a b c", flags=["--stats", "s.json"])
     box.refused("echo >s.json", "rm s.json", flags=["--stats", "s.json"])

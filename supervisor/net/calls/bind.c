@@ -44,7 +44,8 @@ static int judge(struct call *call, const struct sock *sock, const struct endpoi
     int is_proxy_port = sock->kind == SOCK_KIND_TCP ? proxy_is_at_port(call, real_port) : 0;
     if (is_proxy_port < 0)
         return is_proxy_port;
-    *verdict = verdict_bind(session_policy(call->session), own, serves, is_proxy_port);
+    *verdict =
+        STATS_POLICY(verdict_bind(session_policy(call->session), own, serves, is_proxy_port));
     return verdict->allow ? 0 : record(call, own, *verdict, is_proxy_port ? -EADDRINUSE : -EACCES);
 }
 

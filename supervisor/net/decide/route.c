@@ -255,7 +255,7 @@ static int decide(struct call *call, struct sock *sock, enum address_use use, st
 {
     struct net *net = call->session->net;
     struct network_facts facts = route_facts(net, sock, use, to);
-    struct net_destination found = verdict_destination(&facts, to);
+    struct net_destination found = STATS_POLICY(verdict_destination(&facts, to));
     if (found.verdict.rule == BUILTIN(OWN_RESOLVER))
         return caps_check_watch(call, redirect_to_stub(call, sock, to));
 

@@ -126,7 +126,8 @@ static int judge(struct call *call, const struct sock *sock, const struct unix_b
         route->destination.verdict = (struct verdict){true, BUILTIN(OWN_SOCKET)};
         return 0;
     }
-    route->destination.verdict = verdict_unix_socket(session_policy(call->session), route->target);
+    route->destination.verdict =
+        STATS_POLICY(verdict_unix_socket(session_policy(call->session), route->target));
     if (route->destination.verdict.allow)
         return unix_needs_agent_filter(route) && sock->kind != SOCK_KIND_UNIX_STREAM ? -EPROTOTYPE
                                                                                      : 0;

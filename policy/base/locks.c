@@ -1,0 +1,3 @@
+#include "policy/base/locks.h"
+
+__thread const struct lock_watcher *lock_watcher;
