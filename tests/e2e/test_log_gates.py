@@ -174,6 +174,11 @@ class TestCompare:
         assert news(box, [read], [read, started(8, 7, "spy", cwd="/q"), {**read, "pid": 8}]) == [
             "spy", "/h/.npmrc"]
 
+    @pytest.mark.parametrize("created", [False, True])
+    def test_a_known_file_is_new_when_a_script_writes_or_replaces_it(self, box, created):
+        script = [started(8, 7, "spy", cwd="/q/lib"), call("write", "/q/a", pid=8, created=created)]
+        assert news(box, [made("/p/a")], [made("/q/a"), *script]) == ["spy", "/q/a"]
+
     def test_it_says_what_the_older_log_cannot_show(self, box):
         old, new = write_log(box, START, EXIT), write_log(box, WATCHED, EXIT)
         assert "cannot show: commands" in box.stile("log", "--compare", old, new).stderr

@@ -88,7 +88,7 @@ def test_the_log_of_a_session_shows_its_net_effect(box):
     box.stile(*DAY, "-c", "rm brief; mv n m; mkdir __pycache__; touch __pycache__/c")
     for _ in "during the session", "after it":
         shown = box.stile("log", "--session", "day").stdout
-        assert "made       m\n" in shown and "brief" not in shown
+        assert "made       m\n" in shown and "made       brief" not in shown
         assert "folded     __pycache__/  (2 changed)" in shown
         box.stile("session", "end", "day", status=None)
     assert "__pycache__/c" in box.stile("log", "--all", "--session", "day").stdout

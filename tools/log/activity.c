@@ -11,9 +11,9 @@ enum {
     FIRST_BIN_WIDTH = 16,
 };
 
-const char *const activity_kind_names[ACTIVITY_KINDS] = {"reached", "no answer", "looked up",
-                                                         "bound",   "request",   "read",
-                                                         "setuid",  "refused",   "routine"};
+const char *const activity_kind_names[ACTIVITY_KINDS] = {
+    "reached", "no answer", "looked up", "bound",   "rewrote",
+    "request", "read",      "setuid",    "refused", "routine"};
 
 static const char *list_unrecorded(struct arena *arena, const struct record *start)
 {
@@ -225,21 +225,37 @@ static void list_events(struct activity *activity)
             !map_find(&activity->hosts, event.target, strlen(event.target)))
             *ARRAY_ADD(activity->events) = event;
     }
-    /* A file can also be made with such a mode, or be renamed after it got one. */
+}
+
+static void add_file_event(struct activity *activity, enum activity_kind kind,
+                           const struct effect_change *change, uint32_t command)
+{
+    const char *program =
+        command ? activity->processes.commands.items[command].program : change->program;
+    *ARRAY_ADD(activity->events) =
+        (struct activity_event){kind,
+                                program,
+                                "write",
+                                change->path,
+                                "",
+                                change->time,
+                                1,
+                                "",
+                                .command = command,
+                                .mode = kind == ACTIVITY_SETUID ? change->facts.mode : 0};
+}
+
+/* A file can be made setuid from the start, or be renamed later. No `attrib` then names it. */
+static void list_file_events(struct activity *activity)
+{
     for (size_t i = 0; i < activity->files.changes.count; i++) {
         const struct effect_change *change = &activity->files.changes.items[i];
         if (!change->is_folder && is_setuid(change->facts.mode) &&
             !map_find(&activity->setuid, change->path, strlen(change->path)))
-            *ARRAY_ADD(activity->events) = (struct activity_event){ACTIVITY_SETUID,
-                                                                   change->program,
-                                                                   "write",
-                                                                   change->path,
-                                                                   "",
-                                                                   change->time,
-                                                                   1,
-                                                                   "",
-                                                                   .command = change->command,
-                                                                   .mode = change->facts.mode};
+            add_file_event(activity, ACTIVITY_SETUID, change, change->command);
+        uint32_t rewriter = change->facts.rewriter;
+        if (rewriter && rewriter != change->command && !activity_cache_length(activity, change))
+            add_file_event(activity, ACTIVITY_REWROTE, change, rewriter);
     }
 }
 
@@ -252,6 +268,7 @@ void activity_finish(struct activity *activity)
     }
     effect_free(TAKE(activity->effect));
     list_events(activity);
+    list_file_events(activity);
 }
 
 static void mark_command(struct activity *activity, uint32_t number, bool is_notable)
@@ -276,7 +293,8 @@ void activity_select(struct activity *activity)
         struct activity_event event = activity->events.items[i];
         if (only_refusals && !activity_is_refusal(event.kind))
             continue;
-        mark_command(activity, event.command, only_refusals || event.kind != ACTIVITY_ROUTINE);
+        bool is_common = event.kind == ACTIVITY_ROUTINE || event.kind == ACTIVITY_REWROTE;
+        mark_command(activity, event.command, only_refusals || !is_common);
         activity->events.items[kept++] = event;
     }
     activity->events.count = kept;

@@ -14,6 +14,7 @@ enum activity_kind {
     ACTIVITY_UNREACHED, /* allowed, but the connection failed at once */
     ACTIVITY_RESOLVED,  /* and never connected to */
     ACTIVITY_BOUND,
+    ACTIVITY_REWROTE, /* a new file that is listed under another command */
     ACTIVITY_REQUEST,
     ACTIVITY_READ,   /* allowed, and chosen with --audit-reads */
     ACTIVITY_SETUID, /* or setgid, even if the file did not last */

@@ -107,6 +107,18 @@ static size_t sweep_commands(struct sweep *sweep)
     return left;
 }
 
+/*
+ * Who left a file: the program and its working directory. The arguments are left out, or `npm ci`
+ * would differ from `npm install` in every file. Which of several makes a folder is often chance.
+ */
+static void add_maker(struct sweep *sweep, const struct effect_change *change)
+{
+    if (change->is_folder || !change->command || sweep->comparison->lacks_commands)
+        return;
+    add_part(sweep, change->program, true);
+    add_part(sweep, sweep->activity->processes.commands.items[change->command].cwd, true);
+}
+
 /* Whether a file was there before depends on the project, so `made` and `changed` are alike. */
 static bool visit_change(struct sweep *sweep, const struct effect_change *change)
 {
@@ -125,6 +137,7 @@ static bool visit_change(struct sweep *sweep, const struct effect_change *change
     add_part(sweep, change->path, !change->is_flagged);
     add_part(sweep, change->from, true);
     add_part(sweep, facts->points_to, true);
+    add_maker(sweep, change);
     return visit(sweep);
 }
 

@@ -175,7 +175,8 @@ void lines_print_changes(struct log_printer *printer, struct change_range range)
 void lines_print_event(struct log_printer *printer, const struct activity_event *event)
 {
     bool is_refusal = activity_is_refusal(event->kind);
-    bool is_file = event->kind == ACTIVITY_READ || event->kind == ACTIVITY_SETUID;
+    bool is_file = event->kind == ACTIVITY_READ || event->kind == ACTIVITY_REWROTE ||
+                   event->kind == ACTIVITY_SETUID;
     lines_begin(printer, is_refusal ? "refused" : activity_kind_names[event->kind],
                 is_refusal || event->kind == ACTIVITY_SETUID ? COLOUR_RED
                 : is_file                                    ? COLOUR_YELLOW

@@ -164,6 +164,11 @@ void effect_remove_tmpdir(struct effect *effect)
         drop(take(find_slot(effect, effect->tmpdir)), (struct effect_touch){0});
 }
 
+static struct effect_facts *facts_of(struct effect_node *node)
+{
+    return node->facts = node->facts ?: NEW(struct effect_facts);
+}
+
 static void replace_text(const char **text, const char *value)
 {
     free((char *)*text);
@@ -177,7 +182,7 @@ static void note_facts(struct effect_node *node, const struct record *record)
     bool has_mode = record->mode && (is_content || record->op == RECORD_ATTRIB);
     if (!node || !(is_content || has_mode || record->points_to))
         return;
-    struct effect_facts *facts = node->facts = node->facts ?: NEW(struct effect_facts);
+    struct effect_facts *facts = facts_of(node);
     if (has_mode) {
         facts->has_mode = true;
         facts->mode = record_mode(record);
@@ -213,6 +218,8 @@ static void alter(struct effect_node *node, const struct record *record, struct 
     note_facts(node, record);
     if (!node->origin && !node->touch.program)
         node->touch = touch;
+    if (!node->file && record->op == RECORD_WRITE && touch.command != node->touch.command)
+        facts_of(node)->rewriter = touch.command;
     if (node->file) {
         node->file->touch = touch;
         *(record->op == RECORD_WRITE ? &node->file->is_written : &node->file->has_attributes) =
@@ -292,8 +299,11 @@ void effect_apply_by(struct effect *effect, const struct record *record, uint32_
         put(find_slot(effect, tmpdir), NEW(struct effect_node), (struct effect_touch){0})->type =
             S_IFDIR;
     }
-    if (record->op == RECORD_CONTENT && record->path && is_below_root(record->path))
-        note_facts(find(effect, record->path, strlen(record->path)), record);
+    if (record->op == RECORD_CONTENT) {
+        if (record->path && is_below_root(record->path))
+            note_facts(find(effect, record->path, strlen(record->path)), record);
+        return;
+    }
     if (!record_is_change(record) || !record_succeeded(record) || !is_below_root(record->path) ||
         (record->to && !is_below_root(record->to)) ||
         (record->op == RECORD_WRITE && S_ISFIFO(record_type(record))))

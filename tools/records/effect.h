@@ -21,6 +21,7 @@ struct effect_facts {
     const char *sha256;    /* or NULL */
     int64_t size;
     mode_t mode;
+    uint32_t rewriter; /* the last command to write a new file that another put there; or 0 */
     bool has_size, has_mode;
 };
 
