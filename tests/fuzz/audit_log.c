@@ -1,4 +1,5 @@
 /* Reads the input as an audit log, follows its changes and replays it. A fault must say why. */
+#include "tools/records/processes.h"
 #include "tools/records/reader.h"
 #include "tools/replay/judge.h"
 #include "tools/replay/logged_policy.h"
@@ -42,6 +43,18 @@ static void check_changes(struct effect *effect)
     effect_list_free(&list);
 }
 
+/* A walk from the top must meet every command once. */
+static void check_commands(const struct process_tree *tree)
+{
+    size_t met = 0;
+    for (uint32_t number = 0; (number = processes_next(tree, number)); met++) {
+        AUTO_BUFFER struct buffer line = {0};
+        processes_add_line(&line, &tree->commands.items[number], 20);
+    }
+    if (met + 1 != (tree->commands.count ?: 1))
+        abort();
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FD int fd = memfd_create("log", MFD_CLOEXEC);
@@ -50,6 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_LOG_READER struct log_reader reader = {.fd = fd};
     struct effect *effect = effect_new();
     struct policy *logged = NULL;
+    CLEANUP(processes_free) struct process_tree tree = {0};
     int result;
     while ((result = log_read(&reader)) > 0) {
         if (result != LOG_RECORD)
@@ -58,10 +72,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             take_logged_policy(&reader.record, &logged);
         if (!replay_judge(logged ?: fixed_policy(), effect, &reader.record).rule)
             abort();
-        effect_apply(effect, &reader.record);
+        effect_apply_by(effect, &reader.record, processes_apply(&tree, &reader.record));
+        free(processes_find_script(&reader.record));
     }
     if ((result < 0) != (reader.fault.length > 0))
         abort();
+    check_commands(&tree);
     check_changes(effect);
     effect_free(effect);
     policy_free(logged);
