@@ -10,7 +10,7 @@ def rows(box, kind):
 
 def test_it_has_every_option_of_every_help(box):
     helps = "".join(box.stile(command, "--help").stdout for command, _ in rows(box, "command"))
-    shown = re.findall(r"^  (?:-(\w),?|   ) (--[\w-]+)? ?([A-Z|]*)  +(.*)", helps, re.M)
+    shown = re.findall(r"^  (?:-(\w),?|   ) (--[\w-]+)? ?([][A-Z|=]*)  +(.*)", helps, re.M)
     assert ("q", "--quiet", "", "print no summary of refusals") in shown
     assert rows(box, "option") == [list(option) for option in shown]
 
