@@ -3,7 +3,17 @@
 #include "supervisor/fs/audited_reads.h"
 
 #include "policy/base/complain.h"
+#include "policy/base/text.h"
+#include "supervisor/core/live_policy.h"
 #include "supervisor/core/options.h"
+#include "supervisor/fs/scan.h"
+
+#include <dirent.h>
+
+struct move {
+    struct call *call;
+    const struct entry *from, *to;
+};
 
 int audited_reads_load(struct session *session)
 {
@@ -36,4 +46,41 @@ const struct rule *audited_reads_find(const struct session *session, const char 
         return NULL;
     const struct rule *rule = policy_check_path(session->audited_reads, ACCESS_READ, path).rule;
     return rule->kind == RULE_DENY_READ ? rule : NULL;
+}
+
+static int note_item(const struct scan_item *item, void *context)
+{
+    const struct move *move = context;
+    const struct session *session = move->call->session;
+    AUTO_FREE char *from = text_format("%s%s", move->from->path, item->relative);
+    AUTO_FREE char *to = text_format("%s%s", move->to->path, item->relative);
+    if (item->type == DT_DIR)
+        return policy_same_below(session->audited_reads, from, to) ? SCAN_SKIP : 0;
+    if (item->type != DT_REG || !audited_reads_find(session, from) ||
+        audited_reads_find(session, to))
+        return 0;
+    struct event event = {OP_READ, policy_check_path(session_policy(session), ACCESS_READ, from),
+                          from, .detail = "given a name that is not audited",
+                          .facts.type = S_IFREG};
+    return event.verdict.allow ? report_event(move->call, &event) : 0;
+}
+
+/* A folder that cannot be listed does not move, as it may hold such a file. */
+static int note_move(struct move move)
+{
+    mode_t type = move.from->status.st_mode;
+    int result = note_item(&(struct scan_item){.relative = "", .type = IFTODT(type)}, &move);
+    if (result == 0 && S_ISDIR(type))
+        result = scan_tree(move.from->parent, move.from->name, note_item, &move);
+    return result < 0 ? -EACCES : 0;
+}
+
+int audited_reads_note_move(const struct change *change)
+{
+    if (!change->to || !change->call->session->audited_reads)
+        return 0;
+    int error = note_move((struct move){change->call, change->entry, change->to});
+    if (error == 0 && change->event.facts.exchanges)
+        error = note_move((struct move){change->call, change->to, change->entry});
+    return error;
 }

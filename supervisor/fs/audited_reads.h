@@ -2,9 +2,13 @@
 #pragma once
 
 #include "supervisor/core/session.h"
+#include "supervisor/fs/change.h"
 
 /* Sets session->audited_reads if there are such patterns and a log. Says why if it fails. */
 int audited_reads_load(struct session *session);
 
 /* The pattern that covers a resolved path, or NULL. */
 const struct rule *audited_reads_find(const struct session *session, const char *path);
+
+/* Before a link or rename: records as read each file that no pattern will cover by its new name. */
+int audited_reads_note_move(const struct change *change);

@@ -2,6 +2,7 @@
 
 #include "policy/builtin/rules.h"
 #include "supervisor/core/live_policy.h"
+#include "supervisor/fs/audited_reads.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/judge.h"
@@ -118,7 +119,7 @@ static int log_act_and_note(struct change *change)
     if (removes)
         denied_links_note_removal(call->session, change->to ?: change->entry);
 
-    int result = report_intent(call, &change->event);
+    int result = audited_reads_note_move(change) ?: report_intent(call, &change->event);
     if (result < 0)
         return result;
     result = change->act(change);

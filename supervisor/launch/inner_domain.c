@@ -175,10 +175,13 @@ static int allow_terminal(const struct session *session, int ruleset)
 int domain_build_inner(const struct command *command)
 {
     struct session *session = command->session;
-    /* A named session outlasts any list of files that is made now, and its rules can change. */
+    /*
+     * A named session outlasts any list of files that is made now, and its rules can change. An
+     * open that is left to the kernel could reach an audited file unseen.
+     */
     session->supervised_reads = policy_dynamic_read_rule(session->policy) ||
-                                session->masked_files || session->options->name ||
-                                policy_switches(session->policy)->isolate;
+                                session->masked_files || session->audited_reads ||
+                                session->options->name || policy_switches(session->policy)->isolate;
     AUTO_FD int ruleset = landlock_new_full_ruleset(session->host);
     int error = ruleset < 0 ? ruleset : allow_reads(command, ruleset);
     if (error == 0)

@@ -142,6 +142,30 @@ class TestReads:
         assert [record["path"] for record in box.audit(op="read", verdict="allow")] == [
             str(box.path("~/.npmrc")), str(box.path("d/x.pem"))]
 
+    def test_a_chosen_file_that_is_reopened_after_its_deletion_is_logged(self, box):
+        path = box.write("x.pem", "text")
+        result = box.python("""if True:
+            import os
+            pin = os.open("x.pem", os.O_PATH)
+            os.unlink("x.pem")
+            print(open(f"/proc/self/fd/{pin}").read())
+            """, audit=True, flags=["--audit-reads", "x.pem"])
+        assert result.stdout == "text\n" and box.audit(op="read", verdict="allow", path=path)
+
+    def test_a_chosen_file_that_gets_an_unchosen_name_counts_as_read(self, box):
+        for name in "a.pem", "b.pem", "c.pem", "d/e/key", "d/other", "f/g.pem":
+            box.write(name)
+        box.inside("ln a.pem a; mv b.pem b; mv c.pem still.pem; mv d moved; mv f h", audit=True,
+                   flags=["--audit-reads", "**/*.pem", "--audit-reads", "d/e/key"])
+        assert [record["path"] for record in box.audit(op="read", verdict="allow")] == [
+            str(box.path(name)) for name in ("a.pem", "b.pem", "d/e/key")]
+
+    def test_a_folder_that_may_hide_a_chosen_file_from_the_search_does_not_move(self, box):
+        box.write("d/key")
+        box.inside("chmod 300 d; no 'mv d e'; test -e d/key; chmod 700 d; mv d e", audit=True,
+                   flags=["--audit-reads", "d/key"])
+        assert box.path("e/key").exists() and len(box.audit(op="read", verdict="allow")) == 1
+
     def test_the_flag_needs_a_log(self, box):
         assert "needs a log" in box.run("true", flags=["--audit-reads", "a"], status=125).stderr
 
