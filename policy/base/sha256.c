@@ -1,29 +1,22 @@
 /*
  * As in FIPS 180-4. OpenSSL uses the processor's instructions and is many times faster, but it is
- * optional, and loading it takes as long as hashing LIBRARY_PAYS_AFTER bytes here.
+ * optional.
  */
 #include "policy/base/sha256.h"
 
 #include <dlfcn.h>
 #include <endian.h>
 #include <openssl/sha.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     BLOCK = SHA256_BLOCK_SIZE,
-    LIBRARY_PAYS_AFTER = 256 << 10,
 };
 
 /* Unlike EVP, this function reads no configuration, and its state can be copied. */
 typedef int library_update(SHA256_CTX *context, const void *bytes, size_t length);
 
-static library_update *_Atomic update;
-static atomic_bool may_load;
-static atomic_size_t hashed_without_library;
+static library_update *update;
 
 static const uint32_t constants[64] = {
     0x428a2f98, 0x71374491, 0xb5c0fbcf, 0xe9b5dba5, 0x3956c25b, 0x59f111f1, 0x923f82a4, 0xab1c5ed5,
@@ -64,7 +57,7 @@ static void add_block(uint32_t state[static 8], const unsigned char *block)
         state[i] += v[i];
 }
 
-static void load_library(void)
+void sha256_allow_library(void)
 {
     const int flags = RTLD_NOW | RTLD_LOCAL;
     void *library = dlopen("libcrypto.so.3", flags) ?: dlopen("libcrypto.so.4", flags);
@@ -72,26 +65,12 @@ static void load_library(void)
         update = (library_update *)dlsym(library, "SHA256_Update");
 }
 
-void sha256_allow_library(void)
-{
-    /* In these cases a run might put a library of its own where the loader would look later. */
-    if (geteuid() == 0 || getenv("LD_LIBRARY_PATH"))
-        load_library();
-    else
-        may_load = true;
-}
-
 static void add_blocks(uint32_t state[static 8], const unsigned char *blocks, size_t length)
 {
-    if (may_load &&
-        atomic_fetch_add(&hashed_without_library, length) + length > LIBRARY_PAYS_AFTER &&
-        atomic_exchange(&may_load, false))
-        load_library();
-    library_update *fast = update;
-    if (fast) {
+    if (update) {
         SHA256_CTX context = {0};
         memcpy(context.h, state, sizeof(context.h));
-        fast(&context, blocks, length);
+        update(&context, blocks, length);
         memcpy(state, context.h, sizeof(context.h));
         return;
     }

@@ -17,8 +17,8 @@ struct sha256 {
 };
 
 /*
- * Lets this process, and those forked from it, use OpenSSL once there is much to hash. Call it
- * before any run starts. If OpenSSL is missing, hashing is only slower.
+ * Loads OpenSSL for this process and those forked from it. Call it before any run starts, as a run
+ * might put a library where the loader looks. If OpenSSL is missing, hashing is only slower.
  */
 void sha256_allow_library(void);
 

@@ -132,7 +132,7 @@ def test_a_session_verifies_while_it_lasts_and_afterwards(box, session):
 
 
 def test_the_digest_is_that_of_the_result_and_of_sha256sum(box):
-    """The log is large enough for OpenSSL to take over midway, and has amended records."""
+    """The log is large, and has amended records."""
     result = box.top / "result.json"
     box.python("import os\nos.makedirs('full/a')\nfor _ in range(1500):\n"
                " try: os.rmdir('full')\n except OSError: pass", audit=True,
