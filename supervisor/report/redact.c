@@ -2,12 +2,14 @@
 
 #include "policy/base/json_writer.h"
 #include "policy/base/sha256.h"
+#include "policy/base/text.h"
+
+#include <ctype.h>
 
 enum {
     MULTIPLIER = 16777619,
     HINT_SHIFT = 16,
     LONGEST_ESCAPE = 6, /* a backslash, "u" and four digits */
-    OWN_VALUES = 3,     /* every record starts with `time`, `op` and `run` */
 };
 
 struct fingerprint {
@@ -30,6 +32,17 @@ static void add_print(struct redaction *redaction, const char *value, size_t len
     *ARRAY_ADD(redaction->prints) = print;
 }
 
+/* Returns whether that changed anything. */
+static bool make_lower_case(char *text)
+{
+    bool has_changed = false;
+    for (; *text; text++) {
+        has_changed |= isupper((unsigned char)*text) != 0;
+        *text = (char)tolower((unsigned char)*text);
+    }
+    return has_changed;
+}
+
 void redaction_add(struct redaction *redaction, const char *value, size_t length)
 {
     AUTO_FREE char *text = must(strndup(value, length));
@@ -39,6 +52,8 @@ void redaction_add(struct redaction *redaction, const char *value, size_t length
     buffer_truncate(&quoted, 0);
     json_put_string(&quoted, NULL, text);
     if (*text)
+        add_print(redaction, quoted.data + 1, quoted.length - 2);
+    if (make_lower_case(quoted.data)) /* as a host name is logged */
         add_print(redaction, quoted.data + 1, quoted.length - 2);
     explicit_bzero(text, strlen(text));
     explicit_bzero(quoted.data, quoted.length);
@@ -88,15 +103,30 @@ static void hide_in_string(const struct redaction *redaction, char *text, size_t
     }
 }
 
+/* These values are stile's own words. Readers act on them, so a secret must not blot them out. */
+static bool has_own_value(const char *key)
+{
+    static const char *const keys[] = {"time\"",    "op\"",    "run\"",   "earlier\"",
+                                       "verdict\"", "type\"",  "kind\"",  "call\"",
+                                       "error\"",   "reads\"", "sha256\""};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (text_starts_with(key, keys[i]))
+            return true;
+    }
+    return false;
+}
+
 void redaction_apply(const struct redaction *redaction, struct buffer *record)
 {
     if (!redaction->prints.count)
         return;
-    size_t values = 0;
+    const char *key = "";
     for (char *end = record->data, *start; (start = strchr(end, '"')); end++) {
         for (end = ++start; *end != '"';)
             end += unit_length(end);
-        if (end[1] != ':' && ++values > OWN_VALUES)
+        if (end[1] == ':')
+            key = start;
+        else if (!has_own_value(key))
             hide_in_string(redaction, start, (size_t)(end - start));
     }
 }

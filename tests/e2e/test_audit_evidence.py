@@ -24,6 +24,12 @@ def sha256(text):
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def mask(box, value):
+    box.env["API_TOKEN"] = value
+    box.networking(allowedDomains=["allowed.test"], tlsTerminate={})
+    box.settings["credentials"] = {"envVars": [{"name": "API_TOKEN", "mode": "mask"}]}
+
+
 def assert_every_process_is_introduced(box):
     known, roots = set(), set()
     for record in box.audit():
@@ -116,9 +122,7 @@ class TestPrograms:
 
     @pytest.mark.parametrize("token", [TOKEN, f'n"{TOKEN}\\'])
     def test_a_masked_value_is_never_logged_even_if_the_run_finds_it(self, box, token):
-        box.env["API_TOKEN"] = token
-        box.networking(allowedDomains=["allowed.test"], tlsTerminate={})
-        box.settings["credentials"] = {"envVars": [{"name": "API_TOKEN", "mode": "mask"}]}
+        mask(box, token)
         box.write("copy", token)
         box.inside(f""": '{token}'; t=$(<copy); mkdir "$t"; cd "$t"; ln -s "a$t$t" l; : >f
             env true $'\\n'"${{t:1}}"
@@ -127,6 +131,22 @@ class TestPrograms:
         assert re.fullmatch(r"a\*+", box.audit(op="symlink")[0]["points_to"])
         assert TOKEN not in box.log.read_text()
         box.stile("log", "--verify", box.log)
+
+    def test_a_masked_value_is_not_logged_as_a_host_name(self, box):
+        mask(box, TOKEN.title())
+        box.write("copy", TOKEN.title())
+        box.inside("no 'getent ahosts $(<copy).test'", audit=True)
+        assert box.audit(op="resolve", host="*" * len(TOKEN) + ".test")
+        assert TOKEN not in box.log.read_text().lower()
+
+    def test_a_mask_cannot_hide_that_the_log_was_changed(self, box):
+        box.run("true", audit=True)
+        box.log.write_text(box.log.read_text().replace('["true"]', '["else"]'))
+        mask(box, "changed")
+        box.write("copy", "changed")
+        box.inside("env true $(<copy)", audit=True)
+        assert box.audit(op="exec", argv=["true", "*******"])
+        assert "had been changed" in box.stile("log", "--verify", box.log, status=1).stderr
 
 
 class TestReads:
