@@ -88,6 +88,13 @@ def test_a_later_run_does_not_launder_an_edited_log(box):
         None, "intact", "changed", "intact"]
 
 
+def test_a_fifo_cannot_stand_for_a_log(box):
+    box.run("true", audit=True)
+    box.log.unlink()
+    os.mkfifo(box.log)
+    assert "not a regular file" in verify(box, status=1)
+
+
 def test_no_run_can_change_a_digest(box):
     box.run("true", audit=True)
     box.filesystem(allowWrite=[box.home])

@@ -13,6 +13,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 enum {
     CHUNK_SIZE = 256 << 10,
@@ -278,6 +279,12 @@ int verify_log(const char *log, const struct verify_options *options)
     int kept_error = fd < 0 ? fd : digest_read(fd, &kept);
     is_live &= !kept.has_ended;
 
+    /* A FIFO could give the genuine bytes to this reader, and others to the next. */
+    struct stat file;
+    if (kept_error == 0 && stat(log, &file) == 0 && !S_ISREG(file.st_mode)) {
+        complain("%s does not verify: it is not a regular file, as stile's log there was", log);
+        return STATUS_DIFFERS;
+    }
     struct survey survey = {.prefix_bytes = kept.bytes};
     int error = survey_log(log, &survey);
     if (error < 0) {
