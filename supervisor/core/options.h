@@ -37,6 +37,7 @@ struct run_channel {
 };
 
 struct inventory;
+struct policy;
 
 struct session_options {
     const char *name;                  /* NULL in a plain run */
@@ -51,7 +52,7 @@ struct session_options {
     bool undoable;
     bool scratch;          /* with `undoable`: undo the run as it ends */
     const char *diff_path; /* with `scratch`: where `write_diff` puts its changes first; or NULL */
-    int (*write_diff)(struct inventory *, int fd);
+    int (*write_diff)(struct inventory *, const struct policy *, int fd);
     int64_t undo_limit; /* in bytes, or 0 for the default */
     char *state_folder; /* of an undoable run */
     bool quiet;

@@ -79,7 +79,8 @@ static int compile(struct policy_builder *builder, struct command *command, stru
         policy_free(TAKE(*policy));
         return -EINVAL;
     }
-    return masks_load(session, command->options->argv, builder, policy);
+    return report_check_log(session->report, *policy)
+               ?: masks_load(session, command->options->argv, builder, policy);
 }
 
 static int open_stats(struct session *session)
@@ -93,7 +94,8 @@ static int open_stats(struct session *session)
     return -EINVAL;
 }
 
-static int run_with_report(struct policy_builder *builder, struct command *command)
+static int run_with_report(struct policy_builder *builder, struct command *command,
+                           struct policy **policy)
 {
     struct session *session = command->session;
     AUTO_FREE char *tmpdir = NULL;
@@ -101,16 +103,13 @@ static int run_with_report(struct policy_builder *builder, struct command *comma
         return RUN_STATUS_FAILED;
     session->tmpdir = tmpdir;
 
-    struct policy *policy = NULL;
-    if (compile(builder, command, &policy) < 0 || throwaway_check(policy) < 0) {
+    if (compile(builder, command, policy) < 0 || throwaway_check(*policy) < 0) {
         tmpdir_remove(tmpdir);
         return RUN_STATUS_FAILED;
     }
-    session->policy = policy;
-    gpg_start_agent(policy);
-    int status = keeper_run(command, builder);
-    policy_free(policy);
-    return status;
+    session->policy = *policy;
+    gpg_start_agent(*policy);
+    return keeper_run(command, builder);
 }
 
 static int begin_undo(struct command *command, struct policy_builder *builder)
@@ -153,8 +152,10 @@ int run_command(struct policy_builder *builder, const struct run_options *option
         report_new(&session, options->command.argv, &session.report) < 0)
         return RUN_STATUS_FAILED;
     bool is_ready = open_stats(&session) >= 0 && begin_undo(&command, builder) == 0;
-    int status =
-        undo_end(&session, is_ready ? run_with_report(builder, &command) : RUN_STATUS_FAILED);
+    struct policy *policy = NULL;
+    int status = undo_end(&session, is_ready ? run_with_report(builder, &command, &policy)
+                                             : RUN_STATUS_FAILED);
+    policy_free(policy);
     stats_free(session.stats);
     limits_free(&command);
     masks_free(session.masks);

@@ -3,6 +3,7 @@
 #include "policy/base/clock.h"
 #include "policy/base/complain.h"
 #include "policy/base/json_writer.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/logged.h"
 #include "supervisor/core/live_policy.h"
@@ -11,6 +12,7 @@
 #include "supervisor/report/event_json.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <poll.h>
 #include <sys/file.h>
 
@@ -55,6 +57,7 @@ static int hash_up_to(struct audit *audit, int reader, int64_t end)
         if (count <= 0)
             return errno_of(count);
         sha256_add(&audit->hash, bytes, (size_t)count);
+        audit->ends_mid_line = bytes[count - 1] != '\n';
     }
     return 0;
 }
@@ -83,14 +86,14 @@ static int open_earlier_log(const char *path)
     return strcmp(first, record_start) == 0 ? take_fd(&reader) : -EEXIST;
 }
 
-/* Takes in an earlier log, and finishes a last line that was cut off. */
+/*
+ * Takes in an earlier log, and finishes a last line that was cut off. That is judged by the bytes
+ * that were hashed: a `start` in the middle of a line would hide its `earlier` from --verify.
+ */
 static int resume(struct audit *audit, int reader, const struct log_digest *kept)
 {
-    char last = '\n';
-    if (pread(reader, &last, 1, audit->end - 1) < 0)
-        return last_error();
     int error = hash_earlier_runs(audit, reader, kept);
-    if (error < 0 || last == '\n')
+    if (error < 0 || !audit->ends_mid_line)
         return error;
     buffer_truncate(&audit->record, 0);
     buffer_add_char(&audit->record, '\n');
@@ -138,6 +141,7 @@ int audit_open(struct audit *audit, const struct session *session)
     sha256_allow_library();
     *audit = (struct audit){session, .hash = sha256_start(), .digest_fd = -1};
     memcpy(audit->digest.run, session->id, sizeof(audit->digest.run));
+    audit->is_new_file = access(path, F_OK) < 0;
     audit->fd = sink_open(path, S_IRUSR | S_IWUSR);
     int error = audit->fd < 0 ? audit->fd : prepare(audit, path);
     if (error == -EEXIST)
@@ -149,6 +153,28 @@ int audit_open(struct audit *audit, const struct session *session)
     if (error < 0)
         audit_close(audit);
     return error;
+}
+
+int audit_check_name(const struct audit *audit, const struct policy *policy)
+{
+    const char *path = audit->session->options->audit_path;
+    struct stat name;
+    if (!S_ISREG(audit->file.st_mode) || audit->end || sink_named_fd(path) >= 0 ||
+        lstat(path, &name) < 0 || !S_ISLNK(name.st_mode))
+        return 0;
+    AUTO_FREE char *above = copy_string(path);
+    AUTO_FREE char *folder = realpath(dirname(above), NULL);
+    const char *slash = strrchr(path, '/');
+    AUTO_FREE char *link = path_absolute(folder ?: "/", slash ? slash + 1 : path);
+    if (folder && !policy_check_path(policy, ACCESS_WRITE, link).allow)
+        return 0;
+    AUTO_FREE char *target = realpath(path, NULL);
+    complain("--audit: %s is a symlink that a run could have made; remove it, or name %s if the "
+             "log belongs there",
+             path, target ?: "its target");
+    if (target && audit->is_new_file)
+        (void)unlink(target);
+    return -ELOOP;
 }
 
 void audit_close(struct audit *audit)

@@ -10,6 +10,8 @@ struct audit {
     const struct session *session;
     int fd;
     struct stat file;
+    bool is_new_file;
+    bool ends_mid_line;        /* what earlier runs left does */
     off_t end;                 /* of a regular file, which this run alone appends to */
     struct buffer record;      /* the last one */
     bool deferred;             /* the last record waits for audit_amend */
@@ -29,6 +31,12 @@ struct audit {
 /* Says why if it fails. */
 int audit_open(struct audit *audit, const struct session *session);
 void audit_close(struct audit *audit);
+
+/*
+ * A log holds words that the run chooses, so a symlink left by an earlier run must not start one
+ * in, say, a shell's start-up file. Says why if it refuses.
+ */
+int audit_check_name(const struct audit *audit, const struct policy *policy);
 
 int audit_start(struct audit *audit, const struct command_options *command);
 int audit_exit(struct audit *audit, int status);

@@ -101,6 +101,11 @@ const char *report_log_path(const struct report *report)
     return report->log_path;
 }
 
+int report_check_log(const struct report *report, const struct policy *policy)
+{
+    return report->has_log ? audit_check_name(&report->audit, policy) : 0;
+}
+
 bool report_is_log(const struct report *report, const struct stat *file)
 {
     return report->log_path && identity_is(identity_of(&report->audit.file), file);

@@ -125,6 +125,9 @@ const char *report_log_path(const struct report *report);
 /* Whether `file` is the audit log, under whatever name. */
 bool report_is_log(const struct report *report, const struct stat *file);
 
+/* Refuses a log whose name an earlier run could have aimed elsewhere. Says why. */
+int report_check_log(const struct report *report, const struct policy *policy);
+
 /* Writes the `start` record. Says why if it cannot. */
 int report_start(struct session *session, const struct command_options *command);
 

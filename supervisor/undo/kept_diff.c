@@ -19,9 +19,23 @@ static int take_file(int fd, const char *path, struct policy_builder *builder)
     return sink_check_contents(path, heading) ?: errno_of(ftruncate(fd, 0)) ?: policy_add_literal(builder, RULE_DENY_WRITE, resolved, "--keep-diff");
 }
 
+/* The run chooses the diff's text, so it must not also choose where that goes. */
+static bool is_link_to_file(const char *path)
+{
+    struct stat status;
+    return sink_named_fd(path) < 0 && lstat(path, &status) == 0 && S_ISLNK(status.st_mode) &&
+           (stat(path, &status) < 0 || S_ISREG(status.st_mode));
+}
+
 int kept_diff_open(const char *path, struct policy_builder *builder)
 {
     struct stat status;
+    if (is_link_to_file(path)) {
+        complain("--keep-diff: %s is a symlink, which a run could have made; remove it, or name "
+                 "its target",
+                 path);
+        return -ELOOP;
+    }
     AUTO_BUFFER struct buffer text = {0};
     buffer_add(&text, heading);
     AUTO_FD int fd = sink_open(path, S_IRUSR | S_IWUSR);

@@ -217,7 +217,7 @@ static int undo_now(struct session *session, int root)
     past.end_state.is_early = true;
     int error = past_run_open(&past, undo->folder, root);
     if (error == 0 && undo->diff >= 0 &&
-        session->options->write_diff(&past.inventory, undo->diff) < 0)
+        session->options->write_diff(&past.inventory, session->policy, undo->diff) < 0)
         session->failed = true;
     return error ?: past_run_undo(&past, false);
 }

@@ -64,6 +64,7 @@ struct diff_output {
     bool coloured;
     bool shows_all;
     const struct undo_paths *chosen;
+    const struct policy *policy; /* whose hidden files get no text; or NULL */
     ARRAY(const struct difference *) shown;
 };
 
@@ -166,6 +167,22 @@ static void add_file_header(const struct diff_output *view, const char *start, c
     buffer_add_char(view->out, '\n');
 }
 
+/* A file that had other names may have been hidden under one of them. */
+static bool was_hidden(const struct policy *policy, const struct undo_node *node)
+{
+    AUTO_FREE char *path = node && node->origin ? journal_path(node->origin) : NULL;
+    return path &&
+           (node->before.st_nlink > 1 || !policy_check_path(policy, ACCESS_READ, path).allow);
+}
+
+/* A kept diff is an ordinary file, which a later run may read. */
+static bool is_hidden(const struct policy *policy, const struct difference *difference)
+{
+    return policy && (!policy_check_path(policy, ACCESS_READ, difference->path).allow ||
+                      was_hidden(policy, difference->before) ||
+                      (difference->after && was_hidden(policy, difference->after->node)));
+}
+
 static void add_text(const struct diff_output *view, const struct difference *difference)
 {
     const struct stat *before = difference->before ? &difference->before->before : NULL;
@@ -176,8 +193,9 @@ static void add_text(const struct diff_output *view, const struct difference *di
         return;
     AUTO_BUFFER struct buffer old = {0};
     AUTO_BUFFER struct buffer new = {0};
-    const char *obstacle =
-        before ? read_text(difference_open_before(view->inventory, difference), &old) : NULL;
+    const char *obstacle = is_hidden(view->policy, difference) ? "Hidden" : NULL;
+    if (!obstacle && before)
+        obstacle = read_text(difference_open_before(view->inventory, difference), &old);
     if (!obstacle && after)
         obstacle = read_text(difference_open_item(view->inventory, difference->after), &new);
 
@@ -289,12 +307,12 @@ static int show(struct diff_output *view, const struct selection *selection, boo
     return error;
 }
 
-int diff_write(struct inventory *inventory, int fd)
+int diff_write(struct inventory *inventory, const struct policy *policy, int fd)
 {
     AUTO_DIFFERENCES struct differences found = {0};
     AUTO_BUFFER struct buffer out = {0};
     struct diff_output view = {inventory, &out, .shows_all = true,
-                               .chosen = &(struct undo_paths){0}};
+                               .chosen = &(struct undo_paths){0}, .policy = policy};
     differences_find(&found, inventory);
     add_list(&view, &found);
     int error = sink_write(fd, &out);
