@@ -1,4 +1,4 @@
-"""A network with no route out: this side, and a far side with a name server and a web server.
+"""A network with no route out: this side, and a far side with name, web and npm servers.
 
 Run as a program, in a network namespace of its own, this file is the far side.
 """
@@ -9,7 +9,10 @@ import struct
 import subprocess
 import sys
 import threading
+from http.server import ThreadingHTTPServer
 from pathlib import Path
+
+from . import registry
 
 SITE = "files.test"
 NEAR_ADDRESS = "198.51.100.1"
@@ -47,7 +50,8 @@ def set_up(folder: Path) -> "subprocess.Popen[bytes]":
     for name, text in SYSTEM_FILES.items():
         (folder / name).write_text(text)
         subprocess.run(["mount", "--bind", folder / name, f"/etc/{name}"], check=True)
-    far = subprocess.Popen(["unshare", "--net", sys.executable, "-I", __file__, str(os.getpid())],
+    far = subprocess.Popen(["unshare", "--net", sys.executable, "-Bm", "bench.network",
+                            str(os.getpid())], cwd=Path(__file__).parents[1],
                            stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     if far.stdout is None or far.stdout.readline() != b"ready\n":
         raise OSError("the benchmark's server did not start")
@@ -98,6 +102,9 @@ def be_far_side(near_pid: str) -> None:
     web = socket.create_server((FAR_ADDRESS, 80))
     threading.Thread(target=serve_names, args=[names], daemon=True).start()
     threading.Thread(target=serve_web, args=[web], daemon=True).start()
+    ThreadingHTTPServer.request_queue_size = socket.SOMAXCONN
+    packages = ThreadingHTTPServer((FAR_ADDRESS, registry.PORT), registry.Handler)
+    threading.Thread(target=packages.serve_forever, daemon=True).start()
     print("ready", flush=True)
     sys.stdin.read()
 
