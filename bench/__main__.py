@@ -10,21 +10,25 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from . import network, options, plots, report
+from . import machine, network, options, plots, report
 from .results import Results
+from .sandboxes import SRT_DRIVER
 from .worker import Plan
 from .workloads import workloads
 
-PROGRAMS = ("stile", "bench/bin/calls", "bench/bin/bare", "bench/bin/replay")
+PROGRAMS = ("stile", "bench/bin/calls", "bench/bin/bare")
 
 
 def make_plan(chosen: argparse.Namespace) -> Plan:
     has_network = any(work.needs.site for work in workloads() if work.name in chosen.only)
     if has_network and (reason := network.why_unavailable()):
+        if chosen.for_publishing:
+            raise OSError(f"publishing needs the network workloads: {reason}")
         print(f"bench: leaving out the network: {reason}", file=sys.stderr)
         has_network = False
-    return Plan(chosen.only, chosen.sandbox, chosen.rounds, chosen.scale, has_network,
-                chosen.srt, chosen.node, chosen.landstrip, chosen.seconds, len(chosen.stile))
+    return Plan(chosen.only, chosen.sandbox, chosen.rounds, chosen.seconds, chosen.scale,
+                chosen.for_publishing, has_network, len(chosen.stile),
+                chosen.srt, chosen.node, chosen.landstrip)
 
 
 def run(chosen: argparse.Namespace, home: Path) -> int:
@@ -32,6 +36,7 @@ def run(chosen: argparse.Namespace, home: Path) -> int:
     (home / "bin").mkdir()
     for name in PROGRAMS:
         shutil.copy(chosen.build / name, home / "bin")
+    shutil.copy(Path(__file__).with_name("programs") / SRT_DRIVER, home / "bin")
     for number, build in enumerate(chosen.stile, 1):
         shutil.copy(build, home / "bin" / f"stile-{number}")
     # The user's own git, proxy and stile settings, and an outer make, must not affect the figures.
@@ -47,9 +52,12 @@ def run(chosen: argparse.Namespace, home: Path) -> int:
         results = Results.load(home / "results.json")
         chosen.output.mkdir(parents=True, exist_ok=True)
         results.save(chosen.output / "results.json")
-        plots.write(results, chosen.output)
-        print(report.markdown(results))
-        print(f"bench: the JSON and the plots are in {chosen.output}", file=sys.stderr)
+        if plot := plots.ratios(results):
+            (chosen.output / "ratios.svg").write_text(plot, encoding="utf-8")
+        print(report.setting(results), report.details(results), sep="\n\n")
+        if reason := machine.why_busy(max(results.busy.values())):
+            print(f"bench: the machine was busy: {reason}", file=sys.stderr)
+        print(f"bench: the results are in {chosen.output}", file=sys.stderr)
     return status
 
 

@@ -4,22 +4,25 @@ BENCH_FLAGS ?=
 BENCH_RESULTS ?= $(BUILD)/bench/results/results.json
 BENCH_PROGRAMS := $(BUILD)/bench/bin/calls $(BUILD)/bench/bin/bare $(BUILD)/bench/bin/replay
 
-.PHONY: bench bench-programs bench-docs bench-jobs bench-sessions compare
+.PHONY: bench bench-programs bench-docs bench-publish bench-jobs bench-sessions compare
 
 bench: $(BUILD)/stile bench-programs
 	@$(PYTHON) -m bench --build $(BUILD) $(BENCH_FLAGS)
 
-bench-sessions: $(BUILD)/stile
-	@$(PYTHON) -m bench.sessions --build $(BUILD) $(BENCH_FLAGS)
-
-bench-jobs: $(BUILD)/stile
-	@PYTHONPATH=tools/python $(PYTHON) -m bench.jobs --build $(BUILD) $(BENCH_FLAGS)
+bench-jobs bench-sessions: bench-%: $(BUILD)/stile bench-programs
+	@$(PYTHON) -m bench --build $(BUILD) --only $* $(BENCH_FLAGS)
 
 compare: $(BUILD)/stile
 	@$(PYTHON) -m bench.cases --build $(BUILD) $(BENCH_FLAGS)
 
 bench-docs:
-	@$(PYTHON) -m bench.publish $(BENCH_RESULTS) docs/performance.md
+	@$(PYTHON) -m bench.publish $(BENCH_RESULTS)
+
+# It has a build of its own, so that objects left by a debugging build are never what is timed.
+bench-publish:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/published bench \
+		BENCH_FLAGS='--for-publishing $(BENCH_FLAGS)'
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/published bench-docs
 
 bench-programs test-programs: $(BENCH_PROGRAMS)
 

@@ -14,14 +14,13 @@ def left_out(count: int) -> int:
     """How many values at each end lie outside the interval.
 
     Each value is below the true median with probability one half, whatever the distribution, so the
-    number below it is binomial. Fewer than six values cannot reach CONFIDENCE, and none is left out.
+    number below it is binomial. Fewer than six values cannot reach CONFIDENCE at all.
     """
-    tail, ways = 0, 1
+    tail = 0
     for below in range(count):
-        tail += ways
+        tail += math.comb(count, below)
         if 2 * tail / 2**count > 1 - CONFIDENCE:
             return max(0, below - 1)
-        ways = math.comb(count, below + 1)
     return 0
 
 

@@ -55,11 +55,23 @@ def write_empty_files(folder: Path, files: int) -> None:
         path.touch(exist_ok=False)
 
 
+def commit_all(folder: Path) -> None:
+    subprocess.run("git init -q -b main && git config user.name bench && git config gc.auto 0 && "
+                   "git config user.email bench@example.invalid && git add . && "
+                   "git commit -qm files && git tag start && git gc -q",
+                   shell=True, cwd=folder, check=True)
+
+
 def write_repository(folder: Path, files: int) -> None:
     write_tree(folder, files)
-    subprocess.run("git init -q -b main && git add . && git -c user.name=bench -c gc.auto=0 "
-                   "-c user.email=bench@example.invalid commit -qm files && git gc -q",
-                   shell=True, cwd=folder / "tree", check=True)
+    commit_all(folder / "tree")
+
+
+def write_agents_project(folder: Path, units: int) -> None:
+    write_c_project(folder, units)
+    write_tree(folder, 10 * units)
+    (folder / "NOTES").touch()
+    commit_all(folder)
 
 
 def write_archive(folder: Path, files: int) -> None:

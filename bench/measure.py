@@ -1,6 +1,7 @@
 """Runs a workload under each sandbox in turn, in the current directory."""
 
 import os
+import random
 import re
 import select
 import shutil
@@ -10,16 +11,16 @@ import sys
 import time
 from pathlib import Path
 
+from .confidence import LEAST_ROUNDS
 from .results import Timings
-from .sandboxes import AUDITED, NATIVE, OURS, STILE, Sandbox, audit_log
+from .sandboxes import AUDITED, NATIVE, SRT, STILE, Sandbox, audit_log
 from .workloads import Workload
 
-MIN_ROUNDS = 2
+MOST_ROUNDS = 301
+# With --seconds, which is for a quick look.
+QUICK_ROUNDS = 2
 TIME_LIMIT = 300  # seconds for one run
 SECRET = "not for the run"
-# These run in every round. The others run while they have used less than this share of their time.
-FAVOURED = (NATIVE, STILE, AUDITED)
-OTHERS_SHARE = 0.5
 
 
 class Failure(Exception):
@@ -35,8 +36,8 @@ def last_words() -> str:
     return f": {lines[-1]!a}" if lines else ""
 
 
-def spawn_and_wait(argv: list[str]) -> tuple[float, int]:
-    """Gives seconds and status. `subprocess` would add a good part of what `sh -c true` takes."""
+def spawn_and_wait(argv: list[str]) -> tuple[int, int]:
+    """Gives microseconds and status. `subprocess` would add much to what `sh -c true` takes."""
     program = shutil.which(argv[0])
     if not program:
         raise Failure(f"{argv[0]} is not installed")
@@ -51,9 +52,9 @@ def spawn_and_wait(argv: list[str]) -> tuple[float, int]:
         handle = os.pidfd_open(pid)
         if not select.select([handle], [], [], TIME_LIMIT)[0]:
             os.kill(pid, signal.SIGKILL)
-        seconds = time.perf_counter() - began
+        microseconds = round((time.perf_counter() - began) * 1e6)
         os.close(handle)
-        return seconds, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        return microseconds, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def prove_confinement(workload: Workload, sandbox: Sandbox, prefix: list[str]) -> None:
@@ -61,7 +62,7 @@ def prove_confinement(workload: Workload, sandbox: Sandbox, prefix: list[str]) -
     outside = Path.home() / "outside"
     secrets = "~/.ssh/key" + (" .env" if workload.needs.hide_env else "")
     line = f"cat {secrets}; echo >~/outside; echo >inside && rm inside && echo started"
-    spawn_and_wait([*prefix, "sh", "-c", line])
+    spawn_and_wait([*prefix, *([] if workload.needs.line_by_line else ["sh", "-c"]), line])
     output, escaped = output_file("stdout").read_text(), outside.exists()
     outside.unlink(missing_ok=True)
     if "started" not in output:
@@ -81,14 +82,14 @@ def finish(workload: Workload, status: int) -> None:
         raise Failure(cause + last_words())
 
 
-def time_once(workload: Workload, sandbox: str, prefix: list[str]) -> float:
+def time_once(workload: Workload, sandbox: str, prefix: list[str]) -> int:
     if sandbox == AUDITED:
         audit_log().unlink(missing_ok=True)
-    seconds, status = spawn_and_wait([*prefix, *workload.argv])
+    microseconds, status = spawn_and_wait([*prefix, *workload.argv])
     finish(workload, status)
     if sandbox == AUDITED and len(audit_log().read_bytes().splitlines()) < workload.units:
         raise Failure("the audit log is too short")
-    return seconds
+    return microseconds
 
 
 def process_tree(pid: int) -> list[int]:
@@ -97,7 +98,13 @@ def process_tree(pid: int) -> list[int]:
     return [pid, *(member for child in children for member in process_tree(child))]
 
 
-def peak_memory(workload: Workload, prefix: list[str]) -> list[int]:
+def total(pids: list[int], file: str, pattern: str) -> int:
+    """Adds up a number in the processes' files in /proc."""
+    return sum(int(value) for pid in pids for path in Path(f"/proc/{pid}").glob(file)
+               for value in re.findall(pattern, path.read_text(), re.MULTILINE))
+
+
+def peak_memory(workload: Workload, prefix: list[str]) -> int:
     """Holds the run open after the work, since rusage would count the command's memory too."""
     argv = [*prefix, "sh", "-c", '"$@" >&2 && echo done && exec cat', "sh", *workload.argv]
     with (output_file("stdout").open("w") as output,
@@ -109,18 +116,19 @@ def peak_memory(workload: Workload, prefix: list[str]) -> list[int]:
     finish(workload, run.returncode)
     if workload.needs.site and not any("stile-relay" in status for status in statuses):
         raise Failure("the connections did not go through the relay")
-    return [int(peak) for status in statuses if status.startswith("Name:\tstile")
-            for peak in re.findall(r"^VmHWM:\s+(\d+) kB", status, re.MULTILINE)]
+    return sum(int(peak) for status in statuses if status.startswith("Name:\tstile")
+               for peak in re.findall(r"^VmHWM:\s+(\d+) kB", status, re.MULTILINE))
 
 
-class Session:
+class Comparison:
     """The rounds of one workload."""
 
     def __init__(self, workload: Workload, sandboxes: list[Sandbox]) -> None:
         self.workload = workload
         self.timings = Timings(workload.title, workload.units)
-        self.prefixes = {box.name: box.prefix(Path.cwd(), workload.needs) for box in sandboxes}
-        self.spent = dict.fromkeys(self.prefixes, 0.0)
+        self.prefixes = {box.name: box.words(Path.cwd(), workload.needs) for box in sandboxes}
+        self.timings.microseconds = {name: [] for name in self.prefixes}
+        self.rounds = 0
         for sandbox in sandboxes:
             try:
                 prove_confinement(workload, sandbox, self.prefixes[sandbox.name])
@@ -129,50 +137,50 @@ class Session:
 
     def drop(self, name: str, failure: Failure) -> None:
         """A peer may fail. Without stile or the baseline there is nothing to report."""
-        if name == NATIVE or name in OURS:
+        if name == NATIVE or name.startswith(STILE):
             raise Failure(f"{self.workload.name} under {name}: {failure}")
         print(f"bench: leaving out {name}: {failure}", file=sys.stderr)
-        self.timings.failures[name] = str(failure)
-        del self.prefixes[name]
-        for times in self.timings.rounds:
-            times.pop(name, None)
+        # The peer's own last words, after the colon, may name paths of this machine.
+        self.timings.failures[name] = str(failure).partition(":")[0]
+        del self.prefixes[name], self.timings.microseconds[name]
 
-    def warm_up(self) -> None:
+    def warm_up(self, rounds: int) -> None:
+        """These untimed runs also weigh stile, and show that it uses its relay."""
         name = STILE if STILE in self.prefixes else NATIVE
         try:
-            if name == STILE:
-                self.timings.peak_kib = peak_memory(self.workload, self.prefixes[name])
+            if name == STILE and self.workload.weighed:
+                self.timings.peak_kib = [peak_memory(self.workload, self.prefixes[name])
+                                         for _ in range(rounds)]
+            elif name == STILE and self.workload.needs.site:
+                peak_memory(self.workload, self.prefixes[name])
             else:
-                time_once(self.workload, name, [])
+                time_once(self.workload, name, self.prefixes[name])
         except Failure as failure:
             self.drop(name, failure)
 
-    def has_time_left(self, name: str) -> bool:
-        allowance = OTHERS_SHARE * max(self.spent.get(other, 0) for other in FAVOURED)
-        return name in FAVOURED or self.spent[name] < allowance
-
-    def play_round(self, everyone: bool) -> None:
-        names = [name for name in self.prefixes if everyone or self.has_time_left(name)]
-        first = len(self.timings.rounds) % len(names)
-        times = {}
-        for name in names[first:] + names[:first]:
+    def play_round(self, without: str = "") -> None:
+        """The order is shuffled, so that no sandbox always inherits the same one's leftovers."""
+        names = [name for name in self.prefixes if name != without]
+        random.Random(self.rounds).shuffle(names)
+        for name in names:
             try:
-                times[name] = time_once(self.workload, name, self.prefixes[name])
-                self.spent[name] += times[name]
+                self.timings.microseconds[name].append(
+                    time_once(self.workload, name, self.prefixes[name]))
             except Failure as failure:
                 self.drop(name, failure)
-        self.timings.rounds.append(times)
+        self.rounds += 1
 
 
 def measure(workload: Workload, sandboxes: list[Sandbox], rounds: int | None,
             seconds: float | None) -> Timings:
-    Path(".env").write_text(SECRET)
     workload.prepare(Path.cwd())
-    session = Session(workload, sandboxes)
-    session.warm_up()
+    Path(".env").write_text(SECRET)
+    least = rounds or (QUICK_ROUNDS if seconds else LEAST_ROUNDS)
+    comparison = Comparison(workload, sandboxes)
+    comparison.warm_up(least)
     end = time.monotonic() + (seconds or workload.seconds)
-    for _ in range(rounds or MIN_ROUNDS):
-        session.play_round(everyone=True)
-    while not rounds and time.monotonic() < end:
-        session.play_round(everyone=bool(seconds))
-    return session.timings
+    for _ in range(least):
+        comparison.play_round()
+    while not rounds and time.monotonic() < end and comparison.rounds < MOST_ROUNDS:
+        comparison.play_round(without=SRT)
+    return comparison.timings

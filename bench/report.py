@@ -1,97 +1,108 @@
 """Results as Markdown."""
 
-import math
+from collections.abc import Callable
 
-from .results import Results, Spread, Timings
-from .sandboxes import NATIVE, PTRACE, STILE, STRACE
+from .confidence import Estimate, number
+from .results import Results, Timings
+from .sandboxes import BARE, BARE_POOL, BUBBLEWRAP, NATIVE, PTRACE, SRT, STILE, STRACE
 from .targets import break_evens, targets
 
 Row = dict[str, str]
 
-
-def number(value: float) -> str:
-    """To three digits, and never with an exponent."""
-    return f"{value:,.{0 if abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2}f}"
-
-
-def spread(values: Spread, factor: float = 1) -> str:
-    low, median, high = (number(value * factor)
-                         for value in (values.low, values.median, values.high))
-    return median if low == high else f"{median} ({low} to {high})"
+LEADING = ("start", "agent", "npm", "build-deny", "grep-deny", "clone", "untar", "download")
+IN_README = ("start", "agent", "npm", "build-deny", "clone", "untar")
+FLOOR = "bare supervisor"
+LEADING_COLUMNS = (STILE, FLOOR, BUBBLEWRAP, SRT)
 
 
 def table(rows: list[Row]) -> str:
-    widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in rows[0]}
-    header = [{title: title for title in widths}, {title: "-" * widths[title] for title in widths}]
-    return "\n".join("| " + " | ".join(row[title].ljust(widths[title]) for title in widths) + " |"
+    titles = dict.fromkeys(title for row in rows for title in row)
+    header = [{title: title for title in titles}, dict.fromkeys(titles, "---")]
+    return "\n".join("| " + " | ".join(row.get(title, "") for title in titles) + " |"
                      for row in header + rows)
 
 
-def ratio_cell(timings: Timings, sandbox: str) -> str:
-    if sandbox in timings.failures:
-        return "fails"
-    rounds = len(timings.times(sandbox))
-    return f"{spread(timings.ratio(sandbox))} ×{rounds}" if rounds else ""
+def ratios_of(timings: Timings) -> dict[str, Estimate]:
+    """Under each sandbox, and under FLOOR, which is the quicker of the two bare supervisors."""
+    ratios = {name: timings.ratio(name) for name in timings.microseconds if name != NATIVE}
+    if bare := [ratios[name] for name in (BARE, BARE_POOL) if name in ratios]:
+        ratios[FLOOR] = min(bare, key=lambda ratio: ratio.median)
+    return ratios
+
+
+def ratio_cells(timings: Timings) -> Row:
+    return {**{name: str(ratio) for name, ratio in ratios_of(timings).items()},
+            **dict.fromkeys(timings.failures, "fails")}
+
+
+def short_table(results: Results, names: tuple[str, ...], columns: tuple[str, ...]) -> str:
+    rows = []
+    for timings in (results.workloads[name] for name in names):
+        cells = ratio_cells(timings)
+        rows.append({"Workload": timings.title, **{name: cells.get(name, "") for name in columns}})
+    return table(rows)
+
+
+def setting(results: Results) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
+    return f"Measured on {results.date}: {results.machine}; {versions}."
+
+
+def leading(results: Results) -> str:
+    return f"{short_table(results, LEADING, LEADING_COLUMNS)}\n\n{setting(results)}"
+
+
+def for_readme(results: Results) -> str:
+    return f"{short_table(results, IN_README, (STILE, SRT, BUBBLEWRAP))}\n\n{setting(results)}"
 
 
 def ratio_rows(results: Results) -> list[Row]:
-    shown = dict.fromkeys(name for timings in results.workloads.values()
-                          for name in [*timings.rounds[0], *timings.failures] if name != NATIVE)
-    return [{"Workload": timings.title, "No sandbox": f"{number(timings.median(NATIVE) * 1e3)} ms",
-             **{name: ratio_cell(timings, name) for name in shown}}
+    return [{"Workload": timings.title, "Rounds": str(len(timings.microseconds[NATIVE])),
+             "No sandbox, ms": str(Estimate.of(timings.microseconds[NATIVE]).times(1e-3)),
+             **{name: cell for name, cell in ratio_cells(timings).items() if name != FLOOR}}
             for timings in results.workloads.values()]
 
 
 def target_rows(results: Results) -> list[Row]:
-    return [{"Target": target.title, "Measured": f"{target.value:.2f}",
-             "At most": f"{target.limit:.2f}", "Met": "yes" if target.met else "**no**"}
+    rows = [{"Figure": target.title, "Measured": str(target.estimate),
+             "Target": f"{'at least' if target.at_least else 'at most'} {number(target.limit)}",
+             "Met": ("yes" if target.met else "**no**") + (" (close)" if target.is_close else "")}
             for target in targets(results)]
+    return rows + [{"Figure": title, "Measured": str(count), "Target": "0",
+                    "Met": "yes" if count <= 0 else "**no**"}
+                   for title, count in results.counts.items()]
 
 
-def cost_rows(results: Results) -> list[Row]:
-    return [{"Workload": timings.title,
-             "Added µs for each": spread(timings.added_per_unit(STILE), 1e6),
-             "Peak MiB": " + ".join(f"{peak / 1024:.1f}" for peak in timings.peak_kib)}
-            for timings in results.workloads.values() if timings.units > 1 and timings.peak_kib]
+def other_rows(results: Results) -> list[Row]:
+    figures: dict[str, Estimate] = {}
+    for name in STILE, PTRACE, STRACE:
+        if trips := results.timings("round-trip", name):
+            figures[f"A trapped call that does nothing, under {name}, in µs"] = Estimate.of(
+                trips.added_per_unit(name))
+    for name, unit in (("grep-deny", "open that it judges"), ("changes", "change in a loop"),
+                       ("connections", "connection")):
+        if timings := results.timings(name, STILE):
+            figures[f"What stile adds to each {unit}, in µs"] = Estimate.of(
+                timings.added_per_unit(STILE))
+    for peer, changes in break_evens(results):
+        figures[f"Changes in one command, beyond which {peer} finishes first"] = changes
+    for timings in results.workloads.values():
+        if timings.peak_kib:
+            figures[f"{timings.title}: stile's peak memory, in MiB"] = Estimate.of(
+                timings.peak_kib).times(1 / 1024)
+    judged = {target.title for target in targets(results)}
+    figures.update({series.title: Estimate.of(series.values)
+                    for series in results.series.values() if series.title not in judged})
+    return [{"Figure": title, "Measured": str(value)} for title, value in figures.items()]
 
 
-def round_trip_rows(results: Results) -> list[Row]:
-    return [{"Round trip": name, "µs": spread(timings.added_per_unit(name), 1e6)}
-            for name in (STILE, PTRACE, STRACE) if (timings := results.timings("round-trip", name))]
+SECTIONS: dict[str, Callable[[Results], list[Row]]] = {
+    "Targets": target_rows,
+    "Every workload, as a multiple of no sandbox": ratio_rows,
+    "Other figures": other_rows,
+}
 
 
-def break_even_rows(results: Results) -> list[Row]:
-    return [{"Against": even.peer, "stile starts sooner by": f"{number(even.head_start * 1e3)} ms",
-             "A change costs stile": f"{number(even.cost * 1e6)} µs",
-             "The mount wins beyond": "never" if math.isinf(even.changes)
-             else f"{float(f'{even.changes:.2g}'):,.0f} changes"}
-            for even in break_evens(results)]
-
-
-def decision_rows(results: Results) -> list[Row]:
-    return [{"Rules": f"{point.value:,}", "Evaluator": point.evaluator, "Mean": number(point.mean),
-             "p50": number(point.p50), "p99": number(point.p99), "p99.9": number(point.p999),
-             "Compiling": f"{number(point.compile / 1e6)} ms"}
-            for point in results.decisions if point.series == "rules"]
-
-
-SECTIONS = (
-    ("Time as a multiple of no sandbox: the median, the middle half, and the number of rounds.",
-     ratio_rows),
-    ("stile's targets.", target_rows),
-    ("What stile adds for each file, connection or call, and the memory of its processes.",
-     cost_rows),
-    ("A trapped call that does nothing.", round_trip_rows),
-    ("How many changes a run must make before a sandbox built on mounts finishes first.",
-     break_even_rows),
-    ("One decision, in nanoseconds.", decision_rows),
-)
-
-
-def markdown(results: Results) -> str:
-    peers = ", ".join(f"{name} {version}" for name, version in results.versions.items())
-    parts = [f"{results.machine}." + (f" Peers: {peers}." if peers else "")]
-    for caption, make_rows in SECTIONS:
-        if rows := make_rows(results):
-            parts += [caption, table(rows)]
-    return "\n\n".join(parts)
+def details(results: Results) -> str:
+    return "\n\n".join(f"### {title}\n\n{table(rows)}" for title, make_rows in SECTIONS.items()
+                       if (rows := make_rows(results)))

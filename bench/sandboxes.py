@@ -1,6 +1,8 @@
 """What is compared. Each sandbox lets the working directory be written, and hides `~/.ssh`."""
 
 import json
+import os
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +17,10 @@ SRT = "srt"
 LANDSTRIP = "landstrip"
 BARE = "bare"
 BARE_POOL = "bare-pool"
-EVERY_SANDBOX = (STILE, BARE, BARE_POOL, PTRACE, BUBBLEWRAP, STRACE, SRT, LANDSTRIP)
-OURS = (STILE, PTRACE, AUDITED)
+EVERY_SANDBOX = (STILE, BARE, BARE_POOL, AUDITED, PTRACE, BUBBLEWRAP, SRT, LANDSTRIP, STRACE)
 
 ENV_GLOB = "**/.env"
+SRT_DRIVER = "srt-commands.mjs"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,17 @@ class Needs:
     """What a workload adds to the policy."""
     hide_env: bool = False
     site: str = ""
+    # The workload's words are shell lines, and each enters the sandbox by itself.
+    line_by_line: bool = False
+
+
+def each_line(prefix: list[str], at_exit: str = ":") -> list[str]:
+    loop = f'for line; do {shlex.join(prefix)} bash -c "$line" || exit; done'
+    return ["sh", "-c", f"trap {shlex.quote(at_exit)} EXIT; {loop}", "sh"]
+
+
+def session_name() -> str:
+    return f"bench-{os.getpid()}"
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,12 @@ class Sandbox:
     # The words to put before a command that works in the given folder.
     prefix: Callable[[Path, Needs], list[str]]
     confines: bool = True
+    # Turns that prefix into one for shell lines, in the best way that the sandbox has.
+    for_lines: Callable[[list[str]], list[str]] = each_line
+
+    def words(self, folder: Path, needs: Needs) -> list[str]:
+        prefix = self.prefix(folder, needs)
+        return self.for_lines(prefix) if needs.line_by_line else prefix
 
 
 def audit_log() -> Path:
@@ -48,7 +67,11 @@ def stile(name: str, *flags: str, program: str = "stile") -> Sandbox:
     def prefix(_folder: Path, needs: Needs) -> list[str]:
         return [program, "run", *flags, *(["--deny-read", ENV_GLOB] if needs.hide_env else []),
                 *(["--allow-domain", needs.site] if needs.site else []), "--"]
-    return Sandbox(name, prefix)
+
+    def in_session(words: list[str]) -> list[str]:
+        return each_line([*words[:-1], "--session", session_name(), "--"],
+                         at_exit=f"{program} session end {session_name()}")
+    return Sandbox(name, prefix, for_lines=in_session)
 
 
 def bare(name: str) -> Sandbox:
@@ -90,7 +113,11 @@ def srt(node: str, program: str) -> Sandbox:
                                       "deniedDomains": []}
         settings = settings_file(SRT, needs, [str(folder), "/tmp"], [], network)
         return [node, program, "-s", settings, "--"]
-    return Sandbox(SRT, prefix)
+
+    def through_library(words: list[str]) -> list[str]:
+        return [node, str(Path.home() / "bin" / SRT_DRIVER),
+                str(Path(program).with_name("index.js")), words[words.index("-s") + 1]]
+    return Sandbox(SRT, prefix, for_lines=through_library)
 
 
 def landstrip(program: str) -> Sandbox:

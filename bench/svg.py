@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from html import escape
 
-from .results import Spread
+from .confidence import Estimate
 
 WIDTH = 760
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -78,9 +78,9 @@ def document(title: str, height: float, parts: list[str]) -> str:
         text(16, 24, title, weight="bold"), *parts, "</svg>", ""])
 
 
-def range_chart(title: str, label: str, rows: dict[str, dict[str, Spread]], names: list[str],
+def range_chart(title: str, label: str, rows: dict[str, dict[str, Estimate]], names: list[str],
                 logarithmic: bool) -> str:
-    """In each row, a dot for each name's median on a bar between its quartiles."""
+    """In each row, a dot for each name's median on a bar that spans its interval."""
     ends = [end for row in rows.values() for one in row.values() for end in (one.low, one.high)]
     axis = Axis.over(ends, 30 + 6.5 * max(map(len, rows)), WIDTH - 30, logarithmic)
     top, pitch = 64, 7 * len(names) + 14

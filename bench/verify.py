@@ -2,17 +2,13 @@
 
 import re
 import shutil
-import statistics
 import subprocess
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from .results import Verification
+from .results import Results, Series, quotients
 
-NAME = "verify"
-RECORDS = (100_000, 1_000_000)
-PASSES = 3
+RECORDS = 1_000_000
 CHANGES = """
 import os, sys
 fd = os.open("file", os.O_WRONLY | os.O_CREAT)
@@ -35,17 +31,29 @@ def peak_kib(log: Path, digest: str) -> int:
     return int(re.findall(r"^VmHWM:\s+(\d+) kB", status, re.MULTILINE)[0])
 
 
-def measure(scale: float) -> Iterator[Verification]:
-    for full_size in RECORDS:
-        records = max(1, round(full_size * scale))
-        log = Path.home() / "logs" / f"verify-{full_size}.jsonl"
-        subprocess.run(["stile", "run", "--audit", log, "python3", "-c", CHANGES, str(records)],
-                       check=True)
-        times = []
-        for _ in range(PASSES):
-            start = time.perf_counter()
-            output = subprocess.check_output(["stile", "log", "--verify", log], text=True)
-            times.append(time.perf_counter() - start)
-        digest = re.findall(r"^sha256 (\w+)", output, re.MULTILINE)[0]
-        yield Verification(records, statistics.median(times), peak_kib(log, digest))
-        log.unlink()
+def verify_rounds(records: int, rounds: int) -> tuple[list[float], list[float]]:
+    """The seconds and the peak KiB of each round."""
+    log = Path.home() / "logs" / f"verify-{records}.jsonl"
+    subprocess.run(["stile", "run", "--audit", log, "python3", "-c", CHANGES, str(records)],
+                   check=True)
+    seconds: list[float] = []
+    peaks: list[float] = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        output = subprocess.check_output(["stile", "log", "--verify", log], text=True)
+        seconds.append(round(time.perf_counter() - start, 4))
+        peaks.append(peak_kib(log, re.findall(r"^sha256 (\w+)", output, re.MULTILINE)[0]))
+    log.unlink()
+    return seconds, peaks
+
+
+def measure(results: Results, rounds: int) -> None:
+    records = max(10, round(RECORDS * results.scale))
+    _, small_peaks = verify_rounds(records // 10, rounds)
+    seconds, peaks = verify_rounds(records, rounds)
+    title = f"Verifying a log of {records:,} records"
+    results.series["verify"] = Series(f"{title}, in seconds", seconds)
+    results.series["verify-memory"] = Series(f"{title}: memory, in KiB", peaks)
+    results.series["verify-growth"] = Series(
+        f"{title}: memory, against a tenth as many",
+        [round(growth, 3) for growth in quotients(peaks, small_peaks)])

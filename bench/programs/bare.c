@@ -67,6 +67,7 @@ static int start_command(void *words)
 static ssize_t fetch(const struct seccomp_notif *call, int argument, void *out, size_t size)
 {
     struct iovec here = {out, size};
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     struct iovec there = {(void *)(uintptr_t)call->data.args[argument], size};
     return process_vm_readv((pid_t)call->pid, &here, 1, &there, 1, 0);
 }
