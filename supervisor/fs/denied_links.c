@@ -5,6 +5,7 @@
 #include "policy/verdict/packages.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/files.h"
+#include "supervisor/fs/masked.h"
 #include "supervisor/fs/scan.h"
 
 #include <fcntl.h>
@@ -204,6 +205,13 @@ const struct rule *denied_links_rule(struct session *session, const struct entry
     if (access != ACCESS_READ || !is_settled(session, &entry->status))
         search_denied_files(session);
     return look_up(session, &denied_links->linked, entry, access);
+}
+
+bool denied_links_hide(struct session *session, int pin, const char *path)
+{
+    struct entry entry = {.parent = -1, .object = pin, .path = (char *)path, .exists = true};
+    return fstat(pin, &entry.status) < 0 || masked_find(session->masked_files, &entry) ||
+           denied_links_rule(session, &entry, ACCESS_READ);
 }
 
 void denied_links_search_again(struct denied_links *denied_links)

@@ -41,3 +41,6 @@ void denied_links_note(struct session *session, const struct entry *entry, enum 
 /* Call it before `entry` loses its name. Afterwards its folder could be moved out of a denied
  * place, and the file be reopened through a descriptor. */
 void denied_links_note_removal(struct session *session, const struct entry *entry);
+
+/* Whether the file that `pin` holds is hidden or masked under a name other than `path`. */
+bool denied_links_hide(struct session *session, int pin, const char *path);

@@ -90,8 +90,7 @@ static int prepare(struct command *command)
         fails("confine the supervisor with Landlock", domain_enter_outer(command, undo_store)))
         return -1;
     int ruleset = domain_build_inner(command);
-    session->reports_reads =
-        session->supervised_reads || session->audited_reads || wants_reads_reported(session);
+    session->reports_reads = session->supervised_reads || wants_reads_reported(session);
     close_deferred();
     return fails("build the read rules", ruleset) ? -1 : ruleset;
 }
@@ -222,7 +221,7 @@ int supervise(const struct launch *launch)
     throwaway_remove(session->policy);
     scratch_end_isolated(session, status);
     tmpdir_remove(session->tmpdir);
-    report_contents(session);
+    report_contents(session, denied_links_hide);
     undo_record_end_state(session);
     status = limits_finish(command, status);
     ending_note_usage(command, result_outcome(session->options->result));

@@ -16,6 +16,7 @@ enum {
 struct survey {
     struct session *session;
     int64_t bytes_left;
+    alias_test *is_alias;
 };
 
 static int pin_without_links(const char *path)
@@ -44,9 +45,11 @@ static int digest(const struct session *session, int pin, int64_t size,
 }
 
 /* A later run may read the log, and could test guesses at a hidden file against its digest. */
-static const char *find_obstacle(const struct survey *survey, const char *path, int64_t size)
+static const char *find_obstacle(const struct survey *survey, int pin, const char *path,
+                                 int64_t size)
 {
-    if (!policy_check_path(session_policy(survey->session), ACCESS_READ, path).allow)
+    if (!policy_check_path(session_policy(survey->session), ACCESS_READ, path).allow ||
+        survey->is_alias(survey->session, pin, path))
         return "no digest: the run may not read it";
     if (size > CONTENT_MAX_FILE_BYTES)
         return "no digest: the file is too large";
@@ -68,7 +71,7 @@ static void describe(const char *path, void *context)
         event.size = status.st_size;
         event.has_mode = true;
         event.mode = status.st_mode;
-        event.detail = find_obstacle(survey, path, event.size);
+        event.detail = find_obstacle(survey, pin, path, event.size);
     }
     if (event.error == 0 && !event.detail) {
         survey->bytes_left -= event.size;
@@ -78,9 +81,9 @@ static void describe(const char *path, void *context)
     (void)report_event_by(survey->session, &(struct actor){0}, &event);
 }
 
-void content_report(struct session *session, struct written *written)
+void content_report(struct session *session, struct written *written, alias_test *is_alias)
 {
-    written_drain(written, describe, &(struct survey){session, CONTENT_MAX_BYTES});
+    written_drain(written, describe, &(struct survey){session, CONTENT_MAX_BYTES, is_alias});
     if (!written->has_overflowed)
         return;
     session_note_cap(session, WRITTEN_MAX_NAMES, "names of written files for the audit log");

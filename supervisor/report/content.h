@@ -10,4 +10,4 @@ enum {
 #define CONTENT_MAX_BYTES (INT64_C(4) << 30) /* that are read for one run */
 
 /* Reports each of the names that is now a regular file, and empties `written`. */
-void content_report(struct session *session, struct written *written);
+void content_report(struct session *session, struct written *written, alias_test *is_alias);

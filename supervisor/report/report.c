@@ -258,9 +258,9 @@ void report_hide(struct report *report, const char *value, size_t length)
         redaction_add(&report->audit.redaction, value, length);
 }
 
-void report_contents(struct session *session)
+void report_contents(struct session *session, alias_test *is_alias)
 {
-    content_report(session, &session->report->written);
+    content_report(session, &session->report->written, is_alias);
 }
 
 int report_event(struct call *call, const struct event *event)

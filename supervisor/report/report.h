@@ -108,8 +108,11 @@ int report_exec(struct call *call, const struct event *event);
 /* Has the log hide a masked value. Call it before the supervisor starts. */
 void report_hide(struct report *report, const char *value, size_t length);
 
+/* Whether the file that `pin` holds is hidden under another name. */
+typedef bool alias_test(struct session *session, int pin, const char *path);
+
 /* Writes the `content` records. Call it after the last change, and before any is taken back. */
-void report_contents(struct session *session);
+void report_contents(struct session *session, alias_test *is_alias);
 
 /*
  * Records an allowed change before it is made. On success the log stays locked: make the change

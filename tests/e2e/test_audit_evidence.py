@@ -223,6 +223,31 @@ class TestFiles:
         assert "may not read" in hidden["detail"] and shut["errno"] == errno.EACCES
         assert "too large" in large["detail"] and large["size"] == 257 << 20
 
+    def test_another_name_of_a_hidden_file_gets_no_digest(self, box):
+        os.link(box.write("~/hidden", "a"), box.path("alias"))
+        os.link(box.write("~/public", "b"), box.path("plain"))
+        box.inside("no 'cat alias'; mv alias x; mv plain y", audit=True,
+                   flags=["--deny-read", "~/hidden"])
+        assert digests(box) == {"x": None, "y": sha256("b")}
+
+    def test_a_kept_diff_has_no_text_of_hidden_files(self, box):
+        for name in "a.key", "b.key", "d/e.key", "plain":
+            box.write(name, f"text of {name}\n")
+        os.link(box.write("~/c.key", "text of c.key\n"), box.path("alias"))
+        box.inside("rm a.key alias plain d/e.key; mv d moved; echo >>b.key", flags=[
+            "--scratch", "--keep-diff", "kept",
+            *(f"--deny-read={name}" for name in ("a.key", "b.key", "d/e.key", "~/c.key"))])
+        assert re.findall("text of (.*)", box.read("kept")) == ["plain"]
+        assert "Hidden file b.key" in box.read("kept")
+
+    @pytest.mark.parametrize("flags", [["--audit"], ["--scratch", "--keep-diff"]])
+    def test_a_symlink_that_a_run_left_does_not_choose_the_file(self, box, flags):
+        box.inside("ln -s ~/.bash_aliases out")
+        assert "symlink" in box.run("true", flags=[*flags, "out"], status=125).stderr
+        assert not box.path("~/.bash_aliases").exists()
+        box.path("out").unlink()
+        box.run("true", flags=[*flags, "out"])
+
     def test_a_scratch_run_keeps_its_diff_and_the_digests(self, box):
         box.write("f", "old\n")
         flags = ["--scratch", "--keep-diff", "kept"]
