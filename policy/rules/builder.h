@@ -129,6 +129,8 @@ bool worktree_add_grants(struct policy_builder *builder, const struct policy *po
 
 /* Checks and adds a rule on requests. */
 int requests_add(struct policy_builder *builder, const struct rule_spec *spec);
+/* Fails if a setting would lead around those rules. */
+int requests_check(struct policy_builder *builder);
 
 /* Copies the proxy, TLS and mask settings into a policy. */
 void relay_settings_compile(struct policy *policy, const struct policy_builder *builder);

@@ -107,6 +107,8 @@ int policy_compile(struct policy_builder *builder, struct policy **policy)
                             "%s: a mask needs stile to read the requests; add \"tlsTerminate\": {} "
                             "under \"network\", or for plain HTTP alone set allowPlaintextInject",
                             relay->masks[0].source);
+    if (requests_check(builder) < 0)
+        return -EINVAL;
     /* The clauses for stores and worktrees depend on the others, so they are removed again. */
     size_t count = builder->clauses.count;
     credentials_add_rules(builder);

@@ -28,3 +28,20 @@ int requests_add(struct policy_builder *builder, const struct rule_spec *spec)
     *ARRAY_ADD(builder->clauses) = clause;
     return 0;
 }
+
+int requests_check(struct policy_builder *builder)
+{
+    const struct policy_relay *relay = &builder->relay;
+    const char *source = builder->switches.download_only ? "--download-only" : NULL;
+    for (size_t i = 0; !source && i < builder->clauses.count; i++) {
+        const struct rule *rule = &builder->clauses.items[i].rule;
+        if (url_rule_allows(rule->kind) || url_rule_denies(rule->kind))
+            source = rule->source;
+    }
+    if (!source || !(relay->http_proxy_port || relay->socks_proxy_port))
+        return 0;
+    return builder_fail(builder,
+                        "%s: rules on requests cannot be kept behind network.%s, whose tunnels "
+                        "stile does not read; remove it, or name an HTTP proxy in parentProxy",
+                        source, relay->http_proxy_port ? "httpProxyPort" : "socksProxyPort");
+}

@@ -36,18 +36,20 @@ struct facts {
     struct span bare_path; /* as some servers read it: without ";parameters" */
 };
 
+bool verdict_is_header(const char *name, size_t length, const char *known)
+{
+    size_t same = 0;
+    while (same < length && known[same] &&
+           known[same] == (name[same] == '_' ? '-' : tolower((unsigned char)name[same])))
+        same++;
+    return same == length && !known[same];
+}
+
 bool verdict_is_override_header(const char *name, size_t length)
 {
-    for (size_t i = 0; i < COUNT_OF(override_headers); i++) {
-        const char *known = override_headers[i];
-        size_t same = 0;
-        /* CGI and its heirs do not tell "_" from "-". */
-        while (same < length && known[same] &&
-               known[same] == (name[same] == '_' ? '-' : tolower((unsigned char)name[same])))
-            same++;
-        if (same == length && !known[same])
+    for (size_t i = 0; i < COUNT_OF(override_headers); i++)
+        if (verdict_is_header(name, length, override_headers[i]))
             return true;
-    }
     return false;
 }
 

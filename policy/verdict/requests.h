@@ -43,5 +43,8 @@ struct verdict verdict_unseen(const struct policy *policy, const struct request_
 /* Whether either function above can refuse anything under this policy. */
 bool verdict_has_request_rules(const struct policy *policy);
 
+/* Whether a header's name is `known`, given in lower case. As in CGI, "_" counts as "-". */
+bool verdict_is_header(const char *name, size_t length, const char *known);
+
 /* Whether a header's name is one by which servers let a client replace the method. */
 bool verdict_is_override_header(const char *name, size_t length);

@@ -30,6 +30,7 @@ struct link_target {
     struct endpoint endpoint; /* as the client gave it */
     struct in6_addr reached;  /* differs from that if it stands for a name, and no proxy is used */
     char host[DOMAIN_MAX_NAME + 1]; /* the allowed name that led there, or "" */
+    bool is_listed;                 /* the address itself is allowed, so `host` need not be */
     bool checks_names;
     bool is_proxied;
     bool is_forwarded; /* the socket leads to the proxy, with no tunnel: see forward.h */

@@ -377,6 +377,18 @@ def test_new_domain_lists_leave_the_managed_ones(box, locks):
     assert result.stdout.split() == ["yes", "no", "no" if locks else "yes"]
 
 
+@pytest.mark.parametrize("locks", [False, True])
+def test_managed_rules_on_requests(box, locks):
+    use_private_etc(box)
+    put(box, "~/etc/claude-code/managed-settings.json", sandbox={"network": {
+        "allowManagedDomainsOnly": locks, "allowedDomains": ["a.test"], "downloadOnly": True}})
+    put(box, USER, sandbox={"network": {
+        "downloadOnly": False, "allowRead": ["b.test"], "downloadPosts": ["a.test/mine"]}})
+    asked = [("GET", "a.test"), ("POST", "a.test"), ("GET", "b.test"), ("POST", "a.test/mine")]
+    assert [box.stile("explain", "--claude", "request", *each, status=None).status
+            for each in asked] == [0, 1, locks, locks]
+
+
 def test_no_kind_of_run_changes_the_managed_settings(box):
     use_private_etc(box)
     box.flags = ["--allow-write", "/etc"]

@@ -108,3 +108,22 @@ def test_an_untrusted_project_can_only_tighten(box):
     assert [box.stile("explain", "--claude", "request", *each.replace(" ", " http://").split(),
                       status=None).stdout.split(":")[0] for each in questions] == [
         "allowed", "denied", "allowed", "denied", "denied"]
+
+
+@pytest.mark.parametrize("keys", [{"downloadOnly": True}, {"denyWrite": ["allowed.test"]}])
+def test_a_session_takes_new_rules_and_keeps_them_under_new_lists(box, net, keys):
+    session = ["--session", "day"]
+    box.settings = None
+
+    def configure(**network):
+        box.write("~/.config/stile/settings.json", json.dumps({"network": network}))
+
+    try:
+        configure(allowedDomains=["allowed.test"])
+        box.inside(POST, flags=session)
+        for hosts in ["allowed.test"], ["*"]:
+            configure(allowedDomains=hosts, **keys)
+            box.inside(f"curl -fs http://allowed.test/ok; no '{POST}'", flags=session)
+    finally:
+        box.stile("session", "end", "day", status=None)
+    assert [seen["method"] for seen in net.seen("http")] == ["POST", "GET", "GET"]

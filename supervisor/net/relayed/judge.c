@@ -90,7 +90,8 @@ static struct verdict judge_place(const struct session *session, const struct re
 
 /*
  * Judges what a client addresses to `host`, which may be NULL. A server may ignore a name that is
- * not its own. So unless the client has given one of those, the rules of them all apply.
+ * not its own. So unless the client has given one of those, the rules of them all apply, or else
+ * those of the bare address. The name that led there counts even if it is no longer allowed.
  */
 static struct verdict judge_host(struct session *session, const struct link_message *message,
                                  const struct request *request, const char *host, uint16_t port)
@@ -109,14 +110,21 @@ static struct verdict judge_host(struct session *session, const struct link_mess
         return verdict.rule ? verdict : judge_place(session, request, place);
 
     AUTO_BUFFER struct buffer names = {0};
+    bool has_name = target->host[0] && !target->is_listed;
     buffer_append(&names, target->host, target->host[0] ? strlen(target->host) + 1 : 0);
     names_of(session->net->names, &to->address, &names);
     for (size_t at = 0; verdict.allow && at < names.length; at += strlen(names.data + at) + 1) {
         struct request_place named = {host, port, names.data + at, place.address};
-        if (hosts_check_name(session, named.server, to->port).allow)
+        if ((has_name && at == 0) || hosts_check_name(session, named.server, to->port).allow) {
             verdict = judge_place(session, request, named);
+            has_name = true;
+        }
     }
-    return verdict.rule ? verdict : judge_place(session, request, place);
+    if (has_name)
+        return verdict;
+    struct verdict bare =
+        judge_place(session, request, (struct request_place){NULL, port, NULL, place.address});
+    return bare.allow && verdict.rule ? verdict : bare;
 }
 
 static const char *explain_unread(const struct session *session, const struct link_message *message)

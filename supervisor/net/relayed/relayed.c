@@ -19,6 +19,7 @@ enum {
 };
 
 struct relayed {
+    const struct session *session;
     struct relay_link *relay_link;
     struct listener_pool pool;
     struct watch_table reported;
@@ -50,6 +51,7 @@ struct relayed_attempt {
 struct relayed *relayed_new(struct session *session)
 {
     struct relayed *relayed = NEW(struct relayed);
+    relayed->session = session;
     relayed->relay_link = relay_link_new(session);
     relayed->reported = WATCH_EMPTY;
     relayed->cancel = -1;
@@ -125,12 +127,25 @@ static long connect_to_port_0(struct call *call, const struct sock *sock,
     return connect_client(call, sock, &(struct endpoint){ip_loopback_like(&like->address)});
 }
 
+/* A made-up address does not show the rules of the real one. */
+static bool has_reached_rules(const struct policy *policy, const struct link_target *target)
+{
+    char address[INET6_ADDRSTRLEN];
+    struct request_place place = {.port = target->endpoint.port,
+                                  .server = target->host,
+                                  .address = ip_format(&target->reached, address)};
+    return !ip_equal(&target->reached, &target->endpoint.address) &&
+           !verdict_unseen(policy, &place).allow;
+}
+
 static int hand_over(struct relayed_attempt *attempt, int near)
 {
     AUTO_FD int fd = near;
     struct dial *dial = &attempt->dial;
     dial->target.reached = dial->target.is_proxied ? dial->target.endpoint.address
                                                    : dial->upstreams.at[dial->tried - 1].address;
+    dial->target.is_restricted |=
+        has_reached_rules(attempt->relayed->session->policy, &dial->target);
     return near < 0 ? near : relay_link_carry(dial->relay_link, &dial->target, dial->fd, fd);
 }
 
@@ -277,6 +292,7 @@ static struct relayed_attempt *new_attempt(struct call *call, struct sock *sock,
 
     struct link_target *target = &dial->target;
     target->endpoint = route->plan.asked;
+    target->is_listed = route->destination.is_listed;
     target->checks_names = route->destination.checks_names;
     target->is_proxied = route->plan.is_proxied;
     target->is_own_proxy = proxy_is_own(call->session, &target->endpoint);

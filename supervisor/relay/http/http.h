@@ -55,6 +55,8 @@ struct http_rules {
     bool (*is_also_server)(void *context, const char *host);
     /* Or NULL. Asked about each well-formed request. If it refuses, it adds the cause to `why`. */
     bool (*admits)(void *context, const struct http_summary *request, struct buffer *why);
+    bool judges_paths;      /* so no header may replace a request's path */
+    bool closes_after_body; /* a server may leave a body unread, and take it for a request */
     /* Or NULL. May rewrite the lines of a judged request; returns NULL, or what is wrong. */
     const char *(*readdress)(void *context, struct buffer *lines);
 };

@@ -92,6 +92,16 @@ static enum request_kind kind_of(const struct http *http, const struct head *hea
     return REQUEST_PLAIN;
 }
 
+/* Some servers and frameworks route by these, in place of the path that was judged. */
+static void drop_path_overrides(struct head *head)
+{
+    static const char *const names[] = {"x-original-url", "x-rewrite-url"};
+    for (size_t i = 0; i < head->count; i++)
+        for (size_t j = 0; j < COUNT_OF(names); j++)
+            if (verdict_is_header(head->fields[i].name.data, head->fields[i].name.length, names[j]))
+                head->fields[i].name.length = 0;
+}
+
 static int add_request(struct http *http, struct http_request *request, struct buffer *out)
 {
     struct head *head = request->head;
@@ -99,9 +109,11 @@ static int add_request(struct http *http, struct http_request *request, struct b
     if (request->kind != REQUEST_WEBSOCKET)
         head_drop(head, "upgrade");
     head_drop(head, "http2-settings");
+    if (http->rules.judges_paths)
+        drop_path_overrides(head);
     /* A server that expects no body here would read it as the next request. */
-    bool closes =
-        request->has_body && (request->kind == REQUEST_HEAD || span_is(head->method, "GET"));
+    bool is_fetch = request->kind == REQUEST_HEAD || span_is(head->method, "GET");
+    bool closes = request->has_body && (is_fetch || http->rules.closes_after_body);
     if (closes)
         head_drop(head, "connection");
 
