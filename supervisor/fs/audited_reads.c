@@ -9,6 +9,7 @@
 #include "supervisor/fs/scan.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 
 struct move {
     struct call *call;
@@ -48,6 +49,14 @@ const struct rule *audited_reads_find(const struct session *session, const char 
     return rule->kind == RULE_DENY_READ ? rule : NULL;
 }
 
+static int note_read(struct call *call, const char *path, const char *detail)
+{
+    struct event event = {OP_READ,
+                          policy_check_path(session_policy(call->session), ACCESS_READ, path), path,
+                          .detail = detail, .facts.type = S_IFREG};
+    return event.verdict.allow ? report_event(call, &event) : 0;
+}
+
 static int note_item(const struct scan_item *item, void *context)
 {
     const struct move *move = context;
@@ -59,10 +68,7 @@ static int note_item(const struct scan_item *item, void *context)
     if (item->type != DT_REG || !audited_reads_find(session, from) ||
         audited_reads_find(session, to))
         return 0;
-    struct event event = {OP_READ, policy_check_path(session_policy(session), ACCESS_READ, from),
-                          from, .detail = "given a name that is not audited",
-                          .facts.type = S_IFREG};
-    return event.verdict.allow ? report_event(move->call, &event) : 0;
+    return note_read(move->call, from, "given a name that is not audited");
 }
 
 /* A folder that cannot be listed does not move, as it may hold such a file. */
@@ -75,9 +81,19 @@ static int note_move(struct move move)
     return result < 0 ? -EACCES : 0;
 }
 
-int audited_reads_note_move(const struct change *change)
+/* A git control file is opened as a copy in memory, which even a write-only open can read. */
+static bool hands_out_copy(const struct change *change)
 {
-    if (!change->to || !change->call->session->audited_reads)
+    return change->is_open && change->is_taken_over && change->entry->exists &&
+           (change->flags & (O_ACCMODE | O_TRUNC)) == O_WRONLY;
+}
+
+int audited_reads_note_change(const struct change *change)
+{
+    const struct session *session = change->call->session;
+    if (hands_out_copy(change) && audited_reads_find(session, change->entry->path))
+        return note_read(change->call, change->entry->path, "opened as a readable copy");
+    if (!change->to || !session->audited_reads)
         return 0;
     int error = note_move((struct move){change->call, change->entry, change->to});
     if (error == 0 && change->event.facts.exchanges)

@@ -10,5 +10,5 @@ int audited_reads_load(struct session *session);
 /* The pattern that covers a resolved path, or NULL. */
 const struct rule *audited_reads_find(const struct session *session, const char *path);
 
-/* Before a link or rename: records as read each file that no pattern will cover by its new name. */
-int audited_reads_note_move(const struct change *change);
+/* Before a change: records as read each covered file that the run could then read unseen. */
+int audited_reads_note_change(const struct change *change);

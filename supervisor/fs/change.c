@@ -119,7 +119,7 @@ static int log_act_and_note(struct change *change)
     if (removes)
         denied_links_note_removal(call->session, change->to ?: change->entry);
 
-    int result = audited_reads_note_move(change) ?: report_intent(call, &change->event);
+    int result = audited_reads_note_change(change) ?: report_intent(call, &change->event);
     if (result < 0)
         return result;
     result = change->act(change);

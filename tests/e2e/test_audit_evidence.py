@@ -186,6 +186,15 @@ class TestReads:
                    flags=["--audit-reads", "d/key"])
         assert box.path("e/key").exists() and len(box.audit(op="read", verdict="allow")) == 1
 
+    def test_a_chosen_control_file_cannot_be_read_through_an_open_to_write(self, box):
+        box.outside("git init -q .")
+        result = box.python("""if True:
+            import os
+            print(os.pread(os.open(".git/config", os.O_WRONLY | os.O_APPEND), 6, 0))
+            """, audit=True, flags=["--audit-reads", ".git/config"])
+        assert "[core]" in result.stdout
+        assert box.audit(op="read", verdict="allow", path=box.path(".git/config"))
+
     def test_the_flag_needs_a_log(self, box):
         assert "needs a log" in box.run("true", flags=["--audit-reads", "a"], status=125).stderr
 
