@@ -104,6 +104,14 @@ def test_replay_agrees_on_hosts_and_requests(box, net):
     assert "would refuse" in replay(box, "--deny-domain", "allowed.test", status=1).stdout
 
 
+def test_replay_agrees_on_a_chosen_read_of_a_masked_file(box):
+    box.networking(allowedDomains=["allowed.test"], tlsTerminate={})
+    box.settings["credentials"] = {"files": [{"path": box.write("token", "made-up"),
+                                              "mode": "mask"}]}
+    box.inside("cat token", audit=True, flags=["--audit-reads", "token"])
+    assert box.audit(op="read", detail="read masked") and replay(box).stdout == ""
+
+
 def test_a_session_logs_its_rules_when_they_change(box, session):
     notes = box.mkdir("~/notes")
     box.inside("no 'touch ~/notes/a'", audit=True)

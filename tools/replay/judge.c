@@ -203,6 +203,8 @@ static struct verdict judge_record(struct logged_call *logged)
 static bool was_decided_by_state(const struct logged_call *logged)
 {
     const struct record *record = logged->record;
+    if (record->op == RECORD_READ && strcmp(record->detail ?: "", "read masked") == 0)
+        return true; /* the rules deny the real file, and the run got the stand-in */
     switch (logged->rule) {
     case BUILTIN_OWN_DESCRIPTOR:
     case BUILTIN_OWN_PROCESS:
