@@ -54,7 +54,7 @@ def show(box, text, *flags, **options):
 
 def listed(box, log=None):
     lines = box.stile("log", log or box.log, "--json").stdout.split("\n")[:-1]
-    return [item for item in map(json.loads, lines) if item["kind"] != "ran"]
+    return list(map(json.loads, lines))
 
 
 def effect(box):

@@ -8,8 +8,9 @@ import pytest
 from harness.logs import HOSTILE_NAMES, START, call, refusal, started, write_log
 
 
-def items(box, log):
-    return [json.loads(line) for line in box.stile("log", log, "--json").stdout.split("\n")[:-1]]
+def items(box, log, flags=("--by-command",)):
+    lines = box.stile("log", log, "--json", *flags).stdout.split("\n")[:-1]
+    return list(map(json.loads, lines))
 
 
 def tree(box, *records, flags=()):
@@ -73,6 +74,21 @@ def test_requests_and_bytes(box):
         ("a.test:443", None, 2, 6 << 30), ("a.test:443", "b.test", 1, 3 << 30),
         ("GET a.test/x", None, 1, None)]
     assert "a.test:443 as b.test  (10 bytes sent, 3 GiB received)" in tree(box, *records)[2]
+
+
+@pytest.mark.parametrize("flags", [[], ["--all"]])
+def test_plain_json_has_one_row_for_a_program_and_no_kind_that_needs_commands(box, flags):
+    place = {"exe": "/bin/job", "host": "a.test", "port": 443}
+    log = write_log(box, START, *(record for pid in (2, 3) for record in (
+        started(pid, 1, "job"), call("connect", None, pid=pid, **place),
+        {"op": "transfer", "pid": pid, **place, "server_name": "b.test"},
+        call("request", None, pid=pid, **place, method="GET"), call("read", "/k", pid=pid),
+        call("write", "/p/a", pid=pid, created=pid == 2), call("attrib", "/p/a", mode="4755"),
+        refusal("write", "no", path="/x", pid=pid))))
+    assert sorted((item["kind"], item.get("count")) for item in items(box, log, flags)) == [
+        ("made", None), ("reached", 2), ("refused", 2)]
+    assert {"ran", "read", "request", "setuid"} <= {item["kind"] for item in items(box, log)}
+    assert "needs --json" in box.stile("log", log, "--by-command", status=125).stderr
 
 
 def test_a_crowd_shares_a_line_except_for_what_stands_out(box):

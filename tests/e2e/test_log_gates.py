@@ -98,6 +98,8 @@ class TestFailOn:
         ([START, EXIT], "", "did not log its refused reads"),
         ([{**WATCHED, "seq": 1}, {**EXIT, "seq": 3}], "", "records are missing"),
         ([WATCHED, EXIT, call("write", "/p/a")], "", "records are missing"),
+        ([WATCHED, {"op": "exec", "pid": 2, "argv": [], "argv_cut": True}, EXIT], "",
+         "could not name"),
         ([WATCHED, EXIT], '{"op":"sta', "cut off"),
     ])
     def test_what_makes_a_log_incomplete(self, box, records, tail, cause):

@@ -192,6 +192,9 @@ void activity_add(struct activity *activity, const struct record *record)
     activity->has_gap |=
         activity->has_exit || (record->seq && record->seq - 1 != activity->last_seq);
     activity->last_seq = record->seq;
+    activity->has_unknown_program |= record->op == RECORD_EXEC && !record->path;
+    if (activity->is_by_program && (record->op == RECORD_EXEC || record->op == RECORD_TRANSFER))
+        return;
     uint32_t command = processes_apply(&activity->processes, record);
     effect_apply_by(activity->effect, record, command);
     if (record->op == RECORD_EXIT) {

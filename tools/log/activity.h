@@ -62,7 +62,9 @@ struct activity {
     bool is_scratch;
     bool is_difference; /* what an older log has too was taken out */
     bool watches_reads;
-    bool only_refusals; /* leave out files and allowed calls */
+    bool only_refusals;       /* leave out files and allowed calls */
+    bool is_by_program;       /* leave out commands and bytes, so that each program has one event */
+    bool has_unknown_program; /* in an `exec` */
     size_t unknown_calls;
 
     size_t bins[ACTIVITY_BINS][LANES];

@@ -62,6 +62,8 @@ void gate_add_run(struct gate *gate, const struct activity *activity)
         gate_add_lack(gate, "a run has no end on record");
     if (activity->has_gap)
         gate_add_lack(gate, "records are missing or out of order");
+    if (activity->has_unknown_program)
+        gate_add_lack(gate, "a run started a program that stile could not name");
     if (!activity->watches_reads)
         gate_add_lack(gate, "a run did not log its refused reads");
 }

@@ -81,11 +81,17 @@ static void add_change(struct buffer *out, size_t run, const struct effect_chang
     buffer_add(out, "}\n");
 }
 
+/* Scripts rely on these being all the kinds of event, unless they ask for commands. */
+static bool is_host_or_refusal(enum activity_kind kind)
+{
+    return kind <= ACTIVITY_BOUND || activity_is_refusal(kind);
+}
+
 int view_json(const struct activity *activity, size_t run)
 {
     AUTO_BUFFER struct buffer out = {0};
     int error = 0;
-    if (activity->unrecorded)
+    if (activity->unrecorded && !activity->is_by_program)
         complain("run %zu: %s", run, activity->unrecorded);
     /* With --denied every line is a refusal, so that scripts can count them. */
     for (uint32_t i = 1;
@@ -99,7 +105,8 @@ int view_json(const struct activity *activity, size_t run)
         error = input_flush(&out, false);
     }
     for (size_t i = 0; !error && i < activity->events.count; i++) {
-        add_event(&out, run, &activity->events.items[i]);
+        if (!activity->is_by_program || is_host_or_refusal(activity->events.items[i].kind))
+            add_event(&out, run, &activity->events.items[i]);
         error = input_flush(&out, false);
     }
     return error ?: input_flush(&out, true);

@@ -12,6 +12,7 @@ struct log_request {
     bool only_refusals;
     bool shows_all;
     bool as_json;
+    bool by_command;
     const char *page;
     const char *log;
     const char *older_log; /* of --compare */
@@ -67,8 +68,10 @@ static const struct option_spec log_specs[] = {
      OPTION_FLAG(struct log_request, only_refusals)},
     {'a', "--all", NULL, "list every path and command, with digests; fold nothing",
      OPTION_FLAG(struct log_request, shows_all)},
-    {0, "--json", NULL, "print one JSON object for each command, path, host and refusal",
+    {0, "--json", NULL, "print one JSON object for each path, host and refusal",
      OPTION_FLAG(struct log_request, as_json)},
+    {0, "--by-command", NULL, "with --json: add the commands, and their reads and requests",
+     OPTION_FLAG(struct log_request, by_command)},
     {0, "--html", "FILE", "write a page with a tree, a timeline and a filter", set_file,
      offsetof(struct log_request, page)},
     {0, "--compare", "OLD", "show only what the log OLD does not have", set_file,
@@ -128,6 +131,8 @@ static int take_record(const struct record *record, size_t line, void *context)
     activity_free(&request->activity);
     request->runs++;
     activity_start(&request->activity, record, request->only_refusals);
+    request->activity.is_by_program =
+        request->as_json && !request->by_command && !request->older_log;
     return error;
 }
 
@@ -147,6 +152,8 @@ static const char *find_conflict(const struct log_request *request)
 {
     if (request->page && request->as_json)
         return "--html and --json cannot be combined; choose one";
+    if (request->by_command && !request->as_json)
+        return "--by-command needs --json; the other forms always show commands";
     if (request->gate.is_wanted[GATE_NEW] && !request->older_log)
         return "--fail-on new needs --compare OLD";
     if (request->older_log && strcmp(request->older_log, "-") == 0 &&
@@ -183,7 +190,7 @@ int command_log(char **words)
         return result == OPTIONS_HELP_SHOWN ? 0 : INPUT_STATUS_FAILED;
     if (request.verify.is_wanted || request.verify.digest) {
         if (!request.page && !request.as_json && !request.only_refusals && !request.shows_all &&
-            !request.older_log && !gate_is_set(&request.gate))
+            !request.by_command && !request.older_log && !gate_is_set(&request.gate))
             return verify_log(log, &request.verify);
         complain("--verify shows no records, so it takes no option but --digest and --session");
         return INPUT_STATUS_FAILED;
