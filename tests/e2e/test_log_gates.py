@@ -161,6 +161,15 @@ class TestCompare:
 
     @pytest.mark.parametrize("old, new, named", [
         ([made("/p/a1")], [made("/q/a0"), made("/q/a1")], "/q/a0"),
+        ([made("/h/.yarnrc")], [made("/h/.bashrc")], "/h/.bashrc"),
+        ([made("/p/Makefile")], [made("/q/Dockerfile")], "/q/Dockerfile"),
+        ([started(8, 7, "npm", "--silent")], [started(8, 7, "npm", "--global", cwd="/q")],
+         "npm --global"),
+        ([started(8, 7, "sh")], [started(8, 7, "sh", cwd="/q", argv_cut=True)], "sh"),
+        ([call("read", "/h/key1")], [call("read", "/h/key2")], "/h/key2"),
+        ([call("bind", None, address="127.0.0.1", port=80)],
+         [call("bind", None, address="0.0.0.0", port=80)], "0.0.0.0:80"),
+        ([made("/p/a")], [made("/q/a"), call("attrib", "/q/a", pid=7, mode="0666")], "/q/a"),
         ([made("/h/.cache/a")], [made("/h/.cache/.envrc", flagged=True)], "/h/.cache/.envrc"),
         ([made("/p/a")], [made("/q/a"), call("attrib", "/q/a", pid=7, mode="0755")], "/q/a"),
         ([request("GET", "a.test", "/")], [request("PUT", "a.test", "/")], "PUT a.test/"),

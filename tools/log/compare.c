@@ -1,5 +1,6 @@
 #include "tools/log/compare.h"
 
+#include "policy/base/path.h"
 #include "tools/log/likeness.h"
 
 enum pass {
@@ -94,7 +95,7 @@ static size_t sweep_commands(struct sweep *sweep)
     size_t left = 0;
     for (size_t i = 1; i < sweep->activity->processes.commands.count; i++) {
         struct logged_command *command = &sweep->activity->processes.commands.items[i];
-        begin_key(sweep, "ran", command->made != NULL);
+        begin_key(sweep, "ran", (size_t)command->is_cut << 1 | (command->made != NULL));
         add_part(sweep, command->program, true);
         add_part(sweep, command->cwd, true);
         const char *word = command->words;
@@ -132,8 +133,10 @@ static bool visit_change(struct sweep *sweep, const struct effect_change *change
     }
     const struct effect_facts *facts = &change->facts;
     bool is_program = !change->is_folder && (facts->mode & (S_IXUSR | S_IXGRP | S_IXOTH));
+    size_t grants = change->is_folder ? 0 : facts->mode & (S_ISUID | S_ISGID | S_IWOTH);
     begin_key(sweep, effect_kind_name(change->kind == EFFECT_CHANGED ? EFFECT_MADE : change->kind),
-              (size_t)is_program << 2 | (size_t)change->is_flagged << 1 | change->is_folder);
+              grants << 3 | (size_t)is_program << 2 | (size_t)change->is_flagged << 1 |
+                  change->is_folder);
     add_part(sweep, change->path, !change->is_flagged);
     add_part(sweep, change->from, true);
     add_part(sweep, facts->points_to, true);
@@ -141,17 +144,28 @@ static bool visit_change(struct sweep *sweep, const struct effect_change *change
     return visit(sweep);
 }
 
-/* A host, its port and a method must be the very same. Only a URL's path may vary. */
+/* How much of a target must be the very same: a method, host and port, or a file that was read. */
+static size_t fixed_length(const struct activity *activity, const struct activity_event *event)
+{
+    const char *op = event->op, *target = event->target;
+    if (strcmp(op, "read") == 0) {
+        bool is_passing = path_is_within(target, "/proc") ||
+                          (activity->tmpdir && path_is_within(target, activity->tmpdir));
+        return is_passing ? 0 : strlen(target);
+    }
+    bool is_network = strcmp(op, "request") == 0 || strcmp(op, "connect") == 0 ||
+                      strcmp(op, "resolve") == 0 || strcmp(op, "bind") == 0;
+    return is_network ? strcspn(target, "/@") : 0;
+}
+
 static bool visit_event(struct sweep *sweep, const struct activity_event *event)
 {
     begin_key(sweep, activity_kind_names[event->kind],
               find_actor(sweep, event->command, event->program));
     add_part(sweep, event->op, false);
-    bool is_remote = strcmp(event->op, "request") == 0 || strcmp(event->op, "connect") == 0 ||
-                     strcmp(event->op, "resolve") == 0;
-    size_t fixed = is_remote ? strcspn(event->target, "/@") : 0;
-    AUTO_FREE char *host = must(strndup(event->target, fixed));
-    add_part(sweep, host, false);
+    size_t fixed = fixed_length(sweep->activity, event);
+    AUTO_FREE char *start = must(strndup(event->target, fixed));
+    add_part(sweep, start, false);
     add_part(sweep, event->server_name, false);
     add_part(sweep, event->target + fixed, true);
     return visit(sweep);

@@ -40,22 +40,32 @@ static bool ends_with(const struct buffer *out, const char *end)
     return out->length >= length && memcmp(out->data + out->length - length, end, length) == 0;
 }
 
+/* Whether a word would follow a name and a separator. A hidden name or an option has no such name.
+ */
+static bool is_at_suffix(const struct buffer *out)
+{
+    return out->length > 1 && strchr(".-_", out->data[out->length - 1]) &&
+           !strchr("/.- ", out->data[out->length - 2]); /* strchr also finds a NUL */
+}
+
 /* Judges a run of letters and digits, by its looks and by what has come before it. */
 static bool looks_random(const struct buffer *out, const char *word, size_t length)
 {
     size_t hex = 0;
     size_t lower = 0;
+    size_t upper = 0;
     for (size_t i = 0; i < length; i++) {
         hex += isxdigit((unsigned char)word[i]) != 0;
         lower += islower((unsigned char)word[i]) != 0;
+        upper += isupper((unsigned char)word[i]) != 0;
     }
     if (hex == length && length >= DIGEST_MIN)
         return true;
     if (length < RANDOM_MIN || length > RANDOM_MAX)
         return false;
-    bool is_suffix = ends_with(out, ".") || ends_with(out, "-") || ends_with(out, "_");
-    return lower < length || text_starts_with(word, "tmp") || ends_with(out, "tmp.") ||
-           (is_suffix && length == RANDOM_MIN);
+    bool is_word = lower + (isupper((unsigned char)*word) != 0) == length || upper == length;
+    return !is_word || text_starts_with(word, "tmp") || ends_with(out, "tmp.") ||
+           (is_at_suffix(out) && length == RANDOM_MIN);
 }
 
 /* Parts that vary count as one if only a dot or a dash is between them, as in a version. */
