@@ -63,6 +63,13 @@ def test_forks_execs_in_place_and_reused_pids(box):
         "  $ ls", "    made       b/"]
 
 
+def test_a_program_cannot_pass_for_another_of_its_name(box):
+    assert tree(box, started(2, 1, "/bin/git", path="/usr/bin/git"),
+                started(3, 2, "/bin/git", path="/p/bin/git"), started(4, 2, "git", path="/p/git"),
+                started(5, 2, "./git", path="/p/git")) == [
+        "$ /bin/git", "  $ /bin/git  [bin/git]", "  $ git  [git]", "  $ ./git"]
+
+
 def test_requests_and_bytes(box):
     place = {"pid": 2, "exe": "/bin/job", "host": "a.test", "port": 443}
     transfer = {"op": "transfer", **place, "sent": 10, "received": 3 << 30, "server_name": "a.test"}

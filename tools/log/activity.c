@@ -318,6 +318,18 @@ bool activity_is_refusal(enum activity_kind kind)
     return kind == ACTIVITY_REFUSED || kind == ACTIVITY_ROUTINE;
 }
 
+bool activity_is_misnamed(const struct activity *activity, const struct logged_command *command)
+{
+    const char *word = command->words, *program = command->program;
+    const char *name = strrchr(word, '/'), *real_name = strrchr(program, '/');
+    if (!real_name || strcmp(name ? name + 1 : word, real_name + 1) != 0)
+        return true;
+    if (*word == '/') /* /bin is often a symlink to /usr/bin */
+        return strcmp(word, program) != 0 &&
+               !(text_starts_with(program, "/usr/") && strcmp(word, program + strlen("/usr")) == 0);
+    return !name && activity->cwd[1] && path_is_within(program, activity->cwd);
+}
+
 size_t activity_cache_length(const struct activity *activity, const struct effect_change *change)
 {
     if (change->is_flagged || (change->from && !noise_folder_length(change->from, activity->cwd)))

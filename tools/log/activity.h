@@ -92,6 +92,10 @@ void activity_select(struct activity *activity);
 
 bool activity_is_refusal(enum activity_kind kind);
 
+/* A command chooses its first word. Whether that word would make a reader think of another program.
+ */
+bool activity_is_misnamed(const struct activity *activity, const struct logged_command *command);
+
 /* The length of the cache, or of git's objects, that a change can be folded into; or 0. */
 size_t activity_cache_length(const struct activity *activity, const struct effect_change *change);
 

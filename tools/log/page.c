@@ -104,6 +104,7 @@ static void add_commands(struct buffer *out, const struct activity *activity,
         add_path(out, activity, command->made ?: "");
         json_put_number(out, NULL, command->is_gone);
         json_put_number(out, NULL, command->is_context);
+        json_put_number(out, NULL, activity_is_misnamed(activity, command));
         json_close(out, ']');
     }
     json_close(out, ']');

@@ -83,14 +83,10 @@ static void print_program(struct log_printer *printer, const char *name,
     print_doings(printer, program);
 }
 
-/* A command chooses its own first word, so the program is named too where the two differ. */
 static void add_whereabouts(struct log_printer *printer, const struct logged_command *command)
 {
     const struct activity *activity = printer->activity;
-    const char *name = strrchr(command->words, '/');
-    const char *program = strrchr(command->program, '/');
-    if (printer->shows_all ||
-        strcmp(name ? name + 1 : command->words, program ? program + 1 : "") != 0) {
+    if (printer->shows_all || activity_is_misnamed(activity, command)) {
         buffer_add(&printer->out, "  [");
         lines_add_path(printer, *command->program ? command->program : "unknown program", false);
         buffer_add_char(&printer->out, ']');
