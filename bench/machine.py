@@ -25,7 +25,7 @@ def ticks() -> tuple[int, int]:
     rows = [[int(cell) for cell in cells[1:9]]
             for cells in map(str.split, Path("/proc/stat").read_text().splitlines())
             if cells[0] in ours]
-    return sum(row[3] + row[4] for row in rows), sum(map(sum, rows))
+    return sum(row[3] + row[4] for row in rows), sum(sum(row) for row in rows)
 
 
 def busy_share(seconds: float = 0.5) -> float:

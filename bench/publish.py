@@ -34,11 +34,11 @@ def refuse_unfit(results: Results) -> None:
             raise ValueError(f"{name} has {len(values)} rounds, and a figure needs {LEAST_ROUNDS}")
 
 
-def fill(path: Path, blocks: dict[str, str]) -> str:
+def fill(path: Path, blocks: dict[str, str], command: str = "make bench-publish") -> str:
     """The file's text, with each block between its two markers."""
     text = path.read_text(encoding="utf-8")
     for name, block in blocks.items():
-        begin = f"<!-- {name}: `make bench-publish` writes this. -->"
+        begin = f"<!-- {name}: `{command}` writes this. -->"
         before, _, rest = text.partition(begin)
         _, end, after = rest.partition(END)
         if not end:

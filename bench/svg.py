@@ -97,18 +97,20 @@ def range_chart(title: str, label: str, rows: dict[str, dict[str, Estimate]], na
     return document(title, bottom + 52, parts)
 
 
-def line_chart(title: str, label: str, series: dict[str, list[tuple[float, float]]],
+def line_chart(title: str, label: str, series: dict[str, list[tuple[float, Estimate]]],
                logarithmic_x: bool) -> str:
-    """The vertical axis is logarithmic."""
+    """Lines through the medians, with a bar for each interval, on a logarithmic vertical axis."""
     points = [point for one in series.values() for point in one]
     across = Axis.over([x for x, _ in points], 100, WIDTH - 40, logarithmic_x)
-    up = Axis.over([y for _, y in points], 320, 68, True)
+    up = Axis.over([end for _, y in points for end in (y.low, y.high)], 320, 68, True)
     parts = legend(list(series)) + vertical_grid(across, up.end, up.start, label)
     for tick in up.ticks:
         y = up.place(tick)
         parts += [line([(across.start, y), (across.end, y)], GRID),
                   text(across.start - 8, y + 4, f"{tick:,.10g}", "end")]
     for one, colour in zip(series.values(), COLOURS):
-        placed = [(across.place(x), up.place(y)) for x, y in one]
+        placed = [(across.place(x), up.place(y.median)) for x, y in one]
+        parts += [line([(across.place(x), up.place(end)) for end in (y.low, y.high)], colour, 2)
+                  for x, y in one]
         parts += [line(placed, colour, 2), *(dot(x, y, colour) for x, y in placed)]
     return document(title, up.start + 52, parts)
