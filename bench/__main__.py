@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -64,6 +65,8 @@ def run(chosen: argparse.Namespace, home: Path) -> int:
 def main() -> None:
     chosen = options.parse()
     os.umask(0o022)
+    # So that `timeout` leaves no folder behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with tempfile.TemporaryDirectory(prefix="stile-bench-", dir=chosen.folder) as home:
             sys.exit(run(chosen, Path(home).resolve()))

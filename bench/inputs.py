@@ -67,6 +67,12 @@ def write_repository(folder: Path, files: int) -> None:
     commit_all(folder / "tree")
 
 
+def write_repositories(folder: Path, count: int) -> None:
+    subprocess.run(["git", "init", "-q", "--template=", folder / "r0"], check=True)
+    for number in range(1, count):
+        shutil.copytree(folder / "r0", folder / f"r{number}")
+
+
 def write_agents_project(folder: Path, units: int) -> None:
     write_c_project(folder, units)
     write_tree(folder, 10 * units)

@@ -7,7 +7,8 @@ from pathlib import Path
 from . import machine, plots, report
 from .confidence import LEAST_ROUNDS
 from .results import Results
-from .workloads import published_parts
+from .sandboxes import STILE
+from .workloads import published_parts, workloads
 
 KEPT = Path("docs/performance.json")
 PAGE = Path("docs/performance.md")
@@ -21,6 +22,11 @@ def refuse_unfit(results: Results) -> None:
         raise ValueError(f"the run had --scale {results.scale:g}")
     if missing := [name for name in published_parts() if name not in results.busy]:
         raise ValueError(f"the run left out {', '.join(missing)}")
+    for workload in workloads():
+        if timings := results.workloads.get(workload.name):
+            tried = {*timings.microseconds, *timings.failures}
+            if missing := [box for box in (STILE, *workload.others) if box not in tried]:
+                raise ValueError(f"{workload.name} did not run under {', '.join(missing)}")
     for name, share in results.busy.items():
         if reason := machine.why_busy(share):
             raise ValueError(f"the machine was busy around {name}: {reason}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from .confidence import Estimate, number
 from .results import Results, Timings
 from .sandboxes import BARE, BARE_POOL, BUBBLEWRAP, NATIVE, PTRACE, SRT, STILE, STRACE
-from .targets import break_evens, targets
+from .targets import Target, break_evens, other_targets, ratio_targets
 
 Row = dict[str, str]
 
@@ -63,11 +63,20 @@ def ratio_rows(results: Results) -> list[Row]:
             for timings in results.workloads.values()]
 
 
-def target_rows(results: Results) -> list[Row]:
-    rows = [{"Figure": target.title, "Measured": str(target.estimate),
-             "Target": f"{'at least' if target.at_least else 'at most'} {number(target.limit)}",
-             "Met": ("yes" if target.met else "**no**") + (" (close)" if target.is_close else "")}
-            for target in targets(results)]
+def verdict(target: Target) -> Row:
+    return {"Target": f"{'at least' if target.at_least else 'at most'} {number(target.limit)}",
+            "Met": ("yes" if target.met else "**no**") + (" (close)" if target.is_close else "")}
+
+
+def ratio_target_rows(results: Results) -> list[Row]:
+    return [{"Workload": target.title, STILE: str(target.estimate),
+             FLOOR: ratio_cells(timings).get(FLOOR, ""), **verdict(target)}
+            for timings, target in ratio_targets(results)]
+
+
+def other_target_rows(results: Results) -> list[Row]:
+    rows = [{"Figure": target.title, "Measured": str(target.estimate), **verdict(target)}
+            for target in other_targets(results)]
     return rows + [{"Figure": title, "Measured": str(count), "Target": "0",
                     "Met": "yes" if count <= 0 else "**no**"}
                    for title, count in results.counts.items()]
@@ -90,14 +99,15 @@ def other_rows(results: Results) -> list[Row]:
         if timings.peak_kib:
             figures[f"{timings.title}: stile's peak memory, in MiB"] = Estimate.of(
                 timings.peak_kib).times(1 / 1024)
-    judged = {target.title for target in targets(results)}
+    judged = {target.title for target in other_targets(results)}
     figures.update({series.title: Estimate.of(series.values)
                     for series in results.series.values() if series.title not in judged})
     return [{"Figure": title, "Measured": str(value)} for title, value in figures.items()]
 
 
 SECTIONS: dict[str, Callable[[Results], list[Row]]] = {
-    "Targets": target_rows,
+    "Targets, as a multiple of no sandbox": ratio_target_rows,
+    "Other targets": other_target_rows,
     "Every workload, as a multiple of no sandbox": ratio_rows,
     "Other figures": other_rows,
 }

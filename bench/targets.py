@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .confidence import Estimate
-from .results import Results, quotients
+from .results import Results, Timings, quotients
 from .sandboxes import AUDITED, BUBBLEWRAP, LANDSTRIP, SRT, STILE
 
 RATIO_LIMITS = {"start": 3.0, "sessions": 2.5, "build": 1.10, "build-deny": 1.25, "grep": 1.15,
                 "grep-deny": 3.2, "clone": 1.55, "untar": 2.5, "download": 1.6, "connections": 1.6,
-                "repositories": 3.0}
+                "start-repositories": 3.0, "repositories": 3.0}
 SERIES_LIMITS = {"session-memory": 20, "job-private": 10, "job-resident": 10, "verify": 5,
                  "verify-growth": 1.25}
 LEAST_JOBS_A_SECOND = 100
@@ -41,10 +41,14 @@ class Target:
         return self.estimate.low < self.limit < self.estimate.high
 
 
-def ratio_targets(results: Results) -> Iterator[Target]:
+def ratio_targets(results: Results) -> Iterator[tuple[Timings, Target]]:
+    """Those that are set against no sandbox."""
     for name, limit in RATIO_LIMITS.items():
         if timings := results.timings(name, STILE):
-            yield Target(timings.title, timings.ratios(STILE), limit)
+            yield timings, Target(timings.title, timings.ratios(STILE), limit)
+
+
+def rival_targets(results: Results) -> Iterator[Target]:
     for peer in BUBBLEWRAP, SRT, LANDSTRIP:
         if timings := results.timings("start", STILE, peer):
             yield Target(f"Start-up, against {peer}", timings.ratios(STILE, peer), 1)
@@ -87,8 +91,8 @@ def series_targets(results: Results) -> Iterator[Target]:
             yield Target(series.title, series.values, SERIES_LIMITS[name])
 
 
-def targets(results: Results) -> list[Target]:
-    every = [*ratio_targets(results), *growth_targets(results), *series_targets(results)]
+def other_targets(results: Results) -> list[Target]:
+    every = [*rival_targets(results), *growth_targets(results), *series_targets(results)]
     return [target for target in every if target.values]
 
 

@@ -9,6 +9,7 @@ import os
 import pwd
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -81,10 +82,12 @@ def find_sandboxes(plan: Plan, results: Results) -> list[Sandbox]:
                              "--audit", str(sandboxes.audit_log())),
              sandboxes.stile(sandboxes.PTRACE, "--backend", "ptrace")]
     node, srt, landstrip = plan.node or "node", plan.srt or "srt", plan.landstrip or "landstrip"
+    wanted = plan.sandboxes or [name for workload in workloads() if workload.name in plan.parts
+                                for name in workload.others]
     for peer, argv in [(sandboxes.bubblewrap(), ["bwrap"]), (sandboxes.srt(node, srt), [node, srt]),
                        (sandboxes.landstrip(landstrip), [landstrip]),
                        (sandboxes.strace(), ["strace"])]:
-        if plan.sandboxes and peer.name not in plan.sandboxes:
+        if peer.name not in wanted:
             continue
         if version := version_of(argv):
             results.versions[peer.name] = version
@@ -137,6 +140,8 @@ def work(plan: Plan, home: Path, own_way: dict[str, Callable[[Results, int], Non
         workload.name: functools.partial(compare, workload) for workload in workloads(plan.scale)
         if workload.name in plan.parts and (plan.has_network or not workload.needs.site)}
     if "npm" in parts and not shutil.which("npm"):
+        if plan.for_publishing:
+            raise Failure("publishing needs npm")
         print("bench: leaving out npm: it is not installed", file=sys.stderr)
         del parts["npm"]
     for name, function in own_way.items():
@@ -148,6 +153,7 @@ def work(plan: Plan, home: Path, own_way: dict[str, Callable[[Results, int], Non
 
 def main() -> None:
     plan, home = Plan(**json.loads(sys.argv[1])), Path.home()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Imported now, since the user who measures may not be able to read the checkout.
     sys.path.insert(0, str(Path(__file__).parents[1] / "tools/python"))
     own_way = {name: importlib.import_module(f"bench.{name}").measure

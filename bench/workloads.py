@@ -23,7 +23,7 @@ AGENT_TURN = (
     "cat unit{unit}.c",
     "sed -i 's/sum = 1;/sum = 1 + 1;/' unit{unit}.c",
     "echo 'Changed unit {unit}.' >>NOTES",
-    "make -s unit{unit}.o",
+    "make -s CFLAGS=-O0 unit{unit}.o",
     "python3 -c 'import json, sys; json.dump(open(\"NOTES\").read(), sys.stdout)'",
     "git diff",
     "git commit -qam 'Change unit {unit}'",
@@ -47,7 +47,7 @@ class Workload:
     # How many files, calls or connections it works through.
     units: int = 1
     # After the least number of rounds, more follow until this much time has passed in all.
-    seconds: float = 5
+    seconds: float = 2
     # Whether stile's memory is measured too.
     weighed: bool = False
     # Whether a run without --only includes it, and a published one must.
@@ -60,16 +60,22 @@ def prints(text: object) -> str:
 
 def start(files: int) -> Workload:
     title = f"`sh -c true` among {files:,} files" if files else "`sh -c true`"
-    return Workload("start", title, ("sh", "-c", "true"), check="", seconds=15,
+    return Workload("start", title, ("sh", "-c", "true"), check="", seconds=6,
                     prepare=lambda folder: inputs.write_empty_files(folder, files),
                     others=(*FLOOR, *PEERS, LANDSTRIP, PTRACE))
+
+
+def start_among_repositories(count: int) -> Workload:
+    return Workload("start-repositories", f"`sh -c true` among {count:,} repositories",
+                    ("sh", "-c", "true"), check="",
+                    prepare=lambda folder: inputs.write_repositories(folder, count))
 
 
 def build(files: int) -> Workload:
     return Workload("build", f"`make -j2`, {files} C files", ("make", "-s", "-j2"),
                     prepare=lambda folder: inputs.write_c_project(folder, files),
                     check=f"./program && ls *.o | wc -l | {prints(files)}",
-                    reset="rm -f program *.o", others=(AUDITED,), seconds=20)
+                    reset="rm -f program *.o", others=(AUDITED,), seconds=15)
 
 
 def grep(files: int) -> Workload:
@@ -93,7 +99,7 @@ def untar(files: int) -> Workload:
                     ("sh", "-c", "tar -xf tree.tar && rm -rv tree"),
                     prepare=lambda folder: inputs.write_archive(folder, files),
                     check=f"test ! -e tree && grep -c 'file.*txt' | {prints(files)}",
-                    others=(*FLOOR, *PEERS, LANDSTRIP, PTRACE), units=files, weighed=True)
+                    others=(*FLOOR, *PEERS, LANDSTRIP), units=files, weighed=True)
 
 
 def repositories(count: int) -> Workload:
@@ -108,11 +114,11 @@ def fetch(name: str, title: str, size: int, times: int) -> Workload:
     argv = ("curl", "-sSf", "-o", "/dev/null", "-w", r"%{size_download}\n",
             f"http://{SITE}/{size}?[1-{times}]")
     return Workload(name, title, argv, check=f"grep -cx {size} | {prints(times)}",
-                    needs=Needs(site=SITE), others=PEERS, units=times)
+                    needs=Needs(site=SITE), units=times)
 
 
 def connections(times: int) -> Workload:
-    return replace(fetch("connections", f"{times:,} connections", 100, times), others=())
+    return fetch("connections", f"{times:,} connections", 100, times)
 
 
 def npm_install(libraries: int) -> Workload:
@@ -143,7 +149,7 @@ def agent(turns: int) -> Workload:
 
 def calls(name: str, title: str, kind: str, count: int, processes: int = 1) -> Workload:
     return Workload(name, title, ("calls", kind, str(count), str(processes)),
-                    check=prints(count * processes), units=count, seconds=3)
+                    check=prints(count * processes), units=count)
 
 
 def with_deny(workload: Workload) -> Workload:
@@ -162,14 +168,15 @@ def workloads(scale: float = 1) -> list[Workload]:
     files, changes, vain = sized(2000), sized(4000), sized(10_000)
     return [
         start(0),
-        build(sized(20)),
-        with_deny(build(sized(20))),
+        start_among_repositories(sized(500)),
+        build(sized(12)),
+        with_deny(build(sized(12))),
         grep(files),
         replace(with_deny(grep(files)), weighed=True),
         clone(files),
         untar(files),
-        fetch("download", f"{scale:g} GB download", sized(10**9), 1),
-        npm_install(sized(10)),
+        replace(fetch("download", f"{scale:g} GB download", sized(10**9), 1), others=(BUBBLEWRAP,)),
+        npm_install(sized(6)),
         agent(sized(20)),
         repositories(sized(500)),
         replace(connections(sized(300)), weighed=True),

@@ -13,7 +13,7 @@ sys.path.append(str(ROOT))
 from bench import publish  # noqa: E402
 from bench.confidence import Estimate  # noqa: E402
 from bench.results import Results, Timings  # noqa: E402
-from bench.workloads import published_parts  # noqa: E402
+from bench.workloads import published_parts, workloads  # noqa: E402
 
 
 def python(*words, status=0):
@@ -76,12 +76,14 @@ def fit_results():
     results.scale, results.busy = 1, dict.fromkeys(published_parts(), 0.01)
     for series in results.series.values():
         series.values[:] = series.values[:1] * 11
-    for name in {*published_parts()} - {"jobs", "verify"}:
-        results.workloads[name] = Timings(name, 1000, {"none": [10_000] * 11,
-                                                       "stile": [33_000] * 11})
+    results.workloads = {
+        work.name: Timings(work.name, 1000, {"none": [10_000] * 11, **{
+            name: [33_000] * 11 for name in ("stile", *work.others)}})
+        for work in workloads() if work.published}
     results.workloads["start"] = Timings("start", 1, {
         "none": [1000] * 11, "stile": list(range(3500, 4600, 100)), "bubblewrap": [9000] * 11,
-        "bare": [2500] * 11, "bare-pool": [2000] * 11}, failures={"srt": "status 1"})
+        "bare": [2500] * 11, "bare-pool": [2000] * 11},
+        failures=dict.fromkeys(["srt", "landstrip", "stile-ptrace"], "status 1"))
     return results
 
 
@@ -99,7 +101,7 @@ def test_publishing_keeps_the_results_and_writes_the_page_and_the_readme(top):
     ours, bare, peer = "4.00 (3.60 to 4.40)", "2.00 (2.00 to 2.00)", "9.00 (9.00 to 9.00)"
     assert f"| start | {ours} | {bare} | {peer} | fails |" in page
     assert f"| start | {ours} | fails | {peer} |" in readme
-    assert f"| start | {ours} | at most 3.00 | **no** |" in page
+    assert f"| start | {ours} | {bare} | at most 3.00 | **no** |" in page
     assert "| Start-up, against bubblewrap | 0.44 (0.40 to 0.49) | at most 1.00 | yes |" in page
     assert "bubblewrap finishes first | 250 (" in page
     assert ElementTree.parse(top / publish.PLOT).findall("{*}circle")
@@ -110,6 +112,7 @@ def test_publishing_keeps_the_results_and_writes_the_page_and_the_readme(top):
     (lambda run: run.workloads["npm"].microseconds["stile"].pop(), "npm under stile has 10 rounds"),
     (lambda run: run.series["verify"].values.pop(), "verify has 10 rounds"),
     (lambda run: run.busy.pop("agent"), "left out agent"),
+    (lambda run: run.workloads["npm"].microseconds.pop("srt"), "npm did not run under srt"),
     (lambda run: setattr(run, "scale", 0.5), "--scale 0.5"),
 ])
 def test_unfit_results_are_not_published(top, spoil, cause):
