@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stile import AsyncSandbox, Limits, Result, Sandbox
 
-from .measure import Failure, process_tree, total
+from .measure import Failure, proc_texts, process_tree, total
 from .results import Results, Series
 
 AT_ONCE = 16
@@ -74,7 +74,7 @@ async def memory_of_live_jobs() -> dict[str, float]:
     for _ in boxes:
         await asyncio.wait_for(started.get(), 60)
     own = [pid for pid in process_tree(os.getpid())[1:]
-           if Path(f"/proc/{pid}/comm").read_text().startswith("stile")]
+           if any(name.startswith("stile") for name in proc_texts(pid, "comm"))]
     sizes = {"private": total(own, "status", r"^(?:RssAnon|RssShmem|VmPTE):\s+(\d+)"),
              "resident": total(own, "status", r"^VmRSS:\s+(\d+)")}
     for box in boxes:

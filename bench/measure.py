@@ -1,5 +1,6 @@
 """Runs a workload under each sandbox in turn, in the current directory."""
 
+import contextlib
 import os
 import random
 import re
@@ -92,16 +93,25 @@ def time_once(workload: Workload, sandbox: str, prefix: list[str]) -> int:
     return microseconds
 
 
+def proc_texts(pid: int, file: str) -> list[str]:
+    """A process's files in /proc that match a glob. One that ends meanwhile is left out."""
+    texts = []
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for path in Path(f"/proc/{pid}").glob(file):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                texts.append(path.read_text())
+    return texts
+
+
 def process_tree(pid: int) -> list[int]:
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for file in lists for child in file.read_text().split()]
+    children = [int(child) for text in proc_texts(pid, "task/*/children") for child in text.split()]
     return [pid, *(member for child in children for member in process_tree(child))]
 
 
 def total(pids: list[int], file: str, pattern: str) -> int:
     """Adds up a number in the processes' files in /proc."""
-    return sum(int(value) for pid in pids for path in Path(f"/proc/{pid}").glob(file)
-               for value in re.findall(pattern, path.read_text(), re.MULTILINE))
+    return sum(int(value) for pid in pids for text in proc_texts(pid, file)
+               for value in re.findall(pattern, text, re.MULTILINE))
 
 
 def peak_memory(workload: Workload, prefix: list[str]) -> int:
@@ -111,8 +121,8 @@ def peak_memory(workload: Workload, prefix: list[str]) -> int:
           subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                            stderr=output) as run):
         held = run.stdout is not None and run.stdout.readline() == b"done\n"
-        statuses = [Path(f"/proc/{pid}/status").read_text()
-                    for pid in (process_tree(run.pid) if held else [])]
+        statuses = [status for pid in (process_tree(run.pid) if held else [])
+                    for status in proc_texts(pid, "status")]
     finish(workload, run.returncode)
     if workload.needs.site and not any("stile-relay" in status for status in statuses):
         raise Failure("the connections did not go through the relay")

@@ -106,7 +106,7 @@ def repositories(count: int) -> Workload:
     line = f"for i in $(seq {count}); do git init -q t && mv t r$i || exit; done"
     return Workload("repositories", f"Make and move {count:,} repositories", ("sh", "-c", line),
                     check=f"ls -d r*/.git/HEAD | wc -l | {prints(count)}",
-                    reset="rm -rf r[0-9]*", units=count)
+                    reset="rm -rf r[0-9]*", units=count, published=False)
 
 
 def fetch(name: str, title: str, size: int, times: int) -> Workload:
@@ -178,12 +178,12 @@ def workloads(scale: float = 1) -> list[Workload]:
         replace(fetch("download", f"{scale:g} GB download", sized(10**9), 1), others=(BUBBLEWRAP,)),
         npm_install(sized(6)),
         agent(sized(20)),
-        repositories(sized(500)),
         replace(connections(sized(300)), weighed=True),
         calls("changes", f"{changes:,} changes in a loop", "change", changes),
         calls("changes-twice", "The same in each of two processes", "change", changes, 2),
         replace(calls("round-trip", f"{vain:,} calls that do nothing", "vain", vain),
                 others=(PTRACE, STRACE)),
+        repositories(sized(500)),
         replace(start(sized(200_000)), name="start-large", others=(), published=False),
         tenfold(untar(10 * files)),
         tenfold(with_deny(grep(10 * files))),

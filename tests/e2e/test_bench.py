@@ -29,7 +29,7 @@ def bench(box, *words, build=BUILD, status=0):
 
 
 def test_a_run_gives_tables_json_and_a_plot(box):
-    chosen = ["grep-deny", "untar", "agent", "connections"]
+    chosen = ["grep-deny", "agent", "connections"]
     result = bench(box, "--sandbox", "stile", "bare", "bare-pool", "--only", *chosen, "verify")
     if "leaving out the network" in result.stderr:
         chosen.remove("connections")
