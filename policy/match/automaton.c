@@ -3,8 +3,6 @@
 #include "policy/base/fold.h"
 #include "policy/match/edges.h"
 
-#include <sys/auxv.h>
-
 enum {
     FIRST_EDGE_CAPACITY = 128,
     MAX_ANCHOR = 24,
@@ -19,7 +17,7 @@ struct mark {
 static void put_edge(struct automaton *automaton, struct edge *slot, struct edge edge)
 {
     automaton->edge_count += !slot->node;
-    automaton->bloom[bloom_index(automaton, edge.key)] |= bloom_bit(edge.key);
+    *bloom_word(automaton, edge.key) |= bloom_bits(edge.key);
     *slot = edge;
 }
 
@@ -27,7 +25,7 @@ static void put_edge(struct automaton *automaton, struct edge *slot, struct edge
 static void start_table(struct automaton *automaton, size_t capacity)
 {
     automaton->edges = must(calloc(capacity, sizeof(struct edge) + 1));
-    automaton->bloom = (uint8_t *)(automaton->edges + capacity);
+    automaton->bloom = (uint64_t *)(automaton->edges + capacity);
     automaton->edge_mask = capacity - 1;
     automaton->edge_count = 0;
 }
@@ -50,9 +48,7 @@ void automaton_init(struct automaton *automaton)
 {
     *automaton = (struct automaton){0};
     start_table(automaton, FIRST_EDGE_CAPACITY);
-    /* A secret seed keeps rules from being chosen to collide. This one costs no system call. */
-    const char *random = (const char *)getauxval(AT_RANDOM); // NOLINT(performance-no-int-to-ptr)
-    automaton->seed = random ? hash_bytes(0, random, 16) : 0;
+    automaton->seed = secret_seed();
     *ARRAY_ADD(automaton->nodes) = (struct trie_node){.folded = false};
     *ARRAY_ADD(automaton->nodes) = (struct trie_node){.folded = true};
     /* Index zero ends a list. */

@@ -53,7 +53,7 @@ struct automaton {
     ARRAY(struct shape) shapes;
     ARRAY(struct mark) marks;
     struct edge *edges;
-    uint8_t *bloom; /* eight bits for each slot of `edges`; each key sets one */
+    uint64_t *bloom; /* eight bits for each slot of `edges`; each key sets three in one word */
     size_t edge_count;
     size_t edge_mask;
     uint64_t seed;

@@ -219,10 +219,10 @@ void match_compile(struct policy *policy)
     }
     if (any_hidden)
         policy->dynamic_read_rule = find_dynamic_deny(policy) ?: find_dynamic_allow(policy);
-    /* With too many globs, even this one walk would be slow. */
+    /* With too many globs, even the walk to the working directory would be slow. */
     policy->effort = any_glob ? effort_of_step(&policy->paths) : 0;
     if (policy->effort <= EFFORT_LIMIT)
-        match_walk_to_cwd(policy);
+        match_walk_to_folders(policy);
 }
 
 const struct rule *match_find_excess(const struct policy *policy)

@@ -1,8 +1,8 @@
 /* The inside of a policy, shared by the files that compile it and decide with it. */
 #pragma once
 
-#include "policy/base/map.h"
 #include "policy/match/automaton.h"
+#include "policy/match/folders.h"
 #include "policy/net/url_rule.h"
 #include "policy/policy.h"
 
@@ -77,10 +77,10 @@ struct url_rule {
 
 /* A zeroed index is empty and ready. */
 struct host_index {
-    struct map rules;
+    struct hash_table rules;             /* by name or block, and port */
     ARRAY(const struct rule *) patterns; /* denies such as "example.*", tried in turn */
     ARRAY(struct url_rule) urls;         /* the rules on requests */
-    struct arena arena;                  /* holds their entries */
+    struct arena arena;                  /* holds their entries, and the table */
     bool has_prefix[129];                /* which prefix lengths occur in address blocks */
 };
 
@@ -95,9 +95,8 @@ struct policy {
     struct muting *mutings;
     size_t muting_count;
     struct automaton paths;
-    uint64_t effort;                     /* see effort_of_step; zero without globs */
-    const struct rule_walk *walk_to_cwd; /* or NULL */
-    size_t cwd_length;
+    uint64_t effort; /* see effort_of_step; zero without globs */
+    struct folder_index folders;
     struct host_index hosts;
     const struct rule *dynamic_read_rule;
     bool domains_are_locked; /* only managed clauses allow any */
@@ -107,8 +106,8 @@ struct policy {
 /* Builds the automaton from the clauses, and finds the rule that makes reads dynamic. */
 void match_compile(struct policy *policy);
 
-/* Walks to the working directory once, so that verdicts below it can start from there. */
-void match_walk_to_cwd(struct policy *policy);
+/* Walks to the working directory and to the rules' folders, so that verdicts can start there. */
+void match_walk_to_folders(struct policy *policy);
 
 /* If some name could take more than EFFORT_LIMIT to judge, the costliest glob; else NULL. */
 const struct rule *match_find_excess(const struct policy *policy);
@@ -116,3 +115,6 @@ const struct rule *match_find_excess(const struct policy *policy);
 /* Indexes a validated network rule, and ignores other kinds. The rule must not move. */
 void host_index_add(struct host_index *hosts, const struct rule *rule);
 void host_index_free(struct host_index *hosts);
+
+/* Whether a rule denies every request to its host, and so refuses the host itself. */
+bool host_index_refuses_host(const struct url_rule *url);

@@ -3,6 +3,10 @@
 #include "policy/base/fold.h"
 #include "policy/match/edges.h"
 
+enum {
+    COPY_BLOCK = 4,
+};
+
 /* A component of a path, either as given or case-folded. */
 struct hashed_name {
     struct span text;
@@ -39,12 +43,14 @@ static inline void set_add(struct node_set *set, uint32_t node)
     set->nodes[set->count++] = node;
 }
 
-/* `from` must not have outgrown its inline room. */
-static void set_copy(struct node_set *set, const struct node_set *from)
+/* Reads COPY_BLOCK nodes even if there are fewer, which is quicker than a loop or a call. */
+static inline void set_load(struct node_set *set, const uint32_t *nodes, size_t count)
 {
     set_start(set);
-    set->count = from->count;
-    memcpy(set->room, from->room, sizeof(set->room));
+    set->count = count;
+    memcpy(set->room, nodes, COPY_BLOCK * sizeof(*nodes));
+    for (size_t i = COPY_BLOCK; i < count; i++)
+        set->room[i] = nodes[i];
 }
 
 static int compare_nodes(const void *left, const void *right)
@@ -106,20 +112,29 @@ void cursor_start(struct cursor *cursor, const struct automaton *automaton)
     finish_step(cursor, 0);
 }
 
-bool cursor_is_small(const struct cursor *cursor)
+bool cursor_save(const struct cursor *cursor, struct arena *arena, struct saved_cursor *saved)
 {
-    return cursor->now->nodes == cursor->now->room && cursor->loops.nodes == cursor->loops.room;
+    if (cursor->now->count > CURSOR_INLINE_NODES || cursor->loops.count > CURSOR_INLINE_NODES)
+        return false;
+    uint32_t *nodes = arena_allocate(arena, (cursor_count(cursor) + COPY_BLOCK) * sizeof(*nodes));
+    for (size_t i = 0; i < cursor_count(cursor); i++)
+        nodes[i] = cursor_node(cursor, i);
+    *saved =
+        (struct saved_cursor){cursor->mark_bits, cursor->loop_mark_bits,
+                              (uint32_t)cursor->now->count, (uint32_t)cursor->loops.count, nodes};
+    return true;
 }
 
-void cursor_copy(struct cursor *cursor, const struct cursor *from)
+void cursor_resume(struct cursor *cursor, const struct automaton *automaton,
+                   const struct saved_cursor *saved)
 {
-    cursor->automaton = from->automaton;
+    cursor->automaton = automaton;
     cursor->now = &cursor->sets[0];
-    cursor->mark_bits = from->mark_bits;
-    cursor->loop_mark_bits = from->loop_mark_bits;
-    set_copy(&cursor->sets[0], from->now);
+    cursor->mark_bits = saved->mark_bits;
+    cursor->loop_mark_bits = saved->loop_mark_bits;
+    set_load(&cursor->sets[0], saved->nodes, saved->count);
     set_start(&cursor->sets[1]);
-    set_copy(&cursor->loops, &from->loops);
+    set_load(&cursor->loops, saved->nodes + saved->count, saved->loop_count);
 }
 
 void cursor_free(struct cursor *cursor)

@@ -14,7 +14,7 @@ struct node_set {
     uint32_t room[CURSOR_INLINE_NODES];
 };
 
-/* The nodes that a path has reached. It points into itself, so copy it only by cursor_copy. */
+/* The nodes that a path has reached. It points into itself, so it cannot be copied. */
 struct cursor {
     const struct automaton *automaton;
     struct node_set *now;
@@ -28,9 +28,19 @@ void cursor_start(struct cursor *cursor, const struct automaton *automaton);
 void cursor_step(struct cursor *cursor, struct span name);
 void cursor_free(struct cursor *cursor);
 
-/* A cursor is small while it has allocated nothing. Only then can it be copied. */
-bool cursor_is_small(const struct cursor *cursor);
-void cursor_copy(struct cursor *cursor, const struct cursor *from);
+/* What a cursor has reached. */
+struct saved_cursor {
+    uint32_t mark_bits, loop_mark_bits;
+    uint32_t count, loop_count;
+    const uint32_t *nodes; /* and then the loops */
+};
+
+/* False if either of its sets has more than CURSOR_INLINE_NODES. */
+bool cursor_save(const struct cursor *cursor, struct arena *arena, struct saved_cursor *saved);
+
+/* Starts a cursor where a saved one was. */
+void cursor_resume(struct cursor *cursor, const struct automaton *automaton,
+                   const struct saved_cursor *saved);
 
 static inline size_t cursor_count(const struct cursor *cursor)
 {

@@ -14,6 +14,16 @@ struct rule_walk {
     uint32_t earlier_depth;      /* the same, before the latest step */
 };
 
+enum {
+    NOTES_SIZE = sizeof(struct rule_walk) - offsetof(struct rule_walk, depth),
+    FOLDERS_EFFORT = 8 * EFFORT_LIMIT, /* for the walks to all of the rules' folders */
+};
+
+struct saved_walk {
+    struct saved_cursor cursor;
+    char notes[NOTES_SIZE]; /* all of the walk that follows its cursor */
+};
+
 #define AUTO_WALK CLEANUP(walk_free)
 
 static void walk_free(struct rule_walk *walk)
@@ -92,21 +102,17 @@ static inline void note_rules(struct rule_walk *walk)
         note_marked_rules(walk);
 }
 
-static void walk_copy(struct rule_walk *walk, const struct rule_walk *from)
-{
-    cursor_copy(&walk->cursor, &from->cursor);
-    memcpy(&walk->depth, &from->depth, sizeof(*walk) - offsetof(struct rule_walk, depth));
-}
-
 /* Returns the part of the path that is left to walk. */
 static const char *walk_start(struct rule_walk *walk, const struct policy *policy, const char *path)
 {
-    size_t length = policy->cwd_length;
-    if (policy->walk_to_cwd && strncmp(path, policy->cwd, length) == 0 && path[length] == '/') {
-        walk_copy(walk, policy->walk_to_cwd);
-        return path + length;
+    const struct hash_entry *folder = folders_find(&policy->folders, path);
+    if (folder) {
+        const struct saved_walk *saved = folder->value;
+        cursor_resume(&walk->cursor, &policy->paths, &saved->cursor);
+        memcpy(&walk->depth, saved->notes, NOTES_SIZE);
+        return path + folder->length;
     }
-    memset(&walk->depth, 0, sizeof(*walk) - offsetof(struct rule_walk, depth));
+    memset(&walk->depth, 0, NOTES_SIZE);
     cursor_start(&walk->cursor, &policy->paths);
     note_rules(walk);
     return path;
@@ -124,16 +130,53 @@ static void walk_path(struct rule_walk *walk, const struct policy *policy, const
     }
 }
 
-void match_walk_to_cwd(struct policy *policy)
+/*
+ * Makes the folders on a path known, up to the last that a slash follows, for as long as `*steps`
+ * lasts. The path is changed meanwhile.
+ */
+static void walk_to_folders(struct policy *policy, char *path, size_t *steps)
 {
-    AUTO_WALK struct rule_walk walk;
-    walk_path(&walk, policy, policy->cwd);
-    if (!cursor_is_small(&walk.cursor))
-        return;
-    struct rule_walk *kept = arena_allocate(&policy->arena, sizeof(*kept));
-    walk_copy(kept, &walk);
-    policy->walk_to_cwd = kept;
-    policy->cwd_length = strlen(policy->cwd);
+    const struct hash_entry *known = folders_find(&policy->folders, path);
+    for (char *end = known ? path + known->length + 1 : path; *steps && (end = strchr(end, '/'));
+         *end++ = '/') {
+        size_t length = (size_t)(end - path);
+        if (length >= FOLDERS_MAX_LENGTH)
+            return;
+        --*steps;
+        *end = '\0';
+        AUTO_WALK struct rule_walk walk;
+        walk_path(&walk, policy, path);
+        struct saved_cursor cursor;
+        if (!cursor_save(&walk.cursor, &policy->arena, &cursor))
+            return;
+        struct saved_walk *saved = arena_allocate(&policy->arena, sizeof(*saved));
+        saved->cursor = cursor;
+        memcpy(saved->notes, &walk.depth, NOTES_SIZE);
+        folders_add(&policy->folders, &policy->arena, path, length, saved);
+    }
+}
+
+/* A folder that is left out only costs its verdicts the walk from the nearest known one. */
+void match_walk_to_folders(struct policy *policy)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    size_t steps = FOLDERS_MAX_LENGTH;
+    buffer_format(&path, "%s/", policy->cwd);
+    walk_to_folders(policy, path.data, &steps);
+
+    size_t room = FOLDERS_MAX_COUNT - policy->folders.walks.count;
+    steps = policy->effort > FOLDERS_EFFORT / room ? FOLDERS_EFFORT / policy->effort : room;
+    for (size_t i = 0; steps && i < policy->clause_count; i++) {
+        const struct clause *clause = &policy->clauses[i];
+        /* The default profile has hundreds of stores, and runs seldom come near them. */
+        if (!clause->rule.path || clause->is_store)
+            continue;
+        buffer_truncate(&path, 0);
+        buffer_add(&path, clause->rule.path);
+        if (clause->pattern || clause->existing == clause->depth)
+            buffer_add_char(&path, '/');
+        walk_to_folders(policy, path.data, &steps);
+    }
 }
 
 static struct verdict allowed_by(const struct clause *clause)

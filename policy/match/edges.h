@@ -3,6 +3,8 @@
 
 #include "policy/match/automaton.h"
 
+#include <sys/auxv.h>
+
 /* What an edge's key was made from. */
 enum edge_kind {
     EDGE_NAME,
@@ -69,6 +71,13 @@ static inline uint64_t hash_bytes(uint64_t seed, const char *bytes, size_t lengt
     return mix(hash ^ last_word(bytes, length));
 }
 
+/* A secret seed keeps rules from being chosen to collide. This one costs no system call. */
+static inline uint64_t secret_seed(void)
+{
+    const char *random = (const char *)getauxval(AT_RANDOM); // NOLINT(performance-no-int-to-ptr)
+    return random ? hash_bytes(0, random, 16) : 0;
+}
+
 static inline uint64_t filter_bit(uint64_t hash)
 {
     return UINT64_C(1) << (hash & 63);
@@ -79,19 +88,21 @@ static inline uint32_t edge_key(enum edge_kind kind, uint32_t parent, uint64_t h
     return (uint32_t)mix(hash + parent) << 2 | kind;
 }
 
-static inline size_t bloom_index(const struct automaton *automaton, uint32_t key)
+static inline uint64_t *bloom_word(const struct automaton *automaton, uint32_t key)
 {
-    return key >> 5 & automaton->edge_mask;
+    return &automaton->bloom[key >> 2 & automaton->edge_mask >> 3];
 }
 
-static inline uint8_t bloom_bit(uint32_t key)
+/* A large table takes its word from the same bits of the key, so they are spread again. */
+static inline uint64_t bloom_bits(uint32_t key)
 {
-    return (uint8_t)(1U << (key >> 2 & 7));
+    uint32_t spread = key * 0x9e3779b1;
+    return filter_bit(spread >> 26) | filter_bit(spread >> 20) | filter_bit(spread >> 14);
 }
 
 static inline bool may_have_edge(const struct automaton *automaton, uint32_t key)
 {
-    return automaton->bloom[bloom_index(automaton, key)] & bloom_bit(key);
+    return !(~*bloom_word(automaton, key) & bloom_bits(key));
 }
 
 /* A key's slot, or the free one where it would go. With `text`, the node's text must match. */

@@ -61,54 +61,80 @@ struct block_match {
     unsigned prefix;
 };
 
-/* A map key: the `size` bytes from `port` on. */
-struct host_key {
-    size_t size;
-    int32_t port; /* or EVERY_PORT; an allowed name is also indexed under POLICY_ANY_PORT */
-    uint8_t kind;
-    uint8_t form;
-    char bytes[DOMAIN_MAX_NAME + 1];
+/* The lists that name hosts. */
+enum host_list {
+    LIST_ALLOWED,
+    LIST_DENIED,
+    LIST_DENIED_ADDRESSES,
+    LIST_COUNT,
 };
 
-static void make_key(struct host_key *key, enum rule_kind kind, enum domain_form form,
-                     const void *bytes, size_t length)
+/*
+ * The first rules of each form that name one text or block, on one port or on EVERY_PORT. An
+ * allowed name with a port is also indexed under POLICY_ANY_PORT.
+ */
+struct host_rules {
+    const struct rule *first[DOMAIN_BLOCK + 1][LIST_COUNT];
+    bool has_ports; /* under EVERY_PORT: whether the same text is indexed under another */
+};
+
+/* What a lookup has found so far in each list. */
+struct host_match {
+    const struct rule *in[LIST_COUNT];
+};
+
+static enum host_list list_of(enum rule_kind kind)
 {
-    key->size = offsetof(struct host_key, bytes) - offsetof(struct host_key, port) + length;
-    key->kind = (uint8_t)kind;
-    key->form = (uint8_t)form;
-    memcpy(key->bytes, bytes, length);
+    return kind == RULE_ALLOW_DOMAIN  ? LIST_ALLOWED
+           : kind == RULE_DENY_DOMAIN ? LIST_DENIED
+                                      : LIST_DENIED_ADDRESSES;
 }
 
-static const void *key_bytes(struct host_key *key, int port)
+static struct host_rules *rules_under(struct host_index *hosts, struct span key, int port)
 {
-    key->port = port;
-    return (const char *)key + offsetof(struct host_key, port);
+    struct hash_entry *entry =
+        hash_table_add(&hosts->rules, &hosts->arena, key.data, key.length, port);
+    entry->value = entry->value ?: arena_allocate(&hosts->arena, sizeof(struct host_rules));
+    return entry->value;
 }
 
-static void insert(struct host_index *hosts, struct host_key *key, int port,
-                   const struct rule *rule)
+static void insert(struct host_index *hosts, enum rule_kind kind, enum domain_form form,
+                   struct span key, int port, const struct rule *rule)
 {
-    const struct rule **slot =
-        map_insert(&hosts->rules, key_bytes(key, port), key->size, sizeof(const struct rule *));
+    rules_under(hosts, key, EVERY_PORT)->has_ports |= port != EVERY_PORT;
+    const struct rule **slot = &rules_under(hosts, key, port)->first[form][list_of(kind)];
     if (!*slot)
         *slot = rule;
 }
 
-/* The rule under a key that holds for a port. */
-static const struct rule *find(const struct host_index *hosts, struct host_key *key, int port)
+static void take_rules(struct host_match *match, const struct hash_entry *entry,
+                       enum domain_form form)
 {
-    const struct rule **slot = map_find(&hosts->rules, key_bytes(key, port), key->size);
-    if (!slot && port != EVERY_PORT)
-        slot = map_find(&hosts->rules, key_bytes(key, EVERY_PORT), key->size);
-    return slot ? *slot : NULL;
+    const struct host_rules *rules = entry ? entry->value : NULL;
+    for (enum host_list list = 0; rules && list < LIST_COUNT; list++)
+        match->in[list] = match->in[list] ?: rules->first[form][list];
+}
+
+/* Fills the gaps in a match with the rules under a key that hold for a port. */
+static void find(const struct host_index *hosts, enum domain_form form, struct span key, int port,
+                 struct host_match *match)
+{
+    const struct hash_entry *entry =
+        hash_table_find(&hosts->rules, key.data, key.length, EVERY_PORT);
+    if (entry && ((const struct host_rules *)entry->value)->has_ports)
+        take_rules(match, hash_table_find(&hosts->rules, key.data, key.length, port), form);
+    take_rules(match, entry, form);
+}
+
+static struct span block_key(const struct block *block)
+{
+    return (struct span){(const char *)block, sizeof(*block)};
 }
 
 static void add_block(struct host_index *hosts, enum rule_kind kind, const struct block *block,
                       int port, const struct rule *rule)
 {
-    struct host_key key;
-    make_key(&key, kind, DOMAIN_BLOCK, block, sizeof(*block));
-    insert(hosts, &key, port, rule);
+    insert(hosts, kind, DOMAIN_BLOCK, block_key(block), port, rule);
     hosts->has_prefix[block->prefix] = true;
 }
 
@@ -127,16 +153,22 @@ static void add_domain(struct host_index *hosts, enum rule_kind kind, const stru
         add_block(hosts, kind, &domain->block, domain->port, rule);
         return;
     }
-    struct host_key key;
-    make_key(&key, kind, domain->form, domain->name, strlen(domain->name));
-    insert(hosts, &key, domain->port, rule);
+    struct span key = {domain->name, strlen(domain->name)};
+    insert(hosts, kind, domain->form, key, domain->port, rule);
     if (kind == RULE_ALLOW_DOMAIN && domain->port)
-        insert(hosts, &key, POLICY_ANY_PORT, rule);
+        insert(hosts, kind, domain->form, key, POLICY_ANY_PORT, rule);
     if (domain->form == DOMAIN_NAME && strcmp(domain->name, "localhost") == 0)
         add_loopback(hosts, kind, domain->port, rule);
 }
 
-/* An allow on requests admits its host, and a deny of all its requests refuses it. */
+bool host_index_refuses_host(const struct url_rule *url)
+{
+    const struct url_entry *entry = url->entry;
+    return url->rule->kind == RULE_DENY_URL_READ && !*entry->glob && !entry->next &&
+           !entry->is_pattern;
+}
+
+/* An allow on requests admits its host. */
 static void add_url_rule(struct host_index *hosts, const struct rule *rule)
 {
     AUTO_BUFFER struct buffer why = {0};
@@ -146,7 +178,7 @@ static void add_url_rule(struct host_index *hosts, const struct rule *rule)
     *ARRAY_ADD(hosts->urls) = (struct url_rule){rule, entry};
     if (url_rule_allows(rule->kind))
         add_domain(hosts, RULE_ALLOW_DOMAIN, &entry->domain, rule);
-    if (rule->kind == RULE_DENY_URL_READ && !*entry->glob && !entry->next && !entry->is_pattern)
+    if (host_index_refuses_host(&(struct url_rule){rule, entry}))
         add_domain(hosts, RULE_DENY_DOMAIN, &entry->domain, rule);
 }
 
@@ -173,7 +205,6 @@ void host_index_add(struct host_index *hosts, const struct rule *rule)
 
 void host_index_free(struct host_index *hosts)
 {
-    map_clear(&hosts->rules);
     free(hosts->patterns.items);
     free(hosts->urls.items);
     arena_free(&hosts->arena);
@@ -188,21 +219,26 @@ static const struct rule *find_pattern(const struct host_index *hosts, const cha
     return NULL;
 }
 
-static const struct rule *find_text(const struct host_index *hosts, enum rule_kind kind,
-                                    enum domain_form form, const char *name, int port)
+/* The rule "*" of a list. */
+static const struct rule *find_everything(const struct host_index *hosts, enum host_list list,
+                                          int port)
 {
-    struct host_key key;
-    make_key(&key, kind, form, name, strlen(name));
-    return find(hosts, &key, port);
+    struct host_match match = {0};
+    find(hosts, DOMAIN_EVERYTHING, (struct span){"", 0}, port, &match);
+    return match.in[list];
 }
 
-static const struct rule *find_name(const struct host_index *hosts, enum rule_kind kind,
-                                    const char *name, int port)
+/* In each list the name itself comes first, then its parents from the nearest, and then "*". */
+static struct host_match find_name(const struct host_index *hosts, struct span name, int port)
 {
-    const struct rule *rule = find_text(hosts, kind, DOMAIN_NAME, name, port);
-    for (const char *dot = name; !rule && (dot = strchr(dot + 1, '.'));)
-        rule = find_text(hosts, kind, DOMAIN_SUBDOMAINS, dot + 1, port);
-    return rule ?: find_text(hosts, kind, DOMAIN_EVERYTHING, "", port);
+    struct host_match match = {0};
+    const char *end = name.data + name.length;
+    find(hosts, DOMAIN_NAME, name, port, &match);
+    for (const char *dot = name.data; (dot = strchr(dot + 1, '.'));)
+        find(hosts, DOMAIN_SUBDOMAINS, (struct span){dot + 1, (size_t)(end - dot - 1)}, port,
+             &match);
+    find(hosts, DOMAIN_EVERYTHING, (struct span){"", 0}, port, &match);
+    return match;
 }
 
 bool policy_is_unlisted(struct verdict verdict)
@@ -216,11 +252,12 @@ struct verdict policy_check_name(const struct policy *policy, const char *name, 
     if (!domain_normalize(name, normal) || normal[0] == '.' || normal[strlen(normal) - 1] == '.' ||
         strstr(normal, ".."))
         return (struct verdict){false, BUILTIN(HOST_NOT_LISTED)};
-    const struct rule *deny = find_name(&policy->hosts, RULE_DENY_DOMAIN, normal, port)
-                                  ?: find_pattern(&policy->hosts, normal);
+    struct host_match match =
+        find_name(&policy->hosts, (struct span){normal, strlen(normal)}, port);
+    const struct rule *deny = match.in[LIST_DENIED] ?: find_pattern(&policy->hosts, normal);
     if (deny)
         return (struct verdict){false, deny};
-    const struct rule *allow = find_name(&policy->hosts, RULE_ALLOW_DOMAIN, normal, port);
+    const struct rule *allow = match.in[LIST_ALLOWED];
     return (struct verdict){allow != NULL, allow ?: BUILTIN(HOST_NOT_LISTED)};
 }
 
@@ -233,9 +270,9 @@ static struct block_match find_block(const struct host_index *hosts, enum rule_k
         if (!hosts->has_prefix[prefix])
             continue;
         struct block block = domain_block_of(address, (unsigned)prefix);
-        struct host_key key;
-        make_key(&key, kind, DOMAIN_BLOCK, &block, sizeof(block));
-        const struct rule *rule = find(hosts, &key, port);
+        struct host_match match = {0};
+        find(hosts, DOMAIN_BLOCK, block_key(&block), port, &match);
+        const struct rule *rule = match.in[list_of(kind)];
         if (rule)
             return (struct block_match){rule, block.prefix};
     }
@@ -300,14 +337,12 @@ struct verdict policy_check_address(const struct policy *policy, const struct en
 {
     const struct host_index *hosts = &policy->hosts;
     const struct in6_addr *address = &endpoint->address;
-    const struct rule *deny =
-        find_denied(hosts, address, endpoint->port)
-            ?: find_text(hosts, RULE_DENY_DOMAIN, DOMAIN_EVERYTHING, "", endpoint->port);
+    const struct rule *deny = find_denied(hosts, address, endpoint->port)
+                                  ?: find_everything(hosts, LIST_DENIED, endpoint->port);
     if (deny)
         return (struct verdict){false, deny};
     struct block_match listed = find_block(hosts, RULE_ALLOW_DOMAIN, address, endpoint->port);
-    const struct rule *allow =
-        listed.rule ?: find_text(hosts, RULE_ALLOW_DOMAIN, DOMAIN_EVERYTHING, "", endpoint->port);
+    const struct rule *allow = listed.rule ?: find_everything(hosts, LIST_ALLOWED, endpoint->port);
     if (!allow || find_reserved(hosts, address, listed))
         return (struct verdict){false, BUILTIN(HOST_NOT_LISTED)};
     return (struct verdict){true, allow};

@@ -102,9 +102,32 @@ static void test_more_live_nodes_at_the_working_directory_than_a_cursor_holds(vo
 {
     (void)state;
     AUTO_POLICY struct policy *policy = numbered_policy("~/[p", "]*/**/key", 100);
-    assert_null(policy->walk_to_cwd);
+    assert_true(policy->folders.longest < strlen(CWD));
     assert_denied(policy, READ, "a/key");
     assert_allowed(policy, READ, "a/lock");
+}
+
+static void test_rules_hold_in_more_folders_than_are_kept(void **state)
+{
+    (void)state;
+    AUTO_POLICY struct policy *policy = numbered_policy("d", "/key", FOLDERS_MAX_COUNT + 1);
+    assert_int_equal(policy->folders.walks.count, FOLDERS_MAX_COUNT);
+    assert_denied(policy, READ, "d00001/key");
+    assert_denied(policy, READ, "d32767/key");
+    assert_allowed(policy, READ, "d32767/lock");
+}
+
+static void test_rules_hold_in_a_folder_too_long_to_be_kept(void **state)
+{
+    (void)state;
+    AUTO_BUFFER struct buffer folder = {0};
+    while (folder.length < FOLDERS_MAX_LENGTH)
+        buffer_add(&folder, "a/");
+    AUTO_POLICY struct policy *policy = numbered_policy(folder.data, "", 2);
+    assert_in_range(policy->folders.longest, FOLDERS_MAX_LENGTH - 2, FOLDERS_MAX_LENGTH - 1);
+    assert_allowed(policy, READ, folder.data);
+    buffer_add(&folder, "00001");
+    assert_denied(policy, READ, folder.data);
 }
 
 int main(void)
@@ -115,6 +138,8 @@ int main(void)
         cmocka_unit_test(test_globs_that_gather_along_a_path_count_together),
         cmocka_unit_test(test_the_size_is_linear_in_the_rules),
         cmocka_unit_test(test_a_neighbour_of_the_working_directory_is_walked_from_the_root),
+        cmocka_unit_test(test_rules_hold_in_more_folders_than_are_kept),
+        cmocka_unit_test(test_rules_hold_in_a_folder_too_long_to_be_kept),
         cmocka_unit_test(test_more_live_nodes_at_the_working_directory_than_a_cursor_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

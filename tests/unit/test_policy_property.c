@@ -3,6 +3,7 @@
  * SEED and ROUNDS in the environment choose other cases, or more.
  */
 #include "bench/replay/naive.h"
+#include "policy/match/compiled.h"
 #include "tests/unit/policy_fixture.h"
 
 #define ROOT "/nonexistent"
@@ -114,6 +115,10 @@ static void check_verdicts(struct round *round)
     for (enum access access = ACCESS_READ; access <= ACCESS_SYMLINK; access++) {
         struct verdict verdict = policy_check_path(round->policy, access, text);
         require(round, verdict.allow == naive(round, access, &path), "another verdict", text);
+        struct policy from_root = *round->policy;
+        from_root.folders = (struct folder_index){0};
+        require(round, policy_check_path(&from_root, access, text).rule == verdict.rule,
+                "another rule without the known folders", text);
         bool named = verdict.rule->kind == RULE_IMPLICIT;
         for (size_t i = 0; i < round->count; i++) {
             bool refuses = is_deny(round->rules[i].kind);
@@ -208,10 +213,59 @@ static void test_the_matcher_agrees_with_a_naive_one(void **state)
     assert_true(alike > rounds * PATHS_PER_ROUND / 4);
 }
 
+static void spell_host(struct round *round, char out[static 128])
+{
+    static const char *const labels[] = {"a.", "b.", "ab."};
+    for (size_t count = pick(round, 4); count--;)
+        out = stpcpy(out, labels[pick(round, COUNT_OF(labels))]);
+    strcpy(out, "test");
+}
+
+static void test_host_names_get_the_verdicts_of_a_naive_matcher(void **state)
+{
+    (void)state;
+    static const int ports[] = {0, 0, 80, 443};
+    unsigned rounds = number_from("ROUNDS", 1500);
+    size_t allowed = 0;
+    for (unsigned number = 0; number < rounds; number++) {
+        struct round round = {number, {number_from("SEED", 1), number, number >> 16}};
+        struct host_rule rules[MAX_RULES];
+        AUTO_BUILDER struct policy_builder *builder = policy_builder_new(ROOT, NULL);
+        round.count = 1 + pick(&round, MAX_RULES);
+        for (size_t i = 0; i < round.count; i++) {
+            struct made_rule *made = &round.made[i];
+            size_t form = pick(&round, 12);
+            spell_host(&round, stpcpy(made->pattern, form < 6 ? "*.a." : ""));
+            if (!form)
+                strcpy(made->pattern, "*");
+            rules[i] = (struct host_rule){pick(&round, 3), made->pattern, ports[pick(&round, 4)]};
+            char *end = stpcpy(made->text, made->pattern);
+            if (rules[i].port)
+                sprintf(end, ":%d", rules[i].port);
+            round.rules[i].kind = rules[i].allow ? RULE_ALLOW_DOMAIN : RULE_DENY_DOMAIN;
+            assert_int_equal(policy_add_rule(builder, round.rules[i].kind, made->text, "test"), 0);
+        }
+        AUTO_POLICY struct policy *policy = compiled(builder);
+        void *model = host_evaluator.prepare(rules, round.count);
+        for (int i = 0; i < PATHS_PER_ROUND; i++) {
+            char name[128];
+            spell_host(&round, name);
+            int port = ports[pick(&round, 4)] ?: POLICY_ANY_PORT;
+            bool allow = policy_check_name(policy, name, port).allow;
+            require(&round, allow == host_evaluator.allows(model, name, port), "another verdict",
+                    name);
+            allowed += allow;
+        }
+        host_evaluator.release(model);
+    }
+    assert_in_range(allowed, rounds * PATHS_PER_ROUND / 10, rounds * PATHS_PER_ROUND / 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_matcher_agrees_with_a_naive_one),
+        cmocka_unit_test(test_host_names_get_the_verdicts_of_a_naive_matcher),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
