@@ -77,6 +77,6 @@ clean:
 
 include tests/tests.mk tests/suites/suites.mk tests/races.mk tests/hosts.mk tools/dev/lint.mk bench/bench.mk
 include tests/everyday/everyday.mk tests/vm/vm.mk tests/containers/containers.mk tools/package/package.mk
-include policy/library/library.mk tools/npm/npm.mk
+include policy/library/library.mk bench/study.mk tools/npm/npm.mk
 
 -include $(shell find $(BUILD) -path $(BUILD)/vm -prune -o -name '*.d' -print 2>/dev/null)

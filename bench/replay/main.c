@@ -1,192 +1,237 @@
-/* Replays an audit log through the policy library and other evaluators: see docs/library.md. */
+/* Replays audit logs through the policy library and other evaluators: see docs/harness.md. */
+#include "bench/replay/conformance.h"
 #include "bench/replay/naive.h"
+#include "bench/replay/output.h"
 #include "bench/replay/timing.h"
 #include "policy/base/complain.h"
-#include "policy/match/compiled.h"
+#include "policy/base/version.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 enum {
     STATUS_DISAGREES = 1,
     STATUS_FAILED = 2,
-    MAX_SHOWN = 5,
+    OPERAND = 1, /* what getopt returns for one */
+    MAX_REPEATS = 1000,
+    MAX_NUMBER = 1000000000,
 };
 
-struct replay_bench {
-    ARRAY(const char *) settings;
-    ARRAY(struct evaluator) evaluators;
-    double seconds;
+struct harness {
+    ARRAY(struct trace_source) sources;
+    ARRAY(struct contender) contenders;
+    struct timing_plan plan;
     size_t check_every;
-    struct trace trace;
-    struct policy_builder *builder;
-    struct policy *policy;
-    double compile_time;
-    ARRAY(struct plain_rule) rules;
+    bool only_conformance;
+    const char *json_file;
+    trace_list traces;
+    subject_list subjects;
 };
 
 static const char usage[] =
-    "Usage: replay [OPTIONS] LOG\n"
-    "  -s, --settings FILE    judge by these settings, not the default profile; repeatable\n"
+    "Usage: stile-harness [OPTIONS] LOG [--and [-s FILE]... LOG]...\n"
+    "       stile-harness --conformance [-e WHICH]...\n"
     "  -e, --evaluator WHICH  also try \"naive\", or the one in a shared object; repeatable\n"
-    "  -t, --seconds N        time each evaluator for about this long (1); 0 only compares\n"
+    "  -s, --settings FILE    judge this log by these settings, not by its own rules; repeatable\n"
+    "      --and              go on to another log, to be timed in turns with the others\n"
+    "  -t, --seconds N        time each evaluator on each log for this long (1); 0 only compares\n"
+    "  -r, --repeats N        divide that time among this many repeats (11)\n"
+    "      --cold N           in each repeat, also time N decisions with empty caches (0)\n"
     "  -c, --check-every N    compare verdicts on every Nth question only (1)\n"
-    "Prints a table, with times in nanoseconds. The status is 1 if evaluators disagree.\n";
+    "  -j, --json FILE        write the raw samples to a new file\n"
+    "      --conformance      only put the conformance set to each evaluator\n"
+    "  -h, --help, --version\n"
+    "Prints a table, with times in nanoseconds. The status is 1 if any verdict is wrong.\n";
 
-static void replay_free(struct replay_bench *replay)
+static void harness_free(struct harness *harness)
 {
-    free(replay->settings.items);
-    free(replay->evaluators.items);
-    trace_free(&replay->trace);
-    policy_builder_free(replay->builder);
-    policy_free(replay->policy);
-    free(replay->rules.items);
+    for (size_t i = 0; i < harness->subjects.count; i++)
+        subject_free(&harness->subjects.items[i]);
+    for (size_t i = 0; i < harness->sources.count; i++)
+        free(harness->sources.items[i].settings.items);
+    free(harness->subjects.items);
+    free(harness->sources.items);
+    free(harness->contenders.items);
+    trace_list_free(&harness->traces);
 }
 
-static int add_evaluator(struct replay_bench *replay, const char *which)
+static int add_evaluator(struct harness *harness, const char *which)
 {
-    const struct evaluator *found = &evaluator;
+    struct contender found = {.paths = &evaluator, .hosts = &host_evaluator};
     if (strcmp(which, evaluator.name) != 0) {
         void *object = dlopen(which, RTLD_NOW);
-        found = object ? dlsym(object, "evaluator") : NULL;
+        found.hosts = object ? dlsym(object, "host_evaluator") : NULL;
+        found.paths = object ? dlsym(object, "evaluator") : NULL;
     }
-    if (!found) {
+    if (!found.paths) {
         complain("no evaluator: %s", dlerror());
         return -ENOENT;
     }
-    *ARRAY_ADD(replay->evaluators) = *found;
+    found.name = found.paths->name;
+    *ARRAY_ADD(harness->contenders) = found;
     return 0;
 }
 
-static int parse_number(const char *text, double least, double *number)
+static int parse_number(const char *text, double least, double most, double *number)
 {
     char *end = NULL;
     double value = strtod(text, &end);
-    if (end == text || *end || !(value >= least && value <= 1e9)) {
-        complain("\"%s\" is not a number from %g to a billion", text, least);
+    if (end == text || *end || !(value >= least && value <= most)) {
+        complain("\"%s\" is not a number from %.0f to %.0f", text, least, most);
         return -EINVAL;
     }
     *number = value;
     return 0;
 }
 
-static int parse_options(struct replay_bench *replay, int argc, char **argv)
+static int parse_count(const char *text, double least, double most, size_t *count)
 {
-    static const struct option options[] = {
-        {"settings", required_argument, NULL, 's'},
-        {"evaluator", required_argument, NULL, 'e'},
-        {"seconds", required_argument, NULL, 't'},
-        {"check-every", required_argument, NULL, 'c'},
-        {0},
-    };
-    double every = 1;
-    int error = 0;
-    for (int key; !error && (key = getopt_long(argc, argv, "s:e:t:c:", options, NULL)) != -1;) {
-        if (key == 's')
-            *ARRAY_ADD(replay->settings) = optarg;
-        else if (key == 'e')
-            error = add_evaluator(replay, optarg);
-        else if (key == 't')
-            error = parse_number(optarg, 0, &replay->seconds);
-        else
-            error = key == 'c' ? parse_number(optarg, 1, &every) : -EINVAL;
-    }
-    replay->check_every = (size_t)every;
-    if (!error && optind + 1 == argc)
-        return 0;
-    fputs(usage, stderr);
-    return -EINVAL;
-}
-
-static int compile(struct replay_bench *replay)
-{
-    const struct trace *trace = &replay->trace;
-    struct policy_builder *builder = replay->builder = policy_builder_new(trace->cwd, trace->home);
-    int error = policy_add_builtins(builder, NULL, NULL);
-    if (!error && trace->tmpdir)
-        error = policy_add_literal(builder, RULE_PRIVATE, trace->tmpdir, "built-in");
-    for (size_t i = 0; !error && i < replay->settings.count; i++) {
-        /* The builder would look for it in the logged run's folder. */
-        AUTO_FREE char *path = realpath(replay->settings.items[i], NULL);
-        error = policy_add_settings_file(builder, path ? path : replay->settings.items[i]);
-    }
-    if (!error && !replay->settings.count)
-        error = policy_add_default_profile(builder);
-    int64_t began = clock_ns(CLOCK_MONOTONIC);
-    error = error ? error : policy_compile(builder, &replay->policy);
-    replay->compile_time = timing_since(began);
-    if (error < 0)
-        complain("%s", policy_builder_error(builder));
+    double number = (double)*count;
+    int error = parse_number(text, least, most, &number);
+    *count = (size_t)number;
     return error;
 }
 
-static void list_rules(struct replay_bench *replay)
+/* Returns 1 if there is nothing more to do. */
+static int take_option(struct harness *harness, int key, const char *value)
 {
-    for (size_t i = 0; i < replay->policy->clause_count; i++) {
-        const struct clause *clause = &replay->policy->clauses[i];
-        if (clause->rule.path)
-            *ARRAY_ADD(replay->rules) = (struct plain_rule){
-                .kind = clause->rule.kind,
-                .path = clause->rule.path,
-                .pattern = clause->pattern,
-                .exact = clause->exact,
-                .is_device = clause->rule.is_device,
-                .keeps_hidden = clause->keeps_hidden,
-                .anchored = clause->anchored,
-            };
+    struct trace_source *source = &harness->sources.items[harness->sources.count - 1];
+    switch (key) {
+    case OPERAND:
+        if (source->log)
+            return -EINVAL;
+        source->log = value;
+        return 0;
+    case 'A':
+        *ARRAY_ADD(harness->sources) = (struct trace_source){0};
+        return 0;
+    case 's':
+        *ARRAY_ADD(source->settings) = value;
+        return 0;
+    case 'j':
+        harness->json_file = value;
+        return 0;
+    case 'F':
+        harness->only_conformance = true;
+        return 0;
+    case 'e':
+        return add_evaluator(harness, value);
+    case 't':
+        return parse_number(value, 0, MAX_NUMBER, &harness->plan.seconds);
+    case 'r':
+        return parse_count(value, 1, MAX_REPEATS, &harness->plan.repeats);
+    case 'C':
+        return parse_count(value, 0, MAX_REPEATS, &harness->plan.cold);
+    case 'c':
+        return parse_count(value, 1, MAX_NUMBER, &harness->check_every);
+    case 'h':
+    case 'V':
+        fputs(key == 'h' ? usage : "stile-harness " STILE_VERSION "\n", stdout);
+        return 1;
+    default:
+        return -EINVAL;
     }
 }
 
-static bool library_allows(const void *policy, enum access access, const char *path)
+static int parse_options(struct harness *harness, int argc, char **argv)
 {
-    return policy_check_path(policy, access, path).allow;
+    static const struct option options[] = {
+        {"settings", required_argument, NULL, 's'}, {"evaluator", required_argument, NULL, 'e'},
+        {"seconds", required_argument, NULL, 't'},  {"check-every", required_argument, NULL, 'c'},
+        {"repeats", required_argument, NULL, 'r'},  {"cold", required_argument, NULL, 'C'},
+        {"json", required_argument, NULL, 'j'},     {"and", no_argument, NULL, 'A'},
+        {"conformance", no_argument, NULL, 'F'},    {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},        {0},
+    };
+    *ARRAY_ADD(harness->sources) = (struct trace_source){0};
+    *ARRAY_ADD(harness->contenders) = (struct contender){"automaton"};
+    int result = 0;
+    for (int key;
+         !result && (key = getopt_long(argc, argv, "-s:e:t:c:r:j:h", options, NULL)) != -1;)
+        result = take_option(harness, key, optarg);
+    while (!result && optind < argc) /* after "--" */
+        result = take_option(harness, OPERAND, argv[optind++]);
+    for (size_t i = 0; !result && i < harness->sources.count; i++) {
+        if (!harness->sources.items[i].log != harness->only_conformance)
+            result = -EINVAL;
+    }
+    if (!result && harness->only_conformance && harness->json_file)
+        result = -EINVAL;
+    if (result < 0)
+        fputs(usage, stderr);
+    return result;
 }
 
-/* Prints an evaluator's row, and returns how often it disagrees with the library. */
-static size_t try_evaluator(const struct replay_bench *replay, const struct evaluator *subject,
-                            const void *state, double compile_time)
+/* This and the next return the number of wrong verdicts. */
+static size_t check_conformance(struct harness *harness)
 {
-    static const char *const accesses[] = {"read", "write", "delete", "mkdir", "symlink"};
-    size_t asked = 0, refused = 0, differences = 0;
-    for (size_t i = 0; i < replay->trace.questions.count; i += replay->check_every, asked++) {
-        const struct question *question = &replay->trace.questions.items[i];
-        struct verdict verdict =
-            policy_check_path(replay->policy, question->access, question->path);
-        bool allow = subject->allows(state, question->access, question->path);
-        refused += !allow;
-        if (allow != verdict.allow && differences++ < MAX_SHOWN)
-            complain("%s %s %s %s, against the rule \"%s\"", subject->name,
-                     allow ? "allows" : "refuses", accesses[question->access], question->path,
-                     verdict.rule->text);
+    size_t failed = 0;
+    for (size_t i = 0; i < harness->contenders.count; i++) {
+        struct contender *contender = &harness->contenders.items[i];
+        size_t asked = conformance_check(contender);
+        if (harness->only_conformance)
+            printf("%s: %zu of %zu right\n", contender->name, asked - contender->failed, asked);
+        failed += contender->failed;
     }
-    struct timing timing = {0};
-    if (replay->seconds > 0)
-        timing = timing_measure(subject, state, &replay->trace, replay->seconds);
-    printf("%-12s %8zu %8zu %8zu %8zu %10.1f %10.0f %10.0f %10.0f %11.0f\n", subject->name, asked,
-           refused, differences, timing.decisions, timing.mean, timing.p50, timing.p99, timing.p999,
-           compile_time);
-    return differences;
+    return failed;
+}
+
+static size_t check_trace(struct harness *harness, const struct trace *trace)
+{
+    const struct self_check *check = &trace->check;
+    size_t differ = check->differ;
+    if (trace->has_logged_rules)
+        complain("%s: of the logged verdicts, %zu follow from the rules, %zu from other checks, "
+                 "and %zu differ",
+                 trace->name, check->by_rules, check->otherwise, check->differ);
+    for (enum topic topic = 0; topic < TOPIC_COUNT; topic++) {
+        for (size_t i = 0; i < harness->contenders.count; i++) {
+            struct subject subject = {&harness->contenders.items[i], trace, topic};
+            if (!subject_applies(&subject))
+                continue;
+            subject_prepare(&subject);
+            subject_check(&subject, harness->check_every);
+            differ += subject.differ;
+            *ARRAY_ADD(harness->subjects) = subject;
+        }
+    }
+    return differ;
+}
+
+/* The subjects take turns, so that a slow spell of the machine falls on no single one. */
+static void measure(struct harness *harness)
+{
+    size_t count = harness->subjects.count;
+    for (size_t repeat = 0; harness->plan.seconds > 0 && repeat < harness->plan.repeats; repeat++) {
+        for (size_t i = 0; i < count; i++)
+            timing_repeat(&harness->subjects.items[repeat % 2 ? count - 1 - i : i], &harness->plan);
+    }
 }
 
 int main(int argc, char **argv)
 {
-    static const struct evaluator library = {.name = "automaton", .allows = library_allows};
-    CLEANUP(replay_free) struct replay_bench replay = {.seconds = 1};
-    if (parse_options(&replay, argc, argv) < 0 || trace_load(&replay.trace, argv[optind]) < 0 ||
-        compile(&replay) < 0)
+    CLEANUP(harness_free) struct harness harness = {.plan = {1, 11}, .check_every = 1};
+    int result = parse_options(&harness, argc, argv);
+    for (size_t i = 0; !result && !harness.only_conformance && i < harness.sources.count; i++)
+        result = trace_load(&harness.traces, &harness.sources.items[i]);
+    if (result != 0)
+        return result < 0 ? STATUS_FAILED : 0;
+    const char *file = harness.json_file;
+    AUTO_FD int json = file ? open(file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE) : -1;
+    if (file && json < 0) {
+        complain("cannot create %s: %s", file, strerror(errno));
         return STATUS_FAILED;
-    list_rules(&replay);
-
-    printf("%-12s %8s %8s %8s %8s %10s %10s %10s %10s %11s\n", "evaluator", "checked", "refused",
-           "differ", "timed", "mean", "p50", "p99", "p999", "compile");
-    size_t differences = try_evaluator(&replay, &library, replay.policy, replay.compile_time);
-    for (size_t i = 0; i < replay.evaluators.count; i++) {
-        const struct evaluator *subject = &replay.evaluators.items[i];
-        int64_t began = clock_ns(CLOCK_MONOTONIC);
-        void *state = subject->prepare(replay.rules.items, replay.rules.count);
-        differences += try_evaluator(&replay, subject, state, timing_since(began));
-        subject->release(state);
     }
-    return differences ? STATUS_DISAGREES : 0;
+
+    size_t wrong = check_conformance(&harness);
+    for (size_t i = 0; i < harness.traces.count; i++)
+        wrong += check_trace(&harness, &harness.traces.items[i]);
+    measure(&harness);
+    output_tables(&harness.subjects);
+    if (file && output_json(&harness.subjects, file, json) < 0)
+        return STATUS_FAILED;
+    return wrong ? STATUS_DISAGREES : 0;
 }

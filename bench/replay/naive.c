@@ -1,8 +1,8 @@
-#include "bench/replay/naive.h"
-
-#include "policy/base/scope.h"
+/* An evaluator that tries every rule on every path, with fnmatch. It needs only the C library. */
+#include "bench/replay/precedence.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 
 struct path {
     char **parts; /* one allocation, with their text */
@@ -10,22 +10,33 @@ struct path {
 };
 
 struct naive_rule {
-    struct plain_rule plain;
+    struct ranked_rule ranked;
     struct path path;
-    size_t literal; /* the components before the first pattern */
 };
 
 struct naive {
+    bool is_isolated, has_throwaway;
     size_t count;
     struct naive_rule rules[];
 };
 
-typedef bool rule_test(const struct naive_rule *rule, const struct path *path);
+struct naive_hosts {
+    const struct host_rule *rules;
+    size_t count;
+};
+
+static void *resize(void *old, size_t size)
+{
+    void *memory = realloc(old, size);
+    if (!memory)
+        abort();
+    return memory;
+}
 
 static struct path split(const char *start, const char *rest)
 {
     size_t size = strlen(start) + strlen(rest) + 2;
-    struct path path = {must(malloc(size * sizeof(char *) + size))};
+    struct path path = {resize(NULL, size * sizeof(char *) + size)};
     char *text = (char *)(path.parts + size);
     stpcpy(stpcpy(stpcpy(text, start), "/"), rest);
     for (char *part; (part = strsep(&text, "/"));) {
@@ -35,195 +46,69 @@ static struct path split(const char *start, const char *rest)
     return path;
 }
 
-static void path_free(struct path *path)
-{
-    free(path->parts);
-}
-
-static bool is_deny(const struct naive_rule *rule)
-{
-    enum rule_kind kind = rule->plain.kind;
-    return kind == RULE_DENY_WRITE || kind == RULE_DENY_DELETE || kind == RULE_DENY_READ ||
-           kind == RULE_SECRET;
-}
-
-static bool is_glob(const struct naive_rule *rule)
-{
-    return rule->literal < rule->path.count;
-}
-
-/* Whether the rule's components from `at` to `end` match all of `parts`. Denies ignore case. */
+/* Whether the rule's components from `at` to `end` match all of `parts`. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static bool fits(const struct naive_rule *rule, size_t at, size_t end, char **parts, size_t count)
 {
     if (at == end)
         return !count;
     const char *wanted = rule->path.parts[at];
-    if (at >= rule->literal && !strcmp(wanted, "**"))
+    bool is_literal = at < rule->ranked.literal, folds = rule->ranked.is_deny;
+    if (!is_literal && !strcmp(wanted, "**"))
         return fits(rule, at + 1, end, parts, count) ||
                (count && fits(rule, at, end, parts + 1, count - 1));
     if (!count)
         return false;
-    int differs = at < rule->literal
-                      ? (is_deny(rule) ? strcasecmp : strcmp)(wanted, *parts)
-                      : fnmatch(wanted, *parts, FNM_NOESCAPE | (is_deny(rule) ? FNM_CASEFOLD : 0));
+    int differs = is_literal ? (folds ? strcasecmp : strcmp)(wanted, *parts)
+                             : fnmatch(wanted, *parts, FNM_NOESCAPE | (folds ? FNM_CASEFOLD : 0));
     return !differs && fits(rule, at + 1, end, parts + 1, count - 1);
 }
 
-/* Whether a rule matches the first `depth` components of a path, and holds for the whole. */
-static bool holds_at(const struct naive_rule *rule, const struct path *path, size_t depth)
+static bool matches(const struct naive_rule *rule, const struct path *path, size_t depth)
 {
-    return (!rule->plain.exact || depth == path->count) &&
-           (is_glob(rule) ? depth >= rule->literal : depth == rule->literal) &&
+    return (rule->ranked.is_glob ? depth >= rule->ranked.literal : depth == rule->ranked.literal) &&
            fits(rule, 0, rule->path.count, path->parts, depth);
 }
 
-static bool holds(const struct naive_rule *rule, const struct path *path)
+static bool starts_with(const struct naive_rule *rule, const struct path *path)
 {
-    for (size_t depth = 0; depth <= path->count; depth++) {
-        if (holds_at(rule, path, depth))
-            return true;
-    }
-    return false;
-}
-
-static bool is_at(const struct naive_rule *rule, const struct path *path)
-{
-    return holds_at(rule, path, path->count);
-}
-
-static bool leads_to(const struct naive_rule *rule, const struct path *path)
-{
-    return path->count <= rule->literal && path->count < rule->path.count &&
+    return path->count <= rule->ranked.literal &&
            fits(rule, 0, path->count, path->parts, path->count);
-}
-
-static bool grants(const struct naive_rule *rule, const struct path *path)
-{
-    return !rule->plain.is_device && holds(rule, path);
-}
-
-static bool leads_to_grant(const struct naive_rule *rule, const struct path *path)
-{
-    return !rule->plain.is_device && leads_to(rule, path);
-}
-
-static bool grants_device(const struct naive_rule *rule, const struct path *path)
-{
-    return rule->plain.is_device && is_at(rule, path);
-}
-
-static bool anchors(const struct naive_rule *rule, const struct path *path)
-{
-    return rule->plain.anchored && (leads_to(rule, path) || (!is_glob(rule) && is_at(rule, path)));
-}
-
-static bool any(const struct naive *naive, enum rule_kind kind, const struct path *path,
-                rule_test *test)
-{
-    for (size_t i = 0; i < naive->count; i++) {
-        if (naive->rules[i].plain.kind == kind && test(&naive->rules[i], path))
-            return true;
-    }
-    return false;
-}
-
-/* The number of literal characters in the last component of a glob. */
-static size_t weight(const struct naive_rule *rule)
-{
-    size_t count = 0;
-    for (const char *at = rule->path.parts[rule->path.count - 1]; *at; at++) {
-        const char *close = *at == '[' ? strchr(at, ']') : NULL;
-        count += !close && !strchr("*?", *at);
-        at = close ? close : at;
-    }
-    return count;
-}
-
-/* Whether an allow that matches at `depth` beats every deny that matched from `since` on. */
-static bool outranks(const struct naive *naive, const struct naive_rule *allow,
-                     const struct path *path, size_t since, size_t depth)
-{
-    for (size_t i = 0; is_glob(allow) && i < naive->count; i++) {
-        const struct naive_rule *deny = &naive->rules[i];
-        for (size_t at = since; deny->plain.kind == RULE_DENY_READ && at <= depth; at++) {
-            if (holds_at(deny, path, at) && at > allow->literal &&
-                (at < depth || !is_glob(deny) || weight(deny) > weight(allow)))
-                return false;
-        }
-    }
-    return true;
-}
-
-static bool reopens(const struct plain_rule *rule)
-{
-    return rule->kind == RULE_ALLOW_READ || (rule->kind == RULE_ALLOW_WRITE && !rule->keeps_hidden);
-}
-
-static bool allows_read(const struct naive *naive, const struct path *path)
-{
-    size_t since = 0;
-    bool hidden = false;
-    for (size_t depth = 0; depth <= path->count; depth++) {
-        bool reopened = false;
-        for (size_t i = 0; i < naive->count; i++) {
-            const struct naive_rule *rule = &naive->rules[i];
-            if (!holds_at(rule, path, depth))
-                continue;
-            hidden |= rule->plain.kind == RULE_DENY_READ;
-            reopened |= reopens(&rule->plain) && outranks(naive, rule, path, since, depth);
-        }
-        hidden &= !reopened;
-        since = reopened ? depth + 1 : since;
-    }
-    return !hidden && !any(naive, RULE_SECRET, path, holds);
-}
-
-static bool misleads(const struct naive *naive, const struct path *link)
-{
-    return any(naive, RULE_DENY_WRITE, link, leads_to) ||
-           any(naive, RULE_DENY_DELETE, link, leads_to) ||
-           any(naive, RULE_ALLOW_WRITE, link, anchors) ||
-           any(naive, RULE_ALLOW_READ, link, anchors) ||
-           any(naive, RULE_ALLOW_SOCKET, link, anchors);
-}
-
-static bool allows_change(const struct naive *naive, enum access access, const struct path *path)
-{
-    if (access == ACCESS_WRITE && any(naive, RULE_ALLOW_WRITE, path, grants_device))
-        return true;
-    if (any(naive, RULE_DENY_WRITE, path, holds) ||
-        (access == ACCESS_DELETE && any(naive, RULE_DENY_DELETE, path, holds)) ||
-        (access == ACCESS_SYMLINK && misleads(naive, path)))
-        return false;
-    return any(naive, RULE_ALLOW_WRITE, path, grants) ||
-           (access == ACCESS_MKDIR && any(naive, RULE_ALLOW_WRITE, path, leads_to_grant)) ||
-           (any(naive, RULE_SCRATCH, path, holds) && !any(naive, RULE_SCRATCH, path, is_at));
 }
 
 static bool allows(const void *state, enum access access, const char *text)
 {
-    CLEANUP(path_free) struct path path = split(text, "");
-    if (any(state, RULE_PRIVATE, &path, holds))
-        return true;
-    return access == ACCESS_READ ? allows_read(state, &path) : allows_change(state, access, &path);
-}
-
-bool naive_concerns(const void *state, size_t index, const char *text)
-{
-    const struct naive_rule *rule = &((const struct naive *)state)->rules[index];
-    CLEANUP(path_free) struct path path = split(text, "");
-    return holds(rule, &path) || leads_to(rule, &path);
+    const struct naive *naive = state;
+    struct path path = split(text, "");
+    struct findings found = {path.count, .is_isolated = naive->is_isolated};
+    struct hit *hits = NULL;
+    for (const struct naive_rule *rule = naive->rules; rule < naive->rules + naive->count; rule++) {
+        if ((access == ACCESS_MKDIR || access == ACCESS_SYMLINK) && starts_with(rule, &path))
+            precedence_note_below(&found.below, &rule->ranked, path.count);
+        if (!naive->has_throwaway && !precedence_needs(&rule->ranked, access))
+            continue;
+        for (size_t depth = rule->ranked.literal; depth <= path.count; depth++) {
+            if (matches(rule, &path, depth)) {
+                found.hits = hits = resize(hits, (found.count + 1) * sizeof(*hits));
+                hits[found.count++] = (struct hit){&rule->ranked, depth};
+            }
+        }
+    }
+    bool allow = precedence_allows(&found, access);
+    free(hits);
+    free(path.parts);
+    return allow;
 }
 
 static void *prepare(const struct plain_rule *rules, size_t count)
 {
-    struct naive *naive = must(malloc(sizeof(*naive) + count * sizeof(*naive->rules)));
-    naive->count = count;
+    struct naive *naive = resize(NULL, sizeof(*naive) + count * sizeof(*naive->rules));
+    *naive = (struct naive){.count = count};
     for (size_t i = 0; i < count; i++) {
-        CLEANUP(path_free) struct path start = split(rules[i].path, "");
-        struct path whole = split(rules[i].path, rules[i].pattern ?: "");
-        naive->rules[i] = (struct naive_rule){rules[i], whole, start.count};
+        naive->rules[i] = (struct naive_rule){precedence_rank(&rules[i]),
+                                              split(rules[i].path, rules[i].pattern ?: "")};
+        naive->is_isolated |= rules[i].kind == RULE_IMPLICIT;
+        naive->has_throwaway |= rules[i].is_throwaway;
     }
     return naive;
 }
@@ -232,8 +117,46 @@ static void release(void *state)
 {
     struct naive *naive = state;
     for (size_t i = 0; i < naive->count; i++)
-        path_free(&naive->rules[i].path);
+        free(naive->rules[i].path.parts);
     free(naive);
 }
 
+static void *prepare_hosts(const struct host_rule *rules, size_t count)
+{
+    struct naive_hosts *hosts = resize(NULL, sizeof(*hosts));
+    *hosts = (struct naive_hosts){rules, count};
+    return hosts;
+}
+
+static bool allows_host(const void *state, const char *name, int port)
+{
+    const struct naive_hosts *hosts = state;
+    bool allow = false;
+    for (size_t i = 0; i < hosts->count; i++) {
+        const struct host_rule *rule = &hosts->rules[i];
+        bool has_port =
+            !rule->port || rule->port == port || (rule->allow && port == POLICY_ANY_PORT);
+        if (!has_port || fnmatch(rule->pattern, name, 0) != 0)
+            continue;
+        if (!rule->allow)
+            return false;
+        allow = true;
+    }
+    return allow;
+}
+
 const struct evaluator evaluator = {"naive", prepare, allows, release};
+const struct host_evaluator host_evaluator = {prepare_hosts, allows_host, free};
+
+/* For the matcher's property test: see naive.h. */
+bool naive_concerns(const void *state, size_t index, const char *text);
+bool naive_concerns(const void *state, size_t index, const char *text)
+{
+    const struct naive_rule *rule = &((const struct naive *)state)->rules[index];
+    struct path path = split(text, "");
+    bool concerns = starts_with(rule, &path);
+    for (size_t depth = rule->ranked.plain.exact ? path.count : 0; depth <= path.count; depth++)
+        concerns |= matches(rule, &path, depth);
+    free(path.parts);
+    return concerns;
+}

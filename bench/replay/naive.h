@@ -8,6 +8,7 @@
 #include "bench/replay/evaluator.h"
 
 extern const struct evaluator evaluator;
+extern const struct host_evaluator host_evaluator;
 
 /* Whether the rule with this index covers a path, or lies below it. */
 bool naive_concerns(const void *state, size_t index, const char *path);

@@ -1,101 +1,136 @@
 #include "bench/replay/timing.h"
 
+#include "policy/base/clock.h"
+
 enum {
-    MIN_PASSES = 3,
-    MAX_SAMPLES = 1 << 20,
     CLOCK_SAMPLES = 1001,
-    TRIAL_QUESTIONS = 8,
+    TRIAL_QUESTIONS = 16,
+    MAX_SAMPLES = 1 << 16, /* in one repeat */
+    PASSES = 4,            /* that a repeat must have time for */
+    CACHE_LINE = 64,
+    LEAST_SWEEP = 64 << 20,
+    QUICK_PREPARATION = 300000000, /* a slower one is not repeated */
+    SAMPLE_STEP = 7919,            /* a prime, so that cold samples spread over a trace */
 };
 
-struct workload {
-    const struct evaluator *subject;
-    const void *state;
-    const struct trace *trace;
-    size_t stride;
-};
-
-struct samples {
-    ARRAY(double) times;
-};
-
-static void samples_free(struct samples *samples)
+static int64_t now(void)
 {
-    free(samples->times.items);
+    return clock_ns(CLOCK_MONOTONIC);
 }
 
 static int compare_times(const void *left, const void *right)
 {
-    double a = *(const double *)left;
-    double b = *(const double *)right;
+    int64_t a = *(const int64_t *)left;
+    int64_t b = *(const int64_t *)right;
     return (a > b) - (a < b);
 }
 
-static void sort(struct samples *samples)
+int64_t timing_quantile(time_list *times, double share)
 {
-    if (samples->times.count)
-        qsort(samples->times.items, samples->times.count, sizeof(double), compare_times);
+    if (!times->count)
+        return 0;
+    qsort(times->items, times->count, sizeof(*times->items), compare_times);
+    return times->items[(size_t)(share * (double)times->count)];
 }
 
-static double quantile(const struct samples *sorted, double share, double less)
+int64_t timing_clock_cost(void)
 {
-    size_t count = sorted->times.count;
-    double time = count ? sorted->times.items[(size_t)(share * (double)count)] : 0;
-    return time > less ? time - less : 0;
-}
-
-static double cost_of_clock(void)
-{
-    CLEANUP(samples_free) struct samples samples = {0};
+    time_list times = {0};
     for (int i = 0; i < CLOCK_SAMPLES; i++) {
-        int64_t began = clock_ns(CLOCK_MONOTONIC);
-        double time = timing_since(began);
-        *ARRAY_ADD(samples.times) = time;
+        int64_t began = now();
+        int64_t time = now() - began;
+        *ARRAY_ADD(times) = time;
     }
-    sort(&samples);
-    return quantile(&samples, 0.5, 0);
+    int64_t median = timing_quantile(&times, 0.5);
+    free(times.items);
+    return median;
 }
 
-static double time_together(const struct workload *load)
+/* Some processors report the last level of all their chiplets together, hence the upper bound. */
+size_t timing_sweep_size(void)
 {
-    const struct question *questions = load->trace->questions.items;
-    size_t asked = 0;
-    int64_t began = clock_ns(CLOCK_MONOTONIC);
-    for (size_t i = 0; i < load->trace->questions.count; i += load->stride, asked++)
-        load->subject->allows(load->state, questions[i].access, questions[i].path);
-    return timing_since(began) / (double)asked;
+    long twice = 2 * sysconf(_SC_LEVEL3_CACHE_SIZE);
+    return twice < LEAST_SWEEP        ? LEAST_SWEEP
+           : twice > 2L * LEAST_SWEEP ? 2L * LEAST_SWEEP
+                                      : (size_t)twice;
 }
 
-static void time_each(const struct workload *load, struct samples *samples)
+static void empty_caches(void)
 {
-    const struct question *questions = load->trace->questions.items;
-    for (size_t i = 0; i < load->trace->questions.count; i += load->stride) {
-        int64_t began = clock_ns(CLOCK_MONOTONIC);
-        load->subject->allows(load->state, questions[i].access, questions[i].path);
-        double time = timing_since(began);
-        *ARRAY_ADD(samples->times) = time;
+    static volatile char *sweep;
+    static size_t size;
+    if (!sweep) { /* pages that were never written would all be the same one */
+        size = timing_sweep_size();
+        sweep = memset(must(malloc(size)), 1, size);
     }
+    for (size_t at = 0; at < size; at += CACHE_LINE)
+        (void)sweep[at];
 }
 
-struct timing timing_measure(const struct evaluator *subject, const void *state,
-                             const struct trace *trace, double seconds)
+static int64_t time_one(const struct subject *subject, const struct question *question)
 {
-    double count = (double)trace->questions.count;
-    struct workload load = {subject, state, trace, 1 + trace->questions.count / TRIAL_QUESTIONS};
-    double needed = time_together(&load) * count * 2 * MIN_PASSES;
-    load.stride = 1 + (size_t)(needed / (seconds * 1e9));
+    int64_t began = now();
+    subject_allows(subject, question);
+    return now() - began;
+}
 
-    CLEANUP(samples_free) struct samples passes = {0};
-    CLEANUP(samples_free) struct samples each = {0};
-    int64_t began = clock_ns(CLOCK_MONOTONIC);
-    while (passes.times.count < MIN_PASSES ||
-           (timing_since(began) < seconds * 1e9 && each.times.count < MAX_SAMPLES)) {
-        double mean = time_together(&load);
-        *ARRAY_ADD(passes.times) = mean;
-        time_each(&load, &each);
+/* The text is fresh in the cache, as it is in the supervisor. So are the harness and the clock. */
+static int64_t time_cold(const struct subject *subject, const struct question *question)
+{
+    empty_caches();
+    AUTO_FREE char *text = copy_string(question->text);
+    struct question copy = *question;
+    struct contender contender = *subject->contender;
+    struct subject asked = {&contender, subject->trace, subject->topic, subject->state};
+    copy.text = text;
+    (void)now();
+    return time_one(&asked, &copy);
+}
+
+/* Returns the number of decisions. */
+static int64_t pass(const struct subject *subject, size_t stride)
+{
+    const question_list *questions = subject_questions(subject);
+    int64_t asked = 0;
+    for (size_t i = 0; i < questions->count; i += stride, asked++)
+        subject_allows(subject, &questions->items[i]);
+    return asked;
+}
+
+static size_t choose_stride(const struct subject *subject, double budget)
+{
+    size_t count = subject_questions(subject)->count, trial = 1 + count / TRIAL_QUESTIONS;
+    pass(subject, trial);
+    int64_t began = now(), asked = pass(subject, trial);
+    double each = (double)(now() - began) / (double)asked;
+    size_t stride = 1 + (size_t)(each * (double)count * PASSES / budget);
+    stride = stride < trial ? stride : trial;
+    return stride > count / MAX_SAMPLES ? stride : 1 + count / MAX_SAMPLES;
+}
+
+void timing_repeat(struct subject *subject, const struct timing_plan *plan)
+{
+    const question_list *questions = subject_questions(subject);
+    double budget = plan->seconds * 1e9 / (double)plan->repeats;
+    if (!subject->repeats.count)
+        subject->stride = choose_stride(subject, budget);
+    else if (subject->preparations.items[0] < QUICK_PREPARATION)
+        subject_prepare(subject);
+
+    struct repeat repeat = {0};
+    pass(subject, subject->stride);
+    for (int64_t began = now(); !repeat.decisions || (double)repeat.time < budget / 2;
+         repeat.time = now() - began)
+        for (int64_t least = repeat.decisions + TRIAL_QUESTIONS; repeat.decisions < least;)
+            repeat.decisions += pass(subject, subject->stride);
+    for (size_t i = 0; i < questions->count; i += subject->stride) {
+        int64_t time = time_one(subject, &questions->items[i]);
+        *ARRAY_ADD(repeat.warm) = time;
     }
-    sort(&passes);
-    sort(&each);
-    double clock = cost_of_clock();
-    return (struct timing){each.times.count, quantile(&passes, 0.5, 0), quantile(&each, 0.5, clock),
-                           quantile(&each, 0.99, clock), quantile(&each, 0.999, clock)};
+    for (size_t i = 0; i < plan->cold; i++) {
+        size_t chosen = (subject->repeats.count * plan->cold + i) * SAMPLE_STEP % questions->count;
+        int64_t time = time_cold(subject, &questions->items[chosen]);
+        *ARRAY_ADD(repeat.cold) = time;
+    }
+    *ARRAY_ADD(subject->repeats) = repeat;
 }

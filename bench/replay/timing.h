@@ -1,21 +1,22 @@
 /* Times an evaluator on a trace. All times are in nanoseconds. */
 #pragma once
 
-#include "bench/replay/evaluator.h"
-#include "bench/replay/trace.h"
-#include "policy/base/clock.h"
+#include "bench/replay/subject.h"
 
-struct timing {
-    size_t decisions; /* how many the percentiles are taken from */
-    double mean;      /* of the median pass, timed as a whole */
-    double p50, p99, p999;
+struct timing_plan {
+    double seconds; /* for each subject, over all its repeats */
+    size_t repeats;
+    size_t cold; /* decisions in each repeat that start with empty caches */
 };
 
-static inline double timing_since(int64_t began)
-{
-    return (double)(clock_ns(CLOCK_MONOTONIC) - began);
-}
+/* Adds one repeat to a subject. A slow one gets an even sample of the questions. */
+void timing_repeat(struct subject *subject, const struct timing_plan *plan);
 
-/* Goes through the questions for about this long; a slow evaluator gets an even sample of them. */
-struct timing timing_measure(const struct evaluator *subject, const void *state,
-                             const struct trace *trace, double seconds);
+/* The median time between two readings of the clock. */
+int64_t timing_clock_cost(void);
+
+/* How much memory is read to empty the caches. */
+size_t timing_sweep_size(void);
+
+/* Sorts the times, and returns the one with this share of them below it; 0 if there are none. */
+int64_t timing_quantile(time_list *times, double share);

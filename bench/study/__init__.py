@@ -1,0 +1,1 @@
+"""The latency study: see docs/latency.md."""
