@@ -4,6 +4,7 @@
 
 #include "policy/base/complain.h"
 #include "policy/base/text.h"
+#include "policy/rules/builder.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/core/options.h"
 #include "supervisor/fs/scan.h"
@@ -47,6 +48,19 @@ const struct rule *audited_reads_find(const struct session *session, const char 
         return NULL;
     const struct rule *rule = policy_check_path(session->audited_reads, ACCESS_READ, path).rule;
     return rule->kind == RULE_DENY_READ ? rule : NULL;
+}
+
+void audited_reads_note_miss(struct call *call, const char *path)
+{
+    if (!call->session->audited_reads || path[0] != '/')
+        return;
+    AUTO_FREE char *plain = paths_normalize(path);
+    if (paths_has_long_name(plain) || !audited_reads_find(call->session, plain))
+        return;
+    struct verdict verdict = policy_check_path(session_policy(call->session), ACCESS_READ, plain);
+    struct event event = {OP_READ, verdict, plain, .detail = "no such file", .routine = true};
+    if (!verdict.allow)
+        report_event(call, &event);
 }
 
 static int note_read(struct call *call, const char *path, const char *detail)

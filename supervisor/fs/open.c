@@ -314,10 +314,9 @@ static long open_resolved(struct attempt *attempt)
 
 /*
  * Where Landlock judges reads, the supervisor takes over two kinds of open. One is an open that the
- * rules may refuse or that is audited, so that it is reported. The other is of a file directly in a
- * split folder, which Landlock would wrongly refuse if the file is newer than the run. All others
- * may continue: if the caller changes the path meanwhile, Landlock still refuses, and only the
- * report is lost.
+ * rules may refuse, so that it is reported. The other is of a file directly in a split folder,
+ * which Landlock would wrongly refuse if the file is newer than the run. All others may continue:
+ * if the caller changes the path meanwhile, Landlock still refuses, and only the report is lost.
  */
 static bool needs_supervisor(const struct attempt *attempt)
 {
@@ -325,7 +324,7 @@ static bool needs_supervisor(const struct attempt *attempt)
     const struct entry *entry = &attempt->entry;
     if (S_ISDIR(entry->status.st_mode) || entry_is_anonymous(entry) || entry->is_unlinked)
         return false;
-    if (find_audited_read(attempt) || verdict_is_device_path(policy, entry->path) ||
+    if (verdict_is_device_path(policy, entry->path) ||
         !policy_check_path(policy, ACCESS_READ, entry->path).allow)
         return true;
     AUTO_FREE char *folder =
@@ -346,6 +345,8 @@ static long try_open(struct attempt *attempt, const struct path_arg *path)
     struct entry *entry = &attempt->entry;
     long result = resolve_entry(attempt->call, path, &lookup, entry);
     result = result < 0 ? result : check_type(entry, flags);
+    if (result == -ENOENT && !(flags & CREATING) && reads(flags))
+        audited_reads_note_miss(attempt->call, entry->path ?: path->text);
     if (attempt->request->landlock_judges && (result < 0 || !needs_supervisor(attempt)))
         return CALL_CONTINUE;
     if (result < 0 || (result = procfs_check_open(attempt->call->session, entry)) < 0)

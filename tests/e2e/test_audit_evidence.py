@@ -195,6 +195,16 @@ class TestReads:
         assert "[core]" in result.stdout
         assert box.audit(op="read", verdict="allow", path=box.path(".git/config"))
 
+    def test_an_attempt_on_a_chosen_credential_that_is_missing_is_logged(self, box):
+        box.settings = None
+        result = box.inside("no 'cat ~/.aws/credentials'; no 'cat a.pem'; no 'cat ~/.netrc'",
+                            flags=["--audit-reads", "~/.aws", "--audit-reads", "*.pem"], audit=True)
+        assert "refused" not in result.stderr
+        assert [(record["path"], record["routine"]) for record in box.audit(op="read")] == [
+            (str(box.path("~/.aws/credentials")), True)]
+        assert ".aws/credentials" in box.stile("log", "--denied", box.log).stdout
+        box.stile("replay", "--as-logged", box.log)
+
     def test_the_flag_needs_a_log(self, box):
         assert "needs a log" in box.run("true", flags=["--audit-reads", "a"], status=125).stderr
 
