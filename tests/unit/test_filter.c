@@ -33,6 +33,8 @@ static bool jumps(const struct sock_filter *step, uint32_t value)
         return value > step->k;
     case BPF_JMP | BPF_JGE | BPF_K:
         return value >= step->k;
+    case BPF_JMP | BPF_JSET | BPF_K:
+        return value & step->k;
     default:
         fail_msg("unknown instruction %#x", step->code);
         return false;

@@ -1,7 +1,8 @@
 /*
  * The kernel compiles the filter at the start of every run, in time proportional to its length, so
  * this shortens it. The program is specialized for each call number, equal parts are shared, and
- * neighbouring numbers with the same result become one range of a binary search.
+ * neighbouring numbers with the same result become one range of a binary search. A lone number
+ * that differs from its neighbours takes one test within their range.
  */
 #include "arch/abi.h"
 #include "policy/base/arena.h"
@@ -16,7 +17,10 @@ enum {
     AND = BPF_ALU | BPF_AND | BPF_K,
     RETURN = BPF_RET | BPF_K,
     GO_TO = BPF_JMP | BPF_JA,
+    IF_EQUAL = BPF_JMP | BPF_JEQ | BPF_K,
+    IF_ANY_BIT = BPF_JMP | BPF_JSET | BPF_K,
     UNKNOWN = -1,
+    MAX_EXCEPTIONS = 8,       /* in one range, since they are tested in turn */
     MAX_JUMP = UINT8_MAX - 2, /* with room for the other branch's steps */
 };
 
@@ -49,18 +53,44 @@ static uint32_t node_of(struct graph *graph, struct bpf_node node)
     return *id;
 }
 
-/* A node for an instruction that only sets the accumulator. It is dropped if nothing reads that. */
-static uint32_t step_to(struct graph *graph, uint32_t code, uint32_t k, uint32_t next)
-{
-    uint32_t after = graph->nodes.items[next].code;
-    if (after == RETURN || after == LOAD || (code == AND && k == UINT32_MAX))
-        return next;
-    return node_of(graph, (struct bpf_node){code, k, next});
-}
-
 static uint32_t branch(struct graph *graph, struct bpf_node jump)
 {
     return jump.next == jump.otherwise ? jump.next : node_of(graph, jump);
+}
+
+static bool ignores_accumulator(const struct graph *graph, uint32_t id)
+{
+    return graph->nodes.items[id].code == RETURN || graph->nodes.items[id].code == LOAD;
+}
+
+/* What a node comes to if the word at `offset` is loaded already. NOLINTNEXTLINE(misc-no-recursion)
+ */
+static uint32_t after_load(struct graph *graph, uint32_t offset, uint32_t id)
+{
+    struct bpf_node node = graph->nodes.items[id];
+    if (BPF_CLASS(node.code) != BPF_JMP)
+        return node.code == LOAD && node.k == offset ? node.next : id;
+    node.next = after_load(graph, offset, node.next);
+    node.otherwise = after_load(graph, offset, node.otherwise);
+    return branch(graph, node);
+}
+
+/* A node for an instruction that only sets the accumulator. It is dropped if nothing reads that. */
+static uint32_t step_to(struct graph *graph, uint32_t code, uint32_t k, uint32_t next)
+{
+    struct bpf_node test = graph->nodes.items[next];
+    if (ignores_accumulator(graph, next) || (code == AND && k == UINT32_MAX))
+        return next;
+    /* A mask and a comparison for none of its bits, or for its only bit, make one instruction. */
+    if (code == AND && test.code == IF_EQUAL && ignores_accumulator(graph, test.next) &&
+        ignores_accumulator(graph, test.otherwise)) {
+        if (test.k == 0)
+            return branch(graph, (struct bpf_node){IF_ANY_BIT, k, test.otherwise, test.next});
+        if (test.k == k && __builtin_popcount(k) == 1)
+            return branch(graph, (struct bpf_node){IF_ANY_BIT, k, test.next, test.otherwise});
+    }
+    return node_of(graph,
+                   (struct bpf_node){code, k, code == LOAD ? after_load(graph, k, next) : next});
 }
 
 static bool holds(const struct sock_filter *jump, uint32_t value)
@@ -171,22 +201,44 @@ static void emit(struct graph *graph, uint32_t id)
 
 /* NOLINTEND(misc-no-recursion) */
 
+/* Makes one range from the number `*next` on, and moves that past it. */
+static struct call_range take_range(struct graph *graph, const uint32_t *nodes, uint32_t *next)
+{
+    struct call_range range = {*next, nodes[*next]};
+    uint32_t usual = range.node;
+    unsigned exceptions = 0;
+    for (uint32_t at = *next; at <= ARCH_NUMBER_LIMIT && exceptions <= MAX_EXCEPTIONS; at++) {
+        if (nodes[at] == usual)
+            *next = at + 1;
+        else if (nodes[at] == nodes[at - 1] || at == ARCH_NUMBER_LIMIT)
+            break;
+        else
+            exceptions++;
+    }
+    for (uint32_t at = range.first; at < *next; at++) {
+        if (nodes[at] != usual)
+            range.node = branch(graph, (struct bpf_node){IF_EQUAL, at, nodes[at], range.node});
+    }
+    return range;
+}
+
 /* Another architecture, and a number beyond the table's, get ENOSYS as they do in the source. */
 static uint32_t build(struct graph *graph)
 {
     uint32_t absent = node_of(graph, (struct bpf_node){RETURN, SCMP_ACT_ERRNO(ENOSYS)});
     must(graph->nodes.items);
+    uint32_t nodes[ARCH_NUMBER_LIMIT + 1] = {[ARCH_NUMBER_LIMIT] = absent};
+    for (graph->number = 0; graph->number < ARCH_NUMBER_LIMIT; graph->number++) {
+        nodes[graph->number] = specialize(graph, 0, UNKNOWN);
+        map_clear(&graph->found);
+    }
     struct call_range ranges[ARCH_NUMBER_LIMIT + 1];
     size_t count = 0;
-    for (graph->number = 0; graph->number <= ARCH_NUMBER_LIMIT; graph->number++) {
-        uint32_t node = graph->number < ARCH_NUMBER_LIMIT ? specialize(graph, 0, UNKNOWN) : absent;
-        map_clear(&graph->found);
-        if (!count || ranges[count - 1].node != node)
-            ranges[count++] = (struct call_range){graph->number, node};
-    }
+    for (uint32_t next = 0; next <= ARCH_NUMBER_LIMIT;)
+        ranges[count++] = take_range(graph, nodes, &next);
     uint32_t native =
         step_to(graph, LOAD, offsetof(struct seccomp_data, nr), search(graph, ranges, count));
-    struct bpf_node check = {BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), native, absent};
+    struct bpf_node check = {IF_EQUAL, seccomp_arch_native(), native, absent};
     return step_to(graph, LOAD, offsetof(struct seccomp_data, arch), branch(graph, check));
 }
 
