@@ -77,17 +77,46 @@ static void mark(struct automaton *paths, uint32_t node, uint32_t bits, const st
         automaton_mark(paths, node, (unsigned)__builtin_ctz(bits), clause);
 }
 
+/* The literal path that was inserted last. */
+struct trail {
+    const char *path;
+    struct label_plan labels;
+    uint32_t node;
+};
+
+/*
+ * The hundreds of credential stores mostly share their folders. This skips the folders of `*path`
+ * that the trail has labelled already, and returns the node that they lead to.
+ */
+static uint32_t skip_shared(const struct automaton *paths, const struct trail *trail,
+                            struct label_plan labels, const char **path)
+{
+    if (!trail->path || labels.creates || labels.root != trail->labels.root ||
+        labels.above != trail->labels.above)
+        return labels.root;
+    size_t shared = 0;
+    for (size_t i = 0; trail->path[i] && trail->path[i] == (*path)[i]; i++)
+        shared = trail->path[i] == '/' ? i : shared;
+    *path += shared;
+    uint32_t node = trail->node;
+    const char *rest = trail->path + shared;
+    for (struct span name; glob_next_component(&rest, &name);)
+        node = paths->nodes.items[node].parent;
+    return node;
+}
+
 static void insert_clause(struct automaton *paths, const struct clause *clause,
-                          struct label_plan labels)
+                          struct label_plan labels, struct trail *trail)
 {
     uint32_t creates = labels.creates ? LABEL(FOLDER_TO_CREATE_IN) : 0;
-    uint32_t node = labels.root;
     struct span name;
     const char *rest = clause->rule.path;
+    uint32_t node = skip_shared(paths, trail, labels, &rest);
     for (uint32_t depth = 0; glob_next_component(&rest, &name); depth++) {
         mark(paths, node, labels.above | (depth >= clause->existing ? creates : 0), clause);
         node = automaton_add_name(paths, node, name);
     }
+    *trail = (struct trail){clause->rule.path, labels, node};
     if (clause->pattern) {
         mark(paths, node, labels.above | labels.folder, clause);
         for (rest = clause->pattern; glob_next_component(&rest, &name);) {
@@ -111,37 +140,57 @@ static bool is_visible(const struct clause *clause)
     return (kind == RULE_ALLOW_READ || kind == RULE_ALLOW_WRITE) && !clause->exact;
 }
 
-/* Whether the run can make entries in a path or in any folder on the way to it. */
-static bool meets_grant(const struct automaton *grants, const char *path)
-{
-    const uint32_t wanted = LABEL(AT_WRITE) | LABEL(AT_SCRATCH) | LABEL(FOLDER_TO_CREATE_IN);
-    CLEANUP(cursor_free) struct cursor cursor;
-    cursor_start(&cursor, grants);
-    for (struct span name; !(cursor.mark_bits & wanted) && glob_next_component(&path, &name);)
-        cursor_step(&cursor, name);
-    return cursor.mark_bits & wanted;
-}
+/* Where the run can make entries. Case is ignored throughout. */
+struct writable_places {
+    struct automaton grants;
+    struct span apart; /* the start of the last path that no grant shares, with its slash */
+};
 
-/* A read deny that is a glob, or whose inode a run could replace. Case is ignored throughout. */
-static const struct rule *find_dynamic_deny(const struct policy *policy)
+static void find_writable_places(const struct policy *policy, struct writable_places *places)
 {
-    AUTO_AUTOMATON struct automaton grants;
-    automaton_init(&grants);
+    automaton_init(&places->grants);
     for (size_t i = 0; i < policy->clause_count; i++) {
         const struct clause *clause = &policy->clauses[i];
         enum rule_kind kind = clause->rule.kind;
-        if (clause->rule.path && (kind == RULE_ALLOW_WRITE || kind == RULE_SCRATCH)) {
+        if (clause->rule.path && !clause->stays_missing &&
+            (kind == RULE_ALLOW_WRITE || kind == RULE_SCRATCH)) {
             struct label_plan labels = labels_of(clause);
-            insert_clause(&grants, clause,
+            insert_clause(&places->grants, clause,
                           (struct label_plan){AUTOMATON_FOLDED_ROOT, .end = labels.end,
-                                              .creates = labels.creates});
+                                              .creates = labels.creates},
+                          &(struct trail){0});
         }
     }
+}
+
+/* Whether the run can make entries in a path or in any folder on the way to it. */
+static bool meets_grant(struct writable_places *places, const char *path)
+{
+    const uint32_t wanted = LABEL(AT_WRITE) | LABEL(AT_SCRATCH) | LABEL(FOLDER_TO_CREATE_IN);
+    if (places->apart.length && strncmp(path, places->apart.data, places->apart.length) == 0)
+        return false;
+    CLEANUP(cursor_free) struct cursor cursor;
+    cursor_start(&cursor, &places->grants);
+    const char *rest = path;
+    for (struct span name; !(cursor.mark_bits & wanted) && glob_next_component(&rest, &name);) {
+        cursor_step(&cursor, name);
+        if (cursor_count(&cursor) == 0) {
+            places->apart = (struct span){path, (size_t)(rest - path) + 1};
+            return false;
+        }
+    }
+    return cursor.mark_bits & wanted;
+}
+
+/* A read deny that is a glob, or whose inode a run could replace. */
+static const struct rule *find_dynamic_deny(const struct policy *policy,
+                                            struct writable_places *places)
+{
     for (size_t i = 0; i < policy->clause_count; i++) {
         const struct clause *clause = &policy->clauses[i];
         if (clause->rule.kind == RULE_BLANK_READ) /* only the supervisor can open an empty file */
             return &clause->rule;
-        if (hides(clause) && (clause->pattern || meets_grant(&grants, clause->rule.path)))
+        if (hides(clause) && (clause->pattern || meets_grant(places, clause->rule.path)))
             return &clause->rule;
     }
     return NULL;
@@ -179,8 +228,10 @@ static struct literal_view view_literally(const struct automaton *paths, const c
     return (struct literal_view){hidden, denied && !(passed & LABEL(AT_PRIVATE))};
 }
 
-/* An allow inside a denied folder that is a glob, a file or missing: Landlock cannot hold it. */
-static const struct rule *find_dynamic_allow(const struct policy *policy)
+/* An allow inside a denied folder that is a glob, a file or yet to be made: it has no lasting
+ * inode. */
+static const struct rule *find_dynamic_allow(const struct policy *policy,
+                                             struct writable_places *places)
 {
     for (size_t i = 0; i < policy->clause_count; i++) {
         const struct clause *clause = &policy->clauses[i];
@@ -190,6 +241,8 @@ static const struct rule *find_dynamic_allow(const struct policy *policy)
         bool missing = clause->existing < clause->depth;
         if (!opens || !rule->path || (!missing && !clause->pattern))
             continue;
+        if (clause->stays_missing && !meets_grant(places, rule->path))
+            continue;
         struct literal_view view = view_literally(&policy->paths, rule->path);
         if ((missing && view.needs_reopening) || (clause->pattern && view.denied))
             return rule;
@@ -197,10 +250,21 @@ static const struct rule *find_dynamic_allow(const struct policy *policy)
     return NULL;
 }
 
+static const struct rule *find_dynamic_rule(const struct policy *policy)
+{
+    struct writable_places places = {0};
+    find_writable_places(policy, &places);
+    const struct rule *rule =
+        find_dynamic_deny(policy, &places) ?: find_dynamic_allow(policy, &places);
+    automaton_free(&places.grants);
+    return rule;
+}
+
 void match_compile(struct policy *policy)
 {
     bool any_hidden = false;
     bool any_glob = false;
+    struct trail trail = {0};
     automaton_init(&policy->paths);
     for (size_t i = 0; i < policy->clause_count; i++) {
         const struct clause *clause = &policy->clauses[i];
@@ -213,12 +277,12 @@ void match_compile(struct policy *policy)
         }
         labels.end |= clause->is_store ? LABEL(AT_STORE) : 0;
         labels.end |= policy->switches.isolate && is_visible(clause) ? LABEL(AT_VISIBLE) : 0;
-        insert_clause(&policy->paths, clause, labels);
+        insert_clause(&policy->paths, clause, labels, &trail);
         any_hidden |= hides(clause);
         any_glob |= clause->pattern != NULL;
     }
     if (any_hidden)
-        policy->dynamic_read_rule = find_dynamic_deny(policy) ?: find_dynamic_allow(policy);
+        policy->dynamic_read_rule = find_dynamic_rule(policy);
     /* With too many globs, even the walk to the working directory would be slow. */
     policy->effort = any_glob ? effort_of_step(&policy->paths) : 0;
     if (policy->effort <= EFFORT_LIMIT)

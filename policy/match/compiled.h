@@ -25,7 +25,8 @@ struct clause {
     bool is_granted; /* by the user during a session, so policy_swap_domains keeps it too */
     bool is_store;   /* hides a credential store, and keeps broader write grants out of it */
     bool is_implied; /* a grant of the working directory, or another that the user did not name */
-    bool is_void;    /* an implied grant inside a credential store, which is left out */
+    bool stays_missing; /* a literal allow of a missing path, which it does not let the run make */
+    bool is_void;       /* an implied grant inside a credential store, which is left out */
 };
 
 /* What a clause marks on the automaton's nodes. The marked value is always the clause. */

@@ -2,6 +2,8 @@
 #include "policy/base/utf8.h"
 #include "policy/rules/builder.h"
 
+#include <fcntl.h>
+
 struct parsed_path {
     struct buffer start;   /* may still hold "." and ".." */
     struct buffer pattern; /* empty unless it is a glob */
@@ -270,6 +272,17 @@ static bool is_implied(const struct policy_builder *builder, const struct rule_s
            (!strchr("/~$", spec->text[0]) && path_is_within(builder->base ?: builder->cwd, path));
 }
 
+/* Whether the system would refuse this user the first missing folder or file of a path. */
+static bool cannot_be_made(const struct link_end *end)
+{
+    AUTO_BUFFER struct buffer folder = {0};
+    buffer_add(&folder, end->path);
+    for (uint32_t depth = paths_depth(end->path); depth > end->existing; depth--)
+        path_pop(&folder);
+    return faccessat(AT_FDCWD, folder.data, W_OK, AT_EACCESS) < 0 &&
+           (errno == EACCES || errno == EROFS);
+}
+
 int paths_add(struct policy_builder *builder, const struct rule_spec *spec)
 {
     CLEANUP(parsed_path_free) struct parsed_path parsed = {0};
@@ -293,6 +306,9 @@ int paths_add(struct policy_builder *builder, const struct rule_spec *spec)
     if (placement.ends_in_link && end.existing < paths_depth(end.path) &&
         builder->clauses.count > placement.first)
         builder->clauses.items[placement.first].existing--;
+    placement.model.stays_missing =
+        !end.exists && !placement.model.pattern &&
+        (spec->kind == RULE_ALLOW_READ || (spec->kind == RULE_ALLOW_WRITE && cannot_be_made(&end)));
     place(&placement, end.path, end.existing);
     for (size_t i = placement.first; i < builder->clauses.count; i++)
         builder->clauses.items[i].is_implied = is_implied(builder, spec, end.path);

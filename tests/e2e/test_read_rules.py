@@ -1,5 +1,6 @@
 """Read rules, whether the kernel or the supervisor enforces them."""
 
+import json
 import os
 
 import pytest
@@ -110,6 +111,28 @@ def test_a_file_that_the_run_makes_beside_a_denied_one_is_readable(box, read_mod
     box.write("~/private/key", SECRET)
     box.filesystem(denyRead=["~/private"], allowWrite=["~/notes"])
     assert box.inside("echo mine >~/notes; cat ~/notes; no 'cat ~/private/key'").stdout == "mine\n"
+
+
+def test_a_missing_grant_that_the_run_cannot_make_leaves_reads_to_the_kernel(box):
+    def judge(*flags):
+        box.inside("cat ~/shown/file; no 'cat ~/private/key'; no 'cat ~/closed/key'",
+                   flags=["--stats", "../stats", *flags])
+        return json.loads(box.read("~/stats"))["reads"]
+
+    for name in "~/private/key", "~/closed/key":
+        box.write(name, SECRET)
+    box.write("~/shown/file", "public")
+    box.filesystem(denyRead=["~/private", "~/closed/key"], allowRead=["~/private/missing"])
+    assert judge() == "kernel"
+    assert judge("--allow-read", "~/private/missing/*") == "supervisor"
+    grant = ["--allow-write", "~/closed/missing/deep"]
+    assert judge(*grant) == "supervisor"
+    box.path("~/closed").chmod(0o555)
+    is_root = box.outside("id -u").stdout == "0\n"
+    assert judge(*grant) == ("supervisor" if is_root else "kernel")
+    box.path("~/closed").chmod(0o755)
+    made = box.inside("mkdir -p ~/closed/missing/deep; cd $_; echo mine >file; cat file", flags=grant)
+    assert made.stdout == "mine\n"
 
 
 def test_a_symlink_beside_a_denied_folder_does_not_open_it(box, read_mode):

@@ -67,7 +67,9 @@ static void test_which_rule_makes_reads_dynamic(void **state)
         {"'default': 'allow', 'denyRead': '~/.ssh'", "~/.ssh"},
         {"'denyRead': '/dev/shm/x'", "/dev/shm/x"},
         {"'denyRead': '~', 'allowRead': '~/file'", "~/file"},
-        {"'denyRead': '~', 'allowRead': '~/missing'", "~/missing"},
+        {"'denyRead': '~', 'allowRead': '~/missing'", NULL},
+        {"'denyRead': '~', 'allowRead': '~/missing/*.c'", "~/missing/*.c"},
+        {"'denyRead': '~', 'allowRead': '~/new', 'allowWrite': '~/new'", "~"},
         {"'denyRead': '~', 'allowRead': '~/folder/*.c'", "~/folder/*.c"},
         {"'denyRead': '~', 'allowWrite': 'new'", "new"},
     };
