@@ -61,7 +61,8 @@ def test_a_session_keeps_the_meaning_of_its_flags(box, sub):
 def test_linked_worktrees_and_submodules(box, sub):
     box.repo("~/library")
     box.outside("""git -c protocol.file.allow=always submodule -q add ~/library module
-                   git commit -qm module; git worktree add -q ~/linked; mkdir module/d ~/linked/d""")
+                   git commit -qm module; git worktree add -q ~/linked
+                   mkdir module/d ~/linked/d""")
     for folder in "module/d", "~/linked/d":
         box.inside(f"{COMMIT}; no 'touch {box.project}/x'", flags=PROJECT, cwd=box.path(folder))
 
