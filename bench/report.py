@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from .confidence import Estimate, number
 from .results import Results, Timings
-from .sandboxes import BARE, BARE_POOL, BUBBLEWRAP, NATIVE, PTRACE, SRT, STILE, STRACE
+from .sandboxes import BARE, BARE_POOL, BUBBLEWRAP, LANDSTRIP, NATIVE, PTRACE, SRT, STILE, STRACE
 from .targets import Target, break_evens, other_targets, ratio_targets
 
 Row = dict[str, str]
@@ -12,7 +12,7 @@ Row = dict[str, str]
 LEADING = ("start", "agent", "npm", "build-deny", "grep-deny", "clone", "untar", "download")
 IN_README = ("start", "agent", "npm", "build-deny", "clone", "untar")
 FLOOR = "bare supervisor"
-LEADING_COLUMNS = (STILE, FLOOR, BUBBLEWRAP, SRT)
+LEADING_COLUMNS = (STILE, FLOOR, BUBBLEWRAP, SRT, LANDSTRIP)
 
 
 def table(rows: list[Row]) -> str:

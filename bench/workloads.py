@@ -60,7 +60,7 @@ def prints(text: object) -> str:
 
 def start(files: int) -> Workload:
     title = f"`sh -c true` among {files:,} files" if files else "`sh -c true`"
-    return Workload("start", title, ("sh", "-c", "true"), check="", seconds=6,
+    return Workload("start", title, ("sh", "-c", "true"), check="", seconds=12,
                     prepare=lambda folder: inputs.write_empty_files(folder, files),
                     others=(*FLOOR, *PEERS, LANDSTRIP, PTRACE))
 
