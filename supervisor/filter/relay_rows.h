@@ -15,6 +15,7 @@ static const struct row relay_rows[] = {
     ALLOW(ioctl, IF(IS(1, SIOCOUTQNSD))), ALLOW(ioctl, IF(IS(1, SIOCINQ))),
     ALLOW(setsockopt, IF(IS(1, IPPROTO_TCP))), ALLOW(setsockopt, IF(IS(2, SO_KEEPALIVE))),
     ALLOW(setsockopt, IF(IS(2, SO_LINGER))),
+    ALLOW(setsockopt, IF(IS(1, SOL_SOCKET), IS(2, SO_RCVLOWAT))),
     /* Waiting for idle connections. */
     ALLOW(epoll_create1), ALLOW(epoll_ctl), ALLOW(epoll_wait), ALLOW(epoll_pwait), ALLOW(eventfd2),
     /* Memory, none of it executable. */

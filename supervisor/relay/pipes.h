@@ -8,8 +8,8 @@
 #include <stdbool.h>
 
 enum {
-    PIPES_MAX = 16,
-    PIPES_SIZE = 256 << 10,
+    PIPES_MAX = 4,
+    PIPES_SIZE = 1 << 20,
 };
 
 struct pipes {

@@ -14,6 +14,9 @@ enum {
     STAY_MS = 50,    /* how long a worker that is not needed elsewhere waits for more bytes */
     FAIR_TURNS = 16, /* how many steps a connection takes while others may be waiting */
     CHECK_MS = 10,   /* between checks of a socket's send queue, which poll cannot wait for */
+    BULK_SIZE = 8 << 20,
+    BATCH_SIZE = PIPES_SIZE,
+    BATCH_MS = 1,
 };
 
 static struct pump_flow *opposite(struct pump *it, const struct pump_flow *flow)
@@ -52,6 +55,8 @@ static void count_read(struct pump *it, const struct pump_flow *flow, ssize_t co
 {
     if (count > 0 && flow->side == HTTP_SERVER)
         it->received += (uint64_t)count;
+    else if (count > 0)
+        it->bulk_start = it->received;
 }
 
 /* Returns whether it moved anything. If not, a read says why: splice also stops at urgent data. */
@@ -332,19 +337,39 @@ static bool is_closing(const struct pump *it)
     return it->is_broken || (it->is_refused && !it->owes_refusal) || it->pumps->is_ending;
 }
 
+/*
+ * Waking for every packet costs more than moving it. So once a server has sent BULK_SIZE with no
+ * word from the client, its socket counts as readable only with a whole batch, or after BATCH_MS.
+ */
+static void choose_batching(struct pump *it, bool may_batch)
+{
+    bool batches = may_batch && it->received - it->bulk_start >= BULK_SIZE &&
+                   inspect_unseen(it->inspect, HTTP_SERVER) >= BATCH_SIZE;
+    int least = batches ? BATCH_SIZE : 1;
+    if (batches != it->batches)
+        setsockopt(it->server->fd, SOL_SOCKET, SO_RCVLOWAT, &least, sizeof(least));
+    it->batches = batches;
+}
+
 enum pump_end pump_run(struct pump *it, struct pollfd waits[static 2])
 {
     for (uint64_t turn = 0; !it->is_terminating; turn++) {
         bool can_step = list_waits(it, waits);
         bool is_waiting = waits[0].fd >= 0 || waits[1].fd >= 0;
         bool closes = is_closing(it);
+        bool may_stay = !closes && it->pumps->workers.pool.idle > 0;
+        choose_batching(it, may_stay);
         if ((!can_step && !is_waiting) || (closes && has_timed_out(it)))
             return conclude(it);
-        bool may_stay = !closes && it->pumps->workers.pool.idle > 0;
         if (!closes && !may_stay && turn >= FAIR_TURNS)
             return leave_thread(it, waits);
 
-        int ready = is_waiting ? poll(waits, 2, may_stay && !can_step ? STAY_MS : 0) : 0;
+        int patience = !may_stay || can_step ? 0 : it->batches ? BATCH_MS : STAY_MS;
+        int ready = is_waiting ? poll(waits, 2, patience) : 0;
+        if (ready <= 0 && !can_step && it->batches) {
+            it->bulk_start = it->received;
+            continue;
+        }
         if (ready <= 0 && !can_step && !closes)
             return leave_thread(it, waits);
         if (ready <= 0 && !can_step)

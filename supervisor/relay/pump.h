@@ -53,7 +53,9 @@ struct pump {
     /* The rest is zero at first. */
     struct pump_flow flows[2]; /* by side */
     uint64_t sent, received;   /* written to the server, and read from it */
-    bool has_moved;            /* since the last check for a timeout */
+    uint64_t bulk_start; /* what had been received at the client's last bytes, or the last pause */
+    bool batches;
+    bool has_moved;         /* since the last check for a timeout */
     int last_unsent;        /* in the server's socket at that check; a change counts as movement */
     int64_t still_since_ms; /* 0 before the first check */
     bool is_broken;

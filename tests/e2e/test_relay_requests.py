@@ -80,6 +80,25 @@ class TestRecords:
         assert secure["server_name"] == "allowed.test" and secure["received"] > 1 << 20
         assert requests(box) == [("POST", "allowed.test", "/echo", "allow")]
 
+    def test_the_end_of_a_burst_is_not_held_back(self, box, net):
+        burst = bytes(range(251)) * 100_000
+
+        def send_bursts(sock):
+            while sock.recv(1):
+                sock.sendall(burst)
+
+        box.networking(allowedDomains=["allowed.test"])
+        with Peer(net, send_bursts) as server:
+            box.python(f"""
+import socket
+sock = socket.create_connection(("allowed.test", {server.port}))
+for _ in range(2):
+    sock.sendall(b"\\0")
+    assert sock.recv({len(burst)}, socket.MSG_WAITALL) == bytes(range(251)) * 100_000
+""", audit=True)
+        [record] = box.audit(op="transfer")
+        assert (record["sent"], record["received"]) == (2, 2 * len(burst))
+
     def test_connections_that_outlast_the_command(self, box, net):
         box.networking(allowedDomains=["allowed.test"])
         held = []

@@ -34,6 +34,8 @@ static int make_socket(const struct endpoint *own, bool shares_port)
         (shares_port && set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1) < 0) ||
         bind(fd, &address.any, address.length) < 0)
         return last_error();
+    /* Loopback has no congestion. Where BBR is the default, it would pace packets with timers. */
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     return take_fd(&fd);
 }
 
