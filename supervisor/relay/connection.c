@@ -301,7 +301,7 @@ static void choose_rules(struct connection *it)
     if (target->is_logged || target->has_request_rules) {
         inspect->rules.http.admits = admits;
         inspect->rules.http.judges_paths = target->has_request_rules;
-        inspect->rules.http.closes_after_body = policy_switches(state->policy)->download_only;
+        inspect->rules.http.closes_after_body = target->is_restricted;
         inspect->rules.passes_unread = passes_unread;
         inspect->rules.holds_back = target->is_restricted;
     }

@@ -6,7 +6,7 @@ import os
 
 import pytest
 from harness import Terminal, wait_for
-from harness.peers import Peer, read_head
+from harness.peers import Peer, read_all, read_head
 
 DOWNLOAD_ONLY = ["--download-only", "--download-post", "allowed.test/fetch"]
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
@@ -31,7 +31,7 @@ def ignore_bodies(sock):
             lines.append(head.split(" HTTP/")[0])
             sock.sendall(OK)
             if "Connection: close" in head:
-                break
+                read_all(sock)
     return lines
 
 
@@ -103,15 +103,30 @@ def test_an_open_connection_keeps_its_rules_under_new_lists(box, net):
     assert server.results == [["GET /a"]]
 
 
-def test_the_body_of_a_listed_post_is_never_a_request(box, net):
+def test_the_body_of_an_allowed_write_is_never_a_request(box, net):
     box.write("body", "DELETE /a HTTP/1.1\r\nHost: allowed.test\r\nConnection: close\r\n\r\n")
     box.networking(allowedDomains=["allowed.test"])
+    told_to_close = []
     with Peer(net, ignore_bodies) as server:
+        for flags in [], DOWNLOAD_ONLY, ["--allow-url-write", "allowed.test/fetch"]:
+            result = box.run("curl", "-si", "--data-binary", "@body",
+                             f"http://allowed.test:{server.port}/fetch", flags=flags, status=None)
+            told_to_close.append("Connection: close" in result.stdout)
+            wait_for(lambda: len(server.results) == len(told_to_close))
+    assert server.results == [["POST /fetch", "DELETE /a"], ["POST /fetch"], ["POST /fetch"]]
+    assert told_to_close == [False, True, True]
+
+
+def test_no_trailer_replaces_a_judged_method_or_path(box, net):
+    box.networking(allowedDomains=["allowed.test"])
+    with Peer(net, read_all) as server:
         for count, flags in enumerate([[], DOWNLOAD_ONLY]):
-            box.inside(f"curl -s --data-binary @body http://allowed.test:{server.port}/fetch",
-                       flags=flags, status=None)
+            box.inside(f"cat >/dev/tcp/allowed.test/{server.port}", flags=flags, input=(
+                "POST /fetch HTTP/1.1\r\nHost: allowed.test\r\nTransfer-Encoding: chunked\r\n\r\n"
+                "0\r\nX-HTTP-Method: made-up\r\nX-Original-URL: /made-up\r\nSum: kept\r\n\r\n"))
             wait_for(lambda: len(server.results) > count)
-    assert server.results == [["POST /fetch", "DELETE /a"], ["POST /fetch"]]
+    assert [(got.count(b"made-up"), b"kept" in got) for got in server.results] == [
+        (2, True), (0, True)]
 
 
 def test_no_header_replaces_a_judged_path(box, net):

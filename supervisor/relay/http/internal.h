@@ -61,6 +61,7 @@ struct http {
     struct http_flow client, server;
     struct buffer pending; /* a request_kind for each request whose response has not begun */
     bool is_switching;     /* the last request may end HTTP, and the server has yet to say */
+    bool is_closing;       /* for closes_after_body, the server has been asked to close */
     bool refusal_fits;
     int refusal_status;
     struct buffer fault;

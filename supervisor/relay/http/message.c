@@ -102,6 +102,15 @@ static void drop_path_overrides(struct head *head)
                 head->fields[i].name.length = 0;
 }
 
+/* Some servers merge trailers into the head, which was judged without them. */
+static void drop_late_overrides(struct head *trailers)
+{
+    drop_path_overrides(trailers);
+    for (struct head_field *it = trailers->fields; it < trailers->fields + trailers->count; it++)
+        if (verdict_is_override_header(it->name.data, it->name.length))
+            it->name.length = 0;
+}
+
 static int add_request(struct http *http, struct http_request *request, struct buffer *out)
 {
     struct head *head = request->head;
@@ -116,6 +125,7 @@ static int add_request(struct http *http, struct http_request *request, struct b
     bool closes = request->has_body && (is_fetch || http->rules.closes_after_body);
     if (closes)
         head_drop(head, "connection");
+    http->is_closing |= closes && http->rules.closes_after_body;
 
     AUTO_WIPED struct buffer lines = {0};
     const char *fault = NULL;
@@ -237,6 +247,14 @@ static const char *follow_response(struct http *http, const struct head *head)
     return NULL;
 }
 
+/* A server may close without saying so, and the client would lose its next request. */
+static void announce_close(struct buffer *head)
+{
+    bool has_return = head->data[head->length - 2] == '\r';
+    buffer_truncate(head, head->length - 1 - has_return);
+    buffer_add(head, "Connection: close\r\n\r\n");
+}
+
 int http_take_response(struct http *http, struct buffer *out)
 {
     struct http_flow *flow = &http->server;
@@ -249,6 +267,9 @@ int http_take_response(struct http *http, struct buffer *out)
         fault = masking_add_response(http, kind, &head, out);
     else if (!fault)
         buffer_append(out, flow->text.data, flow->text.length);
+    if (!fault && http->is_closing && !http->pending.length && head.status >= 200 &&
+        !head_lists(&head, "connection", "close"))
+        announce_close(out);
     if (!fault)
         return 0;
     flow->stage = STAGE_HEAD; /* the client has had nothing of this response */
@@ -264,6 +285,8 @@ int http_take_trailers(struct http *http, struct http_flow *flow, struct buffer 
             fault = "a trailer that names the host or the framing";
     if (fault)
         return http_fail(http, flow, fault);
+    if (flow == &http->client && http->rules.judges_paths)
+        drop_late_overrides(&head);
     AUTO_BUFFER struct buffer lines = {0};
     head_add_fields(&head, &lines);
     buffer_add(&lines, "\r\n");
