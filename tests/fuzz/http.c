@@ -87,7 +87,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     bool is_masked = data[0] & 1;
     struct http *http = http_new(
-        &(struct http_rules){allows, NULL, is_masked ? masks : NULL, "a.test", .admits = admits});
+        &(struct http_rules){allows, NULL, is_masked ? masks : NULL, "a.test", .admits = admits,
+                             .judges_paths = data[0] & 2, .closes_after_body = data[0] & 2});
     struct http *second = http_new(&(struct http_rules){allows});
     int error = 0;
     for (enum http_side side = HTTP_CLIENT; at < end && !error; side = !side) {
