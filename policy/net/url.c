@@ -48,6 +48,12 @@ static bool starts_dot_segment(const char *at)
     return (dots == 1 || dots == 2) && strchr("/;", at[1 + dots]);
 }
 
+/* Some servers trim each segment, so "/a " is "/a" to them. */
+static bool pads_segment(const char *at)
+{
+    return (at[0] == ' ' && strchr("/;", at[1])) || (at[0] == '/' && at[1] == ' ');
+}
+
 static bool has_one_reading(const struct buffer *decoded)
 {
     const char *text = buffer_text(decoded), *end = text + decoded->length;
@@ -56,7 +62,7 @@ static bool has_one_reading(const struct buffer *decoded)
         uint32_t code;
         size_t length = utf8_decode(at, &code);
         if (!length || code < ' ' || code == 0x7f || code == '\\' || starts_escape(at, end) ||
-            starts_dot_segment(at) || (code == '/' && has_parameter))
+            starts_dot_segment(at) || pads_segment(at) || (code == '/' && has_parameter))
             return false;
         has_parameter |= code == ';';
         at += length;
@@ -111,7 +117,7 @@ const char *url_read_glob(const char *text, bool is_wide, struct buffer *glob)
         return "an escape cannot stand for a wildcard's character; write [*], [?] or [[]";
     if (!normalize((struct span){text, strlen(text)}, glob))
         return "its path is ambiguous; leave out dot segments, backslashes, control characters, "
-               "bad or double escapes, and \";\" before a slash";
+               "bad or double escapes, spaces around a segment, and \";\" before a slash";
     if (text_ends_with(buffer_text(glob), "/") && (is_wide || !strpbrk(glob->data, WILDCARDS)))
         buffer_truncate(glob, glob->length - 1);
     for (const char *at = buffer_text(glob); (at = strchr(at, '['));)

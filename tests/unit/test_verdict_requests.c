@@ -168,6 +168,9 @@ static void test_no_spelling_changes_a_verdict(void **state)
     }
     assert_stops(policy, "GET", "a.test//pub/a", "an ambiguous path");
     assert_stops(policy, "GET", "a.test/pub/..;", "an ambiguous path");
+    assert_stops(policy, "GET", "a.test/pub/key%20", "an ambiguous path");
+    assert_stops(policy, "GET", "a.test/pub/%20key/a", "an ambiguous path");
+    assert_passes(policy, "GET", "a.test/pub/key%20ring");
 }
 
 static void test_download_only(void **state)
