@@ -1,6 +1,7 @@
 /* The supervisor's main thread: confines itself, starts the command, waits, and cleans up. */
 #include "arch/abi.h"
 #include "policy/base/complain.h"
+#include "policy/net/url_rule.h"
 #include "policy/presets/agents.h"
 #include "supervisor/ask/ask.h"
 #include "supervisor/backend/dispatch.h"
@@ -23,6 +24,7 @@
 #include "supervisor/launch/privileges.h"
 #include "supervisor/limits/limits.h"
 #include "supervisor/net/calls/net.h"
+#include "supervisor/net/dns/client.h"
 #include "supervisor/process/environment.h"
 #include "supervisor/process/handlers.h"
 #include "supervisor/relay/relay.h"
@@ -72,6 +74,17 @@ static bool wants_reads_reported(const struct session *session)
     return settings->has_report_reads ? settings->report_reads : options->audit_path != NULL;
 }
 
+/* Whether the run has an allowed host, or could be given one. Other runs look up no name. */
+static bool may_reach_hosts(const struct session *session)
+{
+    for (size_t i = 0; i < policy_rule_count(session->policy); i++) {
+        enum rule_kind kind = policy_rule(session->policy, i)->kind;
+        if (kind == RULE_ALLOW_DOMAIN || kind == RULE_DOWNLOAD_POST || url_rule_allows(kind))
+            return true;
+    }
+    return session->options->name || session->options->channel_count;
+}
+
 /* Confines the supervisor. Returns the command's Landlock ruleset, or -1. */
 static int prepare(struct command *command)
 {
@@ -80,7 +93,8 @@ static int prepare(struct command *command)
     command_list_inherited(command);
     session->checkouts = checkouts_new(command);
     /* Landlock needs no_new_privs first. It binds only this thread and those started later. */
-    if (audited_reads_load(session) < 0 || fails("become a subreaper", become_subreaper(session)) ||
+    if ((may_reach_hosts(session) && dns_client_load() < 0) || audited_reads_load(session) < 0 ||
+        fails("become a subreaper", become_subreaper(session)) ||
         fails("open the supervisor's own files", open_files(session)) ||
         fails("set the proxy variables", relay_enter_supervisor(session)) ||
         fails("copy the public keys for --preset gpg",

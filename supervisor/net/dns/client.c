@@ -1,5 +1,6 @@
 #include "supervisor/net/dns/client.h"
 
+#include "policy/base/complain.h"
 #include "policy/base/scope.h"
 #include "supervisor/net/dns/file_stamp.h"
 
@@ -9,6 +10,7 @@
 
 #include <ares.h>
 #include <arpa/nameser.h>
+#include <dlfcn.h>
 #include <poll.h>
 #include <sys/epoll.h>
 
@@ -31,6 +33,29 @@ struct pending_query {
     void *context;
 };
 
+static struct {
+    typeof(ares_init_options) *ares_init_options;
+    typeof(ares_destroy) *ares_destroy;
+    typeof(ares_query) *ares_query;
+    typeof(ares_timeout) *ares_timeout;
+    typeof(ares_process_fd) *ares_process_fd;
+    bool is_loaded;
+} cares;
+
+#define FIND(library, name) (cares.name = (typeof(name) *)dlsym(library, #name))
+
+int dns_client_load(void)
+{
+    void *library = dlopen("libcares.so.2", RTLD_NOW | RTLD_LOCAL);
+    cares.is_loaded = library && FIND(library, ares_init_options) && FIND(library, ares_destroy) &&
+                      FIND(library, ares_query) && FIND(library, ares_timeout) &&
+                      FIND(library, ares_process_fd);
+    if (cares.is_loaded)
+        return 0;
+    complain("a run that may reach hosts needs c-ares (Debian's libc-ares2): %s", dlerror());
+    return -ELIBACC;
+}
+
 int dns_client_new(struct dns_client **client)
 {
     int epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -46,7 +71,7 @@ void dns_client_free(struct dns_client *client)
     if (!client)
         return;
     if (client->channel)
-        ares_destroy(client->channel);
+        cares.ares_destroy(client->channel);
     close(client->epoll);
     free(client);
 }
@@ -73,7 +98,7 @@ static int open_channel(struct dns_client *client)
     };
     int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB;
     ares_channel channel;
-    if (ares_init_options(&channel, &options, given) != ARES_SUCCESS)
+    if (!cares.is_loaded || cares.ares_init_options(&channel, &options, given) != ARES_SUCCESS)
         return -EIO;
     client->channel = channel;
     return 0;
@@ -99,7 +124,7 @@ void dns_client_ask(struct dns_client *client, const char *name, int type,
     /* The name servers change with the network, such as when a laptop is moved. */
     if (!client->pending && file_stamp_renew(&client->resolv_conf, "/etc/resolv.conf") &&
         client->channel)
-        ares_destroy(TAKE(client->channel));
+        cares.ares_destroy(TAKE(client->channel));
     if (dns_client_is_full(client) || (!client->channel && open_channel(client) < 0)) {
         callback(context, NULL, 0);
         return;
@@ -107,7 +132,7 @@ void dns_client_ask(struct dns_client *client, const char *name, int type,
     struct pending_query *query = NEW(struct pending_query);
     *query = (struct pending_query){client, callback, context};
     client->pending++;
-    ares_query(client->channel, name, ns_c_in, type, finish, query);
+    cares.ares_query(client->channel, name, ns_c_in, type, finish, query);
 }
 
 int dns_client_fd(const struct dns_client *client)
@@ -118,7 +143,7 @@ int dns_client_fd(const struct dns_client *client)
 int dns_client_timeout(struct dns_client *client)
 {
     struct timeval left;
-    if (!client->pending || !ares_timeout(client->channel, NULL, &left))
+    if (!client->pending || !cares.ares_timeout(client->channel, NULL, &left))
         return -1;
     return (int)(left.tv_sec * 1000 + left.tv_usec / 1000 + 1);
 }
@@ -131,11 +156,11 @@ void dns_client_work(struct dns_client *client)
     int count = epoll_wait(client->epoll, events, COUNT_OF(events), 0);
     for (int i = 0; i < count; i++) {
         int fd = events[i].data.fd;
-        ares_process_fd(client->channel, events[i].events & ~EPOLLOUT ? fd : ARES_SOCKET_BAD,
-                        events[i].events & EPOLLOUT ? fd : ARES_SOCKET_BAD);
+        cares.ares_process_fd(client->channel, events[i].events & ~EPOLLOUT ? fd : ARES_SOCKET_BAD,
+                              events[i].events & EPOLLOUT ? fd : ARES_SOCKET_BAD);
     }
     if (count <= 0)
-        ares_process_fd(client->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+        cares.ares_process_fd(client->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
 }
 
 void dns_client_wait(struct dns_client *client)

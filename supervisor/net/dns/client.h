@@ -14,6 +14,12 @@ struct dns_client;
 /* `reply` is NULL if no server gave one. */
 typedef void dns_client_callback(void *context, const uint8_t *reply, size_t size);
 
+/*
+ * Loads c-ares, or says why it cannot. Until then no query gets a reply. Call it before the command
+ * starts, which could otherwise put a library of its own on LD_LIBRARY_PATH.
+ */
+int dns_client_load(void);
+
 int dns_client_new(struct dns_client **client);
 
 /* Calls back for each query that is still pending. */

@@ -50,7 +50,7 @@ struct stub {
     /* Only the stub's thread uses the rest. */
     struct dns_client *client;
     struct lookups *lookups;
-    struct stub_connection connections[STUB_MAX_CONNECTIONS];
+    struct stub_connection *connections; /* STUB_MAX_CONNECTIONS, once the thread runs */
     uint64_t next_serial;
 };
 
@@ -350,6 +350,7 @@ void stub_free(struct stub *stub)
     for (size_t i = 0; i < stub->port_count; i++)
         sock_release(&stub->ports[i].sock);
     dns_client_free(stub->client);
+    free(stub->connections);
     free(stub);
 }
 
@@ -358,6 +359,8 @@ static int start(struct stub *stub)
     int error = stub->client ? 0 : dns_client_new(&stub->client);
     if (error < 0)
         return error;
+    if (!stub->connections)
+        stub->connections = must(calloc(STUB_MAX_CONNECTIONS, sizeof(*stub->connections)));
     if ((stub->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return last_error();
     if ((error = thread_start(run_stub, stub)) < 0)
