@@ -170,6 +170,9 @@ static void end_stragglers(struct main_loop *loop)
     tree_signal(session, SIGTERM, &terminated);
     if (remain_after(loop, STRAGGLERS_TERMINATE_MILLISECONDS))
         tree_signal(session, SIGKILL, &killed);
+    /* A spare leader ends by itself, but may outlive the starter for a moment. */
+    if (session->starter)
+        map_remove(&terminated, TREE_STARTER_NAME, strlen(TREE_STARTER_NAME));
     if (!session->options->quiet)
         stragglers_report(&terminated, &killed);
 }
