@@ -45,6 +45,14 @@ const char *arena_string(struct arena *arena, const char *text)
     return text ? arena_bytes(arena, text, strlen(text)) : NULL;
 }
 
+void *arena_reserve(void *items, size_t wanted, size_t *capacity, size_t item_size)
+{
+    if (wanted <= *capacity)
+        return items;
+    *capacity = wanted;
+    return must(reallocarray(items, wanted, item_size));
+}
+
 void *arena_grow(void *items, size_t count, size_t *capacity, size_t item_size)
 {
     if (items && count < *capacity)

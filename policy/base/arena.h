@@ -37,4 +37,11 @@ const char *arena_string(struct arena *arena, const char *text);
          arena_grow((array).items, (array).count, &(array).capacity, sizeof(*(array).items)), \
      &(array).items[(array).count++])
 
+/* Makes room for `more` items at once, which spares the copies and pages that growing would take.
+ */
+#define ARRAY_RESERVE(array, more)                                                           \
+    ((array).items = arena_reserve((array).items, (array).count + (more), &(array).capacity, \
+                                   sizeof(*(array).items)))
+
+void *arena_reserve(void *items, size_t wanted, size_t *capacity, size_t item_size);
 void *arena_grow(void *items, size_t count, size_t *capacity, size_t item_size);

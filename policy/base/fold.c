@@ -68,8 +68,12 @@ uint32_t fold_character(uint32_t code)
 size_t fold_text(const char *text, size_t length, char *out)
 {
     size_t written = 0;
-    for (const char *end = text + length; text < end;)
-        written += utf8_encode(fold_character(fold_next(&text, end)), out + written);
+    for (const char *end = text + length; text < end;) {
+        if ((unsigned char)*text < 0x80)
+            out[written++] = (char)fold_character((unsigned char)*text++);
+        else
+            written += utf8_encode(fold_character(fold_next(&text, end)), out + written);
+    }
     return written;
 }
 

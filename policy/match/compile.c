@@ -266,6 +266,7 @@ void match_compile(struct policy *policy)
     bool any_glob = false;
     struct trail trail = {0};
     automaton_init(&policy->paths);
+    ARRAY_RESERVE(policy->paths.nodes, 2 * policy->clause_count);
     for (size_t i = 0; i < policy->clause_count; i++) {
         const struct clause *clause = &policy->clauses[i];
         if (!clause->rule.path)

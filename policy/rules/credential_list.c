@@ -1,52 +1,78 @@
 #include "policy/rules/credential_list.h"
 
-#include "policy/base/json.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/match/glob.h"
 #include "policy/policy.h"
 
-__asm__(".pushsection .rodata\ncredentials_json:\n"
-        ".incbin \"policy/rules/credentials.json\"\n.byte 0\n.popsection");
+__asm__(
+    ".pushsection .rodata\n.globl credentials_json\n.hidden credentials_json\ncredentials_json:\n"
+    ".incbin \"policy/rules/credentials.json\"\n.byte 0\n.popsection");
 extern const char credentials_json[] __attribute__((visibility("hidden")));
 
 static struct arena texts;
 static struct credential_list list;
 
-static void read_stores(const struct json *section)
+/* The next string of the list, or one without data at its end. `depth` counts open brackets. */
+static struct span next_string(const char **at, int *depth)
 {
-    AUTO_BUFFER struct buffer path = {0};
-    struct listed_store store = {.in_agent_folder = strcmp(section->key, "agents") == 0};
-    store.is_large = store.in_agent_folder || strcmp(section->key, "applications") == 0;
-    for (const struct json *folder = section->first; folder; folder = folder->next) {
-        store.folder_length = strlen(folder->key);
-        for (const struct json *name = folder->first; name; name = name->next) {
-            buffer_truncate(&path, 0);
-            buffer_add(&path, folder->key);
-            buffer_add_char(&path, '/');
-            buffer_add(&path, name->text);
-            store.path = arena_string(&texts, path.data);
-            *ARRAY_ADD(list.stores) = store;
+    for (const char *next = *at; *next; next++) {
+        if (*next == '"') {
+            *at = strchr(next + 1, '"') + 1;
+            return (struct span){next + 1, (size_t)(*at - next) - 2};
         }
+        if (*next == '/')
+            next = strchr(next, '\n');
+        *depth += (*next == '{' || *next == '[') - (*next == '}' || *next == ']');
     }
+    return (struct span){0};
 }
 
-static void read_variables(const struct json *section)
+static bool is_word(struct span text, const char *word)
 {
-    for (const struct json *item = section->first; item; item = item->next) {
-        size_t length = strcspn(item->key, "/");
-        *ARRAY_ADD(list.variables) = (struct listed_variable){
-            arena_bytes(&texts, item->key, length), item->key + length, item->text};
-    }
+    return text.length == strlen(word) && memcmp(text.data, word, text.length) == 0;
 }
 
+static void add_store(struct span section, struct span folder, struct span name)
+{
+    char *path = arena_allocate(&texts, folder.length + name.length + 2);
+    char *slash = mempcpy(path, folder.data, folder.length);
+    *slash = '/';
+    memcpy(slash + 1, name.data, name.length);
+    bool in_agent_folder = is_word(section, "agents");
+    *ARRAY_ADD(list.stores) = (struct listed_store){
+        path, folder.length, in_agent_folder, in_agent_folder || is_word(section, "applications")};
+}
+
+static void add_variable(struct span key, struct span value)
+{
+    size_t length = strcspn(key.data, "/\"");
+    *ARRAY_ADD(list.variables) =
+        (struct listed_variable){arena_bytes(&texts, key.data, length),
+                                 arena_bytes(&texts, key.data + length, key.length - length),
+                                 arena_bytes(&texts, value.data, value.length)};
+}
+
+/*
+ * Every run reads the list, and json_parse would build a tree of it first. The list has no escapes,
+ * and tests/unit/test_credential_list.c checks that both find the same in it.
+ */
 static void read_list(void)
 {
-    const struct json *root;
-    struct json_fault fault = {0};
-    if (json_parse(&texts, credentials_json, strlen(credentials_json), &root, &fault) < 0)
-        abort();
-    for (const struct json *section = root->first; section; section = section->next)
-        (strcmp(section->key, "variables") == 0 ? read_variables : read_stores)(section);
+    const char *at = credentials_json;
+    struct span section = {"", 0};
+    struct span folder = section;
+    int depth = 0;
+    for (struct span text; (text = next_string(&at, &depth)).data;) {
+        if (depth == 1)
+            section = text;
+        else if (is_word(section, "variables"))
+            add_variable(text, next_string(&at, &depth));
+        else if (depth == 2)
+            folder = text;
+        else
+            add_store(section, folder, text);
+    }
 }
 
 const struct credential_list *credential_list(void)

@@ -207,7 +207,9 @@ static void add_listed(struct store_search *search, const struct store_base *bas
     struct policy_builder *builder = search->builder;
     size_t skipped = strlen(base->listed);
     const char *rest = store->path + skipped;
-    search->model = (struct hidden_path){join(builder, base->shown, rest)};
+    bool is_as_listed = strcmp(base->shown, base->listed) == 0;
+    search->model =
+        (struct hidden_path){is_as_listed ? store->path : join(builder, base->shown, rest)};
     if (follows_its_folder(builder, store)) {
         size_t length = store->folder_length > skipped ? store->folder_length - skipped : 0;
         const char *folder = arena_bytes(&builder->arena, rest, length);

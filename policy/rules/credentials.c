@@ -78,6 +78,7 @@ void credentials_add_rules(struct policy_builder *builder)
         clause->is_void = clause->is_implied && !builder->switches.files_disabled &&
                           credentials_holding(builder, clause->rule.path);
     }
+    ARRAY_RESERVE(builder->clauses, builder->hidden_paths.count);
     for (size_t i = 0; i < builder->hidden_paths.count; i++) {
         const struct hidden_path *place = &builder->hidden_paths.items[i];
         if (place->is_public ? !is_reopened(builder, count, place)

@@ -16,6 +16,7 @@
 
 enum {
     MAX_SPLIT_ENTRIES = 4096, /* in all; beyond this the supervisor is quicker to start */
+    LISTING_SIZE = 2048,
 };
 
 struct split {
@@ -45,20 +46,31 @@ static int allow_reading(const struct split *split, int parent, const char *name
 static int allow_readable(struct split *split, int parent, const char *name);
 
 /* -E2BIG if there are too many entries. NOLINTNEXTLINE(misc-no-recursion) */
-static int allow_entries(struct split *split, DIR *listing)
+static int allow_entry(struct split *split, int folder, const struct dirent64 *item)
 {
-    for (const struct dirent *item; (item = readdir(listing));) {
-        if (item->d_type == DT_LNK || !strcmp(item->d_name, ".") || !strcmp(item->d_name, ".."))
-            continue;
-        if (++split->entries > MAX_SPLIT_ENTRIES)
-            return -E2BIG;
-        path_push(&split->path, item->d_name, strlen(item->d_name));
-        int error = allow_readable(split, dirfd(listing), item->d_name);
-        path_pop(&split->path);
-        if (error < 0)
-            return error;
+    if (item->d_type == DT_LNK || !strcmp(item->d_name, ".") || !strcmp(item->d_name, ".."))
+        return 0;
+    if (++split->entries > MAX_SPLIT_ENTRIES)
+        return -E2BIG;
+    path_push(&split->path, item->d_name, strlen(item->d_name));
+    int error = allow_readable(split, folder, item->d_name);
+    path_pop(&split->path);
+    return error;
+}
+
+/* Each level of fdopendir would grow the heap by 32 KiB. NOLINTNEXTLINE(misc-no-recursion) */
+static int allow_entries(struct split *split, int folder)
+{
+    AUTO_FREE char *items = must(malloc(LISTING_SIZE));
+    int error = 0;
+    for (ssize_t size; error == 0 && (size = getdents64(folder, items, LISTING_SIZE)) > 0;) {
+        for (const char *at = items; error == 0 && at < items + size;) {
+            const struct dirent64 *item = (const void *)at;
+            error = allow_entry(split, folder, item);
+            at += item->d_reclen;
+        }
     }
-    return 0;
+    return error;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -68,9 +80,8 @@ static int split_folder(struct split *split, int parent, const char *name)
     bool can_grow = policy_may_create_in(session->policy, split->path.data) &&
                     faccessat(parent, name, W_OK, AT_EACCESS) == 0;
     if (!can_grow) {
-        int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        AUTO_DIR DIR *listing = fd < 0 ? NULL : must(fdopendir(fd));
-        int error = listing ? allow_entries(split, listing) : last_error();
+        AUTO_FD int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        int error = fd < 0 ? last_error() : allow_entries(split, fd);
         if (error == -ENOTDIR || error == -ELOOP) {
             bool is_readable =
                 policy_check_path(session->policy, ACCESS_READ, split->path.data).allow;

@@ -242,7 +242,9 @@ static int start(struct run_request *request, struct session_policy *noted, char
 int command_run(char **words)
 {
     CLEANUP(request_free) struct run_request request = {.control_fd = -1};
-    AUTO_POLICY_OPTIONS struct policy_options policy = {0};
+    /* It lasts until the process ends. After a fork, freeing it would cost a fault for each page.
+     */
+    static struct policy_options policy;
     AUTO_SESSION_POLICY struct session_policy noted = {&policy};
     const struct option_group groups[] = {
         {"Run options", run_specs, &request},
