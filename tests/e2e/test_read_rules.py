@@ -131,8 +131,8 @@ def test_a_missing_grant_that_the_run_cannot_make_leaves_reads_to_the_kernel(box
     is_root = box.outside("id -u").stdout == "0\n"
     assert judge(*grant) == ("supervisor" if is_root else "kernel")
     box.path("~/closed").chmod(0o755)
-    made = box.inside("mkdir -p ~/closed/missing/deep; cd $_; echo mine >file; cat file", flags=grant)
-    assert made.stdout == "mine\n"
+    script = "mkdir -p ~/closed/missing/deep; cd $_; echo mine >file; cat file"
+    assert box.inside(script, flags=grant).stdout == "mine\n"
 
 
 def test_a_symlink_beside_a_denied_folder_does_not_open_it(box, read_mode):
