@@ -62,6 +62,7 @@ void automaton_free(struct automaton *automaton)
     free(automaton->shapes.items);
     free(automaton->marks.items);
     free(automaton->edges);
+    free(automaton->loop_exits);
     arena_free(&automaton->texts);
     *automaton = (struct automaton){0};
 }
@@ -76,6 +77,13 @@ static uint32_t add_node(struct automaton *automaton, uint32_t parent, struct sp
     };
     *ARRAY_ADD(automaton->nodes) = node;
     return (uint32_t)automaton->nodes.count - 1;
+}
+
+static void note_loop_exit(struct automaton *automaton, uint32_t parent, uint32_t key)
+{
+    const struct trie_node *nodes = automaton->nodes.items;
+    if (parent && nodes[nodes[parent].parent].any == parent)
+        *loop_exit_word(automaton, key) |= bloom_bits(key);
 }
 
 /* A rule's text, case-folded if the node ignores case. `room` holds AUTOMATON_MAX_NAME bytes. */
@@ -97,6 +105,7 @@ uint32_t automaton_add_name(struct automaton *automaton, uint32_t parent, struct
     if (!edge->node) {
         put_edge(automaton, edge, (struct edge){key, add_node(automaton, parent, name)});
         automaton->nodes.items[parent].name_filter |= filter_bit(hash);
+        note_loop_exit(automaton, parent, edge_key(EDGE_NAME, 0, hash));
     }
     return edge->node;
 }
@@ -142,6 +151,7 @@ static void add_anchors(struct automaton *automaton, uint32_t child, struct span
     if (list != SHAPES_SHORT) {
         struct edge end = {end_key(automaton, node->parent, list, pattern), child};
         put_edge(automaton, find_edge(automaton, end.key, node->parent, NULL), end);
+        note_loop_exit(automaton, node->parent, end_key(automaton, 0, list, pattern));
     }
     struct shape *shape = add_shape(automaton, &nodes[node->parent].shapes[list], outline);
     shape->filter |= anchor_bit(shape, pattern);
@@ -160,6 +170,8 @@ uint32_t automaton_add_pattern(struct automaton *automaton, uint32_t parent, str
     if (glob_is_run(pattern, '*', 2)) {
         uint32_t any = automaton->nodes.items[parent].any ?: add_node(automaton, parent, pattern);
         automaton->nodes.items[parent].any = any;
+        if (!automaton->loop_exits)
+            automaton->loop_exits = must(calloc(LOOP_EXIT_WORDS, sizeof(uint64_t)));
         return any;
     }
     struct glob_outline outline = glob_outline(pattern);

@@ -53,7 +53,8 @@ struct automaton {
     ARRAY(struct shape) shapes;
     ARRAY(struct mark) marks;
     struct edge *edges;
-    uint64_t *bloom; /* eight bits for each slot of `edges`; each key sets three in one word */
+    uint64_t *bloom;      /* eight bits for each slot of `edges`; each key sets three in one word */
+    uint64_t *loop_exits; /* see may_leave_loop; NULL if there is no "**" */
     size_t edge_count;
     size_t edge_mask;
     uint64_t seed;

@@ -223,14 +223,32 @@ static inline const struct node_set *begin_step(struct cursor *cursor)
     return from;
 }
 
+/* If not, the name can only leave a "**" by a pattern in SHAPES_SHORT. */
+static inline bool may_leave_loops(const struct automaton *automaton,
+                                   const struct hashed_name *name)
+{
+    return may_leave_loop(automaton, edge_key(EDGE_NAME, 0, name->hash)) ||
+           (name->text.length >= END_BYTES &&
+            (may_leave_loop(automaton, end_key(automaton, 0, SHAPES_BY_TAIL, name->text)) ||
+             may_leave_loop(automaton, end_key(automaton, 0, SHAPES_BY_HEAD, name->text))));
+}
+
 static void take_step(struct cursor *cursor, const struct hashed_name spellings[2])
 {
+    const struct automaton *automaton = cursor->automaton;
     const struct node_set *from = begin_step(cursor);
     size_t loops = cursor->loops.count;
     for (size_t i = 0; i < from->count; i++)
         follow(cursor, from->nodes[i], spellings);
-    for (size_t i = 0; i < loops; i++)
-        follow(cursor, cursor->loops.nodes[i], spellings);
+    /* One "**" is quicker to follow than to rule out. */
+    bool may_leave = loops < 2 || may_leave_loops(automaton, &spellings[0]) ||
+                     (spellings[1].text.data != spellings[0].text.data &&
+                      may_leave_loops(automaton, &spellings[1]));
+    for (size_t i = 0; i < loops; i++) {
+        uint32_t loop = cursor->loops.nodes[i];
+        if (may_leave || automaton->nodes.items[loop].shapes[SHAPES_SHORT])
+            follow(cursor, loop, spellings);
+    }
     finish_step(cursor, loops);
 }
 

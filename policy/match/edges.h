@@ -15,6 +15,7 @@ enum edge_kind {
 
 enum {
     END_BYTES = 3,
+    LOOP_EXIT_WORDS = 512,
 };
 
 /* A slot of the hash table that holds the edges of all nodes. */
@@ -144,4 +145,18 @@ static inline uint32_t end_key(const struct automaton *automaton, uint32_t paren
     const char *start = text.data + (list == SHAPES_BY_TAIL ? text.length - END_BYTES : 0);
     uint64_t end = last_word(start, END_BYTES);
     return edge_key(EDGE_END, parent, automaton->seed + (end << 32) + ((uint64_t)list << 31));
+}
+
+/*
+ * A "**" stays live for the rest of a path, and few names lead out of it. So one more Bloom filter
+ * has the names and ends that follow any "**", each under the key that it would have below node 0.
+ */
+static inline uint64_t *loop_exit_word(const struct automaton *automaton, uint32_t key)
+{
+    return &automaton->loop_exits[(key >> 2) % LOOP_EXIT_WORDS];
+}
+
+static inline bool may_leave_loop(const struct automaton *automaton, uint32_t key)
+{
+    return !(~*loop_exit_word(automaton, key) & bloom_bits(key));
 }

@@ -18,7 +18,6 @@ struct saved_walk;
 struct folder_index {
     struct hash_table walks; /* by the folder's path, with no last slash */
     size_t longest;
-    uint64_t lengths[FOLDERS_MAX_LENGTH / 64]; /* a bit for each that occurs */
 };
 
 /* The folder must be within the two caps. */

@@ -60,6 +60,7 @@ struct hash_entry *hash_table_add(struct hash_table *table, struct arena *arena,
         memcpy(entry->bytes, bytes, length);
         *slot = (struct hash_slot){hash_key(table, bytes, length, number), entry};
         table->count++;
+        table->lengths |= filter_bit(length);
     }
     return slot->entry;
 }
@@ -67,5 +68,6 @@ struct hash_entry *hash_table_add(struct hash_table *table, struct arena *arena,
 const struct hash_entry *hash_table_find(const struct hash_table *table, const void *bytes,
                                          size_t length, int32_t number)
 {
-    return table->slots ? find_slot(table, bytes, length, number)->entry : NULL;
+    return table->lengths & filter_bit(length) ? find_slot(table, bytes, length, number)->entry
+                                               : NULL;
 }

@@ -19,6 +19,7 @@ struct hash_table {
     uint64_t seed;
     struct hash_slot *slots;
     size_t mask, count;
+    uint64_t lengths; /* a bit for each length of a key, modulo 64 */
 };
 
 /* The key's entry. A new one has no value. */

@@ -107,8 +107,8 @@ static void insert(struct host_index *hosts, enum rule_kind kind, enum domain_fo
         *slot = rule;
 }
 
-static void take_rules(struct host_match *match, const struct hash_entry *entry,
-                       enum domain_form form)
+static inline void take_rules(struct host_match *match, const struct hash_entry *entry,
+                              enum domain_form form)
 {
     const struct host_rules *rules = entry ? entry->value : NULL;
     for (enum host_list list = 0; rules && list < LIST_COUNT; list++)
@@ -116,8 +116,8 @@ static void take_rules(struct host_match *match, const struct hash_entry *entry,
 }
 
 /* Fills the gaps in a match with the rules under a key that hold for a port. */
-static void find(const struct host_index *hosts, enum domain_form form, struct span key, int port,
-                 struct host_match *match)
+static inline void find(const struct host_index *hosts, enum domain_form form, struct span key,
+                        int port, struct host_match *match)
 {
     const struct hash_entry *entry =
         hash_table_find(&hosts->rules, key.data, key.length, EVERY_PORT);
@@ -228,17 +228,22 @@ static const struct rule *find_everything(const struct host_index *hosts, enum h
     return match.in[list];
 }
 
-/* In each list the name itself comes first, then its parents from the nearest, and then "*". */
-static struct host_match find_name(const struct host_index *hosts, struct span name, int port)
+/*
+ * In each list the name itself comes first, then its parents from the nearest, and then "*".
+ * Returns false if the name has an empty label.
+ */
+static bool find_name(const struct host_index *hosts, const char *name, int port,
+                      struct host_match *match)
 {
-    struct host_match match = {0};
-    const char *end = name.data + name.length;
-    find(hosts, DOMAIN_NAME, name, port, &match);
-    for (const char *dot = name.data; (dot = strchr(dot + 1, '.'));)
-        find(hosts, DOMAIN_SUBDOMAINS, (struct span){dot + 1, (size_t)(end - dot - 1)}, port,
-             &match);
-    find(hosts, DOMAIN_EVERYTHING, (struct span){"", 0}, port, &match);
-    return match;
+    const char *end = name + strlen(name);
+    for (const char *label = name; label <= end; label = strchrnul(label, '.') + 1) {
+        if (label == end || *label == '.')
+            return false;
+        find(hosts, label == name ? DOMAIN_NAME : DOMAIN_SUBDOMAINS,
+             (struct span){label, (size_t)(end - label)}, port, match);
+    }
+    find(hosts, DOMAIN_EVERYTHING, (struct span){"", 0}, port, match);
+    return true;
 }
 
 bool policy_is_unlisted(struct verdict verdict)
@@ -249,11 +254,9 @@ bool policy_is_unlisted(struct verdict verdict)
 struct verdict policy_check_name(const struct policy *policy, const char *name, int port)
 {
     char normal[DOMAIN_MAX_NAME + 1];
-    if (!domain_normalize(name, normal) || normal[0] == '.' || normal[strlen(normal) - 1] == '.' ||
-        strstr(normal, ".."))
+    struct host_match match = {0};
+    if (!domain_normalize(name, normal) || !find_name(&policy->hosts, normal, port, &match))
         return (struct verdict){false, BUILTIN(HOST_NOT_LISTED)};
-    struct host_match match =
-        find_name(&policy->hosts, (struct span){normal, strlen(normal)}, port);
     const struct rule *deny = match.in[LIST_DENIED] ?: find_pattern(&policy->hosts, normal);
     if (deny)
         return (struct verdict){false, deny};
