@@ -202,8 +202,12 @@ static int apply(struct call *call, struct change *change)
     /* Each of these commands starts in the git directory. Other changes cost no look at /proc. */
     bool may_begin = strstr(path, ".git/") || is_index_lock(change->entry);
     if ((may_begin || checkouts->count) && is_followed(change)) {
+        call_pid(call); /* reads /proc, which other callers need not wait for */
         LOCKED(&checkouts->mutex);
         struct transaction *transaction = transaction_of(checkouts, call, may_begin);
+        /* At a deletion, the transaction may put other files in place, or put all of them back. */
+        if (transaction && change->shares_tree)
+            return CHANGE_NEEDS_TREE;
         if (transaction)
             return apply_for_git(checkouts, transaction, call, change);
     }

@@ -42,9 +42,10 @@ struct change {
     mode_t mode;  /* type and permissions of what is made, or the permissions of a chmod; else 0 */
     int flags;    /* O_* of an open, RENAME_* of a rename, or AT_REMOVEDIR */
     bool is_open; /* tells an open from a truncate, which is also an OP_WRITE */
-    bool sets_mode;                        /* a chmod, even to mode 0 */
-    bool sets_times;                       /* an OP_ATTRIB that changes only the times */
-    const char *link_text;                 /* of a new symlink */
+    bool shares_tree;      /* an OP_DELETE under the shared tree lock: see CHANGE_NEEDS_TREE */
+    bool sets_mode;        /* a chmod, even to mode 0 */
+    bool sets_times;       /* an OP_ATTRIB that changes only the times */
+    const char *link_text; /* of a new symlink */
     const struct publication *publication; /* NULL unless this OP_WRITE publishes a staged file */
     int (*act)(const struct change *);     /* makes the change, and must not block */
     void *context;                         /* for `act` */
@@ -65,6 +66,9 @@ struct change {
     bool leaves_guard;  /* a rename takes a file away from a place that the guard watches */
     void *guard_state;  /* the guard's own, from its `before` to its `after` */
 };
+
+/* The result of a change with `shares_tree` that must be tried again under the exclusive lock. */
+#define CHANGE_NEEDS_TREE INT_MIN
 
 enum observer_answer {
     OBSERVER_ALLOW,

@@ -2,8 +2,8 @@
  * An entry is a caller's path, resolved once to an open folder and a name in it. The rules judge
  * the entry and the system call is made on it, so the path cannot lead elsewhere in between.
  *
- * It stays valid while the tree lock is held. Renames and deletions hold that exclusively, so under
- * the shared lock a name that exists keeps its file. Only a missing name can change.
+ * It stays valid while the tree lock is held: a name that exists keeps its file, and lock.h says
+ * why. Only a missing name can change.
  */
 #pragma once
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "supervisor/fs/denied_links.h"
+#include "supervisor/fs/lock.h"
 #include "supervisor/fs/scratch.h"
 #include "supervisor/fs/terminals.h"
 
-struct call;
 struct change;
 
 struct files {
@@ -25,6 +25,8 @@ struct files {
     struct scratch_entries scratch;
     struct denied_links denied_links;
     struct terminals terminals;
+    _Atomic uint64_t last_removal;
+    struct file_lock file_locks[1 << FILE_LOCK_BITS];
 };
 
 int files_new(struct files **files);

@@ -1,8 +1,13 @@
 /* unlink and rmdir. */
+#include "supervisor/core/live_policy.h"
 #include "supervisor/fs/change.h"
+#include "supervisor/fs/files.h"
 #include "supervisor/fs/handlers.h"
 #include "supervisor/fs/resolve.h"
 #include "supervisor/fs/scan.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
 enum {
     SLOW_TO_FREE_BLOCKS = 2048,
@@ -10,7 +15,10 @@ enum {
 
 static int act(const struct change *change)
 {
-    return errno_of(unlinkat(change->entry->parent, change->entry->name, change->flags));
+    int error = errno_of(unlinkat(change->entry->parent, change->entry->name, change->flags));
+    if (change->shares_tree)
+        lock_note_removal(change->call);
+    return error;
 }
 
 static int stop_at_first(const struct scan_item *item, void *context)
@@ -50,27 +58,71 @@ static int check_name(const struct entry *entry, int flags)
     return 0;
 }
 
+/* File locks go by inode number. On some file systems that can change, as at overlayfs's copy-up.
+ */
+static bool has_lasting_inode(struct entry *entry)
+{
+    static _Thread_local dev_t last_device;
+    static _Thread_local bool is_lasting;
+    struct statfs filesystem;
+    if (entry->status.st_dev == last_device)
+        return is_lasting;
+    if (entry_pin(entry) < 0 || fstatfs(entry->object, &filesystem) < 0)
+        return false;
+    unsigned type = (unsigned)filesystem.f_type;
+    last_device = entry->status.st_dev;
+    is_lasting = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+                 type == F2FS_SUPER_MAGIC || type == TMPFS_MAGIC;
+    return is_lasting;
+}
+
+/*
+ * Whether the file's own lock is enough. Once the name is free, another call can take it before
+ * this one has noted the deletion. That would mislead the tables that go by name: those of undo, of
+ * the disk limit, and of the entries that the run has made directly in a folder such as /tmp.
+ */
+static bool can_share_tree(struct session *session, struct entry *entry)
+{
+    if (!S_ISREG(entry->status.st_mode) || session->undo || session->files->note_change)
+        return false;
+    const struct rule *rule =
+        policy_check_path(session_policy(session), ACCESS_WRITE, entry->path).rule;
+    return !scratch_tracks(rule, entry->path) && has_lasting_inode(entry);
+}
+
+static int try_remove(struct call *call, const struct path_arg *path, int flags,
+                      enum lock_mode mode)
+{
+    AUTO_ENTRY struct entry entry = ENTRY_NONE;
+    TREE_LOCKED(call, mode);
+    int error = resolve_entry(call, path, &(struct lookup){LAST_NAME, .unlinks = true}, &entry);
+    if (error < 0 || (error = check_name(&entry, flags)) < 0)
+        return error;
+    if (mode == LOCK_SHARED && !can_share_tree(call->session, &entry))
+        return CHANGE_NEEDS_TREE;
+    /* Freeing a folder or a large file is slow. Keeping it open puts that off until no lock is
+     * held. */
+    if (S_ISDIR(entry.status.st_mode) || entry.status.st_blocks > SLOW_TO_FREE_BLOCKS)
+        entry_pin(&entry);
+    struct change change = {.op = OP_DELETE,
+                            .entry = &entry,
+                            .flags = flags,
+                            .shares_tree = mode == LOCK_SHARED,
+                            .act = act,
+                            .inevitable = inevitable};
+    return change_apply(call, &change);
+}
+
 static long remove_at(struct call *call, int dirfd, uint64_t address, int flags)
 {
     if (flags & ~AT_REMOVEDIR)
         return -EINVAL;
     AUTO_PATH_ARG struct path_arg path;
     path_arg_fetch(call, &path, dirfd, address, 0);
-    int error = call_confirm(call);
-    if (error < 0)
-        return error;
-
-    AUTO_ENTRY struct entry entry = ENTRY_NONE;
-    TREE_LOCKED(call, LOCK_EXCLUSIVE);
-    error = resolve_entry(call, &path, &(struct lookup){LAST_NAME}, &entry);
-    if (error < 0 || (error = check_name(&entry, flags)) < 0)
-        return error;
-    /* Freeing a large file is slow. Keeping it open puts that off until the lock is released. */
-    if (entry.status.st_blocks > SLOW_TO_FREE_BLOCKS)
-        entry_pin(&entry);
-    struct change change = {
-        .op = OP_DELETE, .entry = &entry, .flags = flags, .act = act, .inevitable = inevitable};
-    return change_apply(call, &change);
+    int result = call_confirm(call);
+    if (result == 0)
+        result = flags ? CHANGE_NEEDS_TREE : try_remove(call, &path, flags, LOCK_SHARED);
+    return result == CHANGE_NEEDS_TREE ? try_remove(call, &path, flags, LOCK_EXCLUSIVE) : result;
 }
 
 long fs_unlink(struct call *call)

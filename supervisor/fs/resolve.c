@@ -372,10 +372,9 @@ static void hide_if_unlinked(struct call *call, struct entry *entry)
     }
 }
 
-int resolve_entry(struct call *call, const struct path_arg *arg, const struct lookup *lookup,
-                  struct entry *entry)
+static int walk_to_entry(struct call *call, const struct path_arg *arg, const struct lookup *lookup,
+                         struct entry *entry)
 {
-    stats_enter(call->timing, STAGE_RESOLVE);
     CLEANUP(walk_release)
     struct walk walk = {
         .call = call, .resolve = lookup->resolve, .hidden = lookup->hidden, .owned = -1};
@@ -394,10 +393,34 @@ int resolve_entry(struct call *call, const struct path_arg *arg, const struct lo
 
     found.path = buffer_take(&walk.path);
     found.through_procfs = walk.through_procfs;
-    if (lookup->creates && lookup->last == LAST_NOFOLLOW && found.object < 0)
-        hide_if_unlinked(call, &found);
     *entry = found;
     found = ENTRY_NONE;
+    return 0;
+}
+
+/* A call that makes a name has no use for a file that is there, and keeps its lock for another. */
+static bool needs_file_lock(const struct lookup *lookup, const struct entry *entry)
+{
+    return entry->exists && S_ISREG(entry->status.st_mode) &&
+           (lookup->last != LAST_NAME || lookup->unlinks);
+}
+
+int resolve_entry(struct call *call, const struct path_arg *arg, const struct lookup *lookup,
+                  struct entry *entry)
+{
+    stats_enter(call->timing, STAGE_RESOLVE);
+    for (;;) {
+        uint64_t seen = lock_last_removal(call);
+        int error = walk_to_entry(call, arg, lookup, entry);
+        if (error < 0)
+            return error;
+        if (!needs_file_lock(lookup, entry) ||
+            lock_file(call, &entry->status, lookup->unlinks ? LOCK_EXCLUSIVE : LOCK_SHARED, seen))
+            break;
+        entry_release(entry);
+    }
+    if (lookup->creates && lookup->last == LAST_NOFOLLOW && entry->object < 0)
+        hide_if_unlinked(call, entry);
     stats_enter(call->timing, STAGE_DECIDE);
     return 0;
 }

@@ -15,6 +15,7 @@ enum last_step {
 struct lookup {
     enum last_step last;
     bool creates;          /* an open with O_CREAT, for which a trailing slash is EISDIR */
+    bool unlinks;          /* with LAST_NAME: a regular file's lock is taken exclusively */
     uint64_t resolve;      /* RESOLVE_* of openat2 */
     struct buffer *hidden; /* if set, gets a link that --isolate refuses, and nothing is reported */
 };

@@ -111,6 +111,11 @@ static void note_repository(struct session *session, const struct rule *rule,
         ledger_send(session->ledger_socket, &record);
 }
 
+bool scratch_tracks(const struct rule *rule, const char *path)
+{
+    return rule->kind == RULE_SCRATCH && !path[verdict_scratch_entry(rule->path, path)];
+}
+
 void scratch_update(struct session *session, const struct rule *rule, const struct entry *entry,
                     bool is_gone)
 {
@@ -118,7 +123,7 @@ void scratch_update(struct session *session, const struct rule *rule, const stru
         return;
     if (strcasecmp(path_last_name(entry->path), ".git") == 0)
         note_repository(session, rule, entry);
-    if (rule->kind != RULE_SCRATCH || entry->path[verdict_scratch_entry(rule->path, entry->path)])
+    if (!scratch_tracks(rule, entry->path))
         return;
     struct ledger_record record = {LEDGER_TEMPORARY, .path = entry->path,
                                    .project = policy_cwd(session_policy(session))};

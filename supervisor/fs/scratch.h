@@ -35,6 +35,9 @@ enum scratch_owner scratch_owner_of(struct session *session, const char *folder,
 void scratch_update(struct session *session, const struct rule *rule, const struct entry *entry,
                     bool is_gone);
 
+/* Whether that notes a path under this write rule: an entry directly in a shared folder. */
+bool scratch_tracks(const struct rule *rule, const char *path);
+
 /* Whether the run is isolated, and only the rule of a scratch folder lets it read at `path`. */
 bool scratch_is_shared(struct session *session, const char *path);
 

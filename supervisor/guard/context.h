@@ -31,8 +31,8 @@ struct guard {
     bool has_throwaway;
     atomic_uint duplicated_stages; /* see guard_call_begins */
     /*
-     * Held from guard_check to guard_finish, and taken after the tree lock. A change that may turn
-     * a folder into a git directory holds it exclusively, since that gives other paths a new role.
+     * Held from guard_check to guard_finish, and taken after the tree lock. A change that may make
+     * or unmake a git directory holds it exclusively, since that gives other paths a new role.
      */
     pthread_rwlock_t change_lock;
     pthread_mutex_t mutex; /* protects the fields below; taken last */

@@ -11,7 +11,7 @@
 
 #include "supervisor/guard/context.h"
 
-/* Whether a change may complete a git directory, and so must not overlap with any other change. */
+/* Whether a change may make or unmake a git directory, and so must not overlap with any other. */
 bool git_guard_needs_exclusive_lock(const struct change *change);
 
 int git_guard_check(struct guard_context *ctx, const struct change *change);
