@@ -2,8 +2,11 @@
  * The seccomp user notification backend. A call is handled on the thread that received it.
  *
  * The kernel wakes every worker that waits on the listener for each call, so a lone caller is
- * served by one worker. More join while calls overlap, when a handler is about to block, and when a
- * watchdog thread finds that a call is slow.
+ * served by one worker. More join while calls overlap, up to one for each core. Others join when a
+ * handler is about to block, and when a watchdog thread finds that a call is slow.
+ *
+ * A lone caller and its worker take turns on one core. That would make busy callers queue for a
+ * core while another is idle, so while calls overlap the scheduler places every thread as usual.
  */
 #include "arch/abi.h"
 #include "policy/base/clock.h"
@@ -17,8 +20,8 @@
 
 enum {
     MAX_RECEIVERS = 2,
-    OVERLAP_NS = 100000, /* calls of two threads this close may have queued */
-    CROWDED_NS = 2000000,
+    OVERLAP_NS = 100000,    /* calls of two threads this close may have queued */
+    CROWDED_NS = 100000000, /* spans the time that a compiler works between its bursts of opens */
     STREAK_GAP_NS = 1000000,
     STREAK_CALLS = 64,
     WATCHDOG_MICROSECONDS = 2000,
@@ -37,6 +40,7 @@ struct receivers {
     pid_t last_caller;
     int64_t last_call_ns;
     int64_t crowded_until_ns; /* calls of different threads have overlapped recently */
+    bool shares_core;         /* the listener has SYNC_WAKE_UP, if the kernel knows it */
     bool watchdog_sleeps;
     pthread_cond_t watchdog_wanted;
 };
@@ -114,7 +118,16 @@ static bool receive(const struct command *command, struct seccomp_notif *request
     }
 }
 
-/* Returns whether one thread has been making calls in quick succession. */
+/* The flag only adds speed, and is absent before Linux 6.6. It is passed by value. */
+static void share_core(struct receivers *it, bool shares)
+{
+    if (shares != it->shares_core && it->command->session->host->sync_wake_up)
+        (void)ioctl(it->command->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+                    shares ? SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP : 0UL);
+    it->shares_core = shares;
+}
+
+/* Returns whether a lone thread has been making calls in quick succession. */
 static bool count_call(struct receivers *it, pid_t caller)
 {
     int64_t now = clock_ns(CLOCK_MONOTONIC);
@@ -128,14 +141,16 @@ static bool count_call(struct receivers *it, pid_t caller)
         it->streak_began = it->calls;
     it->last_caller = caller;
     it->last_call_ns = now;
+    bool is_crowded = now < it->crowded_until_ns;
+    share_core(it, !is_crowded);
 
     if (it->watchdog_sleeps) {
         it->watchdog_sleeps = false;
         pthread_cond_signal(&it->watchdog_wanted);
     }
-    if (now < it->crowded_until_ns && it->busy < it->cores && !it->pool.idle)
+    if (is_crowded && it->busy < it->cores && !it->pool.idle)
         (void)pool_summon(&it->pool);
-    return it->calls - it->streak_began >= STREAK_CALLS;
+    return !is_crowded && it->calls - it->streak_began >= STREAK_CALLS;
 }
 
 /* Returns once this worker should receive again, or false if it should end. */
@@ -213,16 +228,12 @@ static void *watchdog(void *receivers)
 
 int notify_serve(struct command *command)
 {
-    /* This only adds speed, and is absent before Linux 6.6. The flag is passed by value. */
-    if (command->session->host->sync_wake_up)
-        (void)ioctl(command->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
-                    SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
-
     static struct receivers it = {.lock = PTHREAD_MUTEX_INITIALIZER,
                                   .watchdog_wanted = PTHREAD_COND_INITIALIZER};
     cpu_set_t cores;
     LOCKED(&it.lock);
     it.command = command;
+    share_core(&it, true);
     it.pool = (struct pool){work, &it, DISPATCH_MAX_WORKERS, .wanted = PTHREAD_COND_INITIALIZER};
     it.cores = sched_getaffinity(0, sizeof(cores), &cores) ? CPU_SETSIZE : CPU_COUNT(&cores);
     return pool_summon(&it.pool) ?: thread_start(watchdog, &it);
