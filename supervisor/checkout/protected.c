@@ -35,7 +35,7 @@ bool protected_can_take_over(const struct change *change)
 /* Where a new link leads is protected from now on. */
 static void search_aliases(struct guard *guard)
 {
-    LOCKED(&guard->mutex);
+    GUARD_LOCKED(guard);
     name_aliases_search(guard);
 }
 

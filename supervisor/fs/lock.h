@@ -3,10 +3,10 @@
  *
  *   1. The tree lock, from resolving a path until the change is done. If it is shared, one file
  *      lock comes right after it. For a change by git, the mutex of the checkouts comes next.
- *   2. The guard's read-write lock, from its `before` to its `after` (see change.h).
+ *   2. The guard's change lock, from its `before` to its `after` (see change.h).
  *   3. The undo's mutex, likewise.
  *   4. The audit log's mutex, from writing the record until the result is known.
- *   5. The guard's mutex, or the umask lock. Nothing is reported while either is held.
+ *   5. The guard's table lock, or the umask lock. Nothing is reported while either is held.
  *
  * The small tables of this folder, and the summary, each have a mutex that comes after these.
  *

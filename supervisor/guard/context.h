@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/names/protected.h"
+#include "supervisor/fs/lock.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/guard/targets.h"
 #include "supervisor/guard/tree_view.h"
@@ -35,7 +36,7 @@ struct guard {
      * or unmake a git directory holds it exclusively, since that gives other paths a new role.
      */
     pthread_rwlock_t change_lock;
-    pthread_mutex_t mutex; /* protects the fields below; taken last */
+    pthread_rwlock_t table_lock; /* protects the fields below; taken last */
     bool has_started;
     /* In a session, the user changes files from outside too, so the guard looks again in rounds. */
     uint64_t round;
@@ -52,6 +53,11 @@ struct guard_context {
     struct guard *guard;
     struct call *call; /* NULL once the caller is gone */
     struct tree_view view;
+    /*
+     * The table lock is shared, so no check may add to the guard's tables. One that would need to
+     * must fail, and the change is then judged again under the exclusive lock.
+     */
+    bool only_reads;
 
     /* What the checks have found. */
     const struct rule *rule;
@@ -71,6 +77,10 @@ struct guard_context {
     bool makes_copies;   /* the checks passed once; this second pass makes those copies */
     const char *cap_met; /* names the cap that made a staged open fail */
 };
+
+/* Holds the table lock exclusively to the end of the block. */
+#define GUARD_LOCKED(guard) \
+    AUTO_UNLOCK pthread_rwlock_t *held_tables = RWLOCK_EXCLUSIVE(&(guard)->table_lock)
 
 #define AUTO_GUARD_CONTEXT CLEANUP(guard_context_release)
 

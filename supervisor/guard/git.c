@@ -42,7 +42,10 @@ bool git_guard_needs_exclusive_lock(const struct change *change)
 static int find_repositories(struct guard_context *ctx, const char *path, bool may_repair)
 {
     struct repositories *known = &ctx->guard->repositories;
-    repositories_search(ctx, path);
+    if (!ctx->only_reads)
+        repositories_search(ctx, path);
+    else if (!repositories_have_searched(known, path))
+        return -EAGAIN;
     if (may_repair)
         return 0;
     if (repositories_are_too_many(known))
@@ -369,6 +372,8 @@ static bool may_be_made(const struct guard_context *ctx, const struct change *ch
 int git_guard_check(struct guard_context *ctx, const struct change *change)
 {
     int error = check_change(ctx, change);
+    if (ctx->only_reads)
+        return error;
     if (error < 0 && refresh(ctx, change->entry) + (change->to && refresh(ctx, change->to)) > 0) {
         guard_restart(ctx);
         error = check_change(ctx, change);

@@ -14,6 +14,12 @@
 /* Whether a change may make or unmake a git directory, and so must not overlap with any other. */
 bool git_guard_needs_exclusive_lock(const struct change *change);
 
+/*
+ * Whether a change may be judged with ctx->only_reads. Its kind and its name can neither make nor
+ * alter a repository, so the guard has nothing to note afterwards, other than a new folder.
+ */
+bool git_guard_is_plain(const struct change *change);
+
 int git_guard_check(struct guard_context *ctx, const struct change *change);
 
 /* Judges ctx->contents as the new contents of `path`. */

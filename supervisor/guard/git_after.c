@@ -6,6 +6,19 @@
 
 #include <stdio.h>
 
+static bool is_config_name(const char *path)
+{
+    return guard_is_named(path, "config") || guard_is_named(path, "config.worktree");
+}
+
+bool git_guard_is_plain(const struct change *change)
+{
+    const char *path = change->entry->path;
+    return (change->op == OP_WRITE || change->op == OP_ATTRIB || change->op == OP_MKDIR ||
+            (change->op == OP_DELETE && S_ISREG(change->entry->status.st_mode))) &&
+           !is_config_name(path) && !guard_is_named(path, ".git") && !layout_is_marker(path);
+}
+
 void git_guard_note_name(const struct guard_context *ctx, const char *path, bool is_new)
 {
     if (ctx->sets_inputs) {
@@ -13,7 +26,7 @@ void git_guard_note_name(const struct guard_context *ctx, const char *path, bool
         targets_owners_below(&ctx->guard->repositories.targets, path, &readers);
         repositories_learn_each(ctx, &readers);
     }
-    bool is_config = guard_is_named(path, "config") || guard_is_named(path, "config.worktree");
+    bool is_config = is_config_name(path);
     if (!is_config && !guard_is_named(path, ".git") && !(is_new && layout_is_marker(path)))
         return;
     AUTO_FREE char *folder = tree_view_parent(path);

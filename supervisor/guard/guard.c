@@ -30,7 +30,7 @@ struct guard *guard_new(const struct session *session)
     guard->tmpdir = session->tmpdir;
     guard->has_throwaway = throwaway_is_used(session->policy);
     guard->change_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-    guard->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    guard->table_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     return guard;
 }
 
@@ -50,7 +50,7 @@ void guard_free(struct session *session)
 void guard_command_starts(struct session *session)
 {
     denied_links_search_again(&session->files->denied_links);
-    LOCKED(&session->guard->mutex);
+    GUARD_LOCKED(session->guard);
     name_aliases_free(session->guard);
     session->guard->round_ends_ms = 0;
 }
@@ -70,12 +70,17 @@ void guard_call_begins(struct session *session)
     staging_settle(session);
 }
 
+static bool is_round_due(const struct guard *guard)
+{
+    return !guard->has_started ||
+           (session_is_lasting(guard->session) && clock_ms() >= guard->round_ends_ms);
+}
+
 /* Within one command the aliases are only added to, so that it gains nothing by hiding a link. */
 static void begin_round_if_due(struct guard_context *ctx)
 {
     struct guard *guard = ctx->guard;
-    if (guard->has_started &&
-        (!session_is_lasting(guard->session) || clock_ms() < guard->round_ends_ms))
+    if (!is_round_due(guard))
         return;
     name_aliases_search(guard);
     (guard->has_started ? repositories_look_again : repositories_start)(ctx);
@@ -96,6 +101,24 @@ static int judge(struct guard_context *ctx, const struct change *change)
     if (error == 0)
         names_prepare(ctx, change);
     return error;
+}
+
+/*
+ * Most changes teach the guard nothing. They pass the same checks as any other, but side by side:
+ * the shared lock keeps the tables just as steady. Returns false if `judge` must decide.
+ */
+static bool passes_by_reading(struct guard_context *ctx, const struct change *change)
+{
+    if (change->publication || !git_guard_is_plain(change))
+        return false;
+    AUTO_UNLOCK pthread_rwlock_t *tables = RWLOCK_SHARED(&ctx->guard->table_lock);
+    ctx->only_reads = true;
+    if (!is_round_due(ctx->guard) && names_check(ctx, change) == 0 &&
+        git_guard_check(ctx, change) == 0 && !ctx->must_act && !ctx->flagged)
+        return true;
+    guard_restart(ctx);
+    ctx->only_reads = ctx->flagged = false;
+    return false;
 }
 
 /*
@@ -132,7 +155,9 @@ enum observer_answer guard_check(struct call *call, struct change *change)
         RWLOCK_EXCLUSIVE(&guard->change_lock);
     else
         RWLOCK_SHARED(&guard->change_lock);
-    LOCKED(&guard->mutex);
+    if (passes_by_reading(ctx, change))
+        return OBSERVER_ALLOW;
+    GUARD_LOCKED(guard);
     if ((change->publication ? staging_check(ctx, change) : judge(ctx, change)) < 0)
         return refuse(ctx, change);
     if (ctx->changes_nothing)
@@ -199,7 +224,7 @@ static int rename_as_copy(const struct guard_context *ctx, const struct change *
 int guard_act(const struct change *change)
 {
     struct guard_context *ctx = change->guard_state;
-    LOCKED(&ctx->guard->mutex);
+    GUARD_LOCKED(ctx->guard);
     return change->op == OP_RENAME ? rename_as_copy(ctx, change) : staging_open(ctx, change);
 }
 
@@ -208,10 +233,12 @@ void guard_finish(struct call *call, struct change *change, int result)
     AUTO_FREE struct guard_context *ctx = TAKE(change->guard_state);
     if (!ctx)
         return;
+    /* Of the plain changes, only a new folder leaves anything to note. */
+    bool has_news = !ctx->changes_nothing && (!ctx->only_reads || change->op == OP_MKDIR);
     /* An open may fail after it has made its file, and so have completed a git directory. */
-    if (!ctx->changes_nothing &&
+    if (has_news &&
         (result >= 0 || (change->op == OP_WRITE && !change->publication && !ctx->rule))) {
-        LOCKED(&ctx->guard->mutex);
+        GUARD_LOCKED(ctx->guard);
         if (change->publication) {
             git_guard_note_name(ctx, change->entry->path, true);
         } else {

@@ -154,7 +154,7 @@ void managers_add_targets(const struct guard_context *ctx, const struct managers
 static bool may_fill(struct guard_context *ctx, const char *folder)
 {
     struct stat status;
-    if (policy_switches(guard_policy(ctx->guard))->strict ||
+    if (ctx->only_reads || policy_switches(guard_policy(ctx->guard))->strict ||
         tree_view_stat(&ctx->view, folder, &status) < 0)
         return false;
     const struct made_folder *made = creators_find(ctx, folder, &status);

@@ -19,6 +19,8 @@ static bool holds(struct name_check *check, const char *folder, enum name_fact f
     struct live_names *live = check->context;
     struct guard_context *ctx = live->ctx;
     struct stat status;
+    if (ctx->only_reads) /* names_check discards a verdict that needed any of these */
+        return false;
     switch (fact) {
     case NAME_IN_TMPDIR:
         return guard_in_tmpdir(ctx->guard, folder);
@@ -72,6 +74,8 @@ int names_check(struct guard_context *ctx, const struct change *change)
     AUTO_NAME_CHECK struct name_check check = {judge_describe(guard_policy(ctx->guard), change),
                                                &lookups, &live};
     int error = STATS_POLICY(verdict_names(&check));
+    if (ctx->only_reads && check.met_name)
+        return -EAGAIN;
     ctx->flagged |= check.is_flagged;
     if (error == 0)
         return 0;

@@ -131,10 +131,22 @@ static bool may_be_root(const struct repositories *known, int fd, const char *fo
     return map_find(&known->roots, folder, length);
 }
 
+static time_t seconds_now(void)
+{
+    return clock_ns(CLOCK_MONOTONIC_COARSE) / 1000000000;
+}
+
+bool repositories_have_searched(const struct repositories *known, const char *path)
+{
+    size_t length = (size_t)(strrchr(path, '/') - path);
+    return seconds_now() - known->searched_since <= REPOSITORIES_SEARCH_SECONDS &&
+           map_find(&known->searched, path, length ?: 1);
+}
+
 void repositories_search(const struct guard_context *ctx, const char *path)
 {
     struct repositories *known = &ctx->guard->repositories;
-    time_t now = clock_ns(CLOCK_MONOTONIC_COARSE) / 1000000000;
+    time_t now = seconds_now();
     if (now - known->searched_since > REPOSITORIES_SEARCH_SECONDS) {
         map_clear(&known->searched);
         known->searched_since = now;

@@ -20,6 +20,9 @@ void repositories_free(struct repositories *known);
 /* Finds the repositories above a path. Makes no system call if its folder was searched lately. */
 void repositories_search(const struct guard_context *ctx, const char *path);
 
+/* Whether repositories_search would have nothing to do for this path. */
+bool repositories_have_searched(const struct repositories *known, const char *path);
+
 /* Marks a folder as searched. A folder that was just created has nothing to find. */
 void repositories_skip(struct repositories *known, const char *folder);
 

@@ -111,7 +111,7 @@ int rewrite_admit_contents(struct guard_context *ctx, const struct entry *entry)
 
 static struct map take_deleted(struct guard *guard)
 {
-    LOCKED(&guard->mutex);
+    GUARD_LOCKED(guard);
     struct map deleted = guard->deleted_hooks;
     guard->deleted_hooks = (struct map){0};
     return deleted;

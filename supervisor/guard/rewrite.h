@@ -3,7 +3,7 @@
  * exactly as it is succeeds, and is not made. So does the deletion that a hook manager begins with:
  * the hook stays in place, and the deletion is reported as refused unless the hook is written back.
  *
- * Hold the guard's mutex for the first two functions.
+ * Hold the guard's table lock for the first two functions.
  */
 #pragma once
 

@@ -17,7 +17,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-/* Stages are filled and freed under both the tree lock and the guard's mutex. */
+/* Stages are filled and freed under both the tree lock and the guard's table lock. */
 struct stage {
     struct publication file; /* comes first; its path is NULL while the stage is free */
     int folder;
@@ -150,7 +150,7 @@ static int publish_early(struct session *session, struct stage *stage, const str
     struct stage so_far = *stage;
     so_far.file.memory = memory;
     int error = buffer_write_fd(text, memory) ?: publish_unclosed(session, &so_far);
-    LOCKED(&session->guard->mutex);
+    GUARD_LOCKED(session->guard);
     stage->is_void |= error < 0;
     stage->published_size = (off_t)text->length;
     (void)fstatat(stage->folder, path_last_name(stage->file.path), &stage->replaced,
@@ -174,7 +174,7 @@ static void settle_abandoned(struct session *session)
         if (!is_abandoned(stage))
             continue;
         publish_rest(session, stage);
-        LOCKED(&guard->mutex);
+        GUARD_LOCKED(guard);
         guard->duplicated_stages -= stage->is_duplicated;
         stage_release(stage);
     }
@@ -182,7 +182,7 @@ static void settle_abandoned(struct session *session)
 
 static bool has_abandoned(struct guard *guard)
 {
-    LOCKED(&guard->mutex);
+    GUARD_LOCKED(guard);
     for (size_t i = 0; guard->staging && i < STAGING_MAX_FILES; i++)
         if (is_abandoned(&guard->staging->stages[i]))
             return true;
@@ -349,7 +349,7 @@ static struct stage *find_stage(struct guard *guard, const struct stat *status)
 static bool names_a_stage(struct call *call, struct stat *status)
 {
     struct guard *guard = call->session->guard;
-    LOCKED(&guard->mutex);
+    GUARD_LOCKED(guard);
     return guard->staging && stat_slot(call, (int)call->args[0], status) == 0 &&
            call_confirm(call) == 0 && find_stage(guard, status);
 }
@@ -369,7 +369,7 @@ long guard_close(struct call *call)
     if (!stage || stage->is_duplicated || stage->file.opener.pid != call_pid(call))
         return CALL_CONTINUE;
     int error = stage->is_void ? -EACCES : publish(call, stage);
-    LOCKED(&guard->mutex);
+    GUARD_LOCKED(guard);
     stage_release(stage);
     if (error == 0)
         return CALL_CONTINUE;
@@ -416,7 +416,7 @@ static int start_redirect(struct call *call, struct stage *stage)
     if (error < 0)
         return error;
     int result = redirect_duplicate(call, writer);
-    LOCKED(&guard->mutex);
+    GUARD_LOCKED(guard);
     stage->is_duplicated = true;
     stage->is_void = result < 0;
     guard->duplicated_stages++;

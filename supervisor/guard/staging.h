@@ -12,10 +12,11 @@ enum {
     STAGING_MAX_FILES = 256,
 };
 
-/* Stages an open, and returns the descriptor in the caller. The guard's mutex is held. */
+/* Stages an open, and returns the descriptor in the caller. The guard's table lock is held. */
 int staging_open(struct guard_context *ctx, const struct change *change);
 
-/* Reads a publication's contents into the context and judges them. The guard's mutex is held. */
+/* Reads a publication's contents into the context and judges them. The guard's table lock is held.
+ */
 int staging_check(struct guard_context *ctx, const struct change *change);
 
 /* Publishes the unclosed files whose writers have gone, or reports why not. Hold no lock. */
