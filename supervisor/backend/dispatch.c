@@ -10,7 +10,7 @@ enum {
     STOP_POLL_MICROSECONDS = 200,
 };
 
-static _Thread_local struct status_file last_status_file;
+static _Thread_local struct kept_caller kept_caller;
 
 /*
  * These calls are newer than the oldest supported kernel. We could emulate them there, but a
@@ -36,7 +36,7 @@ static long run_handler(struct call *call, const struct row *row)
     struct caller caller;
     caller.has_status = false;
     caller.has_exe = false;
-    caller.status_file = &last_status_file;
+    caller.kept = &kept_caller;
     call->caller = &caller;
     long result = writes_run_handler(call, row->handler);
     call->caller = NULL;
@@ -72,7 +72,7 @@ void dispatch_call(struct call *call)
 
 void dispatch_leave(void)
 {
-    status_close(&last_status_file);
+    caller_forget(&kept_caller);
 }
 
 void dispatch_stop(struct session *session)

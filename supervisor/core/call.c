@@ -111,6 +111,45 @@ int call_pin_fd(struct call *call, int fd)
     return open_fd_file(call, "fd", fd, O_PATH);
 }
 
+static void forget_pidfd(struct kept_caller *kept)
+{
+    if (kept->pidfd_tid)
+        close(kept->pidfd);
+    kept->pidfd_tid = 0;
+}
+
+void caller_forget(struct kept_caller *kept)
+{
+    status_close(&kept->status_file);
+    forget_pidfd(kept);
+}
+
+/*
+ * A pidfd stays with its thread, so it gives ESRCH if the id has passed to another. A caller is
+ * given one only when it asks twice in a row, since opening a pidfd costs more than one use saves.
+ */
+int call_borrow_fd(struct call *call, int fd)
+{
+    const struct host *host = call->session->host;
+    struct kept_caller *kept = call->caller ? call->caller->kept : NULL;
+    if (!kept || !host->can_take_fds || !host->thread_pidfds || fd < 0)
+        return -ENOSYS;
+    bool asks_again = kept->last_asker == call->tid;
+    kept->last_asker = call->tid;
+    if (kept->pidfd_tid != call->tid) {
+        int pidfd = asks_again ? (int)syscall(__NR_pidfd_open, call->tid, ARCH_PIDFD_THREAD) : -1;
+        if (pidfd < 0)
+            return -ENOSYS;
+        forget_pidfd(kept);
+        kept->pidfd_tid = call->tid;
+        kept->pidfd = pidfd;
+    }
+    int taken = errno_of(syscall(__NR_pidfd_getfd, kept->pidfd, fd, 0));
+    if (taken == -ESRCH)
+        forget_pidfd(kept);
+    return taken;
+}
+
 int call_take_fd(struct call *call, int fd)
 {
     const struct host *host = call->session->host;
@@ -143,9 +182,9 @@ static const struct process_status *status_of(struct call *call)
     if (caller->has_status)
         return &caller->status;
     int proc_fd = call->session->host->proc_fd;
-    int error = caller->status_file
-                    ? status_read_again(proc_fd, call->tid, caller->status_file, &caller->status)
-                    : status_read(proc_fd, call->tid, &caller->status);
+    int error = caller->kept ? status_read_again(proc_fd, call->tid, &caller->kept->status_file,
+                                                 &caller->status)
+                             : status_read(proc_fd, call->tid, &caller->status);
     if (error < 0)
         caller->status = (struct process_status){.pid = call->tid, .umask = S_IRWXG | S_IRWXO};
     caller->has_status = true;

@@ -64,6 +64,9 @@ int call_pin_fd(struct call *call, int fd);
 /* A duplicate of the caller's `fd`. -ENOSYS without features.can_take_fds. */
 int call_take_fd(struct call *call, int fd);
 
+/* The same, but only where it is quicker than call_pin_fd. After any error, fall back to that. */
+int call_borrow_fd(struct call *call, int fd);
+
 /* A number from the caller's /proc/PID/fdinfo/FD, such as "flags" or "tty-index". */
 long call_fd_detail(struct call *call, int fd, const char *field);
 

@@ -13,7 +13,9 @@ void path_arg_pin_base(struct call *call, struct path_arg *arg, int dirfd)
 {
     if (arg->error == 0 && arg->base < 0) {
         arg->dirfd = dirfd;
-        arg->base = call_pin_fd(call, dirfd);
+        arg->base = call_borrow_fd(call, dirfd);
+        if (arg->base < 0)
+            arg->base = call_pin_fd(call, dirfd);
         arg->error = arg->base < 0 ? arg->base : 0;
     }
 }
@@ -56,7 +58,13 @@ static bool is_path_only(struct call *call, int fd)
 
 void path_arg_fetch_fd(struct call *call, struct path_arg *arg, int fd, bool takes_cwd)
 {
-    bool is_valid = fd < 0 ? takes_cwd && fd == AT_FDCWD : !is_path_only(call, fd);
     arg->text[0] = '\0';
+    arg->dirfd = fd;
+    arg->base = call_borrow_fd(call, fd);
+    if (arg->base >= 0) { /* a duplicate has the caller's flags, so procfs need not be asked */
+        arg->error = fcntl(arg->base, F_GETFL) & O_PATH ? -EBADF : 0;
+        return;
+    }
+    bool is_valid = fd < 0 ? takes_cwd && fd == AT_FDCWD : !is_path_only(call, fd);
     finish(call, arg, is_valid ? 0 : -EBADF, fd, AT_EMPTY_PATH);
 }

@@ -10,8 +10,8 @@
 
 struct path_arg {
     int error;
-    int base;            /* O_PATH on the folder; -1 if the text is absolute */
-    int dirfd;           /* the caller's descriptor for `base` */
+    int base;  /* the folder, by O_PATH or the caller's own open; -1 if the text is absolute */
+    int dirfd; /* the caller's descriptor for `base` */
     char text[PATH_MAX]; /* empty if the argument is `base` itself */
 };
 

@@ -10,8 +10,9 @@
 #include "supervisor/core/call.h"
 
 struct entry {
-    int parent; /* O_PATH on the folder that holds `name`; -1 if the file was named by descriptor */
-    int object; /* O_PATH on the file itself; -1 until entry_pin, unless named by descriptor */
+    /* These are open with O_PATH, or are duplicates of the caller's descriptor. Read neither. */
+    int parent; /* the folder that holds `name`; -1 if the file was named by descriptor */
+    int object; /* the file itself; -1 until entry_pin, unless named by descriptor */
     char name[NAME_MAX + 1];
     char *path;         /* absolute and resolved; for a pipe or the like, what procfs calls it */
     struct stat status; /* if it exists */
