@@ -239,12 +239,13 @@ void denied_links_note_removal(struct session *session, const struct entry *entr
     if (!session->supervised_reads || !entry->exists || S_ISDIR(entry->status.st_mode))
         return;
     struct verdict verdict = policy_check_path(session_policy(session), ACCESS_READ, entry->path);
+    if (verdict.allow)
+        return;
     struct denied_links *denied_links = &session->files->denied_links;
     LOCKED(&denied_links->lock);
-    if (!verdict.allow &&
-        !remember(&denied_links->unlinked, &entry->status, ACCESS_READ, verdict.rule, NULL))
+    if (!remember(&denied_links->unlinked, &entry->status, ACCESS_READ, verdict.rule, NULL))
         denied_links->overflow = verdict.rule;
-    if (!verdict.allow && verdict.rule->kind != RULE_IMPLICIT && has_other_names(&entry->status)) {
+    if (verdict.rule->kind != RULE_IMPLICIT && has_other_names(&entry->status)) {
         search_denied_files(session);
         note_survivor(denied_links, entry, verdict.rule);
     }
