@@ -201,8 +201,8 @@ static int apply(struct call *call, struct change *change)
         note_move(checkouts, change);
     /* Each of these commands starts in the git directory. Other changes cost no look at /proc. */
     bool may_begin = strstr(path, ".git/") || is_index_lock(change->entry);
-    if ((may_begin || checkouts->count) && is_followed(change)) {
-        call_pid(call); /* reads /proc, which other callers need not wait for */
+    if ((may_begin || checkouts->count) && is_followed(change) &&
+        transaction_is_possible(checkouts, call)) {
         LOCKED(&checkouts->mutex);
         struct transaction *transaction = transaction_of(checkouts, call, may_begin);
         /* At a deletion, the transaction may put other files in place, or put all of them back. */
@@ -217,7 +217,7 @@ static int apply(struct call *call, struct change *change)
 static bool is_unlinked_for(struct call *call, const char *path)
 {
     struct checkouts *checkouts = call->session->checkouts;
-    if (!checkouts->count)
+    if (!checkouts->count || !transaction_is_possible(checkouts, call))
         return false;
     LOCKED(&checkouts->mutex);
     const struct transaction *transaction = transaction_of(checkouts, call, false);

@@ -44,6 +44,11 @@ static const char *read_subcommand(int proc_fd, pid_t pid, char words[static WOR
     return "";
 }
 
+bool git_process_is_git(const struct process_status *status)
+{
+    return strcmp(status->name, "git") == 0;
+}
+
 bool git_process_find(struct call *call, struct git_process *found)
 {
     int proc_fd = call->session->host->proc_fd;
@@ -51,7 +56,7 @@ bool git_process_find(struct call *call, struct git_process *found)
     if (call_pid(call) <= 0)
         return false;
     struct process_status status = call->caller->status;
-    for (int depth = 0; depth < MAX_DEPTH && strcmp(status.name, "git") == 0; depth++) {
+    for (int depth = 0; depth < MAX_DEPTH && git_process_is_git(&status); depth++) {
         char words[WORDS_SIZE];
         const char *subcommand = read_subcommand(proc_fd, status.pid, words);
         if (git_is_listed(subcommand, bystanders))

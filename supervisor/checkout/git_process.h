@@ -5,6 +5,7 @@
 #pragma once
 
 #include "supervisor/core/call.h"
+#include "supervisor/core/status.h"
 
 struct git_process {
     pid_t leader; /* the outermost of the caller's git ancestors that rewrites a worktree */
@@ -16,6 +17,9 @@ struct git_process {
 
 /* False if the caller is no part of such a command. A fetch or a gc never is. */
 bool git_process_find(struct call *call, struct git_process *found);
+
+/* Whether a process calls itself git. git_process_find finds nothing for any other. */
+bool git_process_is_git(const struct process_status *status);
 
 /* Whether a path is, or lies in, something named .git. */
 bool git_path_is_internal(const char *path);

@@ -28,6 +28,15 @@ static struct transaction *begin(struct checkouts *checkouts, struct call *call,
     return transaction;
 }
 
+bool transaction_is_possible(struct checkouts *checkouts, struct call *call)
+{
+    pid_t pid = call_pid(call);
+    const struct transaction *at = checkouts->transactions;
+    while (at && at->caller != pid)
+        at = at->next;
+    return at || git_process_is_git(&call->caller->status);
+}
+
 struct transaction *transaction_of(struct checkouts *checkouts, struct call *call, bool may_begin)
 {
     pid_t pid = call_pid(call), parent = call->caller->status.parent;
@@ -151,7 +160,8 @@ static void transaction_free(struct transaction *transaction)
 
 static bool any_has_gone(struct checkouts *checkouts)
 {
-    LOCKED(&checkouts->mutex);
+    struct files *files = checkouts->command->session->files;
+    AUTO_UNLOCK pthread_rwlock_t *tree = RWLOCK_SHARED(&files->tree_lock);
     const struct transaction *at = checkouts->transactions;
     while (at && !has_gone(at))
         at = at->next;
@@ -173,7 +183,7 @@ void transactions_reap(struct checkouts *checkouts)
     AUTO_UNLOCK pthread_rwlock_t *tree = &session->files->tree_lock;
     pthread_rwlock_wrlock(tree);
     LOCKED(&checkouts->mutex);
-    for (struct transaction **link = &checkouts->transactions, *at; (at = *link);) {
+    for (struct transaction *_Atomic *link = &checkouts->transactions, *at; (at = *link);) {
         if (!has_gone(at)) {
             link = &at->next;
             continue;

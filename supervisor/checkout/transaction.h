@@ -25,10 +25,11 @@ struct draft {
 struct transaction {
     pid_t leader;
     int process; /* its folder in /proc */
-    struct transaction *next;
-    pid_t caller, callers_parent; /* the last process that made a change */
-    struct git_process role;      /* of that process */
-    unsigned locks;               /* index.lock files that it holds */
+    struct transaction *_Atomic next;
+    _Atomic pid_t caller; /* the last process that made a change */
+    pid_t callers_parent;
+    struct git_process role; /* of that process */
+    unsigned locks;          /* index.lock files that it holds */
     struct backup backup;
     ARRAY(struct draft) drafts;
     struct map unlinked; /* paths that git believes it has deleted, to a bool: is it a hook */
@@ -46,10 +47,17 @@ struct checkouts {
     bool lifts_names;      /* the policy has an allowProtected rule */
     pthread_mutex_t mutex; /* taken after the tree lock and before the guard's locks */
     atomic_uint count;
-    struct transaction *transactions;
+    /*
+     * The shared tree lock is enough to walk this list and read `process` and `caller`: a new one
+     * is put at the head, complete, and one is taken out only under the exclusive tree lock.
+     */
+    struct transaction *_Atomic transactions;
     struct map written; /* protected paths that the run itself has changed */
     size_t marks;
 };
+
+/* False if transaction_of is sure to return NULL. Hold the tree lock; the mutex is not needed. */
+bool transaction_is_possible(struct checkouts *checkouts, struct call *call);
 
 /* The caller's transaction, or NULL. With `may_begin`, one is begun if the caller is such a git. */
 struct transaction *transaction_of(struct checkouts *checkouts, struct call *call, bool may_begin);
