@@ -9,14 +9,9 @@
 #include <sys/param.h>
 
 enum {
-    KEEPALIVE_SECONDS = 30,
     LEAST_TO_SPLICE = 16 << 10,
-    STAY_MS = 50,    /* how long a worker that is not needed elsewhere waits for more bytes */
     FAIR_TURNS = 16, /* how many steps a connection takes while others may be waiting */
-    CHECK_MS = 10,   /* between checks of a socket's send queue, which poll cannot wait for */
     BULK_SIZE = 8 << 20,
-    BATCH_SIZE = PIPES_SIZE,
-    BATCH_MS = 1,
 };
 
 static struct pump_flow *opposite(struct pump *it, const struct pump_flow *flow)
@@ -339,13 +334,13 @@ static bool is_closing(const struct pump *it)
 
 /*
  * Waking for every packet costs more than moving it. So once a server has sent BULK_SIZE with no
- * word from the client, its socket counts as readable only with a whole batch, or after BATCH_MS.
+ * word from the client, its socket counts as readable only with a pipeful, or after BATCH_MS.
  */
 static void choose_batching(struct pump *it, bool may_batch)
 {
     bool batches = may_batch && it->received - it->bulk_start >= BULK_SIZE &&
-                   inspect_unseen(it->inspect, HTTP_SERVER) >= BATCH_SIZE;
-    int least = batches ? BATCH_SIZE : 1;
+                   inspect_unseen(it->inspect, HTTP_SERVER) >= PIPES_SIZE;
+    int least = batches ? PIPES_SIZE : 1;
     if (batches != it->batches)
         setsockopt(it->server->fd, SOL_SOCKET, SO_RCVLOWAT, &least, sizeof(least));
     it->batches = batches;
