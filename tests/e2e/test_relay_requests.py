@@ -93,7 +93,7 @@ class TestRecords:
 import socket
 sock = socket.create_connection(("allowed.test", {server.port}))
 for _ in range(2):
-    sock.sendall(b"\\0")
+    sock.sendall(b"\\1")
     assert sock.recv({len(burst)}, socket.MSG_WAITALL) == bytes(range(251)) * 100_000
 """, audit=True)
         [record] = box.audit(op="transfer")
