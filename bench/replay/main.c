@@ -4,6 +4,7 @@
 #include "bench/replay/output.h"
 #include "bench/replay/timing.h"
 #include "policy/base/complain.h"
+#include "policy/base/text.h"
 #include "policy/base/version.h"
 
 #include <dlfcn.h>
@@ -62,7 +63,9 @@ static int add_evaluator(struct harness *harness, const char *which)
 {
     struct contender found = {.paths = &evaluator, .hosts = &host_evaluator};
     if (strcmp(which, evaluator.name) != 0) {
-        void *object = dlopen(which, RTLD_NOW);
+        /* Without a slash, dlopen would search the system's folders instead. */
+        AUTO_FREE char *path = text_format("%s%s", strchr(which, '/') ? "" : "./", which);
+        void *object = dlopen(path, RTLD_NOW);
         found.hosts = object ? dlsym(object, "host_evaluator") : NULL;
         found.paths = object ? dlsym(object, "evaluator") : NULL;
     }
@@ -70,7 +73,14 @@ static int add_evaluator(struct harness *harness, const char *which)
         complain("no evaluator: %s", dlerror());
         return -ENOENT;
     }
-    found.name = found.paths->name;
+    const struct evaluator *paths = found.paths;
+    const struct host_evaluator *hosts = found.hosts;
+    if (!paths->name || !paths->prepare || !paths->allows || !paths->release ||
+        (hosts && (!hosts->prepare || !hosts->allows || !hosts->release))) {
+        complain("%s leaves a member of its evaluator NULL", which);
+        return -EINVAL;
+    }
+    found.name = paths->name;
     *ARRAY_ADD(harness->contenders) = found;
     return 0;
 }

@@ -64,7 +64,8 @@ def detail_rows(label: str, cases: dict[str, Case]) -> list[dict[str, str]]:
 def job_rows(cases: dict[str, Case]) -> list[dict[str, str]]:
     return [{"Job": JOBS[name].title, "Rules": f"{case[OURS].rules:,}",
              "Questions": f"{case[OURS].questions:,}", "Refused": f"{case[OURS].refused:,}",
-             **time_cells(case)} for name, case in cases.items()]
+             **time_cells(case), "stile over Hyperscan": str(ratio(case[OURS], case[RIVAL]))}
+            for name, case in cases.items()]
 
 
 def plot(series: Series, cases: dict[str, Case]) -> str:

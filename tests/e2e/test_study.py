@@ -23,6 +23,12 @@ folder = Path(sys.argv[1])
 study.save(folder / "latency.json")
 figures.write(folder / "latency.json", folder)
 """
+REDRAW = """
+import sys
+from pathlib import Path
+from bench.study import figures
+figures.write(*map(Path, sys.argv[1:]))
+"""
 ON_A_BUSY_MACHINE = """
 from bench import machine
 from bench.study.__main__ import main
@@ -49,6 +55,15 @@ def test_the_page_gets_intervals_verdicts_and_plots(tmp_path):
     assert len(plots) == 5
     assert all(ElementTree.parse(plot) and f"({plot.name})" in page for plot in plots)
     assert json.loads((tmp_path / "latency.json").read_text())["format"] == 1
+
+
+def test_the_page_is_made_from_the_kept_results(tmp_path):
+    python("-c", REDRAW, ROOT / "tests/samples/latency-format-1.json", tmp_path)
+    assert "| `git clone` | 265 |" in (tmp_path / "latency.md").read_text()
+    for kept in ROOT.glob("docs/latency.json"):
+        python("-c", REDRAW, kept, tmp_path)
+        for made in tmp_path.iterdir():
+            assert made.read_text() == (kept.parent / made.name).read_text(), "run make study-docs"
 
 
 def test_nothing_is_published_from_a_busy_machine_or_from_few_repeats(tmp_path):
