@@ -127,7 +127,7 @@ void timing_repeat(struct subject *subject, const struct timing_plan *plan)
         int64_t time = time_one(subject, &questions->items[i]);
         *ARRAY_ADD(repeat.warm) = time;
     }
-    for (size_t i = 0; i < plan->cold; i++) {
+    for (size_t i = 0; questions->count && i < plan->cold; i++) {
         size_t chosen = (subject->repeats.count * plan->cold + i) * SAMPLE_STEP % questions->count;
         int64_t time = time_cold(subject, &questions->items[chosen]);
         *ARRAY_ADD(repeat.cold) = time;

@@ -47,7 +47,8 @@ def write_package(folder: Path, files: int) -> None:
 JOBS = {
     CLONE: Job("`git clone`", "git clone -q --no-local tree copy", inputs.write_repository, 2000),
     "build": Job("`make -j2`", "make -s -j2 CFLAGS=-O0", inputs.write_c_project, 20),
-    "search": Job("`grep -r`, with refusals", f"grep -rls {inputs.NEEDLE} tree | grep -c . >/dev/null",
+    "search": Job("`grep -r`, with refusals",
+                  f"grep -rls {inputs.NEEDLE} tree | grep -c . >/dev/null",
                   write_tree_with_secrets, 2000),
     "untar": Job("untar and remove", "tar -xf tree.tar && rm -r tree", inputs.write_archive, 500),
     "python": Job("Python compiles its `email` and `xml`",

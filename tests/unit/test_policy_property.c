@@ -218,7 +218,7 @@ static void spell_host(struct round *round, char out[static 128])
     static const char *const labels[] = {"a.", "b.", "ab."};
     for (size_t count = pick(round, 4); count--;)
         out = stpcpy(out, labels[pick(round, COUNT_OF(labels))]);
-    strcpy(out, "test");
+    stpcpy(out, "test");
 }
 
 static void test_host_names_get_the_verdicts_of_a_naive_matcher(void **state)
@@ -237,7 +237,7 @@ static void test_host_names_get_the_verdicts_of_a_naive_matcher(void **state)
             size_t form = pick(&round, 12);
             spell_host(&round, stpcpy(made->pattern, form < 6 ? "*.a." : ""));
             if (!form)
-                strcpy(made->pattern, "*");
+                stpcpy(made->pattern, "*");
             rules[i] = (struct host_rule){pick(&round, 3), made->pattern, ports[pick(&round, 4)]};
             char *end = stpcpy(made->text, made->pattern);
             if (rules[i].port)
