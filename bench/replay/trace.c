@@ -231,7 +231,7 @@ static int begin_trace(struct loading *loading, const struct record *record, siz
     int error = end_trace(loading)
                     ?: is_logged ? compile_logged(loading, record, line, &policy)
                                  : compile_settings(loading->source, record, &policy);
-    if (error < 0)
+    if (error != 0)
         return error;
     AUTO_FREE char *name = text_format("%s:%zu", loading->source->log, line);
     trace->name = arena_string(&trace->arena, name);
