@@ -14,6 +14,7 @@
 #include "supervisor/guard/publish.h"
 #include "supervisor/guard/repositories.h"
 #include "supervisor/guard/rewrite.h"
+#include "supervisor/guard/stage.h"
 #include "supervisor/guard/staging.h"
 
 #include <fcntl.h>
@@ -158,7 +159,7 @@ enum observer_answer guard_check(struct call *call, struct change *change)
     if (passes_by_reading(ctx, change))
         return OBSERVER_ALLOW;
     GUARD_LOCKED(guard);
-    if ((change->publication ? staging_check(ctx, change) : judge(ctx, change)) < 0)
+    if ((change->publication ? stage_check(ctx, change) : judge(ctx, change)) < 0)
         return refuse(ctx, change);
     if (ctx->changes_nothing)
         return OBSERVER_DONE;

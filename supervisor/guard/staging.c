@@ -3,37 +3,14 @@
 #include "policy/base/path.h"
 #include "policy/builtin/rules.h"
 #include "policy/git/hooks.h"
-#include "supervisor/core/caller.h"
 #include "supervisor/core/live_policy.h"
 #include "supervisor/fs/lock.h"
-#include "supervisor/guard/git.h"
-#include "supervisor/guard/publish.h"
+#include "supervisor/guard/layout.h"
 #include "supervisor/guard/redirect.h"
-#include "supervisor/guard/rewrite.h"
-#include "supervisor/guard/validate.h"
+#include "supervisor/guard/stage.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <stdio.h>
 #include <sys/mman.h>
-
-/* Stages are filled and freed under both the tree lock and the guard's table lock. */
-struct stage {
-    struct publication file; /* comes first; its path is NULL while the stage is free */
-    int folder;
-    struct identity memory;
-    struct stat replaced; /* zeroed if there was no file */
-    bool is_hook;         /* it may only be rewritten as it is */
-    bool is_touch;        /* opened with the flags that touch uses to make an empty file */
-    bool may_redirect; /* a config, hook or todo list that is only written, and only at its end */
-    bool is_todo;
-    bool publishes_early; /* after each write, since the next command may read it at once */
-    off_t published_size; /* -1 until then */
-    struct buffer old;    /* with may_redirect, what it held at the open */
-    bool is_duplicated;   /* so its writers have a socket, of which `reader` is the other end */
-    int reader;
-    bool is_void; /* a dup was refused, so the writer has seen a failure */
-};
 
 /* The session for which threads serve redirections; NULL once it has ended. */
 static struct session *watched;
@@ -49,131 +26,15 @@ struct staging {
     struct identity filler_identity;
 };
 
-static void stage_release(struct stage *stage)
-{
-    close(stage->file.memory);
-    close(stage->folder);
-    if (stage->is_duplicated)
-        close(stage->reader);
-    buffer_free(&stage->old);
-    free(stage->file.path);
-    free((char *)stage->file.opener.exe);
-    *stage = (struct stage){0};
-}
-
-/* Whether the folder is still at the path that the rules allowed at the open. */
-static bool is_in_place(const struct guard_context *ctx, int folder)
-{
-    AUTO_FREE char *path = NULL;
-    bool is_unlinked;
-    return fd_last_path(ctx->guard->session, folder, &path, &is_unlinked) == 0 &&
-           strcmp(path, ctx->view.near_path) == 0;
-}
-
-int staging_check(struct guard_context *ctx, const struct change *change)
-{
-    const struct publication *file = change->publication;
-    char link[FD_PATH_SIZE];
-    enum role role = layout_role(ctx, file->path);
-    int error = errno_of(fchmod(file->memory, S_IRUSR));
-    if (error == 0)
-        error = buffer_read_file(&ctx->contents, AT_FDCWD, fd_path(file->memory, link),
-                                 layout_size_limit(role));
-    if (error < 0)
-        return validate_refuse_unread(ctx, role, error, "it is unreadable");
-    if (!is_in_place(ctx, change->entry->parent))
-        return guard_refuse(ctx, BUILTIN(GIT_STAGED_FILE),
-                            "its folder was moved while it was open");
-    if (((const struct stage *)file)->is_hook)
-        return rewrite_admit_contents(ctx, change->entry);
-    return git_guard_check_contents(ctx, file->path);
-}
-
-/* Writes the bytes that were judged, since the run can still change the file in memory. */
-static int act(const struct change *change)
-{
-    const struct guard_context *ctx = change->guard_state;
-    const struct entry *entry = change->entry;
-    return publish_file(entry->parent, entry->name, &ctx->contents, change->context, 0);
-}
-
-/* Puts a staged file in place, as a change. Nothing else may be changing the tree. */
-static int publish(struct call *call, const struct stage *stage)
-{
-    struct entry entry = {.parent = stage->folder, .object = -1, .path = stage->file.path};
-    (void)snprintf(entry.name, sizeof(entry.name), "%s", path_last_name(entry.path));
-    entry.exists = fstatat(entry.parent, entry.name, &entry.status, AT_SYMLINK_NOFOLLOW) == 0;
-    struct stat like;
-    struct change change = {OP_WRITE, &entry, .publication = &stage->file, .act = act,
-                            .context = &like};
-    return errno_of(fstat(stage->file.memory, &like)) ?: change_apply(call, &change);
-}
-
-/* Publishes a file that was never closed, unless that would overwrite a later change. */
-static int publish_unclosed(struct session *session, const struct stage *stage)
-{
-    /* The opener has gone, so this call only carries its name to the log. */
-    struct caller opener = {
-        .has_status = true, .has_exe = true, .status.pid = stage->file.opener.pid};
-    (void)snprintf(opener.exe, sizeof(opener.exe), "%s", stage->file.opener.exe);
-    struct call call = {.session = session, .caller = &opener};
-
-    struct stat now = {0};
-    (void)fstatat(stage->folder, path_last_name(stage->file.path), &now, AT_SYMLINK_NOFOLLOW);
-    bool is_unchanged = identity_is(identity_of(&stage->replaced), &now) &&
-                        now.st_mtim.tv_sec == stage->replaced.st_mtim.tv_sec &&
-                        now.st_mtim.tv_nsec == stage->replaced.st_mtim.tv_nsec;
-    int error = is_unchanged ? publish(&call, stage) : -ESTALE;
-    if (error < 0 && error != -EACCES)
-        change_refuse_publication(session, &stage->file, BUILTIN(GIT_STAGED_FILE),
-                                  is_unchanged ? strerrordesc_np(-error)
-                                               : "it was replaced while it was open");
-    return error;
-}
-
-/* Publishes what a stage holds at its end, unless that is in place already. */
-static void publish_rest(struct session *session, const struct stage *stage)
-{
-    if (stage->is_duplicated)
-        redirect_collect(stage->reader, stage->file.memory);
-    if (!stage->is_void && lseek(stage->file.memory, 0, SEEK_END) != stage->published_size)
-        (void)publish_unclosed(session, stage);
-}
-
-/* Publishes the text so far, and leaves the stage open. Hold the tree lock exclusively. */
-static int publish_early(struct session *session, struct stage *stage, const struct buffer *text)
-{
-    AUTO_FD int memory = memfd_create("staged", MFD_CLOEXEC);
-    struct stat status;
-    if (memory < 0 || fstat(stage->file.memory, &status) < 0 || fchmod(memory, status.st_mode) < 0)
-        return last_error();
-    struct stage so_far = *stage;
-    so_far.file.memory = memory;
-    int error = buffer_write_fd(text, memory) ?: publish_unclosed(session, &so_far);
-    GUARD_LOCKED(session->guard);
-    stage->is_void |= error < 0;
-    stage->published_size = (off_t)text->length;
-    (void)fstatat(stage->folder, path_last_name(stage->file.path), &stage->replaced,
-                  AT_SYMLINK_NOFOLLOW);
-    return error;
-}
-
-static bool is_abandoned(const struct stage *stage)
-{
-    if (stage->is_duplicated)
-        return redirect_has_ended(stage->reader);
-    return stage->file.path && kill(stage->file.opener.pid, 0) < 0 && errno == ESRCH;
-}
-
 /* Hold the tree lock exclusively. */
 static void settle_abandoned(struct session *session)
 {
     struct guard *guard = session->guard;
     for (size_t i = 0; i < STAGING_MAX_FILES; i++) {
         struct stage *stage = &guard->staging->stages[i];
-        if (!is_abandoned(stage))
+        if (!stage_is_abandoned(stage))
             continue;
-        publish_rest(session, stage);
+        stage_publish_rest(session, stage);
         GUARD_LOCKED(guard);
         guard->duplicated_stages -= stage->is_duplicated;
         stage_release(stage);
@@ -184,7 +45,7 @@ static bool has_abandoned(struct guard *guard)
 {
     GUARD_LOCKED(guard);
     for (size_t i = 0; guard->staging && i < STAGING_MAX_FILES; i++)
-        if (is_abandoned(&guard->staging->stages[i]))
+        if (stage_is_abandoned(&guard->staging->stages[i]))
             return true;
     return false;
 }
@@ -201,7 +62,7 @@ static struct stage *find_free_stage(struct staging *staging)
 {
     for (struct stage *stage = staging->stages; stage < staging->stages + STAGING_MAX_FILES;
          stage++) {
-        if (stage->is_void && !stage->is_duplicated && is_abandoned(stage))
+        if (stage->is_void && !stage->is_duplicated && stage_is_abandoned(stage))
             stage_release(stage);
         if (!stage->file.path)
             return stage;
@@ -368,7 +229,7 @@ long guard_close(struct call *call)
     /* Only the opener's close counts: a child may close its copy while the parent still writes. */
     if (!stage || stage->is_duplicated || stage->file.opener.pid != call_pid(call))
         return CALL_CONTINUE;
-    int error = stage->is_void ? -EACCES : publish(call, stage);
+    int error = stage->is_void ? -EACCES : stage_publish(call, stage);
     GUARD_LOCKED(guard);
     stage_release(stage);
     if (error == 0)
@@ -395,7 +256,7 @@ static int publish_watched(int memory, const struct buffer *text)
     live_policy_refresh(watched);
     TREE_LOCKED(&(struct call){watched}, LOCK_EXCLUSIVE);
     struct stage *stage = find_stage(watched->guard, &status);
-    return stage && !stage->is_void ? publish_early(watched, stage, text) : -ESTALE;
+    return stage && !stage->is_void ? stage_publish_early(watched, stage, text) : -ESTALE;
 }
 
 static int start_redirect(struct call *call, struct stage *stage)
@@ -409,7 +270,7 @@ static int start_redirect(struct call *call, struct stage *stage)
                                       settle_watched};
     /* An editor empties the todo list to call off a rebase, and then never writes. */
     if (stage->is_todo && lseek(stage->file.memory, 0, SEEK_END) == 0 &&
-        publish_early(call->session, stage, &(struct buffer){0}) < 0)
+        stage_publish_early(call->session, stage, &(struct buffer){0}) < 0)
         return -EACCES;
     AUTO_FD int writer = -1;
     int error = redirect_start(call, &redirect, &stage->reader, &writer);
@@ -444,7 +305,7 @@ long guard_dup(struct call *call)
     stage->is_void = true;
     /* When its dup fails, touch sets the times by path, and succeeds if the file is there. */
     if (stage->is_touch) {
-        (void)publish(call, stage);
+        (void)stage_publish(call, stage);
         return -EACCES;
     }
     if (git_hook_has_lfs_name(path_last_name(stage->file.path)))
@@ -463,7 +324,7 @@ void staging_free(struct session *session)
         struct stage *stage = &staging->stages[i];
         if (!stage->file.path)
             continue;
-        publish_rest(session, stage);
+        stage_publish_rest(session, stage);
         stage_release(stage);
     }
     close(staging->filler);

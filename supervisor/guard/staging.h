@@ -15,10 +15,6 @@ enum {
 /* Stages an open, and returns the descriptor in the caller. The guard's table lock is held. */
 int staging_open(struct guard_context *ctx, const struct change *change);
 
-/* Reads a publication's contents into the context and judges them. The guard's table lock is held.
- */
-int staging_check(struct guard_context *ctx, const struct change *change);
-
 /* Publishes the unclosed files whose writers have gone, or reports why not. Hold no lock. */
 void staging_settle(struct session *session);
 
