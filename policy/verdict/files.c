@@ -1,9 +1,9 @@
 #include "policy/verdict/files.h"
 
 #include "policy/base/path.h"
-#include "policy/base/text.h"
 #include "policy/builtin/rules.h"
 #include "policy/verdict/history.h"
+#include "policy/verdict/moves.h"
 
 static struct verdict allow(const struct rule *rule)
 {
@@ -78,9 +78,8 @@ static bool is_shared_symlink(const struct file_check *check, const struct file_
            !file->path[verdict_scratch_entry(scratch->path, file->path)];
 }
 
-/* The rules for a name, whatever file it has. */
-static struct verdict judge_name(struct file_check *check, const struct file_facts *file,
-                                 enum access access)
+struct verdict verdict_name(struct file_check *check, const struct file_facts *file,
+                            enum access access)
 {
     struct verdict verdict = policy_check_path(check->call.policy, access, file->path);
     if (verdict.rule->kind == RULE_DENY_DELETE && access == ACCESS_DELETE &&
@@ -105,7 +104,7 @@ static struct verdict judge_name(struct file_check *check, const struct file_fac
 static struct verdict judge_contents(struct file_check *check, enum access access)
 {
     const struct file_facts *file = &check->call.file;
-    struct verdict verdict = judge_name(check, file, access);
+    struct verdict verdict = verdict_name(check, file, access);
     if (!verdict.allow)
         check->name_rule = verdict.rule;
     if (!verdict.allow || !file->type)
@@ -153,89 +152,6 @@ static struct verdict judge_open(struct file_check *check, enum access access)
     return verdict;
 }
 
-static enum access access_to_make(mode_t type)
-{
-    return S_ISLNK(type) ? ACCESS_SYMLINK : ACCESS_WRITE;
-}
-
-/* A file that cannot be read must not get a name under which it can. */
-static struct verdict judge_exposure(const struct policy *policy, const char *from, const char *to)
-{
-    struct verdict verdict = policy_check_path(policy, ACCESS_READ, from);
-    verdict.allow = verdict.allow || !policy_check_path(policy, ACCESS_READ, to).allow;
-    return verdict;
-}
-
-static bool is_private(const struct policy *policy, const char *path)
-{
-    return policy_check_path(policy, ACCESS_READ, path).rule->kind == RULE_PRIVATE;
-}
-
-int verdict_moved_item(struct file_check *check, const char *relative, mode_t type)
-{
-    const struct policy *policy = check->call.policy;
-    AUTO_FREE char *from = text_format("%s%s", check->moved->path, relative);
-    AUTO_FREE char *to = text_format("%s%s", check->moved_to->path, relative);
-    char **blamed = &from;
-    struct verdict verdict = policy_check_path(policy, ACCESS_DELETE, from);
-    if (verdict.allow)
-        verdict = judge_exposure(policy, from, to);
-    if (verdict.allow) {
-        verdict = policy_check_path(policy, access_to_make(type), to);
-        blamed = &to;
-    }
-    /* What is in a throwaway place was never judged, and what enters one will be deleted. */
-    if (verdict.allow && !is_private(policy, check->moved->path) &&
-        !is_private(policy, check->moved_to->path) &&
-        is_private(policy, from) != is_private(policy, to))
-        verdict = deny(BUILTIN(THROWAWAY_MOVED));
-    if (verdict.allow)
-        return S_ISDIR(type) && policy_same_below(policy, from, to);
-    check->item_rule = verdict.rule;
-    check->subject = check->blamed = TAKE(*blamed);
-    return -EACCES;
-}
-
-/* Whether the file at `from` may have the name `to`. The verdict on `from` itself is passed in. */
-static struct verdict judge_new_name(struct file_check *check, const struct file_facts *from,
-                                     const struct file_facts *to, struct verdict verdict)
-{
-    const struct policy *policy = check->call.policy;
-    check->subject = from->path;
-    if (!verdict.allow || !(verdict = judge_exposure(policy, from->path, to->path)).allow)
-        return verdict;
-    check->subject = to->path;
-    verdict = judge_name(check, to, access_to_make(from->type));
-    if (!verdict.allow || check->call.op != FILE_RENAME || !S_ISDIR(from->type) ||
-        policy_same_below(policy, from->path, to->path))
-        return verdict;
-    check->moved = from;
-    check->moved_to = to;
-    check->item_rule = BUILTIN(UNLISTABLE_FOLDER);
-    return check->lookups->walk(check) < 0 ? deny(check->item_rule) : verdict;
-}
-
-/*
- * Editors save by writing a new file and renaming it over the old one. So under denyDelete, a file
- * that the run created may be renamed to another covered name, and a file may replace a file.
- * To replace anything else is to delete it.
- */
-static struct verdict judge_move(struct file_check *check, const struct file_facts *from,
-                                 const struct file_facts *to)
-{
-    const struct policy *policy = check->call.policy;
-    struct verdict verdict = judge_name(check, from, ACCESS_DELETE);
-    if (!verdict.allow && verdict.rule->kind == RULE_DENY_DELETE && !check->call.exchanges &&
-        S_ISREG(from->type) && verdict_deny_delete_rule(policy, to->path) &&
-        holds(check, from, FILE_HAS_NEW_NAME))
-        verdict = judge_name(check, from, ACCESS_WRITE);
-    verdict = judge_new_name(check, from, to, verdict);
-    if (!verdict.allow || !to->type || (S_ISREG(from->type) && S_ISREG(to->type)))
-        return verdict;
-    const struct rule *rule = verdict_deny_delete_rule(policy, to->path);
-    return rule ? deny(rule) : verdict;
-}
-
 static struct verdict judge_op(struct file_check *check)
 {
     const struct file_facts *file = &check->call.file, *to = &check->call.to;
@@ -244,18 +160,18 @@ static struct verdict judge_op(struct file_check *check)
     case FILE_READ:
         return judge_open(check, ACCESS_READ);
     case FILE_MKDIR:
-        return judge_name(check, file, ACCESS_MKDIR);
+        return verdict_name(check, file, ACCESS_MKDIR);
     case FILE_MKNOD:
-        return judge_name(check, file, ACCESS_WRITE);
+        return verdict_name(check, file, ACCESS_WRITE);
     case FILE_SYMLINK:
-        return judge_name(check, file, ACCESS_SYMLINK);
+        return verdict_name(check, file, ACCESS_SYMLINK);
     case FILE_DELETE:
-        return judge_name(check, file, ACCESS_DELETE);
+        return verdict_name(check, file, ACCESS_DELETE);
     case FILE_LINK:
-        return judge_new_name(check, file, to, judge_contents(check, ACCESS_WRITE));
+        return verdict_new_name(check, file, to, judge_contents(check, ACCESS_WRITE));
     case FILE_RENAME:
-        verdict = judge_move(check, file, to);
-        return verdict.allow && check->call.exchanges ? judge_move(check, to, file) : verdict;
+        verdict = verdict_move(check, file, to);
+        return verdict.allow && check->call.exchanges ? verdict_move(check, to, file) : verdict;
     case FILE_ATTRIB:
         return is_own_pty(check, file) ? allow(BUILTIN(OWN_DESCRIPTOR))
                                        : judge_contents(check, ACCESS_WRITE);

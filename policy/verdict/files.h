@@ -85,6 +85,10 @@ struct file_check {
 
 struct verdict verdict_file(struct file_check *check);
 
+/* One of its steps: the rules for a name, whatever file it has. */
+struct verdict verdict_name(struct file_check *check, const struct file_facts *file,
+                            enum access access);
+
 /*
  * Judges one entry of a moved folder; `relative` starts with a slash. Returns -EACCES, 0, or 1 for
  * a folder whose contents need no check.
