@@ -1,40 +1,6 @@
 /* Verdicts on paths: one walk down the automaton, noting the rules that it passes. */
 #include "policy/builtin/rules.h"
-#include "policy/match/compiled.h"
-#include "policy/match/cursor.h"
-
-struct rule_walk {
-    struct cursor cursor;
-    uint32_t depth;
-    /* The deepest match under each label up to AT_SECRET_GLOB. */
-    const struct clause *passed[AT_SECRET_GLOB + 1];
-    const struct clause *hidden; /* the read deny in force */
-    const struct clause *opened; /* the allow that overrode the last read deny */
-    uint32_t hidden_depth;       /* where `hidden` matched */
-    uint32_t earlier_depth;      /* the same, before the latest step */
-};
-
-enum {
-    NOTES_SIZE = sizeof(struct rule_walk) - offsetof(struct rule_walk, depth),
-    FOLDERS_EFFORT = 8 * EFFORT_LIMIT, /* for the walks to all of the rules' folders */
-};
-
-struct saved_walk {
-    struct saved_cursor cursor;
-    char notes[NOTES_SIZE]; /* all of the walk that follows its cursor */
-};
-
-#define AUTO_WALK CLEANUP(walk_free)
-
-static void walk_free(struct rule_walk *walk)
-{
-    cursor_free(&walk->cursor);
-}
-
-static const struct clause *here(const struct rule_walk *walk, enum label label)
-{
-    return walk->cursor.mark_bits & LABEL(label) ? cursor_marked(&walk->cursor, label) : NULL;
-}
+#include "policy/match/walk.h"
 
 /*
  * The allow glob under a label that overrides every read deny in force, or NULL. It must start at
@@ -118,7 +84,7 @@ static const char *walk_start(struct rule_walk *walk, const struct policy *polic
     return path;
 }
 
-static void walk_path(struct rule_walk *walk, const struct policy *policy, const char *path)
+void walk_path(struct rule_walk *walk, const struct policy *policy, const char *path)
 {
     path = walk_start(walk, policy, path);
     for (struct span name; glob_next_component(&path, &name);) {
@@ -128,70 +94,6 @@ static void walk_path(struct rule_walk *walk, const struct policy *policy, const
         cursor_step(&walk->cursor, name);
         note_rules(walk);
     }
-}
-
-/*
- * Makes the folders on a path known, up to the last that a slash follows, for as long as `*steps`
- * lasts. The path is changed meanwhile.
- */
-static void walk_to_folders(struct policy *policy, char *path, size_t *steps)
-{
-    const struct hash_entry *known = folders_find(&policy->folders, path);
-    for (char *end = known ? path + known->length + 1 : path; *steps && (end = strchr(end, '/'));
-         *end++ = '/') {
-        size_t length = (size_t)(end - path);
-        if (length >= FOLDERS_MAX_LENGTH)
-            return;
-        --*steps;
-        *end = '\0';
-        AUTO_WALK struct rule_walk walk;
-        walk_path(&walk, policy, path);
-        struct saved_cursor cursor;
-        if (!cursor_save(&walk.cursor, &policy->arena, &cursor))
-            return;
-        struct saved_walk *saved = arena_allocate(&policy->arena, sizeof(*saved));
-        saved->cursor = cursor;
-        memcpy(saved->notes, &walk.depth, NOTES_SIZE);
-        folders_add(&policy->folders, &policy->arena, path, length, saved);
-    }
-}
-
-/* A folder that is left out only costs its verdicts the walk from the nearest known one. */
-void match_walk_to_folders(struct policy *policy)
-{
-    AUTO_BUFFER struct buffer path = {0};
-    size_t steps = FOLDERS_MAX_LENGTH;
-    buffer_format(&path, "%s/", policy->cwd);
-    walk_to_folders(policy, path.data, &steps);
-
-    size_t room = FOLDERS_MAX_COUNT - policy->folders.walks.count;
-    steps = policy->effort > FOLDERS_EFFORT / room ? FOLDERS_EFFORT / policy->effort : room;
-    for (size_t i = 0; steps && i < policy->clause_count; i++) {
-        const struct clause *clause = &policy->clauses[i];
-        /* The default profile has hundreds of stores, and runs seldom come near them. */
-        if (!clause->rule.path || clause->is_store)
-            continue;
-        buffer_truncate(&path, 0);
-        buffer_add(&path, clause->rule.path);
-        if (clause->pattern || clause->existing == clause->depth)
-            buffer_add_char(&path, '/');
-        walk_to_folders(policy, path.data, &steps);
-    }
-}
-
-static struct verdict allowed_by(const struct clause *clause)
-{
-    return (struct verdict){true, clause->stored};
-}
-
-static struct verdict denied_by(const struct clause *clause)
-{
-    return (struct verdict){false, clause->stored};
-}
-
-static const struct clause *secret_of(const struct rule_walk *walk)
-{
-    return walk->passed[AT_SECRET] ?: walk->passed[AT_SECRET_GLOB];
 }
 
 static struct verdict judge_read(const struct rule_walk *walk)
@@ -257,31 +159,6 @@ struct verdict policy_check_path(const struct policy *policy, enum access access
     return verdict.allow && policy->switches.isolate ? judge_isolated_read(&walk) : verdict;
 }
 
-/* Whether the paths below two walks inherit the same rules. */
-static bool same_inheritance(const struct rule_walk *a, const struct rule_walk *b)
-{
-    static const enum label compared[] = {AT_WRITE, AT_NO_WRITE, AT_NO_DELETE,
-                                          AT_BLANK, AT_SOCKET,   AT_VISIBLE};
-    for (size_t i = 0; i < COUNT_OF(compared); i++) {
-        if (!a->passed[compared[i]] != !b->passed[compared[i]])
-            return false;
-    }
-    return (a->passed[AT_WRITE] || a->passed[AT_SCRATCH] == b->passed[AT_SCRATCH]) &&
-           a->passed[AT_STORE] == b->passed[AT_STORE] && !secret_of(a) == !secret_of(b) &&
-           !a->hidden == !b->hidden && a->hidden_depth == b->hidden_depth;
-}
-
-bool policy_same_below(const struct policy *policy, const char *from, const char *to)
-{
-    AUTO_WALK struct rule_walk a;
-    AUTO_WALK struct rule_walk b;
-    walk_path(&a, policy, from);
-    walk_path(&b, policy, to);
-    if (a.passed[AT_PRIVATE] || b.passed[AT_PRIVATE])
-        return a.passed[AT_PRIVATE] && b.passed[AT_PRIVATE];
-    return same_inheritance(&a, &b) && cursor_same_future(&a.cursor, &b.cursor);
-}
-
 bool policy_may_create_in(const struct policy *policy, const char *folder)
 {
     AUTO_WALK struct rule_walk walk;
@@ -312,31 +189,4 @@ enum coverage policy_read_coverage(const struct policy *policy, const char *path
         return cursor.mark_bits & LABEL(ABOVE_HIDDEN) ? COVERS_PART : COVERS_ALL;
     uint32_t openings = LABEL(ABOVE_PRIVATE) | (secret ? 0 : LABEL(ABOVE_OPEN));
     return cursor.mark_bits & openings ? COVERS_PART : COVERS_NOTHING;
-}
-
-static const struct clause *find_abstract_socket(const struct policy *policy, const char *name)
-{
-    for (size_t i = 0; i < policy->clause_count; i++) {
-        const struct clause *clause = &policy->clauses[i];
-        if (clause->rule.kind != RULE_ALLOW_SOCKET || clause->rule.path)
-            continue;
-        struct span pattern = {clause->pattern, strlen(clause->pattern)};
-        if (clause->rule.is_glob ? glob_match(pattern, (struct span){name, strlen(name)}, false)
-                                 : strcmp(pattern.data, name) == 0)
-            return clause;
-    }
-    return NULL;
-}
-
-struct verdict policy_check_socket(const struct policy *policy, const char *path)
-{
-    const struct clause *clause;
-    if (path[0] == '@') {
-        clause = find_abstract_socket(policy, path);
-    } else {
-        AUTO_WALK struct rule_walk walk;
-        walk_path(&walk, policy, path);
-        clause = walk.passed[AT_SOCKET] ?: here(&walk, ONLY_SOCKET);
-    }
-    return clause ? allowed_by(clause) : (struct verdict){false, BUILTIN(SOCKET_NOT_LISTED)};
 }
