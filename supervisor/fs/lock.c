@@ -6,6 +6,7 @@
 /* The tree lock, while this thread shares it, and the one file lock that it may hold besides. */
 static _Thread_local pthread_rwlock_t *shared_tree;
 static _Thread_local struct file_lock *held_file;
+static _Thread_local enum lock_mode held_mode;
 
 pthread_rwlock_t *lock_tree(struct call *call, enum lock_mode mode)
 {
@@ -46,14 +47,19 @@ bool lock_file(struct call *call, const struct stat *file, enum lock_mode mode, 
 {
     if (!shared_tree)
         return true;
-    release_file();
     /* Multiplying by 2^64 over the golden ratio spreads numbers that are close or evenly spaced. */
     uint64_t hash = (file->st_ino + file->st_dev) * UINT64_C(0x9e3779b97f4a7c15);
-    held_file = &call->session->files->file_locks[hash >> (64 - FILE_LOCK_BITS)];
-    if (mode == LOCK_EXCLUSIVE)
-        RWLOCK_EXCLUSIVE(&held_file->file_lock);
-    else
-        RWLOCK_SHARED(&held_file->file_lock);
+    struct file_lock *wanted = &call->session->files->file_locks[hash >> (64 - FILE_LOCK_BITS)];
+    /* If a second lookup let go of the lock, deletions could overtake it again and again. */
+    if (wanted != held_file || mode != held_mode) {
+        release_file();
+        if (mode == LOCK_EXCLUSIVE)
+            RWLOCK_EXCLUSIVE(&wanted->file_lock);
+        else
+            RWLOCK_SHARED(&wanted->file_lock);
+        held_file = wanted;
+        held_mode = mode;
+    }
     return held_file->last_removal <= seen;
 }
 

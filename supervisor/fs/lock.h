@@ -18,9 +18,11 @@
  *     exclusively. Any other call that resolves a path or descriptor to that file shares that lock.
  *     The lock is chosen by inode, so it covers every name and mount that leads to the file.
  *   - The inode is known only after the lookup, so a deletion can come between the lookup and the
- *     lock. It leaves its number in the lock, and whoever finds a newer number there looks again.
+ *     lock. It leaves its number in the lock. Whoever finds a newer number there looks again, and
+ *     keeps the lock meanwhile.
  *   - Making a name never replaces a file, so a missing name needs no lock.
  *
+ * Any other regular file, such as one that a scan or the guard comes across, can go at any moment.
  * A deletion that anything else must not overlap still takes the whole tree: see remove.c.
  */
 #pragma once

@@ -58,8 +58,7 @@ static int check_name(const struct entry *entry, int flags)
     return 0;
 }
 
-/* File locks go by inode number. On some file systems that can change, as at overlayfs's copy-up.
- */
+/* File locks go by inode number, which some file systems change, as overlayfs does at copy-up. */
 static bool has_lasting_inode(struct entry *entry)
 {
     static _Thread_local dev_t last_device;

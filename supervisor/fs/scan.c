@@ -33,8 +33,11 @@ static int scan_folder(struct scan *scan, int parent, const char *name, int dept
         struct scan_item item = {fd, found->d_name, scan->relative.data, found->d_type};
         struct stat status;
         if (item.type == DT_UNKNOWN) {
-            if (fstatat(fd, item.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-                return last_error();
+            int error = errno_of(fstatat(fd, item.name, &status, AT_SYMLINK_NOFOLLOW));
+            if (error == -ENOENT) /* a regular file can be deleted beside the scan */
+                continue;
+            if (error < 0)
+                return error;
             item.type = IFTODT(status.st_mode);
         }
         int result = scan->visit(&item, scan->context);
