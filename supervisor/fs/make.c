@@ -23,7 +23,7 @@ static long make(struct call *call, int dirfd, uint64_t address, struct change c
     if (error < 0)
         return error;
 
-    /* A symlink that git checks out can replace a file: see checkout/checkout.h. */
+    /* A symlink can redirect what the guard is following, and git's can replace a file. */
     TREE_LOCKED(call, change.op == OP_SYMLINK ? LOCK_EXCLUSIVE : LOCK_SHARED);
     AUTO_ENTRY struct entry entry = ENTRY_NONE;
     error = resolve_new(call, &path, change.op == OP_MKDIR, &entry);

@@ -31,6 +31,8 @@ static int check_hook_settings(struct guard_context *ctx, const char *path)
 bool git_guard_needs_exclusive_lock(const struct change *change)
 {
     const struct entry *made = change->to ? change->to : change->entry;
+    if (change->op == OP_LINK && S_ISLNK(change->entry->status.st_mode))
+        return true;
     return (!made->exists || change->op == OP_DELETE) &&
            (layout_is_marker(made->path) || guard_is_named(made->path, ".git"));
 }

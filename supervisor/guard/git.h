@@ -11,7 +11,10 @@
 
 #include "supervisor/guard/context.h"
 
-/* Whether a change may make or unmake a git directory, and so must not overlap with any other. */
+/*
+ * Whether a change must not overlap with any other. It may make or unmake a git directory. Or it is
+ * a hard link to a symlink, which would redirect targets that another change finds meanwhile.
+ */
 bool git_guard_needs_exclusive_lock(const struct change *change);
 
 /*
