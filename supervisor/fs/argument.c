@@ -1,6 +1,7 @@
 #include "supervisor/fs/argument.h"
 
 #include "supervisor/core/deferred_close.h"
+#include "supervisor/fs/entry.h"
 
 #include <stdio.h>
 
@@ -18,6 +19,13 @@ void path_arg_pin_base(struct call *call, struct path_arg *arg, int dirfd)
             arg->base = call_pin_fd(call, dirfd);
         arg->error = arg->base < 0 ? arg->base : 0;
     }
+}
+
+void path_arg_give_back(const struct path_arg *arg)
+{
+    AUTO_FD int pin = arg->base >= 0 && arg->dirfd >= 0 ? fd_pin(arg->base) : -1;
+    if (pin >= 0)
+        (void)dup3(pin, arg->base, O_CLOEXEC);
 }
 
 static void finish(struct call *call, struct path_arg *arg, int length, int dirfd, int at_flags)

@@ -31,3 +31,6 @@ void path_arg_fetch_fd(struct call *call, struct path_arg *arg, int fd, bool tak
 
 /* Opens `dirfd` as the base even though the text is absolute, as RESOLVE_IN_ROOT needs. */
 void path_arg_pin_base(struct call *call, struct path_arg *arg, int dirfd);
+
+/* Before a wait: makes `base` an O_PATH descriptor, so that the caller's close takes effect. */
+void path_arg_give_back(const struct path_arg *arg);

@@ -40,6 +40,12 @@ const char *fd_path(int fd, char path[static FD_PATH_SIZE])
     return path;
 }
 
+int fd_pin(int fd)
+{
+    char link[FD_PATH_SIZE];
+    return errno_of(open(fd_path(fd, link), O_PATH | O_CLOEXEC));
+}
+
 bool fd_same_mount(int one, int other)
 {
     struct statx a;

@@ -10,7 +10,7 @@
 #include "supervisor/core/call.h"
 
 struct entry {
-    /* These are open with O_PATH, or are duplicates of the caller's descriptor. Read neither. */
+    /* O_PATH, or duplicates of the caller's own. Read neither, and keep one only by fd_pin. */
     int parent; /* the folder that holds `name`; -1 if the file was named by descriptor */
     int object; /* the file itself; -1 until entry_pin, unless named by descriptor */
     char name[NAME_MAX + 1];
@@ -45,6 +45,9 @@ enum {
 
 /* Writes /proc/self/fd/FD, for calls that take a path but no descriptor. Returns `path`. */
 const char *fd_path(int fd, char path[static FD_PATH_SIZE]);
+
+/* Opens the same file with O_PATH. To keep a duplicate instead would keep the caller's flock. */
+int fd_pin(int fd);
 
 /*
  * Gives the resolved path, of any length, of what the supervisor's `fd` is open on, and whether the

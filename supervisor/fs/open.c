@@ -28,6 +28,7 @@ enum {
 /* One attempt, from resolving the path to holding the file. */
 struct attempt {
     struct call *call;
+    const struct path_arg *path;
     const struct open_request *request;
     pthread_rwlock_t *tree_lock; /* NULL once released */
     struct entry entry;
@@ -93,6 +94,7 @@ static int open_blocking(struct attempt *attempt)
 {
     int error = entry_pin(&attempt->entry);
     lock_release(&attempt->tree_lock);
+    path_arg_give_back(attempt->path);
     return error < 0 ? error : (int)call_block(attempt->call, open_and_wait, attempt);
 }
 
@@ -315,8 +317,9 @@ static bool needs_supervisor(const struct attempt *attempt)
            policy_read_coverage(policy, folder) != COVERS_ALL;
 }
 
-static long try_open(struct attempt *attempt, const struct path_arg *path)
+static long try_open(struct attempt *attempt)
 {
+    const struct path_arg *path = attempt->path;
     int flags = attempt->request->flags;
     bool is_exclusive = (flags & O_CREAT) && (flags & O_EXCL);
     struct lookup lookup = {
@@ -369,9 +372,9 @@ long open_for_caller(struct call *call, const struct path_arg *path,
     for (int i = 0; result != -ESRCH && i < MAX_ATTEMPTS; i++) {
         CLEANUP(attempt_release)
         struct attempt attempt = {
-            call, request, lock_tree(call, LOCK_SHARED), ENTRY_NONE, -1,
+            call, path, request, lock_tree(call, LOCK_SHARED), ENTRY_NONE, -1,
         };
-        result = try_open(&attempt, path);
+        result = try_open(&attempt);
         lock_release(&attempt.tree_lock);
         /* Our copy is closed before the answer, or running the file could give ETXTBSY. */
         if (result >= 0 && attempt.fd >= 0)

@@ -169,7 +169,7 @@ int staging_open(struct guard_context *ctx, const struct change *change)
 
     mode_t mode = entry->exists ? entry->status.st_mode : change->mode & ~call_umask(call);
     AUTO_FD int memory = memfd_create("staged", MFD_CLOEXEC);
-    AUTO_FD int folder = fcntl(entry->parent, F_DUPFD_CLOEXEC, 0);
+    AUTO_FD int folder = fd_pin(entry->parent);
     struct stat status;
     if (memory < 0 || folder < 0)
         return last_error();

@@ -188,16 +188,10 @@ static struct watch *note(struct space *space, int fd, const struct stat *before
     return watch;
 }
 
-static int reopen(int fd)
-{
-    char link[FD_PATH_SIZE];
-    return errno_of(open(fd_path(fd, link), O_PATH | O_CLOEXEC));
-}
-
 static void note_entry(struct space *space, const struct entry *entry, const struct stat *before)
 {
     int fd = entry->parent < 0
-                 ? reopen(entry->object)
+                 ? fd_pin(entry->object)
                  : errno_of(openat(entry->parent, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
     note(space, fd, before);
 }
@@ -212,7 +206,7 @@ static void note_folder(struct space *space, int folder)
     if (charge)
         update(space, charge, &status);
     else
-        note(space, errno_of(fcntl(folder, F_DUPFD_CLOEXEC, 0)), &status);
+        note(space, fd_pin(folder), &status);
 }
 
 /* The next sweep finds out whether the file is still open. */
@@ -249,7 +243,7 @@ void space_note_change(struct space *space, const struct change *change)
 void space_note_nameless(struct space *space, int fd)
 {
     LOCKED(&space->lock);
-    note(space, reopen(fd), NULL);
+    note(space, fd_pin(fd), NULL);
     if (space->new_watches >= WATCHES_PER_SWEEP)
         sweep(space);
 }
@@ -260,7 +254,7 @@ void space_note_inherited(struct space *space, int fd)
     LOCKED(&space->lock);
     if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
         (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
-        note(space, reopen(fd), &status);
+        note(space, fd_pin(fd), &status);
 }
 
 void space_note_log(struct space *space, const char *path)

@@ -2,6 +2,10 @@
 
 import json
 
+import pytest
+
+from harness.waiting import AWAIT_CALL
+
 FILES = 50
 
 
@@ -57,3 +61,46 @@ for _ in range(3):
         assert error.errno == errno.EBADF
 """)
     assert box.path("file").stat().st_mode & 0o777 == 0o600
+
+
+WAITING_OPEN = """
+os.mkfifo(".git/fifo")
+waiter = threading.Thread(target=use, args=("fifo", os.O_WRONLY), daemon=True)
+waiter.start()
+is_warm.wait()
+await_call(waiter.native_id, "openat")
+"""
+
+
+@pytest.mark.parametrize("flags, action", [
+    (["--max-disk", "100M"], "use('new', os.O_WRONLY | os.O_CREAT)"),
+    ([], "use('config', os.O_WRONLY | os.O_APPEND)"),
+    ([], WAITING_OPEN)], ids=["disk limit", "staged file", "waiting open"])
+def test_closing_a_folder_releases_its_flock(box, flags, action):
+    """The supervisor still needs the folder, but must not keep the caller's own descriptor."""
+    box.execute("git", "init", "-q")
+    box.python(AWAIT_CALL + f"""
+import fcntl, os, threading
+folder, is_warm = os.open(".git", os.O_RDONLY), threading.Event()
+fcntl.flock(folder, fcntl.LOCK_EX)
+def use(name, flags):
+    for _ in range(20):  # only a busy caller's descriptors are borrowed
+        os.utime("HEAD", dir_fd=folder)
+    is_warm.set()
+    os.open(name, flags, dir_fd=folder)
+{action}
+os.close(folder)
+fcntl.flock(os.open(".git", os.O_RDONLY), fcntl.LOCK_EX)
+""", flags=flags)
+
+
+def test_no_change_overlaps_with_a_hard_link_to_a_symlink(box):
+    """It is a new symlink, and the guard must not follow a path through that name meanwhile."""
+    stats = box.top / "stats.json"
+    box.python("""
+import os
+os.symlink("target", "one")
+os.link("one", "two", follow_symlinks=False)
+""", flags=["--stats", stats])
+    assert box.path("two").is_symlink()
+    assert json.loads(stats.read_text())["locks"]["guard.change_lock.exclusive"]["count"] == 1
