@@ -115,6 +115,8 @@ static int act(const struct change *change)
     const struct open_request *request = attempt->request;
     if (change->entry->exists)
         return open_file(attempt, request->flags);
+    if (change->entry->object >= 0) /* a spare has just been put there: see spares.h */
+        return open_file(attempt, request->flags & ~(O_CREAT | O_EXCL));
 
     /* A new file was judged, so O_EXCL makes sure that no existing one is opened. */
     WITH_CALLERS_UMASK(change->call);
