@@ -56,6 +56,7 @@ static void a_second_lookup_is_not_overtaken_by_a_deletion(void **state)
 }
 
 /* Takes the place of libc's, to list a folder as a file system without types does. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 struct dirent *readdir(DIR *listing)
 {
     struct dirent64 *item = readdir64(listing);
