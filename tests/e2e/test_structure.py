@@ -29,7 +29,7 @@ def test_the_further_sittings_name_real_files(heading):
 
 def test_the_way_of_an_open_is_short_and_includes_no_feature():
     reached = files_of_sitting("From a trapped `open` to its answer")
-    assert 5000 < sum(path.read_text().count("\n") for path in reached) < 7000
+    assert 5000 < sum(path.read_text().count("\n") for path in reached) < 6600
     for path in reached:
         included = {ROOT / name for name in re.findall(r'#include "(.*/.*)"', path.read_text())}
         reached += included - set(reached)
