@@ -177,10 +177,14 @@ static void every_row_decides_some_call(void **state)
 static void check_relay(struct seccomp_data call)
 {
     uint32_t wanted = ABSENT;
-    for (const struct row *row = relay_rows; row < relay_rows + COUNT_OF(relay_rows); row++)
-        if (call.arch == native && row->number == call.nr &&
-            (call.args[row->when->argument] & row->when->mask) == row->when->value)
+    for (const struct row *row = relay_rows; row < relay_rows + COUNT_OF(relay_rows); row++) {
+        bool matches = call.arch == native && row->number == call.nr;
+        for (const struct condition *when = row->when; when < row->when + ROW_MAX_CONDITIONS;
+             when++)
+            matches &= (call.args[when->argument] & when->mask) == when->value;
+        if (matches)
             wanted = SECCOMP_RET_ALLOW;
+    }
     struct filter_program program = {confine_filter.filter, confine_filter.len};
     assert_int_equal(interpret(&program, &call), wanted);
 }
@@ -195,9 +199,11 @@ static void the_relay_has_its_rows_and_nothing_else(void **state)
     }
     for (const struct row *row = relay_rows; row < relay_rows + COUNT_OF(relay_rows); row++) {
         for (unsigned bit = 0; row->number >= 0 && bit < ARGUMENTS * 64; bit++) {
+            uint64_t args[ARGUMENTS] = {0};
+            satisfy(row, args);
+            args[bit / 64] ^= 1ULL << bit % 64;
             struct seccomp_data call = {row->number, native};
-            call.args[row->when->argument] = row->when->value;
-            call.args[bit / 64] ^= 1ULL << bit % 64;
+            memcpy(call.args, args, sizeof(call.args));
             check_relay(call);
         }
     }
