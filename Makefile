@@ -16,7 +16,6 @@ HARDENING ?= -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=$(FORTIFY_LEVEL) -fstack-protec
 ALL_CPPFLAGS := -D_GNU_SOURCE -I. -Iarch/$(ARCH) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -pthread -fPIE $(WARNINGS) $(HARDENING) $(CFLAGS)
 ALL_LDFLAGS := -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(CFLAGS) $(LDFLAGS)
-LIBS :=
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))

@@ -152,8 +152,7 @@ int run_command(struct policy_builder *builder, const struct run_options *option
         report_new(&session, options->command.argv, &session.report) < 0)
         return RUN_STATUS_FAILED;
     bool is_ready = open_stats(&session) >= 0 && begin_undo(&command, builder) == 0;
-    /* It lasts until the process ends. After a fork, freeing it would cost a fault for each page.
-     */
+    /* Never freed: after a fork, that would cost a fault for each page. */
     static struct policy *policy;
     int status = undo_end(&session, is_ready ? run_with_report(builder, &command, &policy)
                                              : RUN_STATUS_FAILED);

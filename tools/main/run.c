@@ -16,7 +16,8 @@
 
 struct run_request {
     struct run_options options;
-    const char *line; /* of -c */
+    const char *line;     /* of -c */
+    char *shell_words[4]; /* the command that runs that line */
     ARRAY(int) kept_fds;
     int control_fd; /* or -1 */
     bool asks;
@@ -228,8 +229,13 @@ static int start(struct run_request *request, struct session_policy *noted, char
         driver_apply(&request->driver, &request->options) < 0)
         return RUN_STATUS_FAILED;
 
-    char *shell_words[] = {request->line ? shell_find() : NULL, "-c", (char *)request->line, NULL};
-    request->options.command.argv = request->line ? shell_words : words;
+    if (request->line) {
+        words = request->shell_words;
+        words[0] = shell_find();
+        words[1] = "-c";
+        words[2] = (char *)request->line;
+    }
+    request->options.command.argv = words;
     if (request->options.session.name)
         return run_in_session(request, noted);
     if (policy_options_load(policy) < 0 || open_channels(request, policy) < 0)
@@ -242,8 +248,7 @@ static int start(struct run_request *request, struct session_policy *noted, char
 int command_run(char **words)
 {
     CLEANUP(request_free) struct run_request request = {.control_fd = -1};
-    /* It lasts until the process ends. After a fork, freeing it would cost a fault for each page.
-     */
+    /* Never freed: after a fork, that would cost a fault for each page. */
     static struct policy_options policy;
     AUTO_SESSION_POLICY struct session_policy noted = {&policy};
     const struct option_group groups[] = {
