@@ -1,6 +1,8 @@
 /* Inserts the path rules into the automaton, and works out whether Landlock can judge reads. */
+#include "policy/base/path.h"
 #include "policy/match/compiled.h"
 #include "policy/match/cursor.h"
+#include "policy/match/lone_names.h"
 
 /* The labels that one clause puts on the nodes of its path, as bit sets. */
 struct label_plan {
@@ -9,6 +11,7 @@ struct label_plan {
     uint32_t folder; /* at the end of a glob's literal prefix */
     uint32_t end;
     bool creates;
+    bool has_inode; /* its literal path counts as existing */
 };
 
 static struct label_plan opening_labels(const struct clause *clause)
@@ -113,7 +116,8 @@ static void insert_clause(struct automaton *paths, const struct clause *clause,
     const char *rest = clause->rule.path;
     uint32_t node = skip_shared(paths, trail, labels, &rest);
     for (uint32_t depth = 0; glob_next_component(&rest, &name); depth++) {
-        mark(paths, node, labels.above | (depth >= clause->existing ? creates : 0), clause);
+        mark(paths, node,
+             labels.above | (depth >= clause->existing && !labels.has_inode ? creates : 0), clause);
         node = automaton_add_name(paths, node, name);
     }
     *trail = (struct trail){clause->rule.path, labels, node};
@@ -143,6 +147,7 @@ static bool is_visible(const struct clause *clause)
 /* Where the run can make entries. Case is ignored throughout. */
 struct writable_places {
     struct automaton grants;
+    bool has_inodes;   /* for the missing paths of grants, so that making those does not count */
     struct span apart; /* the start of the last path that no grant shares, with its slash */
 };
 
@@ -157,7 +162,8 @@ static void find_writable_places(const struct policy *policy, struct writable_pl
             struct label_plan labels = labels_of(clause);
             insert_clause(&places->grants, clause,
                           (struct label_plan){AUTOMATON_FOLDED_ROOT, .end = labels.end,
-                                              .creates = labels.creates},
+                                              .creates = labels.creates,
+                                              .has_inode = places->has_inodes},
                           &(struct trail){0});
         }
     }
@@ -258,6 +264,64 @@ static const struct rule *find_dynamic_rule(const struct policy *policy)
         find_dynamic_deny(policy, &places) ?: find_dynamic_allow(policy, &places);
     automaton_free(&places.grants);
     return rule;
+}
+
+/* Gives the first missing name of a grant, or else its own, if its folder is not wholly readable.
+ */
+static bool find_top(const struct policy *policy, const struct clause *clause, struct buffer *top)
+{
+    const struct rule *rule = &clause->rule;
+    if (rule->kind != RULE_ALLOW_WRITE || rule->is_device || clause->stays_missing ||
+        (clause->existing >= clause->depth &&
+         (clause->pattern || path_is_within(policy->cwd, rule->path) ||
+          !strcmp(rule->path, "/dev"))))
+        return false;
+    buffer_add(top, rule->path);
+    for (uint32_t depth = clause->depth; depth > clause->existing + 1; depth--)
+        path_pop(top);
+    AUTO_BUFFER struct buffer folder = {0};
+    buffer_add(&folder, top->data);
+    path_pop(&folder);
+    return folder.length <= 1 || policy_read_coverage(policy, folder.data) != COVERS_ALL;
+}
+
+/* Whether, given an inode for each name, no rule would be left that Landlock cannot enforce. */
+static bool are_only_obstacles(const struct policy *policy, const struct lone_name *names,
+                               size_t count)
+{
+    struct writable_places places = {.has_inodes = true};
+    find_writable_places(policy, &places);
+    bool is_clear = !policy->dynamic_read_rule ||
+                    (!find_dynamic_deny(policy, &places) && !find_dynamic_allow(policy, &places));
+    for (size_t i = 0; is_clear && i < count; i++) {
+        AUTO_BUFFER struct buffer folder = {0};
+        buffer_format(&folder, "%.*s", (int)names[i].length, names[i].grant);
+        path_pop(&folder);
+        is_clear = !meets_grant(&places, folder.data);
+        places.apart.length = 0;
+    }
+    automaton_free(&places.grants);
+    return is_clear;
+}
+
+size_t policy_lone_names(const struct policy *policy,
+                         struct lone_name names[static LONE_NAMES_MOST])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < policy->clause_count; i++) {
+        const struct clause *clause = &policy->clauses[i];
+        AUTO_BUFFER struct buffer top = {0};
+        if (!find_top(policy, clause, &top))
+            continue;
+        bool is_missing = clause->existing < clause->depth;
+        bool is_readable = policy_read_coverage(policy, top.data) == COVERS_ALL;
+        if (count == LONE_NAMES_MOST || (is_missing && !is_readable))
+            return 0;
+        if (is_readable)
+            names[count++] = (struct lone_name){clause->rule.path, top.length, is_missing,
+                                                !clause->pattern && !clause->rule.path[top.length]};
+    }
+    return count && are_only_obstacles(policy, names, count) ? count : 0;
 }
 
 void match_compile(struct policy *policy)

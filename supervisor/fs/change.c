@@ -6,6 +6,7 @@
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/judge.h"
+#include "supervisor/fs/spares.h"
 
 #include <linux/magic.h>
 #include <stdio.h>
@@ -122,7 +123,7 @@ static int log_act_and_note(struct change *change)
     int result = audited_reads_note_change(change) ?: report_intent(call, &change->event);
     if (result < 0)
         return result;
-    result = change->act(change);
+    result = spares_act(change);
     report_outcome(call, result);
     if (result < 0)
         return result;

@@ -17,6 +17,7 @@ struct files {
     /* Optional: these are told of each change that was made, and of each file from O_TMPFILE. */
     void (*note_change)(const struct change *);
     void (*note_nameless)(const struct call *, int fd);
+    struct spares *spares; /* or NULL: see spares.h */
     int root_fd;
     pthread_rwlock_t tree_lock;
     pthread_rwlock_t umask_lock;

@@ -6,6 +6,9 @@
 
 #include "supervisor/core/command.h"
 
+/* Plans the spares (fs/spares.h), if the run can use them. Both domains depend on the plan. */
+void domain_plan_spares(struct session *session);
+
 /* Confines this process's writes to the grants' folders, and to `undo_store` (or -1). */
 int domain_enter_outer(const struct command *command, int undo_store);
 

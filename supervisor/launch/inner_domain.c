@@ -8,7 +8,9 @@
 #include "policy/base/path.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/core/landlock.h"
+#include "supervisor/fs/files.h"
 #include "supervisor/fs/judge.h"
+#include "supervisor/fs/spares.h"
 #include "supervisor/launch/domains.h"
 #include "supervisor/launch/starter.h"
 
@@ -78,6 +80,7 @@ static int split_folder(struct split *split, int parent, const char *name)
 {
     struct session *session = split->session;
     bool can_grow = policy_may_create_in(session->policy, split->path.data) &&
+                    !spares_cover(session, split->path.data) &&
                     faccessat(parent, name, W_OK, AT_EACCESS) == 0;
     if (!can_grow) {
         AUTO_FD int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -183,16 +186,29 @@ static int allow_terminal(const struct session *session, int ruleset)
     return rights ? landlock_allow_path(ruleset, terminal, rights) : 0;
 }
 
-int domain_build_inner(const struct command *command)
+/*
+ * A named session outlasts any list of files that is made now, and its rules can change. An open
+ * that is left to the kernel could reach an audited file unseen.
+ */
+static bool needs_supervised_reads(const struct session *session)
+{
+    return session->masked_files || session->audited_reads || session->options->name ||
+           policy_switches(session->policy)->isolate;
+}
+
+/* The undo tells old folders from new ones by their inodes, which spares use again. */
+void domain_plan_spares(struct session *session)
+{
+    if (!needs_supervised_reads(session) && !session->undo)
+        spares_plan(session);
+}
+
+static int build_ruleset(const struct command *command)
 {
     struct session *session = command->session;
-    /*
-     * A named session outlasts any list of files that is made now, and its rules can change. An
-     * open that is left to the kernel could reach an audited file unseen.
-     */
-    session->supervised_reads = policy_dynamic_read_rule(session->policy) ||
-                                session->masked_files || session->audited_reads ||
-                                session->options->name || policy_switches(session->policy)->isolate;
+    session->supervised_reads =
+        needs_supervised_reads(session) ||
+        (!session->files->spares && policy_dynamic_read_rule(session->policy));
     AUTO_FD int ruleset = landlock_new_full_ruleset(session->host);
     int error = ruleset < 0 ? ruleset : allow_reads(command, ruleset);
     if (error == 0)
@@ -200,4 +216,17 @@ int domain_build_inner(const struct command *command)
     if (error == 0 && session->options->name)
         error = landlock_allow_path(ruleset, STARTER_PROGRAM, read_rights(session));
     return error < 0 ? error : take_fd(&ruleset);
+}
+
+int domain_build_inner(const struct command *command)
+{
+    struct session *session = command->session;
+    AUTO_FD int ruleset = build_ruleset(command);
+    if (ruleset < 0 || !session->files->spares)
+        return take_fd(&ruleset);
+    if (!session->supervised_reads &&
+        (session->is_dry_run || spares_make(session, ruleset, read_rights(session)) == 0))
+        return take_fd(&ruleset);
+    spares_drop(session);
+    return build_ruleset(command);
 }

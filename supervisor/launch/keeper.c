@@ -3,6 +3,7 @@
 #include "policy/base/complain.h"
 #include "supervisor/core/tree.h"
 #include "supervisor/fs/ledger.h"
+#include "supervisor/fs/spares.h"
 #include "supervisor/fs/throwaway.h"
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/launch/ending.h"
@@ -160,6 +161,7 @@ static int conclude(struct command *command, const struct keeper *keeper, int st
     complain("the supervisor was ended by a signal (%s), so the run was ended too",
              strsignal(WTERMSIG(status)));
     throwaway_remove(session->policy);
+    spares_sweep(session->state_folder);
     tmpdir_remove(session->tmpdir);
     return RUN_STATUS_FAILED;
 }

@@ -8,6 +8,7 @@
 #include "supervisor/checkout/checkout.h"
 #include "supervisor/core/deferred_close.h"
 #include "supervisor/core/landlock.h"
+#include "supervisor/fs/spares.h"
 #include "supervisor/launch/domains.h"
 
 #include <fcntl.h>
@@ -72,6 +73,9 @@ static int allow_built_ins(const struct command *command, int undo_store, int ru
     int versions = session->checkouts ? checkouts_store(session->checkouts) : -1;
     if (error == 0 && versions >= 0)
         error = landlock_allow(ruleset, versions, landlock_write_rights(session->host));
+    if (error == 0 && spares_store(session) >= 0)
+        error =
+            landlock_allow(ruleset, spares_store(session), landlock_write_rights(session->host));
 
     const struct inherited *inherited = &command->inherited;
     for (size_t i = 0; error == 0 && i < inherited->count; i++)
@@ -111,6 +115,7 @@ static int leave_room(const struct session *session, int ruleset)
 int domain_enter_outer(const struct command *command, int undo_store)
 {
     const struct session *session = command->session;
+    domain_plan_spares(command->session);
     struct arch_landlock_ruleset handled = {.files = landlock_write_rights(session->host)};
     AUTO_FD int ruleset = (int)syscall(__NR_landlock_create_ruleset, &handled, sizeof(handled), 0);
     int error = ruleset < 0 ? last_error() : allow_built_ins(command, undo_store, ruleset);

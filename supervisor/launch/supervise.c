@@ -14,6 +14,7 @@
 #include "supervisor/fs/audited_reads.h"
 #include "supervisor/fs/deny_delete.h"
 #include "supervisor/fs/files.h"
+#include "supervisor/fs/spares.h"
 #include "supervisor/fs/throwaway.h"
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/guard/guard.h"
@@ -232,6 +233,7 @@ int supervise(const struct launch *launch)
     struct command *command = launch->command;
     pid_t keeper = getppid();
     int status = run_confined(launch);
+    spares_end(session);
     throwaway_remove(session->policy);
     scratch_end_isolated(session, status);
     tmpdir_remove(session->tmpdir);

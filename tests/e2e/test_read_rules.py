@@ -125,13 +125,13 @@ def test_a_missing_grant_that_the_run_cannot_make_leaves_reads_to_the_kernel(box
     box.filesystem(denyRead=["~/private", "~/closed/key"], allowRead=["~/private/missing"])
     assert judge() == "kernel"
     assert judge("--allow-read", "~/private/missing/*") == "supervisor"
-    grant = ["--allow-write", "~/closed/missing/deep"]
+    grant = ["--allow-write", "~/closed/missing.d"]
     assert judge(*grant) == "supervisor"
     box.path("~/closed").chmod(0o555)
     is_root = box.outside("id -u").stdout == "0\n"
     assert judge(*grant) == ("supervisor" if is_root else "kernel")
     box.path("~/closed").chmod(0o755)
-    script = "mkdir -p ~/closed/missing/deep; cd $_; echo mine >file; cat file"
+    script = "mkdir ~/closed/missing.d; cd $_; echo mine >file; cat file"
     assert box.inside(script, flags=grant).stdout == "mine\n"
 
 

@@ -9,6 +9,7 @@
 #include "supervisor/credentials/masks.h"
 #include "supervisor/fs/files.h"
 #include "supervisor/fs/masked.h"
+#include "supervisor/fs/spares.h"
 #include "supervisor/fs/tmpdir.h"
 #include "supervisor/guard/guard.h"
 #include "supervisor/launch/domains.h"
@@ -207,7 +208,9 @@ bool dry_run_reads(struct dry_run *dry_run, struct buffer *why)
 {
     struct session *session = &dry_run->session;
     dry_run->host.landlock_abi = ARCH_LANDLOCK_REFER; /* the choice is the same on every version */
+    domain_plan_spares(session);
     AUTO_FD int ruleset = domain_build_inner(&dry_run->command);
+    spares_end(session);
     if (session->supervised_reads)
         add_cause(session, why);
     else if (ruleset < 0)
