@@ -284,7 +284,6 @@ static int take_back(const struct spares *spares, const struct name *name,
     if (!is_fit_as_spare(spares, folder) && renameat2(spares->store, name->spares[0], entry->parent,
                                                       entry->name, RENAME_NOREPLACE) == 0)
         return change->act(change);
-    (void)fchmod(folder, S_IRWXU);
     return 0;
 }
 

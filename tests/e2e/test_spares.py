@@ -78,6 +78,18 @@ def test_a_folder_that_hands_down_its_group_is_left_to_the_supervisor(box):
     run_judged_by("supervisor", box, "mkdir ~/new; [ -g ~/new ]")
 
 
+def test_an_undoable_run_is_left_to_the_supervisor(box):
+    run_judged_by("supervisor", box, "mkdir ~/new; echo >~/new/file; cat ~/new/file", "--undoable")
+
+
+def test_a_folder_that_the_host_makes_meanwhile_is_named(box):
+    job = box.start_script("echo ready; read -r; no 'cat ~/new/file'")
+    assert job.readline() == "ready"
+    box.write("~/new/file", "late")
+    result = job.wait(input="\n")
+    assert result.status == 0 and f"{box.path('~/new')} was made" in result.summary
+
+
 @pytest.mark.parametrize("script, words", [
     ("touch file; ln file ~/new; cat ~/new", "EXDEV"),
     ("for i in {1..9}; do rm -f ~/new; echo >~/new; cat ~/new; done", "unreadable")])
