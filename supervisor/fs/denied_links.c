@@ -77,11 +77,17 @@ static char *path_of(const struct link_search *search, const struct scan_item *i
     return text_format("%s%s", search->rule->path, item->relative);
 }
 
-/* Leaving these out keeps a hidden home small enough for its other files to be searched. */
-static bool holds_packages(const struct link_search *search, const struct scan_item *item)
+/*
+ * A folder that cannot be listed would end the search. Leaving out packages keeps a hidden home
+ * small enough for its other files to be searched.
+ */
+static bool is_left_out(const struct link_search *search, const struct scan_item *item)
 {
-    AUTO_FREE char *path = item->type == DT_DIR ? path_of(search, item) : NULL;
-    return path && search->rule->kind == RULE_DENY_READ && verdict_is_package_folder(path);
+    if (item->type != DT_DIR)
+        return false;
+    AUTO_FREE char *path = path_of(search, item);
+    return faccessat(item->parent, item->name, R_OK | X_OK, AT_EACCESS) < 0 ||
+           (search->rule->kind == RULE_DENY_READ && verdict_is_package_folder(path));
 }
 
 static int count_item(const struct scan_item *item, void *context)
@@ -89,7 +95,7 @@ static int count_item(const struct scan_item *item, void *context)
     struct link_search *search = context;
     if (++search->entries > DENIED_LINKS_MAX_SCANNED)
         return -E2BIG;
-    return holds_packages(search, item) ? SCAN_SKIP : 0;
+    return is_left_out(search, item) ? SCAN_SKIP : 0;
 }
 
 static int examine_item(const struct scan_item *item, void *context)
@@ -98,7 +104,7 @@ static int examine_item(const struct scan_item *item, void *context)
     AUTO_FREE char *path = path_of(search, item);
     if (item->type == DT_REG)
         examine(search->session, item->parent, item->name, path);
-    return holds_packages(search, item) ? SCAN_SKIP : 0;
+    return is_left_out(search, item) ? SCAN_SKIP : 0;
 }
 
 /* Finds the denied files that have other names, once for each command. Large folders are skipped.

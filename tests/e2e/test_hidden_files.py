@@ -115,6 +115,17 @@ def test_a_secret_linked_among_packages_stays_refused(box):
                 f"cat {hidden[3]} || cat node_modules/3")
 
 
+def test_a_folder_that_cannot_be_listed_does_not_end_the_search_for_links(box):
+    numbers = range(20)
+    for number in numbers:  # in turns, since the order of a listing is the file system's choice
+        os.link(box.write(f"~/private/{number}", SECRET), box.path(f"link{number}"))
+        box.mkdir(f"~/private/closed{number}").chmod(0)
+    assert box.inside("cat link*").stdout == SECRET * len(numbers)
+    box.filesystem(denyRead=["~/private", "**/*.pem"])
+    assert box.inside("no 'cat link*'").stdout == ""
+    box.outside("chmod 700 ~/private/closed*")
+
+
 def test_a_session_reads_what_the_host_puts_in_home_meanwhile(box, session):
     box.write("~/.ssh/id_ed25519", SECRET)
     box.write("~/.gitconfig", "")
