@@ -207,7 +207,8 @@ static bool is_protected_file(const struct advisor *advisor, const char *path)
            (lstat(path, &status) < 0 || S_ISREG(status.st_mode));
 }
 
-/* A missing parent of a grant may be made, so `mkdir -p ~/.config/tool` needs only the last name.
+/*
+ * A missing parent of a grant may be made, so `mkdir -p ~/.config/tool` needs only the last name.
  */
 static bool choose_on_the_way(const struct advisor *advisor, const struct need *need,
                               struct advice *advice)

@@ -70,6 +70,7 @@ void advisor_free(struct advisor *advisor);
 /* Fills an empty advice. */
 void advisor_choose(struct advisor *advisor, const struct need *need, struct advice *advice);
 
-/* Adds the glob of an advice that has a `glob_ending`, or else its argument with wildcards escaped.
+/*
+ * Adds the glob of an advice that has a `glob_ending`, or else its argument with wildcards escaped.
  */
 void advice_add_pattern(struct buffer *out, const struct advice *advice, bool with_ending);

@@ -1,11 +1,13 @@
-/* What programs habitually do: how they name temporary files, and what they try without needing it.
+/*
+ * What programs habitually do: how they name temporary files, and what they try without needing it.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Whether a new name will differ in the next run. `is_private`: it was made as mkstemp makes one.
+/*
+ * Whether a new name will differ in the next run. `is_private`: it was made as mkstemp makes one.
  */
 bool habits_name_is_random(const char *name, bool is_private);
 

@@ -1,4 +1,5 @@
-/* Which grants are unsafe. The run that asks for one may be hostile. This looks at the file tree.
+/*
+ * Which grants are unsafe. The run that asks for one may be hostile. This looks at the file tree.
  */
 #pragma once
 

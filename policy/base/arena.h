@@ -37,7 +37,8 @@ const char *arena_string(struct arena *arena, const char *text);
          arena_grow((array).items, (array).count, &(array).capacity, sizeof(*(array).items)), \
      &(array).items[(array).count++])
 
-/* Makes room for `more` items at once, which spares the copies and pages that growing would take.
+/*
+ * Makes room for `more` items at once, which spares the copies and pages that growing would take.
  */
 #define ARRAY_RESERVE(array, more)                                                           \
     ((array).items = arena_reserve((array).items, (array).count + (more), &(array).capacity, \

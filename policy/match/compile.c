@@ -234,8 +234,10 @@ static struct literal_view view_literally(const struct automaton *paths, const c
     return (struct literal_view){hidden, denied && !(passed & LABEL(AT_PRIVATE))};
 }
 
-/* An allow inside a denied folder that is a glob, a file or yet to be made: it has no lasting
- * inode. */
+/*
+ * An allow inside a denied folder that is a glob, a file or yet to be made: it has no lasting
+ * inode.
+ */
 static const struct rule *find_dynamic_allow(const struct policy *policy,
                                              struct writable_places *places)
 {
@@ -266,7 +268,8 @@ static const struct rule *find_dynamic_rule(const struct policy *policy)
     return rule;
 }
 
-/* Gives the first missing name of a grant, or else its own, if its folder is not wholly readable.
+/*
+ * Gives the first missing name of a grant, or else its own, if its folder is not wholly readable.
  */
 static bool find_top(const struct policy *policy, const struct clause *clause, struct buffer *top)
 {

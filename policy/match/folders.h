@@ -24,6 +24,7 @@ struct folder_index {
 void folders_add(struct folder_index *index, struct arena *arena, const char *path, size_t length,
                  struct saved_walk *walk);
 
-/* The deepest known folder that a slash follows in the path, with its walk as the value; or NULL.
+/*
+ * The deepest known folder that a slash follows in the path, with its walk as the value; or NULL.
  */
 const struct hash_entry *folders_find(const struct folder_index *index, const char *path);

@@ -13,7 +13,8 @@ struct hash_entry {
     char bytes[]; /* not terminated */
 };
 
-/* A zeroed table is empty and ready. All its memory is in the arena that hash_table_add is given.
+/*
+ * A zeroed table is empty and ready. All its memory is in the arena that hash_table_add is given.
  */
 struct hash_table {
     uint64_t seed;

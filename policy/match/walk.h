@@ -1,4 +1,5 @@
-/* A walk down the automaton along one path, with the rules that it has passed. Private to match/.
+/*
+ * A walk down the automaton along one path, with the rules that it has passed. Private to match/.
  */
 #pragma once
 

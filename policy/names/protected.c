@@ -4,8 +4,10 @@
 #include "policy/base/quote.h"
 #include "policy/base/text.h"
 
-/* protected_next relies on two things: the names that start without a dot come first, and the first
- * two bytes of each name are in lower case. */
+/*
+ * protected_next relies on two things: the names that start without a dot come first, and the first
+ * two bytes of each name are in lower case.
+ */
 const struct protected_name protected_names[] = {
     {"opencode.json", PROTECTED_AGENT},
     {"opencode.jsonc", PROTECTED_AGENT},

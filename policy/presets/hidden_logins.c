@@ -1,8 +1,9 @@
 /* Lets gh and glab start, logged out, where their own folders are hidden. */
 #include "policy/presets/internal.h"
 
-/* The stand-in does not exist. The preset's "replaces" has it, so a refusal there names the
- * preset. */
+/*
+ * The stand-in does not exist. The preset's "replaces" has it, so a refusal there names the preset.
+ */
 static const struct {
     const char *preset, *variable, *folder, *stand_in;
 } tools[] = {

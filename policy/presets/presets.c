@@ -86,7 +86,8 @@ const struct preset *preset_for_host(const char *host, const char *project)
     return choose(own | (shared & called_for), called_for);
 }
 
-/* Whether `path` is a missing folder, such as ~/.cache, on the way to one that a preset replaces.
+/*
+ * Whether `path` is a missing folder, such as ~/.cache, on the way to one that a preset replaces.
  */
 static bool needs_parent(const struct preset *preset, const char *path, const char *home)
 {

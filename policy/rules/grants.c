@@ -132,7 +132,8 @@ static void add_grants(struct policy_builder *settings, const struct grants *gra
 int grants_compile(struct policy_builder *settings, const struct grants *grants,
                    struct policy **policy)
 {
-    /* What is known of the file tree is old by now, and compiling must not make the builder grow.
+    /*
+     * What is known of the file tree is old by now, and compiling must not make the builder grow.
      */
     struct arena own = settings->arena;
     settings->arena = (struct arena){0};

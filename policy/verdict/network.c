@@ -115,7 +115,8 @@ static enum transport refuse(struct net_destination *destination, const struct r
     return TRANSPORT_DIRECT;
 }
 
-/* The rule that needs to see the requests to an address, under any of its allowed names; or NULL.
+/*
+ * The rule that needs to see the requests to an address, under any of its allowed names; or NULL.
  */
 static const struct rule *find_restriction(const struct network_facts *facts,
                                            const struct policy *policy, const struct endpoint *to)

@@ -51,7 +51,8 @@ static int check_enforceable(const struct rule *rule, struct buffer *why)
     return rule->kind == RULE_ALLOW_WRITE ? check_writable(rule->path, why) : 0;
 }
 
-/* Landlock let the commands execute only those entries of a split folder that it had at the start.
+/*
+ * Landlock let the commands execute only those entries of a split folder that it had at the start.
  */
 static bool will_bar_programs(const struct session *session, const char *path)
 {

@@ -196,8 +196,10 @@ static void *work(void *receivers)
     struct command *command = ((struct receivers *)receivers)->command;
     for (struct seccomp_notif request; receive(command, &request);) {
         struct call call = call_of(command, &request, receivers);
-        /* Handing over a descriptor wakes the caller and then the worker, each on any idle core.
-         * A worker tied to its core keeps its caches, and its answer draws the caller back. */
+        /*
+         * Handing over a descriptor wakes the caller and then the worker, each on any idle core. A
+         * worker tied to its core keeps its caches, and its answer draws the caller back.
+         */
         thread_stay_on_core(count_call(receivers, call.tid));
         dispatch_call(&call);
         if (!end_call(receivers))

@@ -1,5 +1,7 @@
-/* The handlers of calls that no run may make. Each reports the call, and fails it with its row's
- * error. */
+/*
+ * The handlers of calls that no run may make. Each reports the call, and fails it with its row's
+ * error.
+ */
 #pragma once
 
 #include "supervisor/core/call.h"

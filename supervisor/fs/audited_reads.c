@@ -1,4 +1,5 @@
-/* The patterns become the read denies of a policy of their own, and so match exactly as those do.
+/*
+ * The patterns become the read denies of a policy of their own, and so match exactly as those do.
  */
 #include "supervisor/fs/audited_reads.h"
 

@@ -17,8 +17,10 @@ struct denial {
     char *hidden_path; /* in `linked`: the name that `read` denied, which a grant may open later */
 };
 
-/* An unreadable file that has lost its denied name but has another. The birth time tells it from a
- * later file that reuses the inode number. */
+/*
+ * An unreadable file that has lost its denied name but has another. The birth time tells it from a
+ * later file that reuses the inode number.
+ */
 struct survivor {
     const struct rule *rule;
     int64_t birth;
@@ -35,8 +37,10 @@ static bool has_other_names(const struct stat *status)
     return S_ISREG(status->st_mode) && status->st_nlink > 1;
 }
 
-/* Only an explicit deny extends to the other names of a file; lying outside every grant does not.
- * Returns false if the table is full. */
+/*
+ * Only an explicit deny extends to the other names of a file; lying outside every grant does not.
+ * Returns false if the table is full.
+ */
 static bool remember(struct map *known, const struct stat *status, enum access access,
                      const struct rule *rule, const char *path)
 {
@@ -107,7 +111,8 @@ static int examine_item(const struct scan_item *item, void *context)
     return is_left_out(search, item) ? SCAN_SKIP : 0;
 }
 
-/* Finds the denied files that have other names, once for each command. Large folders are skipped.
+/*
+ * Finds the denied files that have other names, once for each command. Large folders are skipped.
  */
 static void search_denied_files(struct session *session)
 {

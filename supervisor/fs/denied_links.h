@@ -38,8 +38,10 @@ void denied_links_search_again(struct denied_links *denied_links);
 void denied_links_note(struct session *session, const struct entry *entry, enum access access,
                        const struct rule *rule);
 
-/* Call it before `entry` loses its name. Afterwards its folder could be moved out of a denied
- * place, and the file be reopened through a descriptor. */
+/*
+ * Call it before `entry` loses its name. Afterwards its folder could be moved out of a denied
+ * place, and the file be reopened through a descriptor.
+ */
 void denied_links_note_removal(struct session *session, const struct entry *entry);
 
 /* Whether the file that `pin` holds is hidden or masked under a name other than `path`. */

@@ -26,6 +26,7 @@ bool procfs_is_of_run(const struct session *session, const char *path);
 /* Whether this is one of the few files in /proc/PID by which a process is adjusted or debugged. */
 bool procfs_adjusts_process(const char *path);
 
-/* Whether a file in some fdinfo describes a descriptor, without O_PATH, for the same file as `pin`.
+/*
+ * Whether a file in some fdinfo describes a descriptor, without O_PATH, for the same file as `pin`.
  */
 bool procfs_holds_open(const char *info_path, int pin);

@@ -99,8 +99,10 @@ static int try_remove(struct call *call, const struct path_arg *path, int flags,
         return error;
     if (mode == LOCK_SHARED && !can_share_tree(call->session, &entry))
         return CHANGE_NEEDS_TREE;
-    /* Freeing a folder or a large file is slow. Keeping it open puts that off until no lock is
-     * held. */
+    /*
+     * Freeing a folder or a large file is slow. Keeping it open puts that off until no lock is
+     * held.
+     */
     if (S_ISDIR(entry.status.st_mode) || entry.status.st_blocks > SLOW_TO_FREE_BLOCKS)
         entry_pin(&entry);
     struct change change = {.op = OP_DELETE,

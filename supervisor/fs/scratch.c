@@ -37,7 +37,8 @@ static bool is_kept(const struct session *session, const char *folder,
     return file->birth && text_ends_with(folder, "/tmp") && !is_isolated(session);
 }
 
-/* Since `entry` was resolved, another's folder may have left `top`, and the run's taken its place.
+/*
+ * Since `entry` was resolved, another's folder may have left `top`, and the run's taken its place.
  */
 static bool is_still_in(const struct session *session, const struct entry *entry, const char *top)
 {

@@ -15,7 +15,8 @@ struct redirect {
     const struct buffer *old; /* the real file's contents */
     bool is_hook;             /* the text must equal `old` */
     enum git_file file;       /* if it is no hook */
-    /* If not NULL, gets the whole text before a write that passes returns. It may fail the write.
+    /*
+     * If not NULL, gets the whole text before a write that passes returns. It may fail the write.
      */
     int (*on_text)(int memory, const struct buffer *text);
     void (*on_end)(void); /* called by the thread once redirect_has_ended */

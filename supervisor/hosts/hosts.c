@@ -44,8 +44,10 @@ bool hosts_can_ask(const struct session *session, struct verdict verdict)
            is_unlisted(verdict) && !policy_switches(session_policy(session))->strict_allowlist;
 }
 
-/* An answer covers all ports of a name, but only one port of an address. A no to a write covers its
- * folder. NULL for a bad name. */
+/*
+ * An answer covers all ports of a name, but only one port of an address. A no to a write covers its
+ * folder. NULL for a bad name.
+ */
 static char *key_of(const struct question *question)
 {
     char text[DOMAIN_MAX_NAME + 1];

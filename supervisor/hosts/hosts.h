@@ -7,8 +7,10 @@
 
 #include "supervisor/report/report.h"
 
-/* About a name or, if `endpoint` is set, about the address that `host` spells. If `path` is set, it
- * is about writing there. */
+/*
+ * About a name or, if `endpoint` is set, about the address that `host` spells. If `path` is set, it
+ * is about writing there.
+ */
 struct question {
     const char *host;
     int port;
@@ -26,7 +28,8 @@ struct verdict hosts_find_answer(const struct session *session, const struct que
 struct verdict hosts_check(const struct session *session, const struct question *question);
 struct verdict hosts_check_name(const struct session *session, const char *name, int port);
 
-/* Whether a refusal only means that no list names the host or path, and somebody is there to ask.
+/*
+ * Whether a refusal only means that no list names the host or path, and somebody is there to ask.
  */
 bool hosts_can_ask(const struct session *session, struct verdict verdict);
 

@@ -1,4 +1,5 @@
-/* What ends a command early, apart from its limits; and the outcome that its result is made from.
+/*
+ * What ends a command early, apart from its limits; and the outcome that its result is made from.
  */
 #pragma once
 

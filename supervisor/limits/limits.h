@@ -1,5 +1,7 @@
-/* Holds a run to its limits of time, CPU, processes, memory, disk and file size: see
- * docs/bounds.md. */
+/*
+ * Holds a run to its limits of time, CPU, processes, memory, disk and file size: see
+ * docs/bounds.md.
+ */
 #pragma once
 
 #include "supervisor/core/call.h"
@@ -12,8 +14,10 @@ enum {
     LIMITS_GRACE_MILLISECONDS = 2000,
 };
 
-/* In the keeper, before there is a supervisor: starts the clock, and makes the cgroup. Says why if
- * it cannot. */
+/*
+ * In the keeper, before there is a supervisor: starts the clock, and makes the cgroup. Says why if
+ * it cannot.
+ */
 int limits_new(struct command *command);
 void limits_free(struct command *command);
 

@@ -5,7 +5,8 @@
 
 #include <sys/stat.h>
 
-/* `name` in `folder` is procfs's link to the file. Only the identity and type in `status` are set.
+/*
+ * `name` in `folder` is procfs's link to the file. Only the identity and type in `status` are set.
  */
 typedef void open_file_visitor(int folder, const char *name, const struct stat *status,
                                void *context);

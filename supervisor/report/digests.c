@@ -112,7 +112,8 @@ static int lock(int fd)
     return errno_of(fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}));
 }
 
-/* The file may be in use for a log that was removed from this path, or that a symlink there led to.
+/*
+ * The file may be in use for a log that was removed from this path, or that a symlink there led to.
  */
 static int claim_existing(int folder, const char *entry, const char *path)
 {

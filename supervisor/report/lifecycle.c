@@ -174,7 +174,8 @@ int report_finish(struct session *session, int status)
     report->run.has_failed = status && status != RUN_STATUS_FAILED && !session->options->name;
     take_rest(session, &text);
     (void)buffer_write_fd(&text, STDERR_FILENO);
-    /* A keeper that reports for a stuck supervisor has seen neither the refusals nor the records.
+    /*
+     * A keeper that reports for a stuck supervisor has seen neither the refusals nor the records.
      */
     struct outcome *outcome =
         session->supervisor == getpid() ? result_outcome(session->options->result) : NULL;

@@ -71,7 +71,8 @@ static struct written_name take(struct written *written, const char *path)
     return taken;
 }
 
-/* `path` has been taken. A file counts as written once it has a new name; a folder's files do not.
+/*
+ * `path` has been taken. A file counts as written once it has a new name; a folder's files do not.
  */
 static void put(struct written *written, const char *path, struct written_name moved,
                 bool is_folder)

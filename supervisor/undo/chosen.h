@@ -12,7 +12,8 @@ enum chosen_part {
     CHOSEN_INSIDE,
 };
 
-/* Where a name from before or after a run lies. With no chosen paths, all that is left is inside.
+/*
+ * Where a name from before or after a run lies. With no chosen paths, all that is left is inside.
  */
 enum chosen_part chosen_part_of_slot(const struct undo_paths *chosen, const struct journal *journal,
                                      const struct undo_slot *slot);

@@ -34,7 +34,8 @@ enum slot_mark {
     SLOT_REFILLED = 1 << 2, /* an undo has begun to recreate the original there */
 };
 
-/* Where a merged journal finds a saved file: a run's number, or 0 for none, and a node of that run.
+/*
+ * Where a merged journal finds a saved file: a run's number, or 0 for none, and a node of that run.
  */
 struct undo_source {
     uint32_t run, node;

@@ -160,7 +160,8 @@ static int take_slot_above(struct addition *addition, const struct undo_slot *sl
     return 0;
 }
 
-/* Folders come first, so that a file with several names is known by any of them before it is taken.
+/*
+ * Folders come first, so that a file with several names is known by any of them before it is taken.
  */
 static int take_slots(struct addition *addition, bool takes_folders)
 {

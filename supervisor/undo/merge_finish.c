@@ -1,4 +1,5 @@
-/* Turns a merge into a journal and an end state. The saved copies stay where their runs put them.
+/*
+ * Turns a merge into a journal and an end state. The saved copies stay where their runs put them.
  */
 #include "supervisor/undo/merge.h"
 
@@ -86,7 +87,8 @@ int merge_finish(struct merge *merge, struct past_run *merged, struct buffer *en
     if (error < 0 || end_state->length > RECORD_MAX_FILE_SIZE)
         return error ?: -EFBIG;
 
-    /* What lies outside the chosen paths stays changed, so no change to it may take effect unseen.
+    /*
+     * What lies outside the chosen paths stays changed, so no change to it may take effect unseen.
      */
     merged->end_state.written = merge->chosen->count ? merge->started - 1 : merge->first_end;
     for (size_t i = 0; i < merge->edits.count; i++) {

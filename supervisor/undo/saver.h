@@ -82,7 +82,8 @@ bool commands_want_saving(const struct undo *undo);
 int commands_before_change(struct undo *undo);
 void commands_close_run(struct undo *undo);
 
-/* A session's thread, which keeps the heartbeat and closes the background's run when it is quiet.
+/*
+ * A session's thread, which keeps the heartbeat and closes the background's run when it is quiet.
  */
 void *commands_watch(void *argument);
 

@@ -25,7 +25,8 @@ struct run_span {
  */
 int run_span_open(struct run_span *span, int root);
 
-/* If an undo was cut short, sets `first` and `chosen` to what it had been given, and returns true.
+/*
+ * If an undo was cut short, sets `first` and `chosen` to what it had been given, and returns true.
  */
 bool run_span_find_unfinished(struct run_span *span, struct arena *arena);
 

@@ -1,4 +1,5 @@
-/* Any shell line is reviewed, and none is excluded from the sandbox if it starts another program.
+/*
+ * Any shell line is reviewed, and none is excluded from the sandbox if it starts another program.
  */
 #include "tools/claude/command_rules.h"
 

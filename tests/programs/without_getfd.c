@@ -1,5 +1,7 @@
-/* without_getfd COMMAND...: runs a command with pidfd_getfd refused, as Docker's default profile
- * does. */
+/*
+ * without_getfd COMMAND...: runs a command with pidfd_getfd refused, as Docker's default profile
+ * does.
+ */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>

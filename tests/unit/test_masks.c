@@ -1,4 +1,5 @@
-/* Masks on the wire, and `extract` patterns. In these texts `$` is the stand-in and `#` the value.
+/*
+ * Masks on the wire, and `extract` patterns. In these texts `$` is the stand-in and `#` the value.
  */
 #include "policy/base/text.h"
 #include "supervisor/credentials/extract.h"

@@ -92,7 +92,8 @@ void activity_select(struct activity *activity);
 
 bool activity_is_refusal(enum activity_kind kind);
 
-/* A command chooses its first word. Whether that word would make a reader think of another program.
+/*
+ * A command chooses its first word. Whether that word would make a reader think of another program.
  */
 bool activity_is_misnamed(const struct activity *activity, const struct logged_command *command);
 

@@ -40,7 +40,8 @@ static bool ends_with(const struct buffer *out, const char *end)
     return out->length >= length && memcmp(out->data + out->length - length, end, length) == 0;
 }
 
-/* Whether a word would follow a name and a separator. A hidden name or an option has no such name.
+/*
+ * Whether a word would follow a name and a separator. A hidden name or an option has no such name.
  */
 static bool is_at_suffix(const struct buffer *out)
 {

@@ -1,4 +1,5 @@
-/* The policy options of `stile run --session`, kept as words that a later command can load again.
+/*
+ * The policy options of `stile run --session`, kept as words that a later command can load again.
  */
 #pragma once
 

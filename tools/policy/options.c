@@ -174,7 +174,8 @@ static bool move_to_top(struct policy_options *options)
     return true;
 }
 
-/* As add_all_settings. Relative paths start at the project, so the key "project" takes two passes.
+/*
+ * As add_all_settings. Relative paths start at the project, so the key "project" takes two passes.
  */
 static int add_project_settings(struct policy_options *options, const struct claude_places *places,
                                 const char *here)

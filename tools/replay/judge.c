@@ -173,8 +173,10 @@ static struct verdict judge_record(struct logged_call *logged)
         logged->policy, ops[record->op],  {record->path, type, record->unlinked},
         {record->to},   record->exchange, record->op == RECORD_ATTRIB};
     call.is_by_git = git_program_is_git(record->exe);
-    /* A log does not tell FIFOs from devices. No change to a device is allowed, so assume one only
-     * after a refusal. */
+    /*
+     * A log does not tell FIFOs from devices. No change to a device is allowed, so assume one only
+     * after a refusal.
+     */
     if (S_ISFIFO(type) && !record->allow)
         call.file.type = S_IFCHR;
     /* A write to a folder is an O_TMPFILE open, judged under the name that procfs shows. */

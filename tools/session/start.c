@@ -108,7 +108,8 @@ static int open_channels(struct startup *startup)
         return last_error();
     setup->starter = ends[0];
     AUTO_FD int input = ends[1];
-    /* Listening again makes this process the peer that clients see, in place of the first client.
+    /*
+     * Listening again makes this process the peer that clients see, in place of the first client.
      */
     if (dup2(input, STDIN_FILENO) < 0 || listen(setup->listener, SOMAXCONN) < 0)
         return last_error();

@@ -337,7 +337,8 @@ int command_diff(char **words)
         selection_parse(&selection, &(struct usage){"diff", synopsis, examples, groups}, words);
     if (status != SELECTION_FOUND || (status = selection_find(&selection)) != SELECTION_FOUND)
         return status;
-    /* All is merged and the paths are picked afterwards, so that a move from elsewhere shows too.
+    /*
+     * All is merged and the paths are picked afterwards, so that a move from elsewhere shows too.
      */
     struct undo_paths chosen = selection.span.chosen;
     selection.span.chosen.count = 0;

@@ -7,8 +7,10 @@
 
 struct proxy_cache *proxy_cache_new(void); /* for free() */
 
-/* Looks up each proxy that has this port, if its addresses are stale. Waits as async_lookup_wait
- * does. */
+/*
+ * Looks up each proxy that has this port, if its addresses are stale. Waits as async_lookup_wait
+ * does.
+ */
 int proxy_locate_at_port(struct call *call, uint16_t port, bool may_restart);
 
 /* Likewise for one proxy, whose addresses it gives. There are none if its name never resolved. */

@@ -49,7 +49,8 @@ pid_t unix_find_listener(struct net *net, const struct sock *sock, const struct 
  */
 bool unix_restore_name(struct net *net, enum sock_kind kind, ino_t inode, struct address *address);
 
-/* Whether only --preset ssh-agent allows the route, which is then for a stream through its filter.
+/*
+ * Whether only --preset ssh-agent allows the route, which is then for a stream through its filter.
  */
 bool unix_needs_agent_filter(const struct route *route);
 

@@ -26,7 +26,8 @@ void own_ports_give_back(struct own_ports *ports, struct sock *sock);
 /* Binds a socket that has no port yet, before a send or a listen has the kernel choose one. */
 int own_ports_ensure(struct own_ports *ports, struct sock *sock);
 
-/* The real port that a UDP server will get if it binds `shown` later, for a client to connect to.
+/*
+ * The real port that a UDP server will get if it binds `shown` later, for a client to connect to.
  */
 int own_ports_foresee(struct own_ports *ports, uint16_t shown);
 
