@@ -60,8 +60,9 @@ $(BUILD)/tools/log/page.o: tools/log/page.html
 $(BUILD)/filter-generator: $(GENERATOR_OBJECTS) $(BUILD)/libbase.a
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ -lseccomp
 
+# libseccomp leaks when it merges rules, which would stop a sanitized build here.
 $(BUILD)/filter-programs.c: $(BUILD)/filter-generator
-	$(TARGET_RUNNER) $< >$@
+	ASAN_OPTIONS=detect_leaks=0 $(TARGET_RUNNER) $< >$@
 
 $(BUILD)/filter-programs.o: $(BUILD)/filter-programs.c
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $<
