@@ -52,7 +52,7 @@ test-programs: $(TEST_PROGRAMS)
 # _FORTIFY_SOURCE would send calls past the sanitizers' interceptors.
 test-sanitized:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized HARDENING=-U_FORTIFY_SOURCE \
-		CFLAGS='-O1 -g $(SANITIZERS)' LDFLAGS='$(SANITIZER_LDFLAGS)' test
+		CFLAGS='-O1 -g1 $(SANITIZERS)' LDFLAGS='$(SANITIZER_LDFLAGS)' test
 
 $(BUILD)/libtest-support.a: $(call objects,$(call sources,tests/support))
 
