@@ -30,7 +30,7 @@ class Claude:
         self.cwd_file = self.folder / "claude-1a2b-cwd"
         self.snapshot = box.write("~/.claude/shell-snapshots/snapshot-bash-1.sh")
         self.env = {**json.loads(box.read(USER))["env"], "CLAUDE_CODE_SESSION_ID": "one"}
-        self.job = box.spawn("python3", "-S", "-c", PARENT, self.folder / "output")
+        self.job = box.spawn(*box.wrapper, "python3", "-S", "-c", PARENT, self.folder / "output")
 
     def send(self, line, status=0):
         self.job.send(json.dumps({"line": line, "env": self.env}) + "\n")

@@ -56,7 +56,6 @@ def test_every_run_has_an_id_and_a_session_has_a_name(box, session):
 
 
 def test_commands_share_files_servers_and_processes(box, socket_mode, session):
-    box.start_script("echo; read -r _").readline()  # a wrapper's listener must outlast the test
     file = box.inside('f=$(mktemp); echo kept >"$f"; echo "$f"').stdout.strip()
     pid, port = box.python("""
         import os, socket

@@ -32,7 +32,7 @@ def policy_says(box, *flags):
     return json.loads(listing.stdout)["reads"]["checkedBy"]
 
 
-@pytest.mark.parametrize("backend", ["notify", "ptrace"])
+@pytest.mark.parametrize("backend", ["auto", "ptrace"])
 def test_what_the_run_makes_there_is_as_it_would_be_outside(box, backend):
     script = """
         [ ! -e ~/new ]; umask 027; touch start

@@ -53,7 +53,8 @@ def test_only_the_commands_that_ask_for_it_are_saved(box):
 
 
 def test_commands_can_overlap(box, before):
-    job = box.spawn("stile", *UNDOABLE, "-c", "echo 1 >a; echo ready; read -r _; echo 3 >a; exit 5")
+    job = box.spawn(*box.wrapper, "stile", *UNDOABLE, "-c",
+                    "echo 1 >a; echo ready; read -r _; echo 3 >a; exit 5")
     job.readline()
     box.stile(*UNDOABLE, "-c", "echo 2 >a; rm b")
     job.wait(input="\n")
