@@ -171,10 +171,16 @@ def test_files_of_certificates(box, name, beyond):
     assert (f"over {cap(name) >> 20} MiB" in result.summary) == bool(beyond)
 
 
+def allow_few_open_files(box):
+    if box.is_traced() and "without_getfd" in box.wrapper:
+        pytest.skip("without pidfd_getfd, the ptrace backend needs descriptor 1023")
+    box.wrapper = [*box.wrapper, "prlimit", "--nofile=64:64"]
+
+
 def test_a_low_limit_of_open_files(box, net):
     """Names resolve. The relay has two sockets for each of the program's, and so runs out first."""
     box.networking(allowedDomains=["v4.test"])
-    box.wrapper = [*box.wrapper, "prlimit", "--nofile=64:64"]
+    allow_few_open_files(box)
     result = box.python(CLIENT + """if True:
         socks = []
         def greet():
@@ -188,7 +194,7 @@ def test_a_low_limit_of_open_files(box, net):
 
 def test_the_supervisor_says_when_it_has_no_descriptor_for_a_lookup(box, net):
     """It opens a port for each name server that is asked."""
-    box.wrapper = [*box.wrapper, "prlimit", "--nofile=64:64"]
+    allow_few_open_files(box)
     result = box.python(ASK + """if True:
         sock, asked = udp(), query([b"localhost"])
         print(*sorted({outcome(sock.sendto, asked, (f"10.77.0.{last}", 53))
