@@ -6,22 +6,12 @@
  * Only a listener can answer a call with a version, so stile is left with its ptrace backend.
  */
 #include "arch/abi.h"
+#include "tests/programs/listener.h"
 
-#include <err.h>
 #include <errno.h>
-#include <linux/filter.h>
-#include <poll.h>
 #include <stddef.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/prctl.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-enum {
-    LET_THROUGH = 0
-};
 
 /* Returns the version, a negative errno or LET_THROUGH. */
 static long answer(const struct seccomp_notif *call, const char *version)
@@ -50,21 +40,6 @@ static long answer(const struct seccomp_notif *call, const char *version)
     return process_vm_writev((pid_t)call->pid, &here, 1, &there, 1, 0) < 0 ? -errno : LET_THROUGH;
 }
 
-static void serve(int listener, int command, const char *version)
-{
-    struct pollfd events[] = {{listener, POLLIN}, {command, POLLIN}};
-    while (poll(events, 2, -1) > 0 && !events[1].revents) {
-        struct seccomp_notif call = {0};
-        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
-            continue;
-        long result = answer(&call, version);
-        struct seccomp_notif_resp response = {
-            call.id, result > 0 ? result : 0, result < 0 ? (int)result : 0,
-            result == LET_THROUGH ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
-        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
-    }
-}
-
 int main(int count, char **words)
 {
     if (count < 3)
@@ -79,24 +54,8 @@ int main(int count, char **words)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {sizeof(code) / sizeof(code[0]), code};
-    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
-    int listener = (int)syscall(__NR_seccomp, SECCOMP_SET_MODE_FILTER,
-                                SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
-    int command = (int)syscall(__NR_pidfd_open, getpid(), 0);
-    if (listener < 0 || command < 0)
-        err(2, "cannot listen");
-
-    /* The server is no child of the command, is not in its job, and ends with it. */
-    pid_t child = fork();
-    if (child == 0) {
-        if (setsid() > 0 && fork() == 0) {
-            close_range(STDIN_FILENO, STDERR_FILENO, 0);
-            serve(listener, command, words[1]);
-        }
-        _exit(0);
-    }
-    waitpid(child, NULL, 0);
+    start_listener(&program, answer, words[1]);
     execvp(words[2], words + 2);
     err(2, "%s", words[2]);
 }
