@@ -30,7 +30,7 @@ const ask = async (question) => questions.push(question) && answer();
 
 show('platform', SandboxManager.isSupportedPlatform(), SandboxManager.checkDependencies().errors);
 await showState('before');
-const ignoreViolations = {'*': ['/7'], muted: ['/8']};
+const ignoreViolations = {'*': [`${process.cwd()}/7`], muted: [`${process.cwd()}/8`]};
 await SandboxManager.initialize(configWith({filesystem, ignoreViolations}), ask, true);
 await showState('after');
 
