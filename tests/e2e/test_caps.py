@@ -157,7 +157,7 @@ def test_distinct_refusals(box):
 print({{outcome(lambda: mkdir(f"../{{number}}")) for number in range({count})}})""")
     assert result.stdout == "{'EACCES'}\n"
     assert 1 < len(result.summary.splitlines()) <= cap("SUMMARY_MAX_LINES") + 3
-    assert sorted(os.listdir(box.home)) == [".gitconfig", "project"]
+    assert sorted(os.listdir(box.home)) == [".gitconfig", ".local", "project"]  # .local: the state
 
 
 @large

@@ -145,7 +145,7 @@ def test_space_over_the_limit_is_never_reserved(box, each_backend):
         box.outside("rm a b")
         result = box.inside(f":>b; fallocate -l 2M a; fallocate {mode} -l 2M b || :",
                             status=137)
-        assert "asked for space over its limit of 3 MiB (--max-disk)" in result.summary
+        assert "asked for space over its limit of 3 MiB (--max-disk)" in result.stderr
         assert box.path("a").stat().st_blocks and not box.path("b").stat().st_blocks
 
 
@@ -220,7 +220,8 @@ def test_a_session_shares_its_disk_limit_and_times_each_command(box):
         box.inside("fallocate -l 2M a; echo x >$TMPDIR/kept")
         box.run("sleep", "600", status=124)
         result = box.inside("cat $TMPDIR/kept; fallocate -l 2M b", status=137)
-        assert result.stdout == "x\n" and "--max-disk" in result.summary
+        # fallocate may be killed in the middle of its own message, so stile's may start no line.
+        assert result.stdout == "x\n" and "--max-disk" in result.stderr
     finally:
         box.stile("session", "end", "jobs", status=None)
 
