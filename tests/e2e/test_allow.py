@@ -164,11 +164,13 @@ def test_a_grant_settles_an_open_question(box, day):
 def test_a_yes_follows_no_link_that_was_made_meanwhile(box, day):
     box.mkdir("~/notes")
     box.mkdir("~/elsewhere")
-    with day.start().asking("touch ~/notes/a; echo end $?") as terminal:
+    with day.start().asking("touch ~/notes/a; s=$?; read -r; echo end $s") as terminal:
         terminal.expect(PROMPT)
         box.outside("rmdir ~/notes; ln -s elsewhere ~/notes")
         terminal.type("f\r")
-        assert "now leads to" in terminal.expect("end 1")
+        terminal.expect("now leads to")
+        terminal.type("\r")
+        terminal.expect("end 1")
     assert absent(box.path("~/elsewhere/a"))
 
 
