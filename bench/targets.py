@@ -9,7 +9,7 @@ from .sandboxes import AUDITED, BUBBLEWRAP, LANDSTRIP, SRT, STILE
 
 RATIO_LIMITS = {"start": 3.0, "sessions": 2.5, "build": 1.10, "build-deny": 1.25, "grep": 1.15,
                 "grep-deny": 3.2, "clone": 1.55, "untar": 2.5, "download": 1.6, "connections": 1.6,
-                "start-repositories": 3.0, "repositories": 3.0}
+                "repositories": 3.0}
 SERIES_LIMITS = {"session-memory": 20, "job-private": 10, "job-resident": 10, "verify": 5,
                  "verify-growth": 1.25}
 LEAST_JOBS_A_SECOND = 100

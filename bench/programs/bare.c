@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/filter.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -146,13 +147,19 @@ static void answer(const struct seccomp_notif *call)
     (void)ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &reply);
 }
 
+/* From then on, receiving fails at once. A worker that went on would keep main from its core. */
+static bool has_command_ended(void)
+{
+    return poll(&(struct pollfd){listener}, 1, 0) > 0;
+}
+
 static void *serve(void *unused)
 {
     for (;;) {
         struct seccomp_notif call = {0};
         if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0)
             answer(&call);
-        else if (errno != ENOENT && errno != EINTR)
+        else if ((errno != ENOENT && errno != EINTR) || has_command_ended())
             return unused;
     }
 }
