@@ -38,7 +38,7 @@ def ratio_cells(timings: Timings) -> Row:
 def short_table(results: Results, names: tuple[str, ...], columns: tuple[str, ...]) -> str:
     rows = []
     for timings in (results.workloads[name] for name in names):
-        cells = ratio_cells(timings)
+        cells = {name: cell.replace(" (", "× (") for name, cell in ratio_cells(timings).items()}
         rows.append({"Workload": timings.title, **{name: cells.get(name, "") for name in columns}})
     return table(rows)
 

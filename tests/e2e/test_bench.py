@@ -98,10 +98,10 @@ def test_publishing_keeps_the_results_and_writes_the_page_and_the_readme(top):
     assert Results.load(top / publish.KEPT) == fit_results()
     page, readme = (top / publish.PAGE).read_text(), (top / publish.README).read_text()
     assert page.count("Measured on") == readme.count("Measured on") == 1 and "## Method" in page
-    ours, bare, peer = "4.00 (3.60 to 4.40)", "2.00 (2.00 to 2.00)", "9.00 (9.00 to 9.00)"
+    ours, bare, peer = "4.00× (3.60 to 4.40)", "2.00× (2.00 to 2.00)", "9.00× (9.00 to 9.00)"
     assert f"| start | {ours} | {bare} | {peer} | fails |" in page
     assert f"| start | {ours} | fails | {peer} |" in readme
-    assert f"| start | {ours} | {bare} | at most 3.00 | **no** |" in page
+    assert f"| start | {ours} | {bare} | at most 3.00 | **no** |".replace("×", "") in page
     assert "| Start-up, against bubblewrap | 0.44 (0.40 to 0.49) | at most 1.00 | yes |" in page
     assert "bubblewrap finishes first | 250 (" in page
     assert ElementTree.parse(top / publish.PLOT).findall("{*}circle")
