@@ -1,6 +1,7 @@
 """The folder that a pytest process works in, and the user that its commands run as."""
 
 import os
+import re
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -64,7 +65,9 @@ class Site:
         for report in self.reports.iterdir():
             texts.append(report.read_text(errors="replace"))
             report.unlink()
-        return texts
+        # LeakSanitizer says this of a thread that ends during its search. It is no finding.
+        remark = r"==\d+==Unable to get registers from thread \d+\.\n"
+        return [text for text in texts if not re.fullmatch(f"({remark})+", text)]
 
     def __enter__(self):
         return self
